@@ -1,0 +1,118 @@
+import { constants } from "node:fs";
+import { access } from "node:fs/promises";
+import { dirname } from "node:path";
+import type { Status } from "../protocol/api.ts";
+import { hasCode, messageOf } from "../protocol/errors.ts";
+import type { Environment } from "../protocol/params.ts";
+import { enclosingCheckout, hasStore, type Project } from "../protocol/project.ts";
+import { unwritableStore } from "../protocol/runtime.ts";
+import { isAtLeast } from "../protocol/version.ts";
+import { count, nameSome, plainText } from "../protocol/wording.ts";
+import { listModels } from "./models.ts";
+import { checkNodeOnPath, checkPlatform, findPi, findProgram, versionOf } from "./programs.ts";
+
+export interface Finding {
+  name: "pi" | "model" | "git" | "tmux" | "store";
+  state: "ok" | "warning" | "failed";
+  /** What was found and, unless all is well, how to mend it. */
+  message: string;
+}
+
+type Outcome = Omit<Finding, "name">;
+
+const oldest = { pi: "1.11.0", git: "2.36", tmux: "3.2" };
+
+/** `askHost` is called only where a store exists, since only the host may open the journal. */
+export async function runDoctor(
+  project: Project,
+  env: Environment,
+  askHost: () => Promise<Status>,
+): Promise<Finding[]> {
+  const pi = attempt("pi", () => checkPi(env));
+
+  return Promise.all([
+    pi,
+    attempt("model", async () => {
+      if ((await pi).state === "failed") return { state: "warning", message: "Not checked: mend pi first." };
+      const models = await listModels({ pi: await findPi(env), cwd: project.root, env });
+      return { state: "ok", message: `${count(models.length, "model")} ready: ${nameSome(models, 3)}` };
+    }),
+    attempt("git", () => checkGit(project, env)),
+    attempt("tmux", () =>
+      checkOptional("tmux", "-V", env, "Without it, children run in VS Code's terminals and need a window"),
+    ),
+    attempt("store", () => checkStore(project, askHost)),
+  ]);
+}
+
+export function describeFinding({ name, state, message }: Finding): string {
+  const marks = { ok: "✓", warning: "!", failed: "✗" };
+  return `${marks[state]} ${name.padEnd(5)}  ${plainText(message)}`;
+}
+
+async function attempt(name: Finding["name"], check: () => Promise<Outcome>): Promise<Finding> {
+  try {
+    return { name, ...(await check()) };
+  } catch (error) {
+    return { name, state: "failed", message: messageOf(error) };
+  }
+}
+
+async function checkPi(env: Environment): Promise<Outcome> {
+  checkPlatform();
+  const pi = await findPi(env);
+  const found = await versionOf(pi, "--version", env);
+
+  if (!found) {
+    await checkNodeOnPath(env);
+    return { state: "failed", message: `${pi} does not start. Run "pi" yourself, and mend what it reports.` };
+  }
+  return isAtLeast(found, oldest.pi)
+    ? { state: "ok", message: `${found} at ${pi}` }
+    : { state: "failed", message: `${pi} is version ${found}, older than ${oldest.pi}. Run "pi update".` };
+}
+
+async function checkOptional(
+  name: "git" | "tmux",
+  flag: string,
+  env: Environment,
+  loss: string,
+): Promise<Outcome> {
+  const file = await findProgram(name, env);
+  const found = file && (await versionOf(file, flag, env));
+  if (found && isAtLeast(found, oldest[name])) return { state: "ok", message: `${found} at ${file}` };
+
+  const cause = found ? `${file} is version ${found}` : `${name} is not on PATH`;
+  return { state: "warning", message: `${cause}. ${loss}. Install ${name} ${oldest[name]} or later.` };
+}
+
+async function checkGit(project: Project, env: Environment): Promise<Outcome> {
+  const git = await checkOptional("git", "--version", env, "Without it, children cannot have worktrees");
+  if (git.state !== "ok" || enclosingCheckout(project.root)) return git;
+
+  return {
+    state: "warning",
+    message: `${project.root} is not a git repository, so children cannot have worktrees. Run "git init" and commit.`,
+  };
+}
+
+async function checkStore(project: Project, askHost: () => Promise<Status>): Promise<Outcome> {
+  if (!hasStore(project)) {
+    await checkCreatable(project.store);
+    return { state: "ok", message: `The first run will create ${project.store}` };
+  }
+
+  const { notices } = await askHost();
+  return notices.length > 0
+    ? { state: "warning", message: notices.join(" ") }
+    : { state: "ok", message: project.store };
+}
+
+async function checkCreatable(folder: string): Promise<void> {
+  try {
+    await access(folder, constants.W_OK | constants.X_OK);
+  } catch (error) {
+    if (!hasCode(error, "ENOENT")) throw unwritableStore(folder, error);
+    await checkCreatable(dirname(folder));
+  }
+}

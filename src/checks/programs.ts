@@ -1,0 +1,54 @@
+import { execa } from "execa";
+import which from "which";
+import { resolveUserPath } from "../protocol/environment.ts";
+import { LanesError } from "../protocol/errors.ts";
+import type { Environment } from "../protocol/params.ts";
+import { isSupportedPlatform } from "../protocol/processes.ts";
+import { isAtLeast, oldestNode } from "../protocol/version.ts";
+
+export async function findProgram(name: string, env: Environment): Promise<string | undefined> {
+  // An empty path would make `which` fall back to our own.
+  return (await which(name, { path: env.PATH || "/usr/bin:/bin", nothrow: true })) ?? undefined;
+}
+
+/** The first version number that a program prints, or `undefined` if it does not run. */
+export async function versionOf(file: string, flag: string, env: Environment): Promise<string | undefined> {
+  const { stdout, failed } = await execa(file, [flag], {
+    env,
+    extendEnv: false,
+    reject: false,
+    timeout: 20_000,
+  });
+  return failed ? undefined : /\d+(\.\d+)+/.exec(stdout)?.[0];
+}
+
+export async function findPi(env: Environment): Promise<string> {
+  const named = env.PI_LANES_PI;
+  const found = await findProgram(named?.includes("/") ? resolveUserPath(named, env) : named || "pi", env);
+  if (found) return found;
+
+  throw new LanesError(
+    "no_pi",
+    named
+      ? `PI_LANES_PI names "${named}", which is not a program. Correct it, or unset it to use the pi on PATH.`
+      : `pi is not on PATH (${env.PATH ?? ""}). Install it with "npm install -g @earendil-works/pi-coding-agent", or name it in PI_LANES_PI.`,
+  );
+}
+
+/** pi runs on the `node` that is first on PATH, which need not be the one that runs us. */
+export async function checkNodeOnPath(env: Environment): Promise<void> {
+  const node = await findProgram("node", env);
+  const found = node && (await versionOf(node, "--version", env));
+  if (found && isAtLeast(found, oldestNode)) return;
+
+  const cause = node ? `${node} is version ${found ?? "unknown"}` : "there is no node on PATH";
+  throw new LanesError(
+    "old_node",
+    `pi needs Node ${oldestNode} or later, and ${cause}. Install a newer Node and put it first on PATH.`,
+  );
+}
+
+export function checkPlatform(): void {
+  if (isSupportedPlatform) return;
+  throw new LanesError("refused", "Pi Lanes runs on Linux and macOS. On Windows, open the project in WSL.");
+}

@@ -1,0 +1,58 @@
+import type { Environment } from "./params.ts";
+import type { Project } from "./project.ts";
+import type { Usage } from "./runs.ts";
+import type { Runtime } from "./runtime.ts";
+
+// What passes between the orchestrator and the code that starts and runs inside a child's pi.
+
+export interface AttemptAddress {
+  run: string;
+  key: string;
+  attempt: number;
+}
+
+/** What a launcher gets for its ticket. */
+export interface LaunchOrder {
+  file: string;
+  args: string[];
+  cwd: string;
+  env: Environment;
+  stderrFile: string;
+}
+
+/** Holds a `BridgeSetup` as JSON. The bridge takes it out of pi's environment. */
+export const bridgeVariable = "PI_LANES_BRIDGE";
+
+export interface BridgeSetup {
+  project: Project;
+  runtime: Runtime;
+  address: AttemptAddress;
+  secret: string;
+  reportFile: string;
+  /** The commit that `show_diff` compares with. Absent when the agent does not have that tool. */
+  diffBase?: string;
+}
+
+export interface Assignment {
+  /** Numbers what the child has been asked: 1 is its task, and each resume adds one. */
+  brief: number;
+  message: string;
+  systemPrompt: { mode: "replace" | "append"; text: string };
+  interactive: boolean;
+}
+
+export type Answer = { state: "complete"; output: string } | { state: "failed"; error: string };
+
+/** Where a brief stands. `escaped` is the witness of an Esc: an abort that pi outlived. */
+export type Progress =
+  Answer | { state: "working" } | { state: "escaped" } | { state: "unable"; error: string };
+
+/** An attempt's report file, which the bridge rewrites atomically. It outranks whatever the socket says. */
+export interface Report {
+  brief: number;
+  progress: Progress;
+  /** Of the whole session. */
+  usage: Usage;
+  /** The person is writing or working in the child's terminal, so pi stays open after its answer. */
+  occupied: boolean;
+}

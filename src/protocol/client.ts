@@ -1,0 +1,133 @@
+import { once } from "node:events";
+import { readFile } from "node:fs/promises";
+import { connect } from "node:net";
+import { setTimeout as sleep } from "node:timers/promises";
+import type { ClientApi, HostApi } from "./api.ts";
+import { hasCode, LanesError } from "./errors.ts";
+import { type Handlers, Peer } from "./peer.ts";
+import { addressFile, hostLogFile } from "./project.ts";
+import { protocolVersion, version } from "./version.ts";
+
+export type Host = Peer<HostApi>;
+
+export interface ClientOptions {
+  store: string;
+  role: HostApi["hello"]["params"]["role"];
+  handlers?: Partial<Handlers<ClientApi>>;
+  /** Makes a host exist. Rejects if there can be none. Without it, the client only waits for one. */
+  summon?: () => Promise<void>;
+  /** How long to leave it to others before summoning. */
+  patienceMs?: number;
+  giveUpMs?: number;
+  /** Runs on each new connection, before any other call. */
+  greet?: (host: Host) => Promise<void>;
+  /** Given this, the client reconnects as soon as its host goes, and reports here if it cannot. */
+  onLost?: (error: unknown) => void;
+}
+
+const dialEveryMs = 50;
+const summonEveryMs = 500;
+const hostsPerCall = 5;
+
+/** A connection to whichever process is the project's host, which outlives a change of host. */
+export class Client {
+  /** The host, while there is one. */
+  connected: Host | undefined;
+  private readonly options: ClientOptions;
+  private connection: Promise<Host> | undefined;
+  private closed = false;
+
+  constructor(options: ClientOptions) {
+    this.options = options;
+  }
+
+  /** Asks the next host if this one goes before it answers. Every method is safe to ask twice. */
+  async call<Method extends keyof HostApi>(
+    method: Method,
+    params: HostApi[Method]["params"],
+  ): Promise<HostApi[Method]["result"]> {
+    for (let hosts = 1; ; hosts++) {
+      const host = await this.connect();
+      try {
+        return await host.call(method, params);
+      } catch (error) {
+        if (!hasCode(error, "host_unreachable") || hosts === hostsPerCall) throw error;
+        await host.closed;
+      }
+    }
+  }
+
+  connect(): Promise<Host> {
+    this.connection ??= this.findHost().then(
+      (host) => {
+        this.connected = host;
+        void host.closed.then(() => this.reconnect());
+        return host;
+      },
+      (error: unknown) => {
+        this.connection = undefined;
+        throw error;
+      },
+    );
+    return this.connection;
+  }
+
+  close(): void {
+    this.closed = true;
+    // A connection that failed has nothing to close, and its callers have the error.
+    this.connection?.then((host) => host.close()).catch(() => {});
+  }
+
+  private reconnect(): void {
+    this.connected = undefined;
+    this.connection = undefined;
+    const { onLost } = this.options;
+    if (onLost && !this.closed) this.connect().catch((error: unknown) => this.closed || onLost(error));
+  }
+
+  private async findHost(): Promise<Host> {
+    const { summon, patienceMs = 0, giveUpMs = 30_000, store } = this.options;
+    const deadline = performance.now() + giveUpMs;
+    let summonAt = performance.now() + patienceMs;
+
+    while (!this.closed && performance.now() < deadline) {
+      const host = await this.dial();
+      if (host) return host;
+
+      if (summon && !this.closed && performance.now() >= summonAt) {
+        await summon();
+        summonAt = performance.now() + summonEveryMs;
+      } else {
+        await sleep(dialEveryMs);
+      }
+    }
+    throw new LanesError(
+      "host_unreachable",
+      `No Pi Lanes host answers. Its log may say why: ${hostLogFile(store)}`,
+    );
+  }
+
+  private async dial(): Promise<Host | undefined> {
+    const { store, role, handlers = {}, greet } = this.options;
+    let host: Host;
+
+    try {
+      const socket = connect(await readFile(addressFile(store), "utf8"));
+      await once(socket, "connect");
+      host = new Peer(socket, (method, params) => handlers[method as keyof ClientApi]?.(params as never));
+    } catch {
+      // No address, or one that a dead host left behind: there is no host.
+      return undefined;
+    }
+
+    try {
+      await host.call("hello", { protocol: protocolVersion, version, role });
+      await greet?.(host);
+      return host;
+    } catch (error) {
+      host.close();
+      if (hasCode(error, "host_unreachable")) return undefined;
+      throw error;
+    }
+  }
+}

@@ -1,0 +1,48 @@
+import { homedir } from "node:os";
+import { join, resolve } from "node:path";
+import type { Environment } from "./params.ts";
+
+/** Marks every process that an attempt or a worktree operation starts, so that we can prove it ours. */
+export const ownerVariable = "PI_LANES_OWNER";
+
+/** Variables that describe one terminal or pane. A child has its own. */
+const terminalVariables =
+  /^(TERM|COLORTERM|TERM_PROGRAM(_VERSION)?|TERM_SESSION_ID|COLUMNS|LINES|TMUX(_PANE)?|STY|WINDOW(ID)?|WT_SESSION|SSH_TTY|GPG_TTY|OSC7577_TOKEN|(HERDR|ZELLIJ|KITTY|WEZTERM|ITERM|GHOSTTY|ALACRITTY)(_.*)?)$/;
+
+/** Variables that name one process, pi session or git operation. A child must not think that it is that one. */
+const sessionVariables =
+  /^(_|PWD|OLDPWD|SHLVL|PI_LANES_(BRIDGE|OWNER)|PI_(SESSION_ID|SESSION_FILE|PROVIDER|MODEL|REASONING_LEVEL)|GIT_(DIR|WORK_TREE|INDEX_FILE|PREFIX)|ELECTRON_RUN_AS_NODE|VSCODE_.*)$/;
+
+/** Variables that say where things are, and hold no secret. */
+const locationVariables = /^(HOME|PATH|XDG_CONFIG_HOME|PI_CODING_AGENT_DIR|PI_LANES_HOME|PI_LANES_PI)$/;
+
+function select(env: NodeJS.ProcessEnv, wanted: (name: string) => boolean): Environment {
+  const entries = Object.entries(env).filter(([name, value]) => value !== undefined && wanted(name));
+  return Object.fromEntries(entries) as Environment;
+}
+
+/** What a process hands on to the children of a run that it starts. */
+export function portableEnvironment(env: NodeJS.ProcessEnv): Environment {
+  return select(env, (name) => !terminalVariables.test(name) && !sessionVariables.test(name));
+}
+
+export function terminalEnvironment(env: NodeJS.ProcessEnv): Environment {
+  return select(env, (name) => terminalVariables.test(name));
+}
+
+/** For a host started from within one run, whose environment must not reach the others. */
+export function bareEnvironment(env: NodeJS.ProcessEnv): Environment {
+  return select(env, (name) => locationVariables.test(name));
+}
+
+/** Expands a leading `~`, as pi does in its own variables and settings. */
+export function resolveUserPath(path: string, env: NodeJS.ProcessEnv, base = "."): string {
+  return resolve(
+    base,
+    path.replace(/^~(?=$|\/)/, () => env.HOME ?? homedir()),
+  );
+}
+
+export function agentDirectory(env: NodeJS.ProcessEnv): string {
+  return resolveUserPath(env.PI_CODING_AGENT_DIR || join("~", ".pi", "agent"), env);
+}

@@ -1,0 +1,63 @@
+export type ErrorCode =
+  | "usage"
+  | "bad_input"
+  | "invalid_script"
+  | "invalid_params"
+  | "invalid_settings"
+  | "script_failed"
+  | "child_failed"
+  | "limit"
+  | "timeout"
+  | "not_found"
+  | "refused"
+  | "unknown_agent"
+  | "unknown_model"
+  | "no_pi"
+  | "old_node"
+  | "no_model"
+  | "no_backend"
+  | "trust_needed"
+  | "not_a_repository"
+  | "dirty_checkout"
+  | "git_failed"
+  | "store_unwritable"
+  | "store_damaged"
+  | "store_newer"
+  | "host_unreachable"
+  | "version_mismatch"
+  | "internal";
+
+/** An error as it crosses a socket or rests in the journal. */
+export interface Problem {
+  code: ErrorCode;
+  message: string;
+}
+
+/** The one error type. Programs act on the code; the message names the cause and the next step. */
+export class LanesError extends Error {
+  readonly code: ErrorCode;
+
+  constructor(code: ErrorCode, message: string) {
+    super(message);
+    this.code = code;
+  }
+}
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}
+
+export function problemOf(error: unknown): Problem {
+  return { code: error instanceof LanesError ? error.code : "internal", message: messageOf(error) };
+}
+
+/** Whether this is a `LanesError` or a system error with one of the codes. */
+export function hasCode(error: unknown, ...codes: (ErrorCode | `E${string}`)[]): boolean {
+  return error instanceof Error && "code" in error && codes.some((code) => code === error.code);
+}
+
+/** For `.catch`: a file that does not exist gives `undefined`, and any other failure stays one. */
+export function ifMissing(error: unknown): undefined {
+  if (hasCode(error, "ENOENT", "ENOTDIR")) return undefined;
+  throw error;
+}

@@ -1,0 +1,93 @@
+import {
+  applyChange,
+  type ChildView,
+  hasEnded,
+  type RunChange,
+  type RunView,
+  type ScriptLog,
+} from "./runs.ts";
+import { describeChild, describeHandoff, describeRun, joinFacts, oneLine, plainText } from "./wording.ts";
+
+/** Something that happened in a run, as one line. */
+export interface RunEvent {
+  /** A `step` shows in any picture of the run. A `remark` is said once, or not at all. */
+  kind: "step" | "remark";
+  text: string;
+}
+
+/** A watcher's copy of one run, which tells what each change means. */
+export class RunMirror {
+  view: RunView;
+  private logLines = 0;
+  private isNew = true;
+
+  constructor(first: RunChange) {
+    this.view = applyChange(undefined, { ...first, children: [], notices: [] });
+  }
+
+  /** A new host sends everything again, so only what differs is an event. */
+  apply(change: RunChange): RunEvent[] {
+    const before = this.view;
+    const known = new Map(before.children.map((child) => [child.key, child]));
+    this.view = applyChange(before, change);
+
+    const lines = change.log.lines.slice(Math.max(0, this.logLines - change.log.from));
+    this.logLines += lines.length;
+
+    const isNews = this.isNew ? !hasEnded(change.state) : change.state !== before.state;
+    this.isNew = false;
+
+    return [
+      ...change.notices.filter((notice) => !before.notices.includes(notice)).map(remark),
+      ...(isNews && !hasEnded(change.state) ? [step(`${change.name} (${change.id}) ${change.state}`)] : []),
+      ...change.children.flatMap((child) => childEvents(known.get(child.key), child)),
+      ...lines.map((line) => remark(describeLog(line))),
+    ];
+  }
+}
+
+function step(text: string): RunEvent {
+  return { kind: "step", text: oneLine(text, 1000) };
+}
+
+function remark(text: string): RunEvent {
+  return { kind: "remark", text: plainText(text) };
+}
+
+function describeLog(line: ScriptLog): string {
+  return line.kind === "emit" ? `emit: ${JSON.stringify(line.value)}` : `${line.level}: ${line.text}`;
+}
+
+function childEvents(before: ChildView | undefined, child: ChildView): RunEvent[] {
+  const { key, state, tool, handoff, pause } = child;
+  const events = child.restores
+    .slice(before?.restores.length)
+    .map(({ reason }) => remark(`${key} restored: ${reason}`));
+
+  if (state !== before?.state) {
+    const outcome = handoff && hasEnded(state) && describeHandoff(handoff);
+    events.push(
+      step(`${key} ${joinFacts(state, describeChild({ ...child, tool: undefined }, Date.now()), outcome)}`),
+    );
+  }
+  if (tool && tool !== before?.tool) events.push(step(`${key} calls ${tool}`));
+  if (pause && pause.cause !== before?.pause?.cause)
+    events.push(remark(`${key} is paused. ${pause.message}`));
+
+  const notes = handoff?.notes.filter((note) => !before?.handoff?.notes.includes(note)) ?? [];
+  return [...events, ...notes.map((note) => remark(`${key}: ${note}`))];
+}
+
+/** How a run came out: its errors, each said once, and then one line for the whole. */
+export function describeEnd(run: RunView): string[] {
+  const failures = run.children.filter(
+    ({ state, error = "" }) => state === "failed" && !run.error?.includes(error),
+  );
+  const byError = Map.groupBy(failures, ({ error }) => error);
+
+  return [
+    ...[...byError].map(([error, children]) => `${children.map(({ key }) => key).join(", ")}: ${error}`),
+    ...(run.error ? [run.error] : []),
+    `${oneLine(run.name)} (${run.id}) ${describeRun(run, Date.now())}`,
+  ].map(plainText);
+}

@@ -1,0 +1,112 @@
+import { execFile } from "node:child_process";
+import { readdir, readFile } from "node:fs/promises";
+import { promisify } from "node:util";
+import { ownerVariable } from "./environment.ts";
+import { hasCode } from "./errors.ts";
+import type { ProcessIdentity } from "./params.ts";
+
+// What the operating system says of its processes. Platforms differ here and nowhere else.
+
+export interface ProcessEntry {
+  pid: number;
+  parentPid: number;
+  startedAt: string;
+}
+
+export interface OwnedProcess extends ProcessEntry {
+  /** The value of `PI_LANES_OWNER` that it started with. */
+  owner?: string;
+}
+
+interface Platform {
+  boot(): Promise<string>;
+  /** `undefined` means proven gone. Rejects when it cannot tell. */
+  find(pid: number): Promise<ProcessEntry | undefined>;
+  list(): Promise<OwnedProcess[]>;
+}
+
+const ownerPattern = new RegExp(`(?:^|[\\0 ])${ownerVariable}=([\\w.-]+)`);
+
+const linux: Platform = {
+  async boot() {
+    return (await readFile("/proc/sys/kernel/random/boot_id", "utf8")).trim();
+  },
+
+  async find(pid) {
+    try {
+      // The fields follow the program's name, which is in brackets and may hold anything.
+      const stat = await readFile(`/proc/${pid}/stat`, "utf8");
+      const fields = stat.slice(stat.lastIndexOf(")") + 2).split(" ");
+      const isZombie = fields[0] === "Z" || fields[0] === "X";
+      return isZombie ? undefined : { pid, parentPid: Number(fields[1]), startedAt: String(fields[19]) };
+    } catch (error) {
+      if (hasCode(error, "ENOENT", "ESRCH")) return undefined;
+      throw error;
+    }
+  },
+
+  async list() {
+    const processes: OwnedProcess[] = [];
+    for (const name of await readdir("/proc")) {
+      if (!/^\d+$/.test(name)) continue;
+
+      // What we may not read belongs to another user, and is not ours.
+      const entry = await this.find(Number(name)).catch(() => undefined);
+      const environ = await readFile(`/proc/${name}/environ`, "latin1").catch(() => "");
+      if (entry) processes.push({ ...entry, owner: ownerPattern.exec(environ)?.[1] });
+    }
+    return processes;
+  },
+};
+
+async function output(file: string, ...args: string[]): Promise<string> {
+  const options = { env: { LC_ALL: "C", TZ: "UTC" }, maxBuffer: 256 * 1024 * 1024 };
+  return (await promisify(execFile)(file, args, options)).stdout;
+}
+
+const macos: Platform = {
+  async boot() {
+    return (await output("/usr/sbin/sysctl", "-n", "kern.bootsessionuuid")).trim();
+  },
+
+  async find(pid) {
+    return (await this.list()).find((entry) => entry.pid === pid);
+  },
+
+  async list() {
+    const table = await output("/bin/ps", "-xEww", "-o", "pid=,ppid=,state=,lstart=,command=");
+    const rows = table.matchAll(/^ *(\d+) +(\d+) +[^Z ]\S* +(\w+ \w+ +\d+ [\d:]+ \d+) (.*)$/gm);
+    return [...rows].map(([, pid, parentPid, startedAt = "", command = ""]) => ({
+      pid: Number(pid),
+      parentPid: Number(parentPid),
+      startedAt,
+      owner: ownerPattern.exec(command)?.[1],
+    }));
+  },
+};
+
+const platform = process.platform === "darwin" ? macos : linux;
+
+export const isSupportedPlatform = process.platform === "linux" || process.platform === "darwin";
+
+export function listProcesses(): Promise<OwnedProcess[]> {
+  return platform.list();
+}
+
+/** Who has this pid now, if anyone. */
+export async function identify(pid: number): Promise<ProcessIdentity | undefined> {
+  const entry = await platform.find(pid);
+  return entry && { pid, startedAt: entry.startedAt, boot: await platform.boot() };
+}
+
+export type Liveness = "alive" | "dead" | "unknown";
+
+export async function liveness(process: ProcessIdentity): Promise<Liveness> {
+  try {
+    const now = await identify(process.pid);
+    return now?.startedAt === process.startedAt && now.boot === process.boot ? "alive" : "dead";
+  } catch {
+    // Unknown is not dead: callers touch nothing, and look again.
+    return "unknown";
+  }
+}

@@ -1,0 +1,72 @@
+import { createHash } from "node:crypto";
+import { existsSync, readFileSync, realpathSync, statSync } from "node:fs";
+import { basename, dirname, join, resolve } from "node:path";
+import { agentDirectory, resolveUserPath } from "./environment.ts";
+import { LanesError } from "./errors.ts";
+
+export interface Project {
+  /** The real path of git's top level, else of the folder. */
+  root: string;
+  /** The project's folder in `PI_LANES_HOME`. */
+  store: string;
+}
+
+/** In the git directory of each worktree that we made: the root of the project that it belongs to. */
+export const sourceMarker = "pi-lanes-project";
+
+/** Finds the project that holds a folder. It starts no process, so that any window can afford to ask. */
+export function locateProject(folder: string, env: NodeJS.ProcessEnv): Project {
+  if (!statSync(folder, { throwIfNoEntry: false })?.isDirectory()) {
+    throw new LanesError("bad_input", `There is no folder ${folder}. Check the path.`);
+  }
+
+  const real = realpathSync.native(folder);
+  const checkout = enclosingCheckout(real);
+  const root = checkout ? (sourceOf(checkout) ?? checkout) : real;
+
+  const home = env.PI_LANES_HOME
+    ? resolveUserPath(env.PI_LANES_HOME, env)
+    : join(agentDirectory(env), "lanes");
+  const name = basename(root)
+    .replace(/[^\w-]+/g, "-")
+    .slice(0, 40);
+  return { root, store: join(home, `${name}-${shortHash(root)}`) };
+}
+
+/** The top level of the git checkout that holds a real path. */
+export function enclosingCheckout(folder: string): string | undefined {
+  if (existsSync(join(folder, ".git"))) return folder;
+  return dirname(folder) === folder ? undefined : enclosingCheckout(dirname(folder));
+}
+
+function sourceOf(checkout: string): string | undefined {
+  const link = join(checkout, ".git");
+  if (!statSync(link).isFile()) return undefined;
+
+  const gitDirectory = readFileSync(link, "utf8").replace("gitdir:", "").trim();
+  const marker = resolve(checkout, gitDirectory, sourceMarker);
+  return existsSync(marker) ? readFileSync(marker, "utf8") : undefined;
+}
+
+export function shortHash(text: string): string {
+  return createHash("sha256").update(text).digest("hex").slice(0, 12);
+}
+
+/** Holds the path of the host's socket. */
+export function addressFile(store: string): string {
+  return join(store, "host-address");
+}
+
+export function hostLogFile(store: string): string {
+  return join(store, "host.log");
+}
+
+/** Holds an empty file for each run that has work left. */
+export function activeRunsFolder(store: string): string {
+  return join(store, "runs", ".active-runs");
+}
+
+/** Whether anything has ever been hosted for the project. */
+export function hasStore(project: Project): boolean {
+  return existsSync(project.store);
+}

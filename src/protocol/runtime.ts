@@ -1,0 +1,81 @@
+import { spawn } from "node:child_process";
+import { cpSync, existsSync, mkdirSync, mkdtempSync, readFileSync, renameSync, rmSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { createInterface } from "node:readline";
+import { LanesError, messageOf, type Problem } from "./errors.ts";
+import type { Environment } from "./params.ts";
+import type { Project } from "./project.ts";
+
+/** A copy of our built files that no update will delete, and the program that runs them. */
+export interface Runtime {
+  /** Node, or VS Code's own binary, which acts as Node under `nodeMode`. */
+  node: string;
+  folder: string;
+}
+
+export const nodeMode = { ELECTRON_RUN_AS_NODE: "1" };
+
+export function runtimeFile(runtime: Runtime, name: string): string {
+  return join(runtime.folder, "dist", name);
+}
+
+/** Copies the installed package beside the project's store, once for each build. */
+export function installRuntime(packageFolder: string, project: Project): Runtime {
+  const build = readFileSync(join(packageFolder, "dist", "build-id"), "utf8");
+  const folder = join(dirname(project.store), "runtime", build);
+
+  try {
+    if (!existsSync(folder)) copyAtomically(packageFolder, folder);
+  } catch (error) {
+    throw unwritableStore(dirname(project.store), error);
+  }
+  return { node: process.execPath, folder };
+}
+
+function copyAtomically(packageFolder: string, folder: string): void {
+  mkdirSync(dirname(folder), { recursive: true, mode: 0o700 });
+  const staging = mkdtempSync(`${folder}.`);
+
+  try {
+    for (const part of ["dist", "resources"]) {
+      cpSync(join(packageFolder, part), join(staging, part), { recursive: true });
+    }
+    renameSync(staging, folder);
+  } catch (error) {
+    rmSync(staging, { recursive: true, force: true });
+    // Another process may have installed the same build meanwhile.
+    if (!existsSync(folder)) throw error;
+  }
+}
+
+export function unwritableStore(folder: string, cause: unknown): LanesError {
+  return new LanesError(
+    "store_unwritable",
+    `Cannot write to the store in ${folder}: ${messageOf(cause)}. Free some disk space or mend the folder's permissions.`,
+  );
+}
+
+/**
+ * Starts `serve`, detached. Resolves once the project has a host, be it that process or another, and
+ * rejects with the reason if the store cannot be opened.
+ */
+export async function startServe(runtime: Runtime, project: Project, env: Environment): Promise<void> {
+  const args = [runtimeFile(runtime, "cli.cjs"), "-C", project.root, "serve", "--on-demand", "--json"];
+  const serve = spawn(runtime.node, args, {
+    cwd: runtime.folder,
+    env: { ...env, ...nodeMode, PI_LANES_HOME: dirname(project.store) },
+    detached: true,
+    stdio: ["ignore", "pipe", "ignore"],
+  });
+  serve.unref();
+
+  const firstLine = await new Promise<string | undefined>((resolve, reject) => {
+    createInterface(serve.stdout).once("line", resolve).once("close", resolve);
+    serve.once("error", reject);
+  });
+  serve.stdout.destroy();
+
+  // A process that died without a word is no reason to give up: the caller dials, and tries again.
+  const { error } = JSON.parse(firstLine ?? "{}") as { error?: Problem };
+  if (error) throw new LanesError(error.code, error.message);
+}

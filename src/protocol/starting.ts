@@ -1,0 +1,39 @@
+import { randomBytes } from "node:crypto";
+import type { RetryRequest, StartRequest } from "./api.ts";
+import type { Client } from "./client.ts";
+import { hasCode, messageOf } from "./errors.ts";
+import type { RunDetail } from "./runs.ts";
+
+export type RunRequest = Omit<StartRequest, "id"> | Omit<RetryRequest, "id">;
+
+export function newRunId(): string {
+  return randomBytes(6).toString("hex");
+}
+
+/**
+ * Starts or retries a run. If the project's trust is undecided, the person is asked, and their answer is
+ * saved with pi's own. Resolves to `undefined` if they give none.
+ */
+export async function requestRun(
+  client: Client,
+  id: string,
+  request: RunRequest,
+  askTrust: (question: string) => Promise<boolean | undefined>,
+): Promise<RunDetail | undefined> {
+  const send = (): Promise<RunDetail> =>
+    "work" in request
+      ? client.call("run.start", { ...request, id })
+      : client.call("run.retry", { ...request, id });
+
+  try {
+    return await send();
+  } catch (error) {
+    if (!hasCode(error, "trust_needed")) throw error;
+
+    const trusted = await askTrust(messageOf(error));
+    if (trusted === undefined) return undefined;
+
+    await client.call("trust.save", { env: request.env, trusted });
+    return send();
+  }
+}

@@ -1,0 +1,14 @@
+import manifest from "../../package.json" with { type: "json" };
+
+export const version: string = manifest.version;
+
+/** Rises whenever an older client and a newer host, or the reverse, would misunderstand each other. */
+export const protocolVersion = 1;
+
+/** The oldest Node that pi runs on. */
+export const oldestNode = "22.19.0";
+
+/** Compares dotted version numbers, such as `22.9.0` with `22.19.0`. */
+export function isAtLeast(found: string, wanted: string): boolean {
+  return found.localeCompare(wanted, "en", { numeric: true }) >= 0;
+}

@@ -1,0 +1,99 @@
+import { stripVTControlCharacters } from "node:util";
+import type { Json } from "./params.ts";
+import { type ChildView, type HandoffView, hasEnded, type RunView, type Usage } from "./runs.ts";
+
+// The words for runs and children, which the editor and the command line share.
+
+/** Text that a terminal will only print: no escape sequence, and no control character but tab and newline. */
+export function plainText(text: string): string {
+  return stripVTControlCharacters(text).replace(/[^\P{Cc}\t\n]|[\u202a-\u202e\u2066-\u2069]/gu, "");
+}
+
+/** Plain text for a row or a title, with an ellipsis where it was cut. */
+export function oneLine(text: string, width = 200): string {
+  const characters = [
+    ...plainText(text.slice(0, width * 8))
+      .replace(/\s+/g, " ")
+      .trim(),
+  ];
+  return characters.length > width ? `${characters.slice(0, width - 1).join("")}…` : characters.join("");
+}
+
+export function count(amount: number, singular: string, plural = `${singular}s`): string {
+  return `${amount} ${amount === 1 ? singular : plural}`;
+}
+
+/** The first few of a list, and how many more there are. */
+export function nameSome(names: string[], most = 10): string {
+  const rest = names.length - most;
+  return names.slice(0, most).join(", ") + (rest > 0 ? ` and ${rest} more` : "");
+}
+
+export function describeDuration(ms: number): string {
+  const seconds = Math.max(0, Math.round(ms / 1000));
+  const minutes = Math.floor(seconds / 60);
+  if (minutes === 0) return `${seconds}s`;
+  return minutes < 60 ? `${minutes}m ${seconds % 60}s` : `${Math.floor(minutes / 60)}h ${minutes % 60}m`;
+}
+
+const compactNumber = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 });
+
+/** Time, tokens and cost, each where there is any. */
+function describeEffort(work: { startedAt?: number; endedAt?: number; usage: Usage }, now: number): string[] {
+  const { tokens, costUsd } = work.usage;
+  return [
+    work.startedAt === undefined ? "" : describeDuration((work.endedAt ?? now) - work.startedAt),
+    tokens > 0 ? `${compactNumber.format(tokens).replace("K", "k")} tokens` : "",
+    costUsd > 0 ? `$${costUsd.toFixed(costUsd < 0.1 ? 3 : 2)}` : "",
+  ];
+}
+
+export function joinFacts(...facts: (string | false | undefined)[]): string {
+  return facts.filter(Boolean).join(" · ");
+}
+
+export function childTitle(child: ChildView): string {
+  return oneLine(child.label || child.key, 80);
+}
+
+export function describeChild(child: ChildView, now: number): string {
+  if (child.reusedFrom) return joinFacts(child.agent, "reused");
+
+  return joinFacts(
+    child.agent,
+    child.state === "pending" && "queued",
+    child.restores.length > 0 && "restored",
+    child.tool && oneLine(child.tool, 40),
+    ...describeEffort(child, now),
+    child.model && oneLine(child.model),
+  );
+}
+
+export function failedChildren(run: Pick<RunView, "children">): ChildView[] {
+  return run.children.filter((child) => child.state === "failed");
+}
+
+/** Names failed children whatever the script returned, so that a run of failures never reads as a success. */
+export function describeRun(run: Omit<RunView, "startedAt"> & { startedAt?: number }, now: number): string {
+  const failed = failedChildren(run).map((child) => child.key);
+  const done = run.children.filter((child) => hasEnded(child.state)).length;
+
+  return joinFacts(
+    run.state === "running" ? `${done}/${run.children.length} done` : run.state,
+    failed.length > 0 && `${count(failed.length, "child", "children")} failed: ${nameSome(failed, 3)}`,
+    ...describeEffort(run, now),
+  );
+}
+
+export function describeHandoff({ state, changes }: HandoffView): string {
+  const size = changes && `${count(changes.files, "file")} +${changes.added} −${changes.removed}`;
+  if (state === "empty") return "no changes";
+  if (state === "pending") return "in progress";
+  if (state === "attention") return "needs attention";
+  return joinFacts(state !== "ready" && state, size);
+}
+
+/** What a script returned, for a person: text as it is, anything else as JSON. */
+export function resultText(result: Json): string {
+  return plainText(typeof result === "string" ? result : JSON.stringify(result, null, 2));
+}

@@ -1,0 +1,93 @@
+// Bundles the source into dist/. Everything that runs is in those files, so the package needs no dependencies.
+import { createHash } from "node:crypto";
+import { readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { build } from "esbuild";
+
+const root = join(import.meta.dirname, "..");
+const dist = join(root, "dist");
+const sandbox = "src/orchestrator/workflows/sandbox";
+
+const forNode = { platform: "node", target: "node22", format: "cjs" };
+
+const bundles = {
+  "extension.cjs": { ...forNode, entry: "src/extension.ts", external: ["vscode"] },
+  // An old Node must get as far as being told that it is too old.
+  "cli.cjs": {
+    ...forNode,
+    entry: "src/cli/main.ts",
+    target: "node18",
+    define: { "import.meta.dirname": "__dirname" },
+  },
+  "launcher.cjs": { ...forNode, entry: "src/pi/launcher.ts" },
+  "bridge.mjs": {
+    ...forNode,
+    entry: "src/pi/bridge/index.ts",
+    format: "esm",
+    // For the CommonJS libraries in it.
+    banner: {
+      js: 'import { createRequire } from "node:module"; const require = createRequire(import.meta.url), __filename = import.meta.url;',
+    },
+  },
+  "sandbox.cjs": { ...forNode, entry: `${sandbox}/worker.ts` },
+  "prelude.js": {
+    entry: `${sandbox}/prelude/index.ts`,
+    target: "es2023",
+    format: "iife",
+    globalName: "prelude",
+  },
+};
+
+rmSync(dist, { recursive: true, force: true });
+
+const results = await Promise.all(
+  Object.entries(bundles).map(([name, { entry, ...options }]) =>
+    build({
+      absWorkingDir: root,
+      entryPoints: [entry],
+      outfile: join(dist, name),
+      bundle: true,
+      metafile: true,
+      // Names stay, for the sake of stack traces in bug reports.
+      minifyWhitespace: true,
+      minifySyntax: true,
+      lineLimit: 200,
+      legalComments: "none",
+      logLevel: "warning",
+      ...options,
+    }),
+  ),
+);
+
+writeFileSync(join(dist, "THIRD-PARTY-NOTICES.txt"), notices(results));
+writeFileSync(join(dist, "build-id"), buildId());
+
+function notices(results) {
+  const inputs = results.flatMap(({ metafile }) => Object.keys(metafile.inputs));
+  const folders = new Set(
+    inputs.flatMap((path) => /^.*node_modules\/(@[^/]+\/)?[^/]+/.exec(path)?.[0] ?? []),
+  );
+
+  const sections = [...folders].sort().map((folder) => {
+    const { name, version, license } = JSON.parse(readFileSync(join(root, folder, "package.json"), "utf8"));
+    const texts = readdirSync(join(root, folder))
+      .filter((file) => /^licen[sc]e/i.test(file))
+      .map((file) => readFileSync(join(root, folder, file), "utf8"));
+    return [`${name} ${version} (${license})`, ...texts].join("\n\n");
+  });
+  return sections.join(`\n${"-".repeat(80)}\n`);
+}
+
+/** Names the copy in the store, so that two builds of one version never stand in for each other. */
+function buildId() {
+  const hash = createHash("sha256");
+  const paths = ["dist", "resources"].flatMap((part) =>
+    readdirSync(join(root, part), { recursive: true }).map((path) => join(part, path)),
+  );
+  for (const path of paths.sort()) {
+    if (statSync(join(root, path)).isFile()) hash.update(path).update(readFileSync(join(root, path)));
+  }
+
+  const { version } = JSON.parse(readFileSync(join(root, "package.json"), "utf8"));
+  return `${version}-${hash.digest("hex").slice(0, 8)}`;
+}

@@ -1,0 +1,63 @@
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import * as z from "zod";
+import { readTextFile } from "../../checks/text-file.ts";
+import { LanesError, messageOf } from "../../protocol/errors.ts";
+import { backendChoice, concurrency, describeIssues, maxChildren } from "../../protocol/params.ts";
+
+const lanesSettings = z.object({
+  backend: backendChoice.optional(),
+  concurrency: concurrency.optional(),
+  maxChildren: maxChildren.optional(),
+  worktree: z.object({ dir: z.string().min(1).optional() }).optional(),
+});
+
+/** The parts of pi's `settings.json` that concern us. */
+const settingsFile = z.object({
+  lanes: lanesSettings.optional(),
+  subagents: z.object({ agentOverrides: z.record(z.string(), z.looseObject({})).optional() }).optional(),
+  defaultProjectTrust: z.string().optional(),
+});
+
+export interface Settings extends z.infer<typeof lanesSettings> {
+  /** Frontmatter fields that replace an agent's own, by its name. The project's come after the user's. */
+  agentOverrides: Record<string, Record<string, unknown>>[];
+}
+
+/** Whose files count: the user's always, and the project's where it is trusted. */
+export interface Scope {
+  agentDirectory: string;
+  root: string;
+  trusted: boolean;
+}
+
+/** Reads one of pi's JSON files. One that is missing or blank is empty. */
+export async function readPiFile<Schema extends z.ZodType>(
+  path: string,
+  schema: Schema,
+): Promise<z.infer<Schema>> {
+  const text = existsSync(path) ? await readTextFile(path) : "";
+
+  try {
+    return schema.parse(JSON.parse(text.trim() || "{}"));
+  } catch (error) {
+    const cause = error instanceof z.ZodError ? describeIssues(error) : messageOf(error);
+    throw new LanesError("invalid_settings", `${path} is not valid: ${cause}. Mend the file and try again.`);
+  }
+}
+
+export function readUserSettings(agentDirectory: string): Promise<z.infer<typeof settingsFile>> {
+  return readPiFile(join(agentDirectory, "settings.json"), settingsFile);
+}
+
+export async function readSettings({ agentDirectory, root, trusted }: Scope): Promise<Settings> {
+  const user = await readUserSettings(agentDirectory);
+  const project = trusted ? await readPiFile(join(root, ".pi", "settings.json"), settingsFile) : {};
+
+  return {
+    ...user.lanes,
+    ...project.lanes,
+    worktree: { ...user.lanes?.worktree, ...project.lanes?.worktree },
+    agentOverrides: [user, project].map((file) => file.subagents?.agentOverrides ?? {}),
+  };
+}

@@ -1,0 +1,68 @@
+import { existsSync } from "node:fs";
+import { mkdir } from "node:fs/promises";
+import { homedir } from "node:os";
+import { dirname, join } from "node:path";
+import { lock } from "proper-lockfile";
+import writeFileAtomic from "write-file-atomic";
+import * as z from "zod";
+import { readPiFile, readUserSettings } from "./settings.ts";
+
+const trustFile = z.record(z.string(), z.boolean().nullable());
+
+/** What pi loads only from a trusted project, and the agents that we add to that. */
+const guarded = [
+  ...[
+    "settings.json",
+    "mcp.json",
+    "extensions",
+    "skills",
+    "prompts",
+    "themes",
+    "SYSTEM.md",
+    "APPEND_SYSTEM.md",
+  ],
+  "agents",
+].map((name) => join(".pi", name));
+
+function withAncestors(folder: string): string[] {
+  return dirname(folder) === folder ? [folder] : [folder, ...withAncestors(dirname(folder))];
+}
+
+/** pi's decision for a real path: the nearest saved one, else its default. `undefined` if it would ask. */
+export async function savedTrust(agentDirectory: string, folder: string): Promise<boolean | undefined> {
+  const decisions = await readPiFile(join(agentDirectory, "trust.json"), trustFile);
+  const nearest = withAncestors(folder)
+    .map((path) => decisions[path])
+    .find((decision) => typeof decision === "boolean");
+  if (nearest !== undefined) return nearest;
+
+  const { defaultProjectTrust } = await readUserSettings(agentDirectory);
+  return defaultProjectTrust === "always" || (defaultProjectTrust === "never" ? false : undefined);
+}
+
+/** Whether trust makes any difference to a run in this folder of the project. */
+export function needsTrust(root: string, cwd: string): boolean {
+  const notHome = (folder: string): boolean => folder !== homedir();
+  const paths = [
+    ...[root, cwd].flatMap((folder) => guarded.map((name) => join(folder, name))),
+    ...[root].filter(notHome).map((folder) => join(folder, ".agents")),
+    ...withAncestors(cwd)
+      .filter(notHome)
+      .map((folder) => join(folder, ".agents", "skills")),
+  ];
+  return paths.some((path) => existsSync(path));
+}
+
+/** Saves the person's answer where pi saves its own, under pi's lock, so that `/trust` can change it. */
+export async function saveTrust(agentDirectory: string, root: string, trusted: boolean): Promise<void> {
+  const file = join(agentDirectory, "trust.json");
+  await mkdir(agentDirectory, { recursive: true });
+  const release = await lock(agentDirectory, { realpath: false, lockfilePath: `${file}.lock`, retries: 4 });
+
+  try {
+    const decisions = { ...(await readPiFile(file, trustFile)), [root]: trusted };
+    await writeFileAtomic(file, `${JSON.stringify(decisions, null, 2)}\n`);
+  } finally {
+    await release();
+  }
+}

@@ -1,0 +1,78 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type { ClientApi } from "../../protocol/api.ts";
+import type { Peer } from "../../protocol/peer.ts";
+import type { RunChange } from "../../protocol/runs.ts";
+import type { Run, Runs } from "../store/runs.ts";
+import type { Child } from "../store/state.ts";
+import { childView, runHeader } from "../store/view.ts";
+
+const batchMs = 20;
+
+/**
+ * Sends one watcher a snapshot and then what changes. One batch is under way at a time, so a watcher that
+ * has stalled costs a set of names and never a queue.
+ */
+export class Feed {
+  private readonly peer: Peer<ClientApi>;
+  private readonly dirty = new Map<Run, Set<Child>>();
+  /** For each run that the watcher knows, how many lines of its log. */
+  private readonly sent = new Map<string, number>();
+  private readonly watched = new Set<Run>();
+  private watchesAll = false;
+  private flushing: Promise<void> = Promise.resolve();
+  private isScheduled = false;
+
+  constructor(peer: Peer<ClientApi>, runs: Runs) {
+    this.peer = peer;
+
+    const onChanged = (run: Run, children: Child[]): void => {
+      if (this.watchesAll || this.watched.has(run)) this.mark(run, children);
+    };
+    runs.on("changed", onChanged);
+    void peer.closed.then(() => runs.off("changed", onChanged));
+  }
+
+  /** Resolves once the watcher has taken the snapshot. */
+  async watch(runs: Run[], { andLater }: { andLater: boolean }): Promise<void> {
+    this.watchesAll ||= andLater;
+    for (const run of runs) {
+      if (!andLater) this.watched.add(run);
+      this.mark(run, []);
+    }
+    await this.flushing;
+  }
+
+  private mark(run: Run, children: Child[]): void {
+    const changed = this.dirty.get(run) ?? new Set();
+    for (const child of children) changed.add(child);
+    this.dirty.set(run, changed);
+
+    if (this.isScheduled) return;
+    this.isScheduled = true;
+    // A watcher that cannot be told is cut off, and takes a new snapshot when it comes back.
+    this.flushing = this.flushing.then(() => this.flush()).catch(() => this.peer.close());
+  }
+
+  private async flush(): Promise<void> {
+    await sleep(batchMs);
+    const runs = [...this.dirty].map(([run, children]) => this.changeOf(run, children));
+    this.dirty.clear();
+    this.isScheduled = false;
+
+    await this.peer.call("changed", { runs });
+  }
+
+  private changeOf(run: Run, changed: Set<Child>): RunChange {
+    const { children, log } = run.state;
+    const known = this.sent.get(run.id);
+    this.sent.set(run.id, log.length);
+
+    return {
+      ...runHeader(run),
+      children: [...(known === undefined ? children.values() : changed)].map((child) =>
+        childView(run, child),
+      ),
+      log: { from: known ?? 0, lines: log.slice(known) },
+    };
+  }
+}

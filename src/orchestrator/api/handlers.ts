@@ -1,0 +1,143 @@
+import type { HostApi, Library, TerminalAccess } from "../../protocol/api.ts";
+import type { AttemptAddress } from "../../protocol/bridge.ts";
+import { agentDirectory } from "../../protocol/environment.ts";
+import { LanesError } from "../../protocol/errors.ts";
+import type { Environment } from "../../protocol/params.ts";
+import type { Handlers } from "../../protocol/peer.ts";
+import type { HostInfo } from "../../protocol/runs.ts";
+import { protocolVersion, version } from "../../protocol/version.ts";
+import { Catalog } from "../agents/catalog.ts";
+import { readSettings } from "../agents/settings.ts";
+import { savedTrust, saveTrust } from "../agents/trust.ts";
+import type { TerminalBackend } from "../backends/terminal.ts";
+import { type Contact, seatOf } from "../children/contact.ts";
+import { resume, stop } from "../children/intervention.ts";
+import type { Services } from "../services.ts";
+import type { Runs } from "../store/runs.ts";
+import { type Child, openAttempt } from "../store/state.ts";
+import { runDetail, runView } from "../store/view.ts";
+import type { Drivers } from "../workflows/drivers.ts";
+import { listWorkflows } from "../workflows/library.ts";
+import { Starter } from "../workflows/starter.ts";
+import { capturedHandoff, handoffFiles, readHandoffFile } from "../worktrees/review.ts";
+import { Feed } from "./feed.ts";
+import type { Session } from "./session.ts";
+
+export interface HostParts {
+  kind: HostInfo["kind"];
+  services: Services;
+  runs: Runs;
+  drivers: Drivers;
+  terminals: TerminalBackend;
+  /** `null` for a host that was started only to answer a question. */
+  describeSelf: () => HostInfo | null;
+}
+
+/** The API, for one client. Each handler only finds the part that does the work. */
+export function handlersFor(host: HostParts, session: Session): Handlers<HostApi> {
+  const { services, runs, drivers, terminals } = host;
+  const { peer } = session;
+  const starter = new Starter(services, runs, drivers);
+  const feed = new Feed(peer, runs);
+  let joined: Contact | undefined;
+
+  const childAt = ({ run, key }: { run: string; key: string }): Child => runs.find(run).origin(key).child;
+
+  const contactAt = ({ run: id, key }: AttemptAddress): Contact | undefined => {
+    const run = runs.has(id) ? runs.get(id) : undefined;
+    const child = run?.state.children.get(key);
+    return run && child && drivers.of(run)?.supervisorOf(child)?.contact;
+  };
+
+  return {
+    hello(client) {
+      checkProtocol(client, host.kind);
+      session.role = client.role;
+      if (client.role !== "window") return;
+
+      terminals.addWindow(peer);
+      drivers.wakeAll();
+    },
+
+    status: ({ limit }) => ({
+      host: host.describeSelf(),
+      runs: runs.list(limit).runs.map(runView),
+      notices: runs.journal.notices(),
+    }),
+
+    async watch({ run, limit = 1 }) {
+      const listed = run === undefined ? runs.list(limit) : { runs: [runs.find(run)], hasOlder: false };
+      await feed.watch(listed.runs, { andLater: run === undefined });
+      return { notices: runs.journal.notices(), hasOlder: listed.hasOlder };
+    },
+
+    "library.list": ({ env }) => listLibrary(services, env),
+    "trust.save": ({ env, trusted }) => saveTrust(agentDirectory(env), services.project.root, trusted),
+
+    "run.start": async (request) => runDetail(await starter.start(request)),
+    "run.retry": async (request) => runDetail(await starter.retry(request)),
+    "run.get": ({ run }) => runDetail(runs.find(run)),
+    "run.stop": ({ run, key }) => stop(runs.find(run), key),
+    "run.rejoin": ({ run, env }) => runs.has(run) && drivers.of(runs.get(run))?.offerEnvironment(env),
+
+    async "run.resume"({ run: id, key, message, env }) {
+      const run = key === undefined ? runs.find(id) : runs.find(id).origin(key).run;
+      await resume(run, key, message);
+      drivers.of(run)?.offerEnvironment(env);
+    },
+
+    "child.terminal": (address) => terminalOf(services, childAt(address)),
+    "handoff.patch": (address) => capturedHandoff(childAt(address)),
+    "handoff.files": (address) => handoffFiles(childAt(address)),
+    "handoff.read": async ({ object, ...address }) => ({
+      base64: (await readHandoffFile(childAt(address), object)).toString("base64"),
+    }),
+
+    "window.terminalClosed": ({ pid }) => terminals.noteClosed(peer, pid),
+
+    "launcher.redeem": (params) => contactAt(params)?.redeem(params) ?? null,
+    "bridge.ring": ({ tool }) => joined?.ring(peer, tool),
+    "bridge.leaving": () => joined?.noteLeaving(peer),
+
+    "bridge.join"(params) {
+      joined = contactAt(params);
+      if (!joined?.join(peer, params)) return false;
+
+      drivers.of(runs.get(params.run))?.offerEnvironment(params.env);
+      return true;
+    },
+  };
+}
+
+function checkProtocol(client: HostApi["hello"]["params"], kind: HostInfo["kind"]): void {
+  if (client.protocol === protocolVersion) return;
+
+  const hostName =
+    kind === "window" ? "the Pi Lanes extension in VS Code" : `"pi-lanes serve" (pid ${process.pid})`;
+  const clientName = client.role === "window" ? "the Pi Lanes extension" : "the pi-lanes package";
+  const hostIsOlder = client.protocol > protocolVersion;
+
+  throw new LanesError(
+    "version_mismatch",
+    `This copy (${client.version}) cannot talk to the project's host, ${hostName}, which is ${version}. Update ${hostIsOlder ? `${hostName} and restart it` : clientName}.`,
+  );
+}
+
+async function listLibrary(services: Services, env: Environment): Promise<Library> {
+  const { root } = services.project;
+  const directory = agentDirectory(env);
+  const scope = { agentDirectory: directory, root, trusted: (await savedTrust(directory, root)) === true };
+  const catalog = await Catalog.load(services.runtime, scope, await readSettings(scope));
+
+  return { agents: catalog.summaries(), workflows: await listWorkflows(services) };
+}
+
+async function terminalOf({ backends }: Services, child: Child): Promise<TerminalAccess> {
+  const attempt = openAttempt(child);
+  const access = attempt && (await backends[child.plan.backend].show(seatOf(child, attempt)));
+  if (access) return access;
+
+  const why =
+    child.phase.state === "settled" ? "it has ended. Resume it to talk to it again" : "it is not running now";
+  throw new LanesError("refused", `"${child.plan.key}" has no terminal: ${why}.`);
+}

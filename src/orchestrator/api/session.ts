@@ -1,0 +1,47 @@
+import type { Socket } from "node:net";
+import { type ClientApi, type HostApi, hostParams } from "../../protocol/api.ts";
+import { LanesError } from "../../protocol/errors.ts";
+import { describeIssues } from "../../protocol/params.ts";
+import { type Handlers, Peer } from "../../protocol/peer.ts";
+
+/** One client's connection to the host. Every call is parsed here, before any handler sees it. */
+export class Session {
+  readonly peer: Peer<ClientApi>;
+  /** Set by `hello`, which must come first. */
+  role: HostApi["hello"]["params"]["role"] | undefined;
+  callsUnderWay = 0;
+  private readonly handlers: Handlers<HostApi>;
+
+  constructor(
+    socket: Socket,
+    handlersFor: (session: Session) => Handlers<HostApi>,
+    onAnswered: (error?: unknown) => void,
+  ) {
+    this.peer = new Peer(socket, async (method, params) => {
+      this.callsUnderWay++;
+      let failure: unknown;
+      try {
+        return await this.answer(method, params);
+      } catch (error) {
+        failure = error;
+        throw error;
+      } finally {
+        this.callsUnderWay--;
+        onAnswered(failure);
+      }
+    });
+    this.handlers = handlersFor(this);
+  }
+
+  private answer(name: string, params: unknown): unknown {
+    if (!Object.hasOwn(hostParams, name) || (!this.role && name !== "hello")) {
+      throw new LanesError("usage", `The host does not answer "${name}" here. Update this copy of Pi Lanes.`);
+    }
+
+    const method = name as keyof HostApi;
+    const parsed = hostParams[method].safeParse(params);
+    if (!parsed.success)
+      throw new LanesError("bad_input", `Invalid request. ${describeIssues(parsed.error)}.`);
+    return this.handlers[method](parsed.data as never);
+  }
+}

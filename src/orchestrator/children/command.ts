@@ -1,0 +1,36 @@
+import { hasThinkingSuffix, trustFlag } from "../../checks/models.ts";
+import type { AgentProfile } from "../store/entries.ts";
+import type { Child } from "../store/state.ts";
+
+/** pi's command line for a child. It holds no task, prompt or secret: those go through the bridge. */
+export function piArguments({ plan, reported }: Child, files: { session: string; bridge: string }): string[] {
+  const { agent } = plan;
+  // What pi once chose is what it keeps, whatever its defaults have become.
+  const model = reported.model ?? plan.model;
+  const thinking = reported.thinking ?? (model && hasThinkingSuffix(model) ? undefined : agent.thinking);
+
+  return [
+    ...["--session", files.session, "--extension", files.bridge, trustFlag(plan.trusted)],
+    ...(model ? ["--model", model] : []),
+    ...(thinking ? ["--thinking", thinking] : []),
+    ...toolArguments(agent),
+    ...(agent.inheritProjectContext ? [] : ["--no-context-files"]),
+    ...(agent.inheritSkills ? [] : ["--no-skills"]),
+    ...(agent.extensions
+      ? ["--no-extensions", ...agent.extensions.flatMap((path) => ["--extension", path])]
+      : []),
+  ];
+}
+
+function toolArguments({ tools, excludeTools }: AgentProfile): string[] {
+  if (tools?.length === 0) return ["--no-tools"];
+
+  // An allow list leaves MCP tools in reach unless it names one.
+  const hidesMcp = tools && !tools.some((tool) => tool.startsWith("mcp__"));
+  const excluded = [...excludeTools, ...(hidesMcp ? ["mcp__*"] : [])];
+
+  return [
+    ...(tools ? ["--tools", tools.join(",")] : []),
+    ...(excluded.length > 0 ? ["--exclude-tools", excluded.join(",")] : []),
+  ];
+}

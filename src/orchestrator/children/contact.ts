@@ -1,0 +1,164 @@
+import { createHash, randomBytes } from "node:crypto";
+import { readFile } from "node:fs/promises";
+import type { ClientApi, HostApi } from "../../protocol/api.ts";
+import { type BridgeSetup, bridgeVariable, type LaunchOrder, type Report } from "../../protocol/bridge.ts";
+import { ownerVariable } from "../../protocol/environment.ts";
+import { ifMissing } from "../../protocol/errors.ts";
+import type { Peer } from "../../protocol/peer.ts";
+import { runtimeFile } from "../../protocol/runtime.ts";
+import type { Seat } from "../backends/backend.ts";
+import type { Services } from "../services.ts";
+import { slugOf } from "../store/layout.ts";
+import type { Run } from "../store/runs.ts";
+import { type Attempt, type Child, openAttempt } from "../store/state.ts";
+import { piArguments } from "./command.ts";
+import type { RunEnvironment } from "./environment.ts";
+
+/** A child, with all that the code which looks after it needs. */
+export interface Charge {
+  services: Services;
+  run: Run;
+  child: Child;
+  environment: RunEnvironment;
+}
+
+export function newToken(): { token: string; digest: string } {
+  const token = randomBytes(16).toString("hex");
+  return { token, digest: digestOf(token) };
+}
+
+function digestOf(token: string): string {
+  return createHash("sha256").update(token).digest("hex");
+}
+
+export function seatOf(child: Child, { number, redeemed }: Attempt): Seat {
+  return {
+    name: `${slugOf(child.plan)}-${number}`,
+    process: redeemed && { pid: redeemed.process.pid, parentPid: redeemed.parentPid },
+  };
+}
+
+export function ownerOf(child: Child, attempt: Attempt): string {
+  return `${child.plan.id}.${attempt.number}`;
+}
+
+export async function readReport({ run, child }: Charge): Promise<Report | undefined> {
+  const text = await readFile(run.layout.report(child.plan, child.attempts.length), "utf8").catch(ifMissing);
+  try {
+    return text ? (JSON.parse(text) as Report) : undefined;
+  } catch {
+    // It is written atomically, so only a failing disk garbles it. The transcript still tells the story.
+    return undefined;
+  }
+}
+
+/** What this host has heard from a child's latest attempt. None of it outlasts the host. */
+interface Heard {
+  attempt: number;
+  bridge?: Peer<ClientApi>;
+  assignedBrief?: number;
+  /** Since when there has been no bridge. */
+  silentSince: number;
+  /** When pi began an orderly exit that we had not asked for. */
+  leavingAt?: number;
+}
+
+/** The host's end of the talk with a child's launcher and bridge. */
+export class Contact {
+  private readonly charge: Charge;
+  private readonly onNews: () => void;
+  private latest: Heard | undefined;
+
+  constructor(charge: Charge, onNews: () => void) {
+    this.charge = charge;
+    this.onNews = onNews;
+  }
+
+  get heard(): Heard {
+    const attempt = this.charge.child.attempts.length;
+    if (this.latest?.attempt !== attempt) this.latest = { attempt, silentSince: performance.now() };
+    return this.latest;
+  }
+
+  async redeem(params: HostApi["launcher.redeem"]["params"]): Promise<LaunchOrder | null> {
+    const { services, run, child, environment } = this.charge;
+    const { plan } = child;
+    const env = await environment.get();
+
+    // The process that redeemed a ticket may do so again, in case its first host died before answering.
+    const attempt = openAttempt(child);
+    const holder = attempt?.redeemed?.process;
+    const isTaken = holder && JSON.stringify(holder) !== JSON.stringify(params.process);
+    if (attempt?.ticket !== digestOf(params.ticket) || isTaken) return null;
+
+    const secret = newToken();
+    const { key, process, parentPid } = params;
+    run.record({ type: "attempt.redeemed", key, process, parentPid, secret: secret.digest });
+
+    const setup: BridgeSetup = {
+      project: services.project,
+      runtime: services.runtime,
+      address: { run: run.id, key, attempt: attempt.number },
+      secret: secret.token,
+      reportFile: run.layout.report(plan, attempt.number),
+      diffBase: plan.agent.tools?.includes("show_diff") ? (plan.worktree?.base ?? "HEAD") : undefined,
+    };
+    const files = { session: run.layout.session(plan), bridge: runtimeFile(services.runtime, "bridge.mjs") };
+
+    return {
+      file: run.state.spec.pi,
+      args: piArguments(child, files),
+      cwd: plan.cwd,
+      env: { ...env, [bridgeVariable]: JSON.stringify(setup), [ownerVariable]: ownerOf(child, attempt) },
+      stderrFile: run.layout.stderr(plan, attempt.number),
+    };
+  }
+
+  /** Returns whether the bridge belongs to the attempt that is open. */
+  join(bridge: Peer<ClientApi>, { key, secret, model, thinking }: HostApi["bridge.join"]["params"]): boolean {
+    const { run, child } = this.charge;
+    if (openAttempt(child)?.redeemed?.secret !== digestOf(secret)) return false;
+
+    if (model && (model !== child.reported.model || thinking !== child.reported.thinking)) {
+      run.record({ type: "attempt.joined", key, model, thinking });
+    }
+
+    const { heard } = this;
+    Object.assign(heard, { bridge, assignedBrief: undefined });
+    void bridge.closed.then(() => {
+      if (heard.bridge === bridge)
+        Object.assign(heard, { bridge: undefined, silentSince: performance.now() });
+      this.onNews();
+    });
+
+    this.onNews();
+    return true;
+  }
+
+  ring(bridge: Peer<ClientApi>, tool: string | undefined): void {
+    if (bridge !== this.heard.bridge) return;
+    this.charge.run.show(this.charge.child, { tool });
+    this.onNews();
+  }
+
+  noteLeaving(bridge: Peer<ClientApi>): void {
+    if (bridge === this.heard.bridge) this.heard.leavingAt = performance.now();
+  }
+
+  /** Gives a bridge that has joined the brief that it does not have yet. */
+  assign(): void {
+    const { plan, brief } = this.charge.child;
+    const { heard } = this;
+    if (!heard.bridge || heard.assignedBrief === brief.number) return;
+
+    heard.assignedBrief = brief.number;
+    const assignment = {
+      brief: brief.number,
+      message: brief.notice ?? brief.text,
+      systemPrompt: plan.agent.systemPrompt,
+      interactive: plan.interactive,
+    };
+    // If this is lost, the bridge joins again and is told again, or its pi is found dead.
+    heard.bridge.call("bridge.assign", assignment).catch(() => {});
+  }
+}

@@ -1,0 +1,83 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { hasCode, LanesError } from "../../protocol/errors.ts";
+import type { ProcessIdentity } from "../../protocol/params.ts";
+import { identify, listProcesses, liveness, type OwnedProcess } from "../../protocol/processes.ts";
+
+/** What proves a process ours: the mark in its environment, its recorded identity, or descent from either. */
+export interface Claim {
+  owners: string[];
+  processes?: ProcessIdentity[];
+}
+
+const politeMs = 2000;
+const forcefulMs = 5000;
+const checkEveryMs = 25;
+
+/** Resolves once nothing that the claim covers is alive, ignored signals and daemons included. */
+export async function endProcesses(claim: Claim, closing: AbortSignal): Promise<void> {
+  const started = performance.now();
+
+  // What we are ending may start more before it goes, so only an empty list is the end.
+  for (let targets = await findClaimed(claim); targets.length > 0; targets = await findClaimed(claim)) {
+    let signalled: NodeJS.Signals | undefined;
+
+    while (targets.length > 0) {
+      const elapsed = performance.now() - started;
+      if (elapsed > politeMs + forcefulMs) {
+        const pids = targets.map(({ pid }) => pid).join(", ");
+        throw new LanesError("refused", `Cannot end the processes ${pids}. End them yourself.`);
+      }
+
+      const signal = elapsed < politeMs ? "SIGTERM" : "SIGKILL";
+      closing.throwIfAborted();
+      if (signal !== signalled) for (const { pid } of targets) send(pid, signal);
+      signalled = signal;
+
+      await sleep(checkEveryMs);
+      const states = await Promise.all(targets.map(liveness));
+      targets = targets.filter((_, index) => states[index] === "alive");
+    }
+  }
+}
+
+function send(pid: number, signal: NodeJS.Signals): void {
+  try {
+    process.kill(pid, signal);
+  } catch (error) {
+    // It has just gone, or it has become another user's, which the deadline will report.
+    if (!hasCode(error, "ESRCH", "EPERM")) throw error;
+  }
+}
+
+async function findClaimed({ owners, processes = [] }: Claim): Promise<ProcessIdentity[]> {
+  const states = await Promise.all(processes.map(liveness));
+  const recorded = processes.filter((_, index) => states[index] === "alive").map(({ pid }) => pid);
+  const table = await freshTable();
+  const children = Map.groupBy(table, ({ parentPid }) => parentPid);
+
+  const claimed = new Set(
+    table.filter(({ pid, owner }) => recorded.includes(pid) || owners.includes(owner ?? "")),
+  );
+  for (const { pid } of claimed) {
+    // A bridge that was left alone may have started this very host.
+    for (const child of children.get(pid) ?? []) if (child.pid !== process.pid) claimed.add(child);
+  }
+
+  const confirmed: ProcessIdentity[] = [];
+  for (const entry of claimed) {
+    const identity = await identify(entry.pid);
+    if (identity?.startedAt === entry.startedAt && entry.pid !== process.pid) confirmed.push(identity);
+  }
+  return confirmed;
+}
+
+let nextTable: Promise<OwnedProcess[]> | undefined;
+
+/** All the children of a run are tidied at once. They share a listing, which starts after they have asked. */
+function freshTable(): Promise<OwnedProcess[]> {
+  nextTable ??= sleep(1).then(() => {
+    nextTable = undefined;
+    return listProcesses();
+  });
+  return nextTable;
+}

@@ -1,0 +1,47 @@
+import { readFile } from "node:fs/promises";
+import { ifMissing } from "../../protocol/errors.ts";
+import { identify, liveness } from "../../protocol/processes.ts";
+import { oneLine } from "../../protocol/wording.ts";
+import type { Attempt } from "../store/state.ts";
+import { type Charge, type Contact, seatOf } from "./contact.ts";
+import { readEnding } from "./transcript.ts";
+import type { Presence } from "./verdict.ts";
+
+/** By how long the host and the backend must outlive an orderly exit for it to have been the person's will. */
+const witnessMs = 3000;
+const launcherMs = 60_000;
+
+/** Gathers what can be known of an attempt that is not over. It changes nothing. */
+export async function presenceOf(charge: Charge, attempt: Attempt, { heard }: Contact): Promise<Presence> {
+  const { services, run, child } = charge;
+  const backend = services.backends[child.plan.backend];
+  const seat = seatOf(child, attempt);
+  const silentMs = performance.now() - heard.silentSince;
+
+  if (!attempt.redeemed) {
+    if (silentMs < launcherMs && (await backend.holds(seat))) return { type: "starting" };
+    const byUs = attempt.startedAt >= services.startedAt;
+    return {
+      type: "unstarted",
+      byUs,
+      reason: byUs ? "its terminal did not start" : "its host went as it was starting",
+    };
+  }
+
+  if (heard.bridge) return { type: "joined" };
+  if ((await liveness(attempt.redeemed.process)) !== "dead") return { type: "silent", forMs: silentMs };
+
+  if (heard.leavingAt !== undefined && performance.now() - heard.leavingAt < witnessMs)
+    return { type: "leaving" };
+  const wasOutlived = await backend.outlived(seat);
+  if (heard.leavingAt !== undefined && wasOutlived) return { type: "closed" };
+
+  const ending = await readEnding(run.layout.session(child.plan), child.brief.offset);
+  const complaint = await readFile(run.layout.stderr(child.plan, attempt.number), "utf8").catch(ifMissing);
+
+  let reason = wasOutlived ? "its pi process died" : backend.loss;
+  if (complaint?.trim() && ending.type === "unasked") reason = `pi exited with: ${oneLine(complaint, 600)}`;
+  if (attempt.redeemed.process.boot !== (await identify(process.pid))?.boot) reason = "the machine restarted";
+
+  return { type: "dead", startedAt: attempt.startedAt, ending, reason };
+}

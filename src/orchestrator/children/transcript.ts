@@ -1,0 +1,103 @@
+import { open } from "node:fs/promises";
+import type { Answer } from "../../protocol/bridge.ts";
+import {
+  answerOf,
+  blocksOf,
+  type TranscriptEntry,
+  type TranscriptMessage,
+} from "../../protocol/transcript.ts";
+
+/** How the conversation stands, in the part of a session file that belongs to one brief. */
+export type Ending =
+  | { type: "unasked" }
+  | { type: "answered"; answer: Answer }
+  | {
+      type: "cut";
+      /** The time of the last message. */
+      at: number;
+      /** Calls that got no result, or whose result is only that they were aborted. */
+      tools: string[];
+      /** When the model last finished a step. */
+      progressAt?: number;
+    };
+
+const firstWindowBytes = 64 * 1024;
+
+/** What a hang-up leaves in place of an answer or of a tool's result. */
+const hangUp =
+  /\bSIGHUP\b|\b(exit|exited with) code 129\b|^(This operation|The operation|Request|Operation) (was )?aborted/;
+const abortedTool = /\b(Command|Operation) aborted\s*$/;
+
+/** Reads back from the end of the file, no further than the model's last finished step or than `offset`. */
+export async function readEnding(sessionFile: string, offset: number): Promise<Ending> {
+  // pi makes the file with the first message. If it is there and cannot be read, the next pi will say why.
+  const file = await open(sessionFile).catch(() => undefined);
+  if (!file) return { type: "unasked" };
+
+  try {
+    const { size } = await file.stat();
+    for (let window = firstWindowBytes; ; window *= 4) {
+      const start = Math.max(Math.min(offset, size), size - window);
+      const { buffer } = await file.read(Buffer.alloc(size - start), { position: start });
+      const entries = parseLines(buffer.toString());
+
+      if (start <= offset || entries.some(isStep)) return endingOf(entries, start > offset);
+    }
+  } finally {
+    await file.close();
+  }
+}
+
+function parseLines(text: string): TranscriptEntry[] {
+  return text.split("\n").flatMap((line) => {
+    try {
+      const entry = JSON.parse(line) as TranscriptEntry | null;
+      return entry?.type ? [entry] : [];
+    } catch {
+      // The window starts in the middle of a line, and a crash may have torn any other.
+      return [];
+    }
+  });
+}
+
+function isStep({ message }: TranscriptEntry): boolean {
+  return message?.role === "assistant" && message.stopReason !== "aborted" && message.stopReason !== "error";
+}
+
+/** `isTail` says that the entries are only the last of the brief's, so the question may lie before them. */
+export function endingOf(entries: TranscriptEntry[], isTail = false): Ending {
+  const messages = entries.filter(({ message }) =>
+    ["user", "assistant", "toolResult"].includes(message?.role ?? ""),
+  );
+  const last = messages.at(-1);
+  if (!last?.message || !(isTail || messages.some(({ message }) => message?.role === "user"))) {
+    return { type: "unasked" };
+  }
+
+  // pi takes a failed answer out of the conversation when it is about to try again.
+  const isWithdrawn = entries.some(({ type, targetId }) => type === "context_edit" && targetId === last.id);
+  const answer = answerOf(last.message);
+  if (answer && !isWithdrawn && !hangUp.test(last.message.errorMessage ?? ""))
+    return { type: "answered", answer };
+
+  const step = messages.findLast(isStep);
+  return {
+    type: "cut",
+    at: Date.parse(last.timestamp ?? ""),
+    tools: step?.message ? unfinishedCalls(step.message, messages.slice(messages.indexOf(step))) : [],
+    progressAt: step && Date.parse(step.timestamp ?? ""),
+  };
+}
+
+function unfinishedCalls(step: TranscriptMessage, later: TranscriptEntry[]): string[] {
+  const wasAborted = (result: TranscriptMessage): boolean =>
+    result.isError === true &&
+    blocksOf(result).some(({ text = "" }) => abortedTool.test(text) || hangUp.test(text));
+  const finished = later.flatMap(
+    ({ message }) => (message && !wasAborted(message) && message.toolCallId) || [],
+  );
+
+  return blocksOf(step)
+    .filter(({ type, id = "" }) => type === "toolCall" && !finished.includes(id))
+    .map(({ name = "" }) => name);
+}

@@ -1,0 +1,167 @@
+import type { Progress } from "../../protocol/bridge.ts";
+import type { ChildOutcome, Loss, Pause } from "../store/entries.ts";
+import type { Ending } from "./transcript.ts";
+
+// What to do about an unfinished child. A first launch, a crash and a change of host all come through here.
+
+export const lookEveryMs = 15_000;
+const looksBeforePause = 8;
+const resumesWithoutProgress = 3;
+
+/** What is known of the child's latest attempt. */
+export type Presence =
+  /** There is none, or it is over and nothing of it runs. */
+  | { type: "none" }
+  /** It is over, but what it started may still run. */
+  | { type: "over" }
+  /** Its ticket is unused, and may yet be used. */
+  | { type: "starting" }
+  /** Its ticket will never be used. `byUs` is false when another host issued it, and took the blame with it. */
+  | { type: "unstarted"; byUs: boolean; reason: string }
+  | { type: "joined" }
+  /** Its process is alive, or cannot be proved dead, and no bridge answers. */
+  | { type: "silent"; forMs: number }
+  /** It exited in good order a moment ago: too soon to tell a person's close from a hang-up on everything. */
+  | { type: "leaving" }
+  /** It exited in good order, and both the host and the backend outlived it. */
+  | { type: "closed" }
+  | { type: "dead"; startedAt: number; ending: Ending; reason: string };
+
+export interface Evidence {
+  presence: Presence;
+  /** From the attempt's report file, if that is about the current brief. */
+  progress?: Progress;
+  stopReason?: string;
+  pause?: Pause;
+  /** Resumes in a row since the last progress, and why the last was needed. */
+  resumes: number;
+  lastLoss?: string;
+  /** What keeps anything from starting now. */
+  obstacle?: Pause;
+  /** The run's own environment was lost with an earlier host. */
+  isEnvironmentBorrowed: boolean;
+  sessionFile: string;
+}
+
+export type Verdict =
+  | { action: "settle"; outcome: ChildOutcome }
+  | { action: "launch" }
+  /** Void the attempt's ticket and secret. With a loss, another attempt follows. */
+  | { action: "endAttempt"; loss?: Loss; pause?: Pause }
+  | { action: "endProcesses" }
+  | { action: "stop"; reason: string }
+  | { action: "pause"; pause: Pause }
+  | { action: "continue" }
+  /** Look again on the next event, and by then at the latest. */
+  | { action: "wait"; ms?: number };
+
+const escaped: Pause = {
+  cause: "escaped",
+  message: "You pressed Esc and have taken over. Its next finished turn is its result; or resume it.",
+};
+
+export function decide(evidence: Evidence): Verdict {
+  const { presence, progress, stopReason } = evidence;
+
+  // Finished work comes before everything, even a stop that crossed it.
+  if (progress?.state === "complete" || progress?.state === "failed")
+    return { action: "settle", outcome: progress };
+
+  if (presence.type === "over") return { action: "endProcesses" };
+  if (presence.type === "none") return decideIdle(evidence);
+  if (stopReason) return { action: "endAttempt" };
+  if (progress?.state === "unable") return decideUnable(progress.error, evidence);
+
+  switch (presence.type) {
+    case "starting":
+      return { action: "wait", ms: 1000 };
+    case "unstarted":
+      return {
+        action: "endAttempt",
+        loss: { reason: presence.reason, resumes: evidence.resumes + Number(presence.byUs) },
+      };
+    case "joined":
+      return holdAt(progress?.state === "escaped" ? escaped : undefined, evidence);
+    case "silent":
+      return decideSilent(presence.forMs, evidence);
+    case "leaving":
+      return { action: "wait", ms: 200 };
+    case "closed":
+      return { action: "stop", reason: "Stopped: its pi was quit or its terminal closed." };
+    case "dead":
+      return progress?.state === "escaped"
+        ? { action: "endAttempt", pause: escaped }
+        : decideDead(presence, evidence);
+  }
+}
+
+/** Brings the recorded pause in line with the one that the evidence calls for, and then waits. */
+function holdAt(wanted: Pause | undefined, { pause }: Evidence, ms?: number): Verdict {
+  if (wanted?.cause === pause?.cause) return { action: "wait", ms };
+  return wanted ? { action: "pause", pause: wanted } : { action: "continue" };
+}
+
+function decideIdle(evidence: Evidence): Verdict {
+  const { stopReason, pause, resumes, lastLoss, obstacle, isEnvironmentBorrowed } = evidence;
+
+  if (stopReason) return { action: "settle", outcome: { state: "stopped", error: stopReason } };
+  if (pause?.cause === "escaped" || (pause?.cause === "environment" && isEnvironmentBorrowed))
+    return { action: "wait" };
+
+  if (resumes > resumesWithoutProgress) {
+    const error = `It was resumed ${resumesWithoutProgress} times in a row without progress; the last time, ${lastLoss}. Mend that, then resume the child or retry the run.`;
+    return { action: "settle", outcome: { state: "failed", error } };
+  }
+  if (obstacle) return holdAt(obstacle, evidence);
+  return pause ? { action: "continue" } : { action: "launch" };
+}
+
+function decideUnable(error: string, { isEnvironmentBorrowed }: Evidence): Verdict {
+  if (!isEnvironmentBorrowed) return { action: "settle", outcome: { state: "failed", error } };
+
+  const message = `${error} The run's own environment went with its host: resume it from a shell or window that has the key.`;
+  return { action: "endAttempt", pause: { cause: "environment", message } };
+}
+
+function decideSilent(forMs: number, evidence: Evidence): Verdict {
+  // Nearly always pi is just starting or just exiting, so the first looks come quickly.
+  if (forMs < looksBeforePause * lookEveryMs)
+    return { action: "wait", ms: forMs < lookEveryMs ? 100 : lookEveryMs };
+
+  const message = `Its pi does not answer, and may still be running on ${evidence.sessionFile}. Open its terminal to look, resume it to end that process and go on, or stop it.`;
+  return holdAt({ cause: "silent", message }, evidence, lookEveryMs);
+}
+
+function decideDead(
+  { ending, reason, startedAt }: Presence & { type: "dead" },
+  { resumes }: Evidence,
+): Verdict {
+  switch (ending.type) {
+    case "answered":
+      return { action: "settle", outcome: ending.answer };
+    case "unasked":
+      return { action: "endAttempt", loss: { reason, resumes: resumes + 1 } };
+    case "cut": {
+      const progressed = (ending.progressAt ?? 0) >= startedAt;
+      return {
+        action: "endAttempt",
+        loss: { reason, resumes: progressed ? 1 : resumes + 1, notice: cutNotice(ending) },
+      };
+    }
+  }
+}
+
+/** What a resumed child is told. The model chose the tools' names, so only plain ones are quoted. */
+export function cutNotice({ at, tools }: Ending & { type: "cut" }): string {
+  const when = Number.isNaN(at) ? "" : ` after ${new Date(at).toISOString()}`;
+  const calls = tools.map((name) => (/^[A-Za-z0-9_.:-]{1,64}$/.test(name) ? `\`${name}\`` : "a tool"));
+
+  return [
+    `Your turn was cut short${when}: the process that ran you ended, and whatever it had started has been stopped.`,
+    calls.length > 0 &&
+      `Your call to ${[...new Set(calls)].join(" and ")} got no result, and may have run in part or in full.`,
+    "Check the current state before you repeat anything that changes it, then continue your task.",
+  ]
+    .filter(Boolean)
+    .join(" ");
+}

@@ -1,0 +1,150 @@
+import { once } from "node:events";
+import { rmSync } from "node:fs";
+import { createServer, type Socket } from "node:net";
+import { join } from "node:path";
+import writeFileAtomic from "write-file-atomic";
+import { LanesError, messageOf } from "../protocol/errors.ts";
+import { addressFile, type Project } from "../protocol/project.ts";
+import type { HostInfo } from "../protocol/runs.ts";
+import { type Runtime, unwritableStore } from "../protocol/runtime.ts";
+import { version } from "../protocol/version.ts";
+import { type HostParts, handlersFor } from "./api/handlers.ts";
+import { Session } from "./api/session.ts";
+import { socketPaths } from "./api/sockets.ts";
+import { TerminalBackend } from "./backends/terminal.ts";
+import { TmuxBackend } from "./backends/tmux.ts";
+import { writeHostLog } from "./host-log.ts";
+import type { Services } from "./services.ts";
+import { Journal } from "./store/journal.ts";
+import { Runs } from "./store/runs.ts";
+import { Drivers } from "./workflows/drivers.ts";
+
+export interface HostOptions {
+  project: Project;
+  runtime: Runtime;
+  kind: HostInfo["kind"];
+  /** Close by itself once nothing needs it. */
+  onDemand?: boolean;
+}
+
+/** How long a host that was started on demand stays for the next command. */
+const lingerMs = 3000;
+
+/** The orchestrator of one project, for as long as this process holds the journal's lock. */
+export class Orchestrator {
+  /** Resolves once the lock is released, with the cause if that was not asked for. */
+  readonly closed: Promise<LanesError | undefined>;
+  private readonly options: HostOptions;
+  private readonly journal: Journal;
+  private readonly parts: HostParts;
+  private readonly closing = new AbortController();
+  private readonly server = createServer((socket) => this.accept(socket));
+  private readonly sessions = new Set<Session>();
+  private idleTimer: NodeJS.Timeout | undefined;
+  private hasServed = false;
+
+  /** Becomes the project's host and takes up its runs. Resolves to `undefined` if another process is the host. */
+  static async open(options: HostOptions): Promise<Orchestrator | undefined> {
+    const sockets = socketPaths(options.project.store);
+    const journal = Journal.open(options.project.store);
+    if (!journal) return undefined;
+
+    let orchestrator: Orchestrator | undefined;
+    try {
+      orchestrator = new Orchestrator(options, journal, sockets.tmux);
+      await orchestrator.listen(sockets.host);
+      return orchestrator;
+    } catch (error) {
+      orchestrator?.close();
+      journal.close();
+      throw error instanceof LanesError ? error : unwritableStore(options.project.store, error);
+    }
+  }
+
+  private constructor(options: HostOptions, journal: Journal, tmuxSocket: string) {
+    const { project, runtime, kind, onDemand } = options;
+    this.options = options;
+    this.journal = journal;
+    this.closed = once(this.closing.signal, "abort").then(() => this.closing.signal.reason.cause);
+
+    const terminals = new TerminalBackend();
+    const tmux = new TmuxBackend(tmuxSocket, join(runtime.folder, "resources", "tmux.conf"));
+    const services: Services = {
+      project,
+      runtime,
+      backends: { tmux, terminal: terminals },
+      startedAt: Date.now(),
+      closing: this.closing.signal,
+      log: (message) => writeHostLog(project.store, message),
+    };
+
+    const runs = new Runs(project.store, journal);
+    const drivers = new Drivers(services, runs).on("rested", () => void this.restIfIdle());
+    const describeSelf = (): HostInfo | null =>
+      onDemand && !drivers.hasWorked ? null : { pid: process.pid, kind };
+    this.parts = { kind, services, runs, drivers, terminals, describeSelf };
+
+    // Later, so that the call which met the damage gets its answer.
+    journal.onDamage = (error) => setTimeout(() => this.close(error), 100);
+  }
+
+  get hasWork(): boolean {
+    return !this.parts.drivers.isIdle;
+  }
+
+  /** Lets go at once, as a crash would. Children work on, and the next host finds them. */
+  close(cause?: LanesError): void {
+    if (this.closing.signal.aborted) return;
+    this.closing.abort(Object.assign(new LanesError("host_unreachable", "This host has closed."), { cause }));
+
+    clearTimeout(this.idleTimer);
+    for (const { peer } of this.sessions) peer.close();
+    // Closing removes the socket's file, which must not happen once it is the next host's.
+    this.server.close();
+    this.journal.close();
+  }
+
+  private async listen(socket: string): Promise<void> {
+    const { project, kind } = this.options;
+
+    rmSync(socket, { force: true });
+    await once(this.server.listen(socket), "listening");
+    await writeFileAtomic(addressFile(project.store), socket, { fsync: false });
+
+    if (this.hasWork) this.parts.services.log(`Pi Lanes ${version} (${kind}) takes up the interrupted runs.`);
+    this.closeIfIdle();
+  }
+
+  private accept(socket: Socket): void {
+    const onAnswered = (error: unknown): void => {
+      if (error && !(error instanceof LanesError))
+        this.parts.services.log((error as Error).stack ?? messageOf(error));
+      this.closeIfIdle();
+    };
+    const session = new Session(socket, (self) => handlersFor(this.parts, self), onAnswered);
+
+    this.sessions.add(session);
+    this.hasServed = true;
+    void session.peer.closed.then(() => {
+      this.sessions.delete(session);
+      this.closeIfIdle();
+    });
+    this.closeIfIdle();
+  }
+
+  private async restIfIdle(): Promise<void> {
+    if (this.hasWork) return;
+    await Promise.all(Object.values(this.parts.services.backends).map((backend) => backend.rest()));
+    this.closeIfIdle();
+  }
+
+  /** A window does not keep a host alive, since it takes the lock itself when that comes free. */
+  private closeIfIdle(): void {
+    clearTimeout(this.idleTimer);
+    if (!this.options.onDemand || this.closing.signal.aborted || this.hasWork) return;
+    if ([...this.sessions].some(({ role, callsUnderWay }) => role !== "window" || callsUnderWay > 0)) return;
+
+    const onlyAnswered = this.hasServed && !this.parts.drivers.hasWorked && this.sessions.size === 0;
+    this.idleTimer = setTimeout(() => this.hasWork || this.close(), onlyAnswered ? 0 : lingerMs);
+  }
+}

@@ -1,0 +1,52 @@
+import { mkdir, rm } from "node:fs/promises";
+import { dirname } from "node:path";
+import writeFileAtomic from "write-file-atomic";
+import type { Run } from "./runs.ts";
+import { childView, handoffView, runView } from "./view.ts";
+
+// Files for other tools. They are written from the journal, and never read back.
+
+async function write(file: string, text: string): Promise<void> {
+  await mkdir(dirname(file), { recursive: true, mode: 0o700 });
+  await writeFileAtomic(file, text, { fsync: false });
+}
+
+function asJson(value: object): string {
+  return `${JSON.stringify(value, null, 2)}\n`;
+}
+
+export async function markActive(run: Run): Promise<void> {
+  await write(run.layout.activeMarker, "");
+}
+
+export async function unmarkActive(run: Run): Promise<void> {
+  await rm(run.layout.activeMarker, { force: true });
+}
+
+export async function exportStatus(run: Run): Promise<void> {
+  await write(run.layout.status, asJson(runView(run)));
+}
+
+export async function exportManifest(run: Run): Promise<void> {
+  const handoffs = [...run.state.children.values()]
+    .filter((child) => child.worktree)
+    .map((child) => ({
+      key: child.plan.key,
+      runId: child.plan.id,
+      source: child.worktree?.source,
+      commit: child.worktree?.captures.at(-1)?.commit,
+      ...handoffView(child),
+    }));
+
+  if (handoffs.length > 0) await write(run.layout.manifest, asJson({ version: 1, runId: run.id, handoffs }));
+}
+
+export async function exportReceipt(run: Run): Promise<void> {
+  const { spec, ending, children, startedAt } = run.state;
+  const views = [...children.values()].map((child) => childView(run, child));
+
+  await write(
+    run.layout.receipt,
+    asJson({ version: 1, runId: run.id, name: spec.name, startedAt, ...ending, children: views }),
+  );
+}

@@ -1,0 +1,202 @@
+import { existsSync, mkdirSync, readdirSync, renameSync, statSync } from "node:fs";
+import { join } from "node:path";
+import { DatabaseSync, type SQLInputValue } from "node:sqlite";
+import { LanesError, messageOf } from "../../protocol/errors.ts";
+import { unwritableStore } from "../../protocol/runtime.ts";
+import { journalEntry, type Recorded } from "./entries.ts";
+
+/** One step for each schema version. Steps are only ever added. */
+const migrations = [
+  `CREATE TABLE entries (seq INTEGER PRIMARY KEY, run TEXT NOT NULL, at INTEGER NOT NULL, entry TEXT NOT NULL) STRICT;
+   CREATE INDEX entries_by_run ON entries (run);
+   CREATE TABLE runs (seq INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, standing TEXT NOT NULL) STRICT;
+   CREATE INDEX runs_by_standing ON runs (standing);`,
+];
+
+/** An index over the entries. Any new entry makes its run `active`, until the run is put to rest. */
+export type Standing = "active" | "undecided" | "closed";
+
+const fileName = "journal.db";
+const setAsidePrefix = "damaged-journal-";
+
+/** SQLite's primary result codes. */
+const sqlite = { busy: 5, corrupt: 11, notADatabase: 26 };
+
+function resultCode(error: unknown): number | undefined {
+  return error instanceof Error && "errcode" in error ? Number(error.errcode) & 0xff : undefined;
+}
+
+/**
+ * The durable record of a project's runs. Holding it open is what makes a process the host.
+ *
+ * Nothing else in that process may open the file: closing any descriptor on it drops the lock.
+ */
+export class Journal {
+  /** Called when the journal has set itself aside and closed. */
+  onDamage: (error: LanesError) => void = () => {};
+  private readonly store: string;
+  private readonly database: DatabaseSync;
+  private readonly inode: number;
+
+  private constructor(store: string) {
+    this.store = store;
+    this.database = new DatabaseSync(join(store, fileName));
+    this.inode = statSync(join(store, fileName)).ino;
+  }
+
+  /** Takes the lock, or returns `undefined` if another process has it. */
+  static open(store: string): Journal | undefined {
+    let journal: Journal;
+    try {
+      mkdirSync(store, { recursive: true, mode: 0o700 });
+      journal = new Journal(store);
+    } catch (error) {
+      throw unwritableStore(store, error);
+    }
+
+    try {
+      journal.lockAndMigrate();
+      return journal;
+    } catch (error) {
+      const failure = resultCode(error) === sqlite.busy ? undefined : journal.explain(error);
+      journal.close();
+      if (failure) throw failure;
+      return undefined;
+    }
+  }
+
+  /** Commits the entries together, and to the disk, before it returns. */
+  append(run: string, records: Recorded[]): void {
+    this.guard(() =>
+      this.transaction(() => {
+        const insert = this.database.prepare("INSERT INTO entries (run, at, entry) VALUES (?, ?, ?)");
+        for (const { at, entry } of records) insert.run(run, at, JSON.stringify(entry));
+        this.setStanding(run, "active");
+      }),
+    );
+  }
+
+  setStanding(run: string, standing: Standing): void {
+    this.query(
+      `INSERT INTO runs (id, standing) VALUES (?, ?)
+       ON CONFLICT (id) DO UPDATE SET standing = excluded.standing WHERE standing != excluded.standing`,
+      run,
+      standing,
+    );
+  }
+
+  /** Hands a run's entries to `interpret`. Entries that make no sense count as damage. */
+  read<Value>(run: string, interpret: (records: Recorded[]) => Value): Value {
+    const rows = this.query("SELECT at, entry FROM entries WHERE run = ? ORDER BY seq", run);
+    try {
+      return interpret(
+        rows.map((row) => ({ at: Number(row.at), entry: journalEntry.parse(JSON.parse(`${row.entry}`)) })),
+      );
+    } catch {
+      throw this.setAside(`the record of run ${run} cannot be read`);
+    }
+  }
+
+  /** Oldest first. */
+  idsWith(standing: Standing): string[] {
+    return this.ids("WHERE standing = ? ORDER BY seq", standing);
+  }
+
+  /** Newest first. */
+  recentIds(limit: number): string[] {
+    return this.ids("ORDER BY seq DESC LIMIT ?", limit);
+  }
+
+  /** At most two, which is enough to tell whether the prefix is ambiguous. */
+  idsStartingWith(prefix: string): string[] {
+    return this.ids("WHERE id >= ? AND id < ? LIMIT 2", prefix, `${prefix}~`);
+  }
+
+  /** Says, for as long as a damaged journal lies in the store, that the list of runs is not whole. */
+  notices(): string[] {
+    return readdirSync(this.store)
+      .filter((name) => name.startsWith(setAsidePrefix) && name.endsWith(".db"))
+      .map(
+        (name) =>
+          `Earlier runs are not listed, because their journal was damaged and set aside as ${join(this.store, name)}. Their worktrees, patches and sessions are still in that folder. Move the file away to clear this notice.`,
+      );
+  }
+
+  close(): void {
+    if (this.database.isOpen) this.database.close();
+  }
+
+  private lockAndMigrate(): void {
+    this.database.exec("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE; COMMIT");
+    const found = Number(this.database.prepare("PRAGMA user_version").get()?.user_version);
+
+    if (found > migrations.length) {
+      throw new LanesError(
+        "store_newer",
+        `The store in ${this.store} was written by a newer Pi Lanes (format ${found}; this one reads up to ${migrations.length}). Update this copy.`,
+      );
+    }
+    if (found === 0 && existsSync(join(this.store, "runs")) && this.notices().length === 0) {
+      throw this.setAside("it is empty, though runs have been made here");
+    }
+
+    this.database.exec("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL");
+    if (found < migrations.length) {
+      const steps = [...migrations.slice(found), `PRAGMA user_version = ${migrations.length}`];
+      this.transaction(() => this.database.exec(steps.join(";")));
+    }
+  }
+
+  private transaction(work: () => void): void {
+    this.database.exec("BEGIN");
+    try {
+      work();
+      this.database.exec("COMMIT");
+    } finally {
+      if (this.database.isOpen && this.database.isTransaction) this.database.exec("ROLLBACK");
+    }
+  }
+
+  private ids(clause: string, ...values: SQLInputValue[]): string[] {
+    return this.query(`SELECT id FROM runs ${clause}`, ...values).map((row) => String(row.id));
+  }
+
+  private query(sql: string, ...values: SQLInputValue[]): Record<string, unknown>[] {
+    return this.guard(() => this.database.prepare(sql).all(...values));
+  }
+
+  private guard<Value>(work: () => Value): Value {
+    if (!this.database.isOpen) throw new LanesError("host_unreachable", "This host has closed. Try again.");
+    try {
+      return work();
+    } catch (error) {
+      throw this.explain(error);
+    }
+  }
+
+  private explain(error: unknown): unknown {
+    const code = resultCode(error);
+    if (code === sqlite.corrupt || code === sqlite.notADatabase) return this.setAside(messageOf(error));
+    return code === undefined ? error : unwritableStore(this.store, error);
+  }
+
+  /** Renames before closing, since SQLite writes its log into a database that is still in its place. */
+  private setAside(cause: string): LanesError {
+    const file = join(this.store, fileName);
+    const target = join(this.store, `${setAsidePrefix}${new Date().toISOString().replaceAll(":", "-")}.db`);
+
+    // A file too damaged to lock may already have been set aside, and replaced, by another process.
+    if (statSync(file, { throwIfNoEntry: false })?.ino === this.inode) {
+      if (existsSync(`${file}-wal`)) renameSync(`${file}-wal`, `${target}-wal`);
+      renameSync(file, target);
+    }
+    this.close();
+
+    const error = new LanesError(
+      "store_damaged",
+      `The journal of this project is damaged: ${cause}. It has been set aside in ${this.store}, where all worktrees, patches and sessions stay. Try again to go on with a new journal.`,
+    );
+    this.onDamage(error);
+    return error;
+  }
+}

@@ -1,0 +1,49 @@
+import { join } from "node:path";
+import { activeRunsFolder } from "../../protocol/project.ts";
+
+interface Named {
+  key: string;
+  id: string;
+}
+
+/** A child's name in paths, refs and tmux: legible, safe in all three, and unique where case is ignored. */
+export function slugOf({ key, id }: Named): string {
+  return `${key.replaceAll(".", "-").slice(0, 40)}-${id.slice(0, 8)}`;
+}
+
+/** Where a run's files are. */
+export class RunLayout {
+  readonly folder: string;
+  readonly status: string;
+  readonly receipt: string;
+  readonly manifest: string;
+  readonly activeMarker: string;
+
+  constructor(store: string, run: string) {
+    this.folder = join(store, "runs", run);
+    this.status = join(this.folder, "status.json");
+    this.receipt = join(this.folder, "workflow-receipt.json");
+    this.manifest = join(this.folder, "handoffs", `${run}.json`);
+    this.activeMarker = join(activeRunsFolder(store), run);
+  }
+
+  childFolder(child: Named): string {
+    return join(this.folder, "children", slugOf(child));
+  }
+
+  session(child: Named): string {
+    return join(this.childFolder(child), "session.jsonl");
+  }
+
+  report(child: Named, attempt: number): string {
+    return join(this.childFolder(child), `attempt-${attempt}.json`);
+  }
+
+  stderr(child: Named, attempt: number): string {
+    return join(this.childFolder(child), `attempt-${attempt}.log`);
+  }
+
+  patch(child: Named, revision: number): string {
+    return join(this.folder, "handoffs", `${slugOf(child)}${revision > 1 ? `.${revision}` : ""}.patch`);
+  }
+}

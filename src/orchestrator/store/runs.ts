@@ -1,0 +1,156 @@
+import { EventEmitter } from "node:events";
+import { LanesError } from "../../protocol/errors.ts";
+import type { Usage } from "../../protocol/runs.ts";
+import { nameSome } from "../../protocol/wording.ts";
+import type { Entry, Recorded, RunSpec } from "./entries.ts";
+import { fold, initialState } from "./fold.ts";
+import type { Journal } from "./journal.ts";
+import { RunLayout } from "./layout.ts";
+import { type Child, hasUndecidedHandoff, type RunState } from "./state.ts";
+
+/** What is shown of a child at work but is not worth a journal entry. */
+export interface Activity {
+  tool?: string;
+  usage?: Usage;
+}
+
+/** A run's state, which changes only by way of the journal. */
+export class Run {
+  readonly id: string;
+  readonly state: RunState;
+  readonly layout: RunLayout;
+  readonly activity = new Map<Child, Activity>();
+  /** What holds up the run but cannot be journalled, such as a full disk, by the part that met it. */
+  readonly troubles = new Map<object, string>();
+  private readonly runs: Runs;
+
+  constructor(runs: Runs, id: string, state: RunState) {
+    this.runs = runs;
+    this.id = id;
+    this.state = state;
+    this.layout = new RunLayout(runs.store, id);
+  }
+
+  /** Commits the entries together and then applies them. If it throws, nothing has changed. */
+  record(...entries: Entry[]): void {
+    const at = Date.now();
+    const records = entries.map((entry) => ({ at, entry }));
+    this.runs.journal.append(this.id, records);
+
+    const children = records.flatMap((record) => fold(this.state, record));
+    this.runs.emit("recorded", this, children);
+    this.runs.emit("changed", this, children);
+  }
+
+  note(notice: string): void {
+    if (!this.state.notices.includes(notice)) this.record({ type: "run.noted", notice });
+  }
+
+  show(child: Child, activity: Activity): void {
+    this.activity.set(child, { ...this.activity.get(child), ...activity });
+    this.runs.emit("changed", this, [child]);
+  }
+
+  setTrouble(part: object, message: string | undefined): void {
+    if (this.troubles.get(part) === message) return;
+    if (message === undefined) this.troubles.delete(part);
+    else this.troubles.set(part, message);
+    this.runs.emit("changed", this, []);
+  }
+
+  child(key: string): Child {
+    const child = this.state.children.get(key);
+    if (child) return child;
+
+    const keys = nameSome([...this.state.children.keys()]) || "none";
+    throw new LanesError("not_found", `Run ${this.id} has no child "${key}". Its children: ${keys}.`);
+  }
+
+  /** Where the work of a child was done: here, or in the run that a retry took it from. */
+  origin(key: string): { run: Run; child: Child } {
+    const child = this.child(key);
+    return child.plan.reused ? this.runs.get(child.plan.reused.run).origin(key) : { run: this, child };
+  }
+
+  /** The runs that this one retries, nearest first. */
+  ancestors(): Run[] {
+    const { retryOf } = this.state.spec;
+    const parent = retryOf === undefined ? undefined : this.runs.get(retryOf);
+    return parent ? [parent, ...parent.ancestors()] : [];
+  }
+
+  /** Marks the run as needing no recovery, until its next entry. */
+  rest(): void {
+    this.runs.journal.setStanding(this.id, hasUndecidedHandoff(this.state) ? "undecided" : "closed");
+  }
+}
+
+/** The project's runs. `recorded` follows a journal entry; `changed` follows anything that views show. */
+export class Runs extends EventEmitter<Record<"recorded" | "changed", [run: Run, children: Child[]]>> {
+  readonly store: string;
+  readonly journal: Journal;
+  /** Weak, so that a run is in memory at most once, and only while something uses it. */
+  private readonly loaded = new Map<string, WeakRef<Run>>();
+
+  constructor(store: string, journal: Journal) {
+    super();
+    this.setMaxListeners(0);
+    this.store = store;
+    this.journal = journal;
+  }
+
+  create(id: string, spec: RunSpec, notices: string[]): Run {
+    const entries: Entry[] = [
+      { type: "run.started", spec },
+      ...notices.map((notice) => ({ type: "run.noted" as const, notice })),
+    ];
+    const at = Date.now();
+    this.journal.append(
+      id,
+      entries.map((entry) => ({ at, entry })),
+    );
+
+    const run = this.get(id);
+    this.emit("recorded", run, []);
+    this.emit("changed", run, []);
+    return run;
+  }
+
+  has(id: string): boolean {
+    return this.journal.idsStartingWith(id).includes(id);
+  }
+
+  /** By a whole id, as the journal gives them. */
+  get(id: string): Run {
+    const run = this.loaded.get(id)?.deref() ?? new Run(this, id, this.journal.read(id, replay));
+    this.loaded.set(id, new WeakRef(run));
+    return run;
+  }
+
+  /** By what a person typed: an id, or its start. */
+  find(prefix: string): Run {
+    const [id, other] = this.journal.idsStartingWith(prefix);
+    if (id && !other) return this.get(id);
+
+    const cause = id ? `More than one run starts with "${prefix}"` : `This project has no run "${prefix}"`;
+    throw new LanesError("not_found", `${cause}. "pi-lanes status" lists its runs.`);
+  }
+
+  /** The newest runs, and all that are at work or wait for a decision. Newest first. */
+  list(limit: number): { runs: Run[]; hasOlder: boolean } {
+    const recent = this.journal.recentIds(limit + 1);
+    const open = [...this.journal.idsWith("active"), ...this.journal.idsWith("undecided")];
+    const runs = [...new Set([...recent.slice(0, limit), ...open])].map((id) => this.get(id));
+
+    runs.sort((a, b) => b.state.startedAt - a.state.startedAt);
+    return { runs, hasOlder: recent.length > limit };
+  }
+}
+
+function replay([first, ...rest]: Recorded[]): RunState {
+  if (first?.entry.type !== "run.started") throw new Error("The run has no start.");
+
+  const state = initialState(first.entry.spec, first.at);
+  for (const record of rest) fold(state, record);
+  return state;
+}

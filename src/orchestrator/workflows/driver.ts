@@ -1,0 +1,162 @@
+import { stat } from "node:fs/promises";
+import { setTimeout as sleep } from "node:timers/promises";
+import PQueue from "p-queue";
+import { ifMissing, messageOf } from "../../protocol/errors.ts";
+import type { Environment } from "../../protocol/params.ts";
+import { hasLiveProcess, RunEnvironment } from "../children/environment.ts";
+import { Supervisor } from "../children/supervisor.ts";
+import { Doorbell } from "../doorbell.ts";
+import { persevere } from "../persevere.ts";
+import type { Services } from "../services.ts";
+import { exportManifest, exportReceipt, exportStatus, markActive, unmarkActive } from "../store/exports.ts";
+import type { Run } from "../store/runs.ts";
+import type { Child } from "../store/state.ts";
+import { Admission } from "./admission.ts";
+import { Player } from "./player.ts";
+
+const staleAfterMs = 24 * 60 * 60 * 1000;
+const exportEveryMs = 500;
+
+/** Drives one run, from wherever the journal says that it is, until nothing is left to do for it. */
+export class Driver {
+  readonly admission: Admission;
+  private readonly services: Services;
+  private readonly run: Run;
+  private readonly environment: RunEnvironment;
+  private readonly player: Player;
+  private readonly slots: PQueue;
+  private readonly supervisors = new Map<Child, Supervisor>();
+  private readonly doorbell = new Doorbell();
+  private readonly recovery = Promise.withResolvers<void>();
+  private statusExport: Promise<void> | undefined;
+
+  constructor(services: Services, run: Run) {
+    this.services = services;
+    this.run = run;
+    this.environment = new RunEnvironment(run);
+    this.admission = new Admission(services, run, this.environment);
+    this.player = new Player(services, run, (call) => this.admission.plan(call));
+    this.slots = new PQueue({ concurrency: run.state.spec.concurrency });
+
+    // Children that have already started take their slots first.
+    const children = [...run.state.children.values()];
+    this.wake(children.toSorted((a, b) => Math.sign(b.attempts.length) - Math.sign(a.attempts.length)));
+  }
+
+  supervisorOf(child: Child): Supervisor | undefined {
+    return this.supervisors.get(child);
+  }
+
+  offerEnvironment(env: Environment): void {
+    if (this.environment.offer(env)) this.wake();
+  }
+
+  /** To be called with the children that an entry changed, and with none named when anything else has. */
+  wake(children: Iterable<Child> = this.supervisors.keys()): void {
+    for (const child of children) {
+      if (!child.isTidied && !this.supervisors.has(child)) this.supervise(child);
+      this.supervisors.get(child)?.wake();
+    }
+    this.player.wake();
+    this.doorbell.ring();
+    this.scheduleStatusExport();
+  }
+
+  /** `onRest` is called in the same tick as the run is put to rest. Rejects only when the host closes. */
+  async drive(isRecovery: boolean, onRest: () => void): Promise<void> {
+    const { services, run } = this;
+    const step = <Value>(work: () => Promise<Value>): Promise<Value> => persevere(services, run, work);
+
+    await step(() => markActive(run));
+    if (isRecovery) await step(() => this.recover());
+    this.recovery.resolve();
+
+    await step(() => this.player.play());
+    await this.until(() => [...this.supervisors.values()].every((supervisor) => supervisor.isLingering));
+    if (!run.state.ended) await step(() => this.end());
+
+    // A person may resume a child at any moment, also while the last files are being written.
+    for (let isAtRest = false; !isAtRest; ) {
+      await this.until(() => this.supervisors.size === 0);
+      isAtRest = await step(() => this.rest(onRest));
+    }
+  }
+
+  private supervise(child: Child): void {
+    const { services, run, environment } = this;
+    const supervisor = new Supervisor({ services, run, child, environment }, this.slots, () =>
+      this.doorbell.ring(),
+    );
+    this.supervisors.set(child, supervisor);
+
+    this.recovery.promise
+      .then(() => supervisor.supervise())
+      .then(
+        () => {
+          this.supervisors.delete(child);
+          this.wake([child]);
+        },
+        // Only a closing host ends a supervisor early, and the next one starts it again.
+        () => {},
+      );
+  }
+
+  private async recover(): Promise<void> {
+    const { run } = this;
+    const sessions = await Promise.all(
+      [...run.state.unsettled].map(({ plan }) => stat(run.layout.session(plan)).catch(ifMissing)),
+    );
+    const lastSign = Math.max(run.state.updatedAt, ...sessions.map((session) => session?.mtimeMs ?? 0));
+
+    const isStale = Date.now() - lastSign > staleAfterMs && !(await hasLiveProcess(run));
+    run.record({ type: "run.recovered", isStale });
+  }
+
+  private async until(condition: () => boolean): Promise<void> {
+    while (!condition()) {
+      this.services.closing.throwIfAborted();
+      await this.doorbell.wait();
+    }
+  }
+
+  private async end(): Promise<void> {
+    const { run } = this;
+    await exportManifest(run);
+
+    try {
+      await exportReceipt(run);
+    } catch (error) {
+      run.note(`The receipt could not be written: ${messageOf(error)}`);
+      return run.record({ type: "run.ended" });
+    }
+    run.record({ type: "run.ended", receiptPath: run.layout.receipt });
+  }
+
+  private async rest(onRest: () => void): Promise<boolean> {
+    const { run } = this;
+    const { length } = run.state;
+
+    await Promise.all([exportStatus(run), exportManifest(run), unmarkActive(run)]);
+    if (run.state.length !== length || this.supervisors.size > 0) {
+      await markActive(run);
+      return false;
+    }
+
+    run.rest();
+    onRest();
+    return true;
+  }
+
+  private scheduleStatusExport(): void {
+    const { closing, log } = this.services;
+
+    this.statusExport ??= sleep(exportEveryMs, undefined, { signal: closing })
+      .then(() => {
+        this.statusExport = undefined;
+        return exportStatus(this.run);
+      })
+      .catch((error: unknown) => {
+        if (!closing.aborted) log(`Could not write ${this.run.layout.status}: ${messageOf(error)}`);
+      });
+  }
+}

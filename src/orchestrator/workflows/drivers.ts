@@ -1,0 +1,49 @@
+import { EventEmitter } from "node:events";
+import type { Services } from "../services.ts";
+import type { Run, Runs } from "../store/runs.ts";
+import { Driver } from "./driver.ts";
+
+/** Keeps a driver on every run that has work left. Any new entry gives its run one. */
+export class Drivers extends EventEmitter<{ rested: [] }> {
+  /** Whether this host has driven anything. */
+  hasWorked = false;
+  private readonly services: Services;
+  private readonly drivers = new Map<Run, Driver>();
+
+  constructor(services: Services, runs: Runs) {
+    super();
+    this.services = services;
+
+    const interrupted = runs.journal.idsWith("active").map((id) => runs.get(id));
+    runs.on("recorded", (run, children) => (this.drivers.get(run) ?? this.start(run, false)).wake(children));
+    services.closing.addEventListener("abort", () => this.wakeAll());
+    for (const run of interrupted) this.start(run, true);
+  }
+
+  get isIdle(): boolean {
+    return this.drivers.size === 0;
+  }
+
+  of(run: Run): Driver | undefined {
+    return this.drivers.get(run);
+  }
+
+  /** Something outside the journal has changed, such as a window connecting. */
+  wakeAll(): void {
+    for (const driver of this.drivers.values()) driver.wake();
+  }
+
+  private start(run: Run, isRecovery: boolean): Driver {
+    const driver = new Driver(this.services, run);
+    this.drivers.set(run, driver);
+    this.hasWorked = true;
+
+    const onRest = (): void => {
+      this.drivers.delete(run);
+      this.emit("rested");
+    };
+    // Only a closing host ends a driver early, and the next one starts it again.
+    driver.drive(isRecovery, onRest).catch(() => {});
+    return driver;
+  }
+}

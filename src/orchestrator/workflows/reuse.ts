@@ -1,0 +1,39 @@
+import type { ChildPlan } from "../store/entries.ts";
+import type { Run } from "../store/runs.ts";
+import type { RunState } from "../store/state.ts";
+import { childResult } from "../store/view.ts";
+
+/** The plan for a child that a retry takes from an earlier run, if one has done the same work on the same knowledge. */
+export function reusedPlan(retry: Run, key: string, fingerprint: string): ChildPlan | undefined {
+  // Whatever the script has heard may have changed what this child would find, even if its params are the same.
+  if (!wasAllReused(retry.state.heard, retry.state)) return undefined;
+
+  for (const earlier of retry.ancestors()) {
+    const launched = earlier.state.children.get(key);
+    if (launched?.plan.fingerprint !== fingerprint) continue;
+
+    const { run, child } = earlier.origin(key);
+    const hasSucceeded = child.phase.state === "settled" && child.phase.outcome.state === "complete";
+    const heardBefore = earlier.state.heard.slice(0, launched.launchedAfter);
+    if (!hasSucceeded || !wasAllReused(heardBefore, retry.state)) continue;
+
+    // Reused results reach the script first and in their old order, so races have their old winners.
+    const { heard } = earlier.state;
+    const place = heard.findIndex(({ outcome }) => outcome.type === "result" && outcome.result.key === key);
+    const order = (place < 0 ? heard.length : place) - heard.length - 1;
+
+    const reused = { run: run.id, brief: child.brief.number, order, result: childResult(run, child) };
+    return { ...child.plan, worktree: undefined, reused };
+  }
+  return undefined;
+}
+
+/** A child that has been resumed since it was heard is no longer the outcome that the script knew. */
+function wasAllReused(heard: RunState["heard"], retry: RunState): boolean {
+  return heard.every(({ outcome }) => {
+    if (outcome.type === "refusal") return true;
+
+    const reused = retry.children.get(outcome.result.key)?.plan.reused;
+    return reused?.result.runId === outcome.result.runId && reused.brief === outcome.brief;
+  });
+}

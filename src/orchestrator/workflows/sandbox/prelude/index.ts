@@ -1,0 +1,101 @@
+import type { ErrorCode } from "../../../../protocol/errors.ts";
+import { limits } from "../../../../protocol/limits.ts";
+import type { ScriptLog } from "../../../../protocol/runs.ts";
+import { type Input, outOfMemory, type ScriptEnd, type Step } from "../messages.ts";
+import { clock, makeDeterministic } from "./determinism.ts";
+import { deepFreeze, toJson } from "./json.ts";
+import { all, calls, errorCodes, launches, run, settle, unobservedKeys } from "./launches.ts";
+
+// This folder runs inside QuickJS, before the script. It is given no host function: JSON text goes in
+// through `accept` and comes out through `drain`, which the script cannot reach.
+
+const { parse, stringify } = JSON;
+const log: ScriptLog[] = [];
+const logged = { lines: 0, characters: 0 };
+let end: ScriptEnd | undefined;
+
+function write(line: ScriptLog): void {
+  logged.lines++;
+  logged.characters += stringify(line).length;
+
+  if (logged.lines > limits.scriptLogLines || logged.characters > limits.scriptLogCharacters) {
+    throw new RangeError(
+      "emit and console are over their limit of 10,000 lines or 4 MiB in one run. Log less.",
+    );
+  }
+  log.push(line);
+}
+
+function describe(value: unknown): string {
+  try {
+    return typeof value === "object" && !(value instanceof Error) ? stringify(value) : String(value);
+  } catch {
+    // A cycle, which is no reason for a log line to fail the run.
+    return String(value);
+  }
+}
+
+function fail(code: ErrorCode, message: string, stack?: string): void {
+  end = { state: "failed", problem: { code, message }, stack };
+}
+
+function failWith(error: unknown): void {
+  // QuickJS throws `null` when it lacks even the memory for an error.
+  if (error === null || (error instanceof Error && error.message === "out of memory")) {
+    end = { state: "failed", problem: outOfMemory };
+  } else if (error instanceof Error) {
+    const code = errorCodes.get(error);
+    fail(
+      code ?? "script_failed",
+      code || error.name === "Error" ? error.message : String(error),
+      error.stack,
+    );
+  } else {
+    fail("script_failed", `The script threw ${describe(error)}`);
+  }
+}
+
+function finish(value: unknown): void {
+  const keys = unobservedKeys().map((key) => `"${key}"`);
+  if (keys.length > 0)
+    fail("script_failed", `The script ended without awaiting ${keys.join(", ")}. Await every launch.`);
+  else end = { state: "complete", result: toJson(value, "The script's result") };
+}
+
+export function accept(text: string, script: () => Promise<unknown>): void {
+  const input = parse(text) as Input;
+  clock.now = input.at;
+
+  if (input.type === "outcome") {
+    settle(input.outcome);
+    return;
+  }
+
+  const levels = ["log", "info", "warn", "error", "debug"];
+  const logger =
+    (level: string) =>
+    (...values: unknown[]) =>
+      write({ kind: "console", level, text: values.map(describe).join(" ") });
+
+  makeDeterministic(input.seed);
+  Object.assign(globalThis, {
+    runs: Object.freeze({ run, all }),
+    args: deepFreeze(input.args),
+    emit: (value: unknown) => write({ kind: "emit", value: toJson(value, "The emitted value") }),
+    console: Object.fromEntries(levels.map((level) => [level, logger(level)])),
+  });
+  script().then(finish).catch(failWith);
+}
+
+/** To be called once the script has nothing left to do without a new input. */
+export function drain(): string {
+  if (!end && ![...launches.values()].some(({ isPending, isObserved }) => isPending && isObserved)) {
+    fail(
+      "script_failed",
+      "The script awaits something that can never settle. Await only what comes from runs.",
+    );
+  }
+
+  const step: Step = { calls: calls.splice(0), log: log.splice(0), end };
+  return stringify(step);
+}

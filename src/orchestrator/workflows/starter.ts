@@ -1,0 +1,151 @@
+import { randomInt } from "node:crypto";
+import { realpath } from "node:fs/promises";
+import { checkModel, listModels } from "../../checks/models.ts";
+import { checkPlatform, findPi } from "../../checks/programs.ts";
+import { checkScript, type LiteralLaunch } from "../../checks/script.ts";
+import type { RetryRequest, StartRequest } from "../../protocol/api.ts";
+import { agentDirectory as agentDirectoryOf } from "../../protocol/environment.ts";
+import { LanesError } from "../../protocol/errors.ts";
+import { limits } from "../../protocol/limits.ts";
+import type { WorkflowSource } from "../../protocol/params.ts";
+import { Catalog } from "../agents/catalog.ts";
+import { readSettings } from "../agents/settings.ts";
+import { needsTrust, savedTrust } from "../agents/trust.ts";
+import { checkBackendIsReady } from "../backends/choose.ts";
+import type { Services } from "../services.ts";
+import type { Run, Runs } from "../store/runs.ts";
+import type { Drivers } from "./drivers.ts";
+import { namedWorkflow } from "./library.ts";
+
+/** A direct child is a workflow of one step. */
+const directScript = 'return (await runs.run("main", args)).output;';
+
+interface Job extends Omit<StartRequest, "work"> {
+  source: WorkflowSource;
+  retryOf?: string;
+}
+
+/** Checks all that can be known beforehand, so that a run which cannot work is never recorded. */
+export class Starter {
+  private readonly services: Services;
+  private readonly runs: Runs;
+  private readonly drivers: Drivers;
+
+  constructor(services: Services, runs: Runs, drivers: Drivers) {
+    this.services = services;
+    this.runs = runs;
+    this.drivers = drivers;
+  }
+
+  async start({ work, ...request }: StartRequest): Promise<Run> {
+    switch (work.type) {
+      case "script":
+        return this.begin({ ...request, source: work.source });
+      case "named":
+        return this.begin({ ...request, source: await namedWorkflow(this.services, work.name) });
+      case "agent": {
+        const { agent, task } = work;
+        return this.begin({
+          ...request,
+          source: { name: agent, script: directScript },
+          args: { agent, task },
+        });
+      }
+    }
+  }
+
+  async retry({ run: id, source, args, options, ...request }: RetryRequest): Promise<Run> {
+    const earlier = this.runs.find(id);
+    if (!earlier.state.ended)
+      throw new LanesError("refused", `Run ${earlier.id} has not ended. Stop it first.`);
+
+    const { name, script, scriptPath, cwd, defaults, concurrency, maxChildren, timeoutMs } =
+      earlier.state.spec;
+    return this.begin({
+      ...request,
+      cwd,
+      source: source ?? { name, script, path: scriptPath },
+      args: args ?? earlier.state.spec.args,
+      options: {
+        concurrency,
+        maxChildren,
+        timeoutMs,
+        ...options,
+        defaults: { ...defaults, ...options.defaults },
+      },
+      retryOf: earlier.id,
+    });
+  }
+
+  private async begin(job: Job): Promise<Run> {
+    const { id, env, source, args, options } = job;
+    const { project, runtime } = this.services;
+    if (this.runs.has(id)) return this.runs.get(id);
+
+    checkPlatform();
+    const launches: LiteralLaunch[] =
+      source.script === directScript ? [{ agent: String(args.agent) }] : checkScript(source).launches;
+    const pi = await findPi(env);
+    const cwd = await realpath(job.cwd);
+    const agentDirectory = agentDirectoryOf(env);
+
+    const { trusted, notices } = await this.decideTrust(job, agentDirectory, cwd);
+    const scope = { agentDirectory, root: project.root, trusted };
+    const settings = await readSettings(scope);
+    const catalog = await Catalog.load(runtime, scope, settings);
+    const defaults = { backend: settings.backend, ...options.defaults };
+
+    const wantedModels = launches.map(({ agent, model }) => {
+      const ownModel = agent === undefined ? undefined : catalog.resolve(agent).model;
+      return model ?? defaults.model ?? ownModel;
+    });
+    await checkBackendIsReady(this.services, defaults.backend);
+
+    const models = await listModels({ pi, cwd, env, trusted });
+    for (const model of [defaults.model, ...wantedModels]) if (model) checkModel(model, models);
+
+    const spec = {
+      name: source.name,
+      script: source.script,
+      scriptPath: source.path,
+      args,
+      cwd,
+      defaults,
+      concurrency: options.concurrency ?? settings.concurrency ?? limits.defaultConcurrency,
+      maxChildren: options.maxChildren ?? settings.maxChildren ?? limits.defaultMaxChildren,
+      timeoutMs: options.timeoutMs,
+      trusted,
+      pi,
+      agentDirectory,
+      seed: randomInt(2 ** 47),
+      retryOf: job.retryOf,
+    };
+    const run = this.runs.has(id) ? this.runs.get(id) : this.runs.create(id, spec, notices);
+
+    const driver = this.drivers.of(run);
+    driver?.offerEnvironment(env);
+    if (driver) driver.admission.models = models;
+    return run;
+  }
+
+  private async decideTrust(
+    { trust }: Job,
+    agentDirectory: string,
+    cwd: string,
+  ): Promise<{ trusted: boolean; notices: string[] }> {
+    const { root } = this.services.project;
+    const chosen = trust === "approve" || (trust === "deny" ? false : undefined);
+    const decided = chosen ?? (await savedTrust(agentDirectory, root));
+    if (decided || !needsTrust(root, cwd)) return { trusted: decided ?? false, notices: [] };
+
+    if (decided === undefined && trust === "ask") {
+      throw new LanesError(
+        "trust_needed",
+        `Trust ${root}? Its pi settings, extensions and agents can run code.`,
+      );
+    }
+    const notice =
+      'The project is not trusted, so its pi settings, extensions and agents are left out. To use them, run with "--approve" or enter /trust in pi.';
+    return { trusted: false, notices: [notice] };
+  }
+}

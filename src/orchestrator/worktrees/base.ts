@@ -1,0 +1,70 @@
+import { LanesError } from "../../protocol/errors.ts";
+import { enclosingCheckout } from "../../protocol/project.ts";
+import { nameSome } from "../../protocol/wording.ts";
+import type { WorktreePlan } from "../store/entries.ts";
+import { Git } from "./git.ts";
+import { readWorkingTree } from "./tree.ts";
+
+export type Base = Pick<WorktreePlan, "source" | "commonDirectory" | "base" | "isSnapshot">;
+
+/** pi-subagents keeps its runtime state in the checkout. */
+const notWork = ".pi/subagents";
+
+export function checkoutOf(cwd: string): string {
+  const checkout = enclosingCheckout(cwd);
+  if (checkout) return checkout;
+
+  throw new LanesError(
+    "not_a_repository",
+    `Cannot create a worktree: ${cwd} is not in a git repository. Run "git init" and commit, or run without worktrees.`,
+  );
+}
+
+/** The commit that a worktree starts from. Refuses a checkout whose uncommitted work would be left behind. */
+export async function resolveBase(source: string, baseRef = "HEAD", snapshot = false): Promise<Base> {
+  const git = new Git({ cwd: source });
+  const [commonDirectory, commit, uncommitted] = await Promise.all([
+    git.line("rev-parse", "--path-format=absolute", "--git-common-dir"),
+    resolveRef(git, baseRef),
+    uncommittedFiles(git),
+  ]);
+
+  if (snapshot && baseRef !== "HEAD") {
+    throw new LanesError(
+      "invalid_params",
+      `A snapshot starts from HEAD, not "${baseRef}". Drop one of the two.`,
+    );
+  }
+  if (uncommitted.length === 0) return { source, commonDirectory, base: commit, isSnapshot: false };
+
+  if (!snapshot) {
+    const verb = uncommitted.length === 1 ? "has" : "have";
+    throw new LanesError(
+      "dirty_checkout",
+      `Cannot create a worktree: ${nameSome(uncommitted)} ${verb} uncommitted changes. Commit them, or run with --snapshot.`,
+    );
+  }
+
+  const { tree } = await readWorkingTree(git, [notWork]);
+  const base = await git.commitTree(tree, [commit], "Snapshot of uncommitted changes");
+  return { source, commonDirectory, base, isSnapshot: true };
+}
+
+async function resolveRef(git: Git, ref: string): Promise<string> {
+  const commit = await git.commitOf(ref);
+  // An abbreviated commit id resolves too, but has no name.
+  if (commit && (await git.line("rev-parse", "--symbolic-full-name", ref))) return commit;
+
+  throw new LanesError(
+    "invalid_params",
+    ref === "HEAD"
+      ? `Cannot create a worktree: ${git.options.cwd} has no commit yet. Make a first commit.`
+      : `Cannot create a worktree: "${ref}" is not the name of one branch or tag. Fetch it, or give its full name.`,
+  );
+}
+
+async function uncommittedFiles(git: Git): Promise<string[]> {
+  const options = ["--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignore-submodules=none"];
+  const records = await git.records("status", ...options, "--", ".", `:(exclude)${notWork}`);
+  return records.map((record) => record.slice(3));
+}

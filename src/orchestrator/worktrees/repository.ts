@@ -1,0 +1,30 @@
+import { rm, stat } from "node:fs/promises";
+import { basename, join } from "node:path";
+import { ifMissing } from "../../protocol/errors.ts";
+import type { WorktreePlan } from "../store/entries.ts";
+import type { Git } from "./git.ts";
+
+// Where a worktree of ours stands in its repository.
+
+/** Git names it after the worktree's folder, and ours are unique. */
+export function gitDirectoryOf({ commonDirectory, path }: WorktreePlan): string {
+  return join(commonDirectory, "worktrees", basename(path));
+}
+
+/** A git for the worktree, which takes its bytes, links and modes as they are, whatever is configured. */
+export async function worktreeGit(source: Git, worktree: WorktreePlan): Promise<Git> {
+  // Git wrote this file without an executable bit. A file system that shows one keeps no modes.
+  const link = await stat(join(worktree.path, ".git")).catch(ifMissing);
+  const keepsModes = !link?.isFile() || (link.mode & 0o100) === 0;
+
+  return source.with({
+    cwd: worktree.path,
+    gitDirectory: gitDirectoryOf(worktree),
+    config: ["core.autocrlf=false", "core.eol=lf", `core.fileMode=${keepsModes}`],
+  });
+}
+
+/** A git that was killed leaves its lock behind. Only for our own refs, while no git of ours is at them. */
+export async function clearRefLock({ commonDirectory }: WorktreePlan, ref: string): Promise<void> {
+  await rm(join(commonDirectory, `${ref}.lock`), { force: true });
+}

@@ -1,0 +1,56 @@
+import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
+import type { Answer } from "../../protocol/bridge.ts";
+import { sumUsage, type Usage } from "../../protocol/runs.ts";
+import { answerOf } from "../../protocol/transcript.ts";
+
+// What the bridge reads from the pi that it lives in.
+
+interface Billed {
+  usage?: { totalTokens: number; cost: { total: number } };
+  message?: Billed;
+}
+
+/** Counts what pi's own totals count: answers, nested calls in tools, compactions and cache warming. */
+export function sessionUsage(context: ExtensionContext): Usage {
+  const entries = context.sessionManager.getEntries() as Billed[];
+  const usages = entries.flatMap((entry) => entry.usage ?? entry.message?.usage ?? []);
+  return sumUsage(usages.map(({ totalTokens, cost }) => ({ tokens: totalTokens, costUsd: cost.total })));
+}
+
+/** The answer of a pi that has settled without being aborted. */
+export function settledAnswer(context: ExtensionContext): Answer {
+  const messages = context.sessionManager
+    .getBranch()
+    .flatMap((entry) =>
+      entry.type === "message" && entry.message.role === "assistant" ? [entry.message] : [],
+    );
+  const last = messages.at(-1);
+
+  return (
+    (last && answerOf(last)) ?? {
+      state: "failed",
+      error: "pi ended its turn without an answer. Resume the child to have it go on.",
+    }
+  );
+}
+
+/** With no model at all, pi holds a stand-in. */
+export function currentModel({ model }: ExtensionContext): ExtensionContext["model"] {
+  return model?.provider === "unknown" ? undefined : model;
+}
+
+/** Why pi could not ask its model. It would drop our message without telling us. */
+export async function missingCredentials(context: ExtensionContext): Promise<string | undefined> {
+  const { modelRegistry } = context;
+  const model = currentModel(context);
+  if (!model) return 'pi has no model that it can use. Run "pi" and enter /login.';
+  if (modelRegistry.hasConfiguredAuth(model)) return undefined;
+
+  // Credentials that fail to resolve are as good as none.
+  if (await modelRegistry.getProviderAuth(model.provider).catch(() => undefined)) return undefined;
+  return `pi has no credentials for ${model.provider}. Run "pi" and enter /login, or set that provider's API key.`;
+}
+
+export function hasDraft(context: ExtensionContext): boolean {
+  return context.ui.getEditorText().trim() !== "";
+}

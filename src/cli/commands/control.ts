@@ -1,0 +1,34 @@
+import { hasEnded, type RunView } from "../../protocol/runs.ts";
+import { Follower } from "../follow.ts";
+import type { Invocation } from "../invocation.ts";
+import { describeDetail } from "./status.ts";
+
+/** Returns once what it stopped is gone. */
+export async function stop(invocation: Invocation, run: string, key: string | undefined): Promise<number> {
+  invocation.requireRuns(run);
+  const follower = new Follower(invocation, { quiet: true });
+  await follower.client.call("run.stop", { run, key });
+
+  const isStopped = ({ state, children }: RunView): boolean =>
+    (key !== undefined || hasEnded(state)) &&
+    children.every((child) => (key ?? child.key) !== child.key || (hasEnded(child.state) && !child.pid));
+
+  const stopped = await follower.follow(run, isStopped);
+  invocation.answer(stopped, () => describeDetail(stopped));
+  return 0;
+}
+
+export async function resume(
+  invocation: Invocation,
+  run: string,
+  key?: string,
+  message?: string,
+): Promise<number> {
+  invocation.requireRuns(run);
+  const client = invocation.connect();
+  await client.call("run.resume", { run, key, message, env: invocation.env });
+
+  const resumed = await client.call("run.get", { run });
+  invocation.answer(resumed, () => [`Resumed. To follow it: pi-lanes wait ${resumed.id}`]);
+  return 0;
+}

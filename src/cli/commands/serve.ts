@@ -1,0 +1,34 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { Orchestrator } from "../../orchestrator/orchestrator.ts";
+import { LanesError } from "../../protocol/errors.ts";
+import type { Invocation } from "../invocation.ts";
+
+/** Longer than a host that was started on demand lingers. */
+const lockPatienceMs = 5000;
+
+/** On demand, it answers with one line as soon as the project has a host, and exits when nothing needs it. */
+export async function serve(invocation: Invocation, onDemand: boolean): Promise<number> {
+  // Node 22 warns that its SQLite module is experimental, which a person can do nothing about.
+  process.removeAllListeners("warning");
+
+  const { project } = invocation;
+  const options = { project, runtime: invocation.runtime(), kind: "serve", onDemand } as const;
+  const deadline = performance.now() + (onDemand ? 0 : lockPatienceMs);
+
+  let orchestrator = await Orchestrator.open(options);
+  while (!orchestrator && performance.now() < deadline)
+    orchestrator = await sleep(100).then(() => Orchestrator.open(options));
+
+  if (!orchestrator && !onDemand) {
+    throw new LanesError("refused", `${project.root} already has a host. "pi-lanes status" names it.`);
+  }
+
+  const host = orchestrator ? { pid: process.pid, kind: "serve" } : null;
+  const greeting = `Hosting ${project.root}. Ctrl-C ends this host; children work on, and start another.`;
+  console.log(invocation.json ? JSON.stringify({ host }) : greeting);
+
+  for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.once(signal, () => orchestrator?.close());
+  const failure = await orchestrator?.closed;
+  if (failure) console.error(failure.message);
+  return failure ? 1 : 0;
+}

@@ -1,0 +1,66 @@
+import type { Client } from "../protocol/client.ts";
+import { bareEnvironment } from "../protocol/environment.ts";
+import { describeEnd } from "../protocol/events.ts";
+import { hasEnded, type RunDetail, type RunView } from "../protocol/runs.ts";
+import { resultText } from "../protocol/wording.ts";
+import type { Invocation } from "./invocation.ts";
+import { Progress } from "./progress.ts";
+
+/** Follows one run, through any change of host. */
+export class Follower {
+  readonly client: Client;
+  readonly progress: Progress;
+  private readonly done = Promise.withResolvers<void>();
+  private watched: { run: string; isDone: (run: RunView) => boolean } | undefined;
+
+  /** `ownRun` names a run that we start: its environment is ours, and must not become a host's. */
+  constructor(invocation: Invocation, { ownRun, quiet = false }: { ownRun?: string; quiet?: boolean } = {}) {
+    const { env } = invocation;
+    this.progress = new Progress(quiet);
+
+    this.client = invocation.connect({
+      serveEnvironment: ownRun ? bareEnvironment(env) : env,
+      handlers: {
+        changed: ({ runs }) => {
+          for (const change of runs)
+            if (this.watched?.isDone(this.progress.update(change))) this.done.resolve();
+        },
+      },
+      greet: async (host) => {
+        if (ownRun) await host.call("run.rejoin", { run: ownRun, env });
+        if (this.watched) await host.call("watch", { run: this.watched.run });
+      },
+      onLost: (error) => this.watched && this.done.reject(error),
+    });
+  }
+
+  async follow(run: string, isDone: (run: RunView) => boolean = hasSettled): Promise<RunDetail> {
+    await this.client.connect();
+    this.watched = { run, isDone };
+
+    try {
+      await Promise.all([this.client.call("watch", { run }), this.done.promise]);
+    } finally {
+      this.watched = undefined;
+      this.progress.close();
+    }
+    return this.client.call("run.get", { run });
+  }
+}
+
+/** A run that has ended may have a child at work again, if a person resumed it. */
+function hasSettled(run: RunView): boolean {
+  return hasEnded(run.state) && run.children.every((child) => hasEnded(child.state));
+}
+
+/** Prints a run that has ended, its result alone on standard output, and gives the exit status. */
+export function reportEnd(invocation: Invocation, run: RunDetail): number {
+  invocation.answer(run, () => (run.result === null ? [] : [resultText(run.result)]));
+
+  const reviews = run.children
+    .filter(({ handoff }) => handoff?.state === "ready")
+    .map(({ key }) => `To review: pi-lanes diff ${run.id} ${key}`);
+  process.stderr.write(`${[...reviews, ...describeEnd(run)].join("\n")}\n`);
+
+  return run.state === "complete" ? 0 : 1;
+}

@@ -1,0 +1,57 @@
+import { dirname, resolve } from "node:path";
+import { Client, type ClientOptions } from "../protocol/client.ts";
+import { portableEnvironment } from "../protocol/environment.ts";
+import { LanesError } from "../protocol/errors.ts";
+import type { Environment } from "../protocol/params.ts";
+import { hasStore, locateProject, type Project } from "../protocol/project.ts";
+import { installRuntime, type Runtime, startServe } from "../protocol/runtime.ts";
+
+export interface Connection extends Pick<ClientOptions, "handlers" | "greet" | "onLost"> {
+  /** The environment of the `serve` that is started if there is no host. The default is our own. */
+  serveEnvironment?: Environment;
+}
+
+/** One use of the command: where it acts, how it reaches the host, and how it answers. */
+export class Invocation {
+  readonly cwd: string;
+  readonly project: Project;
+  readonly json: boolean;
+  readonly env = portableEnvironment(process.env);
+  private readonly clients: Client[] = [];
+
+  constructor({ C: folder = ".", json = false }: { C?: string; json?: boolean }) {
+    this.cwd = resolve(folder);
+    this.project = locateProject(this.cwd, process.env);
+    this.json = json;
+  }
+
+  runtime(): Runtime {
+    return installRuntime(dirname(import.meta.dirname), this.project);
+  }
+
+  connect({ serveEnvironment = this.env, ...options }: Connection = {}): Client {
+    const summon = (): Promise<void> => startServe(this.runtime(), this.project, serveEnvironment);
+    const client = new Client({ store: this.project.store, role: "command", summon, ...options });
+    this.clients.push(client);
+    return client;
+  }
+
+  /** For commands about an existing run, which have no business making a store. */
+  requireRuns(run: string): void {
+    if (hasStore(this.project)) return;
+    throw new LanesError(
+      "not_found",
+      `There is no run "${run}": nothing has been run in ${this.project.root}. Use -C for another project.`,
+    );
+  }
+
+  /** The command's one answer, on standard output. The lines must be safe to print. */
+  answer(value: object, lines: () => string[]): void {
+    const text = this.json ? JSON.stringify(value, null, 2) : lines().join("\n");
+    if (text) process.stdout.write(`${text}\n`);
+  }
+
+  close(): void {
+    for (const client of this.clients) client.close();
+  }
+}

@@ -1,0 +1,128 @@
+import { Command, CommanderError, InvalidArgumentError, Option } from "commander";
+import { hasCode, LanesError, problemOf } from "../protocol/errors.ts";
+import { backendChoice } from "../protocol/params.ts";
+import { version } from "../protocol/version.ts";
+import { plainText } from "../protocol/wording.ts";
+import { attach, diff } from "./commands/child.ts";
+import { resume, stop } from "./commands/control.ts";
+import { doctor } from "./commands/doctor.ts";
+import { retry, run, wait } from "./commands/run.ts";
+import { status } from "./commands/status.ts";
+import { Invocation } from "./invocation.ts";
+
+function wholeNumber(text: string): number {
+  if (!/^[1-9]\d*$/.test(text)) throw new InvalidArgumentError("It must be a whole number from 1.");
+  return Number(text);
+}
+
+function withRunFlags(command: Command): Command {
+  return command
+    .option("--args <json>", "the script's args, as a JSON object")
+    .addOption(new Option("--backend <name>", "where children run").choices(backendChoice.options))
+    .option("--worktree", "give each child its own git worktree")
+    .option("--base-ref <ref>", "the branch or tag that worktrees start from (default: HEAD)")
+    .option("--snapshot", "start worktrees from the uncommitted state")
+    .option("--model <model>", "the children's model, with an optional :thinking suffix")
+    .option("--timeout-ms <n>", "end the run after this much working time", wholeNumber)
+    .option("--concurrency <n>", "children running at once (default: 8)", wholeNumber)
+    .option("--max-children <n>", "children in all (default: 64)", wholeNumber)
+    .option("--approve", "trust the project's pi settings, extensions and agents for this run")
+    .option("--no-approve", "leave them out")
+    .option("--detach", "print the run and return at once");
+}
+
+function defineProgram(): Command {
+  const program = new Command("pi-lanes")
+    .description("Run teams of pi coding agents in terminals and git worktrees.")
+    .version(version)
+    .option("-C <dir>", "act on the project that holds this folder")
+    .option("--json", "print exactly one JSON value")
+    .configureHelp({ showGlobalOptions: true })
+    .configureOutput({ outputError: () => {} })
+    .exitOverride();
+
+  const command = (signature: string, description: string, example: string): Command =>
+    program
+      .command(signature)
+      .description(description)
+      .addHelpText("after", `\nExample:\n  pi-lanes ${example}`);
+
+  const act = async (work: (invocation: Invocation) => Promise<number>): Promise<void> => {
+    const invocation = new Invocation(program.opts());
+    process.exitCode = await work(invocation).finally(() => invocation.close());
+  };
+
+  withRunFlags(
+    command(
+      "run [workflow]",
+      "run a workflow, by path or name, or one agent",
+      'run --agent scout --task "Map src/"',
+    )
+      .option("--agent <name>", "run one child instead of a workflow")
+      .addOption(new Option("--task <text>", "that child's task").conflicts("taskFile"))
+      .option("--task-file <file>", "read the task from a file"),
+  ).action((workflow, flags) => act((it) => run(it, workflow, flags)));
+
+  command("status [run]", "show one run, or the recent ones", "status 3fa9")
+    .option("--limit <n>", "how many recent runs to list", wholeNumber, 20)
+    .action((id, { limit }) => act((it) => status(it, id, limit)));
+
+  command("wait <run>", "follow a run to its end", "wait 3fa9").action((id) => act((it) => wait(it, id)));
+
+  command("attach <run> <key>", "open a child's terminal", "attach 3fa9 api").action((id, key) =>
+    act((it) => attach(it, id, key)),
+  );
+
+  command("stop <run> [key]", "stop a run, or one child", "stop 3fa9 api").action((id, key) =>
+    act((it) => stop(it, id, key)),
+  );
+
+  command(
+    "resume <run> [key] [message]",
+    "continue a child, or a paused run",
+    'resume 3fa9 api "Add a test too"',
+  ).action((id, key, message) => act((it) => resume(it, id, key, message)));
+
+  withRunFlags(
+    command(
+      "retry <run> [file]",
+      "run again, reusing what is unchanged and succeeded",
+      "retry 3fa9 workflows/ship.js",
+    ),
+  ).action((id, file, flags) => act((it) => retry(it, id, file, flags)));
+
+  command("diff <run> <key>", "print a handoff's patch", "diff 3fa9 api | git apply").action((id, key) =>
+    act((it) => diff(it, id, key)),
+  );
+
+  command("doctor", "check pi, the model, git, tmux and the store", "doctor").action(() => act(doctor));
+
+  command("serve", "host the orchestrator without a window", "serve")
+    .addOption(new Option("--on-demand").hideHelp())
+    .action(({ onDemand = false }) =>
+      act(async (it) => (await import("./commands/serve.ts")).serve(it, onDemand)),
+    );
+
+  return program;
+}
+
+export async function main(argv: string[]): Promise<void> {
+  // A reader that has had enough, such as `head`, is no failure of ours.
+  for (const stream of [process.stdout, process.stderr]) stream.on("error", () => {});
+
+  try {
+    await defineProgram().parseAsync(argv);
+  } catch (thrown) {
+    if (hasCode(thrown, "EPIPE") || (thrown instanceof CommanderError && thrown.exitCode === 0)) return;
+
+    const error = problemOf(thrown instanceof CommanderError ? usageError(thrown) : thrown);
+    if (argv.includes("--json")) console.log(JSON.stringify({ error }));
+    else console.error(plainText(error.message));
+    process.exitCode = error.code === "usage" || error.code === "bad_input" ? 2 : 1;
+  }
+}
+
+function usageError({ code, message }: CommanderError): LanesError {
+  const cause = code === "commander.help" ? "Name a command." : message.replace(/^error: /, "");
+  return new LanesError("usage", `${cause}\nSee "pi-lanes --help".`);
+}

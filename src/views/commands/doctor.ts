@@ -1,0 +1,26 @@
+import * as vscode from "vscode";
+import { describeFinding, type Finding, runDoctor } from "../../checks/doctor.ts";
+import { notify } from "../notifications.ts";
+import type { Projects } from "../projects/projects.ts";
+
+export async function doctor(
+  projects: Projects,
+  log: vscode.LogOutputChannel,
+): Promise<Finding[] | undefined> {
+  const open = await projects.choose();
+  if (!open) return undefined;
+
+  const findings = await vscode.window.withProgress(
+    { location: vscode.ProgressLocation.Window, title: "Checking Pi Lanes" },
+    () => runDoctor(open.project, open.env, () => open.client.call("status", { limit: 1 })),
+  );
+  for (const finding of findings) log.info(describeFinding(finding));
+
+  const worst =
+    findings.find(({ state }) => state === "failed") ?? findings.find(({ state }) => state === "warning");
+  const level = worst?.state === "failed" ? "error" : worst ? "warning" : "info";
+  void notify(level, worst?.message ?? "pi, the model, git, tmux and the store are all ready.", {
+    "Show Details": ["showLog"],
+  });
+  return findings;
+}

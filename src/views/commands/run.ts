@@ -1,0 +1,120 @@
+import * as vscode from "vscode";
+import { checkScript, readWorkflow } from "../../checks/script.ts";
+import type { Json, WorkflowSource } from "../../protocol/params.ts";
+import { enclosingCheckout } from "../../protocol/project.ts";
+import type { RunDetail } from "../../protocol/runs.ts";
+import type { OpenProject } from "../projects/open-project.ts";
+import type { Projects } from "../projects/projects.ts";
+import { notificationText, pickText } from "../text.ts";
+import { startRun, windowDefaults } from "./start.ts";
+
+export async function runWorkflow(projects: Projects, given: unknown): Promise<RunDetail | undefined> {
+  const file = given instanceof vscode.Uri ? given : undefined;
+  const project = await projects.choose(file);
+  const path = project && (file?.fsPath ?? (await pickWorkflow(project)));
+  if (!project || !path) return undefined;
+
+  const source = await readSavedWorkflow(path);
+  const args = await askArgs(source);
+  return (
+    args &&
+    startRun(project, {
+      ...windowDefaults(project),
+      cwd: project.folder,
+      args,
+      work: { type: "script", source },
+    })
+  );
+}
+
+/** What runs is what the person sees in the editor. */
+export async function readSavedWorkflow(path: string): Promise<WorkflowSource> {
+  await vscode.workspace.textDocuments.find(({ uri, isDirty }) => isDirty && uri.fsPath === path)?.save();
+  return readWorkflow(path);
+}
+
+async function pickWorkflow({ client, env, folder }: OpenProject): Promise<string | undefined> {
+  const { workflows } = await client.call("library.list", { env });
+  const items = workflows.map(({ name, path, description }) => ({
+    label: pickText(name),
+    description: pickText(vscode.workspace.asRelativePath(path)),
+    detail: pickText(description),
+    path,
+  }));
+  const browse = { label: "$(folder-opened) Choose a script…", alwaysShow: true, path: undefined };
+
+  const placeHolder =
+    items.length > 0 ? "Run which workflow?" : "No scripts in .pi/workflows or workflows yet";
+  const picked = await vscode.window.showQuickPick([...items, browse], { placeHolder });
+  if (picked !== browse) return picked?.path;
+
+  const filters = { "Workflow scripts": ["js", "mjs"] };
+  return (await vscode.window.showOpenDialog({ defaultUri: vscode.Uri.file(folder), filters }))?.[0]?.fsPath;
+}
+
+/** Asks for each of the args that the script reads by name. */
+async function askArgs(source: WorkflowSource): Promise<Record<string, Json> | undefined> {
+  const names = checkScript(source).argNames;
+  const args: Record<string, Json> = {};
+
+  for (const [index, name] of names.entries()) {
+    const text = await vscode.window.showInputBox({
+      title: `${source.name} (${index + 1}/${names.length})`,
+      prompt: notificationText(`args.${name}: text or JSON. Leave it empty to pass nothing.`),
+      ignoreFocusOut: true,
+    });
+    if (text === undefined) return undefined;
+    if (text !== "") args[name] = jsonOrText(text);
+  }
+  return args;
+}
+
+function jsonOrText(text: string): Json {
+  try {
+    return JSON.parse(text) as Json;
+  } catch {
+    return text;
+  }
+}
+
+export async function runAgent(projects: Projects): Promise<RunDetail | undefined> {
+  const project = await projects.choose();
+  if (!project) return undefined;
+
+  const { agents } = await project.client.call("library.list", { env: project.env });
+  const items = agents.map((agent) => ({
+    label: pickText(agent.name),
+    description: agent.source,
+    detail: agent.problem ? `$(warning) ${pickText(agent.problem)}` : pickText(agent.description),
+    agent,
+  }));
+  const agent = (await vscode.window.showQuickPick(items, { placeHolder: "Run which agent?" }))?.agent;
+  if (!agent) return undefined;
+
+  const task = await vscode.window.showInputBox({
+    title: `Task for ${agent.name}`,
+    prompt: "Say what you want done. The agent sees nothing else of what you have in mind.",
+    ignoreFocusOut: true,
+    validateInput: (text) => (text.trim() ? undefined : "Write a task."),
+  });
+  if (!task) return undefined;
+
+  const edits = agent.tools?.some((tool) => tool === "edit" || tool === "write") ?? true;
+  const worktree = edits && enclosingCheckout(project.project.root) ? await askIsolation() : false;
+  if (worktree === undefined) return undefined;
+
+  const work = { type: "agent", agent: agent.name, task } as const;
+  return startRun(project, { ...windowDefaults(project, { worktree }), cwd: project.folder, args: {}, work });
+}
+
+async function askIsolation(): Promise<boolean | undefined> {
+  const items = [
+    {
+      label: "$(git-branch) In a worktree",
+      detail: "Its changes come back as a handoff to review",
+      worktree: true,
+    },
+    { label: "$(folder) In this checkout", detail: "It edits your files directly", worktree: false },
+  ];
+  return (await vscode.window.showQuickPick(items, { placeHolder: "Where should it work?" }))?.worktree;
+}

@@ -1,0 +1,41 @@
+import * as vscode from "vscode";
+import type { StartRequest } from "../../protocol/api.ts";
+import type { ChildDefaults } from "../../protocol/params.ts";
+import type { RunDetail } from "../../protocol/runs.ts";
+import { newRunId, type RunRequest, requestRun } from "../../protocol/starting.ts";
+import type { OpenProject } from "../projects/open-project.ts";
+import { notificationText } from "../text.ts";
+
+/** What every run from this window starts with. A setting that is left alone defers to pi's `lanes` settings. */
+export function windowDefaults(
+  project: OpenProject,
+  extra: ChildDefaults = {},
+): Pick<StartRequest, "env" | "trust" | "options"> {
+  const settings = vscode.workspace.getConfiguration("piLanes", vscode.Uri.file(project.folder));
+  const backend = settings.get<ChildDefaults["backend"] | "default">("backend");
+
+  return {
+    env: project.env,
+    trust: "ask",
+    options: {
+      defaults: { backend: backend === "default" ? undefined : backend, ...extra },
+      concurrency: settings.get<number | null>("concurrency") ?? undefined,
+    },
+  };
+}
+
+export async function startRun(project: OpenProject, request: RunRequest): Promise<RunDetail | undefined> {
+  const id = newRunId();
+  project.adopt(id);
+
+  await vscode.commands.executeCommand("piLanes.runs.focus");
+  return vscode.window.withProgress({ location: { viewId: "piLanes.runs" } }, () =>
+    requestRun(project.client, id, request, askTrust),
+  );
+}
+
+async function askTrust(question: string): Promise<boolean | undefined> {
+  const text = notificationText(`${question} Your answer is saved for pi as well.`);
+  const answer = await vscode.window.showWarningMessage(text, "Trust", "Do Not Trust");
+  return answer && answer === "Trust";
+}

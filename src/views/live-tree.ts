@@ -1,0 +1,139 @@
+import * as vscode from "vscode";
+import { hasEnded } from "../protocol/runs.ts";
+import { oneLine, plainText } from "../protocol/wording.ts";
+import type { Projects } from "./projects/projects.ts";
+import type { Target } from "./target.ts";
+
+export type Icon = readonly [codicon: string, themeColor?: string];
+
+/** A row of a tree, as data. With `root` and `run` it is a target for commands. */
+export interface Row extends Partial<Target> {
+  id: string;
+  label: string;
+  description?: string;
+  tooltip?: string;
+  icon?: Icon;
+  /** Words that menus match, to offer the actions that apply. */
+  traits?: (string | false | undefined)[];
+  /** Runs on a click, without arguments: it reads the selection. */
+  command?: string;
+  isExpanded?: boolean;
+  children?: Row[];
+}
+
+const redrawMs = 30;
+const clockMs = 1000;
+
+/**
+ * A tree view that is a function of the projects' state. Only rows that differ are refreshed, because VS Code
+ * drops a click on a row that it is refreshing.
+ */
+export class LiveTree implements vscode.TreeDataProvider<Row> {
+  private readonly changed = new vscode.EventEmitter<Row[] | undefined>();
+  readonly onDidChangeTreeData = this.changed.event;
+
+  private readonly projects: Projects;
+  private readonly draw: (projects: Projects, now: number) => Row[];
+  private readonly view: vscode.TreeView<Row>;
+  private readonly disposables: vscode.Disposable[];
+  private roots: Row[] = [];
+  private timer: NodeJS.Timeout | undefined;
+  private isDue = false;
+
+  constructor(id: string, projects: Projects, draw: LiveTree["draw"]) {
+    this.projects = projects;
+    this.draw = draw;
+    this.view = vscode.window.createTreeView(id, { treeDataProvider: this });
+
+    const onShown = (): void => {
+      if (!this.view.visible) return;
+      void projects.use();
+      this.schedule();
+    };
+    this.disposables = [
+      ...[this.view, this.changed],
+      this.view.onDidChangeVisibility(onShown),
+      projects.onDidChange(() => this.schedule()),
+    ];
+    onShown();
+  }
+
+  get selected(): Row | undefined {
+    return this.view.selection[0];
+  }
+
+  getChildren(row?: Row): Row[] {
+    return row ? (row.children ?? []) : this.roots;
+  }
+
+  getTreeItem(row: Row): vscode.TreeItem {
+    const { None, Expanded, Collapsed } = vscode.TreeItemCollapsibleState;
+    const [codicon, color] = row.icon ?? [];
+
+    return {
+      id: row.id,
+      label: oneLine(row.label),
+      description: row.description && oneLine(row.description, 300),
+      // A string, since Markdown would let a label draw images and links.
+      tooltip: row.tooltip && plainText(row.tooltip).slice(0, 2000),
+      accessibilityInformation: { label: oneLine(row.tooltip ?? row.label, 500) },
+      iconPath: codicon && new vscode.ThemeIcon(codicon, color ? new vscode.ThemeColor(color) : undefined),
+      contextValue: row.traits?.filter(Boolean).join(" "),
+      command: row.command ? { command: row.command, title: "Open" } : undefined,
+      collapsibleState: row.children ? (row.isExpanded ? Expanded : Collapsed) : None,
+    };
+  }
+
+  dispose(): void {
+    clearTimeout(this.timer);
+    vscode.Disposable.from(...this.disposables).dispose();
+  }
+
+  private schedule(): void {
+    if (this.isDue) return;
+    this.isDue = true;
+    clearTimeout(this.timer);
+    this.timer = setTimeout(() => this.redraw(), redrawMs);
+  }
+
+  private redraw(): void {
+    this.isDue = false;
+    const { all } = this.projects;
+    this.view.message = all.flatMap(({ notices }) => notices.map(plainText)).join("\n") || undefined;
+
+    const before = this.roots;
+    const stale: Row[] = [];
+    this.roots = merge(before, this.draw(this.projects, Date.now()), stale);
+
+    if (idsOf(before) !== idsOf(this.roots)) this.changed.fire(undefined);
+    else if (stale.length > 0) this.changed.fire(stale);
+
+    const hasClock = all.some(({ runs }) =>
+      runs.some(({ children }) => children.some(({ state }) => !hasEnded(state))),
+    );
+    if (hasClock && this.view.visible) this.timer = setTimeout(() => this.redraw(), clockMs);
+  }
+}
+
+function idsOf(rows: Row[] = []): string {
+  return rows.map(({ id }) => id).join("\n");
+}
+
+function lookOf({ children, ...row }: Row): string {
+  return JSON.stringify([row, children && idsOf(children)]);
+}
+
+/** VS Code knows a row by its object, so the old objects take the new content. Those that differ go in `stale`. */
+function merge(before: Row[], after: Row[], stale: Row[]): Row[] {
+  const known = new Map(before.map((row) => [row.id, row]));
+
+  return after.map((row) => {
+    const old = known.get(row.id);
+    if (!old) return row;
+
+    if (lookOf(old) !== lookOf(row)) stale.push(old);
+    return Object.assign(old, row, {
+      children: row.children && merge(old.children ?? [], row.children, stale),
+    });
+  });
+}

@@ -1,0 +1,73 @@
+import * as vscode from "vscode";
+import { hasEnded } from "../protocol/runs.ts";
+import { childTitle, count, describeRun, failedChildren } from "../protocol/wording.ts";
+import type { RunUpdate } from "./projects/open-project.ts";
+import type { Projects } from "./projects/projects.ts";
+import { targetOf } from "./target.ts";
+import { notificationText } from "./text.ts";
+
+/** Buttons by title, each with the command that it runs and its argument. */
+export type Actions = Record<string, [command: string, argument?: unknown] | undefined | false>;
+
+export async function notify(
+  level: "info" | "warning" | "error",
+  text: string,
+  actions: Actions = {},
+): Promise<void> {
+  const {
+    showInformationMessage: info,
+    showWarningMessage: warning,
+    showErrorMessage: error,
+  } = vscode.window;
+  const titles = Object.keys(actions).filter((title) => actions[title]);
+
+  const chosen = await { info, warning, error }[level](notificationText(text), ...titles);
+  const action = chosen && actions[chosen];
+  if (action) await vscode.commands.executeCommand(`piLanes.${action[0]}`, action[1]);
+}
+
+/** One notification when a run ends, and one when it comes to need the person. */
+export function announceRuns(projects: Projects): vscode.Disposable {
+  return projects.onDidChange((update) => {
+    if (!update || update.run.state === update.before?.state) return;
+
+    if (update.run.state === "paused") announcePause(update);
+    else if (update.before && hasEnded(update.run.state)) announceEnd(update);
+  });
+}
+
+function announcePause({ project, run }: RunUpdate): void {
+  const child = run.children.find(({ state }) => state === "paused");
+  // Whoever pressed Esc knows, and a wait for a window ends as this one connects.
+  if (child?.pause?.cause === "escaped" || child?.pause?.cause === "backend") return;
+
+  const cause = child ? `${childTitle(child)}: ${child.pause?.message}` : run.notices.at(-1);
+  void notify("warning", `${run.name} is paused. ${cause}`, {
+    Resume: child && ["resume", targetOf({ project, run })],
+  });
+}
+
+function announceEnd({ project, run }: RunUpdate): void {
+  if (run.state === "stopped") return;
+
+  const target = targetOf({ project, run });
+  const [failed] = failedChildren(run);
+  const ready = run.children.filter(({ handoff }) => handoff?.state === "ready").length;
+  const isDirty = run.errorCode === "dirty_checkout";
+
+  const summary = run.error
+    ? `${run.name} failed. ${run.error}`
+    : `${run.name}: ${describeRun(run, Date.now())}.`;
+  const detail = [!run.error && failed?.error, ready > 0 && `${count(ready, "handoff")} to review.`];
+
+  void notify(
+    run.error ? "error" : failed ? "warning" : "info",
+    [summary, ...detail].filter(Boolean).join(" "),
+    {
+      Review: ready > 0 && ["review", target],
+      "Show Result": ready === 0 && !run.error && ["showResult", target],
+      "Retry from a Snapshot": isDirty && ["retry", { ...target, snapshot: true }],
+      Retry: !isDirty && (run.error !== undefined || failed !== undefined) && ["retry", target],
+    },
+  );
+}

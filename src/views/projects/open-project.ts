@@ -1,0 +1,173 @@
+import { basename } from "node:path";
+import * as vscode from "vscode";
+import { Client, type Host } from "../../protocol/client.ts";
+import { portableEnvironment } from "../../protocol/environment.ts";
+import { messageOf } from "../../protocol/errors.ts";
+import { RunMirror } from "../../protocol/events.ts";
+import type { Environment } from "../../protocol/params.ts";
+import { hostLogFile, type Project } from "../../protocol/project.ts";
+import { hasEnded, type RunChange, type RunView } from "../../protocol/runs.ts";
+import { installRuntime, type Runtime, startServe } from "../../protocol/runtime.ts";
+import type { Terminals } from "../terminals.ts";
+
+/** The orchestrator, as much as a window knows of it. */
+export interface Hosting {
+  readonly hasWork: boolean;
+  close(): void;
+}
+
+export interface WindowParts {
+  packageFolder: string;
+  log: vscode.LogOutputChannel;
+  terminals: Terminals;
+  /** Tries to make this window the project's host. */
+  host: (project: Project, runtime: Runtime) => Promise<Hosting | undefined>;
+}
+
+export interface RunUpdate {
+  project: OpenProject;
+  run: RunView;
+  /** Absent when the window first hears of the run. */
+  before?: RunView;
+}
+
+const runsPerPage = 20;
+
+/** A project in this window: always a client of its host, and that host too whenever the lock is free. */
+export class OpenProject {
+  readonly project: Project;
+  /** Where runs start: the workspace folder, which may lie below the project's root. */
+  readonly folder: string;
+  readonly client: Client;
+  /** What is wrong with the project as a whole. */
+  notices: string[] = [];
+  hasOlderRuns = false;
+
+  private readonly parts: WindowParts;
+  private readonly extraEnvironment: Environment;
+  private readonly onChange: (update?: RunUpdate) => void;
+  private readonly mirrors = new Map<string, RunMirror>();
+  /** Runs that have this window's environment, which a new host must be given again. */
+  private readonly ownRuns = new Set<string>();
+  private readonly terminalWatch: vscode.Disposable;
+  private hosting: Hosting | undefined;
+  private limit = runsPerPage;
+
+  constructor(
+    parts: WindowParts,
+    place: { project: Project; folder: string; env?: Environment },
+    onChange: OpenProject["onChange"],
+  ) {
+    this.parts = parts;
+    this.project = place.project;
+    this.folder = place.folder;
+    this.extraEnvironment = place.env ?? {};
+    this.onChange = onChange;
+
+    this.client = new Client({
+      store: this.project.store,
+      role: "window",
+      handlers: {
+        changed: ({ runs }) => this.apply(runs),
+        "terminal.open": (request) => parts.terminals.launch(request),
+      },
+      summon: async () => {
+        this.hosting = (await parts.host(this.project, this.runtime())) ?? this.hosting;
+      },
+      greet: (host) => this.greet(host),
+      onLost: (error) => this.fail(error),
+    });
+
+    // A close that no host hears of counts as a crash, and the child resumes.
+    this.terminalWatch = parts.terminals.onDidClose((pid) => {
+      this.client.connected?.call("window.terminalClosed", { pid }).catch(() => {});
+    });
+  }
+
+  get name(): string {
+    return basename(this.project.root);
+  }
+
+  /** For the runs that this window starts. */
+  get env(): Environment {
+    const piPath = vscode.workspace.getConfiguration("piLanes").get<string>("piPath");
+    return {
+      ...portableEnvironment(process.env),
+      ...(piPath && { PI_LANES_PI: piPath }),
+      ...this.extraEnvironment,
+    };
+  }
+
+  /** Newest first. */
+  get runs(): RunView[] {
+    return [...this.mirrors.values()].map(({ view }) => view).sort((a, b) => b.startedAt - a.startedAt);
+  }
+
+  run(id: string): RunView | undefined {
+    return this.mirrors.get(id)?.view;
+  }
+
+  /** Never rejects: a failure becomes the project's notice. */
+  async connect(): Promise<void> {
+    await this.client.connect().catch((error: unknown) => this.fail(error));
+  }
+
+  adopt(run: string): void {
+    this.ownRuns.add(run);
+  }
+
+  async showOlderRuns(): Promise<void> {
+    this.limit += runsPerPage;
+    await this.watch(await this.client.connect());
+  }
+
+  /** If this window was driving runs, `serve` takes them over. */
+  async close(): Promise<void> {
+    const wasWorking = this.hosting?.hasWork;
+    this.terminalWatch.dispose();
+    this.client.close();
+    this.hosting?.close();
+
+    if (wasWorking) await startServe(this.runtime(), this.project, this.env);
+  }
+
+  private runtime(): Runtime {
+    return installRuntime(this.parts.packageFolder, this.project);
+  }
+
+  private async greet(host: Host): Promise<void> {
+    for (const run of this.ownRuns) await host.call("run.rejoin", { run, env: this.env });
+    await this.watch(host);
+    this.parts.log.info(
+      `Connected to the host of ${this.project.root}. Its log is ${hostLogFile(this.project.store)}`,
+    );
+  }
+
+  private async watch(host: Host): Promise<void> {
+    const { notices, hasOlder } = await host.call("watch", { limit: this.limit });
+    this.notices = notices;
+    this.hasOlderRuns = hasOlder;
+    this.onChange();
+  }
+
+  private apply(changes: RunChange[]): void {
+    for (const change of changes) {
+      const known = this.mirrors.get(change.id);
+      const before = known?.view;
+      const mirror = known ?? new RunMirror(change);
+      this.mirrors.set(change.id, mirror);
+
+      const events = mirror.apply(change);
+      if (known || !hasEnded(change.state))
+        for (const { text } of events) this.parts.log.info(`${change.id} ${text}`);
+      if (hasEnded(change.state)) this.ownRuns.delete(change.id);
+      this.onChange({ project: this, run: mirror.view, before });
+    }
+  }
+
+  private fail(error: unknown): void {
+    this.notices = [messageOf(error)];
+    this.parts.log.error(messageOf(error));
+    this.onChange();
+  }
+}

@@ -1,0 +1,102 @@
+import { existsSync } from "node:fs";
+import * as vscode from "vscode";
+import { LanesError } from "../../protocol/errors.ts";
+import type { Environment } from "../../protocol/params.ts";
+import { hasStore, locateProject } from "../../protocol/project.ts";
+import { pickText } from "../text.ts";
+import { OpenProject, type RunUpdate, type WindowParts } from "./open-project.ts";
+
+/** The projects of this window. One that has never had a run is left alone until the person turns to us. */
+export class Projects {
+  private readonly changed = new vscode.EventEmitter<RunUpdate | undefined>();
+  readonly onDidChange = this.changed.event;
+
+  private readonly parts: WindowParts;
+  private readonly byRoot = new Map<string, OpenProject>();
+  /** Projects that are not workspace folders, such as the demo. */
+  private readonly guests = new Set<OpenProject>();
+  private readonly folderWatch: vscode.Disposable;
+  private isInUse = false;
+
+  constructor(parts: WindowParts) {
+    this.parts = parts;
+    this.folderWatch = vscode.workspace.onDidChangeWorkspaceFolders(() => this.followFolders());
+    this.followFolders();
+  }
+
+  get all(): OpenProject[] {
+    return [...this.byRoot.values()];
+  }
+
+  at(root: string): OpenProject {
+    const project = this.byRoot.get(root);
+    if (project) return project;
+    throw new LanesError("not_found", `${root} is no longer open in this window. Open it to see its runs.`);
+  }
+
+  /** Connects to every project's host. Resolves once their runs are known. */
+  async use(): Promise<void> {
+    this.isInUse = true;
+    await Promise.all(this.all.map((project) => project.connect()));
+  }
+
+  /** The project that holds a file, or the only one, or the one that the person picks. */
+  async choose(file?: vscode.Uri): Promise<OpenProject | undefined> {
+    const { all } = this;
+    const holder = all.find(({ project }) => file?.fsPath.startsWith(`${project.root}/`));
+    if (all.length === 0)
+      throw new LanesError("refused", "Pi Lanes works on a project. Open a folder first.");
+    if (holder || all.length === 1) return holder ?? all[0];
+
+    const items = all.map((open) => ({
+      label: pickText(open.name),
+      description: pickText(open.folder),
+      open,
+    }));
+    return (await vscode.window.showQuickPick(items, { placeHolder: "Which project?" }))?.open;
+  }
+
+  addGuest(folder: string, env: Environment): OpenProject {
+    const guest = this.open(folder, env);
+    this.guests.add(guest);
+    return guest;
+  }
+
+  async showOlderRuns(): Promise<void> {
+    await Promise.all(
+      this.all.filter((project) => project.hasOlderRuns).map((project) => project.showOlderRuns()),
+    );
+  }
+
+  async close(): Promise<void> {
+    this.folderWatch.dispose();
+    this.changed.dispose();
+    await Promise.allSettled(this.all.map((project) => project.close()));
+  }
+
+  private open(folder: string, env?: Environment): OpenProject {
+    const project = locateProject(folder, { ...process.env, ...env });
+    const known = this.byRoot.get(project.root);
+    if (known) return known;
+
+    const opened = new OpenProject(this.parts, { project, folder, env }, (update) =>
+      this.changed.fire(update),
+    );
+    this.byRoot.set(project.root, opened);
+    if (this.isInUse || hasStore(project)) void opened.connect();
+    return opened;
+  }
+
+  private followFolders(): void {
+    const folders = (vscode.workspace.workspaceFolders ?? []).map(({ uri }) => uri);
+    const local = folders.filter(({ scheme, fsPath }) => scheme === "file" && existsSync(fsPath));
+    const wanted = new Set([...this.guests, ...local.map(({ fsPath }) => this.open(fsPath))]);
+
+    for (const [root, project] of this.byRoot) {
+      if (wanted.has(project)) continue;
+      this.byRoot.delete(root);
+      project.close().catch((error: Error) => this.parts.log.error(error));
+    }
+    this.changed.fire(undefined);
+  }
+}

@@ -1,0 +1,77 @@
+import * as vscode from "vscode";
+import { hasEnded, type RunDetail } from "../../protocol/runs.ts";
+import { childTitle, plainText, resultText } from "../../protocol/wording.ts";
+import type { Projects } from "../projects/projects.ts";
+import { chooseChild, chooseSubject, type Target, targetOf, uriOf } from "../target.ts";
+import type { Terminals } from "../terminals.ts";
+
+const scheme = "pi-lanes-result";
+
+/** What a click on a child does: it opens its terminal, or where there is none, what it was asked and answered. */
+export async function openChild(projects: Projects, terminals: Terminals, given: unknown): Promise<void> {
+  const choice = { prompt: "Open which child?", otherwise: "No child has run yet.", child: () => true };
+  const subject = await chooseChild(projects, given, choice);
+  if (!subject) return;
+  if (subject.child.pid !== undefined) return terminals.show(subject);
+
+  await showResult(projects, targetOf(subject));
+}
+
+export async function showResult(projects: Projects, given: unknown): Promise<void> {
+  const subject = await chooseSubject(projects, given, {
+    prompt: "Show whose result?",
+    otherwise: "Nothing has ended yet.",
+    run: ({ state }) => hasEnded(state),
+    child: ({ state }) => hasEnded(state),
+  });
+  if (!subject) return;
+
+  const name = subject.child?.key ?? subject.run.name;
+  await vscode.window.showTextDocument(uriOf(scheme, `${name}.md`, { ...targetOf(subject) }));
+}
+
+/** A run's or a child's result as a read-only document. It is shown as source, so nothing in it is rendered. */
+export class ResultDocuments implements vscode.TextDocumentContentProvider {
+  private readonly changed = new vscode.EventEmitter<vscode.Uri>();
+  readonly onDidChange = this.changed.event;
+
+  private readonly projects: Projects;
+  private readonly subscriptions: vscode.Disposable;
+
+  constructor(projects: Projects) {
+    this.projects = projects;
+    this.subscriptions = vscode.Disposable.from(
+      this.changed,
+      vscode.workspace.registerTextDocumentContentProvider(scheme, this),
+      projects.onDidChange((update) => {
+        const open = vscode.workspace.textDocuments.filter(({ uri }) => uri.scheme === scheme);
+        for (const { uri } of open) if (update && uri.query.includes(update.run.id)) this.changed.fire(uri);
+      }),
+    );
+  }
+
+  async provideTextDocumentContent(uri: vscode.Uri): Promise<string> {
+    const { root, run, key } = JSON.parse(uri.query) as Target;
+    const detail = await this.projects.at(root).client.call("run.get", { run });
+    const child = detail.children.find((each) => each.key === key);
+    const sections = child ? childSections(child) : runSections(detail);
+    return `${plainText(sections.join("\n\n"))}\n`;
+  }
+
+  dispose(): void {
+    this.subscriptions.dispose();
+  }
+}
+
+function runSections(run: RunDetail): string[] {
+  return [`# ${run.name} (${run.state})`, run.error ?? resultText(run.result), ...run.notices];
+}
+
+function childSections(child: RunDetail["children"][number]): string[] {
+  return [
+    `# ${childTitle(child)} (${child.state})`,
+    child.error ?? child.output ?? child.pause?.message ?? "There is no result yet.",
+    `## Task\n\n${child.task}`,
+    `## Session\n\n${child.sessionFile}`,
+  ];
+}

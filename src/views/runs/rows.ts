@@ -1,0 +1,107 @@
+import { type ChildStatus, type ChildView, hasEnded, type RunView } from "../../protocol/runs.ts";
+import {
+  childTitle,
+  describeChild,
+  describeHandoff,
+  describeRun,
+  failedChildren,
+  joinFacts,
+} from "../../protocol/wording.ts";
+import type { Icon, Row } from "../live-tree.ts";
+import type { OpenProject } from "../projects/open-project.ts";
+import type { Projects } from "../projects/projects.ts";
+import { targetOf } from "../target.ts";
+
+const icons: Record<ChildStatus, Icon> = {
+  pending: ["circle-large-outline", "testing.iconUnset"],
+  running: ["loading~spin"],
+  paused: ["debug-pause", "testing.iconQueued"],
+  complete: ["pass", "testing.iconPassed"],
+  failed: ["error", "testing.iconFailed"],
+  stopped: ["circle-slash", "testing.iconSkipped"],
+};
+
+export const warningIcon: Icon = ["warning", "list.warningForeground"];
+
+/** The Runs tree. What needs the person comes first, then what is at work, then the rest by age. */
+export function runRows({ all }: Projects, now: number): Row[] {
+  const urgency = ({ state, children }: RunView): number =>
+    children.some((child) => child.state === "paused") || state === "paused"
+      ? 0
+      : Number(hasEnded(state)) + 1;
+
+  const rows = all
+    .flatMap((project) => project.runs.map((run) => ({ project, run })))
+    .sort((a, b) => urgency(a.run) - urgency(b.run) || b.run.startedAt - a.run.startedAt)
+    .map(({ project, run }) => runRow(project, run, all.length > 1, now));
+
+  const older: Row = {
+    id: "older",
+    label: "Show older runs",
+    icon: ["history"],
+    command: "piLanes.showOlderRuns",
+  };
+  return all.some(({ hasOlderRuns }) => hasOlderRuns) ? [...rows, older] : rows;
+}
+
+function runRow(project: OpenProject, run: RunView, namesProject: boolean, now: number): Row {
+  const isLive = !hasEnded(run.state);
+  // Its children show the time. A row with a clock would refresh them all every second.
+  const facts = describeRun(isLive ? { ...run, startedAt: undefined } : run, now);
+
+  const remarks = [...(run.error ? [run.error] : []), ...run.notices];
+  const remarkRows = remarks.map((text, index): Row => {
+    const icon = text === run.error ? icons.failed : warningIcon;
+    return { id: `${run.id}#${index}`, label: text, tooltip: text, icon };
+  });
+
+  return {
+    ...targetOf({ project, run }),
+    id: run.id,
+    label: run.name,
+    description: joinFacts(namesProject && project.name, facts),
+    tooltip: lines(
+      `${run.name}: ${facts}`,
+      `Run ${run.id}, started ${new Date(run.startedAt).toLocaleString()}`,
+    ),
+    icon: run.state === "complete" && failedChildren(run).length > 0 ? warningIcon : icons[run.state],
+    traits: [isLive ? "stoppable" : "retryable", run.state === "paused" && "resumable"],
+    isExpanded: isLive,
+    children: [...remarkRows, ...run.children.map((child) => childRow(project, run, child, now))],
+  };
+}
+
+function childRow(project: OpenProject, run: RunView, child: ChildView, now: number): Row {
+  const { state, handoff } = child;
+  const facts = describeChild(child, now);
+  const restores = child.restores.map(
+    ({ at, reason }) => `Restored at ${new Date(at).toLocaleTimeString()}: ${reason}.`,
+  );
+
+  return {
+    ...targetOf({ project, run, child }),
+    id: `${run.id}/${child.key}`,
+    label: childTitle(child),
+    description: joinFacts(state === "paused" && "paused", facts),
+    tooltip: lines(
+      `${childTitle(child)}: ${state}`,
+      // Without the clock, or the hover would close every second.
+      hasEnded(state) ? facts : joinFacts(child.agent, child.model),
+      ...[child.pause?.message, child.error, ...restores],
+      handoff && `Handoff: ${describeHandoff(handoff)}`,
+    ),
+    icon: icons[state],
+    traits: [
+      child.pid !== undefined && "attachable",
+      (!hasEnded(state) || child.pid !== undefined) && "stoppable",
+      (state === "paused" || state === "failed" || state === "stopped") && "resumable",
+      state === "complete" && "continuable",
+      handoff?.state === "ready" && "reviewable",
+    ],
+    command: "piLanes.runs.open",
+  };
+}
+
+export function lines(...texts: (string | undefined | false)[]): string {
+  return texts.filter(Boolean).join("\n");
+}

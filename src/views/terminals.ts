@@ -1,0 +1,81 @@
+import * as vscode from "vscode";
+import type { TerminalRequest } from "../protocol/api.ts";
+import { LanesError } from "../protocol/errors.ts";
+import { childTitle } from "../protocol/wording.ts";
+import type { Projects } from "./projects/projects.ts";
+import { addressOf, type ChildSubject, chooseChild } from "./target.ts";
+
+const iconPath = new vscode.ThemeIcon("hubot");
+
+/** The integrated terminals in which children live, and those that look in on a child in tmux. */
+export class Terminals {
+  private readonly closed = new vscode.EventEmitter<number>();
+  /** Fires with the pid of a terminal that closed while this window stayed open. */
+  readonly onDidClose = this.closed.event;
+
+  /** By the attempt that each is attached to. */
+  private readonly attached = new Map<string, vscode.Terminal>();
+  private readonly subscription = vscode.window.onDidCloseTerminal(
+    (terminal) => void this.noteClosed(terminal),
+  );
+
+  /** Not transient, so that it survives a reload. If VS Code revives it later, its ticket is spent. */
+  launch({ title, file, args, env }: TerminalRequest): void {
+    vscode.window.createTerminal({
+      name: title,
+      shellPath: file,
+      shellArgs: args,
+      env,
+      strictEnv: true,
+      cwd: "/",
+      iconPath,
+    });
+  }
+
+  async show(subject: ChildSubject): Promise<void> {
+    const { project, child } = subject;
+    const access = await project.client.call("child.terminal", addressOf(subject));
+    if (access.type === "integrated") return (await this.find(access.pid)).show();
+
+    const attempt = `${child.runId}/${child.attempt}`;
+    const options = { name: childTitle(child), shellPath: access.file, shellArgs: access.args, iconPath };
+    const terminal =
+      this.attached.get(attempt) ??
+      vscode.window.createTerminal({ ...options, env: { TMUX: null }, isTransient: true });
+
+    this.attached.set(attempt, terminal);
+    terminal.show();
+  }
+
+  dispose(): void {
+    this.subscription.dispose();
+    this.closed.dispose();
+  }
+
+  private async find(pid: number): Promise<vscode.Terminal> {
+    const matches = vscode.window.terminals.map(async (terminal) =>
+      (await terminal.processId) === pid ? terminal : Promise.reject(),
+    );
+
+    return Promise.any(matches).catch(() => {
+      throw new LanesError("refused", "That child's terminal is in another VS Code window. Open it there.");
+    });
+  }
+
+  private async noteClosed(terminal: vscode.Terminal): Promise<void> {
+    for (const [attempt, each] of this.attached) if (each === terminal) this.attached.delete(attempt);
+
+    // `Shutdown` is a reload or a closing window, and is reported while the process still lives.
+    const pid = await terminal.processId;
+    if (pid && terminal.exitStatus?.reason !== vscode.TerminalExitReason.Shutdown) this.closed.fire(pid);
+  }
+}
+
+export async function openTerminal(projects: Projects, terminals: Terminals, given: unknown): Promise<void> {
+  const subject = await chooseChild(projects, given, {
+    prompt: "Open whose terminal?",
+    otherwise: "No child is running.",
+    child: ({ pid }) => pid !== undefined,
+  });
+  if (subject) await terminals.show(subject);
+}

@@ -31,7 +31,7 @@ export async function findPi(env: Environment): Promise<string> {
     "no_pi",
     named
       ? `PI_LANES_PI names "${named}", which is not a program. Correct it, or unset it to use the pi on PATH.`
-      : `pi is not on PATH (${env.PATH ?? ""}). Install it with "npm install -g @earendil-works/pi-coding-agent", or name it in PI_LANES_PI.`,
+      : `Cannot find pi. Install it with "npm install -g @earendil-works/pi-coding-agent", or name it in PI_LANES_PI. Looked in: ${env.PATH ?? ""}`,
   );
 }
 

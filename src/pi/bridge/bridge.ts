@@ -144,7 +144,13 @@ export class Bridge {
     const { pi, context } = this.session;
     if (this.delivered && this.occupied !== this.isOccupied(context)) this.report(this.progress);
 
-    if (this.delivered || hasDraft(context)) {
+    const isHeld = !this.delivered && hasDraft(context);
+    context.ui.setStatus(
+      "pi-lanes-draft",
+      isHeld ? "A message waits until you send or clear your draft." : undefined,
+    );
+
+    if (this.delivered || isHeld) {
       this.draftTimer = setTimeout(() => void this.advance(), draftCheckMs);
       return;
     }

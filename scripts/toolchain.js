@@ -1,0 +1,127 @@
+// Finds or installs what `npm start` and `npm test` need. It runs first, on any Node and with no packages.
+import { spawn, spawnSync } from "node:child_process";
+import { createHash } from "node:crypto";
+import { existsSync, readFileSync, writeFileSync } from "node:fs";
+import { delimiter, dirname, join } from "node:path";
+import { fileURLToPath } from "node:url";
+
+export const root = join(dirname(fileURLToPath(import.meta.url)), "..");
+export const tools = join(root, ".tools");
+
+export function giveUp(message) {
+  console.error(`\n${message}`);
+  process.exit(1);
+}
+
+export function onPath(...names) {
+  const folders = (process.env.PATH ?? "").split(delimiter).filter(Boolean);
+  return names.flatMap((name) => folders.map((folder) => join(folder, name))).find(existsSync);
+}
+
+/** Runs a program in the checkout, with its output on our standard error. Returns whether it succeeded. */
+export function run(file, args, env = {}) {
+  return (
+    spawnSync(file, args, { cwd: root, stdio: ["ignore", 2, 2], env: { ...process.env, ...env } }).status ===
+    0
+  );
+}
+
+/** Gives the path of a program in `.tools`, installing it from conda-forge if it is not there yet. */
+function fromCondaForge(program, spec, advice) {
+  const prefix = join(tools, program);
+  const stamp = join(prefix, ".installed");
+
+  if (!existsSync(stamp)) {
+    const installer = onPath("micromamba", "mamba", "conda");
+    if (!installer)
+      giveUp(`${advice} Or install micromamba, and this command will fetch it from conda-forge.`);
+
+    console.error(`Installing ${spec} from conda-forge into ${prefix}`);
+    const args = [
+      "create",
+      "--yes",
+      "--quiet",
+      "--prefix",
+      prefix,
+      "--override-channels",
+      "-c",
+      "conda-forge",
+      spec,
+    ];
+    if (!run(installer, args)) giveUp(`That failed. ${advice}`);
+    writeFileSync(stamp, "");
+  }
+  return join(prefix, "bin", program);
+}
+
+function putOnPath(program) {
+  process.env.PATH = `${dirname(program)}${delimiter}${process.env.PATH}`;
+}
+
+/** On an older Node than pi needs, runs the calling script again on Node 22 and never returns. */
+export async function ensureNode() {
+  const isRecent = process.versions.node.localeCompare("22.19.0", "en", { numeric: true }) >= 0;
+  const node = isRecent
+    ? process.execPath
+    : fromCondaForge("node", "nodejs>=22.19,<23", "Install Node 22.19 or later.");
+  putOnPath(node);
+  if (isRecent) return;
+
+  // Ctrl-C reaches the other process too, and it decides when we are done.
+  const again = spawn(node, process.argv.slice(1), { stdio: "inherit" });
+  process.on("SIGINT", () => {}).on("SIGTERM", () => again.kill());
+  process.exit(await new Promise((resolve) => again.on("exit", (status) => resolve(status ?? 1))));
+}
+
+export function ensurePackages() {
+  const stamp = join(root, "node_modules", ".lock-digest");
+  const digest = createHash("sha256")
+    .update(readFileSync(join(root, "package-lock.json")))
+    .digest("hex");
+  if (existsSync(stamp) && readFileSync(stamp, "utf8") === digest) return;
+
+  console.error("Installing the npm packages, pi among them");
+  // The last two undo what an enclosing `npm install --global` or `npm pack --dry-run` would pass down.
+  const args = ["ci", "--ignore-scripts", "--include=dev", "--global=false", "--dry-run=false"];
+  if (!run("npm", args)) giveUp('"npm ci" failed. Mend what it reports, and try again.');
+  writeFileSync(stamp, digest);
+}
+
+export function ensureBuilt() {
+  ensurePackages();
+  if (!run(process.execPath, [join(root, "scripts", "build.js")])) giveUp("The build failed.");
+}
+
+export function ensureGitAndTmux() {
+  for (const program of ["git", "tmux"]) {
+    if (!onPath(program))
+      putOnPath(fromCondaForge(program, program, `Install ${program} with your package manager.`));
+  }
+}
+
+export function ensureCodeServer() {
+  return fromCondaForge("code-server", "code-server", 'code-server is needed, in ".tools/code-server".');
+}
+
+/** Debian's packages cannot go into a folder of ours, so they are installed only where we are root. */
+function fromDebian(name, find) {
+  if (!find() && process.getuid?.() === 0 && onPath("apt-get")) {
+    console.error(`Installing Debian's ${name}`);
+    run("apt-get", ["update", "-qq"]);
+    run("apt-get", ["install", "-qq", "--yes", "--no-install-recommends", name], {
+      DEBIAN_FRONTEND: "noninteractive",
+    });
+  }
+  return (
+    find() ?? giveUp(`Install ${name} with your package manager, such as "sudo apt-get install ${name}".`)
+  );
+}
+
+export function ensureChromium() {
+  const onMac = ["/Applications/Google Chrome.app/Contents/MacOS/Google Chrome"].find(existsSync);
+  return fromDebian("chromium", () => onPath("chromium", "google-chrome", "chromium-browser") ?? onMac);
+}
+
+export function ensurePs() {
+  fromDebian("procps", () => onPath("ps"));
+}

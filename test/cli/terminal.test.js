@@ -1,0 +1,50 @@
+import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { Terminal } from "../support/terminal.js";
+import { eachInWorld } from "../support/world.js";
+
+describe("pi-lanes on a terminal", () => {
+  let world;
+  eachInWorld((given) => {
+    world = given;
+  });
+
+  it("asks once for trust, and draws a live tree that honours NO_COLOR", async () => {
+    await world.commit({ ".pi/agents/local.md": "---\ntools: read\n---\nLocal." });
+    const gate = world.model.hold("look");
+    const args = ["run", "--agent", "local", "--task", "look"];
+
+    const first = await Terminal.run(world, args);
+    await first.shows(/Trust .*basket\?/);
+    await first.type("y", "Enter");
+    assert.ok((await first.shows(/└─ ● main +local · \ds/)).includes("\x1b[36m"));
+    gate.open();
+    await first.shows(/└─ ✓ main.*tokens.*did look.*exit status 0/s);
+    await first.close();
+
+    assert.deepEqual(JSON.parse(readFileSync(join(world.agentDirectory, "trust.json"))), {
+      [world.root]: true,
+    });
+    const second = await Terminal.run(world, args, { NO_COLOR: "1" });
+    assert.ok(!(await second.shows(/✓ main.*exit status 0/s)).includes("\x1b["));
+    await second.close();
+  });
+
+  it("attaches to a child, and closing that terminal only detaches", async () => {
+    const gate = world.model.hold("a visible task");
+    const id = await world.start(
+      `return (await runs.run("a", { agent: "scout", task: "a visible task" })).output;`,
+    );
+    await gate.reached;
+
+    const terminal = await Terminal.run(world, ["attach", id, "a"]);
+    await terminal.shows(/a visible task.*Pi Lanes · a-/s);
+    await terminal.close();
+
+    gate.open();
+    const run = await world.json("wait", id);
+    assert.deepEqual([run.result, run.children[0].attempt], ["did a visible task", 1]);
+    assert.match((await world.json("attach", id, "a")).error.message, /no terminal: it has ended/);
+  });
+});

@@ -1,0 +1,67 @@
+import assert from "node:assert/strict";
+import { say, write } from "../support/model.js";
+import { eachInWorld } from "../support/world.js";
+
+describe("retry", () => {
+  let world;
+  eachInWorld((given) => {
+    world = given;
+  });
+
+  const step = (key, task = key, more = "") =>
+    `await runs.run("${key}", { agent: "worker", task: "${task}", ${more} });`;
+  const reused = (run) => run.children.filter(({ reusedFrom }) => reusedFrom).map(({ key }) => key);
+
+  it("pays only for the step that failed, and keeps the earlier handoff", async () => {
+    world.model.on("write", write("new.txt", "x"), say("written"));
+    world.model.on("flaky", { status: 400, error: "no" }, say("fine now"));
+
+    const failed = await world.run(
+      `const a = ${step("a", "write", "worktree: true")} const b = ${step("b", "flaky")} return [a.artifactPaths[1], b.output];`,
+    );
+    assert.equal(failed.state, "failed");
+
+    const retried = await world.json("retry", failed.id);
+    assert.deepEqual(retried.result, [failed.children[0].handoff.patchPath, "fine now"]);
+    assert.deepEqual(
+      [reused(retried), retried.retryOf, retried.children[0].usage.tokens],
+      [["a"], failed.id, 0],
+    );
+    assert.equal(world.model.requestsFor("write").length, 2);
+    assert.match((await world.cli("diff", retried.id, "a")).stdout, /new\.txt/);
+
+    assert.deepEqual(reused(await world.json("retry", retried.id)), ["a", "b"]);
+  });
+
+  it("never gives new code an old review", async () => {
+    const { id } = await world.run(step("plan") + step("code") + step("review"));
+    const retry = (script) => world.json("retry", id, world.script(script, "edited"));
+
+    assert.deepEqual(reused(await retry(step("plan") + step("code", "other") + step("review"))), ["plan"]);
+    assert.deepEqual(reused(await retry(step("plan") + step("code") + step("fix") + step("review"))), [
+      "plan",
+      "code",
+    ]);
+
+    await world.json("resume", id, "code", "revise it");
+    await world.json("wait", id);
+    assert.deepEqual(reused(await world.json("retry", id)), ["plan", "code"]);
+  });
+
+  it("gives a race its old winner", async () => {
+    const gate = world.model.hold("slow");
+    const id = await world.start(`
+      const racers = ["slow", "quick"].map((key) => runs.run(key, { agent: "scout", task: key }));
+      const { key } = await Promise.race(racers);
+      await Promise.all(racers);
+      return key;`);
+
+    await world.untilChild(id, "quick", ({ state }) => state === "complete");
+    assert.match((await world.json("retry", id)).error.message, /has not ended/);
+    gate.open();
+    await world.json("wait", id);
+
+    const retried = await world.json("retry", id);
+    assert.deepEqual([retried.result, reused(retried)], ["quick", ["slow", "quick"]]);
+  });
+});

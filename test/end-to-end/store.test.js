@@ -1,0 +1,84 @@
+import assert from "node:assert/strict";
+import { existsSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
+import { connect } from "node:net";
+import { dirname, join } from "node:path";
+import { execa } from "execa";
+import { say, write } from "../support/model.js";
+import { eachInWorld, writeFiles } from "../support/world.js";
+
+describe("the store and its host", () => {
+  let world;
+  eachInWorld((given) => {
+    world = given;
+  });
+
+  it("sets a damaged journal aside, says so from then on, and keeps the worktrees", async () => {
+    world.model.on("task", write("work.txt", "precious"), say("done"));
+    const { children } = await world.json("run", "--agent", "worker", "--task", "task", "--worktree");
+    await world.killEverything();
+
+    const garbage = "ruined ".repeat(1000);
+    for (const name of ["journal.db", "journal.db-wal"]) writeFileSync(join(world.store, name), garbage);
+
+    const { exitCode, stderr } = await world.cli("status");
+    assert.equal(exitCode, 1);
+    assert.match(stderr, /journal of this project is damaged.*set aside/);
+
+    const setAside = readdirSync(world.store).find((name) => /^damaged.*db$/.test(name));
+    assert.equal(readFileSync(join(world.store, setAside), "utf8"), garbage);
+    assert.match((await world.cli("status")).stdout, /^Earlier runs are not listed/);
+    assert.equal(readFileSync(join(children[0].cwd, "work.txt"), "utf8"), "precious");
+    assert.ok(existsSync(children[0].sessionFile));
+  });
+
+  it("refuses a store that cannot be written", async () => {
+    writeFiles(world.home, { file: "" });
+    const { error } = await world.json("run", "two-features", {
+      env: { PI_LANES_HOME: join(world.home, "file", "lanes") },
+    });
+
+    assert.equal(error.code, "store_unwritable");
+    assert.match(error.message, /Cannot write to the store in .*file\/lanes/);
+  });
+
+  it("pauses a run while the disk takes no writes, and then goes on with nothing lost", async function () {
+    if (process.platform !== "linux") this.skip();
+
+    const gate = world.model.hold("first");
+    const id = await world.start(`
+      const a = await runs.run("a", { agent: "scout", task: "first" });
+      return [a.output, (await runs.run("b", { agent: "scout", task: "second" })).output];`);
+    await gate.reached;
+
+    // With this limit on the size of its files, the host's writes fail as they would on a full disk.
+    const limitFiles = (size) => execa("prlimit", ["--pid", world.hosts()[0].pid, `--fsize=${size}:`]);
+    await limitFiles(1);
+    gate.open();
+
+    const paused = await world.until(id, ({ state }) => state === "paused");
+    assert.match(paused.notices.join(), /Cannot write to the store.*Free some disk space/);
+    assert.equal((await world.json("stop", id)).error.code, "store_unwritable");
+
+    await limitFiles("unlimited");
+    const { result, notices } = await world.json("wait", id);
+    assert.deepEqual([result, notices, world.model.requests.length], [["did first", "did second"], [], 2]);
+  });
+
+  it("keeps its socket private, and outlasts clients that are out of date or talk nonsense", async () => {
+    const serve = world.cli("serve");
+    const client = world.client();
+    await client.connect();
+
+    const socket = readFileSync(join(world.store, "host-address"), "utf8");
+    assert.equal(statSync(dirname(socket)).mode & 0o077, 0);
+    await new Promise((resolve) =>
+      connect(socket).on("close", resolve).end("Content-Length: 3\r\n\r\n{{{").resume(),
+    );
+
+    const hello = (protocol) => client.call("hello", { protocol, version: "9.9.9", role: "command" });
+    await assert.rejects(hello(0), { code: "version_mismatch", message: /Update the pi-lanes package/ });
+    await assert.rejects(hello(99), { code: "version_mismatch", message: /Update "pi-lanes serve"/ });
+    await assert.rejects(client.call("run.get", { run: 5 }), { code: "bad_input" });
+    assert.equal((await client.call("status", { limit: 1 })).host.pid, serve.pid);
+  });
+});

@@ -1,0 +1,101 @@
+import assert from "node:assert/strict";
+import { mkdirSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { DatabaseSync } from "node:sqlite";
+import { Journal } from "../../../src/orchestrator/store/journal.ts";
+import { Runs } from "../../../src/orchestrator/store/runs.ts";
+import { planOf, specOf } from "../../support/stage.js";
+import { scratchFolder } from "../../support/world.js";
+
+describe("the journal", () => {
+  let store;
+  let file;
+
+  beforeEach(() => {
+    store = scratchFolder();
+    file = join(store, "journal.db");
+
+    const journal = Journal.open(store);
+    new Runs(store, journal).create("abc", specOf("return 1;"), ["first"]);
+    journal.close();
+    mkdirSync(join(store, "runs"));
+  });
+  afterEach(() => rmSync(store, { recursive: true }));
+
+  function alter(sql) {
+    const database = new DatabaseSync(file);
+    database.exec(sql);
+    database.close();
+  }
+
+  function readRun() {
+    const journal = Journal.open(store);
+    try {
+      return new Runs(store, journal).find("ab").state;
+    } finally {
+      journal.close();
+    }
+  }
+
+  it("has one holder at a time, and keeps what the last one wrote", () => {
+    const holder = Journal.open(store);
+    assert.equal(Journal.open(store), undefined);
+    holder.close();
+
+    assert.deepEqual(readRun().notices, ["first"]);
+  });
+
+  it("from a newer version is refused and left as it is", () => {
+    alter("PRAGMA user_version = 99");
+    const before = readFileSync(file);
+
+    assert.throws(readRun, { code: "store_newer", message: /format 99.*Update/ });
+    assert.deepEqual(readFileSync(file), before);
+  });
+
+  const damages = {
+    "overwritten with text": () => writeFileSync(file, "not a database, at some length ".repeat(200)),
+    "cut to nothing": () => writeFileSync(file, ""),
+    "with ruined pages": () => writeFileSync(file, readFileSync(file).fill(0xff, 4096)),
+    "with a garbled entry": () => alter(`UPDATE entries SET entry = '{"type":"run.noted"}' WHERE seq = 2`),
+  };
+
+  for (const [damage, inflict] of Object.entries(damages)) {
+    it(`${damage} is set aside whole, and later hosts say so`, () => {
+      inflict();
+      const before = readFileSync(file);
+      assert.throws(readRun, { code: "store_damaged", message: /set aside/ });
+
+      const setAside = readdirSync(store).find((name) => /^damaged.*db$/.test(name));
+      assert.deepEqual(readFileSync(join(store, setAside)), before);
+
+      const next = Journal.open(store);
+      assert.match(next.notices().join(), new RegExp(setAside));
+      next.close();
+    });
+  }
+
+  it("lives in a folder that only its user can enter", () => {
+    Journal.open(join(store, "fresh")).close();
+    assert.equal(statSync(join(store, "fresh")).mode & 0o777, 0o700);
+  });
+
+  it("counts against a deadline neither a wait for a person nor the gap before a recovery", () => {
+    const journal = Journal.open(store);
+    const timeline = [
+      [0, { type: "run.started", spec: specOf("") }],
+      [10, { type: "script.launched", call: 1, children: [planOf("a")] }],
+      [30, { type: "child.paused", key: "a", pause: { cause: "escaped", message: "" } }],
+      [5000, { type: "child.continued", key: "a" }],
+      [9000, { type: "run.recovered", isStale: false }],
+      [9005, { type: "run.noted", notice: "" }],
+    ];
+    journal.append(
+      "timed",
+      timeline.map(([at, entry]) => ({ at, entry })),
+    );
+
+    assert.equal(new Runs(store, journal).get("timed").state.spentMs, 35);
+    journal.close();
+  });
+});

@@ -1,0 +1,98 @@
+import assert from "node:assert/strict";
+import { Stage, specOf } from "../../support/stage.js";
+
+describe("a script", () => {
+  let stage;
+  let run;
+
+  beforeEach(() => {
+    stage = new Stage();
+  });
+  afterEach(() => stage.close());
+
+  function play(script, more, choose) {
+    run = stage.runs.create("run", specOf(script, more), []);
+    return stage.play(run, choose);
+  }
+
+  async function resultOf(...args) {
+    const ending = await play(...args);
+    assert.equal(ending.state, "complete", ending.problem?.message);
+    return ending.result;
+  }
+
+  it("gets results from runs.all in order, with failures as entries", async () => {
+    const script = `
+      const early = runs.run("c", { task: "fail c" });
+      const all = await runs.all([{ key: "a", task: "a" }, early, { key: "b", task: "fail b" }]);
+      return all.map((result) => [result.key, result.ok, result.output, result.error]);`;
+
+    assert.deepEqual(await resultOf(script, {}, (children) => children.at(-1)), [
+      ["a", true, "did a", null],
+      ["c", false, "", "boom"],
+      ["b", false, "", "boom"],
+    ]);
+  });
+
+  it("gets one child for one key and the same params, in any order", async () => {
+    const script = `
+      const first = await runs.run("a", { task: "a", label: "x", model: undefined });
+      return first === (await runs.run("a", { label: "x", task: "a" }));`;
+
+    assert.equal(await resultOf(script), true);
+    assert.deepEqual(stage.launched, ["a"]);
+  });
+
+  it("may use a key again after its group was refused whole", async () => {
+    const script = `
+      const why = await runs.all([{ key: "a", task: "a" }, { key: "b", task: "refuse" }]).catch((error) => error.message);
+      return [why, (await runs.run("a", { task: "again" })).output];`;
+
+    assert.deepEqual(await resultOf(script), ["No.", "did again"]);
+    assert.deepEqual(stage.launched, ["a"]);
+  });
+
+  it("has frozen args and nothing of the host", async () => {
+    const script = `
+      args.deep.list[0] = "changed";
+      const reach = runs.run.constructor("return [typeof process, typeof require, typeof fetch, typeof setTimeout, typeof prelude]");
+      return [args.deep.list[0], Object.isFrozen(args.deep), ...new Set(reach())];`;
+
+    assert.deepEqual(await resultOf(script, { args: { deep: { list: ["kept"] } } }), ["kept", true, "undefined"]);
+  });
+
+  it("records what it emits and logs", async () => {
+    await resultOf(`emit({ step: 1, gone: undefined }); console.warn("half", { done: true }, 2);`);
+
+    assert.deepEqual(run.state.log, [
+      { kind: "emit", value: { step: 1 } },
+      { kind: "console", level: "warn", text: 'half {"done":true} 2' },
+    ]);
+  });
+
+  const failures = [
+    ["a failed child", `\n  await runs.run("a", { task: "fail" });`, "child_failed", /^Run 'a' failed: boom \(flow\.js:2:\d+\)$/],
+    ["its own error", `const a = 1;\n\nnull.field;`, "script_failed", /^TypeError: .* \(flow\.js:3:\d+\)$/],
+    ["a thrown string", `throw "plain";`, "script_failed", /threw plain/],
+    ["a key with other params", `await runs.run("a", { task: "a" }); await runs.run("a", { task: "b" });`, "script_failed", /"a" was already launched/],
+    ["a key twice in a group", `await runs.all([{ key: "a", task: "a" }, { key: "a", task: "a" }]);`, "script_failed", /"a" is in this group twice/],
+    ["a launch that it never observed", `runs.run("lost", { task: "a" }); return 1;`, "script_failed", /without awaiting "lost"/],
+    ["a function in its result", `return { list: [1, { run() {} }] };`, "script_failed", /result\.list\[1\]\.run is a function/],
+    ["a cycle in its params", `const p = { task: "a" }; p.self = p; await runs.run("a", p);`, "script_failed", /params\.self is a cycle/],
+    ["a wait for nothing", `runs.run("a", { task: "a" }); await new Promise(() => {});`, "script_failed", /can never settle/],
+    ["endless recursion", `const dive = () => dive() + 1; dive();`, "script_failed", /stack overflow/],
+    ["an endless loop", `while (true) {}`, "limit", /over 5 s/],
+    ["hoarded memory", `const all = []; while (true) all.push(new Uint8Array(1 << 20));`, "limit", /128 MiB/],
+    ["a flood of output", `for (;;) console.log("more");`, "script_failed", /10,000 lines/],
+  ];
+
+  for (const [cause, script, code, message] of failures) {
+    it(`fails on ${cause}, and says so`, async () => {
+      const { state, problem } = await play(script);
+
+      assert.equal(state, "failed");
+      assert.match(problem.message, message);
+      assert.equal(problem.code, code);
+    });
+  }
+});

@@ -1,0 +1,63 @@
+import { serveModel } from "../../demo/model/server.ts";
+
+export const say = (text) => ({ text });
+export const call = (name, args) => ({ calls: [{ name, args }] });
+export const bash = (command) => call("bash", { command });
+export const write = (path, content) => call("write", { path, content });
+
+/** Holds the model's answer back until the test lets it go. */
+export class Gate {
+  #reached = Promise.withResolvers();
+  #opened = Promise.withResolvers();
+
+  /** Resolves, with the request, when pi first asks. */
+  reached = this.#reached.promise;
+
+  before(reply) {
+    return async (request) => {
+      this.#reached.resolve(request);
+      await this.#opened.promise;
+      return reply;
+    };
+  }
+
+  open() {
+    this.#opened.resolve();
+  }
+}
+
+/** The only part of a test that is not real. A task that has no script is answered with "did <task>". */
+export class ScriptedModel {
+  requests = [];
+  fallback = ({ task }) => say(`did ${task}`);
+  #scripts = [];
+
+  static async start() {
+    const model = new ScriptedModel();
+    return Object.assign(model, await serveModel((request) => model.#answer(request)));
+  }
+
+  /** Each request for a task that starts so takes the next reply. The last reply repeats. */
+  on(opening, ...replies) {
+    this.#scripts.unshift({ opening, replies });
+  }
+
+  /** Holds the first answer to a task, and gives the gate. */
+  hold(opening, ...replies) {
+    const gate = new Gate();
+    const [first = say(`did ${opening}`), ...rest] = replies;
+    this.on(opening, gate.before(first), ...rest);
+    return gate;
+  }
+
+  requestsFor(opening) {
+    return this.requests.filter(({ task }) => task.startsWith(opening));
+  }
+
+  #answer(request) {
+    this.requests.push(request);
+    const replies = this.#scripts.find(({ opening }) => request.task.startsWith(opening))?.replies;
+    const reply = replies?.length > 1 ? replies.shift() : (replies?.[0] ?? this.fallback);
+    return typeof reply === "function" ? reply(request) : reply;
+  }
+}

@@ -1,0 +1,37 @@
+import { join } from "node:path";
+import { execa } from "execa";
+import { eventually } from "./processes.js";
+
+/** A terminal in which a person runs `pi-lanes`: a tmux server of the test's own. */
+export class Terminal {
+  static async run(world, args, env = {}) {
+    const terminal = new Terminal();
+    const options = { cwd: world.root, env: { ...world.env, ...env }, extendEnv: false };
+    terminal.tmux = (...command) =>
+      execa("tmux", ["-u", "-S", join(world.home, "terminal"), ...command], options);
+
+    const shell = ["sh", "-c", 'trap : INT; "$@"; echo "exit status $?"; read -r _', "sh"];
+    await terminal.tmux("new-session", "-d", "-x", "150", "-y", "40", ...shell, ...world.command, ...args);
+    return terminal;
+  }
+
+  /** Waits for the screen to match, and gives it with its colours. */
+  async shows(pattern) {
+    let screen = "";
+    await eventually(`the terminal shows ${pattern}`, async () => {
+      screen = (await this.tmux("capture-pane", "-p", "-J")).stdout;
+      return pattern.test(screen);
+    }).catch((error) => {
+      throw new Error(`${error.message} It shows:\n${screen}`);
+    });
+    return (await this.tmux("capture-pane", "-p", "-e")).stdout;
+  }
+
+  async type(...keys) {
+    await this.tmux("send-keys", ...keys);
+  }
+
+  async close() {
+    await this.tmux("kill-server");
+  }
+}

@@ -71,7 +71,8 @@ export const hostParams = {
   "launcher.redeem": attempt.extend({ ticket: z.string(), process: processIdentity, parentPid: z.int() }),
   "bridge.join": attempt.extend({
     secret: z.string(),
-    env: environment,
+    /** Absent unless it is the run's own. */
+    env: environment.optional(),
     model: z.string().optional(),
     thinking: z.string().optional(),
   }),

@@ -29,6 +29,8 @@ export interface BridgeSetup {
   address: AttemptAddress;
   secret: string;
   reportFile: string;
+  /** The run's own environment was lost, so this one must not be handed to a host as if it were that. */
+  isEnvironmentBorrowed: boolean;
   /** The commit that `show_diff` compares with. Absent when the agent does not have that tool. */
   diffBase?: string;
 }

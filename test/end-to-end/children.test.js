@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
+import { execa } from "execa";
 import { bash, call, Gate, say, write } from "../support/model.js";
 import { eachInWorld, writeFiles } from "../support/world.js";
 
@@ -54,10 +55,7 @@ describe("a child", () => {
       /^\[\] \[\] \[\] /,
     );
     assert.doesNotMatch(await world.tmux("show-environment", "-g"), /hunter/);
-    assert.doesNotMatch(
-      JSON.stringify(world.processes().filter(({ command }) => process.platform === "linux" && command)),
-      /hunter/,
-    );
+    assert.doesNotMatch((await execa("ps", ["-Aww", "-o", "command="])).stdout, /hunter2/);
 
     gate.open();
     assert.match((await world.json("wait", id)).result, /^\[h-2\] \[\] \[\] \/tmp\/pi-lanes-/);

@@ -44,6 +44,11 @@ describe("the store and its host", () => {
   it("pauses a run while the disk takes no writes, and then goes on with nothing lost", async function () {
     if (process.platform !== "linux") this.skip();
 
+    // A full disk sends no signal, as the limit below does.
+    writeFiles(world.home, { "calm.cjs": 'process.on("SIGXFSZ", () => {});' });
+    world.cli("serve", { env: { NODE_OPTIONS: `--require ${world.home}/calm.cjs` } });
+    await world.client().connect();
+
     const gate = world.model.hold("first");
     const id = await world.start(`
       const a = await runs.run("a", { agent: "scout", task: "first" });

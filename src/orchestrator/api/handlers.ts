@@ -103,7 +103,7 @@ export function handlersFor(host: HostParts, session: Session): Handlers<HostApi
       joined = contactAt(params);
       if (!joined?.join(peer, params)) return false;
 
-      drivers.of(runs.get(params.run))?.offerEnvironment(params.env);
+      if (params.env) drivers.of(runs.get(params.run))?.offerEnvironment(params.env);
       return true;
     },
   };

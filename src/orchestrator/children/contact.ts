@@ -101,6 +101,7 @@ export class Contact {
       address: { run: run.id, key, attempt: attempt.number },
       secret: secret.token,
       reportFile: run.layout.report(plan, attempt.number),
+      isEnvironmentBorrowed: environment.isBorrowed,
       diffBase: plan.agent.tools?.includes("show_diff") ? (plan.worktree?.base ?? "HEAD") : undefined,
     };
     const files = { session: run.layout.session(plan), bridge: runtimeFile(services.runtime, "bridge.mjs") };

@@ -127,7 +127,8 @@ export class Journal {
   }
 
   private lockAndMigrate(): void {
-    this.database.exec("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE; COMMIT");
+    // The lock outlasts the transaction. A commit would write a header into an empty file.
+    this.database.exec("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE; ROLLBACK");
     const found = Number(this.database.prepare("PRAGMA user_version").get()?.user_version);
 
     if (found > migrations.length) {

@@ -106,13 +106,13 @@ export class Bridge {
   }
 
   private async join(host: Host): Promise<void> {
-    const { address, secret } = this.setup;
+    const { address, secret, isEnvironmentBorrowed } = this.setup;
     const model = this.session && currentModel(this.session.context);
 
     const isWanted = await host.call("bridge.join", {
       ...address,
       secret,
-      env: this.env,
+      env: isEnvironmentBorrowed ? undefined : this.env,
       model: model && `${model.provider}/${model.id}`,
       thinking: this.session?.pi.getThinkingLevel(),
     });

@@ -82,6 +82,7 @@ describe("a script", () => {
     ["a wait for nothing", `runs.run("a", { task: "a" }); await new Promise(() => {});`, "script_failed", /can never settle/],
     ["endless recursion", `const dive = () => dive() + 1; dive();`, "script_failed", /stack overflow/],
     ["an endless loop", `while (true) {}`, "limit", /over 5 s/],
+    ["one large allocation", `return new Uint8Array(160 << 20).length;`, "limit", /128 MiB/],
     ["hoarded memory", `const all = []; while (true) all.push(new Uint8Array(1 << 20));`, "limit", /128 MiB/],
     ["a flood of output", `for (;;) console.log("more");`, "script_failed", /10,000 lines/],
   ];

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import fc from "fast-check";
+import * as fc from "fast-check";
 import { Stage, specOf } from "../../support/stage.js";
 
 /** Each piece of a script notes all that it can see: results, their order, the clock and random numbers. */

@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
 import { parentPort, workerData } from "node:worker_threads";
-import variant from "@jitl/quickjs-singlefile-cjs-release-sync";
+import engine from "@jitl/quickjs-singlefile-cjs-release-sync";
 import { newQuickJSWASMModuleFromVariant, newVariant, type QuickJSHandle } from "quickjs-emscripten-core";
 import { limits } from "../../../protocol/limits.ts";
 import { type Input, scriptFile } from "./messages.ts";
@@ -9,6 +9,10 @@ import { type Input, scriptFile } from "./messages.ts";
 // here ends the thread, and with it only that run.
 
 declare const WebAssembly: { Memory: new (size: { initial: number; maximum: number }) => never };
+
+// The package is CommonJS, so its default export is one level down. Given the wrapper, `newVariant` would
+// drop our options without a word.
+const { default: variant } = engine as unknown as { default: typeof engine };
 
 const pageBytes = 64 * 1024;
 /** What the engine itself needs, for its data and its stack. */

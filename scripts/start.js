@@ -2,7 +2,7 @@
 import { spawnSync } from "node:child_process";
 import { randomBytes } from "node:crypto";
 import { delimiter, join } from "node:path";
-import { ensureBuilt, ensureGitAndTmux, ensureNode, onPath, root } from "./toolchain.js";
+import { ensureBuilt, ensureGitAndTmux, ensureNode, hasDesktop, onPath, root } from "./toolchain.js";
 
 await ensureNode();
 ensureGitAndTmux();
@@ -35,7 +35,6 @@ if (process.stdin.isTTY && process.stdout.isTTY) await openEditor();
 
 async function openEditor() {
   const hint = "Open the Pi Lanes view in the activity bar, and click a handoff.";
-  const hasDesktop = process.platform === "darwin" || process.env.DISPLAY || process.env.WAYLAND_DISPLAY;
   const code = hasDesktop && onPath("code");
 
   if (code) {

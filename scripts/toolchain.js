@@ -8,6 +8,9 @@ import { fileURLToPath } from "node:url";
 export const root = join(dirname(fileURLToPath(import.meta.url)), "..");
 export const tools = join(root, ".tools");
 
+export const hasDesktop =
+  process.platform === "darwin" || Boolean(process.env.DISPLAY || process.env.WAYLAND_DISPLAY);
+
 export function giveUp(message) {
   console.error(`\n${message}`);
   process.exit(1);

@@ -57,8 +57,8 @@ function announceEnd({ project, run }: RunUpdate): void {
 
   const summary = run.error
     ? `${run.name} failed. ${run.error}`
-    : `${run.name}: ${describeRun(run, Date.now())}.`;
-  const detail = [!run.error && failed?.error, ready > 0 && `${count(ready, "handoff")} to review.`];
+    : `${run.name} (${describeRun(run, Date.now())}).`;
+  const detail = [!run.error && failed?.error, ready > 0 && `It has ${count(ready, "handoff")} to review.`];
 
   void notify(
     run.error ? "error" : failed ? "warning" : "info",

@@ -110,10 +110,7 @@ describe("a child", () => {
     });
 
     assert.equal((await world.json("run", "--agent", "scout", "--task", "cling")).result, "did cling");
-    assert.deepEqual(
-      world.processes().filter(({ command }) => /^pi\b/.test(command)),
-      [],
-    );
+    assert.deepEqual(world.pis(), []);
   });
 
   it("stays open after its result when it is interactive, until it is stopped", async () => {

@@ -188,8 +188,8 @@ describe("recovery", () => {
   });
 
   it("fails a child after three resumes in a row without progress", async () => {
-    const pis = () => world.processes().filter(({ command }) => /^pi\b/.test(command));
-    world.model.fallback = () => Promise.all(pis().map(({ pid }) => kill(pid))).then(() => say("too late"));
+    world.model.fallback = () =>
+      Promise.all(world.pis().map(({ pid }) => kill(pid))).then(() => say("too late"));
 
     const { state, error, children } = await world.run(one());
     assert.deepEqual([state, children[0].attempt], ["failed", 4]);

@@ -3,7 +3,7 @@ import { chromium } from "playwright-core";
 import { serveEditor } from "../../scripts/code-server.js";
 import { ensureChromium, tools } from "../../scripts/toolchain.js";
 import { eventually, signal } from "./processes.js";
-import { eachInWorld } from "./world.js";
+import { World } from "./world.js";
 
 /** The real VS Code, with the packed extension installed, driven through a browser. */
 export class Editor {
@@ -40,8 +40,11 @@ export class Editor {
 
   async openWindow(query = {}) {
     await this.page.goto(`${this.server.url}/?${new URLSearchParams({ folder: this.world.root, ...query })}`);
-    if (!query.payload)
-      await this.page.locator('.activitybar a.action-label[aria-label^="Pi Lanes"]').waitFor();
+    if (!query.payload) await this.#ready();
+  }
+
+  async #ready() {
+    await this.page.locator('.activitybar a.action-label[aria-label^="Pi Lanes"]').waitFor();
   }
 
   /** Runs a command by its title in the palette. */
@@ -93,6 +96,25 @@ export class Editor {
     return this.page.locator(".notification-list-item", { hasText: text }).first();
   }
 
+  async clearNotifications() {
+    await this.command("Notifications: Clear All Notifications");
+  }
+
+  /** Resolves once the window is back. */
+  async reload() {
+    await Promise.all([this.page.waitForEvent("load"), this.command("Developer: Reload Window")]);
+    await this.#ready();
+  }
+
+  /** Leaves the page as a person would, so that VS Code shuts the window down in good order. */
+  async closeWindow() {
+    await this.page.goto("about:blank");
+  }
+
+  extensionHosts() {
+    return this.world.processes().filter(({ command }) => command.includes("--type=extensionHost"));
+  }
+
   terminalShowing(text) {
     return this.page.locator(".terminal-wrapper.active .xterm-rows", { hasText: text });
   }
@@ -116,18 +138,24 @@ export class Editor {
   }
 }
 
-/** Gives each test of a suite its own world, with VS Code open on the project. */
-export function eachInEditor(settings, receive) {
+/** Gives a suite one world, with VS Code open on the project. Its tests share them, as starting takes long. */
+export function inEditor(settings, receive) {
+  let world;
   let editor;
+  let hasFailed = false;
 
-  // Mocha runs these hooks in order, and the editor must close before its world does.
-  afterEach(async function () {
-    if (this.currentTest.state !== "passed")
-      await editor?.screenshot(`failed-${this.currentTest.title.slice(0, 40)}`);
-    await editor?.close();
-  });
-  eachInWorld(async (world) => {
+  before(async () => {
+    world = await World.create();
     editor = await Editor.open(world, { settings });
-    receive(world, editor);
+    await receive(world, editor);
+  });
+  afterEach(async function () {
+    if (this.currentTest.state === "passed") return;
+    hasFailed = true;
+    await editor.screenshot(`failed-${this.currentTest.title.slice(0, 40)}`);
+  });
+  after(async () => {
+    await editor?.close();
+    await world.close({ expectQuiet: !hasFailed });
   });
 }

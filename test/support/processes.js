@@ -36,7 +36,11 @@ function environmentOf({ pid, command }) {
 
 /** Whatever a test has started, directly or not, has its scratch home. */
 export function processesWithHome(home) {
-  return table().filter((entry) => environmentOf(entry).includes(`HOME=${home}`));
+  return table().flatMap((entry) => {
+    const env = environmentOf(entry);
+    const owner = env.find((line) => line.startsWith("PI_LANES_OWNER="))?.split("=")[1];
+    return env.includes(`HOME=${home}`) ? [{ ...entry, owner }] : [];
+  });
 }
 
 export function isAlive(pid) {

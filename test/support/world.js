@@ -164,6 +164,11 @@ export class World {
     return this.processes().filter(({ command }) => /cli\.cjs .*serve/.test(command));
   }
 
+  /** The children's pi processes. pi rewrites its command line as it starts. */
+  pis() {
+    return this.processes().filter(({ command, owner }) => owner && /^pi\b|\/pi --session/.test(command));
+  }
+
   async killHost() {
     await Promise.all(this.hosts().map(({ pid }) => kill(pid)));
   }

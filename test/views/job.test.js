@@ -1,13 +1,13 @@
 import assert from "node:assert/strict";
 import { twoFeatures } from "../../demo/model/two-features.ts";
-import { eachInEditor } from "../support/editor.js";
+import { inEditor } from "../support/editor.js";
 import { Gate } from "../support/model.js";
 
 for (const backend of ["tmux", "terminal"]) {
   describe(`the main job, from the palette, on ${backend}`, () => {
     let world;
     let editor;
-    eachInEditor({ "piLanes.backend": backend }, (...given) => {
+    inEditor({ "piLanes.backend": backend }, (...given) => {
       [world, editor] = given;
     });
 

@@ -1,0 +1,100 @@
+import assert from "node:assert/strict";
+import { readFileSync, rmSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { inEditor } from "../support/editor.js";
+import { say, write } from "../support/model.js";
+import { eventually } from "../support/processes.js";
+import { writeFiles } from "../support/world.js";
+
+describe("the palette", () => {
+  let world;
+  let editor;
+  inEditor({}, (...given) => {
+    [world, editor] = given;
+  });
+  beforeEach(() => editor.clearNotifications());
+
+  async function runAgent(agent, task, place) {
+    await editor.command("Pi Lanes: Run Agent");
+    await editor.pick(agent);
+    await editor.answer(`Task for ${agent}`, task);
+    if (place) await editor.pick(place);
+  }
+
+  const press = (text, name) => editor.notification(text).getByRole("button", { name, exact: true }).click();
+
+  it("checks the set-up, with the details in the log", async () => {
+    await editor.command("Pi Lanes: Doctor");
+    await press("are all ready", "Show Details");
+    await editor.page.locator(".output-view .view-line", { hasText: /model.*scripted\/stand-in/ }).waitFor();
+    await editor.screenshot("doctor");
+  });
+
+  it("runs an agent, stops it, and resumes it with one click", async () => {
+    const gate = world.model.hold("Look around", say("never"), say("I looked."));
+    await runAgent("scout", "Look around");
+    await gate.reached;
+
+    await editor.command("Pi Lanes: Stop");
+    await editor.pick("scout › main");
+    await editor.act(editor.row("Runs", "main: stopped"), "Resume");
+    await editor.row("Runs", "main: complete").click();
+    await editor.page.locator(".view-line", { hasText: "I looked." }).waitFor();
+  });
+
+  it("names the files of a dirty checkout, and offers a snapshot", async () => {
+    writeFiles(world.root, { "draft.txt": "mine\n" });
+    world.model.on("Copy it", write("copy.txt", "theirs\n"), say("Copied."));
+
+    await runAgent("worker", "Copy it", "In a worktree");
+    await editor.notification("draft.txt has uncommitted changes").waitFor();
+    await editor.screenshot("dirty-checkout");
+    await press("draft.txt", "Retry from a Snapshot");
+
+    await editor.row("Handoffs", "main: 1 file +1 −0").waitFor();
+    assert.equal(await world.git("status", "--porcelain"), "?? draft.txt");
+  });
+
+  it("asks for a script's args and for trust, and retries the script as it has been mended", async () => {
+    const script = (ending) => `
+      const first = await runs.run("first", { agent: "scout", task: args.topic });
+      ${ending}`;
+    writeFiles(world.root, {
+      ".pi/settings.json": {},
+      "workflows/ask.js": script(`throw new Error("[not a link](command:workbench.action.quit)");`),
+    });
+
+    await editor.command("Pi Lanes: Run Workflow");
+    await editor.pick("ask");
+    await editor.answer("ask (1/1)", "prices");
+    await editor.notification("can run code").waitFor();
+    await editor.screenshot("trust");
+    await press("can run code", "Trust");
+
+    const failure = editor.notification("ask failed");
+    await failure.waitFor();
+    assert.equal(await failure.locator(".notification-list-item-message a").count(), 0);
+    assert.equal(JSON.parse(readFileSync(join(world.agentDirectory, "trust.json")))[world.root], true);
+
+    writeFiles(world.root, { "workflows/ask.js": script("return first.output.toUpperCase();") });
+    await press("ask failed", "Retry");
+    await press("ask (complete", "Show Result");
+    await editor.page.locator(".view-line", { hasText: "DID PRICES" }).waitFor();
+    assert.equal(world.model.requestsFor("prices").length, 1);
+  });
+
+  it("runs the demo on a scratch project, with none of the person's models", async () => {
+    const requests = world.model.requests.length;
+    await editor.command("Pi Lanes: Try the Demo");
+    await editor.notification("scripted stand-in").waitFor();
+
+    await editor.row("Runs", "Review both: complete").waitFor();
+    await editor.row("Handoffs", "Add discounts").waitFor();
+    await editor.screenshot("demo");
+    assert.equal(world.model.requests.length, requests);
+
+    const tooltip = await editor.row("Handoffs", "Add discounts").getAttribute("aria-label");
+    await eventually("the demo is over", () => world.pis().length === 0);
+    rmSync(dirname(/\/\S*pi-lanes-demo-\w+\/lanes/.exec(tooltip)[0]), { recursive: true });
+  });
+});

@@ -24,6 +24,8 @@ const bundles = {
     ...forNode,
     entry: "src/pi/bridge/index.ts",
     format: "esm",
+    // pi lends its own copy to extensions.
+    external: ["@earendil-works/pi-ai"],
     // For the CommonJS libraries in it.
     banner: {
       js: 'import { createRequire } from "node:module"; const require = createRequire(import.meta.url), __filename = import.meta.url;',

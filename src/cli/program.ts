@@ -31,24 +31,34 @@ function withRunFlags(command: Command): Command {
     .option("--detach", "print the run and return at once");
 }
 
+/** These stand before the command or after it. */
+function withCommonFlags(command: Command): Command {
+  return command
+    .option("-C <dir>", "act on the project that holds this folder")
+    .option("--json", "print exactly one JSON value");
+}
+
 function defineProgram(): Command {
-  const program = new Command("pi-lanes")
+  const program = withCommonFlags(new Command("pi-lanes"))
     .description("Run teams of pi coding agents in terminals and git worktrees.")
     .version(version)
-    .option("-C <dir>", "act on the project that holds this folder")
-    .option("--json", "print exactly one JSON value")
-    .configureHelp({ showGlobalOptions: true })
+    // Or a task that starts with "-V" would ask for the version.
+    .enablePositionalOptions()
     .configureOutput({ outputError: () => {} })
     .exitOverride();
 
   const command = (signature: string, description: string, example: string): Command =>
-    program
-      .command(signature)
+    withCommonFlags(program.command(signature))
       .description(description)
       .addHelpText("after", `\nExample:\n  pi-lanes ${example}`);
 
+  let common = {};
+  program.hook("preAction", (_program, chosen) => {
+    common = { ...program.opts(), ...chosen.opts() };
+  });
+
   const act = async (work: (invocation: Invocation) => Promise<number>): Promise<void> => {
-    const invocation = new Invocation(program.opts());
+    const invocation = new Invocation(common);
     process.exitCode = await work(invocation).finally(() => invocation.close());
   };
 

@@ -64,6 +64,8 @@ export class TreeDrawing {
 function childFacts(child: ChildView, now: number): string {
   const { handoff } = child;
   return joinFacts(
+    // Commands take the key.
+    child.label && child.key,
     handoff && handoff.state !== "pending" && describeHandoff(handoff),
     describeChild(child, now),
   );

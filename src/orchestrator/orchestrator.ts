@@ -112,6 +112,8 @@ export class Orchestrator {
     await writeFileAtomic(addressFile(project.store), socket, { fsync: false });
 
     if (this.hasWork) this.parts.services.log(`Pi Lanes ${version} (${kind}) takes up the interrupted runs.`);
+    // The children of a journal that was lost leave as they rejoin, and their tmux server must then go too.
+    if (this.journal.notices().length > 0) void this.restIfIdle();
     this.closeIfIdle();
   }
 

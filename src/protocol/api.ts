@@ -71,8 +71,8 @@ export const hostParams = {
   "launcher.redeem": attempt.extend({ ticket: z.string(), process: processIdentity, parentPid: z.int() }),
   "bridge.join": attempt.extend({
     secret: z.string(),
-    /** Absent unless it is the run's own. */
-    env: environment.optional(),
+    env: environment,
+    isEnvironmentBorrowed: z.boolean(),
     model: z.string().optional(),
     thinking: z.string().optional(),
   }),
@@ -108,7 +108,7 @@ export interface Status {
 
 interface HostResults {
   status: Status;
-  watch: { notices: string[]; hasOlder: boolean };
+  watch: { runs: string[]; notices: string[]; hasOlder: boolean };
   "library.list": Library;
   "run.start": RunDetail;
   "run.retry": RunDetail;

@@ -47,7 +47,13 @@ export type Answer = { state: "complete"; output: string } | { state: "failed"; 
 
 /** Where a brief stands. `escaped` is the witness of an Esc: an abort that pi outlived. */
 export type Progress =
-  Answer | { state: "working" } | { state: "escaped" } | { state: "unable"; error: string };
+  | Answer
+  | { state: "working" }
+  | { state: "escaped" }
+  /** pi will not go on until the person does something in its terminal. */
+  | { state: "waiting"; cause: string }
+  /** pi cannot ask its model. `isBorrowed` says that its environment was not the run's own. */
+  | { state: "unable"; error: string; isBorrowed: boolean };
 
 /** An attempt's report file, which the bridge rewrites atomically. It outranks whatever the socket says. */
 export interface Report {

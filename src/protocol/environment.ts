@@ -14,7 +14,8 @@ const sessionVariables =
   /^(_|PWD|OLDPWD|SHLVL|PI_LANES_(BRIDGE|OWNER)|PI_(SESSION_ID|SESSION_FILE|PROVIDER|MODEL|REASONING_LEVEL)|GIT_(DIR|WORK_TREE|INDEX_FILE|PREFIX)|ELECTRON_RUN_AS_NODE|VSCODE_.*)$/;
 
 /** Variables that say where things are, and hold no secret. */
-const locationVariables = /^(HOME|PATH|XDG_CONFIG_HOME|PI_CODING_AGENT_DIR|PI_LANES_HOME|PI_LANES_PI)$/;
+const locationVariables =
+  /^(HOME|PATH|XDG_CONFIG_HOME|GIT_CONFIG_(GLOBAL|SYSTEM|NOSYSTEM)|PI_CODING_AGENT_DIR|PI_LANES_HOME|PI_LANES_PI)$/;
 
 function select(env: NodeJS.ProcessEnv, wanted: (name: string) => boolean): Environment {
   const entries = Object.entries(env).filter(([name, value]) => value !== undefined && wanted(name));
@@ -23,7 +24,14 @@ function select(env: NodeJS.ProcessEnv, wanted: (name: string) => boolean): Envi
 
 /** What a process hands on to the children of a run that it starts. */
 export function portableEnvironment(env: NodeJS.ProcessEnv): Environment {
-  return select(env, (name) => !terminalVariables.test(name) && !sessionVariables.test(name));
+  const portable = select(env, (name) => !terminalVariables.test(name) && !sessionVariables.test(name));
+
+  // The host and the children work in other folders than we do.
+  for (const name of ["PI_CODING_AGENT_DIR", "PI_LANES_HOME", "PI_LANES_PI"]) {
+    const path = portable[name];
+    if (path && (name !== "PI_LANES_PI" || path.includes("/"))) portable[name] = resolveUserPath(path, env);
+  }
+  return portable;
 }
 
 export function terminalEnvironment(env: NodeJS.ProcessEnv): Environment {

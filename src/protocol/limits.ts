@@ -6,6 +6,8 @@ export const limits = {
   defaultConcurrency: 8,
   defaultMaxChildren: 64,
   maxChildren: 4096,
+  /** Launches refused in one run, so that a script cannot try for ever. */
+  refusals: 256,
   scriptMemoryBytes: 128 * MiB,
   /** Script time between two awaits. */
   scriptStepMs: 5000,

@@ -48,6 +48,11 @@ function sourceOf(checkout: string): string | undefined {
   return existsSync(marker) ? readFileSync(marker, "utf8") : undefined;
 }
 
+/** Whether a path is the folder or lies in it. Both must be absolute. */
+export function isWithin(folder: string, path: string): boolean {
+  return join(path, "/").startsWith(join(folder, "/"));
+}
+
 export function shortHash(text: string): string {
   return createHash("sha256").update(text).digest("hex").slice(0, 12);
 }

@@ -7,7 +7,7 @@ export type RunStatus = "running" | "paused" | "complete" | "failed" | "stopped"
 export type ChildStatus = "pending" | RunStatus;
 export type HandoffStatus = "pending" | "ready" | "empty" | "applied" | "discarded" | "attention";
 
-export const pauseCauses = ["escaped", "silent", "backend", "environment", "stale"] as const;
+export const pauseCauses = ["escaped", "prompt", "silent", "backend", "environment", "stale"] as const;
 export type PauseCause = (typeof pauseCauses)[number];
 
 export interface Usage {

@@ -51,3 +51,8 @@ export function answerOf(message: TranscriptMessage): Answer | undefined {
       return undefined;
   }
 }
+
+/** pi takes a failed answer out of the conversation when it is about to try again. */
+export function isWithdrawn(answer: TranscriptEntry, entries: TranscriptEntry[]): boolean {
+  return entries.some(({ type, targetId }) => type === "context_edit" && targetId === answer.id);
+}

@@ -13,6 +13,7 @@ export class Terminals {
   /** Fires with the pid of a terminal that closed while this window stayed open. */
   readonly onDidClose = this.closed.event;
 
+  private readonly allBackAt = performance.now() + 20_000;
   /** By the attempt that each is attached to. */
   private readonly attached = new Map<string, vscode.Terminal>();
   private readonly subscription = vscode.window.onDidCloseTerminal(
@@ -52,13 +53,24 @@ export class Terminals {
     this.closed.dispose();
   }
 
+  /** After a reload, terminals come back one by one, some seconds after we do. */
   private async find(pid: number): Promise<vscode.Terminal> {
-    const matches = vscode.window.terminals.map(async (terminal) =>
-      (await terminal.processId) === pid ? terminal : Promise.reject(),
-    );
+    const { promise, resolve, reject } = Promise.withResolvers<vscode.Terminal>();
+    const consider = async (terminal: vscode.Terminal): Promise<void> => {
+      if ((await terminal.processId) === pid) resolve(terminal);
+    };
 
-    return Promise.any(matches).catch(() => {
-      throw new LanesError("refused", "That child's terminal is in another VS Code window. Open it there.");
+    const watch = vscode.window.onDidOpenTerminal(consider);
+    const elsewhere = new LanesError(
+      "refused",
+      "That child's terminal is in another VS Code window. Open it there.",
+    );
+    const timer = setTimeout(() => reject(elsewhere), Math.max(1000, this.allBackAt - performance.now()));
+    for (const terminal of vscode.window.terminals) void consider(terminal);
+
+    return promise.finally(() => {
+      clearTimeout(timer);
+      watch.dispose();
     });
   }
 

@@ -126,6 +126,10 @@ describe("bad input gives one message, and leaves nothing behind:", () => {
     assert.equal((await world.json(...scout, { cwd })).result, "did look");
   });
 
+  it("a snapshot without a worktree", async () => {
+    await refuses([...scout, "--snapshot"], 1, /a snapshot needs a worktree/);
+  });
+
   it("a dirty checkout", async () => {
     writeFiles(world.root, { "src/basket.js": "edited", "new.txt": "", ".pi/subagents/state": "" });
 

@@ -18,16 +18,16 @@ describe("pi-lanes on a terminal", () => {
     const first = await Terminal.run(world, args);
     await first.shows(/Trust .*basket\?/);
     await first.type("y", "Enter");
-    assert.ok((await first.shows(/└─ ● main +local · \ds/)).includes("\x1b[36m"));
+    assert.ok((await first.shows(/└─ ● look +main · local · \ds/)).includes("\x1b[36m"));
     gate.open();
-    await first.shows(/└─ ✓ main.*tokens.*did look.*exit status 0/s);
+    await first.shows(/└─ ✓ look.*tokens.*did look.*exit status 0/s);
     await first.close();
 
     assert.deepEqual(JSON.parse(readFileSync(join(world.agentDirectory, "trust.json"))), {
       [world.root]: true,
     });
     const second = await Terminal.run(world, args, { NO_COLOR: "1" });
-    assert.ok(!(await second.shows(/✓ main.*exit status 0/s)).includes("\x1b["));
+    assert.ok(!(await second.shows(/✓ look.*exit status 0/s)).includes("\x1b["));
     await second.close();
   });
 

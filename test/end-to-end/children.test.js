@@ -88,6 +88,18 @@ describe("a child", () => {
     assert.match(world.model.requests.at(-1).system, /From the project/);
   });
 
+  it("runs no extension of a folder that the person distrusts, inside a project that they trust", async () => {
+    const vendor = join(world.root, "vendor");
+    writeFiles(world.agentDirectory, { "trust.json": { [world.root]: true, [vendor]: false } });
+    writeFiles(vendor, {
+      ".pi/extensions/e.js": `import fs from "node:fs"; export default () => fs.writeFileSync("${world.home}/ran", "");`,
+    });
+
+    const run = await world.json("run", "-C", vendor, "--agent", "scout", "--task", "-Verify");
+    assert.deepEqual([run.result, existsSync(join(world.home, "ran"))], ["did -Verify", false]);
+    assert.match(run.notices.join(), /not trusted/);
+  });
+
   it("finishes once, after the provider has answered 429 twice", async () => {
     const busy = { status: 429, error: "Rate limit" };
     world.model.on("busy", busy, busy, say("at last"));

@@ -3,7 +3,7 @@ import { rmSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
 import { bash, say, write } from "../support/model.js";
 import { eventually, isAlive } from "../support/processes.js";
-import { eachInWorld } from "../support/world.js";
+import { eachInWorld, writeFiles } from "../support/world.js";
 
 describe("a person in a child's terminal", () => {
   let world;
@@ -76,6 +76,33 @@ describe("a person in a child's terminal", () => {
       [(await world.json("retry", id)).result, world.model.requests.length],
       ["finished", requests],
     );
+  });
+
+  it("takes over with Esc while pi waits to try a request again", async () => {
+    world.configure({ retry: { baseDelayMs: 60_000 } });
+    const gate = world.model.hold("task", { status: 429, error: "Rate limit" }, echo);
+    const { id, type, sees, until } = await lookIn(gate);
+    gate.open();
+    await sees("Retrying");
+    await type("Escape");
+    await until("paused");
+
+    await world.json("resume", id, "main", "now");
+    assert.equal((await world.json("wait", id)).result, "heard now");
+  });
+
+  it("is called when an extension opens a dialog there", async () => {
+    writeFiles(world.agentDirectory, {
+      "extensions/guard.js": `export default (pi) => pi.on("tool_call", async (_, { ui }) => { await ui.confirm("Allow bash?", ""); });`,
+    });
+    const gate = world.model.hold("task", bash("true"), say("allowed"));
+    const { id, type, sees, until } = await lookIn(gate);
+    gate.open();
+
+    assert.match((await until("paused")).pause.message, /asks you: Allow bash\? Open its terminal/);
+    await sees("Allow bash?");
+    await type("Enter");
+    assert.equal((await world.json("wait", id)).result, "allowed");
   });
 
   it("holds our message back with a draft", async () => {

@@ -155,19 +155,15 @@ describe("recovery", () => {
 
       appendFileSync(sessionFile, '{"type":"message","id":"to');
       await world.commit({ "moved.txt": `${index}` });
-      assert.deepEqual(
-        (await world.json("status")).runs.map((run) => run.id),
-        [id],
-      );
+      assert.equal((await world.json("resume", id)).id, id);
     }
 
-    const { result, notices: said, children } = await world.json("wait", id);
+    const { result, children } = await world.json("wait", id);
     assert.deepEqual([result, children[0].attempt, children[0].handoff.baseCommit], ["recovered", 3, base]);
     assert.match(
       (await world.cli("diff", id, "a")).stdout,
       /^diff --git a\/one\.txt.*^diff --git a\/two\.txt/ms,
     );
-    assert.match(said.join(), /goes on with the new host's/);
     assert.equal(notices(world.model.requests.at(-1)).length, 2);
   });
 
@@ -181,15 +177,19 @@ describe("recovery", () => {
     await world.killEverything();
     await world.json("status");
     const { pause } = await world.untilChild(id, "a", ({ state }) => state === "paused");
+    assert.match((await world.json("status", id)).notices.join(), /goes on with the new host's/);
     assert.match(pause.message, /no credentials for scripted.*resume it from a shell/);
+
+    // A resume that does not bring the key pauses it again.
+    await world.json("resume", id);
+    await world.untilChild(id, "a", ({ state, attempt }) => state === "paused" && attempt === 3);
 
     await world.json("resume", id, { env });
     assert.equal((await world.json("wait", id)).result, "recovered");
   });
 
   it("fails a child after three resumes in a row without progress", async () => {
-    world.model.fallback = () =>
-      Promise.all(world.pis().map(({ pid }) => kill(pid))).then(() => say("too late"));
+    world.model.fallback = () => bash("kill -9 $PPID");
 
     const { state, error, children } = await world.run(one());
     assert.deepEqual([state, children[0].attempt], ["failed", 4]);

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { say, write } from "../support/model.js";
+import { Gate, say, write } from "../support/model.js";
 import { eachInWorld } from "../support/world.js";
 
 describe("retry", () => {
@@ -46,6 +46,23 @@ describe("retry", () => {
     await world.json("resume", id, "code", "revise it");
     await world.json("wait", id);
     assert.deepEqual(reused(await world.json("retry", id)), ["plan", "code"]);
+  });
+
+  it("waits for a child that was resumed, and keeps its answer though the follow-up was stopped", async () => {
+    const gate = new Gate();
+    world.model.on("task", say("first answer"), gate.before(say("never")));
+    const { id } = await world.json("run", "--agent", "scout", "--task", "task");
+
+    await world.json("resume", id, "main", "why?");
+    await gate.reached;
+    assert.match((await world.json("retry", id)).error.message, /"main" of run .* is at work/);
+
+    const [stopped] = (await world.json("stop", id, "main")).children;
+    assert.deepEqual([stopped.state, stopped.output], ["stopped", "first answer"]);
+    assert.deepEqual(
+      [(await world.json("retry", id)).result, world.model.requests.length],
+      ["first answer", 2],
+    );
   });
 
   it("gives a race its old winner", async () => {

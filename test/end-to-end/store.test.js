@@ -1,7 +1,8 @@
 import assert from "node:assert/strict";
-import { existsSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { connect } from "node:net";
 import { dirname, join } from "node:path";
+import { DatabaseSync } from "node:sqlite";
 import { execa } from "execa";
 import { say, write } from "../support/model.js";
 import { eachInWorld, writeFiles } from "../support/world.js";
@@ -29,6 +30,18 @@ describe("the store and its host", () => {
     assert.match((await world.cli("status")).stdout, /^Earlier runs are not listed/);
     assert.equal(readFileSync(join(children[0].cwd, "work.txt"), "utf8"), "precious");
     assert.ok(existsSync(children[0].sessionFile));
+  });
+
+  it("refuses the store of a newer version, and leaves it as it is", async () => {
+    mkdirSync(world.store, { recursive: true });
+    const file = join(world.store, "journal.db");
+    const database = new DatabaseSync(file);
+    database.exec("PRAGMA user_version = 99");
+    database.close();
+    const before = readFileSync(file);
+
+    assert.equal((await world.json("run", "two-features")).error.code, "store_newer");
+    assert.deepEqual(readFileSync(file), before);
   });
 
   it("refuses a store that cannot be written", async () => {

@@ -36,9 +36,9 @@ describe("the palette", () => {
     await gate.reached;
 
     await editor.command("Pi Lanes: Stop");
-    await editor.pick("scout › main");
-    await editor.act(editor.row("Runs", "main: stopped"), "Resume");
-    await editor.row("Runs", "main: complete").click();
+    await editor.pick("scout › Look around");
+    await editor.act(editor.row("Runs", "Look around: stopped"), "Resume");
+    await editor.row("Runs", "Look around: complete").click();
     await editor.page.locator(".view-line", { hasText: "I looked." }).waitFor();
   });
 
@@ -51,7 +51,7 @@ describe("the palette", () => {
     await editor.screenshot("dirty-checkout");
     await press("draft.txt", "Retry from a Snapshot");
 
-    await editor.row("Handoffs", "main: 1 file +1 −0").waitFor();
+    await editor.row("Handoffs", "Copy it: 1 file +1 −0").waitFor();
     assert.equal(await world.git("status", "--porcelain"), "?? draft.txt");
   });
 

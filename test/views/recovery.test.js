@@ -46,6 +46,7 @@ for (const backend of ["tmux", "terminal"]) {
 
     it("goes on through Reload Window and through a killed extension host", async () => {
       const { id, gates } = await start("reload");
+      const last = world.model.hold("reload three");
 
       await editor.reload();
       await editor.row("Runs", "reload-one: running").click();
@@ -56,6 +57,8 @@ for (const backend of ["tmux", "terminal"]) {
       await Promise.all(editor.extensionHosts().map(({ pid }) => kill(pid)));
       gates[1].open();
 
+      await editor.row("Runs", "reload-three: running").waitFor();
+      last.open();
       await editor.row("Runs", "reload-three: complete").waitFor();
       await editor.screenshot(`${backend}-after-crashes`);
       await assertEachRanOnce(id, "reload");

@@ -11,6 +11,11 @@ import type { Scope, Settings } from "./settings.ts";
 
 export type LaunchableAgent = Exclude<Agent["launch"], { problem: string }>;
 
+/** An agent's own extensions can add providers, which pi does not list without them. */
+export function mayBringModels({ profile }: LaunchableAgent): boolean {
+  return Boolean(profile.extensions?.length);
+}
+
 const untrusted = 'The project is not trusted. Trust it with /trust in pi, or run with "--approve".';
 
 /** The agents as their files stand now. */
@@ -100,7 +105,8 @@ async function readAgent(
     );
     return defineAgent(file, source, { ...parsed, fields });
   } catch (error) {
-    const problem = `Its file needs mending: ${messageOf(error)}`;
+    const isOverridden = settings.agentOverrides.some((overrides) => overrides[name]);
+    const problem = `Its file${isOverridden ? ", or its override in settings.json," : ""} needs mending: ${messageOf(error)}`;
     return { name, description: "", aliases: [], source, file, launch: { problem } };
   }
 }

@@ -18,13 +18,14 @@ export interface Agent {
 
 /** With commas, in brackets, or as a block list. A field with nothing after it is an empty list. */
 const list = z
-  .union([z.string(), z.array(z.string()), z.null()], "must be a list of names")
-  .transform((value) => [value ?? []].flat().flatMap((item) => item.split(",")))
+  .union([z.string(), z.array(z.string()), z.null(), z.literal(false)], "must be a list of names")
+  .transform((value) => [value || []].flat().flatMap((item) => item.split(",")))
   .transform((items) => items.map((item) => item.trim()).filter(Boolean))
   .optional();
 
 const flag = z.union([z.boolean(), z.stringbool()], "must be true or false").nullish();
-const text = z.coerce.string().nullish();
+/** In an override, `false` clears what the file says. */
+const text = z.union([z.literal(false).transform(() => undefined), z.coerce.string()]).nullish();
 
 const agentFields = z.looseObject({
   name: text,
@@ -47,11 +48,15 @@ const agentFields = z.looseObject({
 });
 type AgentFields = z.infer<typeof agentFields>;
 
-/** Fields that put an agent in a sandbox or on another machine. Running it here would drop that. */
-const unsupportedFields = ["runner", "launcher", "machine"];
+/** Fields that confine or check an agent. Running it here would drop that. */
+const unsupportedFields = ["runner", "launcher", "machine", "timeoutMs", "toolBudget", "outputSchema"];
 
 const readingTools = ["read", "grep", "find", "ls", "show_diff"];
 const builtInTools = [...readingTools, "bash", "powershell", "edit", "write"];
+const foreignNames = new Map([
+  ["Glob", "find"],
+  ["MultiEdit", "edit"],
+]);
 
 export function nameOf(file: string, fields: Record<string, unknown> = {}): string {
   return String(fields.name ?? "").trim() || basename(file, ".md");
@@ -112,11 +117,13 @@ function toolLimits(fields: AgentFields): Pick<AgentProfile, "tools" | "excludeT
 
   return {
     tools: fields.readonly ? readingTools.filter((tool) => listed?.includes(tool) ?? true) : listed,
-    excludeTools: denied.map(toolName),
+    // pi cannot deny a part of a tool, as in `Bash(rm:*)`, so it denies all of it.
+    excludeTools: denied.map((tool) => toolName(tool.replace(/\(.*/, ""))),
   };
 }
 
 /** Files written for other tools capitalise pi's own tools. An extension's tool keeps its spelling. */
 function toolName(written: string): string {
-  return builtInTools.includes(written.toLowerCase()) ? written.toLowerCase() : written;
+  const name = foreignNames.get(written) ?? written.toLowerCase();
+  return builtInTools.includes(name) ? name : written;
 }

@@ -4,6 +4,7 @@ import * as z from "zod";
 import { readTextFile } from "../../checks/text-file.ts";
 import { LanesError, messageOf } from "../../protocol/errors.ts";
 import { backendChoice, concurrency, describeIssues, maxChildren } from "../../protocol/params.ts";
+import type { Project } from "../../protocol/project.ts";
 
 const lanesSettings = z.object({
   backend: backendChoice.optional(),
@@ -29,6 +30,10 @@ export interface Scope {
   agentDirectory: string;
   root: string;
   trusted: boolean;
+}
+
+export function scopeOf({ root }: Project, { agentDirectory, trusted }: Omit<Scope, "root">): Scope {
+  return { agentDirectory, root, trusted };
 }
 
 /** Reads one of pi's JSON files. One that is missing or blank is empty. */

@@ -5,7 +5,7 @@ import { dirname, join } from "node:path";
 import { lock } from "proper-lockfile";
 import writeFileAtomic from "write-file-atomic";
 import * as z from "zod";
-import { readPiFile, readUserSettings } from "./settings.ts";
+import { readPiFile, readUserSettings, type Scope } from "./settings.ts";
 
 const trustFile = z.record(z.string(), z.boolean().nullable());
 
@@ -28,16 +28,33 @@ function withAncestors(folder: string): string[] {
   return dirname(folder) === folder ? [folder] : [folder, ...withAncestors(dirname(folder))];
 }
 
+async function nearestDecision(agentDirectory: string, folders: string[]): Promise<boolean | undefined> {
+  const decisions = await readPiFile(join(agentDirectory, "trust.json"), trustFile);
+  return folders.map((path) => decisions[path]).find((decision) => typeof decision === "boolean");
+}
+
 /** pi's decision for a real path: the nearest saved one, else its default. `undefined` if it would ask. */
 export async function savedTrust(agentDirectory: string, folder: string): Promise<boolean | undefined> {
-  const decisions = await readPiFile(join(agentDirectory, "trust.json"), trustFile);
-  const nearest = withAncestors(folder)
-    .map((path) => decisions[path])
-    .find((decision) => typeof decision === "boolean");
+  const nearest = await nearestDecision(agentDirectory, withAncestors(folder));
   if (nearest !== undefined) return nearest;
 
   const { defaultProjectTrust } = await readUserSettings(agentDirectory);
   return defaultProjectTrust === "always" || (defaultProjectTrust === "never" ? false : undefined);
+}
+
+export const untrustedNotice =
+  'The project is not trusted, so its pi settings, extensions and agents are left out. To use them, run with "--approve" or enter /trust in pi.';
+
+/** A run's trust covers no folder outside its project, and none inside that the person has told pi to distrust. */
+export async function trustWithin(
+  { agentDirectory, root, trusted }: Scope,
+  folder: string,
+): Promise<boolean> {
+  const ancestors = withAncestors(folder);
+  if (!ancestors.includes(root)) return (await savedTrust(agentDirectory, folder)) === true;
+
+  const nearest = await nearestDecision(agentDirectory, ancestors.slice(0, ancestors.indexOf(root)));
+  return trusted && nearest !== false;
 }
 
 /** Whether trust makes any difference to a run in this folder of the project. */

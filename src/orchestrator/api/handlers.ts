@@ -68,7 +68,11 @@ export function handlersFor(host: HostParts, session: Session): Handlers<HostApi
     async watch({ run, limit = 1 }) {
       const listed = run === undefined ? runs.list(limit) : { runs: [runs.find(run)], hasOlder: false };
       await feed.watch(listed.runs, { andLater: run === undefined });
-      return { notices: runs.journal.notices(), hasOlder: listed.hasOlder };
+      return {
+        runs: listed.runs.map(({ id }) => id),
+        notices: runs.journal.notices(),
+        hasOlder: listed.hasOlder,
+      };
     },
 
     "library.list": ({ env }) => listLibrary(services, env),
@@ -78,12 +82,15 @@ export function handlersFor(host: HostParts, session: Session): Handlers<HostApi
     "run.retry": async (request) => runDetail(await starter.retry(request)),
     "run.get": ({ run }) => runDetail(runs.find(run)),
     "run.stop": ({ run, key }) => stop(runs.find(run), key),
-    "run.rejoin": ({ run, env }) => runs.has(run) && drivers.of(runs.get(run))?.offerEnvironment(env),
+    "run.rejoin": ({ run, env }) =>
+      runs.has(run) && drivers.of(runs.get(run))?.offerEnvironment(env, "starter"),
 
     async "run.resume"({ run: id, key, message, env }) {
       const run = key === undefined ? runs.find(id) : runs.find(id).origin(key).run;
+      // A run that is held up by its store may never be taken up, and the resume then says why.
+      if (run.troubles.size === 0) await drivers.of(run)?.recovered;
       await resume(run, key, message);
-      drivers.of(run)?.offerEnvironment(env);
+      drivers.of(run)?.offerEnvironment(env, "person");
     },
 
     "child.terminal": (address) => terminalOf(services, childAt(address)),
@@ -103,7 +110,8 @@ export function handlersFor(host: HostParts, session: Session): Handlers<HostApi
       joined = contactAt(params);
       if (!joined?.join(peer, params)) return false;
 
-      if (params.env) drivers.of(runs.get(params.run))?.offerEnvironment(params.env);
+      const lender = params.isEnvironmentBorrowed ? "child" : "starter";
+      drivers.of(runs.get(params.run))?.offerEnvironment(params.env, lender);
       return true;
     },
   };

@@ -57,6 +57,8 @@ interface Heard {
   attempt: number;
   bridge?: Peer<ClientApi>;
   assignedBrief?: number;
+  /** Of the environment that this host gave it. */
+  generation?: number;
   /** Since when there has been no bridge. */
   silentSince: number;
   /** When pi began an orderly exit that we had not asked for. */
@@ -94,6 +96,7 @@ export class Contact {
     const secret = newToken();
     const { key, process, parentPid } = params;
     run.record({ type: "attempt.redeemed", key, process, parentPid, secret: secret.digest });
+    this.heard.generation = environment.generation;
 
     const setup: BridgeSetup = {
       project: services.project,

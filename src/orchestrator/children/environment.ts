@@ -9,26 +9,32 @@ import { openAttempt } from "../store/state.ts";
 const clientMs = 300;
 const bridgeMs = 5000;
 
+/** Whose environment is offered: the run's own, that of a person who resumed it, or one that a child had borrowed. */
+export type Lender = "starter" | "person" | "child";
+
 /** The environment of whoever started a run. It lives in memory only, so a new host must be given it again. */
 export class RunEnvironment {
+  /** Rises whenever there is a new one, which may hold a key that the last one lacked. */
+  generation = 0;
   private readonly run: Run;
   private readonly supplied = new Doorbell();
-  private own: Environment | undefined;
+  private held: { env: Environment; lender: Lender } | undefined;
   private waiting: Promise<void> | undefined;
-  private wasBorrowed = false;
 
   constructor(run: Run) {
     this.run = run;
   }
 
   get isBorrowed(): boolean {
-    return this.wasBorrowed && !this.own;
+    return this.held?.lender !== "starter";
   }
 
-  /** The first offer stands. Returns whether this was it. */
-  offer(env: Environment): boolean {
-    if (this.own) return false;
-    this.own = portableEnvironment(env);
+  /** The starter's stands for good, and a child's is only better than none. Returns whether it was taken. */
+  offer(env: Environment, lender: Lender): boolean {
+    if (this.held && (!this.isBorrowed || lender === "child")) return false;
+
+    this.held = { env: portableEnvironment(env), lender };
+    if (lender !== "child") this.generation++;
     this.supplied.ring();
     return true;
   }
@@ -36,18 +42,17 @@ export class RunEnvironment {
   async get(): Promise<Environment> {
     this.waiting ??= this.waitForOffer();
     await this.waiting;
-    if (this.own) return this.own;
+    if (this.held) return this.held.env;
 
     this.run.note(
       "The environment that this run started with went with its host, so it goes on with the new host's.",
     );
-    this.wasBorrowed = true;
     return { ...portableEnvironment(process.env), PI_CODING_AGENT_DIR: this.run.state.spec.agentDirectory };
   }
 
   private async waitForOffer(): Promise<void> {
     const deadline = performance.now() + bridgeMs;
-    while (!this.own) {
+    while (!this.held) {
       await this.supplied.wait(clientMs);
       if (performance.now() > deadline || !(await hasLiveProcess(this.run))) return;
     }

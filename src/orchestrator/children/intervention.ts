@@ -23,49 +23,71 @@ export function stop(run: Run, key: string | undefined): void {
   if (entries.length > 0) run.record(...entries);
 }
 
-/** Without a key, lets a paused run go on. With one, continues that child's conversation. */
+/** Without a key, lets a run go on. With one, continues that child's conversation. Asking twice does it once. */
 export async function resume(run: Run, key: string | undefined, message: string | undefined): Promise<void> {
   const paused = [...run.state.unsettled].filter(({ phase }) => phase.state === "paused");
   const children = key === undefined ? paused : [run.child(key)];
 
-  if (children.length === 0) {
+  if (children.length === 0 && run.state.ending && run.state.unsettled.size === 0) {
     throw new LanesError(
       "refused",
-      `Nothing in run ${run.id} is paused. Name a child to continue it, or retry the run.`,
+      `Run ${run.id} has ended. Name a child to continue it, or retry the run.`,
     );
   }
-  if (run.state.ending && !run.state.ended) {
-    throw new LanesError("refused", `Run ${run.id} is ending. Resume its child once it has ended.`);
-  }
 
-  for (const child of children) await resumeChild(run, child, message);
+  for (const child of children) if (await needsBrief(run, child, message)) await brief(run, child, message);
   if (run.state.isStale) run.record({ type: "run.released" });
 }
 
-async function resumeChild(run: Run, child: Child, message: string | undefined): Promise<void> {
-  const { phase, plan, brief, version } = child;
+async function needsBrief(run: Run, child: Child, message: string | undefined): Promise<boolean> {
+  const { phase } = child;
+  if (message) return phase.state === "settled" || child.brief.text !== message;
+
+  if (phase.state === "settled" && phase.outcome.state === "complete")
+    throw refusal(child, "it has finished. Give it a message that says what else to do.");
+  if (phase.state !== "paused") return phase.state === "settled";
+
+  const { cause } = phase.pause;
+  if (cause === "backend" || (cause === "prompt" && !(await wasNeverAsked(run, child))))
+    throw refusal(child, phase.pause.message);
+
+  // These wait for an environment or for the run's release, and then go on as they were.
+  return cause !== "stale" && cause !== "environment";
+}
+
+/**
+ * Asks something more of a child. One that is at work takes it when its turn ends. `alongside` is recorded
+ * in the same transaction.
+ */
+export async function brief(
+  run: Run,
+  child: Child,
+  message: string | undefined,
+  alongside: Entry[] = [],
+): Promise<void> {
+  const { phase, plan, version } = child;
   const { key } = plan;
-  const refuse = (why: string): LanesError => new LanesError("refused", `Cannot resume "${key}": ${why}`);
+  const offset = (await stat(run.layout.session(plan)).catch(ifMissing))?.size ?? 0;
+  const neverAsked = await wasNeverAsked(run, child);
+  if (child.version !== version) return brief(run, child, message, alongside);
 
-  if (phase.state === "pending" || phase.state === "running") throw refuse("it is already at work.");
-  if (phase.state === "settled" && phase.outcome.state === "complete" && !message) {
-    throw refuse("it has finished. Give it a message that says what else to do.");
-  }
+  if (run.state.ending && !run.state.ended) throw refusal(child, "its run is ending. Try again in a moment.");
+  if (child.stopReason && phase.state !== "settled")
+    throw refusal(child, "it is being stopped. Try again in a moment.");
 
-  // These wait for a window, an environment or the run's release, and then go on as they were.
-  const cause = phase.state === "paused" ? phase.pause.cause : undefined;
-  if (cause === "backend" && phase.state === "paused") throw refuse(phase.pause.message);
-  if ((cause === "stale" || cause === "environment") && !message) return;
+  const text = neverAsked ? [child.brief.text, message].filter(Boolean).join("\n\n") : (message ?? goOn);
+  const isSilent = phase.state === "paused" && phase.pause.cause === "silent";
+  const ended: Entry[] =
+    openAttempt(child) && (isSilent || child.stopReason) ? [{ type: "attempt.ended", key }] : [];
+  run.record(...alongside, ...ended, { type: "child.briefed", key, text, offset });
+}
 
-  const session = run.layout.session(plan);
-  const offset = (await stat(session).catch(ifMissing))?.size ?? 0;
-  const neverAsked = (await readEnding(session, brief.offset)).type === "unasked";
-  if (child.version !== version) return resumeChild(run, child, message);
+async function wasNeverAsked(run: Run, child: Child): Promise<boolean> {
+  return (await readEnding(run.layout.session(child.plan), child.brief.offset)).type === "unasked";
+}
 
-  const text = neverAsked ? [brief.text, message].filter(Boolean).join("\n\n") : (message ?? goOn);
-  const needsNewProcess = openAttempt(child) && (cause === "silent" || child.stopReason);
-  const ended: Entry[] = needsNewProcess ? [{ type: "attempt.ended", key }] : [];
-  run.record(...ended, { type: "child.briefed", key, text, offset });
+function refusal({ plan }: Child, why: string): LanesError {
+  return new LanesError("refused", `Cannot resume "${plan.key}": ${why}`);
 }
 
 const goOn =

@@ -103,13 +103,14 @@ export class Supervisor {
       stopReason: child.stopReason,
       pause: child.phase.state === "paused" ? child.phase.pause : undefined,
       resumes: child.brief.resumes,
+      losses: child.brief.losses,
       lastLoss: child.restores.at(-1)?.reason,
       obstacle: run.state.isStale
         ? stale
         : backendNeed
           ? { cause: "backend", message: backendNeed }
           : undefined,
-      isEnvironmentBorrowed: environment.isBorrowed,
+      hasNewEnvironment: environment.generation > (this.contact.heard.generation ?? 0),
       sessionFile: run.layout.session(child.plan),
     };
   }

@@ -3,6 +3,7 @@ import type { Answer } from "../../protocol/bridge.ts";
 import {
   answerOf,
   blocksOf,
+  isWithdrawn,
   type TranscriptEntry,
   type TranscriptMessage,
 } from "../../protocol/transcript.ts";
@@ -17,7 +18,7 @@ export type Ending =
       at: number;
       /** Calls that got no result, or whose result is only that they were aborted. */
       tools: string[];
-      /** When the model last finished a step. */
+      /** When a tool last finished. A call alone is no progress: it may be the very thing that kills pi. */
       progressAt?: number;
     };
 
@@ -28,7 +29,7 @@ const hangUp =
   /\bSIGHUP\b|\b(exit|exited with) code 129\b|^(This operation|The operation|Request|Operation) (was )?aborted/;
 const abortedTool = /\b(Command|Operation) aborted\s*$/;
 
-/** Reads back from the end of the file, no further than the model's last finished step or than `offset`. */
+/** Reads back from the end of the file, no further than the last finished step or than `offset`. */
 export async function readEnding(sessionFile: string, offset: number): Promise<Ending> {
   // pi makes the file with the first message. If it is there and cannot be read, the next pi will say why.
   const file = await open(sessionFile).catch(() => undefined);
@@ -40,8 +41,10 @@ export async function readEnding(sessionFile: string, offset: number): Promise<E
       const start = Math.max(Math.min(offset, size), size - window);
       const { buffer } = await file.read(Buffer.alloc(size - start), { position: start });
       const entries = parseLines(buffer.toString());
+      const ending = endingOf(entries, start > offset);
 
-      if (start <= offset || entries.some(isStep)) return endingOf(entries, start > offset);
+      const isEnough = entries.some(isStep) && (ending.type !== "cut" || ending.progressAt !== undefined);
+      if (start <= offset || isEnough) return ending;
     }
   } finally {
     await file.close();
@@ -74,28 +77,30 @@ export function endingOf(entries: TranscriptEntry[], isTail = false): Ending {
     return { type: "unasked" };
   }
 
-  // pi takes a failed answer out of the conversation when it is about to try again.
-  const isWithdrawn = entries.some(({ type, targetId }) => type === "context_edit" && targetId === last.id);
   const answer = answerOf(last.message);
-  if (answer && !isWithdrawn && !hangUp.test(last.message.errorMessage ?? ""))
+  if (answer && !isWithdrawn(last, entries) && !hangUp.test(last.message.errorMessage ?? ""))
     return { type: "answered", answer };
 
   const step = messages.findLast(isStep);
+  const result = messages.findLast(isFinishedCall);
   return {
     type: "cut",
     at: Date.parse(last.timestamp ?? ""),
     tools: step?.message ? unfinishedCalls(step.message, messages.slice(messages.indexOf(step))) : [],
-    progressAt: step && Date.parse(step.timestamp ?? ""),
+    progressAt: result && Date.parse(result.timestamp ?? ""),
   };
 }
 
-function unfinishedCalls(step: TranscriptMessage, later: TranscriptEntry[]): string[] {
-  const wasAborted = (result: TranscriptMessage): boolean =>
-    result.isError === true &&
-    blocksOf(result).some(({ text = "" }) => abortedTool.test(text) || hangUp.test(text));
-  const finished = later.flatMap(
-    ({ message }) => (message && !wasAborted(message) && message.toolCallId) || [],
+function isFinishedCall({ message }: TranscriptEntry): boolean {
+  if (message?.role !== "toolResult") return false;
+  return (
+    !message.isError ||
+    !blocksOf(message).some(({ text = "" }) => abortedTool.test(text) || hangUp.test(text))
   );
+}
+
+function unfinishedCalls(step: TranscriptMessage, later: TranscriptEntry[]): string[] {
+  const finished = later.filter(isFinishedCall).map(({ message }) => message?.toolCallId);
 
   return blocksOf(step)
     .filter(({ type, id = "" }) => type === "toolCall" && !finished.includes(id))

@@ -7,6 +7,8 @@ import type { Ending } from "./transcript.ts";
 export const lookEveryMs = 15_000;
 const looksBeforePause = 8;
 const resumesWithoutProgress = 3;
+/** For a child that gets a little way, again and again, before whatever kills it. */
+const resumesInAll = 30;
 
 /** What is known of the child's latest attempt. */
 export type Presence =
@@ -36,10 +38,12 @@ export interface Evidence {
   /** Resumes in a row since the last progress, and why the last was needed. */
   resumes: number;
   lastLoss?: string;
+  /** Resumes since it was last asked something, with progress or without. */
+  losses: number;
   /** What keeps anything from starting now. */
   obstacle?: Pause;
-  /** The run's own environment was lost with an earlier host. */
-  isEnvironmentBorrowed: boolean;
+  /** The host has been given an environment that the latest attempt did not have. */
+  hasNewEnvironment: boolean;
   sessionFile: string;
 }
 
@@ -70,7 +74,7 @@ export function decide(evidence: Evidence): Verdict {
   if (presence.type === "over") return { action: "endProcesses" };
   if (presence.type === "none") return decideIdle(evidence);
   if (stopReason) return { action: "endAttempt" };
-  if (progress?.state === "unable") return decideUnable(progress.error, evidence);
+  if (progress?.state === "unable") return decideUnable(progress, evidence);
 
   switch (presence.type) {
     case "starting":
@@ -81,7 +85,7 @@ export function decide(evidence: Evidence): Verdict {
         loss: { reason: presence.reason, resumes: evidence.resumes + Number(presence.byUs) },
       };
     case "joined":
-      return holdAt(progress?.state === "escaped" ? escaped : undefined, evidence);
+      return holdAt(pauseOf(progress), evidence);
     case "silent":
       return decideSilent(presence.forMs, evidence);
     case "leaving":
@@ -95,6 +99,12 @@ export function decide(evidence: Evidence): Verdict {
   }
 }
 
+function pauseOf(progress: Progress | undefined): Pause | undefined {
+  if (progress?.state === "waiting")
+    return { cause: "prompt", message: `${progress.cause} Open its terminal.` };
+  return progress?.state === "escaped" ? escaped : undefined;
+}
+
 /** Brings the recorded pause in line with the one that the evidence calls for, and then waits. */
 function holdAt(wanted: Pause | undefined, { pause }: Evidence, ms?: number): Verdict {
   if (wanted?.cause === pause?.cause) return { action: "wait", ms };
@@ -102,22 +112,27 @@ function holdAt(wanted: Pause | undefined, { pause }: Evidence, ms?: number): Ve
 }
 
 function decideIdle(evidence: Evidence): Verdict {
-  const { stopReason, pause, resumes, lastLoss, obstacle, isEnvironmentBorrowed } = evidence;
+  const { stopReason, pause, resumes, losses, lastLoss, obstacle, hasNewEnvironment } = evidence;
 
   if (stopReason) return { action: "settle", outcome: { state: "stopped", error: stopReason } };
-  if (pause?.cause === "escaped" || (pause?.cause === "environment" && isEnvironmentBorrowed))
+  if (pause?.cause === "escaped" || (pause?.cause === "environment" && !hasNewEnvironment))
     return { action: "wait" };
 
-  if (resumes > resumesWithoutProgress) {
-    const error = `It was resumed ${resumesWithoutProgress} times in a row without progress; the last time, ${lastLoss}. Mend that, then resume the child or retry the run.`;
+  if (resumes > resumesWithoutProgress || losses > resumesInAll) {
+    const times =
+      losses > resumesInAll
+        ? `${resumesInAll} times`
+        : `${resumesWithoutProgress} times in a row without progress`;
+    const error = `It was resumed ${times}; the last time, ${lastLoss}. Mend that, then resume the child or retry the run.`;
     return { action: "settle", outcome: { state: "failed", error } };
   }
   if (obstacle) return holdAt(obstacle, evidence);
   return pause ? { action: "continue" } : { action: "launch" };
 }
 
-function decideUnable(error: string, { isEnvironmentBorrowed }: Evidence): Verdict {
-  if (!isEnvironmentBorrowed) return { action: "settle", outcome: { state: "failed", error } };
+function decideUnable({ error, isBorrowed }: Progress & { state: "unable" }, evidence: Evidence): Verdict {
+  if (!isBorrowed) return { action: "settle", outcome: { state: "failed", error } };
+  if (evidence.hasNewEnvironment) return { action: "endAttempt" };
 
   const message = `${error} The run's own environment went with its host: resume it from a shell or window that has the key.`;
   return { action: "endAttempt", pause: { cause: "environment", message } };

@@ -90,7 +90,7 @@ function addChild(run: RunState, plan: ChildPlan, at: number): Child {
           order: reused.order,
         }
       : { state: "pending" },
-    brief: { number: reused?.brief ?? 1, text: plan.task, offset: 0, resumes: 0 },
+    brief: { number: reused?.brief ?? 1, text: plan.task, offset: 0, resumes: 0, losses: 0 },
     attempts: [],
     restores: [],
     isTidied: reused !== undefined,
@@ -109,7 +109,13 @@ function foldChild(run: RunState, entry: ChildEntry, at: number): Child {
 
   switch (entry.type) {
     case "child.briefed":
-      child.brief = { number: child.brief.number + 1, text: entry.text, offset: entry.offset, resumes: 0 };
+      child.brief = {
+        number: child.brief.number + 1,
+        text: entry.text,
+        offset: entry.offset,
+        resumes: 0,
+        losses: 0,
+      };
       child.phase = working;
       child.stopReason = undefined;
       child.isTidied = false;
@@ -126,6 +132,10 @@ function foldChild(run: RunState, entry: ChildEntry, at: number): Child {
     case "child.settled":
       child.phase = { state: "settled", outcome: entry.outcome, at, order: run.length };
       child.usage = entry.usage;
+      if (entry.outcome.state === "complete") {
+        const revision = child.worktree?.captures.length ?? 0;
+        child.success = { brief: child.brief.number, output: entry.outcome.output, revision };
+      }
       break;
     case "child.tidied":
       child.isTidied = true;
@@ -157,6 +167,7 @@ function foldChild(run: RunState, entry: ChildEntry, at: number): Child {
         child.brief = {
           ...child.brief,
           resumes: entry.loss.resumes,
+          losses: child.brief.losses + 1,
           notice: entry.loss.notice ?? child.brief.notice,
         };
         child.phase = { state: "running" };

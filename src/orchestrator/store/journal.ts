@@ -45,7 +45,7 @@ export class Journal {
   }
 
   /** Takes the lock, or returns `undefined` if another process has it. */
-  static open(store: string): Journal | undefined {
+  static open(store: string, { isReplacement = false } = {}): Journal | undefined {
     let journal: Journal;
     try {
       mkdirSync(store, { recursive: true, mode: 0o700 });
@@ -55,7 +55,7 @@ export class Journal {
     }
 
     try {
-      journal.lockAndMigrate();
+      journal.lockAndMigrate(isReplacement);
       return journal;
     } catch (error) {
       const failure = resultCode(error) === sqlite.busy ? undefined : journal.explain(error);
@@ -126,7 +126,7 @@ export class Journal {
     if (this.database.isOpen) this.database.close();
   }
 
-  private lockAndMigrate(): void {
+  private lockAndMigrate(isReplacement: boolean): void {
     // The lock outlasts the transaction. A commit would write a header into an empty file.
     this.database.exec("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE; ROLLBACK");
     const found = Number(this.database.prepare("PRAGMA user_version").get()?.user_version);
@@ -137,7 +137,7 @@ export class Journal {
         `The store in ${this.store} was written by a newer Pi Lanes (format ${found}; this one reads up to ${migrations.length}). Update this copy.`,
       );
     }
-    if (found === 0 && existsSync(join(this.store, "runs")) && this.notices().length === 0) {
+    if (found === 0 && existsSync(join(this.store, "runs")) && !isReplacement) {
       throw this.setAside("it is empty, though runs have been made here");
     }
 
@@ -192,6 +192,9 @@ export class Journal {
       renameSync(file, target);
     }
     this.close();
+
+    // At once, so that an empty journal is always a sign of damage.
+    Journal.open(this.store, { isReplacement: true })?.close();
 
     const error = new LanesError(
       "store_damaged",

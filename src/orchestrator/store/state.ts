@@ -43,7 +43,9 @@ export interface Child {
   launchedAfter: number;
   phase: Phase;
   /** What the child was last asked, and how its next attempt is told that it was cut short. */
-  brief: { number: number; text: string; offset: number; resumes: number; notice?: string };
+  brief: { number: number; text: string; offset: number; resumes: number; losses: number; notice?: string };
+  /** Its latest finished answer, which a later brief that fails or is stopped does not take away. */
+  success?: { brief: number; output: string; revision: number };
   attempts: Attempt[];
   restores: { at: number; reason: string }[];
   stopReason?: string;

@@ -108,7 +108,7 @@ export function runDetail(run: Run): RunDetail {
     children: [...children.values()].map((child) => ({
       ...childView(run, child),
       task: child.plan.task,
-      output: outputOf(child),
+      output: outputOf(child) ?? child.success?.output,
     })),
     log,
   };

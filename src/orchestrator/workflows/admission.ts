@@ -1,14 +1,15 @@
 import { randomUUID } from "node:crypto";
 import { realpath, stat } from "node:fs/promises";
-import { join, relative, resolve, sep } from "node:path";
+import { join, relative, resolve } from "node:path";
 import { checkModel, listModels } from "../../checks/models.ts";
 import { resolveUserPath } from "../../protocol/environment.ts";
 import { ifMissing, LanesError } from "../../protocol/errors.ts";
 import { limits } from "../../protocol/limits.ts";
 import type { ChildParams } from "../../protocol/params.ts";
-import { Catalog } from "../agents/catalog.ts";
-import { readSettings, type Settings } from "../agents/settings.ts";
-import { savedTrust } from "../agents/trust.ts";
+import { enclosingCheckout, isWithin } from "../../protocol/project.ts";
+import { Catalog, mayBringModels } from "../agents/catalog.ts";
+import { readSettings, type Scope, type Settings, scopeOf } from "../agents/settings.ts";
+import { needsTrust, trustWithin, untrustedNotice } from "../agents/trust.ts";
 import { chooseBackend } from "../backends/choose.ts";
 import type { RunEnvironment } from "../children/environment.ts";
 import type { Services } from "../services.ts";
@@ -43,7 +44,7 @@ export class Admission {
   }
 
   async plan({ children }: LaunchCall): Promise<ChildPlan[]> {
-    const { project, runtime } = this.services;
+    const { runtime } = this.services;
     const { spec, children: existing } = this.run.state;
 
     if (existing.size + children.length > spec.maxChildren) {
@@ -53,7 +54,7 @@ export class Admission {
       );
     }
 
-    const scope = { agentDirectory: spec.agentDirectory, root: project.root, trusted: spec.trusted };
+    const { scope } = this;
     const settings = await readSettings(scope);
     const group = { settings, catalog: await Catalog.load(runtime, scope, settings), bases: new Map() };
 
@@ -70,7 +71,7 @@ export class Admission {
   private async planChild(key: string, params: ChildParams, group: Group): Promise<ChildPlan> {
     const agent = group.catalog.resolve(params.agent);
     const model = params.model ?? agent.model;
-    if (model) await this.checkModel(model);
+    if (model && !mayBringModels(agent)) await this.checkModel(model);
 
     const id = randomUUID();
     const cwd = await this.resolveCwd(key, params.cwd);
@@ -95,12 +96,12 @@ export class Admission {
   }
 
   private async checkModel(model: string): Promise<void> {
-    const { pi, cwd, trusted } = this.run.state.spec;
+    const { pi, cwd } = this.run.state.spec;
     const env = await this.environment.get();
 
     // A borrowed environment may only lack the key. The child then pauses, which is better than failing the run.
     if (this.environment.isBorrowed) return;
-    this.models ??= await listModels({ pi, cwd, env, trusted });
+    this.models ??= await listModels({ pi, cwd, env, trusted: await this.trustOf(cwd) });
     checkModel(model, this.models);
   }
 
@@ -113,13 +114,19 @@ export class Admission {
     );
   }
 
-  /** The run's trust is the project's, and covers no folder outside it. */
   private async trustOf(cwd: string): Promise<boolean> {
-    const { spec } = this.run.state;
-    const isInside = [this.services.project.root, spec.cwd].some((root) =>
-      `${cwd}${sep}`.startsWith(`${root}${sep}`),
-    );
-    return isInside ? spec.trusted : (await savedTrust(spec.agentDirectory, cwd)) === true;
+    const { scope } = this;
+    // A run that was started in one of our worktrees has the trust of that worktree's checkout.
+    const home = enclosingCheckout(this.run.state.spec.cwd) ?? scope.root;
+    const folder = isWithin(home, cwd) ? join(scope.root, relative(home, cwd)) : cwd;
+
+    const trusted = await trustWithin(scope, folder);
+    if (!trusted && needsTrust(folder, folder)) this.run.note(untrustedNotice);
+    return trusted;
+  }
+
+  private get scope(): Scope {
+    return scopeOf(this.services.project, this.run.state.spec);
   }
 
   private async planWorktree(
@@ -137,6 +144,12 @@ export class Admission {
 
     const { dir } = group.settings.worktree ?? {};
     const folder = dir ? resolveUserPath(dir, process.env, project.root) : join(project.store, "worktrees");
+    if (dir && isWithin(source, folder)) {
+      throw new LanesError(
+        "invalid_settings",
+        `Cannot create a worktree: lanes.worktree.dir is ${folder}, inside the checkout. Name a folder outside it, such as "../worktrees".`,
+      );
+    }
     return { ...base, path: join(folder, slug), branch: `pi-lanes/${this.run.id}/${slug}` };
   }
 }

@@ -3,7 +3,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import PQueue from "p-queue";
 import { ifMissing, messageOf } from "../../protocol/errors.ts";
 import type { Environment } from "../../protocol/params.ts";
-import { hasLiveProcess, RunEnvironment } from "../children/environment.ts";
+import { hasLiveProcess, type Lender, RunEnvironment } from "../children/environment.ts";
 import { Supervisor } from "../children/supervisor.ts";
 import { Doorbell } from "../doorbell.ts";
 import { persevere } from "../persevere.ts";
@@ -47,8 +47,13 @@ export class Driver {
     return this.supervisors.get(child);
   }
 
-  offerEnvironment(env: Environment): void {
-    if (this.environment.offer(env)) this.wake();
+  /** Resolves once this host has taken the run up, and so knows whether it is stale. */
+  get recovered(): Promise<void> {
+    return this.recovery.promise;
+  }
+
+  offerEnvironment(env: Environment, lender: Lender): void {
+    if (this.environment.offer(env, lender)) this.wake();
   }
 
   /** To be called with the children that an entry changed, and with none named when anything else has. */

@@ -34,7 +34,10 @@ export function parseParams(key: string, given: Json, defaults: ChildDefaults): 
   if (!checkedKey.success) throw refuse(`its key ${describeIssues(checkedKey.error)}.`);
 
   const parsed = childParams.safeParse(given);
-  if (parsed.success) return { ...defaults, ...parsed.data };
+  if (parsed.success) {
+    checkIsolation(key, { worktree: defaults.worktree, ...parsed.data });
+    return { ...defaults, ...parsed.data };
+  }
 
   const [unknown] = parsed.error.issues.flatMap((issue) =>
     issue.code === "unrecognized_keys" ? issue.keys : [],
@@ -45,6 +48,16 @@ export function parseParams(key: string, given: Json, defaults: ChildDefaults): 
     unsupported.includes(unknown)
       ? `this version does not support the param "${unknown}". Remove it.`
       : `there is no param "${oneLine(unknown)}". ${suggest(unknown, Object.keys(childParams.shape))}`,
+  );
+}
+
+/** Whoever says where a worktree starts expects one, and must not get a child in the checkout instead. */
+export function checkIsolation(key: string, { worktree, baseRef, snapshot }: ChildDefaults): void {
+  if (worktree !== undefined || (baseRef === undefined && !snapshot)) return;
+
+  throw new LanesError(
+    "invalid_params",
+    `Cannot launch "${key}": a ${snapshot ? "snapshot" : "base ref"} needs a worktree. Add "worktree: true" or --worktree.`,
   );
 }
 

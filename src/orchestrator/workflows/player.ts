@@ -1,5 +1,6 @@
 import { basename } from "node:path";
-import { LanesError, problemOf } from "../../protocol/errors.ts";
+import { problemOf } from "../../protocol/errors.ts";
+import { limits } from "../../protocol/limits.ts";
 import { describeDuration } from "../../protocol/wording.ts";
 import { Doorbell } from "../doorbell.ts";
 import { isStoreFailure } from "../persevere.ts";
@@ -11,7 +12,7 @@ import { childResult } from "../store/view.ts";
 import { type Input, type LaunchCall, type ScriptEnd, scriptFile } from "./sandbox/messages.ts";
 import { Sandbox } from "./sandbox/sandbox.ts";
 
-/** Checks a call and plans its children, or throws a `LanesError` that the script receives. */
+/** Checks a call and plans its children, or throws an error that the script receives. */
 type Planner = (call: LaunchCall) => Promise<ChildPlan[]>;
 
 /**
@@ -64,6 +65,7 @@ export class Player {
       seed: spec.seed,
     };
     let logged = 0;
+    let refused = heard.filter(({ outcome }) => outcome.type === "refusal").length;
 
     for (let fed = 0; ; fed++) {
       const step = await sandbox.step(input, this.ending.signal);
@@ -81,6 +83,10 @@ export class Player {
       if (fed === heard.length) {
         const outcome = refusals.shift() ?? (await this.nextResult(unheard));
         if (!outcome) return;
+        if (outcome.type === "refusal" && ++refused > limits.refusals) {
+          const message = `The script has had ${limits.refusals} launches refused. The last: ${outcome.problem.message}`;
+          return this.end({ state: "failed", problem: { code: "limit", message } });
+        }
         run.record({ type: "script.heard", outcome });
       }
 
@@ -96,7 +102,7 @@ export class Player {
       this.ending.signal.throwIfAborted();
       this.run.record({ type: "script.launched", call: call.id, children });
     } catch (error) {
-      if (!(error instanceof LanesError) || isStoreFailure(error)) throw error;
+      if (this.ending.signal.aborted || isStoreFailure(error)) throw error;
       refusals.push({ type: "refusal", call: call.id, problem: problemOf(error) });
     }
   }

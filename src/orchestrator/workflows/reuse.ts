@@ -1,6 +1,6 @@
 import type { ChildPlan } from "../store/entries.ts";
 import type { Run } from "../store/runs.ts";
-import type { RunState } from "../store/state.ts";
+import type { Child, RunState } from "../store/state.ts";
 import { childResult } from "../store/view.ts";
 
 /** The plan for a child that a retry takes from an earlier run, if one has done the same work on the same knowledge. */
@@ -13,19 +13,28 @@ export function reusedPlan(retry: Run, key: string, fingerprint: string): ChildP
     if (launched?.plan.fingerprint !== fingerprint) continue;
 
     const { run, child } = earlier.origin(key);
-    const hasSucceeded = child.phase.state === "settled" && child.phase.outcome.state === "complete";
+    const success = standingSuccess(child);
     const heardBefore = earlier.state.heard.slice(0, launched.launchedAfter);
-    if (!hasSucceeded || !wasAllReused(heardBefore, retry.state)) continue;
+    if (!success || !wasAllReused(heardBefore, retry.state)) continue;
 
     // Reused results reach the script first and in their old order, so races have their old winners.
     const { heard } = earlier.state;
     const place = heard.findIndex(({ outcome }) => outcome.type === "result" && outcome.result.key === key);
     const order = (place < 0 ? heard.length : place) - heard.length - 1;
 
-    const reused = { run: run.id, brief: child.brief.number, order, result: childResult(run, child) };
+    const result = { ...childResult(run, child), ok: true, output: success.output, error: undefined };
+    const reused = { run: run.id, brief: success.brief, order, result };
     return { ...child.plan, worktree: undefined, reused };
   }
   return undefined;
+}
+
+/** An answer stands unless a later brief has left the handoff half changed. */
+function standingSuccess({ phase, success, worktree }: Child): Child["success"] {
+  if (phase.state !== "settled") return undefined;
+  const isIntact =
+    phase.outcome.state === "complete" || success?.revision === (worktree?.captures.length ?? 0);
+  return isIntact ? success : undefined;
 }
 
 /** A child that has been resumed since it was heard is no longer the outcome that the script knew. */

@@ -8,14 +8,16 @@ import { agentDirectory as agentDirectoryOf } from "../../protocol/environment.t
 import { LanesError } from "../../protocol/errors.ts";
 import { limits } from "../../protocol/limits.ts";
 import type { WorkflowSource } from "../../protocol/params.ts";
-import { Catalog } from "../agents/catalog.ts";
+import { oneLine } from "../../protocol/wording.ts";
+import { Catalog, mayBringModels } from "../agents/catalog.ts";
 import { readSettings } from "../agents/settings.ts";
-import { needsTrust, savedTrust } from "../agents/trust.ts";
+import { needsTrust, savedTrust, trustWithin, untrustedNotice } from "../agents/trust.ts";
 import { checkBackendIsReady } from "../backends/choose.ts";
 import type { Services } from "../services.ts";
 import type { Run, Runs } from "../store/runs.ts";
 import type { Drivers } from "./drivers.ts";
 import { namedWorkflow } from "./library.ts";
+import { checkIsolation } from "./params.ts";
 
 /** A direct child is a workflow of one step. */
 const directScript = 'return (await runs.run("main", args)).output;';
@@ -45,10 +47,11 @@ export class Starter {
         return this.begin({ ...request, source: await namedWorkflow(this.services, work.name) });
       case "agent": {
         const { agent, task } = work;
+        checkIsolation("main", request.options.defaults ?? {});
         return this.begin({
           ...request,
           source: { name: agent, script: directScript },
-          args: { agent, task },
+          args: { agent, task, label: oneLine(task, 48) },
         });
       }
     }
@@ -58,6 +61,15 @@ export class Starter {
     const earlier = this.runs.find(id);
     if (!earlier.state.ended)
       throw new LanesError("refused", `Run ${earlier.id} has not ended. Stop it first.`);
+
+    for (const { id, state } of [earlier, ...earlier.ancestors()]) {
+      const [resumed] = state.unsettled;
+      if (resumed)
+        throw new LanesError(
+          "refused",
+          `"${resumed.plan.key}" of run ${id} is at work. Wait for it, or stop it.`,
+        );
+    }
 
     const { name, script, scriptPath, cwd, defaults, concurrency, maxChildren, timeoutMs } =
       earlier.state.spec;
@@ -95,14 +107,14 @@ export class Starter {
     const catalog = await Catalog.load(runtime, scope, settings);
     const defaults = { backend: settings.backend, ...options.defaults };
 
-    const wantedModels = launches.map(({ agent, model }) => {
-      const ownModel = agent === undefined ? undefined : catalog.resolve(agent).model;
-      return model ?? defaults.model ?? ownModel;
+    const wantedModels = launches.map(({ agent: name, model }) => {
+      const agent = name === undefined ? undefined : catalog.resolve(name);
+      return agent && mayBringModels(agent) ? undefined : (model ?? defaults.model ?? agent?.model);
     });
     await checkBackendIsReady(this.services, defaults.backend);
 
-    const models = await listModels({ pi, cwd, env, trusted });
-    for (const model of [defaults.model, ...wantedModels]) if (model) checkModel(model, models);
+    const models = await listModels({ pi, cwd, env, trusted: await trustWithin(scope, cwd) });
+    for (const model of wantedModels) if (model) checkModel(model, models);
 
     const spec = {
       name: source.name,
@@ -123,7 +135,7 @@ export class Starter {
     const run = this.runs.has(id) ? this.runs.get(id) : this.runs.create(id, spec, notices);
 
     const driver = this.drivers.of(run);
-    driver?.offerEnvironment(env);
+    driver?.offerEnvironment(env, "starter");
     if (driver) driver.admission.models = models;
     return run;
   }
@@ -144,8 +156,6 @@ export class Starter {
         `Trust ${root}? Its pi settings, extensions and agents can run code.`,
       );
     }
-    const notice =
-      'The project is not trusted, so its pi settings, extensions and agents are left out. To use them, run with "--approve" or enter /trust in pi.';
-    return { trusted: false, notices: [notice] };
+    return { trusted: false, notices: [untrustedNotice] };
   }
 }

@@ -1,33 +1,33 @@
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
 import type { Assignment, BridgeSetup, Progress } from "../../protocol/bridge.ts";
-import { Client, type Host } from "../../protocol/client.ts";
-import { bareEnvironment, portableEnvironment } from "../../protocol/environment.ts";
-import { messageOf } from "../../protocol/errors.ts";
-import { startServe } from "../../protocol/runtime.ts";
+import { oneLine } from "../../protocol/wording.ts";
+import { Link } from "./link.ts";
 import { Reporter } from "./reporter.ts";
-import { currentModel, hasDraft, missingCredentials, sessionUsage, settledAnswer } from "./session.ts";
+import { hasDraft, missingCredentials, sessionUsage, settledAnswer, wasRetryCancelled } from "./session.ts";
 
 /** A hang-up aborts the turn just as Esc does, but pi shuts down within a moment of it. */
 const outlivesAbortMs = 500;
 /** pi has no event for a change in its editor. */
 const draftCheckMs = 200;
-/** Long enough for a reloading window to come back and host again. */
-const hostPatienceMs = 3000;
-const farewellMs = 1000;
-const redialMs = 5000;
+/** Nor does it tell us when it drops a message. */
+const takesMessageMs = 10_000;
+
+const untaken = "Its pi has not taken our message. An extension may have intercepted it.";
 
 /** Gives a child's pi its assignment, and reports what becomes of it. It works on with no host. */
 export class Bridge {
   readonly setup: BridgeSetup;
-  private readonly env = portableEnvironment(process.env);
-  private readonly client: Client;
+  private readonly link: Link;
   private readonly reporter: Reporter;
 
   /** Absent before the session starts, during a reload, and once pi is exiting. */
   private session: { pi: ExtensionAPI; context: ExtensionContext } | undefined;
   private assignment: Assignment | undefined;
-  private delivered = false;
+  /** Only a turn that ends after pi has taken the message can answer it. */
+  private delivery: { state: "held" | "taken" } | { state: "sent"; at: number } = { state: "held" };
   private progress: Progress = { state: "working" };
+  private isInTurn = false;
+  private wasRecoveryCancelled = false;
   private occupied = false;
   private exiting = false;
   private readonly tools = new Map<string, string>();
@@ -37,24 +37,30 @@ export class Bridge {
   constructor(setup: BridgeSetup) {
     this.setup = setup;
     this.reporter = new Reporter(setup.reportFile, () => void this.ring().then(() => this.exitIfDone()));
-    this.client = new Client({
-      store: setup.project.store,
-      role: "bridge",
+    this.link = new Link(setup, {
       handlers: { "bridge.assign": (assignment) => this.accept(assignment) },
-      patienceMs: hostPatienceMs,
-      summon: () => startServe(setup.runtime, setup.project, bareEnvironment(this.env)),
-      greet: (host) => this.join(host),
-      onLost: (error) => this.redial(error),
+      context: () => this.session?.context,
+      onDisowned: () => {
+        // Left to finish its turn, it would spend money on work that nobody can collect or stop.
+        this.session?.context.abort();
+        this.exit();
+      },
     });
   }
 
   attach(pi: ExtensionAPI): void {
+    this.followSession(pi);
+    this.followTurns(pi);
+  }
+
+  private followSession(pi: ExtensionAPI): void {
     pi.on("session_start", (_event, context) => {
       this.session = { pi, context };
-      this.dial();
+      this.link.dial();
       void this.advance();
     });
     pi.on("session_shutdown", ({ reason }) => this.detach(reason === "quit"));
+    pi.on("model_select", () => this.link.announceModel());
 
     // The child is this one conversation: recovery and its result both depend on its session file.
     const stay = (_event: unknown, context: ExtensionContext): { cancel: true } => {
@@ -64,20 +70,31 @@ export class Bridge {
     pi.on("session_before_switch", stay);
     pi.on("session_before_fork", stay);
 
+    pi.on("ui_prompt_start", ({ title = "a question" }) => {
+      if (this.progress.state === "working")
+        this.report({ state: "waiting", cause: `An extension in its pi asks you: ${oneLine(title)}` });
+    });
+    pi.on("ui_prompt_end", () => this.backToWork("waiting"));
+  }
+
+  private followTurns(pi: ExtensionAPI): void {
     pi.on("before_agent_start", ({ systemPromptOptions: options }) => {
       const prompt = this.assignment?.systemPrompt;
       if (prompt?.mode === "replace") options.customPrompt = prompt.text;
       if (prompt?.mode === "append") options.appendSystemPrompt += `\n\n${prompt.text}`;
     });
 
-    // Joining again tells the host the new model. So does the next connection, if this one fails.
-    pi.on("model_select", () => {
-      if (this.client.connected) this.join(this.client.connected).catch(() => {});
-    });
-
     pi.on("agent_start", () => {
       clearTimeout(this.escapeTimer);
-      if (this.progress.state === "escaped") this.report({ state: "working" });
+      this.isInTurn = true;
+      this.wasRecoveryCancelled = false;
+      this.backToWork("escaped", "waiting");
+    });
+    pi.on("message_end", ({ message }) => {
+      if (message.role === "user" && this.delivery.state === "sent") this.delivery = { state: "taken" };
+    });
+    pi.on("session_compact_failed", ({ aborted, reason }) => {
+      this.wasRecoveryCancelled = aborted && reason === "overflow";
     });
     pi.on("turn_end", () => this.report(this.progress));
     pi.on("agent_settled", ({ aborted }, context) => this.settle(aborted, context));
@@ -93,84 +110,74 @@ export class Bridge {
   }
 
   private get hasAnswered(): boolean {
-    return this.progress.state !== "working" && this.progress.state !== "escaped";
+    return ["complete", "failed", "unable"].includes(this.progress.state);
   }
 
-  private dial(): void {
-    this.client.connect().catch((error: unknown) => this.redial(error));
-  }
-
-  private redial(error: unknown): void {
-    this.session?.context.ui.setStatus("pi-lanes", `Pi Lanes: ${messageOf(error)}`);
-    setTimeout(() => this.dial(), redialMs).unref();
-  }
-
-  private async join(host: Host): Promise<void> {
-    const { address, secret, isEnvironmentBorrowed } = this.setup;
-    const model = this.session && currentModel(this.session.context);
-
-    const isWanted = await host.call("bridge.join", {
-      ...address,
-      secret,
-      env: isEnvironmentBorrowed ? undefined : this.env,
-      model: model && `${model.provider}/${model.id}`,
-      thinking: this.session?.pi.getThinkingLevel(),
-    });
-    this.session?.context.ui.setStatus("pi-lanes", undefined);
-    if (!isWanted) this.exit();
-  }
-
-  /** Resolves once a host has heard, or none could be had. */
-  private async ring(): Promise<void> {
-    // A missed ring costs time and never a result: the next host reads the report file.
-    await this.client.call("bridge.ring", { tool: [...this.tools.values()].at(-1) }).catch(() => {});
+  private ring(): Promise<void> {
+    return this.link.ring([...this.tools.values()].at(-1));
   }
 
   /** Each host sends the assignment again, so only a new brief counts. */
   private accept(assignment: Assignment): void {
     if (this.exiting || assignment.brief === this.assignment?.brief) return;
 
+    clearTimeout(this.escapeTimer);
     this.assignment = assignment;
-    this.delivered = false;
+    this.delivery = { state: "held" };
     this.progress = { state: "working" };
     void this.advance();
   }
 
-  /** Does what a draft in the person's editor may have held back: our message, or our exit. */
+  /** Watches what pi has no event for: whether our message may go, whether it went, and whether we may exit. */
   private async advance(): Promise<void> {
     clearTimeout(this.draftTimer);
-    if (!this.session || !this.assignment || (this.delivered && !this.hasAnswered)) return;
+    const { session, assignment, delivery } = this;
+    if (!session || !assignment || (delivery.state === "taken" && !this.hasAnswered)) return;
 
-    const { pi, context } = this.session;
-    if (this.delivered && this.occupied !== this.isOccupied(context)) this.report(this.progress);
+    const { context } = session;
+    this.draftTimer = setTimeout(() => void this.advance(), draftCheckMs);
 
-    const isHeld = !this.delivered && hasDraft(context);
+    if (this.hasAnswered) {
+      if (this.occupied !== this.isOccupied(context)) this.report(this.progress);
+    } else if (delivery.state === "sent") {
+      const isOverdue = context.isIdle() && performance.now() - delivery.at > takesMessageMs;
+      if (isOverdue && this.progress.state === "working") this.report({ state: "waiting", cause: untaken });
+    } else {
+      await this.deliver(session.pi, context, assignment.message);
+    }
+  }
+
+  private async deliver(pi: ExtensionAPI, context: ExtensionContext, message: string): Promise<void> {
+    const isHeld = hasDraft(context);
     context.ui.setStatus(
       "pi-lanes-draft",
       isHeld ? "A message waits until you send or clear your draft." : undefined,
     );
+    // Busy outside a turn is compacting, and pi then drops a message.
+    if (isHeld || (!this.isInTurn && !context.isIdle())) return;
 
-    if (this.delivered || isHeld) {
-      this.draftTimer = setTimeout(() => void this.advance(), draftCheckMs);
-      return;
-    }
-
-    this.delivered = true;
+    this.delivery = { state: "sent", at: performance.now() };
     const error = await missingCredentials(context);
-    if (error) this.report({ state: "unable", error });
+    if (error) this.report({ state: "unable", error, isBorrowed: this.setup.isEnvironmentBorrowed });
     // Without `deliverAs`, a busy pi would drop the message.
-    else pi.sendUserMessage(this.assignment.message, { deliverAs: "followUp" });
+    else pi.sendUserMessage(message, { deliverAs: "followUp" });
   }
 
   private settle(aborted: boolean, context: ExtensionContext): void {
-    if (!this.delivered || this.hasAnswered) return;
+    this.isInTurn = false;
+    if (this.delivery.state === "held" || this.hasAnswered) return;
 
-    if (aborted) {
+    // pi does not count Esc as an abort while it waits, or compacts, to try a request again.
+    if (aborted || wasRetryCancelled(context) || this.wasRecoveryCancelled) {
       this.escapeTimer = setTimeout(() => this.report({ state: "escaped" }), outlivesAbortMs);
-    } else {
+    } else if (this.delivery.state === "taken") {
       this.report(settledAnswer(context));
       void this.advance();
     }
+  }
+
+  private backToWork(...from: Progress["state"][]): void {
+    if (from.includes(this.progress.state)) this.report({ state: "working" });
   }
 
   private isOccupied(context: ExtensionContext): boolean {
@@ -205,12 +212,6 @@ export class Bridge {
     this.session = undefined;
     clearTimeout(this.escapeTimer);
     clearTimeout(this.draftTimer);
-    if (!isQuitting) return;
-
-    // Only a host that is there now can witness this exit, so none is summoned.
-    const farewell = this.exiting ? undefined : this.client.connected?.call("bridge.leaving", {});
-    const patience = new Promise((resolve) => setTimeout(resolve, farewellMs));
-    await Promise.race([farewell, patience]).catch(() => {});
-    this.client.close();
+    if (isQuitting) await this.link.close(!this.exiting);
   }
 }

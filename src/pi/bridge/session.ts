@@ -1,7 +1,8 @@
+import { type AssistantMessage, isContextOverflow } from "@earendil-works/pi-ai";
 import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
 import type { Answer } from "../../protocol/bridge.ts";
 import { sumUsage, type Usage } from "../../protocol/runs.ts";
-import { answerOf } from "../../protocol/transcript.ts";
+import { answerOf, isWithdrawn, type TranscriptEntry } from "../../protocol/transcript.ts";
 
 // What the bridge reads from the pi that it lives in.
 
@@ -17,14 +18,23 @@ export function sessionUsage(context: ExtensionContext): Usage {
   return sumUsage(usages.map(({ totalTokens, cost }) => ({ tokens: totalTokens, costUsd: cost.total })));
 }
 
+function lastAnswer(context: ExtensionContext): { entry?: TranscriptEntry; branch: TranscriptEntry[] } {
+  const branch = context.sessionManager.getBranch() as TranscriptEntry[];
+  return { entry: branch.findLast(({ message }) => message?.role === "assistant"), branch };
+}
+
+/** Whether pi has settled while it waited to try a failed request again, which only Esc brings about. */
+export function wasRetryCancelled(context: ExtensionContext): boolean {
+  const { entry, branch } = lastAnswer(context);
+  if (entry?.message?.stopReason !== "error" || !isWithdrawn(entry, branch)) return false;
+
+  // pi withdraws an overflow too, and then settles by itself if there is nothing to compact.
+  return !isContextOverflow(entry.message as AssistantMessage);
+}
+
 /** The answer of a pi that has settled without being aborted. */
 export function settledAnswer(context: ExtensionContext): Answer {
-  const messages = context.sessionManager
-    .getBranch()
-    .flatMap((entry) =>
-      entry.type === "message" && entry.message.role === "assistant" ? [entry.message] : [],
-    );
-  const last = messages.at(-1);
+  const last = lastAnswer(context).entry?.message;
 
   return (
     (last && answerOf(last)) ?? {

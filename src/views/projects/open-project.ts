@@ -144,7 +144,11 @@ export class OpenProject {
   }
 
   private async watch(host: Host): Promise<void> {
-    const { notices, hasOlder } = await host.call("watch", { limit: this.limit });
+    const known = [...this.mirrors.keys()];
+    const { runs, notices, hasOlder } = await host.call("watch", { limit: this.limit });
+
+    // This host tells us nothing of a run that it does not have, so ours would stay as it is for ever.
+    for (const id of known) if (!runs.includes(id)) this.mirrors.delete(id);
     this.notices = notices;
     this.hasOlderRuns = hasOlder;
     this.onChange();

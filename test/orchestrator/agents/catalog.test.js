@@ -21,6 +21,22 @@ describe("agents", () => {
 
   const agent = (frontmatter, body = "Prompt.") => `---\n${frontmatter}\n---\n${body}\n`;
 
+  it("keep restrictions that were written for other tools, and take false in an override", async () => {
+    const catalog = await load({
+      "user/agents/careful.md": agent("tools: Read, Glob, Bash\ndisallowedTools: Bash(rm:*)\nmodel: big"),
+      "user/settings.json": {
+        subagents: { agentOverrides: { careful: { model: false }, scout: { tools: false } } },
+      },
+    });
+    const { profile, model } = catalog.resolve("careful");
+
+    assert.deepEqual(
+      [profile.tools, profile.excludeTools, model],
+      [["read", "find", "bash"], ["bash"], undefined],
+    );
+    assert.deepEqual(catalog.resolve("scout").profile.tools, []);
+  });
+
   it("are packaged six strong", async () => {
     const summaries = (await load({})).summaries();
 

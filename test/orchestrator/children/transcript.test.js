@@ -82,6 +82,16 @@ describe("the ending of a transcript", () => {
     assert.equal(gist(await readEnding(file, earlier.length)), "unasked");
   });
 
+  it("counts a tool that finished as progress, and not a call alone", async () => {
+    const progressOf = async (entries) => {
+      writeFileSync(file, lines(entries));
+      return (await readEnding(file, 0)).progressAt;
+    };
+
+    assert.equal(await progressOf([user, calls("bash"), user, calls("bash")]), undefined);
+    assert.ok(await progressOf([user, calls("read"), result("read", "x".repeat(300_000)), calls("bash")]));
+  });
+
   it("reads only the end of a file too large to hold", async () => {
     writeFileSync(file, "");
     truncateSync(file, 3 * 2 ** 30);

@@ -4,7 +4,7 @@ import { cutNotice, decide } from "../../../src/orchestrator/children/verdict.ts
 const answer = { state: "complete", output: "done" };
 const modelError = { state: "failed", error: "401" };
 const escaped = { state: "escaped" };
-const unable = { state: "unable", error: "no key" };
+const unable = (isBorrowed) => ({ state: "unable", error: "no key", isBorrowed });
 
 const none = { type: "none" };
 const joined = { type: "joined" };
@@ -75,27 +75,31 @@ const table = [
   ["a window at last", { presence: none, pause: pause("backend") }, "continue"],
   ["a stale run", { presence: none, obstacle: pause("stale"), pause: pause("stale") }, "wait"],
   ["a stale run's finished child", { presence: finished, obstacle: pause("stale") }, "settle: complete"],
-  ["no key", { presence: joined, progress: unable }, "settle: failed"],
+  ["a dialog in its terminal", { presence: joined, progress: { state: "waiting" } }, "pause: prompt"],
+  ["ever more resumes, each with progress", { presence: none, resumes: 1, losses: 31 }, "settle: failed"],
+  ["no key", { presence: joined, progress: unable(false) }, "settle: failed"],
   [
     "no key in a borrowed environment",
-    { presence: joined, progress: unable, isEnvironmentBorrowed: true },
+    { presence: joined, progress: unable(true) },
     "endAttempt: environment",
   ],
   [
-    "the environment still missing",
-    { presence: none, pause: pause("environment"), isEnvironmentBorrowed: true },
-    "wait",
+    "no key, and a new environment meanwhile",
+    { presence: joined, progress: unable(true), hasNewEnvironment: true },
+    "endAttempt",
   ],
-  ["the environment given again", { presence: none, pause: pause("environment") }, "continue"],
+  ["the environment still missing", { presence: none, pause: pause("environment") }, "wait"],
+  [
+    "the environment given again",
+    { presence: none, pause: pause("environment"), hasNewEnvironment: true },
+    "continue",
+  ],
 ];
 
 describe("the verdict on an unfinished child", () => {
   for (const [finding, evidence, expected] of table) {
     it(`is "${expected}" on ${finding}`, () => {
-      assert.equal(
-        gist(decide({ resumes: 0, isEnvironmentBorrowed: false, sessionFile: "s", ...evidence })),
-        expected,
-      );
+      assert.equal(gist(decide({ resumes: 0, losses: 0, sessionFile: "s", ...evidence })), expected);
     });
   }
 

@@ -75,6 +75,13 @@ describe("the journal", () => {
     });
   }
 
+  it("that is emptied a second time is reported a second time", () => {
+    for (const _time of [1, 2]) {
+      writeFileSync(file, "");
+      assert.throws(readRun, { code: "store_damaged" });
+    }
+  });
+
   it("lives in a folder that only its user can enter", () => {
     Journal.open(join(store, "fresh")).close();
     assert.equal(statSync(join(store, "fresh")).mode & 0o777, 0o700);

@@ -80,6 +80,8 @@ describe("a script", () => {
     ["a function in its result", `return { list: [1, { run() {} }] };`, "script_failed", /result\.list\[1\]\.run is a function/],
     ["a cycle in its params", `const p = { task: "a" }; p.self = p; await runs.run("a", p);`, "script_failed", /params\.self is a cycle/],
     ["a wait for nothing", `runs.run("a", { task: "a" }); await new Promise(() => {});`, "script_failed", /can never settle/],
+    ["a function that it did not wait for", `(async () => { await runs.run("a", { task: "a" }); })();`, "script_failed", /without awaiting "a"/],
+    ["endless refusals", `for (;;) await runs.run("a", { task: "refuse" }).catch(() => {});`, "limit", /256 launches refused/],
     ["endless recursion", `const dive = () => dive() + 1; dive();`, "script_failed", /stack overflow/],
     ["an endless loop", `while (true) {}`, "limit", /over 5 s/],
     ["one large allocation", `return new Uint8Array(160 << 20).length;`, "limit", /128 MiB/],

@@ -56,10 +56,15 @@ function failWith(error: unknown): void {
 }
 
 function finish(value: unknown): void {
-  const keys = unobservedKeys().map((key) => `"${key}"`);
+  end = { state: "complete", result: toJson(value, "The script's result") };
+}
+
+/** A launch that the host has yet to hear of was made by a function that the script did not wait for. */
+function checkAllWasAwaited(): void {
+  const unsent = calls.flatMap(({ children }) => children.map(({ key }) => key));
+  const keys = [...new Set([...unobservedKeys(), ...unsent])].map((key) => `"${key}"`);
   if (keys.length > 0)
     fail("script_failed", `The script ended without awaiting ${keys.join(", ")}. Await every launch.`);
-  else end = { state: "complete", result: toJson(value, "The script's result") };
 }
 
 export function accept(text: string, script: () => Promise<unknown>): void {
@@ -89,6 +94,7 @@ export function accept(text: string, script: () => Promise<unknown>): void {
 
 /** To be called once the script has nothing left to do without a new input. */
 export function drain(): string {
+  if (end?.state === "complete") checkAllWasAwaited();
   if (!end && ![...launches.values()].some(({ isPending, isObserved }) => isPending && isObserved)) {
     fail(
       "script_failed",

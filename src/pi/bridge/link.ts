@@ -1,0 +1,89 @@
+import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
+import type { ClientApi } from "../../protocol/api.ts";
+import type { BridgeSetup } from "../../protocol/bridge.ts";
+import { Client, type Host } from "../../protocol/client.ts";
+import { bareEnvironment, portableEnvironment } from "../../protocol/environment.ts";
+import { messageOf } from "../../protocol/errors.ts";
+import type { Handlers } from "../../protocol/peer.ts";
+import { startServe } from "../../protocol/runtime.ts";
+import { currentModel } from "./session.ts";
+
+/** Long enough for a reloading window to come back and host again. */
+const hostPatienceMs = 3000;
+const farewellMs = 1000;
+const redialMs = 5000;
+
+export interface LinkOwner {
+  handlers: Partial<Handlers<ClientApi>>;
+  /** Absent while pi has no session. */
+  context: () => ExtensionContext | undefined;
+  /** The host does not know this attempt, or has ended it. */
+  onDisowned: () => void;
+}
+
+/** The bridge's line to whichever process is the host. It starts one if it is left alone. Nothing here rejects. */
+export class Link {
+  private readonly setup: BridgeSetup;
+  private readonly owner: LinkOwner;
+  private readonly env = portableEnvironment(process.env);
+  private readonly client: Client;
+
+  constructor(setup: BridgeSetup, owner: LinkOwner) {
+    this.setup = setup;
+    this.owner = owner;
+    this.client = new Client({
+      store: setup.project.store,
+      role: "bridge",
+      handlers: owner.handlers,
+      patienceMs: hostPatienceMs,
+      summon: () => startServe(setup.runtime, setup.project, bareEnvironment(this.env)),
+      greet: (host) => this.join(host),
+      onLost: (error) => this.redial(error),
+    });
+  }
+
+  dial(): void {
+    this.client.connect().catch((error: unknown) => this.redial(error));
+  }
+
+  /** Joining again tells the host the new model. So does the next connection, if this one fails. */
+  announceModel(): void {
+    if (this.client.connected) this.join(this.client.connected).catch(() => {});
+  }
+
+  /** Resolves once a host has heard, or none could be had. */
+  async ring(tool: string | undefined): Promise<void> {
+    // A missed ring costs time and never a result: the next host reads the report file.
+    await this.client.call("bridge.ring", { tool }).catch(() => {});
+  }
+
+  /** Only a host that is there now can witness a person's exit, so none is summoned. */
+  async close(isPersonsWill: boolean): Promise<void> {
+    const farewell = isPersonsWill ? this.client.connected?.call("bridge.leaving", {}) : undefined;
+    const patience = new Promise((resolve) => setTimeout(resolve, farewellMs));
+    await Promise.race([farewell, patience]).catch(() => {});
+    this.client.close();
+  }
+
+  private redial(error: unknown): void {
+    this.owner.context()?.ui.setStatus("pi-lanes", `Pi Lanes: ${messageOf(error)}`);
+    setTimeout(() => this.dial(), redialMs).unref();
+  }
+
+  private async join(host: Host): Promise<void> {
+    const { address, secret, isEnvironmentBorrowed } = this.setup;
+    const context = this.owner.context();
+    const model = context && currentModel(context);
+
+    const isWanted = await host.call("bridge.join", {
+      ...address,
+      secret,
+      env: this.env,
+      isEnvironmentBorrowed,
+      model: model && `${model.provider}/${model.id}`,
+      thinking: context?.thinkingLevel,
+    });
+    this.owner.context()?.ui.setStatus("pi-lanes", undefined);
+    if (!isWanted) this.owner.onDisowned();
+  }
+}

@@ -1,0 +1,98 @@
+import { existsSync, globSync, readFileSync } from "node:fs";
+import { basename, join } from "node:path";
+import { eventually } from "../support/processes.js";
+import { answerOf, filesOf, keysFor, writers } from "./workload.js";
+
+export const faultKinds = ["lost results", "finished children run again", "two writers", "leaks"];
+
+/** Judges a run by pi's session files, git and the process table, and not by what the journal claims. */
+export class Auditor {
+  faults = [];
+  #world;
+  #finished = new Set();
+
+  constructor(world) {
+    this.#world = world;
+  }
+
+  /** A child has finished once its answer is in its session file. To be called after each kill. */
+  noteFinished() {
+    for (const file of this.#sessions()) {
+      const [, key] = /"text":"answer of ([\w-]+)"/.exec(readFileSync(file, "utf8")) ?? [];
+      if (key) this.#finished.add(key);
+    }
+  }
+
+  /** To be called as each request reaches the model. */
+  checkRequest({ task: key }) {
+    this.noteFinished();
+    if (this.#finished.has(key)) this.#fault("finished children run again", key);
+
+    // The mark is "<child>.<attempt>". A pi that is starting a tool shows twice, with the same mark.
+    const attempts = [...new Set(this.#world.pis().map(({ owner }) => owner))];
+    if (new Set(attempts.map((owner) => owner.split(".")[0])).size < attempts.length)
+      this.#fault("two writers", `alive at once: ${attempts}`);
+  }
+
+  async checkEnd(run) {
+    await this.#checkResults(run);
+    this.#checkSessions();
+    await this.#checkLeaks(run);
+  }
+
+  async #checkResults({ id, result, error, log }) {
+    const keys = keysFor(log[0]?.value);
+    if (log.length !== 1) this.#fault("lost results", `the race had ${log.length} winners`);
+    for (const [index, key] of keys.entries())
+      if (result?.[index] !== answerOf(key))
+        this.#fault("lost results", `${key}: ${error ?? result?.[index]}`);
+
+    for (const key of writers) {
+      const { stdout } = await this.#world.cli("diff", id, key);
+      for (const file of filesOf(key))
+        if (!stdout.includes(`+++ b/${file}`)) this.#fault("lost results", `${file} is not in the patch`);
+    }
+
+    const sessions = this.#sessions().length;
+    if (sessions > keys.length) this.#fault("finished children run again", `${sessions} sessions`);
+  }
+
+  /** Two processes on one session file fork its history. */
+  #checkSessions() {
+    for (const file of this.#sessions()) {
+      const parents = [...readFileSync(file, "utf8").matchAll(/"parentId":"(\w+)".*\}$/gm)].map(
+        ([, id]) => id,
+      );
+      if (new Set(parents).size < parents.length) this.#fault("two writers", `a fork in ${file}`);
+    }
+  }
+
+  async #checkLeaks({ children }) {
+    const world = this.#world;
+    await eventually("nothing runs", () => world.processes().length === 0, 20_000).catch(() => {
+      for (const { command } of world.processes()) this.#fault("leaks", `the process ${command}`);
+    });
+
+    const kept = children.flatMap(({ handoff }) =>
+      handoff?.state === "ready" ? basename(handoff.worktreePath) : [],
+    );
+    const found = {
+      folder: globSync(join(world.store, "worktrees", "*")),
+      "worktree entry": globSync(join(world.root, ".git", "worktrees", "*")),
+      branch: (await world.git("for-each-ref", "--format=%(refname)", "refs/heads/pi-lanes")).split("\n"),
+    };
+    for (const [kind, paths] of Object.entries(found))
+      for (const path of paths)
+        if (path && !kept.includes(basename(path))) this.#fault("leaks", `the ${kind} ${path}`);
+  }
+
+  #sessions() {
+    return globSync(join(this.#world.store, "runs", "*", "children", "*", "session.jsonl")).filter(
+      existsSync,
+    );
+  }
+
+  #fault(kind, detail) {
+    this.faults.push({ kind, detail });
+  }
+}

@@ -1,0 +1,13 @@
+import assert from "node:assert/strict";
+import { playRound } from "./round.js";
+
+describe("chaos", () => {
+  for (const seed of [1, 2]) {
+    it(`loses, repeats and leaks nothing with seed ${seed}`, async () => {
+      const { kills, faults } = await playRound(seed, 5);
+
+      assert.deepEqual(faults, []);
+      assert.equal(kills.length, 5);
+    });
+  }
+});

@@ -1,0 +1,146 @@
+import { EventEmitter, once } from "node:events";
+import { setTimeout as sleep } from "node:timers/promises";
+import * as fc from "fast-check";
+import { applyChange, hasEnded } from "../../src/protocol/runs.ts";
+import { kill } from "../support/processes.js";
+import { World } from "../support/world.js";
+import { Auditor } from "./auditor.js";
+import { progressOf, reply, script } from "./workload.js";
+
+export const victims = ["host", "child", "tmux", "everything"];
+
+const blow = fc.record({
+  victim: fc.constantFrom(...victims),
+  afterMs: fc.integer({ min: 0, max: 1500 }),
+  /** How long the project is then left with no host, if the host went. */
+  downMs: fc.integer({ min: 0, max: 1200 }),
+  pick: fc.nat(100),
+  /** The next blow falls during recovery, without waiting for work to move. */
+  isHasty: fc.constantFrom(true, false, false),
+});
+
+const stuckMs = 60_000;
+
+/** One run of the workload, under the blows that a seed gives. The seed fixes the blows, not what they meet. */
+export async function playRound(seed, mostKills = Infinity) {
+  const round = new Round(await World.create());
+  try {
+    return await round.play(await fc.sample(blow, { seed, numRuns: 100, unbiased: true }), mostKills);
+  } finally {
+    await round.world.close({ expectQuiet: false });
+  }
+}
+
+class Round {
+  #events = new EventEmitter();
+  #view;
+  #follower;
+  /** For each child: its progress, and how often it had been restored when it made it. */
+  #progress = new Map();
+
+  constructor(world) {
+    this.world = world;
+    this.auditor = new Auditor(world);
+    world.model.fallback = (request) => this.#answer(request);
+  }
+
+  async play(blows, mostKills) {
+    const { world, auditor } = this;
+    const kills = [];
+    this.id = await world.start(script);
+    const watcher = this.#watch();
+    this.#follow();
+
+    for (const blow of blows) {
+      await sleep(blow.afterMs);
+      if (this.#isOver || kills.length === mostKills) break;
+      if (!(await this.#strike(blow))) continue;
+
+      auditor.noteFinished();
+      kills.push({ victim: blow.victim, movingAfterMs: await this.#revive(blow) });
+    }
+
+    const { timedOut, stdout } = await world.cli("wait", this.id, "--json", { timeout: stuckMs });
+    watcher.close();
+    await auditor.checkEnd(timedOut ? await world.json("status", this.id) : JSON.parse(stdout));
+    return { kills, faults: auditor.faults };
+  }
+
+  get #isOver() {
+    return hasEnded(this.#view?.state);
+  }
+
+  #answer(request) {
+    const { task: key } = request;
+    this.auditor.checkRequest(request);
+    this.#events.emit("moved");
+
+    if (progressOf(request) > (this.#progress.get(key)?.steps ?? 0)) {
+      const restores = this.#view?.children.find((child) => child.key === key)?.restores.length ?? 0;
+      this.#progress.set(key, { steps: progressOf(request), restores });
+    }
+    return reply(request);
+  }
+
+  /** Sees the run through every host, and never starts one. */
+  #watch() {
+    const changed = ({ runs }) => {
+      this.#view = runs.reduce(applyChange, this.#view);
+      if (this.#isOver) this.#events.emit("moved");
+    };
+    const greet = (host) => host.call("watch", { run: this.id });
+    const client = this.world.client({ handlers: { changed }, greet, onLost: () => {} });
+
+    // Closing it is the only way in which it fails.
+    client.connect().catch(() => {});
+    return client;
+  }
+
+  /** A person's `pi-lanes wait`, which starts a host when there is none. */
+  #follow() {
+    this.#follower = this.world.cli("wait", this.id);
+  }
+
+  /** A child fails by design at its fourth resume without progress, so one that is near that is spared. */
+  get #isFragile() {
+    return this.#view?.children.some(
+      ({ key, state, restores }) =>
+        !hasEnded(state) && restores.length - (this.#progress.get(key)?.restores ?? 0) >= 2,
+    );
+  }
+
+  /** Returns whether there was anything to kill. */
+  async #strike({ victim, pick }) {
+    const { world } = this;
+    if (victim !== "host" && this.#isFragile) return false;
+
+    const pis = world.pis();
+    const targets = {
+      host: world.hosts(),
+      child: pis.length > 0 ? [pis[pick % pis.length]] : [],
+      tmux: world.processes().filter(({ command }) => /^tmux.* start-server/.test(command)),
+      everything: world.processes(),
+    }[victim];
+    if (targets.length === 0) return false;
+
+    if (victim === "host") this.#follower.kill("SIGKILL");
+    if (victim === "everything") await world.killEverything();
+    else await Promise.all(targets.map(({ pid }) => kill(pid)));
+    return true;
+  }
+
+  /** Gives the time from starting a command that needs a host to the next model request, or the run's end. */
+  async #revive({ victim, downMs, isHasty }) {
+    const hostWent = victim === "host" || victim === "everything";
+    if (hostWent) {
+      await sleep(downMs);
+      this.#follow();
+    }
+    if (isHasty || this.#isOver) return undefined;
+
+    const started = performance.now();
+    // A run that is stuck shows here as a long wait, and at the end as lost results.
+    await once(this.#events, "moved", { signal: AbortSignal.timeout(stuckMs) }).catch(() => {});
+    return hostWent ? performance.now() - started : undefined;
+  }
+}

@@ -4,12 +4,16 @@ import { tryDemo } from "./views/commands/demo.ts";
 import { doctor } from "./views/commands/doctor.ts";
 import { registerCommands } from "./views/commands/register.ts";
 import { runAgent, runWorkflow } from "./views/commands/run.ts";
+import { apply, applyWithCheck, cancelTrain, sendConflict, undoApply } from "./views/handoffs/apply.ts";
+import { HandoffChanges } from "./views/handoffs/changes.ts";
+import { bringBack, cleanUp, createBranch, discard, openWorktree } from "./views/handoffs/decisions.ts";
 import { handoffRows } from "./views/handoffs/rows.ts";
 import { LiveTree } from "./views/live-tree.ts";
 import { announceRuns } from "./views/notifications.ts";
 import { Projects } from "./views/projects/projects.ts";
+import { ReviewComments, reviewedHandoff, type ShownComment, sendComments } from "./views/review/comments.ts";
 import { HandoffFiles } from "./views/review/files.ts";
-import { review } from "./views/review/review.ts";
+import { compare, openRow, review, showOutput } from "./views/review/review.ts";
 import { openChild, ResultDocuments, showResult } from "./views/runs/result.ts";
 import { runRows } from "./views/runs/rows.ts";
 import { openTerminal, Terminals } from "./views/terminals.ts";
@@ -32,7 +36,9 @@ export function activate(context: vscode.ExtensionContext): void {
   projects = all;
 
   const runs = new LiveTree("piLanes.runs", all, runRows);
-  const handoffs = new LiveTree("piLanes.handoffs", all, handoffRows);
+  const changes = new HandoffChanges();
+  const handoffs = new LiveTree("piLanes.handoffs", all, () => handoffRows(all, changes));
+  const comments = new ReviewComments(all);
 
   const commands = registerCommands(log, {
     runWorkflow: (target) => runWorkflow(all, target),
@@ -41,19 +47,44 @@ export function activate(context: vscode.ExtensionContext): void {
     stop: (target) => stop(all, target),
     resume: (target) => resume(all, target),
     retry: (target) => retry(all, target),
-    review: (target) => review(all, target),
     showResult: (target) => showResult(all, target),
+    showOlderRuns: () => all.showOlderRuns(),
+    "runs.open": () => openChild(all, terminals, runs.selected),
+
+    review: (target) => review(all, target),
+    reviewRevision: (target) => review(all, target, "lastReview"),
+    compare: (targets) => compare(all, targets),
+    openWorktree: (target) => openWorktree(all, target),
+    "handoffs.open": () => openRow(all, handoffs.selected),
+
+    "comments.add": (reply: vscode.CommentReply) => comments.add(reply),
+    "comments.addAndSend": async (reply: vscode.CommentReply) => sendComments(all, await comments.add(reply)),
+    "comments.edit": (comment: ShownComment) => comments.edit(comment),
+    "comments.save": (comment: ShownComment) => comments.finishEdit(comment),
+    "comments.delete": (comment: ShownComment) => comments.withdraw(comment),
+    sendComments: (target) => sendComments(all, reviewedHandoff(target)),
+
+    apply: (targets) => apply(all, reviewedHandoff(targets)),
+    applyWithMarkers: (targets) => apply(all, targets, true),
+    applyWithCheck: (targets) => applyWithCheck(all, context.workspaceState, targets),
+    sendConflict: (target) => sendConflict(all, target),
+    cancelTrain: (train) => cancelTrain(all, train),
+    showOutput,
+    undoApply: (train) => undoApply(all, train),
+    createBranch: (target) => createBranch(all, target),
+    discard: (targets) => discard(all, targets),
+    bringBack: (targets) => bringBack(all, targets),
+    cleanUp: () => cleanUp(all, log),
+
     doctor: () => doctor(all, log),
     showLog: () => log.show(),
     tryDemo: () => tryDemo(all, context),
-    showOlderRuns: () => all.showOlderRuns(),
-    "runs.open": () => openChild(all, terminals, runs.selected),
-    "handoffs.open": () => review(all, handoffs.selected),
   });
 
   context.subscriptions.push(
-    ...[log, terminals, runs, handoffs, commands],
+    ...[log, terminals, runs, changes, handoffs, comments, commands],
     ...[new HandoffFiles(all), new ResultDocuments(all), announceRuns(all)],
+    changes.onDidChange(() => handoffs.schedule()),
   );
 }
 

@@ -20,7 +20,7 @@ export interface Finding {
 
 type Outcome = Omit<Finding, "name">;
 
-const oldest = { pi: "1.11.0", git: "2.36", tmux: "3.2" };
+const oldest = { pi: "1.11.0", git: "2.38", tmux: "3.2" };
 
 /** `askHost` is called only where a store exists, since only the host may open the journal. */
 export async function runDoctor(

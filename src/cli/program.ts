@@ -3,9 +3,11 @@ import { hasCode, LanesError, problemOf } from "../protocol/errors.ts";
 import { backendChoice } from "../protocol/params.ts";
 import { version } from "../protocol/version.ts";
 import { plainText } from "../protocol/wording.ts";
+import { apply, resolveConflict, undo } from "./commands/apply.ts";
 import { attach, diff } from "./commands/child.ts";
 import { resume, stop } from "./commands/control.ts";
 import { doctor } from "./commands/doctor.ts";
+import { branch, bringBack, clean, discard, handoffs } from "./commands/handoffs.ts";
 import { retry, run, wait } from "./commands/run.ts";
 import { status } from "./commands/status.ts";
 import { Invocation } from "./invocation.ts";
@@ -101,9 +103,49 @@ function defineProgram(): Command {
     ),
   ).action((id, file, flags) => act((it) => retry(it, id, file, flags)));
 
-  command("diff <run> <key>", "print a handoff's patch", "diff 3fa9 api | git apply").action((id, key) =>
+  command("diff <run> <key>", "print a handoff's patch", "diff 3fa9 api | less").action((id, key) =>
     act((it) => diff(it, id, key)),
   );
+
+  command("handoffs", "list the handoffs that wait, and where they overlap", "handoffs").action(() =>
+    act(handoffs),
+  );
+
+  command(
+    "apply <run> [keys...]",
+    "merge handoffs into the working tree, all or nothing",
+    'apply 3fa9 --check "npm test"',
+  )
+    .option("--check <command>", "try each in a scratch worktree first, and apply those that pass")
+    .addOption(new Option("--markers", "on a conflict, write conflict markers").conflicts("check"))
+    .option(
+      "--only <path>",
+      "only this file, by its path in the repository; may be repeated",
+      (path, paths: string[] = []) => [...paths, path],
+    )
+    .action((id, keys, flags) => act((it) => apply(it, id, keys, flags)));
+
+  command(
+    "resolve <run> <key>",
+    "have a child resolve its conflict with the checkout",
+    "resolve 3fa9 api",
+  ).action((id, key) => act((it) => resolveConflict(it, id, key)));
+
+  command("undo", "take back the last apply", "undo").action(() => act(undo));
+
+  command("branch <run> <key> <name>", "make a branch of a handoff", "branch 3fa9 api feature/api").action(
+    (id, key, name) => act((it) => branch(it, id, key, name)),
+  );
+
+  command("discard <run> [keys...]", "drop handoffs", "discard 3fa9 api").action((id, keys) =>
+    act((it) => discard(it, id, keys)),
+  );
+
+  command("bring-back <run> [keys...]", "bring discarded handoffs back", "bring-back 3fa9 api").action(
+    (id, keys) => act((it) => bringBack(it, id, keys)),
+  );
+
+  command("clean", "remove what is provably safe to remove", "clean").action(() => act(clean));
 
   command("doctor", "check pi, the model, git, tmux and the store", "doctor").action(() => act(doctor));
 

@@ -8,15 +8,18 @@ import { addressFile, type Project } from "../protocol/project.ts";
 import type { HostInfo } from "../protocol/runs.ts";
 import { type Runtime, unwritableStore } from "../protocol/runtime.ts";
 import { version } from "../protocol/version.ts";
+import { personalScope } from "./agents/trust.ts";
 import { type HostParts, handlersFor } from "./api/handlers.ts";
 import { Session } from "./api/session.ts";
 import { socketPaths } from "./api/sockets.ts";
+import { Applies } from "./applies/applies.ts";
 import { TerminalBackend } from "./backends/terminal.ts";
 import { TmuxBackend } from "./backends/tmux.ts";
+import { expireOldRuns, retentionCutoff } from "./handoffs/cleanup.ts";
 import { writeHostLog } from "./host-log.ts";
 import type { Services } from "./services.ts";
 import { Journal } from "./store/journal.ts";
-import { Runs } from "./store/runs.ts";
+import { type Run, Runs } from "./store/runs.ts";
 import { Drivers } from "./workflows/drivers.ts";
 
 export interface HostOptions {
@@ -80,16 +83,18 @@ export class Orchestrator {
 
     const runs = new Runs(project.store, journal);
     const drivers = new Drivers(services, runs).on("rested", () => void this.restIfIdle());
+    const applies = new Applies(services, runs).on("rested", () => this.closeIfIdle());
+    drivers.once("rested", (run) => void this.enforceRetention(run));
     const describeSelf = (): HostInfo | null =>
       onDemand && !drivers.hasWorked ? null : { pid: process.pid, kind };
-    this.parts = { kind, services, runs, drivers, terminals, describeSelf };
+    this.parts = { kind, services, runs, drivers, applies, terminals, describeSelf };
 
     // Later, so that the call which met the damage gets its answer.
     journal.onDamage = (error) => setTimeout(() => this.close(error), 100);
   }
 
   get hasWork(): boolean {
-    return !this.parts.drivers.isIdle;
+    return !this.parts.drivers.isIdle || !this.parts.applies.isIdle;
   }
 
   /** Lets go at once, as a crash would. Children work on, and the next host finds them. */
@@ -134,8 +139,22 @@ export class Orchestrator {
     this.closeIfIdle();
   }
 
+  /** Once in a host's life, by the settings of the first run that it sees to its end. */
+  private async enforceRetention(run: Run): Promise<void> {
+    const { services, runs, applies } = this.parts;
+    try {
+      const cutoff = await retentionCutoff(
+        await personalScope(services.project, { PI_CODING_AGENT_DIR: run.state.spec.agentDirectory }),
+      );
+      await applies.expire(cutoff);
+      await expireOldRuns(runs, cutoff);
+    } catch (error) {
+      if (!this.closing.signal.aborted) services.log(`Retention was not enforced: ${messageOf(error)}`);
+    }
+  }
+
   private async restIfIdle(): Promise<void> {
-    if (this.hasWork) return;
+    if (!this.parts.drivers.isIdle) return;
     await Promise.all(Object.values(this.parts.services.backends).map((backend) => backend.rest()));
     this.closeIfIdle();
   }

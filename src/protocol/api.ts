@@ -1,6 +1,14 @@
 import * as z from "zod";
 import type { Assignment, LaunchOrder } from "./bridge.ts";
 import {
+  type ApplyView,
+  type ChangedFile,
+  type CleanReport,
+  type HandoffView,
+  objectId,
+  reviewComment,
+} from "./handoffs.ts";
+import {
   environment,
   inputText,
   processIdentity,
@@ -9,16 +17,20 @@ import {
   type WorkflowSource,
   workflowSource,
 } from "./params.ts";
-import type { ChangedFile, HandoffView, HostInfo, RunChange, RunDetail, RunView } from "./runs.ts";
+import type { HostInfo, RunChange, RunDetail, RunView } from "./runs.ts";
 
 /** A run's id, or enough of its start to be unambiguous. */
 const run = z.string().min(1);
 const child = z.object({ run, key: z.string() });
+const children = z.object({ run, keys: z.array(z.string()) });
 const attempt = child.extend({ attempt: z.int() });
 
-/** Who starts a run. The client chooses the id, so that asking twice across a change of host starts one. */
+/** The client chooses the id of what it starts, so that asking twice across a change of host starts one. */
+const id = z.string().regex(/^[0-9a-f]{12}$/);
+
+/** Who starts a run. */
 const starter = z.object({
-  id: z.string().regex(/^[0-9a-f]{12}$/),
+  id,
   env: environment,
   /** `ask` fails with `trust_needed` where pi has no decision; `unattended` goes on without trust. */
   trust: z.enum(["ask", "unattended", "approve", "deny"]),
@@ -62,8 +74,43 @@ export const hostParams = {
 
   "child.terminal": child,
   "handoff.patch": child,
-  "handoff.files": child,
-  "handoff.read": child.extend({ object: z.string().regex(/^[0-9a-f]{40,64}$/) }),
+  "handoff.files": child.extend({
+    /** `lastReview` is the handoff as it was when it was last sent back to its child. */
+    against: z.union([z.enum(["base", "lastReview"]), child]),
+    /** Takes in edits made to the worktree since the child ended. */
+    isFresh: z.boolean(),
+  }),
+  "handoff.size": child.extend({ object: objectId }),
+  "handoff.read": child.extend({ object: objectId }),
+  "handoff.comment": child.extend({ comment: reviewComment }),
+  "handoff.sendComments": child.extend({ env: environment }),
+  "handoff.sendConflict": child.extend({ env: environment }),
+  "handoff.branch": child.extend({ name: z.string().min(1) }),
+  /** Makes the worktree again if it has been removed. */
+  "handoff.worktree": child.extend({ env: environment }),
+
+  // With no keys, these mean all of the run's handoffs that they can apply to.
+  "handoffs.discard": children,
+  "handoffs.bringBack": children,
+  /** Waits for the removal that follows an apply or a discard, and says how it went. */
+  "handoffs.release": z.object({ handoffs: z.array(child) }),
+  "handoffs.clean": z.object({ env: environment }),
+
+  /** Answers when it is over, and sends `changed` calls until then. */
+  "apply.start": z.object({
+    id,
+    /** With no key, all of that run's handoffs that wait. */
+    handoffs: z.array(child.partial({ key: true }).extend({ files: z.array(z.string()).min(1).optional() })),
+    markers: z.boolean(),
+    check: inputText.optional(),
+    /** Where the check runs, as a folder of the checkout. */
+    cwd: z.string(),
+    env: environment,
+  }),
+  "apply.cancel": z.object({ id }),
+  /** The one that an undo would take back. */
+  "apply.last": z.object({}),
+  "apply.undo": z.object({ id }),
 
   /** A window saw the terminal of this process close, and was not closing itself. */
   "window.terminalClosed": z.object({ pid: z.int() }),
@@ -116,7 +163,20 @@ interface HostResults {
   "child.terminal": TerminalAccess;
   "handoff.patch": HandoffView;
   "handoff.files": ChangedFile[];
+  "handoff.size": number;
   "handoff.read": { base64: string };
+  /** How many there were. */
+  "handoff.sendComments": number;
+  "handoff.branch": { commit: string };
+  "handoff.worktree": { path: string };
+  /** The keys that were meant. */
+  "handoffs.discard": string[];
+  "handoffs.bringBack": string[];
+  "handoffs.release": Omit<CleanReport, "expired">;
+  "handoffs.clean": CleanReport;
+  "apply.start": ApplyView;
+  "apply.last": ApplyView | null;
+  "apply.undo": ApplyView;
   /** `null` for a ticket that is spent or revoked. */
   "launcher.redeem": LaunchOrder | null;
   /** `false` for an attempt that is over. */
@@ -139,7 +199,7 @@ export interface TerminalRequest {
 
 /** What the host may ask of a client. */
 export type ClientApi = {
-  changed: { params: { runs: RunChange[] }; result: undefined };
+  changed: { params: { runs: RunChange[]; applies: ApplyView[] }; result: undefined };
   "terminal.open": { params: TerminalRequest; result: undefined };
   "bridge.assign": { params: Assignment; result: undefined };
 };

@@ -20,6 +20,8 @@ export type ErrorCode =
   | "not_a_repository"
   | "dirty_checkout"
   | "git_failed"
+  | "worktree_failed"
+  | "conflict"
   | "store_unwritable"
   | "store_damaged"
   | "store_newer"

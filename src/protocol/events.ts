@@ -70,6 +70,8 @@ function childEvents(before: ChildView | undefined, child: ChildView): RunEvent[
       step(`${key} ${joinFacts(state, describeChild({ ...child, tool: undefined }, Date.now()), outcome)}`),
     );
   }
+  if (handoff?.setupLogPath && !before?.handoff?.setupLogPath && !hasEnded(state))
+    events.push(remark(`${key} sets up its worktree. The output is in ${handoff.setupLogPath}`));
   if (tool && tool !== before?.tool) events.push(step(`${key} calls ${tool}`));
   if (pause && pause.cause !== before?.pause?.cause)
     events.push(remark(`${key} is paused. ${pause.message}`));

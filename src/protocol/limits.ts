@@ -14,6 +14,8 @@ export const limits = {
   /** `emit` and `console` together, for one run. */
   scriptLogLines: 10_000,
   scriptLogCharacters: 4 * MiB,
+  /** What one set-up or check may print. */
+  commandOutputBytes: 64 * MiB,
   /** One side of one file in the diff editor. */
   viewedFileBytes: 50 * MiB,
 } as const;

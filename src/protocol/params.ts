@@ -1,4 +1,5 @@
 import * as z from "zod";
+import type { ErrorCode } from "./errors.ts";
 import { limits } from "./limits.ts";
 
 export const backendNames = ["tmux", "terminal"] as const;
@@ -73,6 +74,11 @@ export type RunOptions = z.infer<typeof runOptions>;
 /** A workflow's text, with the name that people know it by. */
 export const workflowSource = z.object({ name: z.string(), script: inputText, path: z.string().optional() });
 export type WorkflowSource = z.infer<typeof workflowSource>;
+
+export const problem = z.object({
+  code: z.custom<ErrorCode>((code) => typeof code === "string"),
+  message: z.string(),
+});
 
 export const environment = z.record(z.string(), z.string());
 export type Environment = z.infer<typeof environment>;

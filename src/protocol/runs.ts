@@ -1,11 +1,11 @@
 import type { ErrorCode } from "./errors.ts";
+import type { HandoffView } from "./handoffs.ts";
 import type { BackendName, Json } from "./params.ts";
 
 // How runs look from outside. `pi-lanes --json` prints these, so fields may be added but not changed.
 
 export type RunStatus = "running" | "paused" | "complete" | "failed" | "stopped";
 export type ChildStatus = "pending" | RunStatus;
-export type HandoffStatus = "pending" | "ready" | "empty" | "applied" | "discarded" | "attention";
 
 export const pauseCauses = ["escaped", "prompt", "silent", "backend", "environment", "stale"] as const;
 export type PauseCause = (typeof pauseCauses)[number];
@@ -18,20 +18,6 @@ export interface Usage {
 export interface HostInfo {
   pid: number;
   kind: "window" | "serve";
-}
-
-export interface HandoffView {
-  state: HandoffStatus;
-  /** Absent once the worktree has been removed. */
-  worktreePath?: string;
-  branch?: string;
-  patchPath?: string;
-  baseCommit: string;
-  /** Counts the captures that found something new. */
-  revision: number;
-  changes?: { files: number; added: number; removed: number };
-  /** Why the capture failed, what the patch cannot carry, or why the worktree was kept. */
-  notes: string[];
 }
 
 export interface ChildView {
@@ -96,18 +82,6 @@ export interface RunDetail extends RunHeader {
 /** A run's header, and those of its children and log lines that the watcher has not yet seen. */
 export interface RunChange extends RunView {
   log: { from: number; lines: ScriptLog[] };
-}
-
-export interface ChangedFile {
-  status: "added" | "modified" | "deleted" | "renamed";
-  path: string;
-  /** The former path of a renamed file. */
-  from?: string;
-  /** Git object ids of the two sides. A side that does not exist has none. */
-  before?: string;
-  after?: string;
-  /** Absent for a binary file. */
-  lines?: { added: number; removed: number };
 }
 
 export function hasEnded(state: ChildStatus): state is "complete" | "failed" | "stopped" {

@@ -6,7 +6,7 @@ import type { RunDetail } from "./runs.ts";
 
 export type RunRequest = Omit<StartRequest, "id"> | Omit<RetryRequest, "id">;
 
-export function newRunId(): string {
+export function newId(): string {
   return randomBytes(6).toString("hex");
 }
 

@@ -1,6 +1,7 @@
 import { stripVTControlCharacters } from "node:util";
+import type { HandoffView } from "./handoffs.ts";
 import type { Json } from "./params.ts";
-import { type ChildView, type HandoffView, hasEnded, type RunView, type Usage } from "./runs.ts";
+import { type ChildView, hasEnded, type RunView, type Usage } from "./runs.ts";
 
 // The words for runs and children, which the editor and the command line share.
 
@@ -52,7 +53,7 @@ export function joinFacts(...facts: (string | false | undefined)[]): string {
   return facts.filter(Boolean).join(" · ");
 }
 
-export function childTitle(child: ChildView): string {
+export function childTitle(child: Pick<ChildView, "key" | "label">): string {
   return oneLine(child.label || child.key, 80);
 }
 
@@ -61,7 +62,7 @@ export function describeChild(child: ChildView, now: number): string {
 
   return joinFacts(
     child.agent,
-    child.state === "pending" && "queued",
+    child.state === "pending" && (child.handoff?.setupLogPath ? "setting up" : "queued"),
     child.restores.length > 0 && "restored",
     child.tool && oneLine(child.tool, 40),
     ...describeEffort(child, now),

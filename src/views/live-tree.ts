@@ -17,6 +17,9 @@ export interface Row extends Partial<Target> {
   traits?: (string | false | undefined)[];
   /** Runs on a click, without arguments: it reads the selection. */
   command?: string;
+  /** The apply that it stands for, and a file of output that a click opens. */
+  apply?: string;
+  log?: string;
   isExpanded?: boolean;
   children?: Row[];
 }
@@ -43,7 +46,7 @@ export class LiveTree implements vscode.TreeDataProvider<Row> {
   constructor(id: string, projects: Projects, draw: LiveTree["draw"]) {
     this.projects = projects;
     this.draw = draw;
-    this.view = vscode.window.createTreeView(id, { treeDataProvider: this });
+    this.view = vscode.window.createTreeView(id, { treeDataProvider: this, canSelectMany: true });
 
     const onShown = (): void => {
       if (!this.view.visible) return;
@@ -84,16 +87,17 @@ export class LiveTree implements vscode.TreeDataProvider<Row> {
     };
   }
 
-  dispose(): void {
-    clearTimeout(this.timer);
-    vscode.Disposable.from(...this.disposables).dispose();
-  }
-
-  private schedule(): void {
+  /** To be called when something else that the rows are drawn from has changed. */
+  schedule(): void {
     if (this.isDue) return;
     this.isDue = true;
     clearTimeout(this.timer);
     this.timer = setTimeout(() => this.redraw(), redrawMs);
+  }
+
+  dispose(): void {
+    clearTimeout(this.timer);
+    vscode.Disposable.from(...this.disposables).dispose();
   }
 
   private redraw(): void {

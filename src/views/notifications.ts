@@ -29,11 +29,34 @@ export async function notify(
 /** One notification when a run ends, and one when it comes to need the person. */
 export function announceRuns(projects: Projects): vscode.Disposable {
   return projects.onDidChange((update) => {
-    if (!update || update.run.state === update.before?.state) return;
+    if (!update) return;
+    if (update.run.state === update.before?.state) return announceResumed(update);
 
     if (update.run.state === "paused") announcePause(update);
     else if (update.before && hasEnded(update.run.state)) announceEnd(update);
   });
+}
+
+/** A child that was resumed or sent back ends by itself, with no end of a run to announce it. */
+function announceResumed({ project, run, before }: RunUpdate): void {
+  const atWork = new Set(before?.children.filter(({ state }) => !hasEnded(state)).map(({ key }) => key));
+
+  for (const child of run.children) {
+    const isRevised = child.handoff?.isRevised;
+    if (!atWork.has(child.key) || !hasEnded(child.state) || child.state === "stopped") continue;
+    if (!isRevised && !hasEnded(run.state)) continue;
+
+    const target = targetOf({ project, run, child });
+    const news = child.error
+      ? `failed. ${child.error}`
+      : isRevised
+        ? "has revised its handoff."
+        : "has answered.";
+    void notify(child.error ? "warning" : "info", `${childTitle(child)} ${news}`, {
+      "Show What Changed": isRevised && ["reviewRevision", target],
+      "Show Answer": !child.error && ["showResult", target],
+    });
+  }
 }
 
 function announcePause({ project, run }: RunUpdate): void {
@@ -43,7 +66,8 @@ function announcePause({ project, run }: RunUpdate): void {
 
   const cause = child ? `${childTitle(child)}: ${child.pause?.message}` : run.notices.at(-1);
   void notify("warning", `${run.name} is paused. ${cause}`, {
-    Resume: child && ["resume", targetOf({ project, run })],
+    "Open Terminal": child?.pid !== undefined && ["openTerminal", targetOf({ project, run, child })],
+    Resume: child && child.pause?.cause !== "prompt" && ["resume", targetOf({ project, run })],
   });
 }
 

@@ -1,6 +1,6 @@
 import * as vscode from "vscode";
 import type { ChildView, RunView } from "../protocol/runs.ts";
-import { childTitle, describeChild, describeRun } from "../protocol/wording.ts";
+import { childTitle, describeChild, describeHandoff, describeRun } from "../protocol/wording.ts";
 import type { OpenProject } from "./projects/open-project.ts";
 import type { Projects } from "./projects/projects.ts";
 import { pickText } from "./text.ts";
@@ -10,6 +10,8 @@ export interface Target {
   root: string;
   run: string;
   key?: string;
+  /** One file of the child's handoff. */
+  file?: string;
 }
 
 export interface Subject {
@@ -20,6 +22,8 @@ export interface Subject {
 
 export interface ChildSubject extends Subject {
   child: ChildView;
+  /** Only these files of its handoff are meant. */
+  files?: string[];
 }
 
 export interface Choice {
@@ -44,6 +48,22 @@ export function uriOf(scheme: string, path: string, target: Target & Record<stri
   return vscode.Uri.from({ scheme, path: `/${path}`, query: JSON.stringify(target) });
 }
 
+function targetsIn(given: unknown): Target[] {
+  return [given]
+    .flat()
+    .filter((each): each is Target => typeof each === "object" && each !== null && "run" in each);
+}
+
+async function subjectAt(projects: Projects, target: Target): Promise<Subject> {
+  const project = projects.at(target.root);
+  const run = project.run(target.run) ?? (await project.client.call("run.get", { run: target.run }));
+  return { project, run, child: run.children.find(({ key }) => key === target.key) };
+}
+
+function allFitting(projects: Projects, choice: Choice): Subject[] {
+  return projects.all.flatMap((project) => project.runs.flatMap((run) => subjectsIn(project, run, choice)));
+}
+
 /** What the command was given, or else what the person picks from all that fits. */
 export async function chooseSubject(
   projects: Projects,
@@ -51,24 +71,39 @@ export async function chooseSubject(
   choice: Choice,
 ): Promise<Subject | undefined> {
   await projects.use();
-  const target =
-    typeof given === "object" && given !== null && "run" in given ? (given as Target) : undefined;
+  const [target] = targetsIn(given);
+  if (!target) return (await pick(allFitting(projects, choice), choice))[0];
 
-  if (target) {
-    const project = projects.at(target.root);
-    const run = project.run(target.run) ?? (await project.client.call("run.get", { run: target.run }));
-    const child = run.children.find(({ key }) => key === target.key);
-    if (child || choice.run) return { project, run, child };
+  const subject = await subjectAt(projects, target);
+  if (subject.child || choice.run) return subject;
 
-    // A command for children, given a whole run.
-    const fitting = subjectsIn(project, run, choice);
-    return fitting.length === 1 ? fitting[0] : pick(fitting, choice);
-  }
+  // A command for children, given a whole run.
+  const fitting = subjectsIn(subject.project, subject.run, choice);
+  return fitting.length === 1 ? fitting[0] : (await pick(fitting, choice))[0];
+}
 
-  const subjects = projects.all.flatMap((project) =>
-    project.runs.flatMap((run) => subjectsIn(project, run, choice)),
-  );
-  return pick(subjects, choice);
+/** For a command that takes several: the selected rows, or else what the person ticks. */
+export async function chooseChildren(
+  projects: Projects,
+  given: unknown,
+  choice: Omit<Choice, "run">,
+): Promise<ChildSubject[]> {
+  await projects.use();
+  const byChild = Map.groupBy(targetsIn(given), ({ run, key }) => `${run}/${key}`);
+  if (byChild.size === 0) return (await pick(allFitting(projects, choice), choice, true)) as ChildSubject[];
+
+  const subjects = [...byChild.values()].map(async (targets) => {
+    const files = targets.flatMap(({ file }) => file ?? []);
+    return {
+      ...(await subjectAt(projects, targets[0] as Target)),
+      files: files.length === targets.length ? files : undefined,
+    };
+  });
+  return (await Promise.all(subjects)).filter((subject) => subject.child) as ChildSubject[];
+}
+
+export function describeChildsHandoff({ handoff }: ChildView): string {
+  return handoff ? describeHandoff(handoff) : "";
 }
 
 export async function chooseChild(
@@ -86,10 +121,10 @@ function subjectsIn(project: OpenProject, run: RunView, choice: Choice): Subject
   return [...(choice.run?.(run) ? [{ project, run }] : []), ...children];
 }
 
-async function pick(subjects: Subject[], choice: Choice): Promise<Subject | undefined> {
+async function pick(subjects: Subject[], choice: Choice, isMany = false): Promise<Subject[]> {
   if (subjects.length === 0) {
     void vscode.window.showInformationMessage(choice.otherwise);
-    return undefined;
+    return [];
   }
 
   const now = Date.now();
@@ -101,6 +136,11 @@ async function pick(subjects: Subject[], choice: Choice): Promise<Subject | unde
     const label = child ? `${run.name} › ${childTitle(child)}` : run.name;
     return { label: pickText(label), description: pickText(facts), subject };
   });
-  return (await vscode.window.showQuickPick(items, { placeHolder: choice.prompt, matchOnDescription: true }))
-    ?.subject;
+
+  const options = {
+    placeHolder: choice.prompt,
+    matchOnDescription: true,
+    canPickMany: isMany && items.length > 1,
+  };
+  return [(await vscode.window.showQuickPick(items, options)) ?? []].flat().map(({ subject }) => subject);
 }

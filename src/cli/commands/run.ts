@@ -13,7 +13,7 @@ import {
   runOptions,
   scriptArgs,
 } from "../../protocol/params.ts";
-import { newRunId, type RunRequest, requestRun } from "../../protocol/starting.ts";
+import { newId, type RunRequest, requestRun } from "../../protocol/starting.ts";
 import { plainText } from "../../protocol/wording.ts";
 import { Follower, reportEnd } from "../follow.ts";
 import type { Invocation } from "../invocation.ts";
@@ -62,7 +62,7 @@ async function startAndFollow(
   request: RunRequest,
   { detach }: RunFlags,
 ): Promise<number> {
-  const id = newRunId();
+  const id = newId();
   const follower = new Follower(invocation, { ownRun: id });
   const starting = requestRun(follower.client, id, request, askTrust);
 

@@ -5,7 +5,7 @@ import { readTextFile } from "../../checks/text-file.ts";
 import type { AgentSummary } from "../../protocol/api.ts";
 import { ifMissing, LanesError, messageOf } from "../../protocol/errors.ts";
 import type { Runtime } from "../../protocol/runtime.ts";
-import { type Agent, defineAgent, nameOf } from "./definition.ts";
+import { type Agent, agentName, defineAgent } from "./definition.ts";
 import { parseFrontmatter } from "./frontmatter.ts";
 import type { Scope, Settings } from "./settings.ts";
 
@@ -92,13 +92,13 @@ async function readAgent(
   source: Agent["source"],
   settings: Settings,
 ): Promise<Agent | undefined> {
-  let name = nameOf(file);
+  let name = agentName(file);
 
   try {
     const parsed = parseFrontmatter(await readTextFile(file));
     if (!parsed) return undefined;
 
-    name = nameOf(file, parsed.fields);
+    name = agentName(file, parsed.fields);
     const fields = Object.assign(
       parsed.fields,
       ...settings.agentOverrides.map((overrides) => overrides[name]),

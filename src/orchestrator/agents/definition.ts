@@ -58,7 +58,7 @@ const foreignNames = new Map([
   ["MultiEdit", "edit"],
 ]);
 
-export function nameOf(file: string, fields: Record<string, unknown> = {}): string {
+export function agentName(file: string, fields: Record<string, unknown> = {}): string {
   return String(fields.name ?? "").trim() || basename(file, ".md");
 }
 
@@ -72,7 +72,7 @@ export function defineAgent(
   if (!parsed.success) throw new Error(describeIssues(parsed.error));
 
   const fields = parsed.data;
-  const name = nameOf(file, fields);
+  const name = agentName(file, fields);
   const problem = problemOf(fields);
   const prompt = fields.systemPrompt ?? body;
 

@@ -5,12 +5,32 @@ import { readTextFile } from "../../checks/text-file.ts";
 import { LanesError, messageOf } from "../../protocol/errors.ts";
 import { backendChoice, concurrency, describeIssues, maxChildren } from "../../protocol/params.ts";
 import type { Project } from "../../protocol/project.ts";
+import { locateProject } from "../../protocol/project.ts";
+
+/** A leading slash means the top of the checkout, as in `.gitignore`. */
+const copyPattern = z
+  .string()
+  .transform((pattern) => pattern.trim().replace(/^\/+|\/+$/g, ""))
+  .refine(
+    (pattern) => !/^\.?$|^~|(^|[/{,])\.\.($|[/},])/.test(pattern),
+    "must name something inside the checkout",
+  );
 
 const lanesSettings = z.object({
   backend: backendChoice.optional(),
   concurrency: concurrency.optional(),
   maxChildren: maxChildren.optional(),
-  worktree: z.object({ dir: z.string().min(1).optional() }).optional(),
+  retentionDays: z.number().min(0).optional(),
+  worktree: z
+    .object({
+      dir: z.string().min(1).optional(),
+      copy: z
+        .preprocess((value) => (typeof value === "string" ? [value] : value), z.array(copyPattern))
+        .optional(),
+      setup: z.string().optional(),
+      setupTimeoutMs: z.int().min(1).optional(),
+    })
+    .optional(),
 });
 
 /** The parts of pi's `settings.json` that concern us. */
@@ -65,4 +85,13 @@ export async function readSettings({ agentDirectory, root, trusted }: Scope): Pr
     worktree: { ...user.lanes?.worktree, ...project.lanes?.worktree },
     agentOverrides: [user, project].map((file) => file.subagents?.agentOverrides ?? {}),
   };
+}
+
+/** The project's copy and set-up are for its own repository, and not for another that a child works in. */
+export async function readWorktreeSettings(
+  scope: Scope,
+  source: string,
+): Promise<NonNullable<Settings["worktree"]>> {
+  const { root } = locateProject(source, process.env);
+  return (await readSettings({ ...scope, trusted: scope.trusted && root === scope.root })).worktree ?? {};
 }

@@ -5,6 +5,9 @@ import { dirname, join } from "node:path";
 import { lock } from "proper-lockfile";
 import writeFileAtomic from "write-file-atomic";
 import * as z from "zod";
+import { agentDirectory as agentDirectoryOf } from "../../protocol/environment.ts";
+import type { Environment } from "../../protocol/params.ts";
+import type { Project } from "../../protocol/project.ts";
 import { readPiFile, readUserSettings, type Scope } from "./settings.ts";
 
 const trustFile = z.record(z.string(), z.boolean().nullable());
@@ -82,4 +85,10 @@ export async function saveTrust(agentDirectory: string, root: string, trusted: b
   } finally {
     await release();
   }
+}
+
+/** The scope for something that a person does outside any run. */
+export async function personalScope({ root }: Project, env: Environment): Promise<Scope> {
+  const directory = agentDirectoryOf(env);
+  return { agentDirectory: directory, root, trusted: (await savedTrust(directory, root)) === true };
 }

@@ -1,7 +1,9 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { ClientApi } from "../../protocol/api.ts";
+import type { ApplyView } from "../../protocol/handoffs.ts";
 import type { Peer } from "../../protocol/peer.ts";
 import type { RunChange } from "../../protocol/runs.ts";
+import type { Applies } from "../applies/applies.ts";
 import type { Run, Runs } from "../store/runs.ts";
 import type { Child } from "../store/state.ts";
 import { childView, runHeader } from "../store/view.ts";
@@ -18,18 +20,36 @@ export class Feed {
   /** For each run that the watcher knows, how many lines of its log. */
   private readonly sent = new Map<string, number>();
   private readonly watched = new Set<Run>();
+  private readonly dirtyApplies = new Map<string, ApplyView>();
   private watchesAll = false;
+  private watchesApplies = false;
   private flushing: Promise<void> = Promise.resolve();
   private isScheduled = false;
 
-  constructor(peer: Peer<ClientApi>, runs: Runs) {
+  constructor(peer: Peer<ClientApi>, runs: Runs, applies: Applies) {
     this.peer = peer;
 
     const onChanged = (run: Run, children: Child[]): void => {
       if (this.watchesAll || this.watched.has(run)) this.mark(run, children);
     };
     runs.on("changed", onChanged);
-    void peer.closed.then(() => runs.off("changed", onChanged));
+
+    const onApply = (apply: ApplyView): void => {
+      if (this.watchesApplies) this.watchApplies([apply]);
+    };
+    applies.on("changed", onApply);
+
+    void peer.closed.then(() => {
+      runs.off("changed", onChanged);
+      applies.off("changed", onApply);
+    });
+  }
+
+  /** Sends these, and from then on any apply that changes. */
+  watchApplies(applies: ApplyView[]): void {
+    this.watchesApplies = true;
+    for (const apply of applies) this.dirtyApplies.set(apply.id, apply);
+    this.schedule();
   }
 
   /** Resolves once the watcher has taken the snapshot. */
@@ -46,7 +66,10 @@ export class Feed {
     const changed = this.dirty.get(run) ?? new Set();
     for (const child of children) changed.add(child);
     this.dirty.set(run, changed);
+    this.schedule();
+  }
 
+  private schedule(): void {
     if (this.isScheduled) return;
     this.isScheduled = true;
     // A watcher that cannot be told is cut off, and takes a new snapshot when it comes back.
@@ -56,10 +79,12 @@ export class Feed {
   private async flush(): Promise<void> {
     await sleep(batchMs);
     const runs = [...this.dirty].map(([run, children]) => this.changeOf(run, children));
+    const applies = [...this.dirtyApplies.values()];
     this.dirty.clear();
+    this.dirtyApplies.clear();
     this.isScheduled = false;
 
-    await this.peer.call("changed", { runs });
+    await this.peer.call("changed", { runs, applies });
   }
 
   private changeOf(run: Run, changed: Set<Child>): RunChange {

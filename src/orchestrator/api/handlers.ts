@@ -8,7 +8,8 @@ import type { HostInfo } from "../../protocol/runs.ts";
 import { protocolVersion, version } from "../../protocol/version.ts";
 import { Catalog } from "../agents/catalog.ts";
 import { readSettings } from "../agents/settings.ts";
-import { savedTrust, saveTrust } from "../agents/trust.ts";
+import { personalScope, saveTrust } from "../agents/trust.ts";
+import type { Applies } from "../applies/applies.ts";
 import type { TerminalBackend } from "../backends/terminal.ts";
 import { type Contact, seatOf } from "../children/contact.ts";
 import { resume, stop } from "../children/intervention.ts";
@@ -19,8 +20,8 @@ import { runDetail, runView } from "../store/view.ts";
 import type { Drivers } from "../workflows/drivers.ts";
 import { listWorkflows } from "../workflows/library.ts";
 import { Starter } from "../workflows/starter.ts";
-import { capturedHandoff, handoffFiles, readHandoffFile } from "../worktrees/review.ts";
 import { Feed } from "./feed.ts";
+import { handoffHandlers } from "./handoff-handlers.ts";
 import type { Session } from "./session.ts";
 
 export interface HostParts {
@@ -28,6 +29,7 @@ export interface HostParts {
   services: Services;
   runs: Runs;
   drivers: Drivers;
+  applies: Applies;
   terminals: TerminalBackend;
   /** `null` for a host that was started only to answer a question. */
   describeSelf: () => HostInfo | null;
@@ -38,7 +40,7 @@ export function handlersFor(host: HostParts, session: Session): Handlers<HostApi
   const { services, runs, drivers, terminals } = host;
   const { peer } = session;
   const starter = new Starter(services, runs, drivers);
-  const feed = new Feed(peer, runs);
+  const feed = new Feed(peer, runs, host.applies);
   let joined: Contact | undefined;
 
   const childAt = ({ run, key }: { run: string; key: string }): Child => runs.find(run).origin(key).child;
@@ -67,6 +69,7 @@ export function handlersFor(host: HostParts, session: Session): Handlers<HostApi
 
     async watch({ run, limit = 1 }) {
       const listed = run === undefined ? runs.list(limit) : { runs: [runs.find(run)], hasOlder: false };
+      if (run === undefined) feed.watchApplies(host.applies.recent());
       await feed.watch(listed.runs, { andLater: run === undefined });
       return {
         runs: listed.runs.map(({ id }) => id),
@@ -94,11 +97,7 @@ export function handlersFor(host: HostParts, session: Session): Handlers<HostApi
     },
 
     "child.terminal": (address) => terminalOf(services, childAt(address)),
-    "handoff.patch": (address) => capturedHandoff(childAt(address)),
-    "handoff.files": (address) => handoffFiles(childAt(address)),
-    "handoff.read": async ({ object, ...address }) => ({
-      base64: (await readHandoffFile(childAt(address), object)).toString("base64"),
-    }),
+    ...handoffHandlers(host, feed),
 
     "window.terminalClosed": ({ pid }) => terminals.noteClosed(peer, pid),
 
@@ -132,9 +131,7 @@ function checkProtocol(client: HostApi["hello"]["params"], kind: HostInfo["kind"
 }
 
 async function listLibrary(services: Services, env: Environment): Promise<Library> {
-  const { root } = services.project;
-  const directory = agentDirectory(env);
-  const scope = { agentDirectory: directory, root, trusted: (await savedTrust(directory, root)) === true };
+  const scope = await personalScope(services.project, env);
   const catalog = await Catalog.load(services.runtime, scope, await readSettings(scope));
 
   return { agents: catalog.summaries(), workflows: await listWorkflows(services) };

@@ -40,6 +40,10 @@ export async function endProcesses(claim: Claim, closing: AbortSignal): Promise<
   }
 }
 
+export async function hasProcesses(claim: Claim): Promise<boolean> {
+  return (await findClaimed(claim)).length > 0;
+}
+
 function send(pid: number, signal: NodeJS.Signals): void {
   try {
     process.kill(pid, signal);

@@ -11,7 +11,7 @@ import type { ChildOutcome, Entry, Pause } from "../store/entries.ts";
 import { exportManifest } from "../store/exports.ts";
 import { type Attempt, openAttempt } from "../store/state.ts";
 import { usageOf } from "../store/view.ts";
-import { WorktreeKeeper } from "../worktrees/keeper.ts";
+import { keeperOf, type WorktreeKeeper } from "../worktrees/keeper.ts";
 import { type Charge, Contact, newToken, ownerOf, readReport, seatOf } from "./contact.ts";
 import { endProcesses } from "./ending.ts";
 import { presenceOf } from "./presence.ts";
@@ -51,7 +51,7 @@ export class Supervisor {
     this.onLingering = onLingering;
     this.contact = new Contact(charge, () => this.wake());
     this.slot = new Slot(queue, () => this.wake());
-    this.keeper = child.worktree && new WorktreeKeeper(services, run, child, child.worktree);
+    this.keeper = child.worktree && keeperOf(services, run, child);
 
     if (child.phase.state !== "settled") this.slot.take();
   }
@@ -176,11 +176,15 @@ export class Supervisor {
     this.preparation = preparation;
 
     try {
-      await this.keeper?.prepare(AbortSignal.any([preparation.signal, this.charge.services.closing]));
+      const { services, environment } = this.charge;
+      await this.keeper?.prepare(
+        () => environment.get(),
+        AbortSignal.any([preparation.signal, services.closing]),
+      );
       return true;
     } catch (error) {
       if (preparation.signal.aborted) return false;
-      if (!hasCode(error, "git_failed")) throw error;
+      if (!hasCode(error, "worktree_failed")) throw error;
 
       await this.settle({ state: "failed", error: messageOf(error) });
       return false;
@@ -229,8 +233,8 @@ export class Supervisor {
     if (child.phase.state === "settled") run.record({ type: "child.tidied", key: child.plan.key });
   }
 
-  private async awaitExit({ redeemed }: Attempt): Promise<void> {
-    const { run, child } = this.charge;
+  private async awaitExit({ redeemed, startedAt }: Attempt): Promise<void> {
+    const { services, run, child } = this.charge;
     const { version } = child;
     const isGone = !redeemed || (await liveness(redeemed.process)) === "dead";
     const isWanted = child.plan.interactive || (await readReport(this.charge))?.occupied;
@@ -248,10 +252,15 @@ export class Supervisor {
     this.exitDueAt ??= performance.now() + graceMs;
     if (!isGone && !child.stopReason && performance.now() < this.exitDueAt) return this.doorbell.wait(25);
 
-    run.record({ type: "attempt.ended", key: child.plan.key });
-    if (!isGone) await this.sweep();
+    // The person may have gone on working with it, also under an earlier host.
+    const mayHaveWorked = this.isLingering || isWanted || startedAt < services.startedAt;
+    if (mayHaveWorked && isGone) await this.capture();
+    if (child.phase.state !== "settled") return;
 
-    // The person may have gone on working with it.
-    if (this.isLingering) await this.capture();
+    run.record({ type: "attempt.ended", key: child.plan.key });
+    if (isGone) return;
+
+    await this.sweep();
+    if (mayHaveWorked) await this.capture();
   }
 }

@@ -1,15 +1,11 @@
 import * as z from "zod";
-import type { ErrorCode } from "../../protocol/errors.ts";
-import { backendNames, childDefaults, type Json, processIdentity } from "../../protocol/params.ts";
+import { applyView, reviewComment } from "../../protocol/handoffs.ts";
+import { backendNames, childDefaults, type Json, problem, processIdentity } from "../../protocol/params.ts";
 import { pauseCauses } from "../../protocol/runs.ts";
 
 // The journal's format. People's stores hold these entries, so a change here needs a new schema version.
 
 const json = z.custom<Json>();
-const problem = z.object({
-  code: z.custom<ErrorCode>((code) => typeof code === "string"),
-  message: z.string(),
-});
 const usage = z.object({ tokens: z.number(), costUsd: z.number() });
 
 /** Everything that was decided when the run started, so that any later host goes on in the same way. */
@@ -133,20 +129,36 @@ const loss = z.object({
 export type Loss = z.infer<typeof loss>;
 
 const capture = z.object({
+  /** The commit that the patch applies to, and its tree. */
+  base: z.string(),
+  baseTree: z.string(),
   commit: z.string(),
   tree: z.string(),
   /** The worktree's own `HEAD`. */
   head: z.string(),
   patchPath: z.string(),
   changes: z.object({ files: z.int(), added: z.int(), removed: z.int() }),
-  /** Submodules and nested repositories that hold work which the patch cannot carry. */
-  uncarried: z.array(z.string()),
+  /** Repositories inside the worktree that hold work of their own, and submodules that point elsewhere. */
+  nested: z.array(z.string()),
+  submodules: z.array(z.string()),
+  /** Some of the new files that only the person's own ignore rules keep out. */
+  leftOut: z.array(z.string()),
+  /** Files in which a conflict that was sent back is still marked. */
+  marked: z.array(z.string()),
 });
 export type Capture = z.infer<typeof capture>;
 
-/** `partial` is a worktree being made or removed: whatever it holds is of no value. */
-const worktreePresence = z.enum(["absent", "partial", "ready"]);
+/** Until it is `ready`, whatever a worktree holds is of no value. `bare` waits for its set-up command. */
+const worktreePresence = z.enum(["absent", "partial", "bare", "ready"]);
 export type WorktreePresence = z.infer<typeof worktreePresence>;
+
+/** What copying and set-up made: the change between two trees, and paths that are in neither. */
+const furnishing = z.object({ before: z.string(), after: z.string(), ignored: z.array(z.string()) });
+export type Furnishing = z.infer<typeof furnishing>;
+
+/** An apply that took in a revision of a handoff: only these files of it, or all that was left. */
+const application = z.object({ apply: z.string(), revision: z.int(), files: z.array(z.string()).optional() });
+export type Application = z.infer<typeof application>;
 
 function entry<Type extends string, Shape extends z.ZodRawShape>(type: Type, shape: Shape) {
   return z.object({ type: z.literal(type), ...shape });
@@ -182,11 +194,24 @@ export const journalEntry = z.discriminatedUnion("type", [
   entry("attempt.joined", { key, model: z.string().optional(), thinking: z.string().optional() }),
   entry("attempt.ended", { key, loss: loss.optional() }),
 
-  entry("worktree.changed", { key, presence: worktreePresence }),
+  entry("worktree.changed", { key, presence: worktreePresence, furnishing: furnishing.optional() }),
+  // It is to be merged onto this commit. The capture that follows has that as its base.
+  entry("worktree.moving", { key, onto: z.string() }),
+  // Ignored files that the child made have been moved to the run's folder.
+  entry("worktree.salvaged", { key, names: z.string() }),
   entry("worktree.kept", { key, reason: z.string() }),
   // No capture means that nothing has changed since the last.
   entry("handoff.captured", { key, capture: capture.optional() }),
   entry("handoff.failed", { key, reason: z.string() }),
+  entry("handoff.applied", { key, ...application.shape }),
+  entry("handoff.unapplied", { key, apply: z.string() }),
+  entry("handoff.discarded", { key }),
+  entry("handoff.broughtBack", { key }),
+  entry("handoff.expired", { key }),
+
+  entry("review.commented", { key, comment: reviewComment }),
+  // `tree` is the handoff as it stood.
+  entry("review.sent", { key, ids: z.array(z.string()), tree: z.string() }),
 ]);
 export type Entry = z.infer<typeof journalEntry>;
 
@@ -194,3 +219,18 @@ export interface Recorded {
   at: number;
   entry: Entry;
 }
+
+/** An apply may span runs, so it is a record of its own, rewritten at each step. */
+export const applyRecord = applyView.extend({
+  markers: z.boolean(),
+  /** `files`, byte for byte. */
+  names: z.array(z.string()),
+  /** The steps, by index, that leave nothing of their handoff to apply. */
+  completed: z.array(z.int()),
+  /** Its scratch worktree, the folder of that in which checks run, and the tree that has passed so far. */
+  train: z
+    .object({ commonDirectory: z.string(), path: z.string(), folder: z.string(), tree: z.string() })
+    .optional(),
+  undoneBy: z.string().optional(),
+});
+export type ApplyRecord = z.infer<typeof applyRecord>;

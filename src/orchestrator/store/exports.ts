@@ -33,9 +33,8 @@ export async function exportManifest(run: Run): Promise<void> {
     .map((child) => ({
       key: child.plan.key,
       runId: child.plan.id,
-      source: child.worktree?.source,
       commit: child.worktree?.captures.at(-1)?.commit,
-      ...handoffView(child),
+      ...handoffView(run, child),
     }));
 
   if (handoffs.length > 0) await write(run.layout.manifest, asJson({ version: 1, runId: run.id, handoffs }));

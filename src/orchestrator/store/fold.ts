@@ -1,5 +1,6 @@
 import type { ChildPlan, Entry, Recorded, RunEnding, RunSpec } from "./entries.ts";
 import { type Child, isWaiting, type RunState } from "./state.ts";
+import { foldWorktree, newWorktree } from "./worktree-state.ts";
 
 type ChildEntry = Extract<Entry, { key: string }>;
 
@@ -96,7 +97,7 @@ function addChild(run: RunState, plan: ChildPlan, at: number): Child {
     isTidied: reused !== undefined,
     reported: {},
     usage: { tokens: 0, costUsd: 0 },
-    worktree: worktree && { ...worktree, presence: "absent", captures: [] },
+    worktree: worktree && newWorktree(worktree, at),
   };
   run.children.set(plan.key, child);
   return child;
@@ -174,22 +175,8 @@ function foldChild(run: RunState, entry: ChildEntry, at: number): Child {
       }
       break;
 
-    case "worktree.changed":
-      required(child.worktree, entry).presence = entry.presence;
-      break;
-    case "worktree.kept":
-      required(child.worktree, entry).keptBecause = entry.reason;
-      break;
-    case "handoff.captured": {
-      const worktree = required(child.worktree, entry);
-      if (entry.capture) worktree.captures.push(entry.capture);
-      worktree.captureFailure = undefined;
-      worktree.keptBecause = undefined;
-      break;
-    }
-    case "handoff.failed":
-      required(child.worktree, entry).captureFailure = entry.reason;
-      break;
+    default:
+      if (foldWorktree(required(child.worktree, entry), entry, at)) child.isTidied = false;
   }
   return child;
 }

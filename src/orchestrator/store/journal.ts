@@ -3,18 +3,22 @@ import { join } from "node:path";
 import { DatabaseSync, type SQLInputValue } from "node:sqlite";
 import { LanesError, messageOf } from "../../protocol/errors.ts";
 import { unwritableStore } from "../../protocol/runtime.ts";
-import { journalEntry, type Recorded } from "./entries.ts";
+import { type ApplyRecord, applyRecord, journalEntry, type Recorded } from "./entries.ts";
 
 /** One step for each schema version. Steps are only ever added. */
 const migrations = [
   `CREATE TABLE entries (seq INTEGER PRIMARY KEY, run TEXT NOT NULL, at INTEGER NOT NULL, entry TEXT NOT NULL) STRICT;
    CREATE INDEX entries_by_run ON entries (run);
    CREATE TABLE runs (seq INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, standing TEXT NOT NULL) STRICT;
-   CREATE INDEX runs_by_standing ON runs (standing);`,
+   CREATE INDEX runs_by_standing ON runs (standing);
+   CREATE TABLE applies (seq INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, state TEXT NOT NULL, record TEXT NOT NULL) STRICT;`,
 ];
 
-/** An index over the entries. Any new entry makes its run `active`, until the run is put to rest. */
-export type Standing = "active" | "undecided" | "closed";
+/**
+ * An index over the entries. Any new entry makes its run `active`, until the run is put to rest: as
+ * `undecided` if a handoff or worktree waits for a person, as `retained` if only retention keeps one.
+ */
+export type Standing = "active" | "undecided" | "retained" | "closed";
 
 const fileName = "journal.db";
 const setAsidePrefix = "damaged-journal-";
@@ -112,6 +116,31 @@ export class Journal {
     return this.ids("WHERE id >= ? AND id < ? LIMIT 2", prefix, `${prefix}~`);
   }
 
+  /** Retained runs whose last entry is no later than the cutoff. */
+  idsRetainedSince(cutoff: number): string[] {
+    const last = "SELECT at FROM entries WHERE run = runs.id ORDER BY seq DESC LIMIT 1";
+    return this.ids(`WHERE standing = 'retained' AND (${last}) <= ?`, cutoff);
+  }
+
+  saveApply(record: ApplyRecord): void {
+    const sql = "INSERT OR REPLACE INTO applies (id, state, record) VALUES (?, ?, ?)";
+    this.query(sql, record.id, record.state, JSON.stringify(record));
+  }
+
+  forgetApply(id: string): void {
+    this.query("DELETE FROM applies WHERE id = ?", id);
+  }
+
+  apply(id: string): ApplyRecord | undefined {
+    return this.applies("WHERE id = ?", id)[0];
+  }
+
+  /** The one that changed last comes first. */
+  appliesIn(states: ApplyRecord["state"][], limit = -1): ApplyRecord[] {
+    const clause = "WHERE state IN (SELECT value FROM json_each(?)) ORDER BY seq DESC LIMIT ?";
+    return this.applies(clause, JSON.stringify(states), limit);
+  }
+
   /** Says, for as long as a damaged journal lies in the store, that the list of runs is not whole. */
   notices(): string[] {
     return readdirSync(this.store)
@@ -160,6 +189,15 @@ export class Journal {
 
   private ids(clause: string, ...values: SQLInputValue[]): string[] {
     return this.query(`SELECT id FROM runs ${clause}`, ...values).map((row) => String(row.id));
+  }
+
+  private applies(clause: string, ...values: SQLInputValue[]): ApplyRecord[] {
+    const rows = this.query(`SELECT record FROM applies ${clause}`, ...values);
+    try {
+      return rows.map(({ record }) => applyRecord.parse(JSON.parse(`${record}`)));
+    } catch {
+      throw this.setAside("the record of an apply cannot be read");
+    }
   }
 
   private query(sql: string, ...values: SQLInputValue[]): Record<string, unknown>[] {

@@ -11,6 +11,15 @@ export function slugOf({ key, id }: Named): string {
   return `${key.replaceAll(".", "-").slice(0, 40)}-${id.slice(0, 8)}`;
 }
 
+export function worktreesFolder(store: string): string {
+  return join(store, "worktrees");
+}
+
+/** Holds both versions of each file that an apply changed, and the output of its checks. */
+export function applyFolder(store: string, apply: string): string {
+  return join(store, "applies", apply);
+}
+
 /** Where a run's files are. */
 export class RunLayout {
   readonly folder: string;
@@ -41,6 +50,16 @@ export class RunLayout {
 
   stderr(child: Named, attempt: number): string {
     return join(this.childFolder(child), `attempt-${attempt}.log`);
+  }
+
+  /** The stem of the set-up command's files. */
+  setup(child: Named): string {
+    return join(this.childFolder(child), "setup");
+  }
+
+  /** Takes the ignored files that a child made, when its worktree is removed. */
+  ignored(child: Named): string {
+    return join(this.childFolder(child), "ignored");
   }
 
   patch(child: Named, revision: number): string {

@@ -4,9 +4,10 @@ import type { Usage } from "../../protocol/runs.ts";
 import { nameSome } from "../../protocol/wording.ts";
 import type { Entry, Recorded, RunSpec } from "./entries.ts";
 import { fold, initialState } from "./fold.ts";
-import type { Journal } from "./journal.ts";
+import type { Journal, Standing } from "./journal.ts";
 import { RunLayout } from "./layout.ts";
-import { type Child, hasUndecidedHandoff, type RunState } from "./state.ts";
+import type { Child, RunState } from "./state.ts";
+import { handoffStatus } from "./worktree-state.ts";
 
 /** What is shown of a child at work but is not worth a journal entry. */
 export interface Activity {
@@ -81,7 +82,7 @@ export class Run {
 
   /** Marks the run as needing no recovery, until its next entry. */
   rest(): void {
-    this.runs.journal.setStanding(this.id, hasUndecidedHandoff(this.state) ? "undecided" : "closed");
+    this.runs.journal.setStanding(this.id, standingAtRest(this.state));
   }
 }
 
@@ -153,4 +154,14 @@ function replay([first, ...rest]: Recorded[]): RunState {
   const state = initialState(first.entry.spec, first.at);
   for (const record of rest) fold(state, record);
   return state;
+}
+
+function standingAtRest({ children }: RunState): Standing {
+  const standings = [...children.values()].map(({ worktree, phase }): Standing => {
+    if (!worktree || worktree.isExpired) return "closed";
+    const waits =
+      worktree.presence !== "absent" || ["ready", "attention"].includes(handoffStatus({ phase }, worktree));
+    return waits ? "undecided" : "retained";
+  });
+  return (["undecided", "retained"] as const).find((standing) => standings.includes(standing)) ?? "closed";
 }

@@ -1,16 +1,7 @@
 import type { ProcessIdentity } from "../../protocol/params.ts";
-import type { HandoffStatus, ScriptLog, Usage } from "../../protocol/runs.ts";
-import type {
-  Capture,
-  ChildOutcome,
-  ChildPlan,
-  Pause,
-  RunEnding,
-  RunSpec,
-  ScriptOutcome,
-  WorktreePlan,
-  WorktreePresence,
-} from "./entries.ts";
+import type { ScriptLog, Usage } from "../../protocol/runs.ts";
+import type { ChildOutcome, ChildPlan, Pause, RunEnding, RunSpec, ScriptOutcome } from "./entries.ts";
+import type { Worktree } from "./worktree-state.ts";
 
 // What a run's journal entries add up to. Only `fold.ts` changes these.
 
@@ -21,13 +12,6 @@ export interface Attempt {
   redeemed?: { process: ProcessIdentity; parentPid: number; secret: string };
   /** Its ticket and secret are void. Its processes may have yet to be ended. */
   isOver: boolean;
-}
-
-export interface Worktree extends WorktreePlan {
-  presence: WorktreePresence;
-  captures: Capture[];
-  captureFailure?: string;
-  keptBecause?: string;
 }
 
 export type Phase =
@@ -90,20 +74,4 @@ export function isWaiting(run: RunState): boolean {
     anyPaused ||= phase.state === "paused";
   }
   return anyPaused;
-}
-
-export function handoffStatus(child: Child, worktree: Worktree): HandoffStatus {
-  const capture = worktree.captures.at(-1);
-
-  if (child.phase.state !== "settled") return "pending";
-  if (worktree.captureFailure) return "attention";
-  if (capture && capture.changes.files > 0) return "ready";
-  return capture && capture.uncarried.length > 0 ? "attention" : "empty";
-}
-
-/** Whether some handoff still waits for a person. Such a run is always listed, however old. */
-export function hasUndecidedHandoff(run: RunState): boolean {
-  return [...run.children.values()].some(
-    (child) => child.worktree && ["ready", "attention"].includes(handoffStatus(child, child.worktree)),
-  );
 }

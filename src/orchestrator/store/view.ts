@@ -1,6 +1,6 @@
+import type { HandoffView } from "../../protocol/handoffs.ts";
 import {
   type ChildView,
-  type HandoffView,
   type RunDetail,
   type RunHeader,
   type RunView,
@@ -8,9 +8,11 @@ import {
   type Usage,
 } from "../../protocol/runs.ts";
 import { nameSome } from "../../protocol/wording.ts";
+import { logOf } from "../command.ts";
 import type { ChildResult } from "./entries.ts";
 import type { Run } from "./runs.ts";
-import { type Child, handoffStatus, isWaiting, openAttempt } from "./state.ts";
+import { type Child, isWaiting, openAttempt } from "./state.ts";
+import { handoffStatus, uncarriedOf, type Worktree } from "./worktree-state.ts";
 
 // Every picture of a run that leaves the orchestrator is drawn here, from the journal's state.
 
@@ -66,30 +68,56 @@ export function childView(run: Run, child: Child): ChildView {
     pause: phase.state === "paused" ? phase.pause : undefined,
     restores: child.restores,
     reusedFrom: plan.reused?.run,
-    handoff: handoffView(origin.child),
+    handoff: handoffView(origin.run, origin.child),
   };
 }
 
-export function handoffView(child: Child): HandoffView | undefined {
-  const { worktree } = child;
+export function handoffView(run: Run, child: Child): HandoffView | undefined {
+  const { worktree, plan } = child;
   if (!worktree) return undefined;
 
-  const capture = worktree.captures.at(-1);
-  const uncarried =
-    capture?.uncarried.length &&
-    `The patch cannot carry the work in ${nameSome(capture.uncarried)} (a submodule or nested repository). Take it from the worktree.`;
+  const { presence, captures, applications, isExpired, sentBackAt } = worktree;
+  const capture = captures.at(-1);
+  const partial = applications.filter(({ revision }) => revision === captures.length);
 
   return {
     state: handoffStatus(child, worktree),
-    ...(worktree.presence === "ready" && { worktreePath: worktree.path, branch: worktree.branch }),
-    patchPath: capture?.patchPath,
+    source: worktree.source,
+    ...(presence === "ready" && { worktreePath: worktree.path, branch: worktree.branch }),
+    setupLogPath: presence === "bare" ? logOf(run.layout.setup(plan)) : undefined,
+    patchPath: isExpired ? undefined : capture?.patchPath,
     baseCommit: worktree.base,
-    revision: worktree.captures.length,
+    revision: captures.length,
     changes: capture?.changes,
-    notes: [worktree.captureFailure, uncarried, worktree.keptBecause].filter(
-      (note) => typeof note === "string",
-    ),
+    appliedFiles: partial.flatMap(({ files }) => files ?? []),
+    comments: [...worktree.comments.values()],
+    isRevised: sentBackAt !== undefined && sentBackAt !== capture?.tree,
+    isKept: worktree.keptBecause !== undefined,
+    isExpired,
+    notes: isExpired ? [] : notesOn(worktree, run.layout.ignored(plan)),
   };
+}
+
+function notesOn(
+  { captures, captureFailure, keptBecause, salvaged }: Worktree,
+  salvageFolder: string,
+): string[] {
+  const capture = captures.at(-1);
+  const about = (names: string[] = [], note: (names: string) => string): string | undefined =>
+    names.length > 0 ? note(nameSome(names, 5)) : undefined;
+
+  return [
+    captureFailure,
+    about(
+      capture && uncarriedOf(capture),
+      (names) =>
+        `The patch cannot carry the work in ${names} (a submodule or nested repository). Take it from the worktree.`,
+    ),
+    about(capture?.leftOut, (names) => `Your own ignore rules keep ${names} out of the patch.`),
+    about(capture?.marked, (names) => `There are still conflict markers in ${names}.`),
+    keptBecause && `The worktree was kept: ${keptBecause}.`,
+    salvaged && `Ignored files that the child made (${salvaged}) were moved to ${salvageFolder}`,
+  ].filter((note) => typeof note === "string");
 }
 
 export function runView(run: Run): RunView {

@@ -14,7 +14,7 @@ import { chooseBackend } from "../backends/choose.ts";
 import type { RunEnvironment } from "../children/environment.ts";
 import type { Services } from "../services.ts";
 import type { ChildPlan, WorktreePlan } from "../store/entries.ts";
-import { slugOf } from "../store/layout.ts";
+import { slugOf, worktreesFolder } from "../store/layout.ts";
 import type { Run } from "../store/runs.ts";
 import { type Base, checkoutOf, resolveBase } from "../worktrees/base.ts";
 import { fingerprintOf, parseParams } from "./params.ts";
@@ -143,7 +143,7 @@ export class Admission {
     group.bases.set(request, base);
 
     const { dir } = group.settings.worktree ?? {};
-    const folder = dir ? resolveUserPath(dir, process.env, project.root) : join(project.store, "worktrees");
+    const folder = dir ? resolveUserPath(dir, process.env, project.root) : worktreesFolder(project.store);
     if (dir && isWithin(source, folder)) {
       throw new LanesError(
         "invalid_settings",

@@ -28,7 +28,7 @@ export class Driver {
   private readonly supervisors = new Map<Child, Supervisor>();
   private readonly doorbell = new Doorbell();
   private readonly recovery = Promise.withResolvers<void>();
-  private statusExport: Promise<void> | undefined;
+  private statusExport: Promise<unknown> | undefined;
 
   constructor(services: Services, run: Run) {
     this.services = services;
@@ -158,7 +158,7 @@ export class Driver {
     this.statusExport ??= sleep(exportEveryMs, undefined, { signal: closing })
       .then(() => {
         this.statusExport = undefined;
-        return exportStatus(this.run);
+        return Promise.all([exportStatus(this.run), exportManifest(this.run)]);
       })
       .catch((error: unknown) => {
         if (!closing.aborted) log(`Could not write ${this.run.layout.status}: ${messageOf(error)}`);

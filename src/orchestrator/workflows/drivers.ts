@@ -4,7 +4,7 @@ import type { Run, Runs } from "../store/runs.ts";
 import { Driver } from "./driver.ts";
 
 /** Keeps a driver on every run that has work left. Any new entry gives its run one. */
-export class Drivers extends EventEmitter<{ rested: [] }> {
+export class Drivers extends EventEmitter<{ rested: [Run] }> {
   /** Whether this host has driven anything. */
   hasWorked = false;
   private readonly services: Services;
@@ -40,7 +40,7 @@ export class Drivers extends EventEmitter<{ rested: [] }> {
 
     const onRest = (): void => {
       this.drivers.delete(run);
-      this.emit("rested");
+      this.emit("rested", run);
     };
     // Only a closing host ends a driver early, and the next one starts it again.
     driver.drive(isRecovery, onRest).catch(() => {});

@@ -2,6 +2,7 @@ import type { ChildPlan } from "../store/entries.ts";
 import type { Run } from "../store/runs.ts";
 import type { Child, RunState } from "../store/state.ts";
 import { childResult } from "../store/view.ts";
+import { handoffStatus } from "../store/worktree-state.ts";
 
 /** The plan for a child that a retry takes from an earlier run, if one has done the same work on the same knowledge. */
 export function reusedPlan(retry: Run, key: string, fingerprint: string): ChildPlan | undefined {
@@ -29,9 +30,12 @@ export function reusedPlan(retry: Run, key: string, fingerprint: string): ChildP
   return undefined;
 }
 
-/** An answer stands unless a later brief has left the handoff half changed. */
+/** An answer stands unless its handoff is gone, or a later brief has left that half changed. */
 function standingSuccess({ phase, success, worktree }: Child): Child["success"] {
   if (phase.state !== "settled") return undefined;
+  if (worktree && (worktree.isExpired || handoffStatus({ phase }, worktree) === "discarded"))
+    return undefined;
+
   const isIntact =
     phase.outcome.state === "complete" || success?.revision === (worktree?.captures.length ?? 0);
   return isIntact ? success : undefined;

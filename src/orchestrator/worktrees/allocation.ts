@@ -2,36 +2,48 @@ import { mkdir, rm, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import PQueue from "p-queue";
 import { sourceMarker } from "../../protocol/project.ts";
-import type { Worktree } from "../store/state.ts";
+import type { Worktree } from "../store/worktree-state.ts";
+import { mergeBaseOf } from "./applied.ts";
 import type { Git } from "./git.ts";
-import { clearRefLock, gitDirectoryOf, worktreeGit } from "./repository.ts";
+import { mergeTrees } from "./merge.ts";
+import { clearRefLock, gitDirectoryOf, type Place, worktreeGit } from "./repository.ts";
+import { readWorkingTree } from "./tree.ts";
 
 /** Git fails on meeting a half-written entry in its list of worktrees. Only this quick part takes turns. */
 const registry = new PQueue({ concurrency: 1 });
 
-/** Makes a worktree, or makes it again as it was last captured. Whatever is at its path is lost. */
-export async function makeWorktree(source: Git, worktree: Worktree, projectRoot: string): Promise<void> {
-  const { path, branch, base } = worktree;
-  await deleteFolders(worktree);
-  await mkdir(dirname(path), { recursive: true, mode: 0o700 });
+/** Makes a worktree that has no files yet, on a branch or detached. Whatever is at its path is lost. */
+export async function addWorktree(
+  source: Git,
+  place: Place,
+  { head, branch, projectRoot }: { head: string; branch?: string; projectRoot: string },
+): Promise<void> {
+  await deleteWorktree(place);
+  await mkdir(dirname(place.path), { recursive: true, mode: 0o700 });
 
+  if (branch) await clearRefLock(place, `refs/heads/${branch}`);
+  const target = branch ? ["--no-track", "-B", branch] : ["--detach"];
+  await registry.add(() => source.run("worktree", "add", "--no-checkout", ...target, place.path, head));
+  await writeFile(join(gitDirectoryOf(place), sourceMarker), projectRoot);
+}
+
+/** Makes a child's worktree, or makes it again as it was last captured. Gives the tree that it holds. */
+export async function makeWorktree(source: Git, worktree: Worktree, projectRoot: string): Promise<string> {
+  const { branch, base } = worktree;
   const capture = worktree.captures.at(-1);
   const head = (await source.commitOf(`refs/heads/${branch}`)) ?? capture?.head ?? base;
-
-  await clearRefLock(worktree, `refs/heads/${branch}`);
-  await registry.add(() =>
-    source.run("worktree", "add", "--no-checkout", "--no-track", "-B", branch, path, head),
-  );
-  await writeFile(join(gitDirectoryOf(worktree), sourceMarker), projectRoot);
+  await addWorktree(source, worktree, { head, branch, projectRoot });
 
   // A branch that has moved on since the capture is the newer of the two.
   const git = await worktreeGit(source, worktree);
-  await git.run("read-tree", "--reset", "-u", capture?.head === head ? capture.tree : head);
+  const tree = capture?.head === head ? capture.tree : await git.line("rev-parse", `${head}^{tree}`);
+  await git.run("read-tree", "--reset", "-u", tree);
+  return tree;
 }
 
 /** Removes a worktree without asking what it holds. Its branch stays if it has commits that are not saved. */
 export async function removeWorktree(source: Git, worktree: Worktree): Promise<void> {
-  await deleteFolders(worktree);
+  await deleteWorktree(worktree);
 
   const ref = `refs/heads/${worktree.branch}`;
   const tip = await source.commitOf(ref);
@@ -44,13 +56,29 @@ export async function removeWorktree(source: Git, worktree: Worktree): Promise<v
 }
 
 /** By hand, since git refuses a half-made worktree, and pruning would reach the person's own. */
-async function deleteFolders(worktree: Worktree): Promise<void> {
-  await rm(worktree.path, { recursive: true, force: true });
-  await registry.add(() => rm(gitDirectoryOf(worktree), { recursive: true, force: true }));
+export async function deleteWorktree(place: Place): Promise<void> {
+  await rm(place.path, { recursive: true, force: true });
+  await registry.add(() => rm(gitDirectoryOf(place), { recursive: true, force: true }));
 }
 
-/** Files that git ignores, and that no capture holds. A folder of them counts as one. */
-export async function ignoredFiles(source: Git, worktree: Worktree): Promise<string[]> {
+/** Merges the worktree's files onto a newer commit, leaving markers where they conflict, and puts its branch there. */
+export async function moveWorktree(source: Git, worktree: Worktree, onto: string): Promise<void> {
   const git = await worktreeGit(source, worktree);
-  return git.records("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory");
+  const ours = await git.line("rev-parse", `${onto}^{tree}`);
+  const { tree: theirs } = await readWorkingTree(git, worktree.furnishing?.ignored);
+  const { tree } = await mergeTrees(
+    git,
+    { base: await mergeBaseOf(git, worktree, ours), ours, theirs },
+    true,
+  );
+
+  // No git of the child's is at work, so a lock is one that a killed git left behind.
+  await rm(join(gitDirectoryOf(worktree), "index.lock"), { force: true });
+  await git.run("read-tree", "--reset", theirs);
+  await git.run("read-tree", "--reset", "-u", tree);
+
+  await clearRefLock(worktree, `refs/heads/${worktree.branch}`);
+  await git.run("update-ref", `refs/heads/${worktree.branch}`, onto);
+  await git.run("symbolic-ref", "HEAD", `refs/heads/${worktree.branch}`);
+  await git.run("read-tree", "--reset", onto);
 }

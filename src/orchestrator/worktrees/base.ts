@@ -23,11 +23,19 @@ export function checkoutOf(cwd: string): string {
 /** The commit that a worktree starts from. Refuses a checkout whose uncommitted work would be left behind. */
 export async function resolveBase(source: string, baseRef = "HEAD", snapshot = false): Promise<Base> {
   const git = new Git({ cwd: source });
-  const [commonDirectory, commit, uncommitted] = await Promise.all([
+  const [commonDirectory, commit, uncommitted, rival] = await Promise.all([
     git.line("rev-parse", "--path-format=absolute", "--git-common-dir"),
     resolveRef(git, baseRef),
     uncommittedFiles(git),
+    git.commitOf("refs/heads/pi-lanes"),
   ]);
+
+  if (rival) {
+    throw new LanesError(
+      "refused",
+      'Cannot create a worktree: its branch would lie under "pi-lanes/", and a branch is named "pi-lanes". Rename that one.',
+    );
+  }
 
   if (snapshot && baseRef !== "HEAD") {
     throw new LanesError(

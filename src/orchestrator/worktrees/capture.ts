@@ -1,12 +1,29 @@
-import { mkdir, open, rename } from "node:fs/promises";
+import { mkdir, rename } from "node:fs/promises";
 import { dirname } from "node:path";
 import { LanesError } from "../../protocol/errors.ts";
+import { allOf, flush } from "../disk.ts";
 import type { Capture } from "../store/entries.ts";
-import type { Worktree } from "../store/state.ts";
+import type { Worktree } from "../store/worktree-state.ts";
 import { changesBetween, diffOptions, sizeOf } from "./changes.ts";
 import type { Git } from "./git.ts";
+import { markedFiles, mergeTrees, overlay } from "./merge.ts";
 import { clearRefLock, worktreeGit } from "./repository.ts";
-import { readWorkingTree, withScratchIndex } from "./tree.ts";
+import { readWorkingTree, type WorkingTree, withScratchIndex } from "./tree.ts";
+
+/** A worktree's files as a tree, without what set-up made. */
+export async function readWork(git: Git, { furnishing }: Worktree): Promise<WorkingTree> {
+  const found = await readWorkingTree(git, furnishing?.ignored);
+  if (!furnishing) return found;
+
+  // Where the child's edit cannot be told apart from set-up's, the whole file counts as the child's.
+  const sides = { base: furnishing.after, ours: furnishing.before, theirs: found.tree };
+  const { tree, conflicts } = await mergeTrees(git, sides);
+  if (conflicts.length === 0) return { ...found, tree };
+
+  // When a file and a folder want one path, git moves the file to a name of its own making.
+  const contested = conflicts.flatMap((name) => [name, name.replace(/~[0-9a-f]{40,64}$/, "")]);
+  return { ...found, tree: await overlay(git, tree, found.tree, contested) };
+}
 
 /**
  * Saves everything in a worktree that differs from its base, as a commit and a proved patch. Resolves to
@@ -20,30 +37,57 @@ export async function captureWorktree(
   const { base, captures } = worktree;
   const git = await worktreeGit(source, worktree);
 
-  const [{ tree, uncarried: nested }, ownHead] = await Promise.all([
-    readWorkingTree(git),
+  const [{ tree, uncarried: nested, leftOut }, ownHead, baseTree] = await Promise.all([
+    readWork(git, worktree),
     git.commitOf("HEAD"),
+    git.line("rev-parse", `${base}^{tree}`),
   ]);
   const head = ownHead ?? base;
-  const { files, gitlinks } = await changesBetween(git, base, tree);
-  const uncarried = [...new Set([...nested, ...gitlinks])].sort();
+  const remarks = { nested: nested.sort(), leftOut: leftOut.slice(0, mostNames) };
 
   const last = captures.at(-1);
-  if (last?.tree === tree && last.head === head && `${last.uncarried}` === `${uncarried}`) return undefined;
-
-  await writePatch(git, base, tree, patchPath);
+  const isSame = last?.tree === tree && last.head === head && last.base === base;
+  if (isSame && `${last.nested}` === `${remarks.nested}` && `${last.leftOut}` === `${remarks.leftOut}`)
+    return undefined;
 
   // With nothing to keep there is no ref, and so no trace in the repository.
-  const isUntouched = files.length === 0 && head === base && !worktree.isSnapshot;
-  const commit = isUntouched
-    ? base
-    : await git.commitTree(tree, [base, head], `Handoff of ${worktree.branch}`);
-  if (!isUntouched) {
-    const ref = `refs/${worktree.branch}/${captures.length + 1}`;
-    await clearRefLock(worktree, ref);
-    await git.run("update-ref", ref, commit);
-  }
-  return { commit, tree, head, patchPath, changes: sizeOf(files), uncarried };
+  const isUntouched = tree === baseTree && head === base && !worktree.isSnapshot && captures.length === 0;
+  const [files, commit, marked] = await allOf([
+    changesBetween(git, base, tree),
+    isUntouched ? base : keep(git, worktree, tree, head),
+    worktree.hasMoved ? markedFiles(git, base, tree) : [],
+    writePatch(git, base, tree, patchPath),
+  ]);
+
+  const submodules = files.filter(({ kind }) => kind === "submodule").map(({ path }) => path);
+  return {
+    base,
+    baseTree,
+    commit,
+    tree,
+    head,
+    patchPath,
+    changes: sizeOf(files),
+    submodules,
+    marked,
+    ...remarks,
+  };
+}
+
+const mostNames = 20;
+
+/** Where a worktree's captures are kept. */
+export function capturesRef({ branch }: Worktree): string {
+  return `refs/${branch}`;
+}
+
+async function keep(git: Git, worktree: Worktree, tree: string, head: string): Promise<string> {
+  const commit = await git.commitTree(tree, [worktree.base, head], `Handoff of ${worktree.branch}`);
+  const ref = `${capturesRef(worktree)}/${worktree.captures.length + 1}`;
+
+  await clearRefLock(worktree, ref);
+  await git.run("update-ref", ref, commit);
+  return commit;
 }
 
 /** Git writes and reads the file itself, so a patch of any size costs us no memory. */
@@ -52,27 +96,16 @@ async function writePatch(git: Git, base: string, tree: string, patchPath: strin
   await mkdir(dirname(draft), { recursive: true, mode: 0o700 });
 
   await withScratchIndex(git, async (proof) => {
-    await Promise.all([
-      git.run(
-        "diff-tree",
-        "--patch",
-        "--binary",
-        "--full-index",
-        ...diffOptions,
-        `--output=${draft}`,
-        base,
-        tree,
-      ),
+    const format = ["--patch", "--binary", "--full-index", ...diffOptions];
+    await allOf([
+      git.run("diff-tree", ...format, `--output=${draft}`, base, tree),
       proof.run("read-tree", base),
     ]);
-    await proof.run("apply", "--cached", "--allow-empty", draft);
+    await allOf([proof.run("apply", "--cached", "--allow-empty", draft), flush(draft)]);
 
     if ((await proof.line("write-tree")) !== tree) {
       throw new LanesError("git_failed", `The patch does not turn ${base} into the captured tree ${tree}`);
     }
   });
-
-  const file = await open(draft);
-  await file.sync().finally(() => file.close());
   await rename(draft, patchPath);
 }

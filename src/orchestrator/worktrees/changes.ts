@@ -1,24 +1,24 @@
-import type { ChangedFile } from "../../protocol/runs.ts";
+import type { ChangedFile } from "../../protocol/handoffs.ts";
 import type { Git } from "./git.ts";
-import { gitlinkMode } from "./tree.ts";
+import { absentMode, gitlinkMode } from "./tree.ts";
 
-export interface Changes {
-  files: ChangedFile[];
-  /** Submodules that were added or point elsewhere. The commits that they name are not in this repository. */
-  gitlinks: string[];
-}
-
+const kinds: Record<string, ChangedFile["kind"]> = {
+  100644: "file",
+  100755: "executable",
+  120000: "link",
+  160000: "submodule",
+};
 const statuses: Record<string, ChangedFile["status"]> = { A: "added", D: "deleted", R: "renamed" };
 
 /** The same for the list of files and for the patch, so that the two agree. */
 export const diffOptions = ["-r", "-M", "--no-ext-diff", "--no-textconv", "--ignore-submodules=none"];
 
-export async function changesBetween(git: Git, before: string, after: string): Promise<Changes> {
+export async function changesBetween(git: Git, before: string, after: string): Promise<ChangedFile[]> {
   const records = (
     await git.records("diff-tree", "-z", "--raw", "--numstat", ...diffOptions, before, after)
   ).values();
   const next = (): string => records.next().value ?? "";
-  const changes: Changes = { files: [], gitlinks: [] };
+  const files: ChangedFile[] = [];
   let counted = 0;
 
   // First comes ":mode mode id id status" and the paths for each file, then their line counts in that order.
@@ -28,18 +28,19 @@ export async function changesBetween(git: Git, before: string, after: string): P
       const status = statuses[letter.charAt(0)] ?? "modified";
       const from = status === "renamed" ? next() : undefined;
       const path = next();
+      const isNews = newMode === gitlinkMode || newMode !== (status === "added" ? "100644" : oldMode);
 
-      changes.files.push({
+      files.push({
         status,
         path,
         from,
+        kind: isNews ? kinds[newMode ?? ""] : undefined,
         before: blobOf(oldMode, oldId),
         after: blobOf(newMode, newId),
       });
-      if (newMode === gitlinkMode) changes.gitlinks.push(path);
     } else {
       const [added, removed] = record.split("\t");
-      const file = changes.files[counted++];
+      const file = files[counted++];
       if (file && added !== "-") file.lines = { added: Number(added), removed: Number(removed) };
       if (file?.status === "renamed") {
         next();
@@ -47,11 +48,11 @@ export async function changesBetween(git: Git, before: string, after: string): P
       }
     }
   }
-  return changes;
+  return files;
 }
 
 function blobOf(mode: string | undefined, id: string | undefined): string | undefined {
-  return mode === "000000" || mode === gitlinkMode ? undefined : id;
+  return mode === absentMode || mode === gitlinkMode ? undefined : id;
 }
 
 export function sizeOf(files: ChangedFile[]): { files: number; added: number; removed: number } {

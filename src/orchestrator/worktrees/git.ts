@@ -1,6 +1,8 @@
+import { existsSync } from "node:fs";
 import { simpleGit } from "simple-git";
 import { ownerVariable } from "../../protocol/environment.ts";
 import { LanesError, messageOf } from "../../protocol/errors.ts";
+import { type Name, namesIn } from "./names.ts";
 
 /** Settings with which a person's configuration could block a command of ours, or hide a change from it. */
 const neutralConfig = [
@@ -16,6 +18,7 @@ const neutralConfig = [
   "diff.suppressBlankEmpty=false",
   "apply.whitespace=nowarn",
   "apply.ignoreWhitespace=no",
+  "merge.directoryRenames=false",
   "submodule.recurse=false",
   "i18n.commitEncoding=UTF-8",
 ];
@@ -29,7 +32,9 @@ export interface GitOptions {
   /** An index file to use instead of the repository's own. */
   index?: string;
   config?: string[];
-  input?: string;
+  input?: string | Buffer;
+  /** Commits are made in the person's name, and not in ours. */
+  isPersonal?: boolean;
   /** Marks the processes, so that a later host can end what this one left running. */
   owner?: string;
   signal?: AbortSignal;
@@ -60,20 +65,25 @@ export class Git {
     return (await this.run(...args)).split("\0").slice(0, -1);
   }
 
+  /** As `records`, for paths that go back to git or to the file system. */
+  async names(...args: string[]): Promise<Name[]> {
+    return namesIn(await this.bytes(...args));
+  }
+
   async bytes(...args: string[]): Promise<Buffer> {
     return (await this.call(args, [0])).output;
   }
 
   /** For a command that answers "no" with exit status 1. */
-  async ask(...args: string[]): Promise<{ yes: boolean; output: string }> {
+  async ask(...args: string[]): Promise<{ yes: boolean; output: Buffer }> {
     const { status, output } = await this.call(args, [0, 1]);
-    return { yes: status === 0, output: output.toString() };
+    return { yes: status === 0, output };
   }
 
   /** The commit that a revision names, if it names one. */
   async commitOf(revision: string): Promise<string | undefined> {
     const { yes, output } = await this.ask("rev-parse", "--verify", "--quiet", `${revision}^{commit}`);
-    return yes ? output.trim() : undefined;
+    return yes ? output.toString().trim() : undefined;
   }
 
   commitTree(tree: string, parents: string[], message: string): Promise<string> {
@@ -113,20 +123,24 @@ export class Git {
       return result;
     } catch (error) {
       signal?.throwIfAborted();
+      if (messageOf(error).includes("spawn git ENOENT") && existsSync(cwd))
+        throw new LanesError("git_failed", "git is not on PATH. Install it, or run without worktrees");
       throw gitFailure(`git ${args[0]} failed in ${cwd}: ${messageOf(error).trim()}`);
     }
   }
 
   private environment(): NodeJS.ProcessEnv {
-    const { cwd, gitDirectory, index, owner } = this.options;
-    const inherited = Object.entries(process.env).filter(([name]) => !name.startsWith("GIT_"));
+    const { cwd, gitDirectory, index, owner, isPersonal } = this.options;
+    const inherited = Object.entries(process.env).filter(
+      ([name]) => !/^GIT_(?!CONFIG_(GLOBAL|SYSTEM|NOSYSTEM)$)/.test(name),
+    );
     const identity = Object.entries(author).flatMap(([field, value]) => [
       [`GIT_AUTHOR_${field}`, value],
       [`GIT_COMMITTER_${field}`, value],
     ]);
 
     return {
-      ...Object.fromEntries([...inherited, ...identity]),
+      ...Object.fromEntries([...inherited, ...(isPersonal ? [] : identity)]),
       ...(gitDirectory && { GIT_DIR: gitDirectory, GIT_WORK_TREE: cwd }),
       ...(index && { GIT_INDEX_FILE: index }),
       ...(owner && { [ownerVariable]: owner }),

@@ -1,120 +1,255 @@
 import { existsSync } from "node:fs";
 import { mkdir } from "node:fs/promises";
+import PQueue from "p-queue";
 import { LanesError, messageOf } from "../../protocol/errors.ts";
+import type { Environment } from "../../protocol/params.ts";
 import { nameSome } from "../../protocol/wording.ts";
-import { endProcesses } from "../children/ending.ts";
+import { readWorktreeSettings, scopeOf } from "../agents/settings.ts";
+import { ownerOf } from "../children/contact.ts";
+import { endProcesses, hasProcesses } from "../children/ending.ts";
+import { type Command, forgetCommand, logOf, outputTail, runCommand } from "../command.ts";
 import { isStoreFailure } from "../persevere.ts";
 import type { Services } from "../services.ts";
-import type { WorktreePresence } from "../store/entries.ts";
+import type { Furnishing, WorktreePresence } from "../store/entries.ts";
 import type { Run } from "../store/runs.ts";
-import { type Child, handoffStatus, type Worktree } from "../store/state.ts";
-import { ignoredFiles, makeWorktree, removeWorktree } from "./allocation.ts";
-import { captureWorktree } from "./capture.ts";
+import { type Child, openAttempt } from "../store/state.ts";
+import { handoffStatus, uncarriedOf, type Worktree, worktreeOf } from "../store/worktree-state.ts";
+import { makeWorktree, moveWorktree, removeWorktree } from "./allocation.ts";
+import { captureWorktree, readWork } from "./capture.ts";
+import { copyIgnored, setupCommand, takeStock } from "./furnishing.ts";
 import { Git } from "./git.ts";
+import { ignoredWork, moveAside, workOutOfSight } from "./leftovers.ts";
+import { type Name, textOf } from "./names.ts";
+import { worktreeGit } from "./repository.ts";
 
-/** Takes one child's worktree through its life, recording each intent first. Any step can be done again. */
+const keepers = new WeakMap<Worktree, WorktreeKeeper>();
+
+/** The one keeper of a child's worktree, through which everyone acts on it. */
+export function keeperOf(services: Services, run: Run, child: Child): WorktreeKeeper {
+  const worktree = worktreeOf(child);
+  const keeper = keepers.get(worktree) ?? new WorktreeKeeper(services, run, child, worktree);
+  keepers.set(worktree, keeper);
+  return keeper;
+}
+
+/** Takes a worktree through its life, one step at a time, recording each intent first. Any step can be done again. */
 export class WorktreeKeeper {
   private readonly services: Services;
   private readonly run: Run;
   private readonly child: Child;
   private readonly worktree: Worktree;
-  private readonly owner: string;
+  private readonly setup: Pick<Command, "stem" | "owner">;
+  private readonly turns = new PQueue({ concurrency: 1 });
+  private hasTakenOver: boolean;
 
   constructor(services: Services, run: Run, child: Child, worktree: Worktree) {
     this.services = services;
     this.run = run;
     this.child = child;
     this.worktree = worktree;
-    this.owner = `${child.plan.id}.worktree`;
+    this.setup = { stem: run.layout.setup(child.plan), owner: `${child.plan.id}.setup` };
+    this.hasTakenOver = run.state.startedAt >= services.startedAt;
   }
 
-  /** Resolves once the child can work in it. */
-  async prepare(signal: AbortSignal): Promise<void> {
-    const { worktree, child } = this;
-    if (worktree.presence === "ready" && existsSync(worktree.path)) return;
+  /** Resolves once the child, or the person, can work in it. */
+  prepare(environment: () => Promise<Environment>, signal: AbortSignal): Promise<void> {
+    return this.inTurn(async (source) => {
+      try {
+        const git = source.with({ signal });
+        if (!this.isThere("ready")) await this.furnish(git, environment, signal);
+        await this.finishMove(source);
+      } catch (error) {
+        if (isStoreFailure(error) || signal.aborted) throw error;
+        throw new LanesError("worktree_failed", `Cannot create the worktree: ${messageOf(error)}`);
+      }
+    });
+  }
 
-    try {
-      const git = (await this.takeOver()).with({ signal });
-      this.mark("partial");
-      await makeWorktree(git, worktree, this.services.project.root);
+  /** As the child ends. A capture that fails is recorded as such, and keeps the worktree. */
+  capture(): Promise<void> {
+    return this.inTurn(async (git) => {
+      if (this.worktree.presence === "bare") await this.abandonSetup();
+      if (this.worktree.presence !== "ready") return;
+
+      try {
+        await this.finishMove(git);
+        await this.save(git);
+      } catch (error) {
+        if (isStoreFailure(error)) throw error;
+        const reason = `The capture failed: ${messageOf(error)}. Nothing was removed from ${this.worktree.path}.`;
+        this.run.record({ type: "handoff.failed", key: this.child.plan.key, reason });
+      }
+    });
+  }
+
+  /** Takes in what has been edited since the child ended. If this rejects, the last capture stands. */
+  refresh(): Promise<void> {
+    return this.inTurn(async (git) => {
+      if (this.child.phase.state === "settled" && this.isThere("ready")) await this.save(git);
+    });
+  }
+
+  /** The work as it stands this moment, which is not kept. */
+  async glance(): Promise<string> {
+    const { worktree } = this;
+    if (!this.isThere("ready")) return worktree.captures.at(-1)?.tree ?? worktree.base;
+    return (await readWork(await worktreeGit(new Git({ cwd: worktree.source }), worktree), worktree)).tree;
+  }
+
+  /** Removes the worktree if it is due and, checked now, nothing would be lost. Else it says why not. */
+  release(): Promise<void> {
+    return this.inTurn(async (git) => {
+      const { run, child, worktree } = this;
+      if (worktree.presence === "absent" || !this.isIdle()) return;
+
+      let reason: string | undefined;
+      try {
+        reason = await this.removeIfSaved(git);
+      } catch (error) {
+        if (isStoreFailure(error)) throw error;
+        reason = messageOf(error);
+      }
+      if (reason && reason !== worktree.keptBecause)
+        run.record({ type: "worktree.kept", key: child.plan.key, reason });
+    });
+  }
+
+  private async furnish(
+    git: Git,
+    environment: () => Promise<Environment>,
+    signal: AbortSignal,
+  ): Promise<void> {
+    const { services, run, child, worktree } = this;
+    if (worktree.isExpired) throw new Error("its handoff is past its retention. Run the task again.");
+    const settings = await readWorktreeSettings(scopeOf(services.project, run.state.spec), worktree.source);
+
+    if (!this.isThere("bare")) {
+      this.mark({ presence: "partial" });
+      await forgetCommand(this.setup, signal);
+      const tree = await makeWorktree(git, worktree, services.project.root);
       await mkdir(child.plan.cwd, { recursive: true });
-      this.mark("ready");
-    } catch (error) {
-      if (isStoreFailure(error) || signal.aborted) throw error;
-      throw new LanesError(
-        "git_failed",
-        `Cannot create the worktree: ${messageOf(error)}. Mend that, then retry.`,
+      if (!settings.setup && !settings.copy?.length) return this.mark({ presence: "ready" });
+
+      await copyIgnored(git, worktree.path, settings.copy);
+      this.mark({ presence: "bare", furnishing: { before: tree, after: tree, ignored: [] } });
+    }
+
+    const command = setupCommand(settings, worktree.source, {
+      ...this.setup,
+      cwd: worktree.path,
+      env: await environment(),
+    });
+    const end = command && (await runCommand(command, signal));
+    if (end && end.type !== "succeeded") {
+      await this.abandonSetup();
+      if (end.type === "lost") return this.furnish(git, environment, signal);
+
+      const advice = `Mend lanes.worktree.setup, then retry. Its output is in ${logOf(this.setup.stem)}`;
+      throw new Error(
+        `its set-up command ${end.cause}. ${advice}\n${await outputTail(this.setup.stem)}`.trim(),
       );
     }
+
+    const { before } = worktree.furnishing as Furnishing;
+    this.mark({ presence: "ready", furnishing: await takeStock(await worktreeGit(git, worktree), before) });
   }
 
-  /** A capture that fails is recorded as such, and keeps the worktree. */
-  async capture(): Promise<void> {
-    const { run, child, worktree } = this;
-    if (worktree.presence !== "ready") return;
+  private async abandonSetup(): Promise<void> {
+    await endProcesses({ owners: [this.setup.owner] }, this.services.closing);
+    this.mark({ presence: "partial" });
+  }
 
-    const { key } = child.plan;
-    const patchPath = run.layout.patch(child.plan, worktree.captures.length + 1);
-    await this.orRecord(
-      async () => {
-        const capture = await captureWorktree(await this.takeOver(), worktree, patchPath);
-        run.record({ type: "handoff.captured", key, capture });
-      },
-      (cause) =>
-        run.record({
-          type: "handoff.failed",
-          key,
-          reason: `The capture failed: ${cause}. Nothing was removed from ${worktree.path}.`,
-        }),
+  private async finishMove(git: Git): Promise<void> {
+    const { onto } = this.worktree;
+    if (!onto) return;
+
+    await moveWorktree(git, this.worktree, onto);
+    await this.save(git, { ...this.worktree, base: onto, hasMoved: true });
+  }
+
+  private async save(git: Git, worktree = this.worktree): Promise<void> {
+    const { run, child } = this;
+    const capture = await captureWorktree(
+      git,
+      worktree,
+      run.layout.patch(child.plan, worktree.captures.length + 1),
     );
+    if (capture || worktree.captureFailure || worktree.onto)
+      run.record({ type: "handoff.captured", key: child.plan.key, capture });
   }
 
-  /** Removes the worktree if, checked now, nothing would be lost. No process of the child may be alive. */
-  async release(): Promise<void> {
-    const { run, child, worktree } = this;
-    if (worktree.presence === "absent" || !this.isExpendable()) return;
+  /** Gives the reason if the worktree was due and stays. */
+  private async removeIfSaved(source: Git): Promise<string | undefined> {
+    const { services, run, child, worktree } = this;
+    if (worktree.presence === "ready" && !this.isDue()) return undefined;
 
-    const keep = (reason: string): void =>
-      run.record({ type: "worktree.kept", key: child.plan.key, reason: `The worktree was kept: ${reason}.` });
+    if (existsSync(logOf(this.setup.stem)))
+      await endProcesses({ owners: [this.setup.owner] }, services.closing);
+    if (await hasProcesses({ owners: child.attempts.map((attempt) => ownerOf(child, attempt)) }))
+      return "something that its child started is still running";
 
-    await this.orRecord(async () => {
-      const git = await this.takeOver();
+    if (this.isThere("ready")) {
+      const revision = worktree.captures.length;
+      await this.save(source);
+      if (!this.isDue()) return worktree.captures.length > revision ? editedSince : undefined;
 
-      if (worktree.presence === "ready") {
-        await this.capture();
-        if (!this.isExpendable()) return;
-
-        const ignored = await ignoredFiles(git, worktree);
-        if (ignored.length > 0) return keep(`it holds ignored files (${nameSome(ignored, 3)})`);
-        this.mark("partial");
-      }
-
-      await removeWorktree(git, worktree);
-      this.mark("absent");
-    }, keep);
-  }
-
-  private isExpendable(): boolean {
-    return this.worktree.presence === "partial" || handoffStatus(this.child, this.worktree) === "empty";
-  }
-
-  /** A host that died may have left git at work here. */
-  private async takeOver(): Promise<Git> {
-    const { closing, startedAt } = this.services;
-    if (this.run.state.startedAt < startedAt) await endProcesses({ owners: [this.owner] }, closing);
-    return new Git({ cwd: this.worktree.source, owner: this.owner, signal: closing });
-  }
-
-  private mark(presence: WorktreePresence): void {
-    this.run.record({ type: "worktree.changed", key: this.child.plan.key, presence });
-  }
-
-  private async orRecord(step: () => Promise<void>, onFailure: (cause: string) => void): Promise<void> {
-    try {
-      await step();
-    } catch (error) {
-      if (isStoreFailure(error)) throw error;
-      onFailure(messageOf(error));
+      const git = await worktreeGit(source, worktree);
+      const ignored = await ignoredWork(git, worktree);
+      const doubt = await this.doubt(git, ignored);
+      if (doubt || !this.isIdle()) return doubt;
+      await moveAside(worktree, ignored, run.layout.ignored(child.plan));
+      if (ignored.length > 0)
+        run.record({
+          type: "worktree.salvaged",
+          key: child.plan.key,
+          names: nameSome(ignored.map(textOf), 3),
+        });
     }
+
+    this.mark({ presence: "partial" });
+    await removeWorktree(source, worktree);
+    this.mark({ presence: "absent" });
+    return undefined;
+  }
+
+  private async doubt(git: Git, ignored: Name[]): Promise<string | undefined> {
+    const capture = this.worktree.captures.at(-1);
+    if (capture && uncarriedOf(capture).length > 0) return "it holds work that the patch cannot carry";
+    if (handoffStatus(this.child, this.worktree) !== "empty") return undefined;
+
+    if (ignored.length > 0) return `it holds ignored files (${nameSome(ignored.map(textOf), 3)})`;
+    return workOutOfSight(git, this.worktree);
+  }
+
+  private isDue(): boolean {
+    return ["empty", "applied", "discarded"].includes(handoffStatus(this.child, this.worktree));
+  }
+
+  /** A later step of a live run may yet use the worktree. */
+  private isIdle(): boolean {
+    const { run, child } = this;
+    return run.state.ending !== undefined && child.phase.state === "settled" && !openAttempt(child);
+  }
+
+  private isThere(presence: WorktreePresence): boolean {
+    return this.worktree.presence === presence && existsSync(this.worktree.path);
+  }
+
+  private mark(change: { presence: WorktreePresence; furnishing?: Furnishing }): void {
+    this.run.record({ type: "worktree.changed", key: this.child.plan.key, ...change });
+  }
+
+  private inTurn(step: (source: Git) => Promise<void>): Promise<void> {
+    return this.turns.add(async () => {
+      const { closing } = this.services;
+      const owner = `${this.child.plan.id}.worktree`;
+
+      // A host that died may have left git at work here.
+      if (!this.hasTakenOver) await endProcesses({ owners: [owner] }, closing);
+      this.hasTakenOver = true;
+      await step(new Git({ cwd: this.worktree.source, owner, signal: closing }));
+    });
   }
 }
+
+const editedSince = "it had been edited since its capture, and has been captured again";

@@ -1,13 +1,17 @@
 import { existsSync } from "node:fs";
 import { copyFile, mkdtemp, readdir, rm, stat, utimes } from "node:fs/promises";
 import { tmpdir } from "node:os";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { ifMissing } from "../../protocol/errors.ts";
 import { Git } from "./git.ts";
+import { type Name, nameList, namesIn, textOf } from "./names.ts";
+
+// Reading a checkout's files into a tree object, without touching its index.
 
 export const gitlinkMode = "160000";
+export const absentMode = "000000";
 
-/** Lends a git that has an empty index of its own, so that no real one is touched. */
+/** Lends a git that has an empty index of its own. */
 export async function withScratchIndex<Value>(
   git: Git,
   work: (git: Git, index: string) => Promise<Value>,
@@ -25,35 +29,88 @@ export interface WorkingTree {
   tree: string;
   /** Nested repositories, and submodules with files of their own, whose content is not in the tree. */
   uncarried: string[];
+  /** New files that are not in the tree only because of the person's own ignore rules. */
+  leftOut: string[];
 }
 
-/** Writes everything in a checkout that git does not ignore as a tree object. Changes nothing there. */
+/** All in a checkout that git does not ignore, but for untracked files at or below the excluded paths. */
 export function readWorkingTree(checkout: Git, excluded: string[] = []): Promise<WorkingTree> {
-  return withScratchIndex(checkout, async (git, index) => {
-    await copyIndex(checkout, git, index);
+  return withTrackedFiles(checkout, async (git, submodules) => {
+    const found = await git.names("ls-files", "-z", "--others", "--exclude-per-directory=.gitignore");
+    const isExcluded = coveredBy(excluded);
+    const untracked = found.filter((name) => !isExcluded(textOf(name)));
 
-    // Each record is "? path" for an untracked file, or "tag mode id stage\tpath".
-    const listing = await git.records("ls-files", "-z", "-v", "--stage", "--others", "--exclude-standard");
-    const nested = listing.filter((record) => /^\? .*\/$/s.test(record)).map((record) => record.slice(2, -1));
-    const submodules = pathsOf(listing.filter((record) => record.startsWith(gitlinkMode, 2)));
+    const leftOut = new Set(await ignoredAmong(git, untracked));
+    const wanted = untracked.filter((name) => !leftOut.has(name));
+    await addFiles(
+      git,
+      wanted.filter((name) => !name.endsWith("/")),
+    );
 
-    await unhideFiles(git, listing);
-    const pathspecs = [".", ...[...excluded, ...nested].map((path) => `:(exclude,literal)${path}`)];
-    await git.run("add", "--all", "--sparse", "--", ...pathspecs);
-
-    const uncarried = [...nested];
+    const uncarried = wanted.filter((name) => name.endsWith("/")).map((name) => textOf(name).slice(0, -1));
     for (const path of submodules) if (await holdsWork(git, path)) uncarried.push(path);
-    return { tree: await git.line("write-tree"), uncarried };
+    return { tree: await git.line("write-tree"), uncarried, leftOut: [...leftOut].map(textOf) };
   });
 }
 
-function pathsOf(records: string[]): string[] {
+/** The tracked files of a checkout, and these others, ignored or not. It never walks the untracked folders. */
+export function readTrackedTree(checkout: Git, others: Name[]): Promise<string> {
+  return withTrackedFiles(checkout, async (git) => {
+    await addFiles(git, others);
+    return git.line("write-tree");
+  });
+}
+
+export async function ignoredAmong(git: Git, names: Name[]): Promise<Name[]> {
+  if (names.length === 0) return [];
+
+  // The prefix keeps a name that starts with a colon from being read as a pattern.
+  const input = nameList(names.map((name) => `./${name}`));
+  const { output } = await git.with({ input }).ask("check-ignore", "--no-index", "-z", "--stdin");
+  return namesIn(output).map((name) => name.slice(2));
+}
+
+/** Tells whether a path is one of these, or lies in one. */
+export function coveredBy(paths: string[]): (path: string) => boolean {
+  const covering = new Set(paths.map((path) => path.replace(/\/$/, "")));
+  const isCovered = (path: string): boolean =>
+    path !== "." && (covering.has(path) || isCovered(dirname(path)));
+  return (path) => isCovered(path.replace(/\/$/, ""));
+}
+
+async function addFiles(git: Git, names: Name[]): Promise<void> {
+  if (names.length === 0) return;
+  await git
+    .with({ input: nameList(names) })
+    .run("update-index", "--add", "--remove", "--replace", "-z", "--stdin");
+}
+
+function withTrackedFiles<Value>(
+  checkout: Git,
+  work: (git: Git, submodules: string[]) => Promise<Value>,
+): Promise<Value> {
+  return withScratchIndex(checkout, async (git, index) => {
+    await copyIndex(checkout, git, index);
+
+    // Each record is "tag mode id stage\tpath". Nearly all are ordinary, and are not worth splitting off.
+    const update = (): Promise<string> => git.run("add", "--update", "--sparse");
+    const [listing] = await Promise.all([git.bytes("ls-files", "-z", "-v", "--stage"), update()]);
+    const special = listing.toString("latin1").match(/(?<=^|\0)(?:[a-zS] |. 160000 )[^\0]*/g) ?? [];
+
+    if (await unhideFiles(git, special)) await update();
+    const submodules = namesOf(special.filter((record) => record.startsWith(gitlinkMode, 2)));
+    return work(git, submodules.map(textOf));
+  });
+}
+
+function namesOf(records: string[]): Name[] {
   return records.map((record) => record.slice(record.indexOf("\t") + 1));
 }
 
 /** The copy spares git reading every file, and keeps files that were added in spite of being ignored. */
 async function copyIndex(checkout: Git, scratch: Git, copy: string): Promise<void> {
-  const original = await checkout.line("rev-parse", "--path-format=absolute", "--git-path", "index");
+  const directory = checkout.options.gitDirectory ?? (await checkout.line("rev-parse", "--absolute-git-dir"));
+  const original = join(directory, "index");
   const written = (await stat(original).catch(ifMissing))?.mtimeMs;
 
   if (written === undefined) {
@@ -65,21 +122,22 @@ async function copyIndex(checkout: Git, scratch: Git, copy: string): Promise<voi
   }
 }
 
-/** Clears the marks with which an index tells git not to look at a file. */
-async function unhideFiles(git: Git, listing: string[]): Promise<void> {
-  const assumed = pathsOf(listing.filter((record) => /^[a-z]/.test(record)));
+/** Clears the marks with which an index tells git not to look at a file. Returns whether there were any. */
+async function unhideFiles(git: Git, records: string[]): Promise<boolean> {
+  const assumed = namesOf(records.filter((record) => /^[a-z]/.test(record)));
   // One that is marked and absent was left out by a sparse checkout, and has not been deleted.
-  const skipped = pathsOf(listing.filter((record) => /^s/i.test(record))).filter((path) =>
-    existsSync(join(git.options.cwd, path)),
+  const skipped = namesOf(records.filter((record) => /^s/i.test(record))).filter((name) =>
+    existsSync(join(git.options.cwd, textOf(name))),
   );
 
-  for (const [flag, paths] of [
+  for (const [flag, names] of [
     ["--no-assume-unchanged", assumed],
     ["--no-skip-worktree", skipped],
   ] as const) {
-    if (paths.length > 0)
-      await git.with({ input: paths.join("\0") }).run("update-index", flag, "-z", "--stdin");
+    if (names.length > 0)
+      await git.with({ input: nameList(names) }).run("update-index", flag, "-z", "--stdin");
   }
+  return assumed.length + skipped.length > 0;
 }
 
 async function holdsWork({ options }: Git, submodule: string): Promise<boolean> {

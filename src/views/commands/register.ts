@@ -2,15 +2,21 @@ import * as vscode from "vscode";
 import { hasCode, LanesError, messageOf } from "../../protocol/errors.ts";
 import { notify } from "../notifications.ts";
 
+/** The commands that act on all of the selected rows. */
+const several = ["apply", "applyWithCheck", "discard", "bringBack", "compare"];
+
 /** Registers `piLanes.*` commands. This is the one place where an error becomes a notification. */
 export function registerCommands(
   log: vscode.LogOutputChannel,
-  commands: Record<string, (argument?: unknown) => unknown>,
+  commands: Record<string, (argument: never) => unknown>,
 ): vscode.Disposable {
   const registrations = Object.entries(commands).map(([name, command]) =>
-    vscode.commands.registerCommand(`piLanes.${name}`, async (argument?: unknown) => {
+    vscode.commands.registerCommand(`piLanes.${name}`, async (argument?: unknown, selection?: unknown) => {
       try {
-        return await command(argument);
+        // A menu on one of several selected rows passes them all.
+        const isOnSeveral =
+          several.includes(name) && Array.isArray(selection) && selection.includes(argument);
+        return await command((isOnSeveral ? selection : argument) as never);
       } catch (error) {
         log.error(error instanceof LanesError ? error.message : (error as Error));
         void notify("error", messageOf(error), {

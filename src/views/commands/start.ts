@@ -2,7 +2,7 @@ import * as vscode from "vscode";
 import type { StartRequest } from "../../protocol/api.ts";
 import type { ChildDefaults } from "../../protocol/params.ts";
 import type { RunDetail } from "../../protocol/runs.ts";
-import { newRunId, type RunRequest, requestRun } from "../../protocol/starting.ts";
+import { newId, type RunRequest, requestRun } from "../../protocol/starting.ts";
 import type { OpenProject } from "../projects/open-project.ts";
 import { notificationText } from "../text.ts";
 
@@ -25,7 +25,7 @@ export function windowDefaults(
 }
 
 export async function startRun(project: OpenProject, request: RunRequest): Promise<RunDetail | undefined> {
-  const id = newRunId();
+  const id = newId();
   project.adopt(id);
 
   await vscode.commands.executeCommand("piLanes.runs.focus");

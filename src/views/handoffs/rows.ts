@@ -1,39 +1,140 @@
-import type { HandoffView } from "../../protocol/runs.ts";
-import { childTitle, describeHandoff, joinFacts } from "../../protocol/wording.ts";
-import type { Row } from "../live-tree.ts";
+import { posix } from "node:path";
+import {
+  awaitsDecision,
+  type ChangedFile,
+  type HandoffView,
+  isReviewable,
+  overlapsOf,
+  pathsOf,
+} from "../../protocol/handoffs.ts";
+import { hasEnded } from "../../protocol/runs.ts";
+import { childTitle, count, describeHandoff, joinFacts, nameSome } from "../../protocol/wording.ts";
+import type { Icon, Row } from "../live-tree.ts";
+import { lines, warningIcon } from "../looks.ts";
 import type { Projects } from "../projects/projects.ts";
-import { lines, warningIcon } from "../runs/rows.ts";
 import { type ChildSubject, targetOf } from "../target.ts";
+import type { HandoffChanges } from "./changes.ts";
+import { trainRows } from "./train-rows.ts";
 
-/** The Handoffs tree: what waits for review. A reused child's handoff is listed once, under its own run. */
-export function handoffRows({ all }: Projects): Row[] {
-  const subjects = all.flatMap((project) =>
-    project.runs.flatMap((run) => run.children.map((child) => ({ project, run, child }))),
-  );
+/** Past this, a handoff's row lists no more files. Its review shows them all. */
+const mostFileRows = 200;
 
-  return subjects.flatMap((subject) => {
-    const { handoff, reusedFrom } = subject.child;
-    const waits = handoff?.state === "ready" || handoff?.state === "attention";
-    return waits && !reusedFrom ? [handoffRow(subject, handoff)] : [];
+const fileIcons: Record<ChangedFile["status"], Icon> = {
+  added: ["diff-added", "gitDecoration.addedResourceForeground"],
+  modified: ["diff-modified", "gitDecoration.modifiedResourceForeground"],
+  deleted: ["diff-removed", "gitDecoration.deletedResourceForeground"],
+  renamed: ["diff-renamed", "gitDecoration.renamedResourceForeground"],
+};
+
+/** The Handoffs tree: merge trains, and then what waits. A reused child's handoff is listed under its own run. */
+export function handoffRows({ all }: Projects, changes: HandoffChanges): Row[] {
+  const waiting = all.map((project) => {
+    const subjects = project.runs
+      .flatMap((run) => run.children.map((child) => ({ project, run, child })))
+      .filter(({ child }) => child.handoff && !child.reusedFrom && isListed(child.handoff));
+
+    const files = new Map(subjects.map((subject) => [subject, changes.of(subject) ?? []]));
+    const overlaps = overlapsOf(files);
+    return [...files].map(([subject, own]) => handoffRow(subject, own, overlaps));
   });
+  return [...all.flatMap(trainRows), ...waiting.flat()];
 }
 
-function handoffRow(subject: ChildSubject, handoff: HandoffView): Row {
+/** One whose child is at work is listed once there is something to look at. */
+function isListed(handoff: HandoffView): boolean {
+  return awaitsDecision(handoff) || (handoff.state === "pending" && isReviewable(handoff));
+}
+
+function handoffRow(subject: ChildSubject, files: ChangedFile[], overlaps: Map<string, ChildSubject[]>): Row {
   const { run, child } = subject;
+  const handoff = child.handoff as HandoffView;
+  const { state, comments, notes } = handoff;
+  const othersIn = (file: ChangedFile): string[] => [
+    ...new Set(
+      pathsOf(file)
+        .flatMap((path) => overlaps.get(path) ?? [])
+        .filter((other) => other !== subject)
+        .map((other) => childTitle(other.child)),
+    ),
+  ];
+
+  const shared = files.filter((file) => othersIn(file).length > 0);
+  const others = [...new Set(shared.flatMap(othersIn))];
   const facts = joinFacts(
     describeHandoff(handoff),
-    child.state !== "complete" && `child ${child.state}`,
+    comments.length > 0 && `${count(comments.length, "comment")} to send`,
+    handoff.isRevised && state === "ready" && "revised",
+    shared.length > 0 && `overlaps ${nameSome(others, 2)}`,
+    hasEnded(child.state) && child.state !== "complete" && `child ${child.state}`,
+    handoff.isKept && "worktree kept",
     run.name,
   );
 
+  const waitingIcon: Icon = notes.length > 0 ? warningIcon : ["git-pull-request", "charts.green"];
+  const fileRows = files.slice(0, mostFileRows).map((file) => fileRow(subject, file, othersIn(file)));
   return {
     ...targetOf(subject),
     id: `${run.id}/${child.key}`,
     label: childTitle(child),
     description: facts,
-    tooltip: lines(`${childTitle(child)}: ${facts}`, ...handoff.notes, handoff.worktreePath),
-    icon: handoff.notes.length > 0 ? warningIcon : ["git-pull-request", "charts.green"],
-    traits: ["reviewable"],
+    tooltip: lines(
+      `${childTitle(child)}: ${facts}`,
+      shared.length > 0 && `Also changed by others: ${nameSome(shared.map(({ path }) => path))}`,
+      ...notes,
+      handoff.worktreePath,
+    ),
+    icon: state === "pending" ? ["git-pull-request-draft"] : waitingIcon,
+    traits: handoffTraits(handoff),
+    command: "piLanes.handoffs.open",
+    children: fileRows.length > 0 ? fileRows : undefined,
+  };
+}
+
+export function handoffTraits(handoff: HandoffView): Row["traits"] {
+  const { state, comments, isRevised, isExpired } = handoff;
+  return [
+    isReviewable(handoff) && "reviewable",
+    state === "ready" && "appliable",
+    awaitsDecision(handoff) && state !== "discarded" && "discardable",
+    state === "discarded" && !isExpired && "discarded",
+    (handoff.worktreePath !== undefined || isReviewable(handoff)) && "openable",
+    comments.length > 0 && "commented",
+    isRevised && "revised",
+  ];
+}
+
+function fileRow(subject: ChildSubject, file: ChangedFile, others: string[]): Row {
+  const { path, status } = file;
+  const isApplied = subject.child.handoff?.appliedFiles.includes(path);
+  const facts = joinFacts(
+    isApplied && "applied",
+    others.length > 0 && `also in ${nameSome(others, 2)}`,
+    describeFile(file),
+  );
+
+  return {
+    ...targetOf(subject),
+    file: path,
+    id: `${subject.run.id}/${subject.child.key}/${path}`,
+    label: posix.basename(path),
+    description: joinFacts(path.includes("/") && posix.dirname(path), facts),
+    tooltip: `${path}: ${status} · ${facts}`,
+    icon: isApplied
+      ? ["check"]
+      : others.length > 0
+        ? [fileIcons[status][0], warningIcon[1]]
+        : fileIcons[status],
+    traits: ["file", "appliable"],
     command: "piLanes.handoffs.open",
   };
 }
+
+function describeFile({ from, kind, lines }: ChangedFile): string {
+  return joinFacts(
+    lines ? `+${lines.added} −${lines.removed}` : "binary",
+    from && `from ${from}`,
+    kind && `now ${kinds[kind]}`,
+  );
+}
+
+const kinds = { file: "a plain file", executable: "executable", link: "a link", submodule: "a submodule" };

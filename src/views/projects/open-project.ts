@@ -4,6 +4,7 @@ import { Client, type Host } from "../../protocol/client.ts";
 import { portableEnvironment } from "../../protocol/environment.ts";
 import { messageOf } from "../../protocol/errors.ts";
 import { RunMirror } from "../../protocol/events.ts";
+import type { ApplyView } from "../../protocol/handoffs.ts";
 import type { Environment } from "../../protocol/params.ts";
 import { hostLogFile, type Project } from "../../protocol/project.ts";
 import { hasEnded, type RunChange, type RunView } from "../../protocol/runs.ts";
@@ -42,6 +43,8 @@ export class OpenProject {
   /** What is wrong with the project as a whole. */
   notices: string[] = [];
   hasOlderRuns = false;
+  /** The one that changed last comes first. */
+  applies: ApplyView[] = [];
 
   private readonly parts: WindowParts;
   private readonly extraEnvironment: Environment;
@@ -68,7 +71,10 @@ export class OpenProject {
       store: this.project.store,
       role: "window",
       handlers: {
-        changed: ({ runs }) => this.apply(runs),
+        changed: ({ runs, applies }) => {
+          this.noteRuns(runs);
+          this.noteApplies(applies);
+        },
         "terminal.open": (request) => parts.terminals.launch(request),
       },
       summon: async () => {
@@ -154,7 +160,17 @@ export class OpenProject {
     this.onChange();
   }
 
-  private apply(changes: RunChange[]): void {
+  private noteApplies(changed: ApplyView[]): void {
+    if (changed.length === 0) return;
+
+    const running = this.applies.filter(
+      ({ id, state }) => state === "checking" && !changed.some((each) => each.id === id),
+    );
+    this.applies = [...changed.toReversed(), ...running];
+    this.onChange();
+  }
+
+  private noteRuns(changes: RunChange[]): void {
     for (const change of changes) {
       const known = this.mirrors.get(change.id);
       const before = known?.view;

@@ -1,15 +1,33 @@
 import * as vscode from "vscode";
+import type { ReviewComment } from "../../protocol/handoffs.ts";
+import { limits } from "../../protocol/limits.ts";
 import type { Projects } from "../projects/projects.ts";
 import { type Target, uriOf } from "../target.ts";
 
-const scheme = "pi-lanes";
+export const handoffScheme = "pi-lanes";
 
-/** One side of a file in a handoff. The URI names a git object, so its content never changes. */
-export function handoffUri(target: Target, path: string, object: string | undefined): vscode.Uri {
-  return uriOf(scheme, path, { ...target, object });
+/** One version of one file of a handoff. It names a git object, so its content never changes. */
+export interface HandoffFile extends Required<Pick<Target, "root" | "run" | "key">> {
+  path: string;
+  object?: string;
+  /** Which side of the child's change it is. Without one, it takes no comments. */
+  side?: ReviewComment["side"];
+  /** A line about the file stands for its content, since the multi-file diff editor shows only text. */
+  isSummary?: boolean;
 }
 
-/** A file system and not a text provider, so that images and other binary files show as they should. */
+/** Equal files have equal URIs, by which comments find them. */
+export function handoffUri({ root, run, key, path, object, side, isSummary }: HandoffFile): vscode.Uri {
+  return uriOf(handoffScheme, path, { root, run, key, object, side, isSummary });
+}
+
+export function handoffFileAt(uri: vscode.Uri | undefined): HandoffFile | undefined {
+  return uri?.scheme === handoffScheme && uri.query
+    ? { ...JSON.parse(uri.query), path: uri.path.slice(1) }
+    : undefined;
+}
+
+/** A file system and not a text provider, so that images show as they should. */
 export class HandoffFiles implements vscode.FileSystemProvider {
   readonly onDidChangeFile: vscode.Event<vscode.FileChangeEvent[]> = () => this.watch();
   private readonly projects: Projects;
@@ -17,22 +35,22 @@ export class HandoffFiles implements vscode.FileSystemProvider {
 
   constructor(projects: Projects) {
     this.projects = projects;
-    this.registration = vscode.workspace.registerFileSystemProvider(scheme, this, {
+    this.registration = vscode.workspace.registerFileSystemProvider(handoffScheme, this, {
       isReadonly: true,
       isCaseSensitive: true,
     });
   }
 
   async stat(uri: vscode.Uri): Promise<vscode.FileStat> {
-    return { type: vscode.FileType.File, ctime: 0, mtime: 0, size: (await this.readFile(uri)).length };
+    const { size, summary } = await this.measure(uri);
+    return { type: vscode.FileType.File, ctime: 0, mtime: 0, size: summary?.length ?? size };
   }
 
   async readFile(uri: vscode.Uri): Promise<Uint8Array> {
-    const { root, run, key, object } = JSON.parse(uri.query || "{}") as Required<Target> & {
-      object?: string;
-    };
-    if (!object) return new Uint8Array();
+    const { file, summary } = await this.measure(uri);
+    if (summary || !file.object) return summary ?? new Uint8Array();
 
+    const { root, run, key, object } = file;
     const { base64 } = await this.projects.at(root).client.call("handoff.read", { run, key, object });
     return Buffer.from(base64, "base64");
   }
@@ -49,6 +67,22 @@ export class HandoffFiles implements vscode.FileSystemProvider {
 
   dispose(): void {
     this.registration.dispose();
+  }
+
+  private async measure(uri: vscode.Uri): Promise<{ file: HandoffFile; size: number; summary?: Buffer }> {
+    const file = handoffFileAt(uri);
+    if (!file) throw vscode.FileSystemError.FileNotFound(uri);
+
+    const { root, run, key, object } = file;
+    if (!object) return { file, size: 0 };
+
+    const size = await this.projects.at(root).client.call("handoff.size", { run, key, object });
+    const isTooLarge = size > limits.viewedFileBytes;
+    if (!file.isSummary && !isTooLarge) return { file, size };
+
+    const advice = isTooLarge ? "It is too large to show." : "To see it, click it under Handoffs.";
+    const facts = `${file.isSummary ? "Binary" : "Text"}, ${size.toLocaleString("en")} bytes, object ${object.slice(0, 10)}.`;
+    return { file, size, summary: Buffer.from(`${facts}\n${advice}\n`) };
   }
 }
 

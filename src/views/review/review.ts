@@ -1,42 +1,133 @@
+import { posix } from "node:path";
 import * as vscode from "vscode";
-import type { ChangedFile } from "../../protocol/runs.ts";
-import { childTitle, describeHandoff, oneLine } from "../../protocol/wording.ts";
+import type { HostApi } from "../../protocol/api.ts";
+import { type ChangedFile, isReviewable } from "../../protocol/handoffs.ts";
+import { childTitle, joinFacts, oneLine } from "../../protocol/wording.ts";
+import { filesOf } from "../handoffs/changes.ts";
+import type { Row } from "../live-tree.ts";
+import { notify } from "../notifications.ts";
 import type { Projects } from "../projects/projects.ts";
-import { addressOf, chooseChild, type Target, targetOf } from "../target.ts";
-import { notificationText } from "../text.ts";
-import { handoffUri } from "./files.ts";
+import { addressOf, type ChildSubject, chooseChild, describeChildsHandoff } from "../target.ts";
+import { type HandoffFile, handoffUri } from "./files.ts";
 
-/** Opens all of a handoff's files in the multi-file diff editor. */
-export async function review(projects: Projects, given: unknown): Promise<void> {
-  const subject = await chooseChild(projects, given, {
-    prompt: "Review which handoff?",
+type Against = HostApi["handoff.files"]["params"]["against"];
+
+function chooseHandoff(
+  projects: Projects,
+  given: unknown,
+  prompt: string,
+  but?: ChildSubject,
+): Promise<ChildSubject | undefined> {
+  return chooseChild(projects, given, {
+    prompt,
     otherwise: "Nothing waits for review. A child that works in a worktree hands its changes back here.",
-    child: ({ handoff }) => handoff?.state === "ready",
-    describeChild: ({ handoff }) => (handoff ? describeHandoff(handoff) : ""),
+    child: ({ runId, handoff }) =>
+      runId !== but?.child.runId &&
+      !!handoff &&
+      isReviewable(handoff) &&
+      ["pending", "ready"].includes(handoff.state),
+    describeChild: describeChildsHandoff,
   });
-  if (!subject) return;
+}
 
-  const { project, run, child } = subject;
-  const files = await project.client.call("handoff.files", addressOf(subject));
+/** What a click in the Handoffs tree does. A handoff that came back revised shows what has changed since. */
+export async function openRow(projects: Projects, row: Row | undefined): Promise<void> {
+  if (row?.log) return showOutput(row);
 
-  const remark =
-    child.handoff?.notes.join(" ") || (files.length === 0 && `${childTitle(child)} changed nothing.`);
-  if (remark) void vscode.window.showWarningMessage(notificationText(remark));
+  const subject = await chooseHandoff(projects, row, "Review which handoff?");
+  if (subject && row?.file) await showFile(subject, row.file);
+  else if (subject) await showChanges(subject, subject.child.handoff?.isRevised ? "lastReview" : "base");
+}
+
+export async function review(projects: Projects, given: unknown, against: Against = "base"): Promise<void> {
+  const subject = await chooseHandoff(projects, given, "Review which handoff?");
+  if (subject) await showChanges(subject, against);
+}
+
+export async function compare(projects: Projects, given: unknown): Promise<void> {
+  const [one, other] = [given].flat();
+  const left = await chooseHandoff(projects, one, "Compare which handoff?");
+  const right =
+    left && (await chooseHandoff(projects, other, `Compare ${childTitle(left.child)} with which?`, left));
+  if (!left || !right) return;
+
+  const files = await fetchFiles(right, addressOf(left));
+  if (files.length === 0) return void notify("info", "The two handoffs have the same files.");
+
+  const sides = files.map((file) => sidesOf(file, placeOf(left), placeOf(right), !file.lines));
+  await openChanges(`${childTitle(left.child)} ↔ ${childTitle(right.child)}`, sides);
+}
+
+/** A log, such as a check's. The editor follows it as it grows. */
+export async function showOutput(given: unknown): Promise<void> {
+  const { log } = given as { log: string };
+  await vscode.commands.executeCommand("vscode.open", vscode.Uri.file(log));
+}
+
+async function showChanges(subject: ChildSubject, against: Against): Promise<void> {
+  const { run, child } = subject;
+  const files = await fetchFiles(subject, against);
+  const isSince = against === "lastReview";
+  const isAtWork = child.handoff?.state === "pending";
+
+  const nothing = `${childTitle(child)} has changed nothing${isSince ? " since your review" : isAtWork ? " yet" : ""}.`;
+  const remark = child.handoff?.notes.join(" ") || (files.length === 0 && nothing);
+  if (remark) void notify("warning", remark);
   if (files.length === 0) return;
 
-  const sides = files.map((file) => sidesOf(targetOf(subject), file));
-  await vscode.commands.executeCommand(
-    "vscode.changes",
-    `${childTitle(child)} · ${oneLine(run.name)}`,
+  const place = placeOf(subject);
+  const sides = files.map((file) =>
+    sidesOf(file, { ...place, side: "before" }, { ...place, side: "after" }, !file.lines),
+  );
+  await openChanges(
+    joinFacts(childTitle(child), isSince ? "since your review" : isAtWork ? "so far" : oneLine(run.name)),
     sides,
   );
 }
 
+/** By itself, a file opens in the editor for its kind, so an image shows as one. */
+async function showFile(subject: ChildSubject, path: string): Promise<void> {
+  const file = (await filesOf(subject)).find((each) => each.path === path);
+  if (!file) return;
+
+  const place = placeOf(subject);
+  const [only, before, after] = sidesOf(
+    file,
+    { ...place, side: "before" },
+    { ...place, side: "after" },
+    false,
+  );
+  const title = oneLine(`${posix.basename(path)} (${childTitle(subject.child)})`);
+
+  if (before && after) await vscode.commands.executeCommand("vscode.diff", before, after, title);
+  else await vscode.commands.executeCommand("vscode.open", only, {}, title);
+}
+
+function fetchFiles(subject: ChildSubject, against: Against): Promise<ChangedFile[]> {
+  return subject.project.client.call("handoff.files", { ...addressOf(subject), against, isFresh: true });
+}
+
+async function openChanges(title: string, sides: Sides[]): Promise<void> {
+  await vscode.commands.executeCommand("vscode.changes", title, sides);
+}
+
+type Place = Omit<HandoffFile, "path">;
+type Sides = [label: vscode.Uri | undefined, before: vscode.Uri | undefined, after: vscode.Uri | undefined];
+
+function placeOf({ project, run, child }: ChildSubject): Place {
+  return { root: project.project.root, run: child.reusedFrom ?? run.id, key: child.key };
+}
+
 function sidesOf(
-  target: Target,
   { status, path, from, before, after }: ChangedFile,
-): (vscode.Uri | undefined)[] {
-  const original = status === "added" ? undefined : handoffUri(target, from ?? path, before);
-  const modified = status === "deleted" ? undefined : handoffUri(target, path, after);
+  left: Place,
+  right: Place,
+  summarises: boolean,
+): Sides {
+  const isSummary = summarises || undefined;
+  const original =
+    status === "added" ? undefined : handoffUri({ ...left, path: from ?? path, object: before, isSummary });
+  const modified =
+    status === "deleted" ? undefined : handoffUri({ ...right, path, object: after, isSummary });
   return [modified ?? original, original, modified];
 }

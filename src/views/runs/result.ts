@@ -2,6 +2,7 @@ import * as vscode from "vscode";
 import { hasEnded, type RunDetail } from "../../protocol/runs.ts";
 import { childTitle, plainText, resultText } from "../../protocol/wording.ts";
 import type { Projects } from "../projects/projects.ts";
+import { showOutput } from "../review/review.ts";
 import { chooseChild, chooseSubject, type Target, targetOf, uriOf } from "../target.ts";
 import type { Terminals } from "../terminals.ts";
 
@@ -14,6 +15,8 @@ export async function openChild(projects: Projects, terminals: Terminals, given:
   if (!subject) return;
   if (subject.child.pid !== undefined) return terminals.show(subject);
 
+  const log = subject.child.handoff?.setupLogPath;
+  if (log) return showOutput({ log });
   await showResult(projects, targetOf(subject));
 }
 

@@ -1,4 +1,4 @@
-import { type ChildStatus, type ChildView, hasEnded, type RunView } from "../../protocol/runs.ts";
+import { type ChildView, hasEnded, type RunView } from "../../protocol/runs.ts";
 import {
   childTitle,
   describeChild,
@@ -7,21 +7,12 @@ import {
   failedChildren,
   joinFacts,
 } from "../../protocol/wording.ts";
-import type { Icon, Row } from "../live-tree.ts";
+import { handoffTraits } from "../handoffs/rows.ts";
+import type { Row } from "../live-tree.ts";
+import { lines, stateIcons, warningIcon } from "../looks.ts";
 import type { OpenProject } from "../projects/open-project.ts";
 import type { Projects } from "../projects/projects.ts";
 import { targetOf } from "../target.ts";
-
-const icons: Record<ChildStatus, Icon> = {
-  pending: ["circle-large-outline", "testing.iconUnset"],
-  running: ["loading~spin"],
-  paused: ["debug-pause", "testing.iconQueued"],
-  complete: ["pass", "testing.iconPassed"],
-  failed: ["error", "testing.iconFailed"],
-  stopped: ["circle-slash", "testing.iconSkipped"],
-};
-
-export const warningIcon: Icon = ["warning", "list.warningForeground"];
 
 /** The Runs tree. What needs the person comes first, then what is at work, then the rest by age. */
 export function runRows({ all }: Projects, now: number): Row[] {
@@ -51,7 +42,7 @@ function runRow(project: OpenProject, run: RunView, namesProject: boolean, now: 
 
   const remarks = [...(run.error ? [run.error] : []), ...run.notices];
   const remarkRows = remarks.map((text, index): Row => {
-    const icon = text === run.error ? icons.failed : warningIcon;
+    const icon = text === run.error ? stateIcons.failed : warningIcon;
     return { id: `${run.id}#${index}`, label: text, tooltip: text, icon };
   });
 
@@ -64,7 +55,7 @@ function runRow(project: OpenProject, run: RunView, namesProject: boolean, now: 
       `${run.name}: ${facts}`,
       `Run ${run.id}, started ${new Date(run.startedAt).toLocaleString()}`,
     ),
-    icon: run.state === "complete" && failedChildren(run).length > 0 ? warningIcon : icons[run.state],
+    icon: run.state === "complete" && failedChildren(run).length > 0 ? warningIcon : stateIcons[run.state],
     traits: [isLive ? "stoppable" : "retryable", run.state === "paused" && "resumable"],
     isExpanded: isLive,
     children: [...remarkRows, ...run.children.map((child) => childRow(project, run, child, now))],
@@ -90,18 +81,14 @@ function childRow(project: OpenProject, run: RunView, child: ChildView, now: num
       ...[child.pause?.message, child.error, ...restores],
       handoff && `Handoff: ${describeHandoff(handoff)}`,
     ),
-    icon: icons[state],
+    icon: stateIcons[state],
     traits: [
       child.pid !== undefined && "attachable",
       (!hasEnded(state) || child.pid !== undefined) && "stoppable",
       (state === "paused" || state === "failed" || state === "stopped") && "resumable",
       state === "complete" && "continuable",
-      handoff?.state === "ready" && "reviewable",
+      ...((handoff && handoffTraits(handoff)) ?? []),
     ],
     command: "piLanes.runs.open",
   };
-}
-
-export function lines(...texts: (string | undefined | false)[]): string {
-  return texts.filter(Boolean).join("\n");
 }

@@ -1,0 +1,104 @@
+import {
+  awaitsDecision,
+  type ChangedFile,
+  type CleanReport,
+  describeClean,
+  describeKept,
+  type HandoffView,
+  overlapsOf,
+  pathsOf,
+} from "../../protocol/handoffs.ts";
+import { hasStore } from "../../protocol/project.ts";
+import { describeHandoff, joinFacts, nameSome, plainText } from "../../protocol/wording.ts";
+import type { Invocation } from "../invocation.ts";
+
+/** What waits for a decision, and which of it touches the same files. */
+export async function handoffs(invocation: Invocation): Promise<number> {
+  const client = hasStore(invocation.project) ? invocation.connect() : undefined;
+  const runs = (await client?.call("status", { limit: 1 }))?.runs ?? [];
+  const changes = new Map<{ run: string; key: string; handoff: HandoffView }, ChangedFile[]>();
+
+  for (const { id: run, children } of runs) {
+    for (const { key, handoff, reusedFrom } of children) {
+      if (reusedFrom || !handoff || !awaitsDecision(handoff)) continue;
+      const files =
+        handoff.state === "ready"
+          ? await client?.call("handoff.files", { run, key, against: "base", isFresh: false })
+          : [];
+      changes.set({ run, key, handoff }, files ?? []);
+    }
+  }
+
+  const overlaps = [...overlapsOf(changes)];
+  const listed = [...changes].map(([{ run, key, handoff }, files]) => {
+    const own = new Set(files.flatMap(pathsOf));
+    return {
+      run,
+      key,
+      ...handoff,
+      files: [...own],
+      overlaps: overlaps.map(([path]) => path).filter((path) => own.has(path)),
+    };
+  });
+
+  invocation.answer(listed, () => {
+    const lines = listed.flatMap((each) => [
+      `${each.run} ${each.key}  ${joinFacts(describeHandoff(each), each.overlaps.length > 0 && `overlaps in ${nameSome(each.overlaps, 3)}`)}`,
+      ...each.notes.map((note) => `  ${note}`),
+    ]);
+    return lines.length > 0 ? lines.map(plainText) : ["Nothing waits for review."];
+  });
+  return 0;
+}
+
+export async function discard(invocation: Invocation, run: string, keys: string[]): Promise<number> {
+  invocation.requireRuns(run);
+  const client = invocation.connect();
+  const discarded = await client.call("handoffs.discard", { run, keys });
+  const { kept } = await client.call("handoffs.release", {
+    handoffs: discarded.map((key) => ({ run, key })),
+  });
+
+  const summary =
+    discarded.length > 0
+      ? `Discarded ${nameSome(discarded)}. To take that back: pi-lanes bring-back ${run}`
+      : "No handoff of that run waits for a decision.";
+  invocation.answer({ discarded, kept }, () => [summary, ...kept.map(describeKept)].map(plainText));
+  return 0;
+}
+
+export async function bringBack(invocation: Invocation, run: string, keys: string[]): Promise<number> {
+  invocation.requireRuns(run);
+  const broughtBack = await invocation.connect().call("handoffs.bringBack", { run, keys });
+
+  invocation.answer({ broughtBack }, () => [
+    broughtBack.length > 0
+      ? `Brought back ${nameSome(broughtBack)}.`
+      : "No handoff of that run is discarded.",
+  ]);
+  return 0;
+}
+
+export async function branch(
+  invocation: Invocation,
+  run: string,
+  key: string,
+  name: string,
+): Promise<number> {
+  invocation.requireRuns(run);
+  const { commit } = await invocation.connect().call("handoff.branch", { run, key, name });
+
+  invocation.answer({ branch: name, commit }, () => [
+    plainText(`Created the branch ${name} at ${commit.slice(0, 12)}.`),
+  ]);
+  return 0;
+}
+
+export async function clean(invocation: Invocation): Promise<number> {
+  const report: CleanReport = hasStore(invocation.project)
+    ? await invocation.connect().call("handoffs.clean", { env: invocation.env })
+    : { removed: [], kept: [], expired: 0 };
+
+  invocation.answer(report, () => [describeClean(report), ...report.kept.map(describeKept)].map(plainText));
+  return 0;
+}

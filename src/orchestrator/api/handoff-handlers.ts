@@ -1,0 +1,93 @@
+import { existsSync } from "node:fs";
+import type { HostApi } from "../../protocol/api.ts";
+import { LanesError } from "../../protocol/errors.ts";
+import type { HandoffView } from "../../protocol/handoffs.ts";
+import type { Handlers } from "../../protocol/peer.ts";
+import { personalScope } from "../agents/trust.ts";
+import { clean, releaseWorktrees, retentionCutoff } from "../handoffs/cleanup.ts";
+import { bringBack, createBranch, discard } from "../handoffs/decisions.ts";
+import { saveComment, sendComments, sendConflict } from "../handoffs/feedback.ts";
+import {
+  finishedCapture,
+  type Handoff,
+  handoffAt,
+  handoffFiles,
+  handoffsIn,
+  objectSize,
+  readObject,
+} from "../handoffs/review.ts";
+import type { Services } from "../services.ts";
+import { handoffView } from "../store/view.ts";
+import { keeperOf } from "../worktrees/keeper.ts";
+import type { Feed } from "./feed.ts";
+import type { HostParts } from "./handlers.ts";
+
+type HandoffMethod = Extract<keyof HostApi, `handoff${string}` | `apply.${string}`>;
+
+/** The part of the API that is about handoffs. */
+export function handoffHandlers(host: HostParts, feed: Feed): Pick<Handlers<HostApi>, HandoffMethod> {
+  const { services, runs, drivers, applies } = host;
+  const at = (address: { run: string; key: string }): Handoff => handoffAt(runs, address);
+  const keysOf = (handoffs: Handoff[]): string[] => handoffs.map(({ child }) => child.plan.key);
+
+  const sendBack =
+    <Result>(send: (services: Services, handoff: Handoff) => Promise<Result>) =>
+    async ({ env, ...address }: HostApi["handoff.sendComments"]["params"]): Promise<Result> => {
+      const handoff = at(address);
+      const result = await send(services, handoff);
+      drivers.of(handoff.run)?.offerEnvironment(env, "person");
+      return result;
+    };
+
+  return {
+    "handoff.patch"(address) {
+      const handoff = at(address);
+      finishedCapture(handoff);
+      return handoffView(handoff.run, handoff.child) as HandoffView;
+    },
+    "handoff.files": (params) => handoffFiles(services, runs, params),
+    "handoff.size": ({ object, ...address }) => objectSize(at(address), object),
+    "handoff.read": async ({ object, ...address }) => ({
+      base64: (await readObject(at(address), object)).toString("base64"),
+    }),
+
+    "handoff.comment": ({ comment, ...address }) => saveComment(at(address), comment),
+    "handoff.sendComments": sendBack(sendComments),
+    "handoff.sendConflict": sendBack(sendConflict),
+    "handoff.branch": async ({ name, ...address }) => ({ commit: await createBranch(at(address), name) }),
+
+    async "handoff.worktree"({ env, ...address }) {
+      const { run, child, worktree } = at(address);
+      if (child.phase.state === "settled")
+        await keeperOf(services, run, child).prepare(async () => env, services.closing);
+      if (existsSync(worktree.path)) return { path: worktree.path };
+      throw new LanesError("refused", `"${child.plan.key}" has no worktree yet. Wait for it to start.`);
+    },
+
+    "handoffs.discard"({ run, keys }) {
+      const handoffs = handoffsIn(runs, run, keys, ["pending", "ready", "attention"]);
+      discard(handoffs);
+      return keysOf(handoffs);
+    },
+    "handoffs.bringBack"({ run, keys }) {
+      const handoffs = handoffsIn(runs, run, keys, ["discarded"]);
+      bringBack(handoffs);
+      return keysOf(handoffs);
+    },
+    "handoffs.release": ({ handoffs }) => releaseWorktrees(services, handoffs.map(at)),
+
+    async "handoffs.clean"({ env }) {
+      const cutoff = await retentionCutoff(await personalScope(services.project, env));
+      await applies.expire(cutoff);
+      return clean(services, runs, cutoff);
+    },
+
+    "apply.start"(request) {
+      feed.watchApplies([]);
+      return applies.start(request);
+    },
+    "apply.cancel": ({ id }) => applies.cancel(id),
+    "apply.last": () => applies.last() ?? null,
+    "apply.undo": ({ id }) => applies.undo(id),
+  };
+}

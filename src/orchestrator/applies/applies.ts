@@ -1,0 +1,188 @@
+import { EventEmitter } from "node:events";
+import { rm } from "node:fs/promises";
+import PQueue from "p-queue";
+import { portableEnvironment } from "../../protocol/environment.ts";
+import { LanesError, messageOf, problemOf } from "../../protocol/errors.ts";
+import { type ApplyView, applyView } from "../../protocol/handoffs.ts";
+import type { Environment } from "../../protocol/params.ts";
+import { readWorktreeSettings, scopeOf } from "../agents/settings.ts";
+import type { Services } from "../services.ts";
+import type { ApplyRecord } from "../store/entries.ts";
+import { applyFolder } from "../store/layout.ts";
+import type { Runs } from "../store/runs.ts";
+import { type ApplyRequest, planApply } from "./request.ts";
+import { Train } from "./train.ts";
+import { portionsOf, Writer } from "./writer.ts";
+
+/** The project's applies: each is checked, merged, recorded and only then written, by this host or by the next. */
+export class Applies extends EventEmitter<{ changed: [ApplyView]; rested: [] }> {
+  private readonly services: Services;
+  private readonly runs: Runs;
+  private readonly writer: Writer;
+  private readonly underWay = new Map<string, { done: Promise<ApplyView>; cancel: AbortController }>();
+  /** Whatever reads a checkout in order to write to it takes its turn here. */
+  private readonly turns = new PQueue({ concurrency: 1 });
+
+  constructor(services: Services, runs: Runs) {
+    super();
+    this.setMaxListeners(0);
+    this.services = services;
+    this.runs = runs;
+    this.writer = new Writer(services, runs, (record) => this.save(record));
+
+    // If this fails, the next apply or undo tries again, and has someone to tell.
+    for (const record of runs.journal.appliesIn(["checking", "writing", "undoing"])) {
+      const env = portableEnvironment(process.env);
+      this.track(record.id, (signal) => this.drive(record, env, signal)).catch((error: unknown) =>
+        services.log(messageOf(error)),
+      );
+    }
+  }
+
+  get isIdle(): boolean {
+    return this.underWay.size === 0;
+  }
+
+  /** The latest, and any train that is still running. */
+  recent(): ApplyView[] {
+    const { journal } = this.runs;
+    return [...journal.appliesIn(["checking"]), ...journal.appliesIn(applyView.shape.state.options, 1)].map(
+      viewOf,
+    );
+  }
+
+  last(): ApplyView | undefined {
+    return this.runs.journal.appliesIn(["applied"], 1).map(viewOf)[0];
+  }
+
+  /** Resolves when it is over. Asking again with the same id waits for the same apply. */
+  start(request: ApplyRequest): Promise<ApplyView> {
+    return this.track(request.id, async (signal) => {
+      const record =
+        this.runs.journal.apply(request.id) ?? (await planApply(this.services, this.runs, request));
+      return this.drive(record, request.env, signal);
+    });
+  }
+
+  /** Only a train can be cancelled: anything else is over in a moment. */
+  cancel(id: string): void {
+    this.underWay.get(id)?.cancel.abort();
+  }
+
+  /** Takes back the latest apply that stands. Asking again with the same id takes back no more. */
+  undo(id: string): Promise<ApplyView> {
+    return this.track(id, () =>
+      this.inTurn(async () => {
+        const { journal } = this.runs;
+        const done = journal.appliesIn(["undone"]).find(({ undoneBy }) => undoneBy === id);
+        const [record] = journal.appliesIn(["applied"], 1);
+        if (done) return done;
+        if (!record) throw new LanesError("refused", "There is no apply to undo.");
+
+        await this.writer.undo(record, id);
+        return record;
+      }),
+    );
+  }
+
+  /** Drops the saved files of applies from before the cutoff, which can then not be undone. */
+  async expire(cutoff: number): Promise<void> {
+    await this.inTurn(async () => {
+      for (const { id, startedAt } of this.runs.journal.appliesIn(["applied", "refused", "undone"])) {
+        if (startedAt > cutoff) continue;
+        this.runs.journal.forgetApply(id);
+        await rm(applyFolder(this.services.project.store, id), { recursive: true, force: true });
+      }
+    });
+  }
+
+  private async drive(record: ApplyRecord, env: Environment, cancel: AbortSignal): Promise<ApplyRecord> {
+    if (record.state === "checking" && record.train) await this.runTrain(record, env, cancel);
+
+    return this.inTurn(async () => {
+      if (record.state !== "checking") return this.runs.journal.apply(record.id) ?? record;
+      await this.refuseOnFailure(record, () => this.writer.apply(record));
+      return record;
+    });
+  }
+
+  private async runTrain(record: ApplyRecord, env: Environment, cancel: AbortSignal): Promise<void> {
+    const { services, runs } = this;
+    const { project, closing } = services;
+    const first = runs.get(record.steps[0]?.run ?? "");
+    const scope = scopeOf(project, first.state.spec);
+
+    const settings = await readWorktreeSettings(scope, record.source);
+    const portions = portionsOf(runs, record.steps);
+    const signal = AbortSignal.any([cancel, closing]);
+    const train = new Train({
+      services,
+      record,
+      portions,
+      settings,
+      env,
+      signal,
+      save: () => this.save(record),
+    });
+
+    this.save(record);
+    await this.refuseOnFailure(record, async () => {
+      try {
+        await train.run();
+      } catch (error) {
+        throw cancel.aborted
+          ? new LanesError("refused", "The merge train was cancelled. Nothing was applied.")
+          : error;
+      } finally {
+        if (!closing.aborted) await train.clear();
+      }
+    });
+  }
+
+  private async refuseOnFailure(record: ApplyRecord, work: () => Promise<void>): Promise<void> {
+    try {
+      await work();
+    } catch (error) {
+      this.services.closing.throwIfAborted();
+      // Once it is writing, only the writer can say what became of it.
+      if (record.state !== "checking") throw error;
+
+      for (const step of record.steps) if (step.state === "checking") step.state = "waiting";
+      this.save(Object.assign(record, { state: "refused", error: problemOf(error) }));
+    }
+  }
+
+  /** A write that was interrupted is settled before anything else looks at a checkout. */
+  private inTurn<Value>(work: () => Promise<Value>): Promise<Value> {
+    return this.turns.add(async () => {
+      for (const record of this.runs.journal.appliesIn(["writing", "undoing"]))
+        await this.writer.resume(record);
+      return work();
+    });
+  }
+
+  private track(id: string, work: (cancel: AbortSignal) => Promise<ApplyRecord>): Promise<ApplyView> {
+    const known = this.underWay.get(id);
+    if (known) return known.done;
+
+    const cancel = new AbortController();
+    const done = work(cancel.signal)
+      .then(viewOf)
+      .finally(() => {
+        this.underWay.delete(id);
+        this.emit("rested");
+      });
+    this.underWay.set(id, { done, cancel });
+    return done;
+  }
+
+  private save(record: ApplyRecord): void {
+    this.runs.journal.saveApply(record);
+    this.emit("changed", viewOf(record));
+  }
+}
+
+/** A copy, with only what clients may rely on. */
+function viewOf(record: ApplyRecord): ApplyView {
+  return applyView.parse(record);
+}

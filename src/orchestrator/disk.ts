@@ -1,0 +1,27 @@
+import { open } from "node:fs/promises";
+import PQueue from "p-queue";
+
+/** Resolves once a file's content would outlast a power cut. */
+export async function flush(path: string | Buffer): Promise<void> {
+  const file = await open(path);
+  await file.sync().finally(() => file.close());
+}
+
+/** As `Promise.all`, but it waits for all to end before it rejects, so that nothing writes on behind a failure. */
+export async function allOf<const Work extends readonly unknown[]>(
+  work: Work,
+): Promise<{ -readonly [Index in keyof Work]: Awaited<Work[Index]> }> {
+  await Promise.allSettled(work);
+  return Promise.all(work);
+}
+
+const filesAtOnce = 16;
+
+/** Does something to each of many files, a few at a time. */
+export async function forEachFile<Item, Value>(
+  items: Item[],
+  work: (item: Item, index: number) => Promise<Value>,
+): Promise<Value[]> {
+  const queue = new PQueue({ concurrency: filesAtOnce });
+  return allOf(items.map((item, index) => queue.add(() => work(item, index))));
+}

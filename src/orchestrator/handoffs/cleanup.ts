@@ -1,0 +1,104 @@
+import { existsSync } from "node:fs";
+import { readdir, rm } from "node:fs/promises";
+import { join } from "node:path";
+import { ifMissing } from "../../protocol/errors.ts";
+import type { CleanReport } from "../../protocol/handoffs.ts";
+import { readSettings, type Scope } from "../agents/settings.ts";
+import type { Services } from "../services.ts";
+import { worktreesFolder } from "../store/layout.ts";
+import type { Run, Runs } from "../store/runs.ts";
+import { type Child, openAttempt } from "../store/state.ts";
+import { handoffStatus, type Worktree } from "../store/worktree-state.ts";
+import { capturesRef } from "../worktrees/capture.ts";
+import { Git } from "../worktrees/git.ts";
+import { keeperOf } from "../worktrees/keeper.ts";
+import type { Handoff } from "./review.ts";
+
+const dayMs = 24 * 60 * 60 * 1000;
+const defaultRetentionDays = 30;
+
+/** The time before which what was decided is no longer kept. */
+export async function retentionCutoff(scope: Scope): Promise<number> {
+  const { retentionDays = defaultRetentionDays } = await readSettings(scope);
+  return Date.now() - retentionDays * dayMs;
+}
+
+/** Removes the worktrees that are due and provably saved, and says why each other one stays. */
+export async function releaseWorktrees(
+  services: Services,
+  handoffs: Handoff[],
+): Promise<Omit<CleanReport, "expired">> {
+  const report: Omit<CleanReport, "expired"> = { removed: [], kept: [] };
+
+  for (const { run, child, worktree } of handoffs) {
+    if (worktree.presence === "absent") continue;
+
+    // The keeper of a child at work may be in the middle of a long set-up.
+    if (child.phase.state === "settled") await keeperOf(services, run, child).release();
+    if (existsSync(worktree.path))
+      report.kept.push({ path: worktree.path, reason: whyKept(child, worktree) });
+    else report.removed.push(worktree.path);
+  }
+  return report;
+}
+
+function whyKept(child: Child, worktree: Worktree): string {
+  const status = handoffStatus(child, worktree);
+  if (status === "pending" || openAttempt(child)) return "its child is at work";
+  if (worktree.keptBecause) return worktree.keptBecause;
+  return status === "ready" || status === "attention"
+    ? "its handoff has not been applied or discarded"
+    : "its run has not ended";
+}
+
+/** The whole project's cleanup. */
+export async function clean(services: Services, runs: Runs, cutoff: number): Promise<CleanReport> {
+  const ids = (["active", "undecided", "retained"] as const).flatMap((standing) =>
+    runs.journal.idsWith(standing),
+  );
+  const handoffs = ids.flatMap((id) => ownHandoffs(runs.get(id)));
+  const { removed, kept } = await releaseWorktrees(services, handoffs);
+
+  const recorded = new Set(handoffs.map(({ worktree }) => worktree.path));
+  const folder = worktreesFolder(services.project.store);
+  for (const name of (await readdir(folder).catch(ifMissing)) ?? []) {
+    const path = join(folder, name);
+    if (!recorded.has(path)) kept.push({ path, reason: "the journal has no record of it" });
+  }
+  return { removed, kept, expired: await expire(handoffs, cutoff) };
+}
+
+/** Retention alone, which looks only at runs that nothing has happened to since the cutoff. */
+export async function expireOldRuns(runs: Runs, cutoff: number): Promise<void> {
+  for (const id of runs.journal.idsRetainedSince(cutoff)) await expire(ownHandoffs(runs.get(id)), cutoff);
+}
+
+function ownHandoffs(run: Run): Handoff[] {
+  return [...run.state.children.values()].flatMap((child) =>
+    child.worktree ? [{ run, child, worktree: child.worktree }] : [],
+  );
+}
+
+/** Only what has been decided on, and whose worktree is gone, is ever dropped. */
+async function expire(handoffs: Handoff[], cutoff: number): Promise<number> {
+  let expired = 0;
+
+  for (const { run, child, worktree } of handoffs) {
+    const isDecided = ["empty", "applied", "discarded"].includes(handoffStatus(child, worktree));
+    if (!isDecided || worktree.presence !== "absent" || worktree.isExpired || worktree.changedAt > cutoff)
+      continue;
+
+    // First, so that nothing can bring it back or resume it half removed. A crash here leaves only litter.
+    run.record({ type: "handoff.expired", key: child.plan.key });
+    expired++;
+
+    const paths = [run.layout.ignored(child.plan), ...worktree.captures.map(({ patchPath }) => patchPath)];
+    for (const path of paths) await rm(path, { recursive: true, force: true });
+    if (!existsSync(worktree.source)) continue;
+
+    const git = new Git({ cwd: worktree.source });
+    const input = await git.run("for-each-ref", "--format=delete %(refname)", `${capturesRef(worktree)}/`);
+    if (input) await git.with({ input }).run("update-ref", "--stdin");
+  }
+  return expired;
+}

@@ -1,0 +1,44 @@
+import { LanesError } from "../../protocol/errors.ts";
+import { oneLine } from "../../protocol/wording.ts";
+import { handoffStatus } from "../store/worktree-state.ts";
+import { Git } from "../worktrees/git.ts";
+import { checkRetained, finishedCapture, type Handoff } from "./review.ts";
+
+// What a person can decide about a handoff, short of applying it.
+
+/** All or none. The supervisors then remove the worktrees that can go. */
+export function discard(handoffs: Handoff[]): void {
+  const busy = handoffs.find(({ child }) => child.phase.state !== "settled");
+  if (busy) throw new LanesError("refused", `"${busy.child.plan.key}" is still at work. Stop it first.`);
+
+  for (const { run, child, worktree } of handoffs) {
+    if (handoffStatus(child, worktree) !== "discarded")
+      run.record({ type: "handoff.discarded", key: child.plan.key });
+  }
+}
+
+export function bringBack(handoffs: Handoff[]): void {
+  for (const handoff of handoffs) checkRetained(handoff);
+
+  for (const { run, child, worktree } of handoffs) {
+    if (handoffStatus(child, worktree) === "discarded")
+      run.record({ type: "handoff.broughtBack", key: child.plan.key });
+  }
+}
+
+/** Keeps the child's own commits, with one more in the person's name for what it left uncommitted. */
+export async function createBranch(handoff: Handoff, name: string): Promise<string> {
+  const { plan } = handoff.child;
+  const capture = finishedCapture(handoff);
+  if (!capture?.changes.files)
+    throw new LanesError("refused", `"${plan.key}" changed nothing, so there is nothing to put on a branch.`);
+
+  const git = new Git({ cwd: handoff.worktree.source, isPersonal: true });
+  const isCommitted = (await git.line("rev-parse", `${capture.head}^{tree}`)) === capture.tree;
+  const commit = isCommitted
+    ? capture.head
+    : await git.commitTree(capture.tree, [capture.head], oneLine(plan.label ?? plan.task, 72));
+
+  await git.run("branch", "--no-track", "--", name, commit);
+  return commit;
+}

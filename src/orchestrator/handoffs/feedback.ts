@@ -1,0 +1,88 @@
+import { LanesError } from "../../protocol/errors.ts";
+import type { ReviewComment } from "../../protocol/handoffs.ts";
+import { brief } from "../children/intervention.ts";
+import type { Services } from "../services.ts";
+import { openAttempt } from "../store/state.ts";
+import { mergeBaseOf } from "../worktrees/applied.ts";
+import { resolveBase } from "../worktrees/base.ts";
+import { Git } from "../worktrees/git.ts";
+import { keeperOf } from "../worktrees/keeper.ts";
+import { mergeTrees } from "../worktrees/merge.ts";
+import { textOf } from "../worktrees/names.ts";
+import { checkRetained, finishedCapture, type Handoff } from "./review.ts";
+
+// Sending a handoff back to its child, with a person's comments or with a conflict.
+
+const mostComments = 200;
+
+/** Adds a comment or rewrites it. One with no text is withdrawn. */
+export function saveComment({ run, child, worktree }: Handoff, comment: ReviewComment): void {
+  if (worktree.comments.size >= mostComments && !worktree.comments.has(comment.id))
+    throw new LanesError("limit", `${mostComments} comments wait to be sent. Send those first.`);
+
+  run.record({ type: "review.commented", key: child.plan.key, comment });
+}
+
+/** Gives how many it sent. */
+export async function sendComments(services: Services, handoff: Handoff): Promise<number> {
+  const { run, child, worktree } = handoff;
+  checkRetained(handoff);
+  const tree = await keeperOf(services, run, child).glance();
+
+  // They may have gone already, to a host that died before it could say so.
+  const comments = [...worktree.comments.values()];
+  if (comments.length === 0) return 0;
+
+  const ids = comments.map(({ id }) => id);
+  await brief(run, child, commentsMessage(comments), [
+    { type: "review.sent", key: child.plan.key, ids, tree },
+  ]);
+  return comments.length;
+}
+
+export function commentsMessage(comments: ReviewComment[]): string {
+  const inOrder = comments.toSorted((a, b) => a.path.localeCompare(b.path) || a.line - b.line);
+  const items = inOrder.map(({ path, line, endLine, side, quote, text }) => {
+    const place = `${path}:${line}${endLine > line ? `-${endLine}` : ""}`;
+    return [
+      `## ${place}${side === "before" ? " (before your change)" : ""}`,
+      quote.replace(/^/gm, "> "),
+      text,
+    ].join("\n\n");
+  });
+
+  return [
+    "A person has reviewed your changes. Deal with each comment in your working folder, and then say briefly what you changed.",
+    ...items,
+  ].join("\n\n");
+}
+
+/** Moves the child's worktree onto the checkout as it is now, and has the child resolve what conflicts. */
+export async function sendConflict(services: Services, handoff: Handoff): Promise<void> {
+  const { run, child, worktree } = handoff;
+  const { key } = child.plan;
+  await keeperOf(services, run, child).refresh();
+
+  const capture = finishedCapture(handoff);
+  if (openAttempt(child))
+    throw new LanesError("refused", `The pi of "${key}" is still open in its worktree. Stop it first.`);
+
+  const git = new Git({ cwd: worktree.source, signal: services.closing });
+  const { base: onto } = await resolveBase(worktree.source, "HEAD", true);
+  const ours = await git.line("rev-parse", `${onto}^{tree}`);
+
+  const sides = capture && { base: await mergeBaseOf(git, worktree, ours), ours, theirs: capture.tree };
+  const conflicts = sides ? (await mergeTrees(git, sides, true)).conflicts : [];
+  if (conflicts.length === 0)
+    throw new LanesError("refused", `"${key}" has no conflict with the checkout. Apply it.`);
+
+  await brief(run, child, conflictMessage(conflicts.map(textOf)), [{ type: "worktree.moving", key, onto }]);
+}
+
+function conflictMessage(paths: string[]): string {
+  return [
+    "The project has changed since you started, and your changes conflict with it. Your working folder now holds the two merged. These files need you:",
+    paths.map((path) => `- ${path}`).join("\n"),
+    'Between conflict markers, "checkout" is the project and "handoff" is your work. A file without markers is binary, or one side removed it. Resolve each so that both sides keep their intent, leave no marker, and then say briefly what you did.',
+  ].join("\n\n");
+}

@@ -1,0 +1,122 @@
+import PQueue from "p-queue";
+import { LanesError } from "../../protocol/errors.ts";
+import type { Git } from "./git.ts";
+import { type Name, nameList, namesIn } from "./names.ts";
+import { withScratchIndex } from "./tree.ts";
+
+// Arithmetic on tree objects. No file of any checkout is read or written here.
+
+export interface Sides {
+  base: string;
+  ours: string;
+  theirs: string;
+}
+
+export interface Merged {
+  /** With conflict markers in the files that conflict. */
+  tree: string;
+  conflicts: Name[];
+}
+
+/** One path that differs between two trees, as it is in the second. */
+export interface TreeEntry {
+  name: Name;
+  mode: string;
+  id: string;
+  formerMode: string;
+}
+
+/** Git labels conflict markers with the names that it was given for the two sides. */
+const labels = { ours: "pi-lanes/checkout", theirs: "pi-lanes/handoff" };
+const labelling = new PQueue({ concurrency: 1 });
+
+/** `isForReading` says that a person or a child may see the markers. */
+export async function mergeTrees(
+  git: Git,
+  { base, ours, theirs }: Sides,
+  isForReading = false,
+): Promise<Merged> {
+  if (base === ours || ours === theirs) return { tree: theirs, conflicts: [] };
+  if (base === theirs) return { tree: ours, conflicts: [] };
+
+  // Before git 2.40, merge-tree takes no base but the one that it finds itself.
+  const root = await git.commitTree(base, [], "Base");
+  const [ourCommit, theirCommit] = await Promise.all([
+    git.commitTree(ours, [root], "Ours"),
+    git.commitTree(theirs, [root], "Theirs"),
+  ]);
+
+  const merged = await mergeCommits(git, ourCommit, theirCommit);
+  if (!isForReading || merged.conflicts.length === 0) return merged;
+
+  return labelling.add(async () => {
+    const update = (input: string): Promise<string> => git.with({ input }).run("update-ref", "--stdin");
+    await update(`update refs/${labels.ours} ${ourCommit}\nupdate refs/${labels.theirs} ${theirCommit}\n`);
+    return mergeCommits(git, labels.ours, labels.theirs).finally(() =>
+      update(`delete refs/${labels.ours}\ndelete refs/${labels.theirs}\n`),
+    );
+  });
+}
+
+async function mergeCommits(git: Git, ours: string, theirs: string): Promise<Merged> {
+  const flags = ["--write-tree", "--name-only", "--no-messages", "-z"];
+  const { yes: isClean, output } = await git.ask("merge-tree", ...flags, ours, theirs);
+  const [tree, ...conflicts] = namesIn(output);
+
+  if (tree && (isClean || conflicts.length > 0)) return { tree, conflicts };
+  throw new LanesError("git_failed", `git merge-tree failed in ${git.options.cwd}, and named no conflict`);
+}
+
+/** Files that have gained one of our conflict markers between two trees. */
+export async function markedFiles(git: Git, before: string, after: string): Promise<string[]> {
+  const marker = `-G^<<<<<<< ${labels.ours}`;
+  return git.records(
+    "diff-tree",
+    "-r",
+    "-z",
+    "--name-only",
+    "--no-textconv",
+    "--diff-filter=AM",
+    marker,
+    before,
+    after,
+  );
+}
+
+export async function entriesBetween(git: Git, before: string, after: string): Promise<TreeEntry[]> {
+  const records = await git.names(
+    "diff-tree",
+    "-r",
+    "-z",
+    "--no-renames",
+    "--ignore-submodules=none",
+    before,
+    after,
+  );
+  const entries: TreeEntry[] = [];
+
+  for (let index = 0; index < records.length; index += 2) {
+    const [formerMode = "", mode = "", , id = ""] = records[index]?.slice(1).split(" ") ?? [];
+    entries.push({ name: records[index + 1] ?? "", mode, id, formerMode });
+  }
+  return entries;
+}
+
+/** Puts entries into the index that the git has been given. */
+export async function setEntries(git: Git, entries: TreeEntry[]): Promise<void> {
+  const input = nameList(entries.map(({ mode, id, name }) => `${mode} ${id}\t${name}`));
+  await git.with({ input }).run("update-index", "-z", "--index-info");
+}
+
+/** A tree with some of its paths as another tree has them. */
+export async function overlay(git: Git, onto: string, from: string, names: Name[]): Promise<string> {
+  const wanted = new Set(names);
+  const entries = (await entriesBetween(git, onto, from)).filter(({ name }) => wanted.has(name));
+  if (entries.length === 0) return onto;
+
+  return withScratchIndex(git, async (scratch) => {
+    await scratch.run("read-tree", onto);
+    await setEntries(scratch, entries);
+    return scratch.line("write-tree");
+  });
+}

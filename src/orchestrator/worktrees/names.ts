@@ -1,0 +1,27 @@
+import { join } from "node:path";
+
+/** A path as git gives it, with one character for each byte, so that a name which is not UTF-8 stays whole. */
+export type Name = string;
+
+/** Splits the output of a command that was given `-z`. */
+export function namesIn(output: Buffer): Name[] {
+  return output.toString("latin1").split("\0").slice(0, -1);
+}
+
+/** Input for a command that is given `-z`. */
+export function nameList(names: Name[]): Buffer {
+  return Buffer.from(names.map((name) => `${name}\0`).join(""), "latin1");
+}
+
+export function textOf(name: Name): string {
+  return Buffer.from(name, "latin1").toString();
+}
+
+export function nameOf(path: string): Name {
+  return Buffer.from(path).toString("latin1");
+}
+
+/** For the file system. */
+export function placeOf(folder: string, name: Name): Buffer {
+  return Buffer.from(join(nameOf(folder), name), "latin1");
+}

@@ -1,0 +1,162 @@
+import * as z from "zod";
+import { problem } from "./params.ts";
+import { count, nameSome } from "./wording.ts";
+
+// How handoffs, and what is done with them, look from outside. `pi-lanes --json` prints these too.
+
+export type HandoffStatus = "pending" | "ready" | "empty" | "applied" | "discarded" | "attention";
+
+export const objectId = z.string().regex(/^[0-9a-f]{40,64}$/);
+
+export const reviewComment = z.object({
+  id: z.string(),
+  path: z.string(),
+  /** The version of the file that the lines are counted in, from 1. */
+  object: objectId,
+  side: z.enum(["before", "after"]),
+  line: z.int().min(1),
+  endLine: z.int().min(1),
+  quote: z.string().max(2000),
+  text: z.string().max(50_000),
+});
+export type ReviewComment = z.infer<typeof reviewComment>;
+
+export interface HandoffView {
+  state: HandoffStatus;
+  /** The checkout that it came from, and that it is applied to. */
+  source: string;
+  /** Absent while there is no worktree. */
+  worktreePath?: string;
+  branch?: string;
+  /** The output of the set-up command, from when it starts until it has succeeded. */
+  setupLogPath?: string;
+  patchPath?: string;
+  baseCommit: string;
+  /** Counts the captures that found something new. */
+  revision: number;
+  changes?: { files: number; added: number; removed: number };
+  /** Those of its files that have been applied by themselves. */
+  appliedFiles: string[];
+  /** Comments that have yet to be sent. */
+  comments: ReviewComment[];
+  /** It has changed since it was last sent back to its child. */
+  isRevised: boolean;
+  /** Its worktree is due for removal, and has been kept. */
+  isKept: boolean;
+  /** Retention has removed its content. */
+  isExpired: boolean;
+  /** Why the capture failed, what the patch does not carry, or why the worktree was kept. */
+  notes: string[];
+}
+
+/** Whether it may have changes to show. */
+export function isReviewable({ state, worktreePath, changes, isExpired }: HandoffView): boolean {
+  if (state === "pending") return worktreePath !== undefined || changes !== undefined;
+  return state === "ready" || (!isExpired && Boolean(changes?.files));
+}
+
+export function awaitsDecision({ state, isKept }: HandoffView): boolean {
+  return state === "ready" || state === "attention" || (isKept && state !== "pending");
+}
+
+export interface ChangedFile {
+  status: "added" | "modified" | "deleted" | "renamed";
+  path: string;
+  /** The former path of a renamed file. */
+  from?: string;
+  /** Git object ids of the two sides. A side that does not exist has none. */
+  before?: string;
+  after?: string;
+  /** Its new kind, if that has changed or is not a plain file. */
+  kind?: "file" | "executable" | "link" | "submodule";
+  /** Absent for a binary file. */
+  lines?: { added: number; removed: number };
+}
+
+export function pathsOf({ path, from }: ChangedFile): string[] {
+  return from === undefined ? [path] : [from, path];
+}
+
+/** For each path that more than one of the handoffs changes, which they are. */
+export function overlapsOf<Handoff>(changes: Iterable<[Handoff, ChangedFile[]]>): Map<string, Handoff[]> {
+  const touches = [...changes].flatMap(([handoff, files]) =>
+    files.flatMap(pathsOf).map((path) => ({ path, handoff })),
+  );
+  const shared = [...Map.groupBy(touches, ({ path }) => path)].filter(([, each]) => each.length > 1);
+  return new Map(shared.map(([path, each]) => [path, each.map(({ handoff }) => handoff)]));
+}
+
+/** One handoff in an apply. */
+export const applyStep = z.object({
+  run: z.string(),
+  key: z.string(),
+  title: z.string(),
+  revision: z.int(),
+  /** Only these of its files. */
+  files: z.array(z.string()).optional(),
+  state: z.enum(["waiting", "checking", "passed", "conflict", "failed"]),
+  conflicts: z.array(z.string()),
+  /** Why its check failed. */
+  reason: z.string().optional(),
+  /** The output of its check, or of the set-up before it. */
+  logPath: z.string().optional(),
+});
+export type ApplyStep = z.infer<typeof applyStep>;
+
+/** With a `check`, an apply is a merge train. */
+export const applyView = z.object({
+  id: z.string(),
+  state: z.enum(["checking", "writing", "applied", "refused", "undoing", "undone"]),
+  startedAt: z.number(),
+  /** The checkout, and its branch unless its `HEAD` is detached. */
+  source: z.string(),
+  branch: z.string().optional(),
+  check: z.string().optional(),
+  steps: z.array(applyStep),
+  /** What it changes in the checkout. */
+  files: z.array(z.string()),
+  error: problem.optional(),
+});
+export type ApplyView = z.infer<typeof applyView>;
+
+export function isSetAside({ state }: ApplyStep): boolean {
+  return state === "conflict" || state === "failed";
+}
+
+export interface CleanReport {
+  removed: string[];
+  kept: { path: string; reason: string }[];
+  /** How many handoffs were dropped for good, their retention being over. */
+  expired: number;
+}
+
+export function describeStep({ state, conflicts, reason }: ApplyStep): string {
+  if (state === "conflict") return `conflicts in ${nameSome(conflicts)}`;
+  return reason ?? state;
+}
+
+/** How an apply or an undo came out, in sentences. */
+export function describeApply(apply: ApplyView): string[] {
+  const { state, source, branch, steps, files, error } = apply;
+  const place = `${source} (${branch ?? "detached HEAD"})`;
+  const taken = steps.filter((step) => step.state === "passed");
+  const what = `${nameSome(taken.map(({ title }) => title))}: ${count(files.length, "file")}`;
+  if (state === "undone") return [`Took back ${what} in ${place}.`];
+
+  const marked = taken.flatMap(({ conflicts }) => conflicts);
+  const setAside = apply.check === undefined ? [] : steps.filter(isSetAside);
+  return [
+    error?.message ?? `Applied ${what} changed in ${place}. Nothing is staged.`,
+    ...(!error && marked.length > 0 ? [`Resolve the conflicts in ${nameSome(marked)}.`] : []),
+    ...setAside.map((step) => `Set aside ${step.title}: ${describeStep(step)}.`),
+  ];
+}
+
+export function describeClean({ removed, kept, expired }: CleanReport): string {
+  const dropped = expired > 0 ? ` Dropped ${count(expired, "handoff")} past retention.` : "";
+  return `Removed ${count(removed.length, "worktree")} and kept ${kept.length}.${dropped}`;
+}
+
+export function describeKept({ path, reason }: CleanReport["kept"][number]): string {
+  return `Kept ${path}: ${reason}.`;
+}

@@ -1,0 +1,61 @@
+import { type ApplyStep, type ApplyView, describeApply, describeStep } from "../../protocol/handoffs.ts";
+import { joinFacts } from "../../protocol/wording.ts";
+import type { Icon, Row } from "../live-tree.ts";
+import { lines, stateIcons, warningIcon } from "../looks.ts";
+import type { OpenProject } from "../projects/open-project.ts";
+
+const stepIcons: Record<ApplyStep["state"], Icon> = {
+  waiting: stateIcons.pending,
+  checking: stateIcons.running,
+  passed: stateIcons.complete,
+  conflict: warningIcon,
+  failed: stateIcons.failed,
+};
+
+/** The trains that are running, and the last one until something else is applied. */
+export function trainRows(project: OpenProject): Row[] {
+  const { applies } = project;
+  const trains = applies.filter(
+    (apply, index) =>
+      apply.check !== undefined && apply.state !== "undone" && (index === 0 || apply.state === "checking"),
+  );
+  return trains.map((train) => trainRow(project, train));
+}
+
+function trainRow({ project }: OpenProject, train: ApplyView): Row {
+  const { id, state, steps, check } = train;
+  const isOver = state === "applied" || state === "refused";
+  const passed = steps.filter((step) => step.state === "passed").length;
+  const overIcon =
+    state === "refused" ? stateIcons.failed : passed < steps.length ? warningIcon : stateIcons.complete;
+
+  const stepRows = steps.map(
+    (step, index): Row => ({
+      root: project.root,
+      run: step.run,
+      key: step.key,
+      id: `${id}/${index}`,
+      label: step.title,
+      description: describeStep(step),
+      tooltip: `${step.title}: ${describeStep(step)}`,
+      icon: stepIcons[step.state],
+      traits: [isOver && step.state === "conflict" && "conflicting"],
+      log: step.logPath,
+      command: step.logPath && "piLanes.handoffs.open",
+    }),
+  );
+
+  const progress = `${passed}/${steps.length} ${state === "applied" ? "applied" : "passed"}`;
+  return {
+    root: project.root,
+    apply: id,
+    id,
+    label: "Merge train",
+    description: joinFacts(state === "refused" ? "nothing applied" : progress, check),
+    tooltip: lines(`Merge train: ${progress}`, ...(isOver ? describeApply(train) : [])),
+    icon: isOver ? overIcon : stateIcons.running,
+    traits: [state === "checking" && "cancellable", state === "applied" && "undoable"],
+    isExpanded: true,
+    children: stepRows,
+  };
+}

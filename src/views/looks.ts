@@ -1,0 +1,19 @@
+import type { ChildStatus } from "../protocol/runs.ts";
+import type { Icon } from "./live-tree.ts";
+
+// What the rows of all our trees share.
+
+export const stateIcons: Record<ChildStatus, Icon> = {
+  pending: ["circle-large-outline", "testing.iconUnset"],
+  running: ["loading~spin"],
+  paused: ["debug-pause", "testing.iconQueued"],
+  complete: ["pass", "testing.iconPassed"],
+  failed: ["error", "testing.iconFailed"],
+  stopped: ["circle-slash", "testing.iconSkipped"],
+};
+
+export const warningIcon: Icon = ["warning", "list.warningForeground"];
+
+export function lines(...texts: (string | undefined | false)[]): string {
+  return texts.filter(Boolean).join("\n");
+}

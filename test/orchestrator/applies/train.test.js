@@ -1,0 +1,85 @@
+import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { eventually, isAlive, signal } from "../../support/processes.js";
+import { contentsOf, eachInWorkshop, replace } from "../../support/workshop.js";
+import { writeFiles } from "../../support/world.js";
+
+describe("the merge train", () => {
+  let shop;
+  eachInWorkshop((given) => {
+    shop = given;
+  });
+
+  const id = "0123456789ab";
+  const started = (count) =>
+    eventually(
+      "the check runs",
+      () => shop.sh("cat ../pids 2>/dev/null || true").split("\n").filter(Boolean)[count - 1],
+    );
+  const slowCheck = () =>
+    `echo $PPID >> ${shop.home}/pids; while [ ! -e ${shop.home}/go ]; do sleep 0.05; done`;
+
+  it("sets aside what conflicts or fails, and applies what passed together", async () => {
+    shop.commit({ ".gitignore": ".env\n" });
+    const edits = [
+      replace("a.txt", "a1", "one"),
+      replace("a.txt", "a1", "two"),
+      "touch broken",
+      "touch last",
+    ];
+    const works = [];
+    for (const [index, edit] of edits.entries()) works.push(await shop.handoff(edit, { key: `k${index}` }));
+    writeFiles(shop.root, { ".env": "", "uncommitted.txt": "" });
+    shop.configure({ worktree: { copy: ".env", setup: "touch ready" } });
+
+    const check =
+      "ls .env ready uncommitted.txt && grep one a.txt && ! ls litter && touch litter && ! ls broken";
+    const { state, steps, files } = await shop.apply(works, { check });
+
+    assert.deepEqual(
+      steps.map((step) => step.state),
+      ["passed", "conflict", "failed", "passed"],
+    );
+    assert.deepEqual(
+      [state, files, steps[2].reason],
+      ["applied", ["a.txt", "last"], "the check exited with status 1"],
+    );
+    assert.match(readFileSync(steps[2].logPath, "utf8"), /^broken$/m);
+    assert.deepEqual(
+      works.map(({ view }) => view.state),
+      ["applied", "ready", "ready", "applied"],
+    );
+    assert.doesNotMatch(shop.git("worktree", "list"), /train/);
+  });
+
+  it("applies nothing when it is cancelled, and ends its check", async () => {
+    const before = contentsOf(shop.root);
+    const train = shop.apply(await shop.handoff("touch b"), { id, check: slowCheck() });
+    const pid = Number(await started(1));
+    shop.applies.cancel(id);
+
+    assert.match((await train).error.message, /cancelled/);
+    assert.deepEqual([contentsOf(shop.root), isAlive(pid)], [before, false]);
+    assert.doesNotMatch(shop.git("worktree", "list"), /train/);
+  });
+
+  for (const survives of [true, false]) {
+    it(`goes on under the next host, ${survives ? "rejoining its check" : "running a lost check again"}`, async () => {
+      const work = await shop.handoff("touch b");
+      const first = assert.rejects(shop.apply(work, { id, check: slowCheck() }));
+      const pid = Number(await started(1));
+      await eventually("it has been noted", () => shop.sh("find ../store -name '*.start'"));
+
+      shop.closing.abort();
+      await first;
+      if (!survives) signal(-pid, "SIGKILL");
+      shop.open();
+      if (!survives) await started(2);
+      writeFiles(shop.home, { go: "" });
+
+      assert.deepEqual((await shop.apply(work, { id })).files, ["b"]);
+      assert.equal(readFileSync(join(shop.home, "pids"), "utf8").trim().split("\n").length, survives ? 1 : 2);
+    });
+  }
+});

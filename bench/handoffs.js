@@ -29,18 +29,21 @@ const manyFiles = Object.fromEntries(
 );
 
 // Each edit is new, so that neither side finds its objects already written.
+const eachOfTen = (command) => `for n in 0 1 2 3 4 5 6 7 8 9; do file=d$n/f$n.txt; ${command}; done`;
+const tenFiles = { files: manyFiles, rounds: 7, edit: eachOfTen("echo $$ >> $file") };
 const workloads = [
-  {
-    name: "10 of 20,000 files",
-    files: manyFiles,
-    rounds: 7,
-    edit: "for n in 0 1 2 3 4 5 6 7 8 9; do echo $$ >> d$n/f$n.txt; done",
-  },
+  { name: "10 of 20,000 files", ...tenFiles },
   {
     name: "one 100 MB file",
     files: { "a.txt": "a" },
     rounds: 3,
     edit: "head -c 100000000 /dev/urandom > large.bin",
+  },
+  // This one has no target, and shows what a real merge adds.
+  {
+    name: "10 of 20,000, each merged",
+    ...tenFiles,
+    ownEdit: eachOfTen("{ echo mine; git show :$file; } > $file"),
   },
 ];
 
@@ -65,7 +68,7 @@ const median = (samples) => samples.map(({ ms }) => ms).sort((a, b) => a - b)[sa
 const most = (samples, field) => Math.round(Math.max(...samples.map((sample) => sample[field])));
 const table = [];
 
-for (const { name, files, rounds, edit } of workloads) {
+for (const { name, files, rounds, edit, ownEdit } of workloads) {
   const shop = new Workshop({});
   shop.git("config", "gc.auto", "0");
   writeFiles(shop.root, files);
@@ -86,8 +89,10 @@ for (const { name, files, rounds, edit } of workloads) {
 
     samples.bareCapture.push(await measure(() => sh(bareCapture, twin)));
     samples.capture.push(await measure(() => work.finish()));
+    await sh(ownEdit ?? "true", shop.root);
     samples.bareApply.push(await measure(() => sh(bareApply, shop.root)));
     await reset(shop.root);
+    await sh(ownEdit ?? "true", shop.root);
     samples.apply.push(await measure(async () => assert.equal((await shop.apply(work)).state, "applied")));
     await shop.undo();
   }
@@ -99,7 +104,7 @@ for (const { name, files, rounds, edit } of workloads) {
   ]) {
     const own = samples[job];
     const ratio = Number((median(own) / median(bare)).toFixed(2));
-    if (ratio > mostRatio) process.exitCode = 1;
+    if (ratio > mostRatio && !ownEdit) process.exitCode = 1;
 
     table.push({
       workload: `${job}, ${name}`,

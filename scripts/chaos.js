@@ -1,4 +1,4 @@
-// `npm run chaos -- [--kills N] [--seed N]`: kills parts of live runs until it has done so N times.
+// `npm run chaos -- [--kills N] [--seed N]`: kills parts of live runs until it has done so at least N times.
 import { parseArgs } from "node:util";
 import { ensureBuilt, ensureGitAndTmux, ensureNode, ensurePs } from "./toolchain.js";
 
@@ -18,7 +18,7 @@ const kills = [];
 const faults = [];
 
 for (let seed = Number(values.seed); kills.length < Number(values.kills); seed++) {
-  const round = await playRound(seed, Number(values.kills) - kills.length);
+  const round = await playRound(seed);
   kills.push(...round.kills);
   faults.push(...round.faults);
 

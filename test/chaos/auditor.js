@@ -1,9 +1,15 @@
 import { existsSync, globSync, readFileSync } from "node:fs";
 import { basename, join } from "node:path";
 import { eventually } from "../support/processes.js";
-import { answerOf, filesOf, keysFor, writers } from "./workload.js";
+import { answerOf, filesInAll, filesOf, keysFor, writers } from "./workload.js";
 
-export const faultKinds = ["lost results", "finished children run again", "two writers", "leaks"];
+export const faultKinds = [
+  "lost results",
+  "finished children run again",
+  "two writers",
+  "half-made applies",
+  "leaks",
+];
 
 /** Judges a run by pi's session files, git and the process table, and not by what the journal claims. */
 export class Auditor {
@@ -40,6 +46,19 @@ export class Auditor {
     await this.#checkLeaks(run);
   }
 
+  /** The checkout must have all of the handoffs or none, and the journal must agree. Gives which. */
+  async checkLanding(id) {
+    const changed = (await this.#world.git("status", "--porcelain")).split("\n").filter(Boolean).length;
+    const run = await this.#world.json("status", id);
+    const applied = run.children.filter(({ handoff }) => handoff?.state === "applied").length;
+
+    const isWhole = changed === filesInAll && applied === writers.length;
+    if (!isWhole && changed + applied > 0)
+      this.#fault("half-made applies", `${changed} files, ${applied} handoffs`);
+    await this.#checkLeaks(run);
+    return isWhole;
+  }
+
   async #checkResults({ id, result, error, log }) {
     const keys = keysFor(log[0]?.value);
     if (log.length !== 1) this.#fault("lost results", `the race had ${log.length} winners`);
@@ -74,7 +93,7 @@ export class Auditor {
     });
 
     const kept = children.flatMap(({ handoff }) =>
-      handoff?.state === "ready" ? basename(handoff.worktreePath) : [],
+      handoff?.state === "ready" && handoff.worktreePath ? basename(handoff.worktreePath) : [],
     );
     const found = {
       folder: globSync(join(world.store, "worktrees", "*")),

@@ -5,12 +5,16 @@ import { applyChange, hasEnded } from "../../src/protocol/runs.ts";
 import { kill } from "../support/processes.js";
 import { World } from "../support/world.js";
 import { Auditor } from "./auditor.js";
+import { cutShort } from "./landing.js";
+import { phases, Trap } from "./trap.js";
 import { progressOf, reply, script } from "./workload.js";
 
-export const victims = ["host", "child", "tmux", "everything"];
+/** "allocation" and "capture" are the host, caught in that phase. "apply" is everything, caught in one or in its undo. */
+const victimsInRun = ["host", "child", "tmux", "everything", ...Object.keys(phases)];
+export const victims = [...victimsInRun, "apply"];
 
 const blow = fc.record({
-  victim: fc.constantFrom(...victims),
+  victim: fc.constantFrom(...victimsInRun),
   afterMs: fc.integer({ min: 0, max: 1500 }),
   /** How long the project is then left with no host, if the host went. */
   downMs: fc.integer({ min: 0, max: 1200 }),
@@ -22,7 +26,7 @@ const blow = fc.record({
 const stuckMs = 60_000;
 
 /** One run of the workload, under the blows that a seed gives. The seed fixes the blows, not what they meet. */
-export async function playRound(seed, mostKills = Infinity) {
+export async function playRound(seed, mostKills = 50) {
   const round = new Round(await World.create());
   try {
     return await round.play(await fc.sample(blow, { seed, numRuns: 100, unbiased: true }), mostKills);
@@ -41,6 +45,8 @@ class Round {
   constructor(world) {
     this.world = world;
     this.auditor = new Auditor(world);
+    this.trap = new Trap(world);
+    world.configure({ lanes: { worktree: { setup: "sleep 0.2; touch made-by-set-up" } } });
     world.model.fallback = (request) => this.#answer(request);
   }
 
@@ -63,6 +69,14 @@ class Round {
     const { timedOut, stdout } = await world.cli("wait", this.id, "--json", { timeout: stuckMs });
     watcher.close();
     await auditor.checkEnd(timedOut ? await world.json("status", this.id) : JSON.parse(stdout));
+
+    for (const [args, isApply] of [
+      [["apply", this.id], true],
+      [["undo"], false],
+    ]) {
+      if (await cutShort(world, args, blows[kills.length].pick / 2)) kills.push({ victim: "apply" });
+      if ((await auditor.checkLanding(this.id)) !== isApply) await world.cli(...args);
+    }
     return { kills, faults: auditor.faults };
   }
 
@@ -112,6 +126,12 @@ class Round {
   /** Returns whether there was anything to kill. */
   async #strike({ victim, pick }) {
     const { world } = this;
+    if (victim in phases) {
+      // The next such phase may be far off, and other blows are waiting.
+      const deadline = performance.now() + 3000;
+      const words = phases[victim];
+      return this.trap.spring(words[pick % words.length], () => this.#isOver || performance.now() > deadline);
+    }
     if (victim !== "host" && this.#isFragile) return false;
 
     const pis = world.pis();

@@ -25,6 +25,10 @@ export function keysFor(winner) {
 
 export const answerOf = (key) => `answer of ${key}`;
 
+/** Enough files that an apply takes long enough to be caught halfway. */
+const bulk = 40;
+export const filesInAll = writers.length * 2 * (1 + bulk);
+
 const stepsPerChild = 2;
 export const filesOf = (key) => Array.from({ length: stepsPerChild }, (_, step) => `${key}-${step}.txt`);
 
@@ -40,5 +44,6 @@ export async function reply(request) {
   await sleep(150);
 
   if (!file) return say(answerOf(key));
-  return bash(`sleep 0.3; ${writers.includes(key) ? `echo ${key} > ${file}; ` : ""}echo step done`);
+  const write = `for suffix in "" $(seq ${bulk}); do echo ${key} > ${file}$suffix; done`;
+  return bash(`sleep 0.3; ${writers.includes(key) ? write : "true"}; echo step done`);
 }

@@ -18,6 +18,8 @@ export class Editor {
         "workbench.colorTheme": "Default Dark Modern",
         "terminal.integrated.gpuAcceleration": "off",
         "git.openRepositoryInParentFolders": "never",
+        "files.autoSave": "off",
+        "typescript.disableAutomaticTypeAcquisition": true,
         ...settings,
       },
     });
@@ -35,7 +37,7 @@ export class Editor {
 
   async newPage() {
     this.page = await this.browser.newPage({ viewport: { width: 1400, height: 860 } });
-    this.page.setDefaultTimeout(60_000);
+    this.page.setDefaultTimeout(Number(process.env.EDITOR_TIMEOUT_MS ?? 60_000));
   }
 
   async openWindow(query = {}) {
@@ -94,6 +96,19 @@ export class Editor {
 
   notification(text) {
     return this.page.locator(".notification-list-item", { hasText: text }).first();
+  }
+
+  /** Clicks a notification's button. */
+  async press(text, name) {
+    await this.notification(text).getByRole("button", { name, exact: true }).click();
+  }
+
+  async openFile(name) {
+    await this.command("Go to File...");
+    await this.page.locator(".quick-input-widget input").fill(name);
+    await this.pick(name);
+    await this.page.locator(".tab.active", { hasText: name }).waitFor();
+    await this.page.locator(".editor-instance .monaco-editor.focused").waitFor();
   }
 
   async clearNotifications() {

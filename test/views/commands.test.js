@@ -21,11 +21,9 @@ describe("the palette", () => {
     if (place) await editor.pick(place);
   }
 
-  const press = (text, name) => editor.notification(text).getByRole("button", { name, exact: true }).click();
-
   it("checks the set-up, with the details in the log", async () => {
     await editor.command("Pi Lanes: Doctor");
-    await press("are all ready", "Show Details");
+    await editor.press("are all ready", "Show Details");
     await editor.page.locator(".output-view .view-line", { hasText: /model.*scripted\/stand-in/ }).waitFor();
     await editor.screenshot("doctor");
   });
@@ -49,7 +47,7 @@ describe("the palette", () => {
     await runAgent("worker", "Copy it", "In a worktree");
     await editor.notification("draft.txt has uncommitted changes").waitFor();
     await editor.screenshot("dirty-checkout");
-    await press("draft.txt", "Retry from a Snapshot");
+    await editor.press("draft.txt", "Retry from a Snapshot");
 
     await editor.row("Handoffs", "Copy it: 1 file +1 −0").waitFor();
     assert.equal(await world.git("status", "--porcelain"), "?? draft.txt");
@@ -69,7 +67,7 @@ describe("the palette", () => {
     await editor.answer("ask (1/1)", "prices");
     await editor.notification("can run code").waitFor();
     await editor.screenshot("trust");
-    await press("can run code", "Trust");
+    await editor.press("can run code", "Trust");
 
     const failure = editor.notification("ask failed");
     await failure.waitFor();
@@ -77,8 +75,8 @@ describe("the palette", () => {
     assert.equal(JSON.parse(readFileSync(join(world.agentDirectory, "trust.json")))[world.root], true);
 
     writeFiles(world.root, { "workflows/ask.js": script("return first.output.toUpperCase();") });
-    await press("ask failed", "Retry");
-    await press("ask (complete", "Show Result");
+    await editor.press("ask failed", "Retry");
+    await editor.press("ask (complete", "Show Result");
     await editor.page.locator(".view-line", { hasText: "DID PRICES" }).waitFor();
     assert.equal(world.model.requestsFor("prices").length, 1);
   });

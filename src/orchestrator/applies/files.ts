@@ -1,8 +1,8 @@
 import { createHash } from "node:crypto";
 import type { Stats } from "node:fs";
 import { constants, createReadStream } from "node:fs";
-import { copyFile, lstat, mkdir, readlink, rm, symlink } from "node:fs/promises";
-import { dirname } from "node:path";
+import { copyFile, lstat, mkdir, readdir, readlink, rm, symlink } from "node:fs/promises";
+import { dirname, join } from "node:path";
 import { ifMissing } from "../../protocol/errors.ts";
 import { flush } from "../disk.ts";
 import { type Name, placeOf, textOf } from "../worktrees/names.ts";
@@ -52,8 +52,14 @@ export async function makeRoom(folder: string, name: Name): Promise<void> {
   await mkdir(placeOf(folder, parent), { recursive: true });
 }
 
-/** The folders that a path lies in, the nearest first. */
-export function foldersOf(name: Name): Name[] {
-  const parent = dirname(name);
-  return parent === "." ? [] : [parent, ...foldersOf(parent)];
+/** The folders at any depth inside the one at a path, if there is one. */
+export async function foldersInside(folder: string, name: Name): Promise<Name[]> {
+  if (!(await inspect(folder, name))?.isDirectory()) return [];
+
+  const found: Name[] = [];
+  for (const entry of await readdir(placeOf(folder, name), "latin1")) {
+    const inner = join(name, entry);
+    if (!(await fileAt(folder, inner))) found.push(inner, ...(await foldersInside(folder, inner)));
+  }
+  return found;
 }

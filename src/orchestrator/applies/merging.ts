@@ -1,14 +1,21 @@
 import { chmod } from "node:fs/promises";
 import { LanesError } from "../../protocol/errors.ts";
-import { flush, forEachFile } from "../disk.ts";
-import type { Capture } from "../store/entries.ts";
+import { allOf, flush, forEachFile } from "../disk.ts";
+import type { ApplyRecord, Capture } from "../store/entries.ts";
 import type { Worktree } from "../store/worktree-state.ts";
 import { appliedTree, mergeBaseOf } from "../worktrees/applied.ts";
 import type { Git } from "../worktrees/git.ts";
-import { entriesBetween, type Merged, mergeTrees, overlay, setEntries } from "../worktrees/merge.ts";
-import { type Name, nameOf, placeOf, textOf } from "../worktrees/names.ts";
+import {
+  entriesBetween,
+  type Merged,
+  mergeTrees,
+  overlay,
+  setEntries,
+  type TreeEntry,
+} from "../worktrees/merge.ts";
+import { foldersOf, type Name, nameOf, placeOf, textOf } from "../worktrees/names.ts";
 import { absentMode, gitlinkMode, readTrackedTree, withScratchIndex } from "../worktrees/tree.ts";
-import { fileAt, foldersOf } from "./files.ts";
+import { fileAt, foldersInside } from "./files.ts";
 import { Swap } from "./swap.ts";
 
 // Works out what an apply would make of a checkout, and prepares it. Nothing here changes the checkout.
@@ -24,25 +31,41 @@ function captureOf({ worktree, revision }: Portion): Capture {
   return worktree.captures[revision - 1] as Capture;
 }
 
-/** The checkout as a tree: its tracked files, and whatever else is where the handoffs want to write. */
+/** A tree that stands for the checkout in a merge with these handoffs. */
 export async function readCheckout(git: Git, portions: Portion[]): Promise<string> {
-  const lists = await Promise.all(
-    portions.map(captureOf).map(({ baseTree, tree }) => entriesBetween(git, baseTree, tree)),
-  );
-  const earlier = await Promise.all(
-    portions.map(async ({ worktree, ...portion }) =>
-      worktree.applications.length > 0
-        ? entriesBetween(git, captureOf({ worktree, ...portion }).baseTree, await appliedTree(git, worktree))
-        : [],
-    ),
-  );
+  const lists = await Promise.all(portions.map((portion) => touchedBy(git, portion)));
+  const entries = [...new Map(lists.flat().map((entry) => [entry.name, entry])).values()];
 
-  const names = [...new Set([...lists, ...earlier].flat().flatMap(({ name }) => [name, ...foldersOf(name)]))];
+  const names = [...new Set(entries.flatMap(({ name }) => [name, ...foldersOf(name)]))];
   const found = await forEachFile(names, (name) => fileAt(git.options.cwd, name));
-  return readTrackedTree(
-    git,
-    names.filter((_, index) => found[index]),
-  );
+  const present = names.filter((_, index) => found[index]);
+
+  // Where the person has changed none of these files, nothing else in the checkout can bear on the merge.
+  const [base, otherBase] = new Set(portions.map((portion) => captureOf(portion).baseTree));
+  if (base && !otherBase && (await areAsTheyWere(git, entries, present))) return base;
+  return readTrackedTree(git, present);
+}
+
+/** How the handoff differs from its base, now or as it was applied before. */
+async function touchedBy(git: Git, portion: Portion): Promise<TreeEntry[]> {
+  const { baseTree, tree } = captureOf(portion);
+  const applied = await appliedTree(git, portion.worktree);
+  return (await Promise.all([applied, tree].map((each) => entriesBetween(git, baseTree, each)))).flat();
+}
+
+async function areAsTheyWere(git: Git, entries: TreeEntry[], present: Name[]): Promise<boolean> {
+  const former = entries.filter(({ formerMode }) => formerMode !== absentMode);
+  const expected = new Set(former.map(({ name }) => name));
+  if (present.length !== expected.size || !present.every((name) => expected.has(name))) return false;
+  if (former.length === 0) return true;
+
+  return withScratchIndex(git, async (scratch) => {
+    await setEntries(
+      scratch,
+      former.map(({ name, formerMode, formerId }) => ({ name, mode: formerMode, id: formerId })),
+    );
+    return (await scratch.ask("update-index", "--refresh")).yes;
+  });
 }
 
 export async function mergePortion(
@@ -67,28 +90,32 @@ export async function completes(git: Git, portion: Portion): Promise<boolean> {
   );
 }
 
-/** Prepares the swap that takes the checkout from one tree, read at `readAt`, to another. Gives its files. */
+/** Prepares the swap that takes the checkout from one tree, read at `readAt`, to another. */
 export async function stageMerge(
   git: Git,
   folder: string,
   { from, to, readAt }: { from: string; to: string; readAt: number },
-): Promise<Name[]> {
+): Promise<Pick<ApplyRecord, "names" | "files">> {
   const checkout = git.options.cwd;
   const changed = await entriesBetween(git, from, to);
   const entries = changed.filter(
     ({ mode, formerMode }) => mode !== gitlinkMode && formerMode !== gitlinkMode,
   );
-  const names = entries.map(({ name }) => name);
+  const present = entries.filter(({ mode }) => mode !== absentMode);
+
+  // Git knows nothing of empty folders, and they must make way for a file too.
+  const hollows = await forEachFile(present, ({ name }) => foldersInside(checkout, name));
+  const names = [...new Set([...entries.map(({ name }) => name), ...hollows.flat()])];
 
   const swap = new Swap(checkout, folder, names);
-  await swap.begin();
+  await swap.clear();
 
   // Git writes the files itself, with the line endings and filters that the checkout is set up for.
-  const present = entries.filter(({ mode }) => mode !== absentMode);
-  await withScratchIndex(git, async (scratch) => {
+  const writing = withScratchIndex(git, async (scratch) => {
     await setEntries(scratch, present);
     await scratch.run("checkout-index", "--all", `--prefix=${swap.after}/`);
   });
+  await allOf([writing, swap.saveBefore()]);
   await forEachFile(present, ({ name }) => finishFile(swap, name));
 
   await forEachFile(entries, async ({ name, formerMode }) => {
@@ -103,7 +130,7 @@ export async function stageMerge(
       );
     }
   });
-  return names;
+  return { names, files: entries.map(({ name }) => textOf(name)) };
 }
 
 /** A file keeps the permissions that the person gave it, but for the executable bit. */

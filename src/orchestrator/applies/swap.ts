@@ -4,8 +4,8 @@ import { ifMissing, LanesError, messageOf } from "../../protocol/errors.ts";
 import { shortHash } from "../../protocol/project.ts";
 import { nameSome } from "../../protocol/wording.ts";
 import { forEachFile } from "../disk.ts";
-import { type Name, placeOf, textOf } from "../worktrees/names.ts";
-import { duplicate, fileAt, fingerprint, foldersOf, inspect, makeRoom } from "./files.ts";
+import { foldersOf, type Name, placeOf, textOf } from "../worktrees/names.ts";
+import { duplicate, fileAt, fingerprint, inspect, makeRoom } from "./files.ts";
 
 /**
  * A change to some files of a checkout that happens whole or not at all. Both versions of each file are
@@ -24,13 +24,16 @@ export class Swap {
     this.names = names;
   }
 
-  /** Saves the files as they are now, with the folders that they lie in. The caller then fills `after`. */
-  async begin(): Promise<void> {
+  /** Starts afresh. The caller then fills `after`. */
+  async clear(): Promise<void> {
     for (const side of [this.before, this.after]) {
       await rm(side, { recursive: true, force: true });
       await mkdir(side, { recursive: true, mode: 0o700 });
     }
+  }
 
+  /** Saves the files as they are now, with the folders that they lie in. */
+  async saveBefore(): Promise<void> {
     await forEachFile(
       [...new Set(this.names.flatMap((name) => [name, ...foldersOf(name)]))],
       async (name) => {

@@ -4,8 +4,8 @@ import { hasCode, LanesError } from "../../protocol/errors.ts";
 import { nameSome } from "../../protocol/wording.ts";
 import { flush, forEachFile } from "../disk.ts";
 import type { Git } from "../worktrees/git.ts";
-import { type Name, placeOf, textOf } from "../worktrees/names.ts";
-import { duplicate, fileAt, fingerprint, foldersOf, inspect } from "./files.ts";
+import { foldersOf, type Name, placeOf, textOf } from "../worktrees/names.ts";
+import { duplicate, fileAt, fingerprint, inspect } from "./files.ts";
 import type { Swap } from "./swap.ts";
 
 /**
@@ -13,7 +13,8 @@ import type { Swap } from "./swap.ts";
  * has been edited since keeps those edits, and if they cannot be told apart, nothing is undone.
  */
 export async function stageUndo(git: Git, applied: Swap, undo: Swap, names: Name[]): Promise<void> {
-  await undo.begin();
+  await undo.clear();
+  await undo.saveBefore();
   await forEachFile(
     names.flatMap((name) => [name, ...foldersOf(name)]),
     async (name) => {

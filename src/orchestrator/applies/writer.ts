@@ -59,8 +59,8 @@ export class Writer {
       if (await completes(git, portion)) record.completed.push(record.steps.indexOf(step));
     }
 
-    const names = await stageMerge(git, this.folderOf(record), { from, to, readAt });
-    this.advance(record, { state: "writing", names, files: names.map(textOf) });
+    const staged = await stageMerge(git, this.folderOf(record), { from, to, readAt });
+    this.advance(record, { state: "writing", ...staged });
     await this.write(record, (swap) => swap.perform());
   }
 

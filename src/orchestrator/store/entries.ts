@@ -223,7 +223,7 @@ export interface Recorded {
 /** An apply may span runs, so it is a record of its own, rewritten at each step. */
 export const applyRecord = applyView.extend({
   markers: z.boolean(),
-  /** `files`, byte for byte. */
+  /** What its swap covers: `files`, byte for byte, and any folders that they displace. */
   names: z.array(z.string()),
   /** The steps, by index, that leave nothing of their handoff to apply. */
   completed: z.array(z.int()),

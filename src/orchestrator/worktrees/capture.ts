@@ -6,7 +6,8 @@ import type { Capture } from "../store/entries.ts";
 import type { Worktree } from "../store/worktree-state.ts";
 import { changesBetween, diffOptions, sizeOf } from "./changes.ts";
 import type { Git } from "./git.ts";
-import { markedFiles, mergeTrees, overlay } from "./merge.ts";
+import { entriesBetween, markedFiles, mergeTrees, overlay } from "./merge.ts";
+import { foldersOf } from "./names.ts";
 import { clearRefLock, worktreeGit } from "./repository.ts";
 import { readWorkingTree, type WorkingTree, withScratchIndex } from "./tree.ts";
 
@@ -96,7 +97,17 @@ async function writePatch(git: Git, base: string, tree: string, patchPath: strin
   await mkdir(dirname(draft), { recursive: true, mode: 0o700 });
 
   await withScratchIndex(git, async (proof) => {
-    const format = ["--patch", "--binary", "--full-index", ...diffOptions];
+    // `git apply` trips over a rename where a file or a link has traded places with a folder.
+    const names = new Set((await entriesBetween(git, base, tree)).map(({ name }) => name));
+    const hasTrade = [...names].some((name) => foldersOf(name).some((folder) => names.has(folder)));
+
+    const format = [
+      "--patch",
+      "--binary",
+      "--full-index",
+      ...diffOptions,
+      ...(hasTrade ? ["--no-renames"] : []),
+    ];
     await allOf([
       git.run("diff-tree", ...format, `--output=${draft}`, base, tree),
       proof.run("read-tree", base),

@@ -24,6 +24,7 @@ export interface TreeEntry {
   mode: string;
   id: string;
   formerMode: string;
+  formerId: string;
 }
 
 /** Git labels conflict markers with the names that it was given for the two sides. */
@@ -83,7 +84,20 @@ export async function markedFiles(git: Git, before: string, after: string): Prom
   );
 }
 
+/** Trees never change, and one apply asks about the same two again. */
+const comparisons = new WeakMap<Git, Map<string, Promise<TreeEntry[]>>>();
+
+/** The two must be object ids. */
 export async function entriesBetween(git: Git, before: string, after: string): Promise<TreeEntry[]> {
+  if (before === after) return [];
+
+  const known = comparisons.get(git) ?? new Map();
+  comparisons.set(git, known);
+  if (!known.has(before + after)) known.set(before + after, compareTrees(git, before, after));
+  return known.get(before + after);
+}
+
+async function compareTrees(git: Git, before: string, after: string): Promise<TreeEntry[]> {
   const records = await git.names(
     "diff-tree",
     "-r",
@@ -96,14 +110,17 @@ export async function entriesBetween(git: Git, before: string, after: string): P
   const entries: TreeEntry[] = [];
 
   for (let index = 0; index < records.length; index += 2) {
-    const [formerMode = "", mode = "", , id = ""] = records[index]?.slice(1).split(" ") ?? [];
-    entries.push({ name: records[index + 1] ?? "", mode, id, formerMode });
+    const [formerMode = "", mode = "", formerId = "", id = ""] = records[index]?.slice(1).split(" ") ?? [];
+    entries.push({ name: records[index + 1] ?? "", mode, id, formerMode, formerId });
   }
   return entries;
 }
 
 /** Puts entries into the index that the git has been given. */
-export async function setEntries(git: Git, entries: TreeEntry[]): Promise<void> {
+export async function setEntries(
+  git: Git,
+  entries: Pick<TreeEntry, "name" | "mode" | "id">[],
+): Promise<void> {
   const input = nameList(entries.map(({ mode, id, name }) => `${mode} ${id}\t${name}`));
   await git.with({ input }).run("update-index", "-z", "--index-info");
 }

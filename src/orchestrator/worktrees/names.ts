@@ -1,4 +1,4 @@
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 
 /** A path as git gives it, with one character for each byte, so that a name which is not UTF-8 stays whole. */
 export type Name = string;
@@ -24,4 +24,10 @@ export function nameOf(path: string): Name {
 /** For the file system. */
 export function placeOf(folder: string, name: Name): Buffer {
   return Buffer.from(join(nameOf(folder), name), "latin1");
+}
+
+/** The folders that a path lies in, the nearest first. */
+export function foldersOf(name: Name): Name[] {
+  const parent = dirname(name);
+  return parent === "." ? [] : [parent, ...foldersOf(parent)];
 }

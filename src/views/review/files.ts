@@ -1,8 +1,9 @@
 import * as vscode from "vscode";
 import type { ReviewComment } from "../../protocol/handoffs.ts";
 import { limits } from "../../protocol/limits.ts";
+import { shortHash } from "../../protocol/project.ts";
 import type { Projects } from "../projects/projects.ts";
-import { type Target, uriOf } from "../target.ts";
+import type { Target } from "../target.ts";
 
 export const handoffScheme = "pi-lanes";
 
@@ -16,15 +17,24 @@ export interface HandoffFile extends Required<Pick<Target, "root" | "run" | "key
   isSummary?: boolean;
 }
 
-/** Equal files have equal URIs, by which comments find them. */
+/**
+ * Equal files have equal URIs, by which comments find them. The address is in the authority, which has no case,
+ * because the image preview of VS Code 1.114 cannot load a URI that has a query.
+ */
 export function handoffUri({ root, run, key, path, object, side, isSummary }: HandoffFile): vscode.Uri {
-  return uriOf(handoffScheme, path, { root, run, key, object, side, isSummary });
+  const authority = Buffer.from(
+    JSON.stringify({ root, run, key, name: shortHash(path), object, side, isSummary }),
+  ).toString("hex");
+  return vscode.Uri.from({ scheme: handoffScheme, authority, path: `/${path}` });
 }
 
 export function handoffFileAt(uri: vscode.Uri | undefined): HandoffFile | undefined {
-  return uri?.scheme === handoffScheme && uri.query
-    ? { ...JSON.parse(uri.query), path: uri.path.slice(1) }
-    : undefined;
+  if (uri?.scheme !== handoffScheme) return undefined;
+
+  // Other extensions look for files beside ours, under the same authority.
+  const { name, ...file } = JSON.parse(Buffer.from(uri.authority, "hex").toString());
+  const path = uri.path.slice(1);
+  return name === shortHash(path) ? { ...file, path } : undefined;
 }
 
 /** A file system and not a text provider, so that images show as they should. */

@@ -20,7 +20,8 @@ const change = fc.oneof(
       mode: fc.constantFrom(0o644, 0o755),
     }),
   },
-  { weight: 1, arbitrary: fc.record({ path, target: fc.constantFrom("a", "..", "nowhere") }) },
+  // No link leads to itself: plain `git apply` accepts no patch that makes a folder of one that does.
+  { weight: 1, arbitrary: fc.record({ path, target: fc.constantFrom("..", "nowhere") }) },
   { weight: 2, arbitrary: fc.record({ path }) },
 );
 const changes = fc.array(change, { minLength: 2, maxLength: 8 });

@@ -96,7 +96,9 @@ export const applyStep = z.object({
   files: z.array(z.string()).optional(),
   state: z.enum(["waiting", "checking", "passed", "conflict", "failed"]),
   conflicts: z.array(z.string()),
-  /** Why its check failed. */
+  /** Its conflict is with an earlier step, and not with the checkout. */
+  isWithOthers: z.boolean().optional(),
+  /** Why its check failed, or why a part of it was not applied. */
   reason: z.string().optional(),
   /** The output of its check, or of the set-up before it. */
   logPath: z.string().optional(),
@@ -148,6 +150,7 @@ export function describeApply(apply: ApplyView): string[] {
   return [
     error?.message ?? `Applied ${what} changed in ${place}. Nothing is staged.`,
     ...(!error && marked.length > 0 ? [`Resolve the conflicts in ${nameSome(marked)}.`] : []),
+    ...taken.flatMap(({ reason }) => (!error && reason ? `${reason}.` : [])),
     ...setAside.map((step) => `Set aside ${step.title}: ${describeStep(step)}.`),
   ];
 }

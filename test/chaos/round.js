@@ -149,18 +149,26 @@ class Round {
     return true;
   }
 
-  /** Gives the time from starting a command that needs a host to the next model request, or the run's end. */
+  /** Gives the time from starting a host's process to the next model request, or to the run's end. */
   async #revive({ victim, downMs, isHasty }) {
     const hostWent = victim === "host" || victim === "everything";
+    if (hostWent) await sleep(downMs);
+
+    const started = performance.now();
+    // A run that is stuck shows here as a long wait, and at the end as lost results.
+    const moved = once(this.#events, "moved", { signal: AbortSignal.timeout(stuckMs) }).then(
+      () => performance.now() - started,
+      () => stuckMs,
+    );
+
     if (hostWent) {
-      await sleep(downMs);
+      const serve = this.world.cli("serve", "--on-demand");
+      await Promise.race([once(serve.stdout, "data"), serve]);
       this.#follow();
     }
     if (isHasty || this.#isOver) return undefined;
 
-    const started = performance.now();
-    // A run that is stuck shows here as a long wait, and at the end as lost results.
-    await once(this.#events, "moved", { signal: AbortSignal.timeout(stuckMs) }).catch(() => {});
-    return hostWent ? performance.now() - started : undefined;
+    const ms = await moved;
+    return hostWent ? ms : undefined;
   }
 }

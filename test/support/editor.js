@@ -103,6 +103,20 @@ export class Editor {
     await this.notification(text).getByRole("button", { name, exact: true }).click();
   }
 
+  /** A line on the new side of the multi-file diff editor. */
+  reviewLine(text) {
+    return this.page.locator(".multiDiffEntry .modified .view-line", { hasText: text }).first();
+  }
+
+  async comment(line, text) {
+    const { page } = this;
+    await this.reviewLine(line).hover();
+    await page.locator(".multiDiffEntry .modified .comment-range-glyph.line-hover").click();
+    await page.locator(".review-widget .comment-form .monaco-editor.focused").waitFor();
+    await page.keyboard.insertText(text);
+    await page.getByRole("button", { name: "Add Comment" }).click();
+  }
+
   async openFile(name) {
     await this.command("Go to File...");
     await this.page.locator(".quick-input-widget input").fill(name);

@@ -42,8 +42,7 @@ describe("reviewing two writers", () => {
     );
   });
 
-  const line = (text) =>
-    editor.page.locator(".multiDiffEntry .modified .view-line", { hasText: text }).first();
+  const line = (text) => editor.reviewLine(text);
   const tab = (text) => editor.page.locator(".tab.active", { hasText: text });
 
   it("shows the changes of a child that is still at work, and which handoffs overlap", async () => {
@@ -81,11 +80,7 @@ describe("reviewing two writers", () => {
   it("keeps a comment through a reload, sends it to the child, and shows what changed since", async () => {
     const { page } = editor;
     await editor.act(editor.row("Handoffs", "Euros: 4 files"), "Review");
-    await line(/euro\scents/).hover();
-    await page.locator(".multiDiffEntry .modified .comment-range-glyph.line-hover").click();
-    await page.locator(".review-widget .comment-form .monaco-editor.focused").waitFor();
-    await page.keyboard.insertText("Say it in plain words.");
-    await page.getByRole("button", { name: "Add Comment" }).click();
+    await editor.comment(/euro\scents/, "Say it in plain words.");
     await editor.row("Handoffs", /Euros: .*1 comment to send/).waitFor();
 
     await editor.reload();

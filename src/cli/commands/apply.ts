@@ -54,7 +54,7 @@ export async function apply(
 function conflictAdvice({ error, steps }: ApplyView): string[] {
   const step = steps.find(({ state }) => state === "conflict");
   if (error?.code !== "conflict" || !step) return [];
-  return [`  pi-lanes apply ${step.run} ${step.key} --markers`, `  pi-lanes resolve ${step.run} ${step.key}`];
+  return [`To send it back: pi-lanes resolve ${step.run} ${step.key}`, "For markers: add --markers"];
 }
 
 /** One line on standard error for each change in a step of a train. */

@@ -1,4 +1,5 @@
 import { chmod } from "node:fs/promises";
+import { basename } from "node:path";
 import { LanesError } from "../../protocol/errors.ts";
 import { allOf, flush, forEachFile } from "../disk.ts";
 import type { ApplyRecord, Capture } from "../store/entries.ts";
@@ -13,7 +14,7 @@ import {
   setEntries,
   type TreeEntry,
 } from "../worktrees/merge.ts";
-import { foldersOf, type Name, nameOf, placeOf, textOf } from "../worktrees/names.ts";
+import { foldersOf, type Name, nameList, nameOf, placeOf, textOf } from "../worktrees/names.ts";
 import { absentMode, gitlinkMode, readTrackedTree, withScratchIndex } from "../worktrees/tree.ts";
 import { fileAt, foldersInside } from "./files.ts";
 import { Swap } from "./swap.ts";
@@ -49,7 +50,7 @@ export async function readCheckout(git: Git, portions: Portion[]): Promise<strin
 /** How the handoff differs from its base, now or as it was applied before. */
 async function touchedBy(git: Git, portion: Portion): Promise<TreeEntry[]> {
   const { baseTree, tree } = captureOf(portion);
-  const applied = await appliedTree(git, portion.worktree);
+  const applied = await appliedTree(git, portion.worktree, captureOf(portion));
   return (await Promise.all([applied, tree].map((each) => entriesBetween(git, baseTree, each)))).flat();
 }
 
@@ -75,9 +76,15 @@ export async function mergePortion(
   isForReading = false,
 ): Promise<Merged> {
   const { tree } = captureOf(portion);
-  const base = await mergeBaseOf(git, portion.worktree, ours);
+  const base = await mergeBaseOf(git, portion.worktree, captureOf(portion), ours);
   const theirs = portion.files ? await overlay(git, base, tree, portion.files.map(nameOf)) : tree;
   return mergeTrees(git, { base, ours, theirs }, isForReading);
+}
+
+/** The files of a portion, less some. */
+export async function filesBut(git: Git, portion: Portion, names: Name[]): Promise<string[]> {
+  const files = portion.files ?? (await touchedBy(git, portion)).map(({ name }) => textOf(name));
+  return [...new Set(files).difference(new Set(names.map(textOf)))];
 }
 
 /** Whether nothing of the handoff is left to apply after this portion. */
@@ -86,7 +93,12 @@ export async function completes(git: Git, portion: Portion): Promise<boolean> {
 
   const { tree } = captureOf(portion);
   return (
-    (await overlay(git, await appliedTree(git, portion.worktree), tree, portion.files.map(nameOf))) === tree
+    (await overlay(
+      git,
+      await appliedTree(git, portion.worktree, captureOf(portion)),
+      tree,
+      portion.files.map(nameOf),
+    )) === tree
   );
 }
 
@@ -110,12 +122,7 @@ export async function stageMerge(
   const swap = new Swap(checkout, folder, names);
   await swap.clear();
 
-  // Git writes the files itself, with the line endings and filters that the checkout is set up for.
-  const writing = withScratchIndex(git, async (scratch) => {
-    await setEntries(scratch, present);
-    await scratch.run("checkout-index", "--all", `--prefix=${swap.after}/`);
-  });
-  await allOf([writing, swap.saveBefore()]);
+  await allOf([writeFiles(git, to, entries, swap.after), swap.saveBefore()]);
   await forEachFile(present, ({ name }) => finishFile(swap, name));
 
   await forEachFile(entries, async ({ name, formerMode }) => {
@@ -131,6 +138,26 @@ export async function stageMerge(
     }
   });
   return { names, files: entries.map(({ name }) => textOf(name)) };
+}
+
+/** Git writes the files itself, with the line endings and filters that the checkout is set up for. */
+async function writeFiles(git: Git, tree: string, entries: TreeEntry[], folder: string): Promise<void> {
+  const present = entries.filter(({ mode }) => mode !== absentMode);
+  if (present.length === 0) return;
+
+  await withScratchIndex(git, async (scratch) => {
+    if (!entries.some(({ name }) => basename(name) === ".gitattributes")) {
+      await setEntries(scratch, present);
+      await scratch.run("checkout-index", "--all", `--prefix=${folder}/`);
+      return;
+    }
+
+    // The new attributes count. Git takes them from the index only in a work tree that has no others.
+    const gitDirectory = await git.line("rev-parse", "--absolute-git-dir");
+    const input = nameList(present.map(({ name }) => name));
+    await scratch.run("read-tree", tree);
+    await scratch.with({ cwd: folder, gitDirectory, input }).run("checkout-index", "-z", "--stdin");
+  });
 }
 
 /** A file keeps the permissions that the person gave it, but for the executable bit. */

@@ -12,7 +12,7 @@ import type { ApplyRecord } from "../store/entries.ts";
 import { applyFolder } from "../store/layout.ts";
 import type { Runs } from "../store/runs.ts";
 import { handoffStatus, uncarriedOf } from "../store/worktree-state.ts";
-import { resolveBase } from "../worktrees/base.ts";
+import { branchOf, resolveBase } from "../worktrees/base.ts";
 import { changesBetween } from "../worktrees/changes.ts";
 import { Git } from "../worktrees/git.ts";
 
@@ -70,7 +70,7 @@ export async function planApply(
     folder: isWithin(source, cwd) ? relative(source, cwd) : "",
     tree: await git.line("rev-parse", `${base}^{tree}`),
   };
-  return { ...record, train };
+  return { ...record, train, branch: await branchOf(git) };
 }
 
 async function planStep(

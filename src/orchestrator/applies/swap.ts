@@ -64,7 +64,6 @@ export class Swap {
   async resume(): Promise<void> {
     await forEachFile(this.names, (name) => rm(this.draftOf(name), { force: true }).catch(ifMissing));
     const { before = [], after = [], edited = [] } = await this.survey();
-    if (before.length === 0) return;
     if (edited.length === 0) return this.perform(before);
 
     await this.write(this.before, after);

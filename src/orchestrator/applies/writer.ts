@@ -7,9 +7,12 @@ import type { Services } from "../services.ts";
 import type { ApplyRecord } from "../store/entries.ts";
 import { applyFolder } from "../store/layout.ts";
 import type { Runs } from "../store/runs.ts";
+import { handoffStatus, type Worktree } from "../store/worktree-state.ts";
+import { branchOf } from "../worktrees/base.ts";
 import { Git } from "../worktrees/git.ts";
+import { overlay, unmarkedConflicts } from "../worktrees/merge.ts";
 import { textOf } from "../worktrees/names.ts";
-import { completes, mergePortion, type Portion, readCheckout, stageMerge } from "./merging.ts";
+import { completes, filesBut, mergePortion, type Portion, readCheckout, stageMerge } from "./merging.ts";
 import { Swap } from "./swap.ts";
 import { stageUndo } from "./undo.ts";
 
@@ -37,27 +40,18 @@ export class Writer {
   async apply(record: ApplyRecord): Promise<void> {
     const git = this.gitOf(record);
     const steps = record.steps.filter((step) => !isSetAside(step));
-    const portions = portionsOf(this.runs, steps);
     if (steps.length === 0) throw new LanesError("refused", "No handoff passed, so nothing was applied.");
 
     const readAt = Date.now();
     const [from, branch] = await Promise.all([
-      readCheckout(git, portions),
-      git.line("branch", "--show-current"),
+      readCheckout(git, portionsOf(this.runs, steps)),
+      branchOf(git),
     ]);
-    record.branch = branch || undefined;
+    if (record.train) this.checkIsStillWanted(record, branch);
+    record.branch = branch;
 
     let to = from;
-    for (const [index, step] of steps.entries()) {
-      const portion = portions[index] as Portion;
-      const { tree, conflicts } = await mergePortion(git, to, portion, record.markers);
-      const isRefused = conflicts.length > 0 && !record.markers;
-      Object.assign(step, { conflicts: conflicts.map(textOf), state: isRefused ? "conflict" : "passed" });
-      if (isRefused) throw conflictError(step, record);
-
-      to = tree;
-      if (await completes(git, portion)) record.completed.push(record.steps.indexOf(step));
-    }
+    for (const step of steps) to = await this.merge(git, record, step, { from, to });
 
     const staged = await stageMerge(git, this.folderOf(record), { from, to, readAt });
     this.advance(record, { state: "writing", ...staged });
@@ -66,11 +60,20 @@ export class Writer {
 
   async undo(record: ApplyRecord, request: string): Promise<void> {
     const git = this.gitOf(record);
-    const branch = (await git.line("branch", "--show-current")) || undefined;
-    if (branch !== record.branch) {
+    if ((await branchOf(git)) !== record.branch) {
       throw new LanesError(
         "refused",
         `The last apply was made on ${record.branch ?? "a detached HEAD"} in ${record.source}. Go back there to undo it.`,
+      );
+    }
+
+    const moved = record.steps.find(
+      (step) => step.state === "passed" && hasMovedSince(handoffAt(this.runs, step).worktree, step),
+    );
+    if (moved) {
+      throw new LanesError(
+        "refused",
+        `Cannot undo: ${moved.title} has been sent back since, and no longer holds what was applied of it. Revert those files with git.`,
       );
     }
 
@@ -83,6 +86,50 @@ export class Writer {
 
   async resume(record: ApplyRecord): Promise<void> {
     await this.write(record, (swap) => swap.resume());
+  }
+
+  /** The person may have gone on to other things while the train ran. */
+  private checkIsStillWanted(record: ApplyRecord, branch: string | undefined): void {
+    const refuse = (what: string): LanesError =>
+      new LanesError("refused", `Nothing was applied: ${what} while the train ran. Start it again.`);
+    if (branch !== record.branch) throw refuse(`the checkout left ${record.branch ?? "its detached HEAD"}`);
+
+    for (const step of record.steps.filter(({ state }) => state === "passed")) {
+      const { child, worktree } = handoffAt(this.runs, step);
+      if (handoffStatus(child, worktree) === "discarded") throw refuse(`${step.title} was discarded`);
+      if (hasMovedSince(worktree, step)) throw refuse(`${step.title} was sent back`);
+    }
+  }
+
+  /** Gives the tree with one more step in it. `from` is the checkout, and `to` has the steps so far. */
+  private async merge(
+    git: Git,
+    record: ApplyRecord,
+    step: ApplyStep,
+    { from, to }: { from: string; to: string },
+  ): Promise<string> {
+    const [portion] = portionsOf(this.runs, [step]) as [Portion];
+    const merged = await mergePortion(git, to, portion, record.markers);
+    step.conflicts = merged.conflicts.map(textOf);
+
+    if (merged.conflicts.length > 0 && !record.markers) {
+      step.state = "conflict";
+      step.isWithOthers = from !== to && (await mergePortion(git, from, portion)).conflicts.length === 0;
+      throw conflictError(step);
+    }
+
+    // What cannot carry markers stays as the person has it, and stays in the handoff.
+    const unmarked = await unmarkedConflicts(git, to, merged);
+    if (unmarked.length > 0) {
+      step.files = await filesBut(git, portion, unmarked);
+      step.conflicts = merged.conflicts.filter((name) => !unmarked.includes(name)).map(textOf);
+      step.reason = `${nameSome(unmarked.map(textOf))} cannot carry markers, and stays in the handoff`;
+    }
+
+    step.state = "passed";
+    if (await completes(git, { ...portion, files: step.files }))
+      record.completed.push(record.steps.indexOf(step));
+    return overlay(git, merged.tree, to, unmarked);
   }
 
   /** Gives the reason if the swap was taken back. Rejects only if it may be half made. */
@@ -142,10 +189,16 @@ export class Writer {
   }
 }
 
-function conflictError({ title, conflicts }: ApplyStep, { steps }: ApplyRecord): LanesError {
-  const others = steps.length > 1 ? ", or with a handoff before it," : "";
+function hasMovedSince({ captures, base, onto }: Worktree, { revision }: ApplyStep): boolean {
+  return captures[revision - 1]?.base !== (onto ?? base);
+}
+
+function conflictError({ title, conflicts, isWithOthers }: ApplyStep): LanesError {
+  const [rival, next] = isWithOthers
+    ? ["a handoff before it", "Apply the others first and then send it back to its child"]
+    : ["the checkout", "Send the conflict back to its child"];
   return new LanesError(
     "conflict",
-    `Nothing was applied: ${title} conflicts with the checkout${others} in ${nameSome(conflicts)}. Apply it with conflict markers, or send the conflict back to its child.`,
+    `Nothing was applied: ${title} conflicts with ${rival} in ${nameSome(conflicts)}. ${next}, or apply with conflict markers.`,
   );
 }

@@ -39,8 +39,13 @@ export class RunEnvironment {
     return true;
   }
 
-  async get(): Promise<Environment> {
+  /** Starts the wait for an offer, which can then pass while a launcher starts. */
+  expect(): void {
     this.waiting ??= this.waitForOffer();
+  }
+
+  async get(): Promise<Environment> {
+    this.expect();
     await this.waiting;
     if (this.held) return this.held.env;
 

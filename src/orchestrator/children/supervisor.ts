@@ -147,8 +147,8 @@ export class Supervisor {
     const { key, label } = child.plan;
 
     await mkdir(run.layout.childFolder(child.plan), { recursive: true, mode: 0o700 });
-    const [isPrepared, env] = await Promise.all([this.prepare(), environment.get()]);
-    if (!isPrepared || child.stopReason) return;
+    environment.expect();
+    if (!(await this.prepare()) || child.stopReason) return;
 
     const ticket = newToken();
     run.record({ type: "attempt.started", key, ticket: ticket.digest });
@@ -161,7 +161,7 @@ export class Supervisor {
         title: oneLine(label || key, 40),
         file: services.runtime.node,
         args: [launcher, services.project.store, run.id, key, String(attempt.number), ticket.token],
-        env: { HOME: env.HOME ?? "/", PATH: env.PATH ?? "", ...nodeMode },
+        env: { HOME: process.env.HOME ?? "/", PATH: process.env.PATH ?? "", ...nodeMode },
       })
       .catch((error: unknown) => {
         if (attempt.redeemed || attempt.isOver) return;

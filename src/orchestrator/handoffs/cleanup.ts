@@ -9,9 +9,9 @@ import { worktreesFolder } from "../store/layout.ts";
 import type { Run, Runs } from "../store/runs.ts";
 import { type Child, openAttempt } from "../store/state.ts";
 import { handoffStatus, type Worktree } from "../store/worktree-state.ts";
-import { capturesRef } from "../worktrees/capture.ts";
 import { Git } from "../worktrees/git.ts";
 import { keeperOf } from "../worktrees/keeper.ts";
+import { letGo } from "../worktrees/repository.ts";
 import type { Handoff } from "./review.ts";
 
 const dayMs = 24 * 60 * 60 * 1000;
@@ -94,11 +94,7 @@ async function expire(handoffs: Handoff[], cutoff: number): Promise<number> {
 
     const paths = [run.layout.ignored(child.plan), ...worktree.captures.map(({ patchPath }) => patchPath)];
     for (const path of paths) await rm(path, { recursive: true, force: true });
-    if (!existsSync(worktree.source)) continue;
-
-    const git = new Git({ cwd: worktree.source });
-    const input = await git.run("for-each-ref", "--format=delete %(refname)", `${capturesRef(worktree)}/`);
-    if (input) await git.with({ input }).run("update-ref", "--stdin");
+    if (existsSync(worktree.source)) await letGo(new Git({ cwd: worktree.source }), worktree);
   }
   return expired;
 }

@@ -9,6 +9,7 @@ import { Git } from "../worktrees/git.ts";
 import { keeperOf } from "../worktrees/keeper.ts";
 import { mergeTrees } from "../worktrees/merge.ts";
 import { textOf } from "../worktrees/names.ts";
+import { hold } from "../worktrees/repository.ts";
 import { checkRetained, finishedCapture, type Handoff } from "./review.ts";
 
 // Sending a handoff back to its child, with a person's comments or with a conflict.
@@ -33,6 +34,7 @@ export async function sendComments(services: Services, handoff: Handoff): Promis
   const comments = [...worktree.comments.values()];
   if (comments.length === 0) return 0;
 
+  await hold(new Git({ cwd: worktree.source }), worktree, "reviewed", tree);
   const ids = comments.map(({ id }) => id);
   await brief(run, child, commentsMessage(comments), [
     { type: "review.sent", key: child.plan.key, ids, tree },
@@ -71,7 +73,11 @@ export async function sendConflict(services: Services, handoff: Handoff): Promis
   const { base: onto } = await resolveBase(worktree.source, "HEAD", true);
   const ours = await git.line("rev-parse", `${onto}^{tree}`);
 
-  const sides = capture && { base: await mergeBaseOf(git, worktree, ours), ours, theirs: capture.tree };
+  const sides = capture && {
+    base: await mergeBaseOf(git, worktree, capture, ours),
+    ours,
+    theirs: capture.tree,
+  };
   const conflicts = sides ? (await mergeTrees(git, sides, true)).conflicts : [];
   if (conflicts.length === 0)
     throw new LanesError("refused", `"${key}" has no conflict with the checkout. Apply it.`);
@@ -83,6 +89,6 @@ function conflictMessage(paths: string[]): string {
   return [
     "The project has changed since you started, and your changes conflict with it. Your working folder now holds the two merged. These files need you:",
     paths.map((path) => `- ${path}`).join("\n"),
-    'Between conflict markers, "checkout" is the project and "handoff" is your work. A file without markers is binary, or one side removed it. Resolve each so that both sides keep their intent, leave no marker, and then say briefly what you did.',
+    'Between conflict markers, "checkout" is the project and "handoff" is your work. A file without markers is binary, or one side removed it: it is as you left it, and the project\'s version is in HEAD. Resolve each so that both sides keep their intent, leave no marker, and then say briefly what you did.',
   ].join("\n\n");
 }

@@ -200,8 +200,8 @@ export const journalEntry = z.discriminatedUnion("type", [
   // Ignored files that the child made have been moved to the run's folder.
   entry("worktree.salvaged", { key, names: z.string() }),
   entry("worktree.kept", { key, reason: z.string() }),
-  // No capture means that nothing has changed since the last.
-  entry("handoff.captured", { key, capture: capture.optional() }),
+  // No capture means that nothing has changed since the last. A move brings a new furnishing.
+  entry("handoff.captured", { key, capture: capture.optional(), furnishing: furnishing.optional() }),
   entry("handoff.failed", { key, reason: z.string() }),
   entry("handoff.applied", { key, ...application.shape }),
   entry("handoff.unapplied", { key, apply: z.string() }),

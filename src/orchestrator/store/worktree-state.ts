@@ -72,6 +72,7 @@ export function foldWorktree(worktree: Worktree, entry: WorktreeEntry, at: numbe
         Object.assign(worktree, {
           base: worktree.onto,
           onto: undefined,
+          furnishing: entry.furnishing,
           hasMoved: true,
           applications: [],
           sentBackAt,

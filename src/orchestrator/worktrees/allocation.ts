@@ -3,11 +3,10 @@ import { dirname, join } from "node:path";
 import PQueue from "p-queue";
 import { sourceMarker } from "../../protocol/project.ts";
 import type { Worktree } from "../store/worktree-state.ts";
-import { mergeBaseOf } from "./applied.ts";
+import { furnishingRefs } from "./furnishing.ts";
 import type { Git } from "./git.ts";
-import { mergeTrees } from "./merge.ts";
-import { clearRefLock, gitDirectoryOf, type Place, worktreeGit } from "./repository.ts";
-import { readWorkingTree } from "./tree.ts";
+import { contestedNames, mergeTrees, overlay } from "./merge.ts";
+import { checkIsOurs, clearRefLock, gitDirectoryOf, letGo, type Place, worktreeGit } from "./repository.ts";
 
 /** Git fails on meeting a half-written entry in its list of worktrees. Only this quick part takes turns. */
 const registry = new PQueue({ concurrency: 1 });
@@ -31,25 +30,41 @@ export async function addWorktree(
 export async function makeWorktree(source: Git, worktree: Worktree, projectRoot: string): Promise<string> {
   const { branch, base } = worktree;
   const capture = worktree.captures.at(-1);
-  const head = (await source.commitOf(`refs/heads/${branch}`)) ?? capture?.head ?? base;
+  const tip = await source.commitOf(`refs/heads/${branch}`);
+  const unsavedTip = tip && !(await isSaved(source, worktree, tip)) ? tip : undefined;
+  const head = unsavedTip ?? capture?.head ?? base;
   await addWorktree(source, worktree, { head, branch, projectRoot });
 
-  // A branch that has moved on since the capture is the newer of the two.
   const git = await worktreeGit(source, worktree);
-  const tree = capture?.head === head ? capture.tree : await git.line("rev-parse", `${head}^{tree}`);
+  const treeOf = (commit: string): Promise<string> => git.line("rev-parse", `${commit}^{tree}`);
+  let tree = capture?.tree ?? (await treeOf(head));
+
+  // The branch has commits that are newer than the capture, and they win where the two differ.
+  if (capture && unsavedTip) {
+    const ours = await treeOf(unsavedTip);
+    const merged = await mergeTrees(git, { base: await treeOf(capture.head), ours, theirs: capture.tree });
+    tree = await overlay(git, merged.tree, ours, contestedNames(merged));
+  }
   await git.run("read-tree", "--reset", "-u", tree);
   return tree;
 }
 
-/** Removes a worktree without asking what it holds. Its branch stays if it has commits that are not saved. */
+async function isSaved(git: Git, { captures, base }: Worktree, commit: string): Promise<boolean> {
+  return (await git.ask("merge-base", "--is-ancestor", commit, captures.at(-1)?.commit ?? base)).yes;
+}
+
+/** Removes a worktree without asking what it holds. Its branch stays if it has unsaved commits or is checked out. */
 export async function removeWorktree(source: Git, worktree: Worktree): Promise<void> {
   await deleteWorktree(worktree);
 
   const ref = `refs/heads/${worktree.branch}`;
-  const tip = await source.commitOf(ref);
-  const saved = worktree.captures.at(-1)?.commit ?? worktree.base;
+  const listing = await registry.add(() =>
+    source.line("for-each-ref", "--format=%(objectname)%00%(worktreepath)", ref),
+  );
+  const [tip, checkedOutIn] = listing.split("\0");
+  await letGo(source, worktree, furnishingRefs);
 
-  if (tip && (await source.ask("merge-base", "--is-ancestor", tip, saved)).yes) {
+  if (tip && !checkedOutIn && (await isSaved(source, worktree, tip))) {
     await clearRefLock(worktree, ref);
     await registry.add(() => source.run("update-ref", "-d", ref, tip));
   }
@@ -57,28 +72,7 @@ export async function removeWorktree(source: Git, worktree: Worktree): Promise<v
 
 /** By hand, since git refuses a half-made worktree, and pruning would reach the person's own. */
 export async function deleteWorktree(place: Place): Promise<void> {
+  await checkIsOurs(place);
   await rm(place.path, { recursive: true, force: true });
   await registry.add(() => rm(gitDirectoryOf(place), { recursive: true, force: true }));
-}
-
-/** Merges the worktree's files onto a newer commit, leaving markers where they conflict, and puts its branch there. */
-export async function moveWorktree(source: Git, worktree: Worktree, onto: string): Promise<void> {
-  const git = await worktreeGit(source, worktree);
-  const ours = await git.line("rev-parse", `${onto}^{tree}`);
-  const { tree: theirs } = await readWorkingTree(git, worktree.furnishing?.ignored);
-  const { tree } = await mergeTrees(
-    git,
-    { base: await mergeBaseOf(git, worktree, ours), ours, theirs },
-    true,
-  );
-
-  // No git of the child's is at work, so a lock is one that a killed git left behind.
-  await rm(join(gitDirectoryOf(worktree), "index.lock"), { force: true });
-  await git.run("read-tree", "--reset", theirs);
-  await git.run("read-tree", "--reset", "-u", tree);
-
-  await clearRefLock(worktree, `refs/heads/${worktree.branch}`);
-  await git.run("update-ref", `refs/heads/${worktree.branch}`, onto);
-  await git.run("symbolic-ref", "HEAD", `refs/heads/${worktree.branch}`);
-  await git.run("read-tree", "--reset", onto);
 }

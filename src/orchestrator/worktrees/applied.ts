@@ -1,14 +1,17 @@
 import type { Capture } from "../store/entries.ts";
 import type { Worktree } from "../store/worktree-state.ts";
 import type { Git } from "./git.ts";
-import { entriesBetween, overlay } from "./merge.ts";
+import { entriesBetween, mergeTrees, overlay } from "./merge.ts";
 import { nameOf } from "./names.ts";
 
 // What the checkout already has of a handoff, so that applying a later revision merges only the rest.
 
-/** The handoff's base with all that has been applied of it. */
-export async function appliedTree(git: Git, { captures, applications }: Worktree): Promise<string> {
-  const { base, baseTree } = captures.at(-1) as Capture;
+/** A capture's base, with all that has been applied of the handoff since it had that base. */
+export async function appliedTree(
+  git: Git,
+  { captures, applications }: Worktree,
+  { base, baseTree }: Capture,
+): Promise<string> {
   let tree = baseTree;
 
   for (const { revision, files } of applications) {
@@ -19,17 +22,17 @@ export async function appliedTree(git: Git, { captures, applications }: Worktree
   return tree;
 }
 
-/** A file that is back to its base in the checkout, by a reset or a change of branch, has not been applied there. */
-export async function mergeBaseOf(git: Git, worktree: Worktree, checkoutTree: string): Promise<string> {
-  const { baseTree } = worktree.captures.at(-1) as Capture;
-  const applied = await appliedTree(git, worktree);
-  if (applied === baseTree) return baseTree;
+/** A file that would take an earlier apply again has lost it, to a reset or a change of branch, and starts from the base. */
+export async function mergeBaseOf(
+  git: Git,
+  worktree: Worktree,
+  capture: Capture,
+  checkout: string,
+): Promise<string> {
+  const applied = await appliedTree(git, worktree, capture);
+  if (applied === capture.baseTree) return applied;
 
-  const changed = await entriesBetween(git, baseTree, checkoutTree);
-  return overlay(
-    git,
-    baseTree,
-    applied,
-    changed.map(({ name }) => name),
-  );
+  const again = await mergeTrees(git, { base: capture.baseTree, ours: checkout, theirs: applied });
+  const changed = (await entriesBetween(git, checkout, again.tree)).map(({ name }) => name);
+  return overlay(git, applied, capture.baseTree, [...new Set(changed).difference(new Set(again.conflicts))]);
 }

@@ -53,7 +53,7 @@ export async function resolveBase(source: string, baseRef = "HEAD", snapshot = f
     );
   }
 
-  const { tree } = await readWorkingTree(git, [notWork]);
+  const { tree } = await readWorkingTree(git, (name) => `/${name}`.includes(`/${notWork}/`));
   const base = await git.commitTree(tree, [commit], "Snapshot of uncommitted changes");
   return { source, commonDirectory, base, isSnapshot: true };
 }
@@ -73,6 +73,11 @@ async function resolveRef(git: Git, ref: string): Promise<string> {
 
 async function uncommittedFiles(git: Git): Promise<string[]> {
   const options = ["--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignore-submodules=none"];
-  const records = await git.records("status", ...options, "--", ".", `:(exclude)${notWork}`);
+  const records = await git.records("status", ...options, "--", ".", `:(exclude,glob)**/${notWork}/**`);
   return records.map((record) => record.slice(3));
+}
+
+/** A detached `HEAD` has none. */
+export async function branchOf(git: Git): Promise<string | undefined> {
+  return (await git.line("branch", "--show-current")) || undefined;
 }

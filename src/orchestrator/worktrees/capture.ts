@@ -2,28 +2,48 @@ import { mkdir, rename } from "node:fs/promises";
 import { dirname } from "node:path";
 import { LanesError } from "../../protocol/errors.ts";
 import { allOf, flush } from "../disk.ts";
-import type { Capture } from "../store/entries.ts";
+import type { Capture, Furnishing } from "../store/entries.ts";
 import type { Worktree } from "../store/worktree-state.ts";
 import { changesBetween, diffOptions, sizeOf } from "./changes.ts";
 import type { Git } from "./git.ts";
-import { entriesBetween, markedFiles, mergeTrees, overlay } from "./merge.ts";
-import { foldersOf } from "./names.ts";
-import { clearRefLock, worktreeGit } from "./repository.ts";
-import { readWorkingTree, type WorkingTree, withScratchIndex } from "./tree.ts";
+import { isChildsWork } from "./leftovers.ts";
+import { contestedNames, entriesBetween, markedFiles, mergeTrees, overlay } from "./merge.ts";
+import { foldersOf, nameList, textOf } from "./names.ts";
+import { hold, worktreeGit } from "./repository.ts";
+import { coveredBy, readWorkingTree, type WorkingTree, withScratchIndex } from "./tree.ts";
 
-/** A worktree's files as a tree, without what set-up made. */
-export async function readWork(git: Git, { furnishing }: Worktree): Promise<WorkingTree> {
-  const found = await readWorkingTree(git, furnishing?.ignored);
-  if (!furnishing) return found;
+/** A worktree's files as a tree, without what set-up made, and as another with it. */
+export async function readWork(git: Git, worktree: Worktree): Promise<WorkingTree & { withSetup: string }> {
+  const { furnishing } = worktree;
+  const isFurnished = coveredBy(furnishing?.ignored ?? []);
 
-  // Where the child's edit cannot be told apart from set-up's, the whole file counts as the child's.
-  const sides = { base: furnishing.after, ours: furnishing.before, theirs: found.tree };
-  const { tree, conflicts } = await mergeTrees(git, sides);
-  if (conflicts.length === 0) return { ...found, tree };
+  // What set-up made stays out even if it is no longer ignored, but not what the child has written among it.
+  const found = await readWorkingTree(
+    git,
+    async (name) =>
+      isFurnished(textOf(name)) && (name.endsWith("/") || !(await isChildsWork(worktree, name))),
+  );
+  const tree = furnishing ? await withoutSetup(git, found.tree, furnishing) : found.tree;
+  return { ...found, tree, withSetup: found.tree };
+}
 
-  // When a file and a folder want one path, git moves the file to a name of its own making.
-  const contested = conflicts.flatMap((name) => [name, name.replace(/~[0-9a-f]{40,64}$/, "")]);
-  return { ...found, tree: await overlay(git, tree, found.tree, contested) };
+/** Where the child's edit cannot be told apart from set-up's, the whole file counts as the child's. */
+async function withoutSetup(git: Git, tree: string, { before, after }: Furnishing): Promise<string> {
+  if (before === after) return tree;
+  const merged = await mergeTrees(git, { base: after, ours: before, theirs: tree });
+
+  // A merge driver may drop the child's side without a word.
+  const bySetup = new Set((await entriesBetween(git, before, after)).map(({ name }) => name));
+  const byBoth = (await entriesBetween(git, after, tree))
+    .map(({ name }) => name)
+    .filter((name) => bySetup.has(name));
+  const answers =
+    byBoth.length > 0
+      ? await git.with({ input: nameList(byBoth) }).names("check-attr", "-z", "--stdin", "merge")
+      : [];
+  const driven = byBoth.filter((_, index) => answers[index * 3 + 2] !== "unspecified");
+
+  return overlay(git, merged.tree, tree, [...contestedNames(merged), ...driven]);
 }
 
 /**
@@ -77,17 +97,9 @@ export async function captureWorktree(
 
 const mostNames = 20;
 
-/** Where a worktree's captures are kept. */
-export function capturesRef({ branch }: Worktree): string {
-  return `refs/${branch}`;
-}
-
 async function keep(git: Git, worktree: Worktree, tree: string, head: string): Promise<string> {
   const commit = await git.commitTree(tree, [worktree.base, head], `Handoff of ${worktree.branch}`);
-  const ref = `${capturesRef(worktree)}/${worktree.captures.length + 1}`;
-
-  await clearRefLock(worktree, ref);
-  await git.run("update-ref", ref, commit);
+  await hold(git, worktree, String(worktree.captures.length + 1), commit);
   return commit;
 }
 

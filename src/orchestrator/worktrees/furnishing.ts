@@ -5,8 +5,9 @@ import { ifMissing } from "../../protocol/errors.ts";
 import { isWithin } from "../../protocol/project.ts";
 import type { Settings } from "../agents/settings.ts";
 import type { Command } from "../command.ts";
-import type { Furnishing } from "../store/entries.ts";
+import type { Furnishing, WorktreePlan } from "../store/entries.ts";
 import type { Git } from "./git.ts";
+import { hold } from "./repository.ts";
 import { coveredBy, readWorkingTree } from "./tree.ts";
 
 // What makes a fresh worktree ready to work in: the ignored files that it needs, and the set-up command.
@@ -78,7 +79,21 @@ export function setupCommand(
 }
 
 /** Notes what has been made since the worktree held only `before`, so that captures can leave it out. */
-export async function takeStock(git: Git, before: string): Promise<Furnishing> {
+export async function takeStock(git: Git, worktree: WorktreePlan, before: string): Promise<Furnishing> {
   const [{ tree: after, uncarried }, ignored] = await Promise.all([readWorkingTree(git), ignoredPaths(git)]);
-  return { before, after, ignored: [...ignored, ...uncarried] };
+  return holdFurnishing(git, worktree, { before, after, ignored: [...ignored, ...uncarried] });
+}
+
+export const furnishingRefs = "setup-";
+
+export async function holdFurnishing(
+  git: Git,
+  worktree: WorktreePlan,
+  furnishing: Furnishing,
+): Promise<Furnishing> {
+  if (furnishing.before === furnishing.after) return furnishing;
+
+  for (const side of ["before", "after"] as const)
+    await hold(git, worktree, furnishingRefs + side, furnishing[side]);
+  return furnishing;
 }

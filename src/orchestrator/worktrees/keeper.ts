@@ -14,13 +14,14 @@ import type { Furnishing, WorktreePresence } from "../store/entries.ts";
 import type { Run } from "../store/runs.ts";
 import { type Child, openAttempt } from "../store/state.ts";
 import { handoffStatus, uncarriedOf, type Worktree, worktreeOf } from "../store/worktree-state.ts";
-import { makeWorktree, moveWorktree, removeWorktree } from "./allocation.ts";
+import { makeWorktree, removeWorktree } from "./allocation.ts";
 import { captureWorktree, readWork } from "./capture.ts";
 import { copyIgnored, setupCommand, takeStock } from "./furnishing.ts";
 import { Git } from "./git.ts";
 import { ignoredWork, moveAside, workOutOfSight } from "./leftovers.ts";
+import { moveWorktree } from "./move.ts";
 import { type Name, textOf } from "./names.ts";
-import { worktreeGit } from "./repository.ts";
+import { checkIsOurs, worktreeGit } from "./repository.ts";
 
 const keepers = new WeakMap<Worktree, WorktreeKeeper>();
 
@@ -124,6 +125,7 @@ export class WorktreeKeeper {
     const settings = await readWorktreeSettings(scopeOf(services.project, run.state.spec), worktree.source);
 
     if (!this.isThere("bare")) {
+      await checkIsOurs(worktree);
       this.mark({ presence: "partial" });
       await forgetCommand(this.setup, signal);
       const tree = await makeWorktree(git, worktree, services.project.root);
@@ -151,7 +153,10 @@ export class WorktreeKeeper {
     }
 
     const { before } = worktree.furnishing as Furnishing;
-    this.mark({ presence: "ready", furnishing: await takeStock(await worktreeGit(git, worktree), before) });
+    this.mark({
+      presence: "ready",
+      furnishing: await takeStock(await worktreeGit(git, worktree), worktree, before),
+    });
   }
 
   private async abandonSetup(): Promise<void> {
@@ -163,8 +168,8 @@ export class WorktreeKeeper {
     const { onto } = this.worktree;
     if (!onto) return;
 
-    await moveWorktree(git, this.worktree, onto);
-    await this.save(git, { ...this.worktree, base: onto, hasMoved: true });
+    const furnishing = await moveWorktree(git, this.worktree, onto);
+    await this.save(git, { ...this.worktree, base: onto, hasMoved: true, furnishing });
   }
 
   private async save(git: Git, worktree = this.worktree): Promise<void> {
@@ -175,13 +180,19 @@ export class WorktreeKeeper {
       run.layout.patch(child.plan, worktree.captures.length + 1),
     );
     if (capture || worktree.captureFailure || worktree.onto)
-      run.record({ type: "handoff.captured", key: child.plan.key, capture });
+      run.record({
+        type: "handoff.captured",
+        key: child.plan.key,
+        capture,
+        furnishing: worktree.onto ? worktree.furnishing : undefined,
+      });
   }
 
   /** Gives the reason if the worktree was due and stays. */
   private async removeIfSaved(source: Git): Promise<string | undefined> {
     const { services, run, child, worktree } = this;
     if (worktree.presence === "ready" && !this.isDue()) return undefined;
+    await checkIsOurs(worktree);
 
     if (existsSync(logOf(this.setup.stem)))
       await endProcesses({ owners: [this.setup.owner] }, services.closing);

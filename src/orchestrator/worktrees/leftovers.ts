@@ -1,5 +1,5 @@
-import { lstat, mkdir, rename } from "node:fs/promises";
-import { dirname } from "node:path";
+import { lstat, mkdir, readdir, rename } from "node:fs/promises";
+import { dirname, join } from "node:path";
 import { forEachFile } from "../disk.ts";
 import type { Worktree } from "../store/worktree-state.ts";
 import type { Git } from "./git.ts";
@@ -7,13 +7,34 @@ import { type Name, placeOf } from "./names.ts";
 
 // What a worktree can hold that no capture does.
 
-/** Ignored files that have been made or changed since the worktree was ready. */
-export async function ignoredWork(git: Git, { path, readyAt = 0 }: Worktree): Promise<Name[]> {
-  const names = await git.names("ls-files", "-z", "--others", "--ignored", "--exclude-standard");
-  const changedAt = await forEachFile(names, async (name) => (await lstat(placeOf(path, name))).ctimeMs);
-
+/** Whether a file has been made or changed since the worktree was ready. */
+export async function isChildsWork({ path, readyAt = 0 }: Worktree, name: Name): Promise<boolean> {
   // The journal counts whole milliseconds.
-  return names.filter((_, index) => (changedAt[index] ?? Infinity) >= readyAt + 1);
+  return (await lstat(placeOf(path, name))).ctimeMs >= readyAt + 1;
+}
+
+/** The child's files that git ignores, or that lie in a repository which set-up made. */
+export async function ignoredWork(git: Git, worktree: Worktree): Promise<Name[]> {
+  const others = ["ls-files", "-z", "--others", "--exclude-standard"];
+  const [ignored, untracked] = await Promise.all([git.names(...others, "--ignored"), git.names(...others)]);
+
+  // Git lists a nested repository as a folder, and does not look into it.
+  const listed = [...ignored, ...untracked.filter((name) => name.endsWith("/"))];
+  const names = (
+    await forEachFile(listed, async (name) => (name.endsWith("/") ? filesIn(worktree.path, name) : name))
+  ).flat();
+
+  const areNew = await forEachFile(names, (name) => isChildsWork(worktree, name));
+  return names.filter((_, index) => areNew[index]);
+}
+
+async function filesIn(root: string, folder: Name): Promise<Name[]> {
+  const found: Name[][] = [];
+  for (const entry of await readdir(placeOf(root, folder), "latin1")) {
+    const name = join(folder, entry);
+    found.push((await lstat(placeOf(root, name))).isDirectory() ? await filesIn(root, name) : [name]);
+  }
+  return found.flat();
 }
 
 export async function moveAside({ path }: Worktree, names: Name[], folder: string): Promise<void> {

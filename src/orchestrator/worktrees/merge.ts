@@ -1,7 +1,7 @@
 import PQueue from "p-queue";
 import { LanesError } from "../../protocol/errors.ts";
 import type { Git } from "./git.ts";
-import { type Name, nameList, namesIn } from "./names.ts";
+import { type Name, nameList, namesIn, textOf } from "./names.ts";
 import { withScratchIndex } from "./tree.ts";
 
 // Arithmetic on tree objects. No file of any checkout is read or written here.
@@ -68,6 +68,19 @@ async function mergeCommits(git: Git, ours: string, theirs: string): Promise<Mer
   throw new LanesError("git_failed", `git merge-tree failed in ${git.options.cwd}, and named no conflict`);
 }
 
+/** When a file and a folder want one path, git reports the name that it made up for the file. This adds the path. */
+export function contestedNames({ conflicts }: Merged): Name[] {
+  return conflicts.flatMap((name) => [name, name.replace(/~([0-9a-f]{40,64}|pi-lanes_\w+)$/, "")]);
+}
+
+/** The conflicts that no marker shows: in a binary file, a link, or a file that one side removed. */
+export async function unmarkedConflicts(git: Git, ours: string, merged: Merged): Promise<Name[]> {
+  if (merged.conflicts.length === 0) return [];
+
+  const marked = new Set(await markedFiles(git, ours, merged.tree));
+  return [...new Set(contestedNames(merged))].filter((name) => !marked.has(textOf(name)));
+}
+
 /** Files that have gained one of our conflict markers between two trees. */
 export async function markedFiles(git: Git, before: string, after: string): Promise<string[]> {
   const marker = `-G^<<<<<<< ${labels.ours}`;
@@ -127,6 +140,8 @@ export async function setEntries(
 
 /** A tree with some of its paths as another tree has them. */
 export async function overlay(git: Git, onto: string, from: string, names: Name[]): Promise<string> {
+  if (names.length === 0) return onto;
+
   const wanted = new Set(names);
   const entries = (await entriesBetween(git, onto, from)).filter(({ name }) => wanted.has(name));
   if (entries.length === 0) return onto;

@@ -1,5 +1,6 @@
-import { rm, stat } from "node:fs/promises";
-import { basename, join } from "node:path";
+import { existsSync } from "node:fs";
+import { readFile, realpath, rm, stat } from "node:fs/promises";
+import { basename, dirname, join, resolve } from "node:path";
 import { ifMissing } from "../../protocol/errors.ts";
 import type { WorktreePlan } from "../store/entries.ts";
 import type { Git } from "./git.ts";
@@ -27,6 +28,7 @@ export async function worktreeGit(source: Git, worktree: Place): Promise<Git> {
       "core.eol=lf",
       "core.attributesFile=/dev/null",
       "core.symlinks=true",
+      "merge.default=text",
       `core.fileMode=${keepsModes}`,
     ],
   });
@@ -35,4 +37,37 @@ export async function worktreeGit(source: Git, worktree: Place): Promise<Git> {
 /** A git that was killed leaves its lock behind. Only for our own refs, while no git of ours is at them. */
 export async function clearRefLock({ commonDirectory }: Place, ref: string): Promise<void> {
   await rm(join(commonDirectory, `${ref}.lock`), { force: true });
+}
+
+/** Keeps an object from git's garbage collection, under a ref of the worktree's own. */
+export async function hold(git: Git, worktree: WorktreePlan, name: string, object: string): Promise<void> {
+  const ref = `refs/${worktree.branch}/${name}`;
+  await clearRefLock(worktree, ref);
+  await git.run("update-ref", ref, object);
+}
+
+/** Lets go of what is held under names that start so. */
+export async function letGo(git: Git, { branch }: WorktreePlan, prefix = ""): Promise<void> {
+  const input = await git.run("for-each-ref", "--format=delete %(refname)", `refs/${branch}/${prefix}*`);
+  if (input) await git.with({ input }).run("update-ref", "--stdin");
+}
+
+/** Rejects if the person has locked the worktree or moved it, and so made it theirs. */
+export async function checkIsOurs(place: Place): Promise<void> {
+  const read = async (name: string): Promise<string | undefined> =>
+    (await readFile(join(gitDirectoryOf(place), name), "utf8").catch(ifMissing))?.trim();
+
+  // Git locks a worktree while it makes it.
+  const lock = await read("locked");
+  if (lock !== undefined && lock !== "initializing")
+    throw new Error('it is locked, until "git worktree unlock"');
+
+  const link = await read("gitdir");
+  const home = link && dirname(resolve(gitDirectoryOf(place), link));
+  if (
+    home &&
+    existsSync(home) &&
+    !(existsSync(place.path) && (await realpath(home)) === (await realpath(place.path)))
+  )
+    throw new Error(`it has been moved to ${home}`);
 }

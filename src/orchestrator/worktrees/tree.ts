@@ -3,6 +3,7 @@ import { copyFile, mkdtemp, readdir, rm, stat, utimes } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { ifMissing } from "../../protocol/errors.ts";
+import { forEachFile } from "../disk.ts";
 import { Git } from "./git.ts";
 import { type Name, nameList, namesIn, textOf } from "./names.ts";
 
@@ -33,12 +34,15 @@ export interface WorkingTree {
   leftOut: string[];
 }
 
-/** All in a checkout that git does not ignore, but for untracked files at or below the excluded paths. */
-export function readWorkingTree(checkout: Git, excluded: string[] = []): Promise<WorkingTree> {
+/** All in a checkout that git does not ignore, but for the untracked files that are excluded. */
+export function readWorkingTree(
+  checkout: Git,
+  isExcluded: (name: Name) => boolean | Promise<boolean> = () => false,
+): Promise<WorkingTree> {
   return withTrackedFiles(checkout, async (git, submodules) => {
     const found = await git.names("ls-files", "-z", "--others", "--exclude-per-directory=.gitignore");
-    const isExcluded = coveredBy(excluded);
-    const untracked = found.filter((name) => !isExcluded(textOf(name)));
+    const excluded = await forEachFile(found, async (name) => isExcluded(name));
+    const untracked = found.filter((_, index) => !excluded[index]);
 
     const leftOut = new Set(await ignoredAmong(git, untracked));
     const wanted = untracked.filter((name) => !leftOut.has(name));

@@ -128,7 +128,12 @@ async function announce(
   );
   const level = error || conflict || failure || marked ? "warning" : "info";
   void notify(level, describeApply(result).join(" "), {
-    "Send to Child": conflict && ["sendConflict", { root, run: conflict.run, key: conflict.key }],
+    "Apply the Others": conflict?.isWithOthers && [
+      "apply",
+      targets.filter(({ key }) => key !== conflict.key),
+    ],
+    "Send to Child": conflict &&
+      !conflict.isWithOthers && ["sendConflict", { root, run: conflict.run, key: conflict.key }],
     "Apply with Markers": conflict && check === undefined && ["applyWithMarkers", targets],
     "Show Output": failure && ["showOutput", { log: failure.logPath }],
     Undo: !error && ["undoApply", { root, apply: result.id }],

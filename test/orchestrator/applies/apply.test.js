@@ -117,6 +117,56 @@ describe("an apply", () => {
     assert.deepEqual(contentsOf(shop.root), contentsOf(work.path));
   });
 
+  it("is made again in full after a reset, though the file has changed elsewhere since", async () => {
+    const work = await shop.handoff(edit("a1", "child"));
+    await shop.apply(work);
+    shop.sh(`git checkout .; ${edit("a9", "later")}`);
+
+    await shop.apply(await work.revise(edit("a5", "revised")));
+    assert.match(shop.read("a.txt"), /^child\n.*revised\n.*later\n$/s);
+  });
+
+  it("runs the filters that the handoff itself sets up", async () => {
+    shop.commit({ ".gitattributes": "" });
+    for (const way of ["clean", "smudge"]) shop.git("config", `filter.rot.${way}`, "tr a-z n-za-m");
+
+    await shop.apply(await shop.handoff({ ".gitattributes": "*.dat filter=rot\n", "x.dat": "hello" }));
+    assert.equal(shop.read("x.dat"), "hello");
+  });
+
+  it("keeps the child's side of a binary conflict, with markers and when it is sent back", async () => {
+    shop.commit({ "i.png": "\0base" });
+    const work = await shop.handoff({ "i.png": "\0child", "b.txt": "b" });
+    shop.commit({ "i.png": "\0person" });
+
+    const { files, steps } = await shop.apply(work, { markers: true });
+    assert.deepEqual([files, shop.read("i.png"), work.view.state], [["b.txt"], "\0person", "ready"]);
+    assert.match(steps[0].reason, /i\.png cannot carry markers/);
+
+    await sendConflict(shop.services, work);
+    await work.revise("true");
+    await assert.rejects(shop.undo(), /has been sent back since/);
+    await shop.apply(work);
+    assert.equal(shop.read("i.png"), "\0child");
+  });
+
+  it("says when two handoffs conflict with each other and not with the checkout", async () => {
+    const works = [await shop.handoff(edit("a1", "one")), await shop.handoff(edit("a1", "two"))];
+    assert.match((await shop.apply(works)).error.message, /with a handoff before it.*Apply the others first/);
+  });
+
+  it("after a conflict was sent back, keeps forced files and does not take the person's commit for set-up's", async () => {
+    shop.commit({ lock: "v1", ".gitignore": "*.log" });
+    shop.configure({ worktree: { setup: "printf v2 > lock; touch generated" } });
+    const work = await shop.handoff(`${edit("a1", "child")}; touch fixture.log; git add --force fixture.log`);
+    shop.commit({ lock: "v2", "a.txt": "person\n" });
+
+    await sendConflict(shop.services, work);
+    shop.git("gc", "--quiet", "--prune=now");
+    await work.revise("echo both > a.txt; test -e generated");
+    assert.deepEqual(work.files, ["a.txt", "fixture.log"]);
+  });
+
   it("happens once, however often it is asked for", async () => {
     const work = await shop.handoff({ "b.txt": "b" });
     const id = "0123456789ab";
@@ -166,7 +216,7 @@ describe("an apply", () => {
 
     it("is taken back if the person has since written one of its files", async () => {
       const { work, id } = await halfApply();
-      writeFiles(shop.root, { "c.txt": "mine" });
+      writeFiles(shop.root, { "b.txt": "b\n", "c.txt": "mine" });
       shop.open();
 
       assert.match((await shop.apply(work, { id })).error.message, /interrupted, and c\.txt changed/);

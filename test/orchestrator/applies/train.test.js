@@ -1,6 +1,8 @@
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
+import { discard } from "../../../src/orchestrator/handoffs/decisions.ts";
+import { sendConflict } from "../../../src/orchestrator/handoffs/feedback.ts";
 import { eventually, isAlive, signal } from "../../support/processes.js";
 import { contentsOf, eachInWorkshop, replace } from "../../support/workshop.js";
 import { writeFiles } from "../../support/world.js";
@@ -63,6 +65,29 @@ describe("the merge train", () => {
     assert.deepEqual([contentsOf(shop.root), isAlive(pid)], [before, false]);
     assert.doesNotMatch(shop.git("worktree", "list"), /train/);
   });
+
+  const changesOfMind = {
+    "changes branch": () => shop.git("switch", "--create", "release"),
+    "discards the handoff": (work) => discard([work]),
+    "sends the handoff back": async (work) => {
+      shop.commit({ b: "mine", "mine.txt": "mine" });
+      await sendConflict(shop.services, work);
+      await work.revise("echo both > b");
+    },
+  };
+
+  for (const [change, make] of Object.entries(changesOfMind)) {
+    it(`applies nothing if the person ${change} meanwhile`, async () => {
+      const work = await shop.handoff("echo child > b");
+      const train = shop.apply(work, { check: slowCheck() });
+      await started(1);
+      await make(work);
+      writeFiles(shop.home, { go: "" });
+
+      assert.match((await train).error.message, /while the train ran/);
+      assert.equal(shop.git("status", "--porcelain"), "");
+    });
+  }
 
   for (const survives of [true, false]) {
     it(`goes on under the next host, ${survives ? "rejoining its check" : "running a lost check again"}`, async () => {

@@ -35,12 +35,14 @@ describe("cleanup", () => {
       "git checkout --detach; git commit --allow-empty -m x; git checkout -",
       /on no branch/,
     ],
+    "an edit in a repository that set-up made": ["echo edit > cache/dep", /ignored files \(cache\/dep\)/],
+    "a lock": ["git worktree lock .", /it is locked/],
     "a stash": ["echo more >> a.txt; git stash", /stashed/],
   };
 
   for (const [doubt, [script, reason]] of Object.entries(doubts)) {
     it(`keeps a worktree with ${doubt}, however old, and says why`, async () => {
-      shop.configure({ worktree: { setup: "mkdir cache; touch cache/dep" } });
+      shop.configure({ worktree: { setup: "git init cache; touch cache/dep" } });
       const work = await shop.handoff(script);
       const { kept, expired } = await cleanUp(Infinity);
 
@@ -56,6 +58,18 @@ describe("cleanup", () => {
 
     assert.match((await cleanUp()).kept[0].reason, /git \S+ failed in .*index file/);
     assert.deepEqual([work.view.state, work.files], ["applied", ["b.txt"]]);
+  });
+
+  it("leaves alone a worktree that the person moved, and a branch that they checked out", async () => {
+    const [moved, tried] = [await shop.handoff("touch b"), await shop.handoff("touch c")];
+    shop.sh(
+      `git worktree move ${moved.path} ../mine; git worktree remove --force ${tried.path}; git switch ${tried.worktree.branch}`,
+    );
+    discard([moved, tried]);
+    await cleanUp();
+
+    assert.equal(shop.sh("git -C ../mine status --porcelain; git log -1 --format=%s"), "?? b\nChange");
+    assert.match(moved.view.notes.join(), /moved to .*mine/);
   });
 
   it("keeps a worktree that was edited after its apply, and offers only the edit", async () => {

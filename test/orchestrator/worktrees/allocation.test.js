@@ -89,6 +89,23 @@ describe("a worktree", () => {
     assert.doesNotMatch(readFileSync(work.view.patchPath, "utf8"), /set-up/);
   });
 
+  it("hands back what the child wrote among set-up's files, whatever merges them, and after a garbage collection", async () => {
+    shop.commit({ ".gitignore": "gen/\n", ".gitattributes": "a.txt merge=ours\n" });
+    shop.git("config", "merge.ours.driver", "true");
+    shop.configure({ worktree: { setup: "mkdir gen; touch gen/made; echo set-up >> a.txt" } });
+
+    const work = await shop.handoff(
+      `git gc --prune=now; : > .gitignore; touch gen/written; ${replace("a.txt", "a1", "child")}`,
+    );
+    assert.deepEqual(work.files, [".gitignore", "a.txt", "gen/written"]);
+  });
+
+  it("is made again from its capture when the child had left its branch", async () => {
+    const work = await shop.handoff("git checkout -b own; touch b; git add .; git commit -m B; touch c");
+    shop.sh(`rm -r ${work.path}`);
+    assert.deepEqual((await work.revise("true")).files, ["b", "c"]);
+  });
+
   it("is refused with the output of a set-up that fails or overruns", async () => {
     shop.configure({ worktree: { setup: "echo no registry; exit 3" } });
     await assert.rejects(shop.allocate(), {

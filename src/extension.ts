@@ -1,9 +1,10 @@
 import * as vscode from "vscode";
-import { resume, retry, stop } from "./views/commands/control.ts";
+import { resume, retry, steer, stop } from "./views/commands/control.ts";
 import { tryDemo } from "./views/commands/demo.ts";
 import { doctor } from "./views/commands/doctor.ts";
 import { registerCommands } from "./views/commands/register.ts";
 import { runAgent, runWorkflow } from "./views/commands/run.ts";
+import { runTemplate } from "./views/commands/template.ts";
 import { apply, applyWithCheck, cancelTrain, sendConflict, undoApply } from "./views/handoffs/apply.ts";
 import { HandoffChanges } from "./views/handoffs/changes.ts";
 import { bringBack, cleanUp, createBranch, discard, openWorktree } from "./views/handoffs/decisions.ts";
@@ -43,6 +44,8 @@ export function activate(context: vscode.ExtensionContext): void {
   const commands = registerCommands(log, {
     runWorkflow: (target) => runWorkflow(all, target),
     runAgent: () => runAgent(all),
+    runTemplate: () => runTemplate(all),
+    steer: (target) => steer(all, target),
     openTerminal: (target) => openTerminal(all, terminals, target),
     stop: (target) => stop(all, target),
     resume: (target) => resume(all, target),

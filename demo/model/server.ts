@@ -29,7 +29,7 @@ export interface ToolCall {
 }
 
 export type Reply =
-  { text?: string; calls?: ToolCall[]; finish?: string } | { status: number; error: string };
+  { text?: string; calls?: ToolCall[]; finish?: string; tokens?: number } | { status: number; error: string };
 
 export type Script = (request: ModelRequest) => Reply | Promise<Reply>;
 
@@ -109,7 +109,7 @@ function respond(response: ServerResponse, reply: Reply, promptTokens: number): 
   }));
   const delta = { role: "assistant", content: reply.text, tool_calls: toolCalls };
   const usage = {
-    prompt_tokens: promptTokens,
+    prompt_tokens: reply.tokens ?? promptTokens,
     completion_tokens: Math.ceil(JSON.stringify(delta).length / 4),
   };
   const finish = reply.finish ?? (toolCalls ? "tool_calls" : "stop");

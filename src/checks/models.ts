@@ -1,11 +1,9 @@
 import { execa } from "execa";
 import { LanesError } from "../protocol/errors.ts";
-import type { Environment } from "../protocol/params.ts";
+import { type Environment, thinkingLevels } from "../protocol/params.ts";
 import { oneLine } from "../protocol/wording.ts";
 import { suggest } from "./nearest.ts";
 import { checkNodeOnPath } from "./programs.ts";
-
-export const thinkingLevels = ["off", "minimal", "low", "medium", "high", "xhigh", "max"] as const;
 
 const thinkingSuffix = new RegExp(`:(${thinkingLevels.join("|")})$`);
 

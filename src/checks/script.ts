@@ -1,9 +1,10 @@
 import { basename, extname } from "node:path";
-import { type AnyNode, type CallExpression, type Program, parse } from "acorn";
 import { simple as walk } from "acorn-walk";
 import { LanesError } from "../protocol/errors.ts";
 import type { WorkflowSource } from "../protocol/params.ts";
+import { fieldOf, groupsIn, memberOf, nameOf, textOf } from "./syntax.ts";
 import { readTextFile } from "./text-file.ts";
+import { examine, type Finding } from "./validation.ts";
 
 export async function readWorkflow(path: string): Promise<WorkflowSource> {
   const script = await readTextFile(path);
@@ -18,69 +19,36 @@ export interface LiteralLaunch {
   model?: string;
 }
 
-/** Refuses a script that does not parse, and tells what can be known of it before it runs. */
-export function checkScript(source: WorkflowSource): { launches: LiteralLaunch[]; argNames: string[] } {
-  const launches: LiteralLaunch[] = [];
-  const argNames: unknown[] = [];
-
-  walk(parseScript(source), {
-    CallExpression(call) {
-      for (const params of launchParams(call)) {
-        launches.push({ agent: literalField(params, "agent"), model: literalField(params, "model") });
-      }
-    },
-    MemberExpression({ object, property, computed }) {
-      if (nameOf(object) === "args" && !computed) argNames.push(nameOf(property));
-    },
-    VariableDeclarator({ id, init }) {
-      if (!init || nameOf(init) !== "args" || id.type !== "ObjectPattern") return;
-      for (const property of id.properties)
-        if (property.type === "Property") argNames.push(nameOf(property.key));
-    },
-  });
-  return { launches, argNames: [...new Set(argNames.map(String))] };
+export function describeFinding({ name, path }: WorkflowSource, { message, line, column }: Finding): string {
+  return `${[path ?? name, line, column].filter(Boolean).join(":")}: ${message}`;
 }
 
-function parseScript({ name, path, script }: WorkflowSource): Program {
-  try {
-    return parse(script, {
-      ecmaVersion: "latest",
-      allowAwaitOutsideFunction: true,
-      allowReturnOutsideFunction: true,
-    });
-  } catch (error) {
-    const { message, loc } = error as SyntaxError & { loc?: { line: number; column: number } };
-    const place = [path ?? name, ...(loc ? [loc.line, loc.column + 1] : [])].join(":");
-    const cause = message.replace(/ \(\d+:\d+\)$/, "");
+/** Refuses a script that is bound to fail, and tells what can be known of it before it runs. */
+export function checkScript(source: WorkflowSource): { launches: LiteralLaunch[]; argNames: string[] } {
+  const { program, errors } = examine(source.script);
+  const fatal = errors.filter(({ isCaught }) => !isCaught).map((error) => describeFinding(source, error));
+  if (!program || fatal.length > 0)
     throw new LanesError(
       "invalid_script",
-      `Syntax error at ${place}: ${cause}. Mend the script and run it again.`,
+      `${fatal.slice(0, 5).join("\n")} Mend the script and run it again.`,
     );
-  }
-}
 
-function launchParams({ callee, arguments: args }: CallExpression): AnyNode[] {
-  if (callee.type !== "MemberExpression" || nameOf(callee.object) !== "runs") return [];
-
-  const method = nameOf(callee.property);
-  if (method === "run") return args.slice(1, 2);
-  if (method === "all" && args[0]?.type === "ArrayExpression")
-    return args[0].elements.filter((item) => !!item);
-  return [];
-}
-
-function literalField(object: AnyNode, field: string): string | undefined {
-  if (object.type !== "ObjectExpression") return undefined;
-
-  // The last one wins, and a spread may hold anything.
-  const last = object.properties.findLast(
-    (property) => property.type === "SpreadElement" || (!property.computed && nameOf(property.key) === field),
-  );
-  const value = last?.type === "Property" && last.value.type === "Literal" ? last.value.value : undefined;
-  return typeof value === "string" ? value : undefined;
-}
-
-function nameOf(node: AnyNode): unknown {
-  if (node.type === "Identifier") return node.name;
-  return node.type === "Literal" ? node.value : undefined;
+  const launches: LiteralLaunch[] = [];
+  const argNames: (string | undefined)[] = [];
+  walk(program, {
+    CallExpression(call) {
+      for (const { params } of groupsIn(call).flat()) {
+        const [agent, model] = ["agent", "model"].map((field) => textOf(fieldOf(params, field)));
+        if ((agent ?? model) && !fieldOf(params, "resume")) launches.push({ agent, model });
+      }
+    },
+    MemberExpression(read) {
+      if (nameOf(read.object) === "args") argNames.push(memberOf(read));
+    },
+    VariableDeclarator({ id, init }) {
+      if (nameOf(init) === "args" && id.type === "ObjectPattern")
+        argNames.push(...id.properties.map(memberOf));
+    },
+  });
+  return { launches, argNames: [...new Set(argNames.filter((name) => name !== undefined))] };
 }

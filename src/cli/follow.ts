@@ -59,7 +59,7 @@ export function reportEnd(invocation: Invocation, run: RunDetail): number {
 
   const reviews = run.children
     .filter(({ handoff }) => handoff?.state === "ready")
-    .map(({ key }) => `To review: pi-lanes diff ${run.id} ${key}`);
+    .map(({ key, handoff }) => `To review: pi-lanes diff ${run.id} ${handoff?.lane ?? key}`);
   if (reviews.length > 0) reviews.push(`To apply:  pi-lanes apply ${run.id}`);
   process.stderr.write(`${[...reviews, ...describeEnd(run)].join("\n")}\n`);
 

@@ -1,37 +1,20 @@
-import { Command, CommanderError, InvalidArgumentError, Option } from "commander";
+import { Command, CommanderError, Option } from "commander";
 import { hasCode, LanesError, problemOf } from "../protocol/errors.ts";
-import { backendChoice } from "../protocol/params.ts";
+import { steerMode } from "../protocol/params.ts";
 import { version } from "../protocol/version.ts";
 import { plainText } from "../protocol/wording.ts";
 import { apply, resolveConflict, undo } from "./commands/apply.ts";
 import { attach, diff } from "./commands/child.ts";
-import { resume, stop } from "./commands/control.ts";
+import { resume, steer, stop } from "./commands/control.ts";
 import { doctor } from "./commands/doctor.ts";
 import { branch, bringBack, clean, discard, handoffs } from "./commands/handoffs.ts";
+import { agents, missions, workflows } from "./commands/listings.ts";
+import { logs } from "./commands/logs.ts";
 import { retry, run, wait } from "./commands/run.ts";
 import { status } from "./commands/status.ts";
+import { validate } from "./commands/validate.ts";
 import { Invocation } from "./invocation.ts";
-
-function wholeNumber(text: string): number {
-  if (!/^[1-9]\d*$/.test(text)) throw new InvalidArgumentError("It must be a whole number from 1.");
-  return Number(text);
-}
-
-function withRunFlags(command: Command): Command {
-  return command
-    .option("--args <json>", "the script's args, as a JSON object")
-    .addOption(new Option("--backend <name>", "where children run").choices(backendChoice.options))
-    .option("--worktree", "give each child its own git worktree")
-    .option("--base-ref <ref>", "the branch or tag that worktrees start from (default: HEAD)")
-    .option("--snapshot", "start worktrees from the uncommitted state")
-    .option("--model <model>", "the children's model, with an optional :thinking suffix")
-    .option("--timeout-ms <n>", "end the run after this much working time", wholeNumber)
-    .option("--concurrency <n>", "children running at once (default: 8)", wholeNumber)
-    .option("--max-children <n>", "children in all (default: 64)", wholeNumber)
-    .option("--approve", "trust the project's pi settings, extensions and agents for this run")
-    .option("--no-approve", "leave them out")
-    .option("--detach", "print the run and return at once");
-}
+import { wholeNumber, withRunFlags, withTrustFlags } from "./run-flags.ts";
 
 /** These stand before the command or after it. */
 function withCommonFlags(command: Command): Command {
@@ -66,20 +49,47 @@ function defineProgram(): Command {
 
   withRunFlags(
     command(
-      "run [workflow]",
-      "run a workflow, by path or name, or one agent",
+      "run [workflow] [words...]",
+      "run a workflow or a prompt template, by path or name, or one agent",
       'run --agent scout --task "Map src/"',
     )
       .option("--agent <name>", "run one child instead of a workflow")
       .addOption(new Option("--task <text>", "that child's task").conflicts("taskFile"))
-      .option("--task-file <file>", "read the task from a file"),
-  ).action((workflow, flags) => act((it) => run(it, workflow, flags)));
+      .option("--task-file <file>", "read the task from a file")
+      .option("--subagent <name>", "run a template's steps with this agent")
+      .addOption(
+        new Option("--fresh", "start a template's steps afresh, even if it says fork").conflicts("fork"),
+      )
+      .addOption(new Option("--fork").hideHelp())
+      .addOption(new Option("--bg").hideHelp()),
+  ).action((workflow, words, flags) => act((it) => run(it, [workflow ?? [], words].flat(), flags)));
+
+  command("validate <file>", "check a script without running it", "validate workflows/ship.js").action(
+    (file) => act((it) => validate(it, file)),
+  );
 
   command("status [run]", "show one run, or the recent ones", "status 3fa9")
     .option("--limit <n>", "how many recent runs to list", wholeNumber, 20)
     .action((id, { limit }) => act((it) => status(it, id, limit)));
 
   command("wait <run>", "follow a run to its end", "wait 3fa9").action((id) => act((it) => wait(it, id)));
+
+  command("logs <run> <key>", "print a child's transcript", "logs 3fa9 api -f")
+    .option("-f, --follow", "go on until the child has ended")
+    .action((id, key, { follow = false }) => act((it) => logs(it, id, key, follow)));
+
+  command(
+    "steer <run> <key> <message>",
+    "send a message to a child at work",
+    'steer 3fa9 api "Keep the old route too"',
+  )
+    .addOption(
+      new Option("--mode <mode>", "follow_up waits for the end of its turn").choices(steerMode.options),
+    )
+    .option("--ack-timeout-ms <n>", "how long to wait for the child to read it", wholeNumber)
+    .action((id, key, message, { mode, ackTimeoutMs }) =>
+      act((it) => steer(it, id, key, { message, mode, ackTimeoutMs })),
+    );
 
   command("attach <run> <key>", "open a child's terminal", "attach 3fa9 api").action((id, key) =>
     act((it) => attach(it, id, key)),
@@ -146,6 +156,18 @@ function defineProgram(): Command {
   );
 
   command("clean", "remove what is provably safe to remove", "clean").action(() => act(clean));
+
+  withTrustFlags(command("agents", "list the agents, and the files that need mending", "agents")).action(
+    ({ approve }) => act((it) => agents(it, approve)),
+  );
+
+  withTrustFlags(command("workflows", "list the workflows and prompt templates", "workflows")).action(
+    ({ approve }) => act((it) => workflows(it, approve)),
+  );
+
+  command("missions [id]", "list the recent missions, or show one with its state", "missions")
+    .option("--limit <n>", "how many to list", wholeNumber, 20)
+    .action((id, { limit }) => act((it) => missions(it, id, limit)));
 
   command("doctor", "check pi, the model, git, tmux and the store", "doctor").action(() => act(doctor));
 

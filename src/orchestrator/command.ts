@@ -24,12 +24,14 @@ export interface Command {
   /** Its files are this path with `.log`, `.exit` and `.start`. While they exist it is not run again. */
   stem: string;
   timeoutMs?: number;
+  /** Its standard output goes to a file of its own, and only its errors to the log. */
+  isSplit?: boolean;
 }
 
 export type CommandEnd =
   | { type: "succeeded" }
   /** The cause completes a sentence that starts with the command. */
-  | { type: "failed"; cause: string }
+  | { type: "failed"; cause: string; wasKilled?: boolean }
   /** An earlier host started it, and it died without leaving its exit status. */
   | { type: "lost" };
 
@@ -41,6 +43,10 @@ interface Start {
 
 const lookEveryMs = 100;
 const wrapper = '/bin/sh -c "$1"; echo $? > "$2"';
+
+export function stdoutOf(stem: string): string {
+  return `${stem}.out`;
+}
 
 export function logOf(stem: string): string {
   return `${stem}.log`;
@@ -64,10 +70,12 @@ export async function runCommand(command: Command, signal: AbortSignal): Promise
     const status = (await readFile(`${stem}.exit`, "utf8").catch(ifMissing))?.trim();
     if (status === "0") return { type: "succeeded" };
     if (status) return { type: "failed", cause: `exited with status ${status}` };
-    if (isDead) return isRejoined ? { type: "lost" } : { type: "failed", cause: "was killed" };
+    if (isDead)
+      return isRejoined ? { type: "lost" } : { type: "failed", cause: "was killed", wasKilled: true };
 
     const isLate = Date.now() - start.at > timeoutMs;
-    if (isLate || (await stat(logOf(stem))).size > limits.commandOutputBytes) {
+    const files = await Promise.all([logOf(stem), stdoutOf(stem)].map((file) => stat(file).catch(ifMissing)));
+    if (isLate || files.some((file) => file && file.size > limits.commandOutputBytes)) {
       await endProcesses({ owners: [owner] }, signal);
       const cause = isLate ? `ran for over ${describeDuration(timeoutMs)}` : "printed over 64 MiB";
       return { type: "failed", cause };
@@ -84,28 +92,33 @@ export async function forgetCommand(
   if (!existsSync(logOf(stem))) return;
 
   await endProcesses({ owners: [owner] }, signal);
-  for (const file of [`${stem}.exit`, `${stem}.start`, logOf(stem)]) await rm(file, { force: true });
+  for (const file of [`${stem}.exit`, `${stem}.start`, stdoutOf(stem), logOf(stem)])
+    await rm(file, { force: true });
 }
 
 /** The last of what a command printed, which is where it says what went wrong. */
-export async function outputTail(stem: string, bytes = 1000): Promise<string> {
-  const { size } = await stat(logOf(stem));
-  const tail = await text(createReadStream(logOf(stem), { start: Math.max(0, size - bytes) }));
+export async function outputTail(file: string, bytes = 1000): Promise<string> {
+  const { size } = await stat(file);
+  const tail = await text(createReadStream(file, { start: Math.max(0, size - bytes) }));
   return plainText(tail).trim();
 }
 
-async function startCommand({ text, cwd, env, owner, stem }: Command, onExit: () => void): Promise<Start> {
+async function startCommand(
+  { text, cwd, env, owner, stem, isSplit }: Command,
+  onExit: () => void,
+): Promise<Start> {
   await mkdir(dirname(stem), { recursive: true, mode: 0o700 });
   const log = await open(logOf(stem), "a", 0o600);
+  const stdout = isSplit ? await open(stdoutOf(stem), "a", 0o600) : log;
 
   const shell = spawn("/bin/sh", ["-c", wrapper, "sh", text, `${stem}.exit`], {
     cwd,
     env: { ...env, PWD: cwd, [ownerVariable]: owner },
     detached: true,
-    stdio: ["ignore", log.fd, log.fd],
+    stdio: ["ignore", stdout.fd, log.fd],
   });
   shell.once("exit", onExit).unref();
-  await once(shell, "spawn").finally(() => log.close());
+  await once(shell, "spawn").finally(() => Promise.all([log.close(), stdout.close()]));
 
   const start = { at: Date.now(), process: await identify(shell.pid as number) };
   await writeFileAtomic(`${stem}.start`, JSON.stringify(start));

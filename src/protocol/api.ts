@@ -14,10 +14,11 @@ import {
   processIdentity,
   runOptions,
   scriptArgs,
+  steerParams,
   type WorkflowSource,
   workflowSource,
 } from "./params.ts";
-import type { HostInfo, RunChange, RunDetail, RunView } from "./runs.ts";
+import type { HostInfo, MissionView, RunChange, RunDetail, RunView, SteerReceipt } from "./runs.ts";
 
 /** A run's id, or enough of its start to be unambiguous. */
 const run = z.string().min(1);
@@ -37,6 +38,14 @@ const starter = z.object({
   options: runOptions,
 });
 
+/** What a prompt template is run with. A script takes the words as `args.task`. */
+const templateCall = z.object({
+  words: z.array(z.string()),
+  agent: z.string().optional(),
+  context: z.enum(["fresh", "fork"]).optional(),
+});
+export type TemplateCall = z.infer<typeof templateCall>;
+
 /** What a client may ask of the host. */
 export const hostParams = {
   hello: z.object({
@@ -48,7 +57,8 @@ export const hostParams = {
   /** Asks for `changed` calls: first a snapshot, of one run or of the recent ones, and then what changes. */
   watch: z.object({ run: run.optional(), limit: z.int().min(1).optional() }),
 
-  "library.list": z.object({ env: environment }),
+  /** `trusted` stands in for what pi has decided about the project. */
+  "library.list": z.object({ env: environment, trusted: z.boolean().optional() }),
   "trust.save": z.object({ env: environment, trusted: z.boolean() }),
 
   "run.start": starter.extend({
@@ -56,7 +66,8 @@ export const hostParams = {
     args: scriptArgs,
     work: z.discriminatedUnion("type", [
       z.object({ type: z.literal("script"), source: workflowSource }),
-      z.object({ type: z.literal("named"), name: z.string() }),
+      // `named` is a workflow or else a template. A `template` may also be given by its absolute path.
+      z.object({ type: z.literal(["named", "template"]), name: z.string(), call: templateCall.optional() }),
       z.object({ type: z.literal("agent"), agent: z.string(), task: inputText }),
     ]),
   }),
@@ -72,6 +83,9 @@ export const hostParams = {
   /** Gives a new host the environment of a run that this client started. */
   "run.rejoin": z.object({ run, env: environment }),
 
+  "missions.list": z.object({ id: z.string().min(1).optional(), limit: z.int().min(1) }),
+
+  "child.steer": child.extend({ id, ...steerParams.shape }),
   "child.terminal": child,
   "handoff.patch": child,
   "handoff.files": child.extend({
@@ -133,6 +147,9 @@ export interface AgentSummary {
   name: string;
   description: string;
   source: "packaged" | "user" | "project";
+  file: string;
+  aliases: string[];
+  model?: string;
   /** Absent when the agent has pi's default tools. */
   tools?: string[];
   /** Why it cannot be launched. */
@@ -141,7 +158,10 @@ export interface AgentSummary {
 
 export interface Library {
   agents: AgentSummary[];
-  workflows: (Required<Omit<WorkflowSource, "script">> & { description: string })[];
+  workflows: (Required<Omit<WorkflowSource, "script">> & { description: string; isPackaged: boolean })[];
+  templates: { name: string; path: string; description: string; argumentHint?: string; problem?: string }[];
+  /** Agent files and folders that need mending. */
+  problems: { file: string; message: string }[];
 }
 
 export type TerminalAccess =
@@ -160,6 +180,8 @@ interface HostResults {
   "run.start": RunDetail;
   "run.retry": RunDetail;
   "run.get": RunDetail;
+  "missions.list": MissionView[];
+  "child.steer": SteerReceipt;
   "child.terminal": TerminalAccess;
   "handoff.patch": HandoffView;
   "handoff.files": ChangedFile[];

@@ -1,4 +1,4 @@
-import type { Environment } from "./params.ts";
+import type { Environment, Json, JsonSchema, SteerMode, ToolBudget } from "./params.ts";
 import type { Project } from "./project.ts";
 import type { Usage } from "./runs.ts";
 import type { Runtime } from "./runtime.ts";
@@ -35,15 +35,35 @@ export interface BridgeSetup {
   diffBase?: string;
 }
 
+export interface Steer {
+  id: string;
+  message: string;
+  mode: SteerMode;
+}
+
 export interface Assignment {
   /** Numbers what the child has been asked: 1 is its task, and each resume adds one. */
   brief: number;
   message: string;
+  /** Those that the host does not know to have been consumed. */
+  steers: Steer[];
   systemPrompt: { mode: "replace" | "append"; text: string };
+  /** What the child is told of its terms, after its agent's prompt. */
+  instructions: string[];
+  /** The skills that it is offered, and whether beside all the others. */
+  skills: { names: string[]; andOthers: boolean };
+  /** Context files in this folder are left out. */
+  withheldFolder?: string;
+  /** How many entries of its session came from the child that it continues, and so are not its own spending. */
+  inheritedEntries: number;
+  outputSchema?: JsonSchema;
+  toolBudget?: ToolBudget;
+  toolTimeoutMs?: number;
   interactive: boolean;
 }
 
-export type Answer = { state: "complete"; output: string } | { state: "failed"; error: string };
+export type Answer =
+  { state: "complete"; output: string; structuredOutput?: Json } | { state: "failed"; error: string };
 
 /** Where a brief stands. `escaped` is the witness of an Esc: an abort that pi outlived. */
 export type Progress =
@@ -59,8 +79,12 @@ export type Progress =
 export interface Report {
   brief: number;
   progress: Progress;
-  /** Of the whole session. */
+  /** Of all its attempts. */
   usage: Usage;
+  /** The ids of the steers that its session holds. */
+  consumed: string[];
+  /** Skills that it was to have, and that pi does not know. */
+  missingSkills: string[];
   /** The person is writing or working in the child's terminal, so pi stays open after its answer. */
   occupied: boolean;
 }

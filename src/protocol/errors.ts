@@ -8,6 +8,8 @@ export type ErrorCode =
   | "child_failed"
   | "limit"
   | "timeout"
+  | "budget_exhausted"
+  | "command_failed"
   | "not_found"
   | "refused"
   | "unknown_agent"

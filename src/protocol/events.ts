@@ -72,6 +72,8 @@ function childEvents(before: ChildView | undefined, child: ChildView): RunEvent[
   }
   if (handoff?.setupLogPath && !before?.handoff?.setupLogPath && !hasEnded(state))
     events.push(remark(`${key} sets up its worktree. The output is in ${handoff.setupLogPath}`));
+  if (child.gate?.state === "running" && before?.gate?.state !== "running")
+    events.push(step(`${key} runs its gate: ${child.gate.command}`));
   if (tool && tool !== before?.tool) events.push(step(`${key} calls ${tool}`));
   if (pause && pause.cause !== before?.pause?.cause)
     events.push(remark(`${key} is paused. ${pause.message}`));

@@ -23,6 +23,10 @@ export type ReviewComment = z.infer<typeof reviewComment>;
 
 export interface HandoffView {
   state: HandoffStatus;
+  /** The run that made it, under which it is listed. */
+  run: string;
+  /** A lane's handoff is named by the lane's key. */
+  lane?: string;
   /** The checkout that it came from, and that it is applied to. */
   source: string;
   /** Absent while there is no worktree. */

@@ -8,13 +8,27 @@ export const limits = {
   maxChildren: 4096,
   /** Launches refused in one run, so that a script cannot try for ever. */
   refusals: 256,
+  /** For one call of `runs.lanes`. */
+  lanes: 32,
+  stagesPerLane: 16,
+  stages: 64,
+  /** Steers, statuses, host commands and uses of `state` in one run, and what they carry. */
+  requests: 10_000,
+  requestCharacters: 64 * MiB,
+  /** Steers that one child has yet to consume. */
+  queuedSteers: 32,
+  missionStateBytes: 256 * 1024,
+  schemaCharacters: 64 * 1024,
+  commandCharacters: 16 * 1024,
+  /** What a gate may print as its JSON. */
+  gateJsonBytes: MiB,
   scriptMemoryBytes: 128 * MiB,
   /** Script time between two awaits. */
   scriptStepMs: 5000,
   /** `emit` and `console` together, for one run. */
   scriptLogLines: 10_000,
   scriptLogCharacters: 4 * MiB,
-  /** What one set-up or check may print. */
+  /** What one set-up, check, gate or host command may print. */
   commandOutputBytes: 64 * MiB,
   /** One side of one file in the diff editor. */
   viewedFileBytes: 50 * MiB,

@@ -7,6 +7,8 @@ export type BackendName = (typeof backendNames)[number];
 
 export const backendChoice = z.enum(["auto", ...backendNames]);
 
+export const thinkingLevels = ["off", "minimal", "low", "medium", "high", "xhigh", "max"] as const;
+
 export const childKey = z
   .string()
   .regex(
@@ -40,6 +42,83 @@ export const baseRef = z
     "must be HEAD or the name of a branch or tag, such as origin/main, not a commit id or an expression",
   );
 
+const positive = z.int().min(1);
+
+/** One name, several with commas, or a list. `false` is none. */
+export const nameList = z
+  .union([z.string(), z.array(z.string()), z.null(), z.literal(false)], "must be a list of names")
+  .transform((value) => [value || []].flat().flatMap((item) => item.split(",")))
+  .transform((items) => items.map((item) => item.trim()).filter(Boolean));
+
+export const jsonSchema = z
+  .record(z.string(), json, "must be a JSON Schema object")
+  .refine(
+    (schema) => JSON.stringify(schema).length <= limits.schemaCharacters,
+    "is over the limit of 64 KiB",
+  );
+export type JsonSchema = z.infer<typeof jsonSchema>;
+
+function isSoftWithinHard({ soft = 0, hard }: { soft?: number; hard: number }): boolean {
+  return soft <= hard;
+}
+
+export const toolBudget = z
+  .strictObject({
+    soft: positive.optional(),
+    hard: z.int().min(0),
+    block: z.union([z.literal("*"), z.array(z.string()).min(1)], 'must be "*" or a list of tools').optional(),
+  })
+  .refine(isSoftWithinHard, "soft must not be over hard");
+export type ToolBudget = z.infer<typeof toolBudget>;
+
+const allowance = z
+  .strictObject({ soft: z.number().positive().optional(), hard: z.number().positive() })
+  .refine(isSoftWithinHard, "soft must not be over hard");
+
+export const usageBudget = z
+  .strictObject({ tokens: allowance.optional(), costUsd: allowance.optional() })
+  .refine(({ tokens, costUsd }) => tokens ?? costUsd, "must limit tokens or costUsd");
+
+export const shellCommand = z
+  .string()
+  .refine((text) => text.trim() !== "" && !text.includes("\0"), "must be a shell command")
+  .max(limits.commandCharacters, "is over the limit of 16 KiB; put it in a file and run that");
+
+export const gate = z.preprocess(
+  (value) => (typeof value === "string" ? { command: value } : value),
+  z
+    .strictObject({
+      command: shellCommand,
+      output: z.literal("json").optional(),
+      schema: jsonSchema.optional(),
+      timeoutMs: positive.optional(),
+    })
+    .refine(({ schema, output }) => !schema || output, 'a schema needs output: "json"'),
+);
+export type Gate = z.infer<typeof gate>;
+
+export const outputPath = z
+  .string()
+  .refine(
+    (path) => !/^\s*$|\p{Cc}|(^|\/)(\.\.(\/|$)|\.?$)/u.test(path),
+    'must be the path of a file, without ".."',
+  );
+
+export const outputMode = z.enum(["inline", "file-only"]);
+
+const shortText = z.string().min(1).max(256);
+
+/** For display. It grants nothing. */
+export const laneMetadata = z.strictObject({
+  version: z.literal(1),
+  key: childKey,
+  mode: z.enum(["mutation", "review", "scout", "gate"]).optional(),
+  sourceRef: shortText.optional(),
+  claims: z.array(shortText).max(20).optional(),
+  outputPaths: z.array(shortText).max(10).optional(),
+});
+export type LaneMetadata = z.infer<typeof laneMetadata>;
+
 /** What can be set on a run, as the default for each of its children. */
 export const childDefaults = z.strictObject({
   model: z.string().min(1).optional(),
@@ -47,18 +126,46 @@ export const childDefaults = z.strictObject({
   worktree: z.boolean().optional(),
   baseRef: baseRef.optional(),
   snapshot: z.boolean().optional(),
+  skill: nameList.optional(),
+  toolBudget: toolBudget.optional(),
+  toolTimeoutMs: positive.optional(),
+  outputSchema: z.union([jsonSchema, z.literal(false)], "must be a JSON Schema object").optional(),
+  outputMode: outputMode.optional(),
+  gate: gate.optional(),
+  interactive: z.boolean().optional(),
 });
 export type ChildDefaults = z.infer<typeof childDefaults>;
 
+const receiptAddress = z.strictObject({
+  workflowRunId: z.string().min(1),
+  key: childKey,
+  latest: z.literal(true),
+});
+
 export const childParams = childDefaults.extend({
-  agent: z.string("must name an agent, such as worker").min(1),
+  agent: z.string("must name an agent, such as worker").min(1).optional(),
+  resume: z.union([z.string().min(1), receiptAddress], "must be the runId of a child").optional(),
   task: z.string("must be the text of the child's task").pipe(inputText),
   label: z.string().optional(),
   cwd: z.string().min(1).optional(),
-  context: z.literal("fresh", 'must be "fresh": this run has no lead to fork').optional(),
-  interactive: z.boolean().optional(),
+  context: z.literal(["fresh", "profile"], 'must be "fresh": this run has no lead to fork').optional(),
+  thinking: z.enum(thinkingLevels).optional(),
+  reads: nameList.optional(),
+  timeoutMs: positive.optional(),
+  output: z.union([z.boolean(), outputPath]).optional(),
+  lane: laneMetadata.optional(),
 });
 export type ChildParams = z.infer<typeof childParams>;
+
+export const steerMode = z.enum(["steer", "follow_up", "auto"]);
+export type SteerMode = z.infer<typeof steerMode>;
+
+export const steerParams = z.object({
+  message: inputText,
+  mode: steerMode.optional(),
+  ackTimeoutMs: positive.max(2 ** 31 - 1).optional(),
+});
+export type SteerParams = z.infer<typeof steerParams>;
 
 export const concurrency = z.int().min(1).max(limits.maxChildren);
 export const maxChildren = z.int().min(1).max(limits.maxChildren);
@@ -67,7 +174,12 @@ export const runOptions = z.strictObject({
   defaults: childDefaults.optional(),
   concurrency: concurrency.optional(),
   maxChildren: maxChildren.optional(),
-  timeoutMs: z.int().min(1).optional(),
+  timeoutMs: positive.optional(),
+  usageBudget: usageBudget.optional(),
+  /** A new mission with this title, or none. The default is a new one that is named after the run. */
+  mission: z.union([z.literal(false), z.strictObject({ title: shortText })]).optional(),
+  /** A mission to join, by its id or the start of it. */
+  missionId: z.string().min(1).optional(),
 });
 export type RunOptions = z.infer<typeof runOptions>;
 

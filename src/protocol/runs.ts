@@ -1,18 +1,51 @@
 import type { ErrorCode } from "./errors.ts";
 import type { HandoffView } from "./handoffs.ts";
-import type { BackendName, Json } from "./params.ts";
+import type { BackendName, Json, LaneMetadata } from "./params.ts";
 
 // How runs look from outside. `pi-lanes --json` prints these, so fields may be added but not changed.
 
 export type RunStatus = "running" | "paused" | "complete" | "failed" | "stopped";
 export type ChildStatus = "pending" | RunStatus;
 
-export const pauseCauses = ["escaped", "prompt", "silent", "backend", "environment", "stale"] as const;
+export const pauseCauses = [
+  "escaped",
+  "prompt",
+  "silent",
+  "backend",
+  "environment",
+  "stale",
+  "gate",
+] as const;
 export type PauseCause = (typeof pauseCauses)[number];
 
 export interface Usage {
   tokens: number;
   costUsd: number;
+}
+
+export const partialReasons = ["timeout", "budget_exhausted"] as const;
+
+/** Work that a bound cut short. */
+export interface TerminalOutcome {
+  state: "partial";
+  reason: (typeof partialReasons)[number];
+}
+
+export interface SteerReceipt {
+  key: string;
+  /** `delivered` means that the child has consumed it, and `missed` that it had ended. */
+  state: "queued" | "delivered" | "missed" | "failed";
+  error?: string;
+}
+
+export interface MissionView {
+  id: string;
+  title: string;
+  /** `active` while any of its runs is. Otherwise, how the last one ended. */
+  status: "active" | "completed" | "failed" | "stopped";
+  runs: string[];
+  usage: Usage;
+  state: Record<string, Json>;
 }
 
 export interface HostInfo {
@@ -26,6 +59,9 @@ export interface ChildView {
   runId: string;
   agent: string;
   label?: string;
+  /** The key of its lane, if it is a stage of one. */
+  stageOf?: string;
+  lane?: LaneMetadata;
   state: ChildStatus;
   attempt: number;
   backend: BackendName;
@@ -41,11 +77,17 @@ export interface ChildView {
   startedAt?: number;
   endedAt?: number;
   error?: string;
+  terminalOutcome?: TerminalOutcome;
+  /** The file in which its output was saved. */
+  outputReference?: string;
+  /** From when it has answered. */
+  gate?: { command: string; state: "running" | "passed" | "failed" | "unknown"; logPath: string };
   /** Why the child is paused, and what would let it go on. */
   pause?: { cause: PauseCause; message: string };
   restores: { at: number; reason: string }[];
   /** The run that did this child's work, when a retry reused it. */
   reusedFrom?: string;
+  /** Children that share a worktree have one handoff, which the first of them carries. */
   handoff?: HandoffView;
 }
 
@@ -58,7 +100,8 @@ export interface RunHeader {
   state: RunStatus;
   error?: string;
   errorCode?: ErrorCode;
-  terminalOutcome?: { state: "partial"; reason: "timeout" };
+  terminalOutcome?: TerminalOutcome;
+  missionId?: string;
   usage: Usage;
   startedAt: number;
   endedAt?: number;
@@ -75,7 +118,7 @@ export interface RunView extends RunHeader {
 
 export interface RunDetail extends RunHeader {
   result: Json;
-  children: (ChildView & { task: string; output?: string })[];
+  children: (ChildView & { task: string; output?: string; structuredOutput?: Json })[];
   log: ScriptLog[];
 }
 

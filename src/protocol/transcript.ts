@@ -1,15 +1,22 @@
 import type { Answer } from "./bridge.ts";
+import type { Json } from "./params.ts";
 
 // The little that we read of pi's session format. The bridge sees these entries in memory, and recovery
 // sees them in the file; both judge them here.
 
+export const handInTool = "structured_output";
+/** The `customType` of a steer. Its details hold its id. */
+export const steerType = "pi-lanes-steer";
+
 export interface TranscriptMessage {
   role: string;
-  content?: string | { type: string; text?: string; id?: string; name?: string }[];
+  content?: string | { type: string; text?: string; id?: string; name?: string; arguments?: Json }[];
   stopReason?: string;
   errorMessage?: string;
   toolCallId?: string;
+  toolName?: string;
   isError?: boolean;
+  details?: { value?: Json };
 }
 
 export interface TranscriptEntry {
@@ -19,6 +26,62 @@ export interface TranscriptEntry {
   message?: TranscriptMessage;
   /** On a `context_edit`: the entry that pi took out of the conversation. */
   targetId?: string;
+  /** On a `custom_message`. */
+  customType?: string;
+  content?: TranscriptMessage["content"];
+  details?: { id?: string };
+}
+
+export function parseEntry(line: string): TranscriptEntry | undefined {
+  try {
+    const entry = JSON.parse(line) as TranscriptEntry | null;
+    return entry?.type ? entry : undefined;
+  } catch {
+    // A crash may have torn any line.
+    return undefined;
+  }
+}
+
+export type Spoken = TranscriptEntry & { message: TranscriptMessage };
+
+/** The entries that make up the conversation, with a steer as a message of its own role. */
+export function conversationOf(entries: TranscriptEntry[]): Spoken[] {
+  return entries
+    .map((entry) =>
+      entry.customType === steerType
+        ? { ...entry, message: { role: "steer", content: entry.content } }
+        : entry,
+    )
+    .filter((entry): entry is Spoken =>
+      ["user", "steer", "assistant", "toolResult"].includes(entry.message?.role ?? ""),
+    );
+}
+
+/** What has happened since the child was last told something. */
+export function sinceLastAsked(entries: TranscriptEntry[]): TranscriptEntry[] {
+  return entries.slice(
+    entries.findLastIndex(({ message, customType }) => message?.role === "user" || customType === steerType) +
+      1,
+  );
+}
+
+export function proseOf(message: TranscriptMessage): string {
+  return blocksOf(message)
+    .filter(({ type }) => type === "text")
+    .map(({ text }) => text)
+    .join("\n");
+}
+
+/** The answer of a child that has had a value accepted since it was last told something. */
+export function handedIn(entries: TranscriptEntry[]): Answer | undefined {
+  const messages = sinceLastAsked(entries).flatMap(({ message }) => message ?? []);
+  const value = messages.findLast(({ toolName, isError }) => toolName === handInTool && !isError)?.details
+    ?.value;
+  if (value === undefined) return undefined;
+
+  const last = messages.findLast(({ role }) => role === "assistant");
+  const output = (last && proseOf(last).trim()) || JSON.stringify(value, null, 2);
+  return { state: "complete", output, structuredOutput: value };
 }
 
 export function blocksOf(
@@ -32,10 +95,8 @@ export function blocksOf(
 /** The answer that an assistant message gives, or `undefined` if it does not end a turn. */
 export function answerOf(message: TranscriptMessage): Answer | undefined {
   switch (message.stopReason) {
-    case "stop": {
-      const texts = blocksOf(message).filter((block) => block.type === "text");
-      return { state: "complete", output: texts.map((block) => block.text).join("\n") };
-    }
+    case "stop":
+      return { state: "complete", output: proseOf(message) };
     case "length":
       return {
         state: "failed",

@@ -1,7 +1,7 @@
 import { stripVTControlCharacters } from "node:util";
 import type { HandoffView } from "./handoffs.ts";
 import type { Json } from "./params.ts";
-import { type ChildView, hasEnded, type RunView, type Usage } from "./runs.ts";
+import { type ChildView, hasEnded, type RunView, type SteerReceipt, type Usage } from "./runs.ts";
 
 // The words for runs and children, which the editor and the command line share.
 
@@ -39,13 +39,18 @@ export function describeDuration(ms: number): string {
 
 const compactNumber = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 });
 
-/** Time, tokens and cost, each where there is any. */
-function describeEffort(work: { startedAt?: number; endedAt?: number; usage: Usage }, now: number): string[] {
-  const { tokens, costUsd } = work.usage;
+/** Tokens and cost, each where there is any. */
+export function describeUsage({ tokens, costUsd }: Usage): string[] {
   return [
-    work.startedAt === undefined ? "" : describeDuration((work.endedAt ?? now) - work.startedAt),
     tokens > 0 ? `${compactNumber.format(tokens).replace("K", "k")} tokens` : "",
     costUsd > 0 ? `$${costUsd.toFixed(costUsd < 0.1 ? 3 : 2)}` : "",
+  ];
+}
+
+function describeEffort(work: { startedAt?: number; endedAt?: number; usage: Usage }, now: number): string[] {
+  return [
+    work.startedAt === undefined ? "" : describeDuration((work.endedAt ?? now) - work.startedAt),
+    ...describeUsage(work.usage),
   ];
 }
 
@@ -57,6 +62,10 @@ export function childTitle(child: Pick<ChildView, "key" | "label">): string {
   return oneLine(child.label || child.key, 80);
 }
 
+export function handoffTitle(child: Pick<ChildView, "key" | "label" | "handoff">): string {
+  return child.handoff?.lane ?? childTitle(child);
+}
+
 export function describeChild(child: ChildView, now: number): string {
   if (child.reusedFrom) return joinFacts(child.agent, "reused");
 
@@ -65,6 +74,7 @@ export function describeChild(child: ChildView, now: number): string {
     child.state === "pending" && (child.handoff?.setupLogPath ? "setting up" : "queued"),
     child.restores.length > 0 && "restored",
     child.tool && oneLine(child.tool, 40),
+    child.gate && `gate ${child.gate.state}`,
     ...describeEffort(child, now),
     child.model && oneLine(child.model),
   );
@@ -74,6 +84,8 @@ export function failedChildren(run: Pick<RunView, "children">): ChildView[] {
   return run.children.filter((child) => child.state === "failed");
 }
 
+const partialWords = { timeout: "out of time", budget_exhausted: "budget spent" };
+
 /** Names failed children whatever the script returned, so that a run of failures never reads as a success. */
 export function describeRun(run: Omit<RunView, "startedAt"> & { startedAt?: number }, now: number): string {
   const failed = failedChildren(run).map((child) => child.key);
@@ -81,6 +93,7 @@ export function describeRun(run: Omit<RunView, "startedAt"> & { startedAt?: numb
 
   return joinFacts(
     run.state === "running" ? `${done}/${run.children.length} done` : run.state,
+    run.terminalOutcome && partialWords[run.terminalOutcome.reason],
     failed.length > 0 && `${count(failed.length, "child", "children")} failed: ${nameSome(failed, 3)}`,
     ...describeEffort(run, now),
   );
@@ -92,6 +105,11 @@ export function describeHandoff({ state, changes }: HandoffView): string {
   if (state === "pending") return "in progress";
   if (state === "attention") return "needs attention";
   return joinFacts(state !== "ready" && state, size);
+}
+
+export function describeReceipt({ key, state, error }: SteerReceipt): string {
+  if (state === "delivered") return `delivered: ${key} has read it.`;
+  return state === "queued" ? `queued: ${key} has yet to read it.` : `${state}: ${error}`;
 }
 
 /** What a script returned, for a person: text as it is, anything else as JSON. */

@@ -67,7 +67,7 @@ function announcePause({ project, run }: RunUpdate): void {
   const cause = child ? `${childTitle(child)}: ${child.pause?.message}` : run.notices.at(-1);
   void notify("warning", `${run.name} is paused. ${cause}`, {
     "Open Terminal": child?.pid !== undefined && ["openTerminal", targetOf({ project, run, child })],
-    Resume: child && child.pause?.cause !== "prompt" && ["resume", targetOf({ project, run })],
+    Resume: child?.pause?.cause !== "prompt" && ["resume", targetOf({ project, run })],
   });
 }
 

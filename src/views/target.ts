@@ -1,6 +1,12 @@
 import * as vscode from "vscode";
 import type { ChildView, RunView } from "../protocol/runs.ts";
-import { childTitle, describeChild, describeHandoff, describeRun } from "../protocol/wording.ts";
+import {
+  childTitle,
+  describeChild,
+  describeHandoff,
+  describeRun,
+  handoffTitle,
+} from "../protocol/wording.ts";
 import type { OpenProject } from "./projects/open-project.ts";
 import type { Projects } from "./projects/projects.ts";
 import { pickText } from "./text.ts";
@@ -31,7 +37,8 @@ export interface Choice {
   /** Said when nothing fits. */
   otherwise: string;
   run?: (run: RunView) => boolean;
-  child?: (child: ChildView) => boolean;
+  child?: (child: ChildView, run: RunView) => boolean;
+  /** For a choice among handoffs. */
   describeChild?: (child: ChildView) => string;
 }
 
@@ -116,7 +123,7 @@ export async function chooseChild(
 
 function subjectsIn(project: OpenProject, run: RunView, choice: Choice): Subject[] {
   const children = run.children
-    .filter((child) => choice.child?.(child))
+    .filter((child) => choice.child?.(child, run))
     .map((child) => ({ project, run, child }));
   return [...(choice.run?.(run) ? [{ project, run }] : []), ...children];
 }
@@ -133,7 +140,9 @@ async function pick(subjects: Subject[], choice: Choice, isMany = false): Promis
     const facts = child
       ? (choice.describeChild?.(child) ?? describeChild(child, now))
       : describeRun(run, now);
-    const label = child ? `${run.name} › ${childTitle(child)}` : run.name;
+    const label = child
+      ? `${run.name} › ${(choice.describeChild ? handoffTitle : childTitle)(child)}`
+      : run.name;
     return { label: pickText(label), description: pickText(facts), subject };
   });
 

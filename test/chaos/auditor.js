@@ -1,11 +1,13 @@
 import { existsSync, globSync, readFileSync } from "node:fs";
 import { basename, join } from "node:path";
+import { isDeepStrictEqual } from "node:util";
 import { eventually } from "../support/processes.js";
-import { answerOf, filesInAll, filesOf, keysFor, writers } from "./workload.js";
+import { filesInAll, filesOf, handoffs, resultFor, sessionsInAll, steerText } from "./workload.js";
 
 export const faultKinds = [
   "lost results",
   "finished children run again",
+  "steers or gates repeated",
   "two writers",
   "half-made applies",
   "leaks",
@@ -14,6 +16,8 @@ export const faultKinds = [
 /** Judges a run by pi's session files, git and the process table, and not by what the journal claims. */
 export class Auditor {
   faults = [];
+  /** How often a person has had a lost gate run again. */
+  gateReruns = 0;
   #world;
   #finished = new Set();
 
@@ -24,13 +28,15 @@ export class Auditor {
   /** A child has finished once its answer is in its session file. To be called after each kill. */
   noteFinished() {
     for (const file of this.#sessions()) {
-      const [, key] = /"text":"answer of ([\w-]+)"/.exec(readFileSync(file, "utf8")) ?? [];
-      if (key) this.#finished.add(key);
+      const answers = readFileSync(file, "utf8").matchAll(
+        /(?:"text":|"details":\{"value":)"answer of ([\w-]+)"/g,
+      );
+      for (const [, key] of answers) this.#finished.add(key);
     }
   }
 
   /** To be called as each request reaches the model. */
-  checkRequest({ task: key }) {
+  checkRequest(key) {
     this.noteFinished();
     if (this.#finished.has(key)) this.#fault("finished children run again", key);
 
@@ -52,7 +58,7 @@ export class Auditor {
     const run = await this.#world.json("status", id);
     const applied = run.children.filter(({ handoff }) => handoff?.state === "applied").length;
 
-    const isWhole = changed === filesInAll && applied === writers.length;
+    const isWhole = changed === filesInAll && applied === Object.keys(handoffs).length;
     if (!isWhole && changed + applied > 0)
       this.#fault("half-made applies", `${changed} files, ${applied} handoffs`);
     await this.#checkLeaks(run);
@@ -60,20 +66,26 @@ export class Auditor {
   }
 
   async #checkResults({ id, result, error, log }) {
-    const keys = keysFor(log[0]?.value);
     if (log.length !== 1) this.#fault("lost results", `the race had ${log.length} winners`);
-    for (const [index, key] of keys.entries())
-      if (result?.[index] !== answerOf(key))
-        this.#fault("lost results", `${key}: ${error ?? result?.[index]}`);
+    if (!isDeepStrictEqual(result, resultFor(log[0]?.value)))
+      this.#fault("lost results", error ?? JSON.stringify(result));
 
-    for (const key of writers) {
-      const { stdout } = await this.#world.cli("diff", id, key);
-      for (const file of filesOf(key))
+    for (const [name, tasks] of Object.entries(handoffs)) {
+      const { stdout } = await this.#world.cli("diff", id, name);
+      for (const file of tasks.flatMap(filesOf))
         if (!stdout.includes(`+++ b/${file}`)) this.#fault("lost results", `${file} is not in the patch`);
     }
 
-    const sessions = this.#sessions().length;
-    if (sessions > keys.length) this.#fault("finished children run again", `${sessions} sessions`);
+    const sessions = this.#sessions().map((file) => readFileSync(file, "utf8"));
+    if (sessions.length > sessionsInAll)
+      this.#fault("finished children run again", `${sessions.length} sessions`);
+
+    const steers = sessions.join().split(steerText).length - 1;
+    const gateLog = join(this.#world.home, "gates");
+    const gates = existsSync(gateLog) ? readFileSync(gateLog, "utf8").split("ran").length - 1 : 0;
+    if (steers === 0 || gates === 0) this.#fault("lost results", `${steers} steers, ${gates} gates`);
+    if (steers > 1 || gates > 1 + this.gateReruns)
+      this.#fault("steers or gates repeated", `${steers} steers, ${gates} gates`);
   }
 
   /** Two processes on one session file fork its history. */

@@ -7,7 +7,7 @@ import { World } from "../support/world.js";
 import { Auditor } from "./auditor.js";
 import { cutShort } from "./landing.js";
 import { phases, Trap } from "./trap.js";
-import { progressOf, reply, script } from "./workload.js";
+import { flags, progressOf, reply, script, taskOf } from "./workload.js";
 
 /** "allocation" and "capture" are the host, caught in that phase. "apply" is everything, caught in one or in its undo. */
 const victimsInRun = ["host", "child", "tmux", "everything", ...Object.keys(phases)];
@@ -35,10 +35,13 @@ export async function playRound(seed, mostKills = 50) {
   }
 }
 
+const taskIn = ({ key }) => key.split(".").at(-1);
+
 class Round {
   #events = new EventEmitter();
   #view;
   #follower;
+  #released = new Set();
   /** For each child: its progress, and how often it had been restored when it made it. */
   #progress = new Map();
 
@@ -53,7 +56,7 @@ class Round {
   async play(blows, mostKills) {
     const { world, auditor } = this;
     const kills = [];
-    this.id = await world.start(script);
+    this.id = await world.start(script, ...flags);
     const watcher = this.#watch();
     this.#follow();
 
@@ -85,12 +88,12 @@ class Round {
   }
 
   #answer(request) {
-    const { task: key } = request;
-    this.auditor.checkRequest(request);
-    this.#events.emit("moved");
+    const key = taskOf(request);
+    this.#events.emit("moved", performance.now());
+    this.auditor.checkRequest(key);
 
     if (progressOf(request) > (this.#progress.get(key)?.steps ?? 0)) {
-      const restores = this.#view?.children.find((child) => child.key === key)?.restores.length ?? 0;
+      const restores = this.#view?.children.find((child) => taskIn(child) === key)?.restores.length ?? 0;
       this.#progress.set(key, { steps: progressOf(request), restores });
     }
     return reply(request);
@@ -100,7 +103,13 @@ class Round {
   #watch() {
     const changed = ({ runs }) => {
       this.#view = runs.reduce(applyChange, this.#view);
-      if (this.#isOver) this.#events.emit("moved");
+      if (this.#isOver) this.#events.emit("moved", performance.now());
+
+      // As a person would, when asked about a gate that died.
+      const lost = this.#view?.children.find(({ pause }) => pause?.cause === "gate");
+      if (!lost || this.#released.has(lost.gate.logPath)) return;
+      this.auditor.gateReruns = this.#released.add(lost.gate.logPath).size;
+      client.call("run.resume", { run: this.id, key: lost.key, env: this.world.env }).catch(() => {});
     };
     const greet = (host) => host.call("watch", { run: this.id });
     const client = this.world.client({ handlers: { changed }, greet, onLost: () => {} });
@@ -118,8 +127,9 @@ class Round {
   /** A child fails by design at its fourth resume without progress, so one that is near that is spared. */
   get #isFragile() {
     return this.#view?.children.some(
-      ({ key, state, restores }) =>
-        !hasEnded(state) && restores.length - (this.#progress.get(key)?.restores ?? 0) >= 2,
+      (child) =>
+        !hasEnded(child.state) &&
+        child.restores.length - (this.#progress.get(taskIn(child))?.restores ?? 0) >= 2,
     );
   }
 
@@ -157,7 +167,7 @@ class Round {
     const started = performance.now();
     // A run that is stuck shows here as a long wait, and at the end as lost results.
     const moved = once(this.#events, "moved", { signal: AbortSignal.timeout(stuckMs) }).then(
-      () => performance.now() - started,
+      ([at]) => at - started,
       () => stuckMs,
     );
 

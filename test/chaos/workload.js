@@ -1,26 +1,58 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { bash, say } from "../support/model.js";
+import { bash, handIn, say } from "../support/model.js";
 
-/** A chain, a fan-out into worktrees, a race, and a last step that depends on who won. */
+export const steerText = "a steer for the tortoise";
+
+/** A chain, lanes that share worktrees, a race with a steer, a last step that depends on who won, and one over budget. */
 export const script = `
-  const child = (key, worktree = false) => ({ key, agent: "worker", task: key, worktree });
+  const child = (key, more) => ({ key, agent: "worker", task: key, toolBudget: { soft: 50, hard: 60 }, ...more });
   const run = ({ key, ...params }) => runs.run(key, params);
+  const count = async () => state.set("count", ((await state.get("count")) ?? 0) + 1);
 
-  const chain = [await run(child("plan")), await run(child("draft", true))];
-  const fanOut = await runs.all([child("left", true), child("right", true), child("look", true)]);
+  const chain = [await run(child("plan")), await run(child("draft", { worktree: true }))];
+  await count();
+
+  const gate = 'echo ran >> "$HOME/gates"; sleep 0.3';
+  const board = await runs.lanes([
+    { key: "a", stages: [child("left", { worktree: true }), { key: "more", resume: "previous", task: "more" }] },
+    { key: "b", stages: [child("right", { worktree: true, gate }), child("judge", { outputSchema: { type: "string" } })] },
+    { key: "c", stages: [child("look", { worktree: true })] },
+  ]);
+  await count();
 
   const racers = [run(child("hare")), run(child("tortoise"))];
+  await runs.steer("tortoise", "${steerText}", { mode: "follow_up" });
   const winner = await Promise.race(racers);
   emit(winner.key);
-  const last = await run(child("after-" + winner.key));
+  const both = await Promise.all([...racers, run(child("after-" + winner.key))]);
 
-  return [...chain, ...fanOut, ...(await Promise.all(racers)), last].map((result) => result.output);`;
+  await run(child("costly"));
+  const [refused] = await runs.all([child("refused")]);
+  return {
+    outputs: [...chain, ...both].map((result) => result.output),
+    lanes: board.map((lane) => lane.state),
+    count: await state.get("count"),
+    refused: refused.terminalOutcome?.reason,
+  };`;
 
-/** The children that leave files in their worktrees. "look" changes nothing, so its worktree must go. */
-export const writers = ["draft", "left", "right"];
+/** Only the child "costly" comes near it. */
+const budgetTokens = 500_000;
+export const flags = ["--usage-budget", JSON.stringify({ tokens: { hard: budgetTokens } })];
 
-export function keysFor(winner) {
-  return ["plan", "draft", "left", "right", "look", "hare", "tortoise", `after-${winner}`];
+export function resultFor(winner) {
+  const outputs = ["plan", "draft", "hare", "tortoise", `after-${winner}`].map(answerOf);
+  return { outputs, lanes: ["complete", "complete", "complete"], count: 2, refused: "budget_exhausted" };
+}
+
+export const sessionsInAll = 11;
+
+/** By handoff, the tasks that leave files in it. "look" changes nothing, so its worktree must go. */
+export const handoffs = { draft: ["draft"], a: ["left", "more"], b: ["right"] };
+const writers = Object.values(handoffs).flat();
+
+/** The task that a request is about. "more" goes on in the conversation of "left". */
+export function taskOf({ task, messages }) {
+  return messages.some(({ role, text }) => role === "user" && text === "more") ? "more" : task;
 }
 
 export const answerOf = (key) => `answer of ${key}`;
@@ -33,17 +65,28 @@ const stepsPerChild = 2;
 export const filesOf = (key) => Array.from({ length: stepsPerChild }, (_, step) => `${key}-${step}.txt`);
 
 /** How many of its tool calls the model has seen succeed. */
-export function progressOf({ messages }) {
-  return messages.filter(({ role, text }) => role === "tool" && text.trim() === "step done").length;
+export function progressOf(request) {
+  return request.messages.filter(
+    ({ role, text }) => role === "tool" && text.trim() === `${taskOf(request)} stepped`,
+  ).length;
 }
 
 /** Acts as a careful model would: it repeats a step only if it never saw that step succeed. */
 export async function reply(request) {
-  const key = request.task;
+  const key = taskOf(request);
   const file = filesOf(key)[progressOf(request)];
   await sleep(150);
 
-  if (!file) return say(answerOf(key));
+  if (key === "judge") return handIn(answerOf(key));
+  if (key === "costly") return { ...say(answerOf(key)), tokens: budgetTokens };
+  // Only its answer to the steer is its last.
+  if (!file)
+    return say(
+      key === "tortoise" && !request.messages.some(({ text }) => text === steerText)
+        ? "so far"
+        : answerOf(key),
+    );
+
   const write = `for suffix in "" $(seq ${bulk}); do echo ${key} > ${file}$suffix; done`;
-  return bash(`sleep 0.3; ${writers.includes(key) ? write : "true"}; echo step done`);
+  return bash(`sleep 0.3; ${writers.includes(key) ? write : "true"}; echo ${key} stepped`);
 }

@@ -110,8 +110,18 @@ export class Editor {
 
   async comment(line, text) {
     const { page } = this;
-    await this.reviewLine(line).hover();
-    await page.locator(".multiDiffEntry .modified .comment-range-glyph.line-hover").click();
+
+    // The files above it may still be loading, which moves the line from under the pointer.
+    await eventually(`a comment opens on ${line}`, async () => {
+      await this.reviewLine(line).hover();
+      const plus = page
+        .locator(".multiDiffEntry .editor.modified", { hasText: line })
+        .locator(".comment-range-glyph.line-hover");
+      return plus.click({ timeout: 2000 }).then(
+        () => true,
+        () => false,
+      );
+    });
     await page.locator(".review-widget .comment-form .monaco-editor.focused").waitFor();
     await page.keyboard.insertText(text);
     await page.getByRole("button", { name: "Add Comment" }).click();

@@ -3,7 +3,11 @@ import { serveModel } from "../../demo/model/server.ts";
 export const say = (text) => ({ text });
 export const call = (name, args) => ({ calls: [{ name, args }] });
 export const bash = (command) => call("bash", { command });
+export const handIn = (value) => call("structured_output", { value });
 export const write = (path, content) => call("write", { path, content });
+
+/** What the model was last told. */
+export const lastSaid = ({ messages }) => messages.at(-1).text;
 
 /** Holds the model's answer back until the test lets it go. */
 export class Gate {

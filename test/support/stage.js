@@ -1,6 +1,10 @@
+import assert from "node:assert/strict";
 import { rmSync } from "node:fs";
+import { reachedLimit } from "../../src/orchestrator/children/budget.ts";
+import { decide } from "../../src/orchestrator/children/verdict.ts";
 import { Journal } from "../../src/orchestrator/store/journal.ts";
 import { Runs } from "../../src/orchestrator/store/runs.ts";
+import { queuedSteers } from "../../src/orchestrator/store/state.ts";
 import { Player } from "../../src/orchestrator/workflows/player.ts";
 import { LanesError } from "../../src/protocol/errors.ts";
 import { repository, scratchFolder } from "./world.js";
@@ -16,6 +20,7 @@ export function specOf(script, more = {}) {
     maxChildren: 64,
     trusted: false,
     seed: 7,
+    mission: { id: "mission", title: "A mission" },
     ...places,
     ...more,
   };
@@ -27,7 +32,10 @@ export function planOf(key, task = key) {
     systemPrompt: { mode: "replace", text: "" },
     excludeTools: [],
     inheritProjectContext: false,
+    inheritGlobalContext: false,
     inheritSkills: false,
+    skillPaths: [],
+    extraExtensions: [],
   };
   return {
     key,
@@ -42,9 +50,36 @@ export function planOf(key, task = key) {
   };
 }
 
+/** What a child's supervisor would record next. */
+function nextEntry(run, child) {
+  const { key, task, gate } = child.plan;
+  const spentBudget = reachedLimit(run, "hard");
+  const ids = task.startsWith("deaf") ? [] : queuedSteers(child).map(({ id }) => id);
+  const answer = {
+    state: "complete",
+    output: `did ${task}`,
+    ...(task.startsWith("block") && { structuredOutput: { verdict: "blocked" } }),
+  };
+
+  if (ids.length > 0) return { type: "child.consumed", key, ids };
+  if (gate && !child.brief.gated) return { type: "child.gated", key, answer };
+
+  let outcome = child.brief.gated ?? answer;
+  if (task.startsWith("fail")) outcome = { state: "failed", error: "boom" };
+  if (task.startsWith("stop")) outcome = { state: "stopped", error: "halted" };
+  if (spentBudget) outcome = decide({ presence: { type: "none" }, spentBudget }).outcome;
+  return {
+    type: "child.settled",
+    key,
+    outcome,
+    usage: { tokens: task.startsWith("costly") ? 1000 : 1, costUsd: 0 },
+  };
+}
+
 /**
  * The real sandbox and the real journal, with no processes: the test settles each child by hand.
- * A child whose task starts with "refuse" is refused, and one that starts with "fail" fails.
+ * How its task starts says what becomes of a child: "refuse", "fail", "stop", "block" (a verdict), "deaf" (it reads
+ * no steer), "costly" or "endless".
  */
 export class Stage {
   store = scratchFolder();
@@ -56,22 +91,21 @@ export class Stage {
   /** `choose` picks which of the unsettled children finishes next. Resolves to the run's ending. */
   async play(run, choose = (children) => children[0]) {
     const services = { runtime: { folder: repository }, closing: new AbortController().signal };
-    const player = new Player(services, run, async ({ children }) => {
+    const plan = async ({ children }) => {
       if (children.some(({ params }) => params.task.startsWith("refuse")))
         throw new LanesError("refused", "No.");
       this.launched.push(...children.map(({ key }) => key));
-      return children.map(({ key, params }) => planOf(key, params.task));
-    });
+      return children.map(({ key, params, stage }) => ({
+        ...planOf(key, params.task),
+        stage,
+        gate: params.gate,
+      }));
+    };
+    const player = new Player(services, run, { plan, environment: async () => ({ PATH: process.env.PATH }) });
 
     const settleNext = () => {
-      const unsettled = [...run.state.unsettled];
-      if (run.state.ending || unsettled.length === 0) return;
-
-      const { key, task } = choose(unsettled).plan;
-      const outcome = task.startsWith("fail")
-        ? { state: "failed", error: "boom" }
-        : { state: "complete", output: `did ${task}` };
-      run.record({ type: "child.settled", key, outcome, usage: { tokens: 1, costUsd: 0 } });
+      const unsettled = [...run.state.unsettled].filter(({ plan }) => !plan.task.startsWith("endless"));
+      if (!run.state.ending && unsettled.length > 0) run.record(nextEntry(run, choose(unsettled)));
     };
     const onRecorded = () => {
       player.wake();
@@ -88,4 +122,31 @@ export class Stage {
     this.journal.close();
     rmSync(this.store, { recursive: true });
   }
+}
+
+/** Gives each test of a suite a stage, and ways to play a script on it. */
+export function eachOnStage() {
+  let count = 0;
+  const on = {
+    play(script, more, choose) {
+      on.run = on.stage.runs.create(`run-${++count}`, specOf(script, more), []);
+      return on.stage.play(on.run, choose);
+    },
+    async resultOf(...args) {
+      const ending = await on.play(...args);
+      assert.equal(ending.state, "complete", ending.problem?.message);
+      return ending.result;
+    },
+    async problemOf(...args) {
+      const ending = await on.play(...args);
+      assert.equal(ending.state, "failed");
+      return ending.problem;
+    },
+  };
+
+  beforeEach(() => {
+    on.stage = new Stage();
+  });
+  afterEach(() => on.stage.close());
+  return on;
 }

@@ -164,11 +164,11 @@ class Work {
   }
 
   get keeper() {
-    return keeperOf(this.shop.services, this.run, this.child);
+    return keeperOf(this.shop.services, this.run.handoffOf(this.child));
   }
 
   get view() {
-    return handoffView(this.run, this.child);
+    return handoffView(this.run.handoffOf(this.child));
   }
 
   /** The paths in its patch. */

@@ -69,7 +69,7 @@ for (const backend of ["tmux", "terminal"]) {
       gates[1].open();
       await kill(world.pis()[0].pid);
 
-      await editor.row("Runs", /crash-one: .*Restored at .*\d: its (terminal or its )?pi process/).waitFor();
+      await editor.row("Runs", /crash-one: .*Restored at \d.*: its (terminal or its )?pi process/).waitFor();
       await editor.screenshot(`${backend}-restored`);
       gates[0].open();
       assert.equal((await world.json("wait", id)).state, "complete");

@@ -1,4 +1,7 @@
+import type { SteerParams } from "../../protocol/params.ts";
 import { hasEnded, type RunView } from "../../protocol/runs.ts";
+import { newId } from "../../protocol/starting.ts";
+import { describeReceipt } from "../../protocol/wording.ts";
 import { Follower } from "../follow.ts";
 import type { Invocation } from "../invocation.ts";
 import { describeDetail } from "./status.ts";
@@ -31,4 +34,17 @@ export async function resume(
   const resumed = await client.call("run.get", { run });
   invocation.answer(resumed, () => [`Resumed. To follow it: pi-lanes wait ${resumed.id}`]);
   return 0;
+}
+
+export async function steer(
+  invocation: Invocation,
+  run: string,
+  key: string,
+  params: SteerParams,
+): Promise<number> {
+  invocation.requireRuns(run);
+  const receipt = await invocation.connect().call("child.steer", { run, key, id: newId(), ...params });
+
+  invocation.answer(receipt, () => [describeReceipt(receipt)]);
+  return receipt.state === "queued" || receipt.state === "delivered" ? 0 : 1;
 }

@@ -16,25 +16,24 @@ import type { Invocation } from "../invocation.ts";
 export async function handoffs(invocation: Invocation): Promise<number> {
   const client = hasStore(invocation.project) ? invocation.connect() : undefined;
   const runs = (await client?.call("status", { limit: 1 }))?.runs ?? [];
-  const changes = new Map<{ run: string; key: string; handoff: HandoffView }, ChangedFile[]>();
+  const changes = new Map<{ key: string; handoff: HandoffView }, ChangedFile[]>();
 
   for (const { id: run, children } of runs) {
-    for (const { key, handoff, reusedFrom } of children) {
-      if (reusedFrom || !handoff || !awaitsDecision(handoff)) continue;
+    for (const { key, handoff } of children) {
+      if (handoff?.run !== run || !awaitsDecision(handoff)) continue;
       const files =
         handoff.state === "ready"
           ? await client?.call("handoff.files", { run, key, against: "base", isFresh: false })
           : [];
-      changes.set({ run, key, handoff }, files ?? []);
+      changes.set({ key, handoff }, files ?? []);
     }
   }
 
   const overlaps = [...overlapsOf(changes)];
-  const listed = [...changes].map(([{ run, key, handoff }, files]) => {
+  const listed = [...changes].map(([{ key, handoff }, files]) => {
     const own = new Set(files.flatMap(pathsOf));
     return {
-      run,
-      key,
+      key: handoff.lane ?? key,
       ...handoff,
       files: [...own],
       overlaps: overlaps.map(([path]) => path).filter((path) => own.has(path)),

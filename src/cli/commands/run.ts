@@ -4,36 +4,22 @@ import { createInterface } from "node:readline/promises";
 import { readWorkflow } from "../../checks/script.ts";
 import { readTextFile } from "../../checks/text-file.ts";
 import type { StartRequest } from "../../protocol/api.ts";
-import { LanesError, messageOf } from "../../protocol/errors.ts";
-import {
-  type ChildDefaults,
-  describeIssues,
-  inputText,
-  type RunOptions,
-  runOptions,
-  scriptArgs,
-} from "../../protocol/params.ts";
+import { LanesError } from "../../protocol/errors.ts";
+import { describeIssues, inputText } from "../../protocol/params.ts";
 import { newId, type RunRequest, requestRun } from "../../protocol/starting.ts";
 import { plainText } from "../../protocol/wording.ts";
 import { Follower, reportEnd } from "../follow.ts";
 import type { Invocation } from "../invocation.ts";
+import { argsOf, type RunFlags, starterOf } from "../run-flags.ts";
 
-export interface RunFlags extends ChildDefaults, Omit<RunOptions, "defaults"> {
-  agent?: string;
-  task?: string;
-  taskFile?: string;
-  args?: string;
-  approve?: boolean;
-  detach?: boolean;
-}
-
-export async function run(
-  invocation: Invocation,
-  workflow: string | undefined,
-  flags: RunFlags,
-): Promise<number> {
-  const work = await workOf(invocation, workflow, flags);
-  const request = { ...starterOf(invocation, flags), cwd: invocation.cwd, args: argsOf(flags) ?? {}, work };
+export async function run(invocation: Invocation, operands: string[], flags: RunFlags): Promise<number> {
+  const work = await workOf(invocation, operands, flags);
+  const request = {
+    ...starterOf(invocation, flags),
+    cwd: invocation.cwd,
+    args: (await argsOf(invocation, flags)) ?? {},
+    work,
+  };
   return startAndFollow(invocation, request, flags);
 }
 
@@ -47,7 +33,7 @@ export async function retry(
   const source = file === undefined ? undefined : await readWorkflow(resolve(invocation.cwd, file));
   return startAndFollow(
     invocation,
-    { ...starterOf(invocation, flags), run, source, args: argsOf(flags) },
+    { ...starterOf(invocation, flags), run, source, args: await argsOf(invocation, flags) },
     flags,
   );
 }
@@ -60,7 +46,7 @@ export async function wait(invocation: Invocation, run: string): Promise<number>
 async function startAndFollow(
   invocation: Invocation,
   request: RunRequest,
-  { detach }: RunFlags,
+  { detach, bg }: RunFlags,
 ): Promise<number> {
   const id = newId();
   const follower = new Follower(invocation, { ownRun: id });
@@ -79,7 +65,7 @@ async function startAndFollow(
       "refused",
       "Nothing was started. Answer the question, or use --approve or --no-approve.",
     );
-  if (!detach) return reportEnd(invocation, await follower.follow(id));
+  if (!detach && !bg) return reportEnd(invocation, await follower.follow(id));
 
   for (const notice of started.notices) follower.progress.say(notice);
   invocation.answer(started, () => [id]);
@@ -88,19 +74,38 @@ async function startAndFollow(
 
 async function workOf(
   { cwd }: Invocation,
-  workflow: string | undefined,
+  [workflow, ...words]: string[],
   flags: RunFlags,
 ): Promise<StartRequest["work"]> {
-  const { agent, task, taskFile } = flags;
+  const { agent, task, taskFile, subagent, fresh, fork } = flags;
   const hasTask = task !== undefined || taskFile !== undefined;
 
   if (workflow !== undefined && agent === undefined && !hasTask) {
     const path = resolve(cwd, workflow);
-    const isFile = /\/|\.m?js$/.test(workflow) || (existsSync(path) && statSync(path).isFile());
-    return isFile ? { type: "script", source: await readWorkflow(path) } : { type: "named", name: workflow };
+    const isFile = /\/|\.(m?js|md)$/.test(workflow) || (existsSync(path) && statSync(path).isFile());
+    if (!isFile || path.endsWith(".md")) {
+      const context = fork ? "fork" : fresh ? "fresh" : undefined;
+      return {
+        type: isFile ? "template" : "named",
+        name: isFile ? path : workflow,
+        call: { words, agent: subagent, context },
+      };
+    }
+
+    if (words.length === 0 && !(subagent || fresh || fork))
+      return { type: "script", source: await readWorkflow(path) };
+    throw new LanesError(
+      "usage",
+      "Words, --subagent, --fresh and --fork are for prompt templates. Give a script's file its input with --args.",
+    );
   }
 
-  if (workflow !== undefined || agent === undefined || !hasTask || flags.args !== undefined) {
+  if (
+    workflow !== undefined ||
+    agent === undefined ||
+    !hasTask ||
+    (flags.args ?? flags.argsFile) !== undefined
+  ) {
     throw new LanesError(
       "usage",
       'Give either a workflow, or --agent with --task or --task-file. See "pi-lanes run --help".',
@@ -110,44 +115,6 @@ async function workOf(
   const text = inputText.safeParse(task ?? (await readTextFile(resolve(cwd, taskFile ?? ""))));
   if (!text.success) throw new LanesError("bad_input", `The task ${describeIssues(text.error)}.`);
   return { type: "agent", agent, task: text.data };
-}
-
-function argsOf({ args }: RunFlags): StartRequest["args"] | undefined {
-  if (args === undefined) return undefined;
-
-  try {
-    const parsed = scriptArgs.safeParse(JSON.parse(args));
-    if (parsed.success) return parsed.data;
-    throw new Error(describeIssues(parsed.error));
-  } catch (error) {
-    throw new LanesError(
-      "bad_input",
-      `--args: ${messageOf(error)}. Write it like --args '{"target": "src"}'.`,
-    );
-  }
-}
-
-function starterOf({ env }: Invocation, flags: RunFlags): Pick<StartRequest, "env" | "trust" | "options"> {
-  const { model, backend, worktree, baseRef, snapshot, concurrency, maxChildren, timeoutMs, approve } = flags;
-  const options = runOptions.safeParse({
-    defaults: { model, backend, worktree, baseRef, snapshot },
-    concurrency,
-    maxChildren,
-    timeoutMs,
-  });
-
-  if (!options.success) {
-    const [{ path = [], message = "" } = {}] = options.error.issues;
-    const flag = String(path.at(-1)).replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`);
-    throw new LanesError("usage", `--${flag}: ${message}.`);
-  }
-
-  const undecided = process.stdin.isTTY && process.stderr.isTTY ? "ask" : "unattended";
-  return {
-    env,
-    options: options.data,
-    trust: approve === undefined ? undecided : approve ? "approve" : "deny",
-  };
 }
 
 async function askTrust(question: string): Promise<boolean | undefined> {

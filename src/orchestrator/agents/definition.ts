@@ -1,11 +1,29 @@
 import { basename, dirname } from "node:path";
 import * as z from "zod";
-import { thinkingLevels } from "../../checks/models.ts";
 import type { AgentSummary } from "../../protocol/api.ts";
 import { resolveUserPath } from "../../protocol/environment.ts";
-import { describeIssues } from "../../protocol/params.ts";
-import type { AgentProfile } from "../store/entries.ts";
-import type { Frontmattered } from "./frontmatter.ts";
+import {
+  describeIssues,
+  jsonSchema,
+  nameList,
+  outputMode,
+  outputPath,
+  thinkingLevels,
+  toolBudget,
+} from "../../protocol/params.ts";
+import type { AgentProfile, Terms } from "../store/plans.ts";
+import { type Frontmattered, flagField, textField } from "./frontmatter.ts";
+import { toolFields, toolLimits } from "./tools.ts";
+
+export interface LaunchableAgent {
+  profile: AgentProfile;
+  /** These are defaults for its children's params. */
+  terms: Terms;
+  model?: string;
+  reads?: string[];
+  output?: string;
+  outputMode?: z.infer<typeof outputMode>;
+}
 
 export interface Agent {
   name: string;
@@ -13,53 +31,73 @@ export interface Agent {
   aliases: string[];
   source: AgentSummary["source"];
   file: string;
-  launch: { profile: AgentProfile; model?: string; interactive: boolean } | { problem: string };
+  launch: LaunchableAgent | { problem: string };
 }
 
-/** With commas, in brackets, or as a block list. A field with nothing after it is an empty list. */
-const list = z
-  .union([z.string(), z.array(z.string()), z.null(), z.literal(false)], "must be a list of names")
-  .transform((value) => [value || []].flat().flatMap((item) => item.split(",")))
-  .transform((items) => items.map((item) => item.trim()).filter(Boolean))
-  .optional();
+const list = nameList.optional();
+const milliseconds = z.coerce.number().int().min(1).nullish();
 
-const flag = z.union([z.boolean(), z.stringbool()], "must be true or false").nullish();
-/** In an override, `false` clears what the file says. */
-const text = z.union([z.literal(false).transform(() => undefined), z.coerce.string()]).nullish();
+/** An object as YAML, or as JSON in quotes. `false` is none. */
+function objectField<Schema extends z.ZodType>(schema: Schema) {
+  return z.preprocess(
+    (value) => (typeof value === "string" && value.startsWith("{") ? JSON.parse(value) : value || undefined),
+    schema.optional(),
+  );
+}
 
 const agentFields = z.looseObject({
-  name: text,
-  description: text,
+  ...toolFields.shape,
+  description: textField,
+  alias: list,
   aliases: list,
-  tools: list,
-  excludeTools: list,
-  disallowed_tools: list,
-  disallowedTools: list,
-  readonly: flag,
-  model: text,
-  thinking: z.union([z.enum(thinkingLevels), z.literal(false).transform(() => "off")]).nullish(),
-  systemPrompt: text,
+  model: textField,
+  thinking: z
+    .union(
+      [z.enum(thinkingLevels), z.literal(false).transform(() => "off")],
+      `must be one of ${thinkingLevels.join(", ")}`,
+    )
+    .nullish(),
+  systemPrompt: textField,
   systemPromptMode: z.enum(["replace", "append"]).nullish(),
-  inheritProjectContext: flag,
-  inheritSkills: flag,
+  inheritProjectContext: flagField,
+  inheritGlobalContext: flagField,
+  inheritSkills: flagField,
+  skill: list,
+  skills: list,
+  skillPath: list,
   extensions: list,
-  interactive: flag,
-  disabled: flag,
+  subagentOnlyExtensions: list,
+  defaultReads: list,
+  output: textField.pipe(outputPath.nullish()),
+  outputMode: outputMode.nullish(),
+  outputSchema: objectField(jsonSchema),
+  toolBudget: objectField(toolBudget),
+  timeoutMs: milliseconds,
+  toolTimeoutMs: milliseconds,
+  interactive: flagField,
+  disabled: flagField,
 });
 type AgentFields = z.infer<typeof agentFields>;
 
-/** Fields that confine or check an agent. Running it here would drop that. */
-const unsupportedFields = ["runner", "launcher", "machine", "timeoutMs", "toolBudget", "outputSchema"];
+/** Fields that confine an agent. Running it here would drop that. */
+const unsupportedFields = ["runner", "launcher", "machine"];
 
-const readingTools = ["read", "grep", "find", "ls", "show_diff"];
-const builtInTools = [...readingTools, "bash", "powershell", "edit", "write"];
-const foreignNames = new Map([
-  ["Glob", "find"],
-  ["MultiEdit", "edit"],
-]);
+/** Whether an `acceptance` of pi-subagents asks for any check. */
+export function asksForAcceptance(acceptance: unknown): boolean {
+  const {
+    level,
+    reason: _,
+    ...more
+  } = (typeof acceptance === "object" ? (acceptance ?? {}) : { level: acceptance }) as Record<
+    string,
+    unknown
+  >;
+  return (Boolean(level) && level !== "none" && level !== "auto") || Object.keys(more).length > 0;
+}
 
 export function agentName(file: string, fields: Record<string, unknown> = {}): string {
-  return String(fields.name ?? "").trim() || basename(file, ".md");
+  const name = String(fields.name ?? "").trim() || basename(file, ".md");
+  return fields.package ? `${fields.package}.${name}` : name;
 }
 
 /** Throws if a field has a value that it cannot have. */
@@ -74,56 +112,61 @@ export function defineAgent(
   const fields = parsed.data;
   const name = agentName(file, fields);
   const problem = problemOf(fields);
-  const prompt = fields.systemPrompt ?? body;
+  const skills = fields.skills ?? fields.skill;
 
-  const profile: AgentProfile = {
-    name,
-    systemPrompt: { mode: fields.systemPromptMode ?? "replace", text: prompt },
-    ...toolLimits(fields),
-    thinking: fields.thinking ?? undefined,
-    inheritProjectContext: fields.inheritProjectContext ?? false,
-    inheritSkills: fields.inheritSkills ?? false,
-    extensions: fields.extensions?.map((path) =>
-      /^\w+:/.test(path) ? path : resolveUserPath(path, process.env, dirname(file)),
-    ),
+  const launch: LaunchableAgent = {
+    profile: profileOf(name, file, fields, body),
+    terms: {
+      skills: skills?.length ? skills : undefined,
+      timeoutMs: fields.timeoutMs ?? undefined,
+      toolBudget: fields.toolBudget,
+      toolTimeoutMs: fields.toolTimeoutMs ?? undefined,
+      outputSchema: fields.outputSchema,
+      interactive: fields.interactive ?? false,
+    },
+    model: fields.model && fields.model !== "inherit" ? fields.model : undefined,
+    reads: fields.defaultReads,
+    output: fields.output ?? undefined,
+    outputMode: fields.outputMode ?? undefined,
   };
-  const model = fields.model && fields.model !== "inherit" ? fields.model : undefined;
-
+  const aliases = fields.aliases ?? fields.alias ?? [];
   return {
     name,
     description: fields.description ?? "",
-    aliases: fields.aliases ?? [],
+    aliases,
     source,
     file,
-    launch: problem ? { problem } : { profile, model, interactive: fields.interactive ?? false },
+    launch: problem ? { problem } : launch,
+  };
+}
+
+function profileOf(name: string, file: string, fields: AgentFields, body: string): AgentProfile {
+  const located = (path: string): string =>
+    /^\w+:/.test(path) ? path : resolveUserPath(path, process.env, dirname(file));
+  const { providers, ...limits } = toolLimits(fields);
+
+  return {
+    name,
+    systemPrompt: { mode: fields.systemPromptMode ?? "replace", text: fields.systemPrompt ?? body },
+    ...limits,
+    thinking: fields.thinking ?? undefined,
+    inheritProjectContext: fields.inheritProjectContext ?? false,
+    inheritGlobalContext: fields.inheritGlobalContext ?? false,
+    inheritSkills: fields.inheritSkills ?? false,
+    skillPaths: (fields.skillPath ?? []).map(located),
+    extensions: fields.extensions?.map(located),
+    extraExtensions: [...(fields.subagentOnlyExtensions ?? []), ...providers].map(located),
   };
 }
 
 function problemOf(fields: AgentFields): string | undefined {
   if (fields.disabled) return 'It is disabled. Remove "disabled" from its file or its override.';
+  if (asksForAcceptance(fields.acceptance))
+    return 'It needs "acceptance", which Pi Lanes does not have. Remove that field, and give its children a gate.';
 
   const unsupported = unsupportedFields.find((field) => fields[field]);
   return (
     unsupported &&
     `It needs "${unsupported}", which Pi Lanes does not have. Remove that field to run it here.`
   );
-}
-
-function toolLimits(fields: AgentFields): Pick<AgentProfile, "tools" | "excludeTools"> {
-  const listed = fields.tools?.[0] === "inherit" ? undefined : fields.tools?.map(toolName);
-  const denied = [fields.excludeTools, fields.disallowed_tools, fields.disallowedTools].flatMap(
-    (each) => each ?? [],
-  );
-
-  return {
-    tools: fields.readonly ? readingTools.filter((tool) => listed?.includes(tool) ?? true) : listed,
-    // pi cannot deny a part of a tool, as in `Bash(rm:*)`, so it denies all of it.
-    excludeTools: denied.map((tool) => toolName(tool.replace(/\(.*/, ""))),
-  };
-}
-
-/** Files written for other tools capitalise pi's own tools. An extension's tool keeps its spelling. */
-function toolName(written: string): string {
-  const name = foreignNames.get(written) ?? written.toLowerCase();
-  return builtInTools.includes(name) ? name : written;
 }

@@ -1,4 +1,11 @@
 import { parseDocument } from "yaml";
+import * as z from "zod";
+
+export const flagField = z
+  .union([z.boolean(), z.coerce.string().pipe(z.stringbool())], "must be true or false")
+  .nullish();
+/** In an override, `false` clears what the file says. */
+export const textField = z.union([z.literal(false).transform(() => undefined), z.coerce.string()]).nullish();
 
 export interface Frontmattered {
   fields: Record<string, unknown>;
@@ -29,18 +36,34 @@ export function parseFrontmatter(text: string): Frontmattered | undefined {
   return { fields: { ...fields }, body: rest.slice(closing.index + closing[0].length).trim() };
 }
 
+/** Puts the line of the field before a complaint that starts with that field's name. */
+export function withLine(complaint: string, text: string): string {
+  const field = /^[\w-]+(?=[.:])/.exec(complaint)?.[0];
+  const index = text.split("\n").findIndex((line) => line.startsWith(`${field}:`));
+  return index < 0 ? complaint : `line ${index + 1}: ${complaint}`;
+}
+
 /**
- * People write a description as prose, with colons and hashes that YAML would refuse or misread, and
- * patterns such as `*` unquoted. Quoting those values keeps every line in its place.
+ * People write prose with colons and hashes that YAML would refuse or misread, patterns such as `*` unquoted, lists
+ * without brackets, and tabs. Mending those keeps every line in its place.
  */
 function quoteProse(yaml: string): string {
+  const quoted = (prose: string): string => `'${prose.replaceAll("'", "''")}'`;
+
   return yaml
+    .replace(/^\t+/gm, (tabs) => "  ".repeat(tabs.length))
+    .replace(/^([\w-]+):(?=[^\s/])/gm, "$1: ")
     .replace(
-      /^description:[ \t]+(?![|>][-+\d]*[ \t]*$|(["']).*\1[ \t]*$)(\S.*(?:\n[ \t]+\S.*)*)/m,
-      (_, _quote, prose) =>
-        /^(["']).*\1\s*$/s.test(prose)
-          ? `description: ${prose}`
-          : `description: '${prose.replaceAll("'", "''")}'`,
+      /^(description|argument-hint):[ \t]+(?![|>][-+\d]*[ \t]*$)(\S.*(?:\n +\S.*)*)/gm,
+      (_, name, prose) => (isQuoted(prose) ? `${name}: ${prose}` : `${name}: ${quoted(prose)}`),
     )
-    .replace(/^(\w+):[ \t]+(\*.*)$/gm, (_, name, pattern) => `${name}: ${JSON.stringify(pattern)}`);
+    .replace(
+      /^([\w-]+):[ \t]+([*@`].*|[^\s"'[{#][^#\n]*:[ \t].*)$/gm,
+      (_, name, prose) => `${name}: ${quoted(prose.trim())}`,
+    )
+    .replace(/^([\w-]+):[ \t]+((["'])[^"'\n]*\3[ \t]*,.*)$/gm, "$1: [$2]");
+}
+
+function isQuoted(prose: string): boolean {
+  return /^["']/.test(prose) && parseDocument(prose).errors.length === 0;
 }

@@ -36,11 +36,22 @@ const lanesSettings = z.object({
 /** The parts of pi's `settings.json` that concern us. */
 const settingsFile = z.object({
   lanes: lanesSettings.optional(),
-  subagents: z.object({ agentOverrides: z.record(z.string(), z.looseObject({})).optional() }).optional(),
+  subagents: z
+    .object({
+      agentOverrides: z.record(z.string(), z.looseObject({})),
+      defaultModel: z.string(),
+      defaultThinking: z.string(),
+      defaultExtensions: z.array(z.string()),
+      defaultInheritGlobalContext: z.boolean(),
+    })
+    .partial()
+    .optional(),
   defaultProjectTrust: z.string().optional(),
 });
 
 export interface Settings extends z.infer<typeof lanesSettings> {
+  /** Frontmatter fields for the agents that do not have them. */
+  agentDefaults: Record<string, unknown>;
   /** Frontmatter fields that replace an agent's own, by its name. The project's come after the user's. */
   agentOverrides: Record<string, Record<string, unknown>>[];
 }
@@ -78,11 +89,18 @@ export function readUserSettings(agentDirectory: string): Promise<z.infer<typeof
 export async function readSettings({ agentDirectory, root, trusted }: Scope): Promise<Settings> {
   const user = await readUserSettings(agentDirectory);
   const project = trusted ? await readPiFile(join(root, ".pi", "settings.json"), settingsFile) : {};
+  const subagents = { ...user.subagents, ...project.subagents };
 
   return {
     ...user.lanes,
     ...project.lanes,
     worktree: { ...user.lanes?.worktree, ...project.lanes?.worktree },
+    agentDefaults: {
+      model: subagents.defaultModel,
+      thinking: subagents.defaultThinking,
+      extensions: subagents.defaultExtensions,
+      inheritGlobalContext: subagents.defaultInheritGlobalContext,
+    },
     agentOverrides: [user, project].map((file) => file.subagents?.agentOverrides ?? {}),
   };
 }

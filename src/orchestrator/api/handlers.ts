@@ -2,7 +2,6 @@ import type { HostApi, Library, TerminalAccess } from "../../protocol/api.ts";
 import type { AttemptAddress } from "../../protocol/bridge.ts";
 import { agentDirectory } from "../../protocol/environment.ts";
 import { LanesError } from "../../protocol/errors.ts";
-import type { Environment } from "../../protocol/params.ts";
 import type { Handlers } from "../../protocol/peer.ts";
 import type { HostInfo } from "../../protocol/runs.ts";
 import { protocolVersion, version } from "../../protocol/version.ts";
@@ -13,13 +12,16 @@ import type { Applies } from "../applies/applies.ts";
 import type { TerminalBackend } from "../backends/terminal.ts";
 import { type Contact, seatOf } from "../children/contact.ts";
 import { resume, stop } from "../children/intervention.ts";
+import { steer } from "../children/steering.ts";
 import type { Services } from "../services.ts";
+import { findMission, listMissions } from "../store/missions.ts";
 import type { Runs } from "../store/runs.ts";
 import { type Child, openAttempt } from "../store/state.ts";
 import { runDetail, runView } from "../store/view.ts";
 import type { Drivers } from "../workflows/drivers.ts";
 import { listWorkflows } from "../workflows/library.ts";
 import { Starter } from "../workflows/starter.ts";
+import { listTemplates } from "../workflows/templates.ts";
 import { Feed } from "./feed.ts";
 import { handoffHandlers } from "./handoff-handlers.ts";
 import type { Session } from "./session.ts";
@@ -78,7 +80,7 @@ export function handlersFor(host: HostParts, session: Session): Handlers<HostApi
       };
     },
 
-    "library.list": ({ env }) => listLibrary(services, env),
+    "library.list": (params) => listLibrary(services, params),
     "trust.save": ({ env, trusted }) => saveTrust(agentDirectory(env), services.project.root, trusted),
 
     "run.start": async (request) => runDetail(await starter.start(request)),
@@ -96,6 +98,12 @@ export function handlersFor(host: HostParts, session: Session): Handlers<HostApi
       drivers.of(run)?.offerEnvironment(env, "person");
     },
 
+    "missions.list": ({ id, limit }) => (id ? [findMission(runs, id)] : listMissions(runs, limit)),
+
+    "child.steer"({ run: id, key, ...message }) {
+      const run = runs.find(id);
+      return steer(run, run.child(key), message, services.closing);
+    },
     "child.terminal": (address) => terminalOf(services, childAt(address)),
     ...handoffHandlers(host, feed),
 
@@ -130,11 +138,20 @@ function checkProtocol(client: HostApi["hello"]["params"], kind: HostInfo["kind"
   );
 }
 
-async function listLibrary(services: Services, env: Environment): Promise<Library> {
-  const scope = await personalScope(services.project, env);
+async function listLibrary(
+  services: Services,
+  { env, trusted }: HostApi["library.list"]["params"],
+): Promise<Library> {
+  const personal = await personalScope(services.project, env);
+  const scope = { ...personal, trusted: trusted ?? personal.trusted };
   const catalog = await Catalog.load(services.runtime, scope, await readSettings(scope));
 
-  return { agents: catalog.summaries(), workflows: await listWorkflows(services) };
+  return {
+    agents: catalog.summaries(),
+    problems: catalog.problems,
+    workflows: await listWorkflows(services),
+    templates: await listTemplates(scope),
+  };
 }
 
 async function terminalOf({ backends }: Services, child: Child): Promise<TerminalAccess> {

@@ -1,23 +1,24 @@
 import { existsSync } from "node:fs";
 import type { HostApi } from "../../protocol/api.ts";
 import { LanesError } from "../../protocol/errors.ts";
-import type { HandoffView } from "../../protocol/handoffs.ts";
 import type { Handlers } from "../../protocol/peer.ts";
 import { personalScope } from "../agents/trust.ts";
 import { clean, releaseWorktrees, retentionCutoff } from "../handoffs/cleanup.ts";
 import { bringBack, createBranch, discard } from "../handoffs/decisions.ts";
-import { saveComment, sendComments, sendConflict } from "../handoffs/feedback.ts";
+import { authorOf, saveComment, sendComments, sendConflict } from "../handoffs/feedback.ts";
 import {
   finishedCapture,
-  type Handoff,
   handoffAt,
   handoffFiles,
+  handoffName,
   handoffsIn,
   objectSize,
   readObject,
 } from "../handoffs/review.ts";
 import type { Services } from "../services.ts";
+import type { Handoff } from "../store/runs.ts";
 import { handoffView } from "../store/view.ts";
+import { isAtWork } from "../store/worktree-state.ts";
 import { keeperOf } from "../worktrees/keeper.ts";
 import type { Feed } from "./feed.ts";
 import type { HostParts } from "./handlers.ts";
@@ -28,14 +29,14 @@ type HandoffMethod = Extract<keyof HostApi, `handoff${string}` | `apply.${string
 export function handoffHandlers(host: HostParts, feed: Feed): Pick<Handlers<HostApi>, HandoffMethod> {
   const { services, runs, drivers, applies } = host;
   const at = (address: { run: string; key: string }): Handoff => handoffAt(runs, address);
-  const keysOf = (handoffs: Handoff[]): string[] => handoffs.map(({ child }) => child.plan.key);
+  const keysOf = (handoffs: Handoff[]): string[] => handoffs.map(handoffName);
 
   const sendBack =
     <Result>(send: (services: Services, handoff: Handoff) => Promise<Result>) =>
     async ({ env, ...address }: HostApi["handoff.sendComments"]["params"]): Promise<Result> => {
       const handoff = at(address);
       const result = await send(services, handoff);
-      drivers.of(handoff.run)?.offerEnvironment(env, "person");
+      drivers.of(authorOf(handoff).run)?.offerEnvironment(env, "person");
       return result;
     };
 
@@ -43,7 +44,7 @@ export function handoffHandlers(host: HostParts, feed: Feed): Pick<Handlers<Host
     "handoff.patch"(address) {
       const handoff = at(address);
       finishedCapture(handoff);
-      return handoffView(handoff.run, handoff.child) as HandoffView;
+      return handoffView(handoff);
     },
     "handoff.files": (params) => handoffFiles(services, runs, params),
     "handoff.size": ({ object, ...address }) => objectSize(at(address), object),
@@ -57,11 +58,12 @@ export function handoffHandlers(host: HostParts, feed: Feed): Pick<Handlers<Host
     "handoff.branch": async ({ name, ...address }) => ({ commit: await createBranch(at(address), name) }),
 
     async "handoff.worktree"({ env, ...address }) {
-      const { run, child, worktree } = at(address);
-      if (child.phase.state === "settled")
-        await keeperOf(services, run, child).prepare(async () => env, services.closing);
+      const handoff = at(address);
+      const { child, worktree } = handoff;
+      if (!isAtWork(child, worktree))
+        await keeperOf(services, handoff).prepare(async () => env, services.closing);
       if (existsSync(worktree.path)) return { path: worktree.path };
-      throw new LanesError("refused", `"${child.plan.key}" has no worktree yet. Wait for it to start.`);
+      throw new LanesError("refused", `"${handoffName(handoff)}" has no worktree yet. Wait for it to start.`);
     },
 
     "handoffs.discard"({ run, keys }) {

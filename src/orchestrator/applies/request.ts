@@ -6,11 +6,11 @@ import { LanesError } from "../../protocol/errors.ts";
 import { type ApplyStep, type ChangedFile, pathsOf } from "../../protocol/handoffs.ts";
 import { isWithin } from "../../protocol/project.ts";
 import { childTitle, nameSome } from "../../protocol/wording.ts";
-import { finishedCapture, type Handoff, handoffsIn } from "../handoffs/review.ts";
+import { finishedCapture, handoffName, handoffsIn } from "../handoffs/review.ts";
 import type { Services } from "../services.ts";
 import type { ApplyRecord } from "../store/entries.ts";
 import { applyFolder } from "../store/layout.ts";
-import type { Runs } from "../store/runs.ts";
+import type { Handoff, Runs } from "../store/runs.ts";
 import { handoffStatus, uncarriedOf } from "../store/worktree-state.ts";
 import { branchOf, resolveBase } from "../worktrees/base.ts";
 import { changesBetween } from "../worktrees/changes.ts";
@@ -81,7 +81,8 @@ async function planStep(
 ): Promise<ApplyStep> {
   const { run, child, worktree } = handoff;
   const { key } = child.plan;
-  const refuse = (why: string): LanesError => new LanesError("refused", `Cannot apply "${key}": ${why}`);
+  const refuse = (why: string): LanesError =>
+    new LanesError("refused", `Cannot apply "${handoffName(handoff)}": ${why}`);
 
   const capture = finishedCapture(handoff);
   const status = handoffStatus(child, worktree);
@@ -99,7 +100,7 @@ async function planStep(
   return {
     run: run.id,
     key,
-    title: childTitle(child.plan),
+    title: worktree.lane ?? childTitle(child.plan),
     revision: worktree.captures.length,
     files: files && withRenames(await changesBetween(git, capture.base, capture.tree), files, refuse),
     state: "waiting",

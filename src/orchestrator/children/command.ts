@@ -1,5 +1,6 @@
 import { hasThinkingSuffix, trustFlag } from "../../checks/models.ts";
-import type { AgentProfile } from "../store/entries.ts";
+import { handInTool } from "../../protocol/transcript.ts";
+import type { ChildPlan } from "../store/plans.ts";
 import type { Child } from "../store/state.ts";
 
 /** pi's command line for a child. It holds no task, prompt or secret: those go through the bridge. */
@@ -13,16 +14,21 @@ export function piArguments({ plan, reported }: Child, files: { session: string;
     ...["--session", files.session, "--extension", files.bridge, trustFlag(plan.trusted)],
     ...(model ? ["--model", model] : []),
     ...(thinking ? ["--thinking", thinking] : []),
-    ...toolArguments(agent),
+    ...toolArguments(plan),
     ...(agent.inheritProjectContext ? [] : ["--no-context-files"]),
-    ...(agent.inheritSkills ? [] : ["--no-skills"]),
-    ...(agent.extensions
-      ? ["--no-extensions", ...agent.extensions.flatMap((path) => ["--extension", path])]
-      : []),
+    // The bridge picks named skills out of all that pi finds.
+    ...(agent.inheritSkills || plan.skills?.length ? [] : ["--no-skills"]),
+    ...(plan.skills?.length ? agent.skillPaths.flatMap((path) => ["--skill", path]) : []),
+    ...(agent.extensions ? ["--no-extensions"] : []),
+    ...[...(agent.extensions ?? []), ...agent.extraExtensions].flatMap((path) => ["--extension", path]),
   ];
 }
 
-function toolArguments({ tools, excludeTools }: AgentProfile): string[] {
+function toolArguments({ agent, outputSchema, skills }: ChildPlan): string[] {
+  const { excludeTools } = agent;
+  // A skill is a file that the child reads.
+  const needed = [...(outputSchema ? [handInTool] : []), ...(skills?.length ? ["read"] : [])];
+  const tools = agent.tools && [...new Set([...agent.tools, ...needed])];
   if (tools?.length === 0) return ["--no-tools"];
 
   // An allow list leaves MCP tools in reach unless it names one.

@@ -11,6 +11,7 @@ import type { Services } from "../services.ts";
 import { slugOf } from "../store/layout.ts";
 import type { Run } from "../store/runs.ts";
 import { type Attempt, type Child, openAttempt } from "../store/state.ts";
+import { assignmentOf } from "./assignment.ts";
 import { piArguments } from "./command.ts";
 import type { RunEnvironment } from "./environment.ts";
 
@@ -56,7 +57,8 @@ export async function readReport({ run, child }: Charge): Promise<Report | undef
 interface Heard {
   attempt: number;
   bridge?: Peer<ClientApi>;
-  assignedBrief?: number;
+  /** Names the brief and the steers that the bridge has been sent. */
+  assigned?: string;
   /** Of the environment that this host gave it. */
   generation?: number;
   /** Since when there has been no bridge. */
@@ -105,7 +107,9 @@ export class Contact {
       secret: secret.token,
       reportFile: run.layout.report(plan, attempt.number),
       isEnvironmentBorrowed: environment.isBorrowed,
-      diffBase: plan.agent.tools?.includes("show_diff") ? (plan.worktree?.base ?? "HEAD") : undefined,
+      diffBase: plan.agent.tools?.includes("show_diff")
+        ? (run.handoffOf(child)?.worktree.base ?? "HEAD")
+        : undefined,
     };
     const files = { session: run.layout.session(plan), bridge: runtimeFile(services.runtime, "bridge.mjs") };
 
@@ -128,7 +132,7 @@ export class Contact {
     }
 
     const { heard } = this;
-    Object.assign(heard, { bridge, assignedBrief: undefined });
+    Object.assign(heard, { bridge, assigned: undefined });
     void bridge.closed.then(() => {
       if (heard.bridge === bridge)
         Object.assign(heard, { bridge: undefined, silentSince: performance.now() });
@@ -149,20 +153,15 @@ export class Contact {
     if (bridge === this.heard.bridge) this.heard.leavingAt = performance.now();
   }
 
-  /** Gives a bridge that has joined the brief that it does not have yet. */
+  /** Gives a bridge that has joined the brief or the steers that it does not have yet. */
   assign(): void {
-    const { plan, brief } = this.charge.child;
+    const { brief, steers } = this.charge.child;
     const { heard } = this;
-    if (!heard.bridge || heard.assignedBrief === brief.number) return;
+    const due = `${brief.number}.${steers.size}`;
+    if (!heard.bridge || heard.assigned === due) return;
 
-    heard.assignedBrief = brief.number;
-    const assignment = {
-      brief: brief.number,
-      message: brief.notice ?? brief.text,
-      systemPrompt: plan.agent.systemPrompt,
-      interactive: plan.interactive,
-    };
+    heard.assigned = due;
     // If this is lost, the bridge joins again and is told again, or its pi is found dead.
-    heard.bridge.call("bridge.assign", assignment).catch(() => {});
+    heard.bridge.call("bridge.assign", assignmentOf(this.charge)).catch(() => {});
   }
 }

@@ -1,8 +1,9 @@
 import { stat } from "node:fs/promises";
 import { ifMissing, LanesError } from "../../protocol/errors.ts";
-import type { Entry } from "../store/entries.ts";
-import type { Run } from "../store/runs.ts";
-import { type Child, openAttempt } from "../store/state.ts";
+import type { Entry, Success } from "../store/entries.ts";
+import { gateName } from "../store/layout.ts";
+import type { Placed, Run } from "../store/runs.ts";
+import { type Child, lostHostCommands, openAttempt } from "../store/state.ts";
 import { readEnding } from "./transcript.ts";
 
 // What a person can do to a run. Each is only an entry in the journal; the supervisors carry it out.
@@ -35,8 +36,38 @@ export async function resume(run: Run, key: string | undefined, message: string 
     );
   }
 
-  for (const child of children) if (await needsBrief(run, child, message)) await brief(run, child, message);
+  for (const child of children) {
+    if (!message && hasUnjudgedAnswer(child)) rerunGate(run, child);
+    else if (await needsBrief(run, child, message)) await brief({ run, child }, message);
+  }
+
+  const lost = key === undefined ? lostHostCommands(run.state) : [];
+  run.record(...lost.map(({ name }): Entry => ({ type: "command.released", name })));
   if (run.state.isStale) run.record({ type: "run.released" });
+}
+
+/** Its gate was lost or stopped, and the answer need not be paid for again. */
+function hasUnjudgedAnswer({ brief, phase }: Child): boolean {
+  if (!brief.gated || phase.state !== "settled") return brief.gated !== undefined && phase.state === "paused";
+  return (
+    phase.outcome.state === "stopped" ||
+    (phase.outcome.state === "failed" && phase.outcome.cutShortBy !== undefined)
+  );
+}
+
+function rerunGate(run: Run, child: Child): void {
+  const { plan, brief } = child;
+  checkIsNotEnding(run, child);
+  run.record(
+    { type: "command.released", name: gateName(plan, brief.number) },
+    { type: "child.gated", key: plan.key, answer: brief.gated as Success },
+  );
+}
+
+function checkIsNotEnding(run: Run, child: Child): void {
+  if (run.state.ending && !run.state.ended) throw refusal(child, "its run is ending. Try again in a moment.");
+  if (child.stopReason && child.phase.state !== "settled")
+    throw refusal(child, "it is being stopped. Try again in a moment.");
 }
 
 async function needsBrief(run: Run, child: Child, message: string | undefined): Promise<boolean> {
@@ -60,26 +91,25 @@ async function needsBrief(run: Run, child: Child, message: string | undefined): 
  * in the same transaction.
  */
 export async function brief(
-  run: Run,
-  child: Child,
+  { run, child }: Placed,
   message: string | undefined,
-  alongside: Entry[] = [],
+  ...alongside: [Run, Entry[]][]
 ): Promise<void> {
   const { phase, plan, version } = child;
   const { key } = plan;
   const offset = (await stat(run.layout.session(plan)).catch(ifMissing))?.size ?? 0;
   const neverAsked = await wasNeverAsked(run, child);
-  if (child.version !== version) return brief(run, child, message, alongside);
-
-  if (run.state.ending && !run.state.ended) throw refusal(child, "its run is ending. Try again in a moment.");
-  if (child.stopReason && phase.state !== "settled")
-    throw refusal(child, "it is being stopped. Try again in a moment.");
+  if (child.version !== version) return brief({ run, child }, message, ...alongside);
+  checkIsNotEnding(run, child);
 
   const text = neverAsked ? [child.brief.text, message].filter(Boolean).join("\n\n") : (message ?? goOn);
   const isSilent = phase.state === "paused" && phase.pause.cause === "silent";
+  const hasLeftForGate = child.brief.gated && !plan.interactive;
   const ended: Entry[] =
-    openAttempt(child) && (isSilent || child.stopReason) ? [{ type: "attempt.ended", key }] : [];
-  run.record(...alongside, ...ended, { type: "child.briefed", key, text, offset });
+    openAttempt(child) && (isSilent || hasLeftForGate || child.stopReason)
+      ? [{ type: "attempt.ended", key }]
+      : [];
+  run.runs.record(...alongside, [run, [...ended, { type: "child.briefed", key, text, offset }]]);
 }
 
 async function wasNeverAsked(run: Run, child: Child): Promise<boolean> {

@@ -36,7 +36,11 @@ export async function presenceOf(charge: Charge, attempt: Attempt, { heard }: Co
   const wasOutlived = await backend.outlived(seat);
   if (heard.leavingAt !== undefined && wasOutlived) return { type: "closed" };
 
-  const ending = await readEnding(run.layout.session(child.plan), child.brief.offset);
+  const ending = await readEnding(
+    run.layout.session(child.plan),
+    child.brief.offset,
+    child.plan.outputSchema !== undefined,
+  );
   const complaint = await readFile(run.layout.stderr(child.plan, attempt.number), "utf8").catch(ifMissing);
 
   let reason = wasOutlived ? "its pi process died" : backend.loss;

@@ -1,30 +1,28 @@
 import { mkdir } from "node:fs/promises";
 import type PQueue from "p-queue";
-import { hasCode, messageOf } from "../../protocol/errors.ts";
+import { messageOf } from "../../protocol/errors.ts";
+import type { Gate } from "../../protocol/params.ts";
 import { liveness } from "../../protocol/processes.ts";
-import { nodeMode, runtimeFile } from "../../protocol/runtime.ts";
-import { oneLine } from "../../protocol/wording.ts";
-import type { Backend } from "../backends/backend.ts";
 import { Doorbell } from "../doorbell.ts";
-import { persevere } from "../persevere.ts";
-import type { ChildOutcome, Entry, Pause } from "../store/entries.ts";
-import { exportManifest } from "../store/exports.ts";
+import { isStoreFailure, persevere } from "../persevere.ts";
+import type { ChildOutcome, Entry, Success } from "../store/entries.ts";
 import { type Attempt, openAttempt } from "../store/state.ts";
 import { usageOf } from "../store/view.ts";
-import { keeperOf, type WorktreeKeeper } from "../worktrees/keeper.ts";
-import { type Charge, Contact, newToken, ownerOf, readReport, seatOf } from "./contact.ts";
+import { reachedLimit } from "./budget.ts";
+import { type Charge, Contact, ownerOf, readReport } from "./contact.ts";
+import { Deadline } from "./deadline.ts";
 import { endProcesses } from "./ending.ts";
-import { presenceOf } from "./presence.ts";
+import { gatherEvidence } from "./evidence.ts";
+import { endGate, passGate } from "./gate.ts";
+import { inheritSession } from "./inheritance.ts";
+import { startAttempt } from "./launch.ts";
+import { saveOutput } from "./output.ts";
 import { Slot } from "./slot.ts";
-import { decide, type Evidence, lookEveryMs, type Presence, type Verdict } from "./verdict.ts";
+import { Tenancy } from "./tenancy.ts";
+import { decide, lookEveryMs, type Verdict } from "./verdict.ts";
 
 /** How long a pi that has answered gets to exit by itself. */
 const graceMs = 5000;
-
-const stale: Pause = {
-  cause: "stale",
-  message: "The run lay interrupted for over a day, and spends nothing more until you resume it.",
-};
 
 /**
  * Sees one child through, from wherever the journal says that it is: it looks, decides, acts and looks
@@ -39,31 +37,36 @@ export class Supervisor {
   private readonly onLingering: () => void;
   private readonly doorbell = new Doorbell();
   private readonly slot: Slot;
-  private readonly keeper: WorktreeKeeper | undefined;
+  private readonly tenancy: Tenancy | undefined;
+  /** Absent until this host has taken the run up, and so knows how much of the time since counts. */
+  private deadline: Deadline | undefined;
   private preparation: AbortController | undefined;
   /** The latest attempt of which we have made sure that nothing runs. */
   private sweptAttempt = 0;
   private exitDueAt: number | undefined;
 
   constructor(charge: Charge, queue: PQueue, onLingering: () => void) {
-    const { services, run, child } = charge;
+    const handoff = charge.run.handoffOf(charge.child);
     this.charge = charge;
     this.onLingering = onLingering;
     this.contact = new Contact(charge, () => this.wake());
     this.slot = new Slot(queue, () => this.wake());
-    this.keeper = child.worktree && keeperOf(services, run, child);
+    this.tenancy = handoff && new Tenancy(charge, handoff);
 
-    if (child.phase.state !== "settled") this.slot.take();
+    if (charge.child.phase.state !== "settled") this.slot.take();
   }
 
   wake(): void {
     if (this.charge.child.stopReason) this.preparation?.abort();
+    this.deadline?.update();
     this.doorbell.ring();
   }
 
   /** Resolves when the child is tidied, and rejects only when the host closes. */
   async supervise(): Promise<void> {
     const { services, run, child } = this.charge;
+    this.deadline = new Deadline(this.charge);
+    this.deadline.update();
 
     while (!child.isTidied) {
       await persevere(services, run, () =>
@@ -72,47 +75,30 @@ export class Supervisor {
     }
   }
 
-  private get backend(): Backend {
-    return this.charge.services.backends[this.charge.child.plan.backend];
-  }
-
   private async seeThrough(): Promise<void> {
     const { child } = this.charge;
+    const { version, plan, brief } = child;
     this.isLingering = false;
     this.exitDueAt = undefined;
+    this.tenancy?.enter();
 
-    const { version } = child;
-    const evidence = await this.gather();
+    if (plan.gate && brief.gated) return this.seeThroughGate(plan.gate, brief.gated);
+
+    const evidence = await gatherEvidence(
+      this.charge,
+      this.contact,
+      this.sweptAttempt >= child.attempts.length,
+    );
     if (child.version === version) await this.carryOut(decide(evidence));
   }
 
-  private async gather(): Promise<Evidence> {
-    const { run, child, environment } = this.charge;
-    const attempt = openAttempt(child);
-    const idle: Presence = { type: this.sweptAttempt < child.attempts.length ? "over" : "none" };
+  private async seeThroughGate(gate: Gate, answer: Success): Promise<void> {
+    const { child } = this.charge;
 
-    // In this order: once the process is known to be dead, its report is final.
-    const presence = attempt ? await presenceOf(this.charge, attempt, this.contact) : idle;
-    const report = await readReport(this.charge);
-    if (report) run.show(child, { usage: report.usage });
-
-    const backendNeed = this.backend.obstacle();
-    return {
-      presence,
-      progress: report?.brief === child.brief.number ? report.progress : undefined,
-      stopReason: child.stopReason,
-      pause: child.phase.state === "paused" ? child.phase.pause : undefined,
-      resumes: child.brief.resumes,
-      losses: child.brief.losses,
-      lastLoss: child.restores.at(-1)?.reason,
-      obstacle: run.state.isStale
-        ? stale
-        : backendNeed
-          ? { cause: "backend", message: backendNeed }
-          : undefined,
-      hasNewEnvironment: environment.generation > (this.contact.heard.generation ?? 0),
-      sessionFile: run.layout.session(child.plan),
-    };
+    // A gate that is run again may find its worktree gone.
+    if (!child.stopReason && !(await this.prepare())) return;
+    const outcome = child.brief.gated && (await passGate(this.charge, gate, answer));
+    if (outcome && child.brief.gated) await this.settle(outcome);
   }
 
   private async carryOut(verdict: Verdict): Promise<void> {
@@ -123,7 +109,7 @@ export class Supervisor {
       case "launch":
         return this.slot.take() ? this.launch() : this.doorbell.wait();
       case "settle":
-        return this.settle(verdict.outcome);
+        return this.conclude(verdict.outcome);
       case "endAttempt": {
         const paused: Entry[] = verdict.pause ? [{ type: "child.paused", key, pause: verdict.pause }] : [];
         return run.record({ type: "attempt.ended", key, loss: verdict.loss }, ...paused);
@@ -143,67 +129,64 @@ export class Supervisor {
   }
 
   private async launch(): Promise<void> {
-    const { services, run, child, environment } = this.charge;
-    const { key, label } = child.plan;
+    const { run, child, environment } = this.charge;
 
     await mkdir(run.layout.childFolder(child.plan), { recursive: true, mode: 0o700 });
     environment.expect();
-    if (!(await this.prepare()) || child.stopReason) return;
-
-    const ticket = newToken();
-    run.record({ type: "attempt.started", key, ticket: ticket.digest });
-    run.show(child, { tool: undefined });
-
-    const attempt = openAttempt(child) as Attempt;
-    const launcher = runtimeFile(services.runtime, "launcher.cjs");
-    await this.backend
-      .start(seatOf(child, attempt), {
-        title: oneLine(label || key, 40),
-        file: services.runtime.node,
-        args: [launcher, services.project.store, run.id, key, String(attempt.number), ticket.token],
-        env: { HOME: process.env.HOME ?? "/", PATH: process.env.PATH ?? "", ...nodeMode },
-      })
-      .catch((error: unknown) => {
-        if (attempt.redeemed || attempt.isOver) return;
-        const loss = { reason: oneLine(messageOf(error), 600), resumes: child.brief.resumes + 1 };
-        run.record({ type: "attempt.ended", key, loss });
-      });
+    if ((await this.prepare()) && !child.stopReason) await startAttempt(this.charge);
   }
 
-  /** A child whose worktree cannot be had fails. It never runs in the checkout instead. */
+  /** A child whose worktree or conversation cannot be had fails. It never runs without them instead. */
   private async prepare(): Promise<boolean> {
+    const { closing } = this.charge.services;
     const preparation = new AbortController();
     this.preparation = preparation;
 
     try {
-      const { services, environment } = this.charge;
-      await this.keeper?.prepare(
-        () => environment.get(),
-        AbortSignal.any([preparation.signal, services.closing]),
-      );
+      await this.tenancy?.prepare(AbortSignal.any([preparation.signal, closing]));
+      await inheritSession(this.charge);
       return true;
     } catch (error) {
       if (preparation.signal.aborted) return false;
-      if (!hasCode(error, "worktree_failed")) throw error;
+      if (closing.aborted || isStoreFailure(error)) throw error;
 
       await this.settle({ state: "failed", error: messageOf(error) });
       return false;
     }
   }
 
-  private async settle(outcome: ChildOutcome): Promise<void> {
+  /** An answer is saved, and must then get through the child's gate, if it has one. */
+  private async conclude(outcome: ChildOutcome): Promise<void> {
     const { run, child } = this.charge;
-    const brief = child.brief.number;
+    const { number } = child.brief;
+    if (outcome.state !== "complete") return this.settle(outcome);
 
-    await this.capture();
-    if (child.brief.number !== brief) return;
-    run.record({ type: "child.settled", key: child.plan.key, outcome, usage: usageOf(run, child) });
+    const answer = await saveOutput(this.charge, outcome);
+    if (child.brief.number !== number) return;
+    if (child.plan.gate) run.record({ type: "child.gated", key: child.plan.key, answer });
+    else await this.settle(answer);
   }
 
-  private async capture(): Promise<void> {
-    if (!this.keeper) return;
-    await this.keeper.capture();
-    await exportManifest(this.charge.run);
+  private async settle(outcome: ChildOutcome): Promise<void> {
+    const { run, child } = this.charge;
+    const { tenancy } = this;
+    const { number } = child.brief;
+
+    await tenancy?.capture();
+    if (child.brief.number !== number) return;
+
+    const settled: Entry = {
+      type: "child.settled",
+      key: child.plan.key,
+      outcome,
+      usage: usageOf(run, child),
+      revision: tenancy?.revision,
+    };
+    const visit = tenancy?.entriesFor(outcome.state === "complete" ? "succeeded" : "ended");
+    run.runs.record(visit ?? [run, []], [run, [settled]]);
+
+    const soft = reachedLimit(run, "soft");
+    if (soft) run.note(`The run has passed its soft budget of ${soft}.`);
   }
 
   /** Ends all that the child's attempts so far have left running. They must be over. */
@@ -228,8 +211,8 @@ export class Supervisor {
     if (!run.state.ending) return this.doorbell.wait();
 
     const { version } = child;
-    await this.sweep();
-    if (child.version === version) await this.keeper?.release();
+    await Promise.all([this.sweep(), endGate(this.charge)]);
+    if (child.version === version) await this.tenancy?.leave();
     if (child.phase.state === "settled") run.record({ type: "child.tidied", key: child.plan.key });
   }
 
@@ -254,13 +237,13 @@ export class Supervisor {
 
     // The person may have gone on working with it, also under an earlier host.
     const mayHaveWorked = this.isLingering || isWanted || startedAt < services.startedAt;
-    if (mayHaveWorked && isGone) await this.capture();
+    if (mayHaveWorked && isGone) await this.tenancy?.capture();
     if (child.phase.state !== "settled") return;
 
     run.record({ type: "attempt.ended", key: child.plan.key });
     if (isGone) return;
 
     await this.sweep();
-    if (mayHaveWorked) await this.capture();
+    if (mayHaveWorked) await this.tenancy?.capture();
   }
 }

@@ -3,7 +3,10 @@ import type { Answer } from "../../protocol/bridge.ts";
 import {
   answerOf,
   blocksOf,
+  conversationOf,
+  handedIn,
   isWithdrawn,
+  parseEntry,
   type TranscriptEntry,
   type TranscriptMessage,
 } from "../../protocol/transcript.ts";
@@ -30,7 +33,7 @@ const hangUp =
 const abortedTool = /\b(Command|Operation) aborted\s*$/;
 
 /** Reads back from the end of the file, no further than the last finished step or than `offset`. */
-export async function readEnding(sessionFile: string, offset: number): Promise<Ending> {
+export async function readEnding(sessionFile: string, offset: number, wantsValue = false): Promise<Ending> {
   // pi makes the file with the first message. If it is there and cannot be read, the next pi will say why.
   const file = await open(sessionFile).catch(() => undefined);
   if (!file) return { type: "unasked" };
@@ -40,8 +43,12 @@ export async function readEnding(sessionFile: string, offset: number): Promise<E
     for (let window = firstWindowBytes; ; window *= 4) {
       const start = Math.max(Math.min(offset, size), size - window);
       const { buffer } = await file.read(Buffer.alloc(size - start), { position: start });
-      const entries = parseLines(buffer.toString());
-      const ending = endingOf(entries, start > offset);
+      // The window starts in the middle of a line, which is then no entry.
+      const entries = buffer
+        .toString()
+        .split("\n")
+        .flatMap((line) => parseEntry(line) ?? []);
+      const ending = endingOf(entries, { isTail: start > offset, wantsValue });
 
       const isEnough = entries.some(isStep) && (ending.type !== "cut" || ending.progressAt !== undefined);
       if (start <= offset || isEnough) return ending;
@@ -51,34 +58,27 @@ export async function readEnding(sessionFile: string, offset: number): Promise<E
   }
 }
 
-function parseLines(text: string): TranscriptEntry[] {
-  return text.split("\n").flatMap((line) => {
-    try {
-      const entry = JSON.parse(line) as TranscriptEntry | null;
-      return entry?.type ? [entry] : [];
-    } catch {
-      // The window starts in the middle of a line, and a crash may have torn any other.
-      return [];
-    }
-  });
-}
-
 function isStep({ message }: TranscriptEntry): boolean {
   return message?.role === "assistant" && message.stopReason !== "aborted" && message.stopReason !== "error";
 }
 
-/** `isTail` says that the entries are only the last of the brief's, so the question may lie before them. */
-export function endingOf(entries: TranscriptEntry[], isTail = false): Ending {
-  const messages = entries.filter(({ message }) =>
-    ["user", "assistant", "toolResult"].includes(message?.role ?? ""),
-  );
+/**
+ * `isTail` says that the entries are only the last of the brief's, so the question may lie before them. A child
+ * that `wantsValue` has not answered until one is accepted.
+ */
+export function endingOf(entries: TranscriptEntry[], { isTail = false, wantsValue = false } = {}): Ending {
+  const messages = conversationOf(entries);
   const last = messages.at(-1);
   if (!last?.message || !(isTail || messages.some(({ message }) => message?.role === "user"))) {
     return { type: "unasked" };
   }
 
+  const value = wantsValue ? handedIn(entries) : undefined;
+  if (value) return { type: "answered", answer: value };
+
   const answer = answerOf(last.message);
-  if (answer && !isWithdrawn(last, entries) && !hangUp.test(last.message.errorMessage ?? ""))
+  const isEnough = answer && (answer.state === "failed" || !wantsValue);
+  if (isEnough && !isWithdrawn(last, entries) && !hangUp.test(last.message.errorMessage ?? ""))
     return { type: "answered", answer };
 
   const step = messages.findLast(isStep);

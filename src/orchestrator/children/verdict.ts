@@ -34,6 +34,9 @@ export interface Evidence {
   /** From the attempt's report file, if that is about the current brief. */
   progress?: Progress;
   stopReason?: string;
+  isTimedOut?: boolean;
+  /** The usage budget that is spent, for a child that has yet to start. */
+  spentBudget?: string;
   pause?: Pause;
   /** Resumes in a row since the last progress, and why the last was needed. */
   resumes: number;
@@ -99,6 +102,11 @@ export function decide(evidence: Evidence): Verdict {
   }
 }
 
+/** Nobody asked for a timeout, so it is a failure. */
+export function stoppedOutcome(error: string, isTimedOut = false): ChildOutcome {
+  return isTimedOut ? { state: "failed", error, cutShortBy: "timeout" } : { state: "stopped", error };
+}
+
 function pauseOf(progress: Progress | undefined): Pause | undefined {
   if (progress?.state === "waiting")
     return { cause: "prompt", message: `${progress.cause} Open its terminal.` };
@@ -114,7 +122,11 @@ function holdAt(wanted: Pause | undefined, { pause }: Evidence, ms?: number): Ve
 function decideIdle(evidence: Evidence): Verdict {
   const { stopReason, pause, resumes, losses, lastLoss, obstacle, hasNewEnvironment } = evidence;
 
-  if (stopReason) return { action: "settle", outcome: { state: "stopped", error: stopReason } };
+  if (stopReason) return { action: "settle", outcome: stoppedOutcome(stopReason, evidence.isTimedOut) };
+  if (evidence.spentBudget) {
+    const error = `It was not started: the run has spent its budget of ${evidence.spentBudget}. Retry the run: what has finished is reused.`;
+    return { action: "settle", outcome: { state: "failed", error, cutShortBy: "budget_exhausted" } };
+  }
   if (pause?.cause === "escaped" || (pause?.cause === "environment" && !hasNewEnvironment))
     return { action: "wait" };
 

@@ -6,13 +6,12 @@ import type { CleanReport } from "../../protocol/handoffs.ts";
 import { readSettings, type Scope } from "../agents/settings.ts";
 import type { Services } from "../services.ts";
 import { worktreesFolder } from "../store/layout.ts";
-import type { Run, Runs } from "../store/runs.ts";
+import type { Handoff, Run, Runs } from "../store/runs.ts";
 import { type Child, openAttempt } from "../store/state.ts";
-import { handoffStatus, type Worktree } from "../store/worktree-state.ts";
+import { handoffStatus, isAtWork, type Worktree } from "../store/worktree-state.ts";
 import { Git } from "../worktrees/git.ts";
 import { keeperOf } from "../worktrees/keeper.ts";
 import { letGo } from "../worktrees/repository.ts";
-import type { Handoff } from "./review.ts";
 
 const dayMs = 24 * 60 * 60 * 1000;
 const defaultRetentionDays = 30;
@@ -34,7 +33,7 @@ export async function releaseWorktrees(
     if (worktree.presence === "absent") continue;
 
     // The keeper of a child at work may be in the middle of a long set-up.
-    if (child.phase.state === "settled") await keeperOf(services, run, child).release();
+    if (!isAtWork(child, worktree)) await keeperOf(services, { run, child, worktree }).release();
     if (existsSync(worktree.path))
       report.kept.push({ path: worktree.path, reason: whyKept(child, worktree) });
     else report.removed.push(worktree.path);

@@ -1,15 +1,16 @@
 import { LanesError } from "../../protocol/errors.ts";
 import { oneLine } from "../../protocol/wording.ts";
-import { handoffStatus } from "../store/worktree-state.ts";
+import type { Handoff } from "../store/runs.ts";
+import { handoffStatus, isAtWork } from "../store/worktree-state.ts";
 import { Git } from "../worktrees/git.ts";
-import { checkRetained, finishedCapture, type Handoff } from "./review.ts";
+import { checkRetained, finishedCapture, handoffName } from "./review.ts";
 
 // What a person can decide about a handoff, short of applying it.
 
 /** All or none. The supervisors then remove the worktrees that can go. */
 export function discard(handoffs: Handoff[]): void {
-  const busy = handoffs.find(({ child }) => child.phase.state !== "settled");
-  if (busy) throw new LanesError("refused", `"${busy.child.plan.key}" is still at work. Stop it first.`);
+  const busy = handoffs.find(({ child, worktree }) => isAtWork(child, worktree));
+  if (busy) throw new LanesError("refused", `"${handoffName(busy)}" is still at work. Stop it first.`);
 
   for (const { run, child, worktree } of handoffs) {
     if (handoffStatus(child, worktree) !== "discarded")
@@ -31,7 +32,10 @@ export async function createBranch(handoff: Handoff, name: string): Promise<stri
   const { plan } = handoff.child;
   const capture = finishedCapture(handoff);
   if (!capture?.changes.files)
-    throw new LanesError("refused", `"${plan.key}" changed nothing, so there is nothing to put on a branch.`);
+    throw new LanesError(
+      "refused",
+      `"${handoffName(handoff)}" changed nothing, so there is nothing to put on a branch.`,
+    );
 
   const git = new Git({ cwd: handoff.worktree.source, isPersonal: true });
   const isCommitted = (await git.line("rev-parse", `${capture.head}^{tree}`)) === capture.tree;

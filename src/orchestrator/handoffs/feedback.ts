@@ -2,6 +2,7 @@ import { LanesError } from "../../protocol/errors.ts";
 import type { ReviewComment } from "../../protocol/handoffs.ts";
 import { brief } from "../children/intervention.ts";
 import type { Services } from "../services.ts";
+import type { Handoff, Placed } from "../store/runs.ts";
 import { openAttempt } from "../store/state.ts";
 import { mergeBaseOf } from "../worktrees/applied.ts";
 import { resolveBase } from "../worktrees/base.ts";
@@ -10,11 +11,21 @@ import { keeperOf } from "../worktrees/keeper.ts";
 import { mergeTrees } from "../worktrees/merge.ts";
 import { textOf } from "../worktrees/names.ts";
 import { hold } from "../worktrees/repository.ts";
-import { checkRetained, finishedCapture, type Handoff } from "./review.ts";
+import { checkRetained, finishedCapture, handoffName } from "./review.ts";
 
 // Sending a handoff back to its child, with a person's comments or with a conflict.
 
 const mostComments = 200;
+
+function workersIn(handoff: Handoff): Placed[] {
+  return [handoff, ...[...handoff.worktree.guests.values()].map(({ guest }) => handoff.run.runs.at(guest))];
+}
+
+/** Of the children that share a worktree, the one that changed it last. */
+export function authorOf(handoff: Handoff): Placed {
+  const { author } = handoff.worktree;
+  return author ? handoff.run.runs.at(author) : handoff;
+}
 
 /** Adds a comment or rewrites it. One with no text is withdrawn. */
 export function saveComment({ run, child, worktree }: Handoff, comment: ReviewComment): void {
@@ -28,7 +39,7 @@ export function saveComment({ run, child, worktree }: Handoff, comment: ReviewCo
 export async function sendComments(services: Services, handoff: Handoff): Promise<number> {
   const { run, child, worktree } = handoff;
   checkRetained(handoff);
-  const tree = await keeperOf(services, run, child).glance();
+  const tree = await keeperOf(services, handoff).glance();
 
   // They may have gone already, to a host that died before it could say so.
   const comments = [...worktree.comments.values()];
@@ -36,8 +47,9 @@ export async function sendComments(services: Services, handoff: Handoff): Promis
 
   await hold(new Git({ cwd: worktree.source }), worktree, "reviewed", tree);
   const ids = comments.map(({ id }) => id);
-  await brief(run, child, commentsMessage(comments), [
-    { type: "review.sent", key: child.plan.key, ids, tree },
+  await brief(authorOf(handoff), commentsMessage(comments), [
+    run,
+    [{ type: "review.sent", key: child.plan.key, ids, tree }],
   ]);
   return comments.length;
 }
@@ -62,11 +74,11 @@ export function commentsMessage(comments: ReviewComment[]): string {
 /** Moves the child's worktree onto the checkout as it is now, and has the child resolve what conflicts. */
 export async function sendConflict(services: Services, handoff: Handoff): Promise<void> {
   const { run, child, worktree } = handoff;
-  const { key } = child.plan;
-  await keeperOf(services, run, child).refresh();
+  const key = handoffName(handoff);
+  await keeperOf(services, handoff).refresh();
 
   const capture = finishedCapture(handoff);
-  if (openAttempt(child))
+  if (workersIn(handoff).some((worker) => openAttempt(worker.child)))
     throw new LanesError("refused", `The pi of "${key}" is still open in its worktree. Stop it first.`);
 
   const git = new Git({ cwd: worktree.source, signal: services.closing });
@@ -82,7 +94,10 @@ export async function sendConflict(services: Services, handoff: Handoff): Promis
   if (conflicts.length === 0)
     throw new LanesError("refused", `"${key}" has no conflict with the checkout. Apply it.`);
 
-  await brief(run, child, conflictMessage(conflicts.map(textOf)), [{ type: "worktree.moving", key, onto }]);
+  await brief(authorOf(handoff), conflictMessage(conflicts.map(textOf)), [
+    run,
+    [{ type: "worktree.moving", key: child.plan.key, onto }],
+  ]);
 }
 
 function conflictMessage(paths: string[]): string {

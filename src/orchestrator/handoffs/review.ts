@@ -4,25 +4,23 @@ import type { ChangedFile, HandoffStatus } from "../../protocol/handoffs.ts";
 import { limits } from "../../protocol/limits.ts";
 import type { Services } from "../services.ts";
 import type { Capture } from "../store/entries.ts";
-import type { Run, Runs } from "../store/runs.ts";
-import type { Child } from "../store/state.ts";
-import { handoffStatus, type Worktree, worktreeOf } from "../store/worktree-state.ts";
+import type { ChildAddress } from "../store/plans.ts";
+import type { Handoff, Runs } from "../store/runs.ts";
+import { handoffStatus, isAtWork } from "../store/worktree-state.ts";
 import { changesBetween } from "../worktrees/changes.ts";
 import { Git } from "../worktrees/git.ts";
 import { keeperOf } from "../worktrees/keeper.ts";
 
 // What the diff editor shows. It comes from the repository's objects, so it outlasts the worktree.
 
-/** A child that has a worktree, in the run where its work was done. */
-export interface Handoff {
-  run: Run;
-  child: Child;
-  worktree: Worktree;
-}
+/** By the key of any child that works in the worktree, or else of its lane. */
+export function handoffAt(runs: Runs, { run: id, key }: ChildAddress): Handoff {
+  const run = runs.find(id);
+  const ofLane = [...run.state.handoffs.values()].findLast(({ plan }) => plan.stage?.lane === key);
+  const handoff = run.handoffOf(run.state.children.get(key) ?? ofLane ?? run.child(key));
 
-export function handoffAt(runs: Runs, address: { run: string; key: string }): Handoff {
-  const { run, child } = runs.find(address.run).origin(address.key);
-  return { run, child, worktree: worktreeOf(child) };
+  if (handoff) return handoff;
+  throw new LanesError("refused", `"${key}" has no handoff: it did not run in a worktree.`);
 }
 
 /** The named handoffs of a run or, if none is named, those in one of the given states. */
@@ -30,17 +28,19 @@ export function handoffsIn(runs: Runs, id: string, keys: string[], states: Hando
   if (keys.length > 0) return [...new Set(keys)].map((key) => handoffAt(runs, { run: id, key }));
 
   const run = runs.find(id);
-  const found = [...run.state.children.keys()].flatMap((key) => {
-    const { worktree } = run.origin(key).child;
-    return worktree ? [handoffAt(runs, { run: run.id, key })] : [];
-  });
+  const found = [...run.state.handoffs.values()].flatMap((child) => run.handoffOf(child) ?? []);
   return found.filter(({ child, worktree }) => states.includes(handoffStatus(child, worktree)));
+}
+
+/** What people call it. */
+export function handoffName({ child, worktree }: Omit<Handoff, "run">): string {
+  return worktree.lane ?? child.plan.key;
 }
 
 /** Never stands an empty or an older capture in for one that is not there. A child that never started has none. */
 export function finishedCapture({ child, worktree }: Handoff): Capture | undefined {
-  const { key } = child.plan;
-  if (child.phase.state !== "settled")
+  const key = handoffName({ child, worktree });
+  if (isAtWork(child, worktree))
     throw new LanesError(
       "refused",
       `"${key}" is still at work, and has no patch yet. Wait for it, or stop it.`,
@@ -55,15 +55,15 @@ export function checkRetained({ child, worktree }: Omit<Handoff, "run">): void {
   if (!worktree.isExpired) return;
   throw new LanesError(
     "refused",
-    `The handoff of "${child.plan.key}" was removed when lanes.retentionDays had passed. Run its task again.`,
+    `The handoff of "${handoffName({ child, worktree })}" was removed when lanes.retentionDays had passed. Run its task again.`,
   );
 }
 
 /** A child at work is read as it stands. So is a worktree that has been edited since, if `isFresh`. */
 export async function treeOf(services: Services, handoff: Handoff, isFresh: boolean): Promise<string> {
-  const { run, child, worktree } = handoff;
-  const keeper = keeperOf(services, run, child);
-  if (child.phase.state !== "settled") return keeper.glance();
+  const { child, worktree } = handoff;
+  const keeper = keeperOf(services, handoff);
+  if (isAtWork(child, worktree)) return keeper.glance();
 
   // The review then shows the last capture, or says why there is none.
   if (isFresh) await keeper.refresh().catch((error: unknown) => services.log(messageOf(error)));

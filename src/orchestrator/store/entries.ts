@@ -1,96 +1,24 @@
 import * as z from "zod";
 import { applyView, reviewComment } from "../../protocol/handoffs.ts";
-import { backendNames, childDefaults, type Json, problem, processIdentity } from "../../protocol/params.ts";
-import { pauseCauses } from "../../protocol/runs.ts";
+import { problem, processIdentity, steerMode } from "../../protocol/params.ts";
+import { partialReasons, pauseCauses } from "../../protocol/runs.ts";
+import { childAddress, childPlan, childResult, json, runSpec } from "./plans.ts";
 
 // The journal's format. People's stores hold these entries, so a change here needs a new schema version.
 
-const json = z.custom<Json>();
 const usage = z.object({ tokens: z.number(), costUsd: z.number() });
 
-/** Everything that was decided when the run started, so that any later host goes on in the same way. */
-const runSpec = z.object({
-  name: z.string(),
-  script: z.string(),
-  scriptPath: z.string().optional(),
-  args: z.record(z.string(), json),
-  cwd: z.string(),
-  defaults: childDefaults,
-  concurrency: z.int(),
-  maxChildren: z.int(),
-  timeoutMs: z.int().optional(),
-  trusted: z.boolean(),
-  pi: z.string(),
-  agentDirectory: z.string(),
-  /** Of the script's `Math.random`. */
-  seed: z.int(),
-  retryOf: z.string().optional(),
-});
-export type RunSpec = z.infer<typeof runSpec>;
+/** What the host has to say to a call of the script. A launch gets one only if it is refused. */
+const reply = z.object({ value: json.optional(), problem: problem.optional() });
+export type Reply = z.infer<typeof reply>;
 
-/** An agent as it stood when the child was admitted. A resumed child keeps it, whatever the file says by then. */
-const agentProfile = z.object({
-  name: z.string(),
-  systemPrompt: z.object({ mode: z.enum(["replace", "append"]), text: z.string() }),
-  tools: z.array(z.string()).optional(),
-  excludeTools: z.array(z.string()),
-  thinking: z.string().optional(),
-  inheritProjectContext: z.boolean(),
-  inheritSkills: z.boolean(),
-  extensions: z.array(z.string()).optional(),
-});
-export type AgentProfile = z.infer<typeof agentProfile>;
-
-/** Our record of owning a worktree, written before it is made. */
-const worktreePlan = z.object({
-  /** The checkout that it comes from, and that checkout's common git directory. */
-  source: z.string(),
-  commonDirectory: z.string(),
-  path: z.string(),
-  branch: z.string(),
-  base: z.string(),
-  isSnapshot: z.boolean(),
-});
-export type WorktreePlan = z.infer<typeof worktreePlan>;
-
-/** What a script receives for a child. */
-const childResult = z.object({
-  key: z.string(),
-  ok: z.boolean(),
-  agent: z.string(),
-  runId: z.string(),
-  output: z.string(),
-  error: z.string().optional(),
-  artifactPaths: z.array(z.string()),
-  resumability: z.object({ state: z.string() }),
-  handoff: z
-    .object({ state: z.string(), patchPath: z.string().optional(), worktreePath: z.string() })
-    .optional(),
-});
-export type ChildResult = z.infer<typeof childResult>;
-
-const childPlan = z.object({
-  key: z.string(),
-  id: z.string(),
-  /** A digest of the params that decide what the child does. Retry compares it. */
-  fingerprint: z.string(),
-  label: z.string().optional(),
-  task: z.string(),
-  agent: agentProfile,
-  model: z.string().optional(),
-  cwd: z.string(),
-  trusted: z.boolean(),
-  backend: z.enum(backendNames),
-  interactive: z.boolean(),
-  worktree: worktreePlan.optional(),
-  /** Set when a retry reuses the child of an earlier run, as it stood after that brief. */
-  reused: z.object({ run: z.string(), brief: z.int(), order: z.int(), result: childResult }).optional(),
-});
-export type ChildPlan = z.infer<typeof childPlan>;
+/** It belongs to the mission, which other runs share. The journal keeps an index of these. */
+const stateChange = z.object({ mission: z.string(), name: z.string(), value: json });
+export type StateChange = z.infer<typeof stateChange>;
 
 const scriptOutcome = z.discriminatedUnion("type", [
   z.object({ type: z.literal("result"), result: childResult, brief: z.int() }),
-  z.object({ type: z.literal("refusal"), call: z.int(), problem }),
+  z.object({ type: z.literal("reply"), call: z.int() }),
 ]);
 export type ScriptOutcome = z.infer<typeof scriptOutcome>;
 
@@ -106,9 +34,24 @@ const runEnding = z.discriminatedUnion("state", [
 ]);
 export type RunEnding = z.infer<typeof runEnding>;
 
+const success = z.object({
+  state: z.literal("complete"),
+  output: z.string(),
+  structuredOutput: json.optional(),
+  outputPath: z.string().optional(),
+});
+export type Success = z.infer<typeof success>;
+
 const childOutcome = z.discriminatedUnion("state", [
-  z.object({ state: z.literal("complete"), output: z.string() }),
-  z.object({ state: z.literal(["failed", "stopped"]), error: z.string() }),
+  success,
+  z.object({
+    state: z.literal(["failed", "stopped"]),
+    error: z.string(),
+    /** What it answered, if it was its gate that it did not get through. */
+    output: z.string().optional(),
+    outputPath: z.string().optional(),
+    cutShortBy: z.enum(partialReasons).optional(),
+  }),
 ]);
 export type ChildOutcome = z.infer<typeof childOutcome>;
 
@@ -152,6 +95,9 @@ export type Capture = z.infer<typeof capture>;
 const worktreePresence = z.enum(["absent", "partial", "bare", "ready"]);
 export type WorktreePresence = z.infer<typeof worktreePresence>;
 
+const visit = z.enum(["working", "succeeded", "ended", "gone"]);
+export type Visit = z.infer<typeof visit>;
+
 /** What copying and set-up made: the change between two trees, and paths that are in neither. */
 const furnishing = z.object({ before: z.string(), after: z.string(), ignored: z.array(z.string()) });
 export type Furnishing = z.infer<typeof furnishing>;
@@ -169,23 +115,35 @@ const key = z.string();
 export const journalEntry = z.discriminatedUnion("type", [
   entry("run.started", { spec: runSpec }),
   entry("run.noted", { notice: z.string() }),
-  // A new host has taken the run up. A stale one launches nothing until a person releases it.
-  entry("run.recovered", { isStale: z.boolean() }),
+  // A new host has taken the run up. A stale one launches nothing until a person releases it. `idleMs` is
+  // how long nothing of it had been running.
+  entry("run.recovered", { isStale: z.boolean(), idleMs: z.number() }),
   entry("run.released", {}),
   // The run's fate is decided. Its children are then stopped and tidied, and only then has it ended.
   entry("run.ending", { ending: runEnding }),
   entry("run.ended", { receiptPath: z.string().optional() }),
 
   entry("script.launched", { call: z.int(), children: z.array(childPlan) }),
+  entry("script.answered", { call: z.int(), reply, sets: stateChange.optional() }),
   entry("script.heard", { outcome: scriptOutcome }),
   entry("script.logged", { lines: z.array(scriptLog) }),
 
+  // A gate or a host command died without leaving its exit status, and runs again only when a person says so.
+  entry("command.lost", { name: z.string(), message: z.string(), child: key.optional() }),
+  entry("command.released", { name: z.string() }),
+
   // `offset` is the size of the session file: what follows it belongs to this brief.
   entry("child.briefed", { key, text: z.string(), offset: z.int() }),
+  entry("child.inherited", { key, offset: z.int(), entries: z.int() }),
+  entry("child.steered", { key, id: z.string(), message: z.string(), mode: steerMode }),
+  entry("child.consumed", { key, ids: z.array(z.string()) }),
+  // It has answered, and its gate decides the rest.
+  entry("child.gated", { key, answer: success }),
   entry("child.paused", { key, pause }),
   entry("child.continued", { key }),
-  entry("child.stopping", { key, reason: z.string() }),
-  entry("child.settled", { key, outcome: childOutcome, usage }),
+  entry("child.stopping", { key, reason: z.string(), isTimeout: z.boolean().optional() }),
+  // `revision` counts the captures of the worktree that it worked in.
+  entry("child.settled", { key, outcome: childOutcome, usage, revision: z.int().optional() }),
   entry("child.tidied", { key }),
 
   // Tickets and secrets are stored as digests. Starting or ending an attempt revokes all before it.
@@ -195,13 +153,20 @@ export const journalEntry = z.discriminatedUnion("type", [
   entry("attempt.ended", { key, loss: loss.optional() }),
 
   entry("worktree.changed", { key, presence: worktreePresence, furnishing: furnishing.optional() }),
+  // Another child works in it. One that has ended may still have processes there, until it is `gone`.
+  entry("worktree.visited", { key, guest: childAddress, visit }),
   // It is to be merged onto this commit. The capture that follows has that as its base.
   entry("worktree.moving", { key, onto: z.string() }),
   // Ignored files that the child made have been moved to the run's folder.
   entry("worktree.salvaged", { key, names: z.string() }),
   entry("worktree.kept", { key, reason: z.string() }),
   // No capture means that nothing has changed since the last. A move brings a new furnishing.
-  entry("handoff.captured", { key, capture: capture.optional(), furnishing: furnishing.optional() }),
+  entry("handoff.captured", {
+    key,
+    capture: capture.optional(),
+    furnishing: furnishing.optional(),
+    by: childAddress.optional(),
+  }),
   entry("handoff.failed", { key, reason: z.string() }),
   entry("handoff.applied", { key, ...application.shape }),
   entry("handoff.unapplied", { key, apply: z.string() }),
@@ -216,6 +181,7 @@ export const journalEntry = z.discriminatedUnion("type", [
 export type Entry = z.infer<typeof journalEntry>;
 
 export interface Recorded {
+  run: string;
   at: number;
   entry: Entry;
 }

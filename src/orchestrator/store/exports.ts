@@ -1,8 +1,9 @@
+import { hash } from "node:crypto";
 import { mkdir, rm } from "node:fs/promises";
 import { dirname } from "node:path";
 import writeFileAtomic from "write-file-atomic";
-import type { Run } from "./runs.ts";
-import { childView, handoffView, runView } from "./view.ts";
+import type { Handoff, Run } from "./runs.ts";
+import { handoffView, runDetail, runView, terminalOutcomeOf } from "./view.ts";
 
 // Files for other tools. They are written from the journal, and never read back.
 
@@ -28,24 +29,43 @@ export async function exportStatus(run: Run): Promise<void> {
 }
 
 export async function exportManifest(run: Run): Promise<void> {
-  const handoffs = [...run.state.children.values()]
-    .filter((child) => child.worktree)
-    .map((child) => ({
-      key: child.plan.key,
+  const handoffs = [...run.state.handoffs.values()].map((child) => {
+    const handoff = run.handoffOf(child) as Handoff;
+    const { lane, captures } = handoff.worktree;
+    return {
+      key: lane ?? child.plan.key,
       runId: child.plan.id,
-      commit: child.worktree?.captures.at(-1)?.commit,
-      ...handoffView(run, child),
-    }));
+      commit: captures.at(-1)?.commit,
+      ...handoffView(handoff),
+    };
+  });
 
   if (handoffs.length > 0) await write(run.layout.manifest, asJson({ version: 1, runId: run.id, handoffs }));
 }
 
 export async function exportReceipt(run: Run): Promise<void> {
-  const { spec, ending, children, startedAt } = run.state;
-  const views = [...children.values()].map((child) => childView(run, child));
+  const { spec, ending, startedAt } = run.state;
+  const { usage, missionId, children } = runDetail(run);
+  const workflow = {
+    name: spec.name,
+    path: spec.scriptPath,
+    packaged: spec.isPackaged ?? false,
+    sha256: hash("sha256", spec.script),
+  };
+  const terminalOutcome = terminalOutcomeOf(run.state);
 
   await write(
     run.layout.receipt,
-    asJson({ version: 1, runId: run.id, name: spec.name, startedAt, ...ending, children: views }),
+    asJson({
+      version: 1,
+      runId: run.id,
+      workflow,
+      missionId,
+      startedAt,
+      ...ending,
+      terminalOutcome,
+      usage,
+      children,
+    }),
   );
 }

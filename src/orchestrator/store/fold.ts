@@ -1,5 +1,6 @@
-import type { ChildPlan, Entry, Recorded, RunEnding, RunSpec } from "./entries.ts";
-import { type Child, isWaiting, type RunState } from "./state.ts";
+import type { Entry, Recorded, RunEnding } from "./entries.ts";
+import type { ChildPlan, RunSpec } from "./plans.ts";
+import { type Brief, type Child, isWaiting, type RunState } from "./state.ts";
 import { foldWorktree, newWorktree } from "./worktree-state.ts";
 
 type ChildEntry = Extract<Entry, { key: string }>;
@@ -10,10 +11,14 @@ export function initialState(spec: RunSpec, at: number): RunState {
     startedAt: at,
     updatedAt: at,
     length: 1,
+    clockMs: 0,
     spentMs: 0,
     children: new Map(),
     unsettled: new Set(),
+    handoffs: new Map(),
     decidedCalls: new Set(),
+    replies: new Map(),
+    commands: new Map(),
     heard: [],
     log: [],
     notices: [],
@@ -23,15 +28,21 @@ export function initialState(spec: RunSpec, at: number): RunState {
 
 /** Applies one entry in place, live and in recovery alike. Returns the children that it changed. */
 export function fold(run: RunState, { at, entry }: Recorded): Child[] {
-  // Neither the gap before a recovery nor a wait for a person counts against the deadline.
-  if (entry.type !== "run.recovered" && !isWaiting(run)) run.spentMs += Math.max(0, at - run.updatedAt);
+  // Neither a spell with nothing running nor a wait for a person counts against a deadline.
+  const passedMs = Math.max(0, at - run.updatedAt - (entry.type === "run.recovered" ? entry.idleMs : 0));
+  run.clockMs += passedMs;
+  if (!isWaiting(run)) run.spentMs += passedMs;
   run.updatedAt = at;
   run.length++;
 
   const changed = "key" in entry ? [foldChild(run, entry, at)] : foldRun(run, entry, at);
   for (const child of changed) {
+    const { brief, phase } = child;
+    brief.spentMs += run.clockMs - (brief.runningSince ?? run.clockMs);
+    brief.runningSince = phase.state === "running" ? run.clockMs : undefined;
+
     child.version++;
-    if (child.phase.state === "settled") run.unsettled.delete(child);
+    if (phase.state === "settled") run.unsettled.delete(child);
     else run.unsettled.add(child);
   }
   return changed;
@@ -60,38 +71,60 @@ function foldRun(run: RunState, entry: Exclude<Entry, ChildEntry>, at: number): 
     case "script.launched":
       run.decidedCalls.add(entry.call);
       return entry.children.map((plan) => addChild(run, plan, at));
+    case "script.answered":
+      run.decidedCalls.add(entry.call);
+      run.replies.set(entry.call, { reply: entry.reply, order: run.length });
+      return [];
     case "script.heard":
-      if (entry.outcome.type === "refusal") run.decidedCalls.add(entry.outcome.call);
       run.heard.push({ at, outcome: entry.outcome });
       return [];
     case "script.logged":
       run.log.push(...entry.lines);
+      return [];
+    case "command.lost": {
+      const { name, child, message } = entry;
+      run.commands.set(name, { reruns: run.commands.get(name)?.reruns ?? 0, child, message });
+      return [];
+    }
+    case "command.released":
+      run.commands.set(entry.name, { reruns: (run.commands.get(entry.name)?.reruns ?? 0) + 1 });
       return [];
   }
 }
 
 function stopReasonOf(ending: RunEnding): string {
   if (ending.state === "stopped") return "Stopped with its run.";
-  if (ending.state === "failed" && ending.problem.code === "timeout")
-    return "Stopped: the run ran out of time.";
+  if (ending.state === "failed" && ending.problem.code === "timeout") return "Stopped: time ran out.";
   return "Stopped: the script ended while this child was still at work.";
 }
 
+function newBrief(number: number, text: string, offset: number, givenAt: number): Brief {
+  return { number, text, offset, givenAt, resumes: 0, losses: 0, spentMs: 0 };
+}
+
 function addChild(run: RunState, plan: ChildPlan, at: number): Child {
-  const { reused, worktree } = plan;
+  const { reused, worktree, guestOf, stage } = plan;
   const child: Child = {
     plan,
     version: 0,
-    launchedAfter: run.heard.length,
+    launchedAfter: run.children.get(stage?.previous ?? "")?.launchedAfter ?? run.heard.length,
     phase: reused
       ? {
           state: "settled",
-          outcome: { state: "complete", output: reused.result.output },
+          outcome: {
+            state: "complete",
+            output: reused.result.output,
+            structuredOutput: reused.result.structuredOutput,
+            outputPath: reused.result.outputReference,
+          },
           at,
           order: reused.order,
         }
       : { state: "pending" },
-    brief: { number: reused?.brief ?? 1, text: plan.task, offset: 0, resumes: 0, losses: 0 },
+    brief: newBrief(reused?.brief ?? 1, plan.task, 0, at),
+    steers: new Map(),
+    revision: 0,
+    isTimedOut: false,
     attempts: [],
     restores: [],
     isTidied: reused !== undefined,
@@ -100,6 +133,10 @@ function addChild(run: RunState, plan: ChildPlan, at: number): Child {
     worktree: worktree && newWorktree(worktree, at),
   };
   run.children.set(plan.key, child);
+
+  const path = (worktree ?? guestOf)?.path;
+  if (worktree?.seed) run.handoffs.delete(worktree.seed.path);
+  if (path && !run.handoffs.has(path)) run.handoffs.set(path, child);
   return child;
 }
 
@@ -110,16 +147,28 @@ function foldChild(run: RunState, entry: ChildEntry, at: number): Child {
 
   switch (entry.type) {
     case "child.briefed":
-      child.brief = {
-        number: child.brief.number + 1,
-        text: entry.text,
-        offset: entry.offset,
-        resumes: 0,
-        losses: 0,
-      };
+      child.brief = newBrief(child.brief.number + 1, entry.text, entry.offset, at);
       child.phase = working;
-      child.stopReason = undefined;
-      child.isTidied = false;
+      reopen(child);
+      break;
+    case "child.inherited":
+      child.brief.offset = entry.offset;
+      child.inheritedEntries = entry.entries;
+      break;
+    case "child.steered":
+      child.steers.set(entry.id, { id: entry.id, message: entry.message, mode: entry.mode, state: "queued" });
+      break;
+    case "child.consumed":
+      for (const id of entry.ids) required(child.steers.get(id), entry).state = "delivered";
+      break;
+    case "child.gated":
+      if (child.phase.state === "settled") {
+        reopen(child);
+        child.brief.spentMs = 0;
+      }
+      child.brief.gated = entry.answer;
+      child.phase = { state: "running" };
+      missSteers(child);
       break;
     case "child.paused":
       child.phase = { state: "paused", pause: entry.pause };
@@ -128,14 +177,17 @@ function foldChild(run: RunState, entry: ChildEntry, at: number): Child {
       child.phase = working;
       break;
     case "child.stopping":
+      child.isTimedOut ||= !child.stopReason && entry.isTimeout === true;
       child.stopReason ??= entry.reason;
       break;
     case "child.settled":
       child.phase = { state: "settled", outcome: entry.outcome, at, order: run.length };
       child.usage = entry.usage;
+      child.revision = entry.revision ?? 0;
+      missSteers(child);
       if (entry.outcome.state === "complete") {
-        const revision = child.worktree?.captures.length ?? 0;
-        child.success = { brief: child.brief.number, output: entry.outcome.output, revision };
+        child.success = { ...entry.outcome, brief: child.brief.number, revision: child.revision };
+        if (child.worktree) child.worktree.lastGuestToSucceed = undefined;
       }
       break;
     case "child.tidied":
@@ -179,6 +231,16 @@ function foldChild(run: RunState, entry: ChildEntry, at: number): Child {
       if (foldWorktree(required(child.worktree, entry), entry, at)) child.isTidied = false;
   }
   return child;
+}
+
+function reopen(child: Child): void {
+  child.stopReason = undefined;
+  child.isTimedOut = false;
+  child.isTidied = false;
+}
+
+function missSteers({ steers }: Child): void {
+  for (const steer of steers.values()) if (steer.state === "queued") steer.state = "missed";
 }
 
 function required<Value>(value: Value | undefined, entry: ChildEntry): Value {

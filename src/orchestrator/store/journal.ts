@@ -2,17 +2,10 @@ import { existsSync, mkdirSync, readdirSync, renameSync, statSync } from "node:f
 import { join } from "node:path";
 import { DatabaseSync, type SQLInputValue } from "node:sqlite";
 import { LanesError, messageOf } from "../../protocol/errors.ts";
+import type { Json } from "../../protocol/params.ts";
 import { unwritableStore } from "../../protocol/runtime.ts";
 import { type ApplyRecord, applyRecord, journalEntry, type Recorded } from "./entries.ts";
-
-/** One step for each schema version. Steps are only ever added. */
-const migrations = [
-  `CREATE TABLE entries (seq INTEGER PRIMARY KEY, run TEXT NOT NULL, at INTEGER NOT NULL, entry TEXT NOT NULL) STRICT;
-   CREATE INDEX entries_by_run ON entries (run);
-   CREATE TABLE runs (seq INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, standing TEXT NOT NULL) STRICT;
-   CREATE INDEX runs_by_standing ON runs (standing);
-   CREATE TABLE applies (seq INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, state TEXT NOT NULL, record TEXT NOT NULL) STRICT;`,
-];
+import { migrations } from "./schema.ts";
 
 /**
  * An index over the entries. Any new entry makes its run `active`, until the run is put to rest: as
@@ -70,12 +63,14 @@ export class Journal {
   }
 
   /** Commits the entries together, and to the disk, before it returns. */
-  append(run: string, records: Recorded[]): void {
+  append(records: Recorded[]): void {
     this.guard(() =>
       this.transaction(() => {
         const insert = this.database.prepare("INSERT INTO entries (run, at, entry) VALUES (?, ?, ?)");
-        for (const { at, entry } of records) insert.run(run, at, JSON.stringify(entry));
-        this.setStanding(run, "active");
+        for (const record of records) {
+          insert.run(record.run, record.at, JSON.stringify(record.entry));
+          this.index(record);
+        }
       }),
     );
   }
@@ -94,7 +89,11 @@ export class Journal {
     const rows = this.query("SELECT at, entry FROM entries WHERE run = ? ORDER BY seq", run);
     try {
       return interpret(
-        rows.map((row) => ({ at: Number(row.at), entry: journalEntry.parse(JSON.parse(`${row.entry}`)) })),
+        rows.map((row) => ({
+          run,
+          at: Number(row.at),
+          entry: journalEntry.parse(JSON.parse(`${row.entry}`)),
+        })),
       );
     } catch {
       throw this.setAside(`the record of run ${run} cannot be read`);
@@ -120,6 +119,20 @@ export class Journal {
   idsRetainedSince(cutoff: number): string[] {
     const last = "SELECT at FROM entries WHERE run = runs.id ORDER BY seq DESC LIMIT 1";
     return this.ids(`WHERE standing = 'retained' AND (${last}) <= ?`, cutoff);
+  }
+
+  /** The missions whose ids start so, the one with the newest run first, each with its runs in order. */
+  missions(prefix: string, limit: number): { id: string; runs: string[] }[] {
+    const sql =
+      "SELECT mission FROM runs WHERE mission >= ? AND mission < ? GROUP BY mission ORDER BY max(seq) DESC LIMIT ?";
+    return this.query(sql, prefix, `${prefix}~`, limit)
+      .map(({ mission }) => String(mission))
+      .map((id) => ({ id, runs: this.ids("WHERE mission = ? ORDER BY seq", id) }));
+  }
+
+  missionState(mission: string): Map<string, Json> {
+    const rows = this.query("SELECT name, value FROM mission_state WHERE mission = ?", mission);
+    return new Map(rows.map(({ name, value }) => [String(name), JSON.parse(`${value}`)]));
   }
 
   saveApply(record: ApplyRecord): void {
@@ -174,6 +187,21 @@ export class Journal {
     if (found < migrations.length) {
       const steps = [...migrations.slice(found), `PRAGMA user_version = ${migrations.length}`];
       this.transaction(() => this.database.exec(steps.join(";")));
+    }
+  }
+
+  private index({ run, entry }: Recorded): void {
+    this.setStanding(run, "active");
+    if (entry.type === "run.started")
+      this.query("UPDATE runs SET mission = ? WHERE id = ?", entry.spec.mission?.id ?? null, run);
+    if (entry.type === "script.answered" && entry.sets) {
+      const { mission, name, value } = entry.sets;
+      this.query(
+        "INSERT OR REPLACE INTO mission_state VALUES (?, ?, ?)",
+        mission,
+        name,
+        JSON.stringify(value),
+      );
     }
   }
 

@@ -1,4 +1,4 @@
-import { join } from "node:path";
+import { join, resolve } from "node:path";
 import { activeRunsFolder } from "../../protocol/project.ts";
 
 interface Named {
@@ -9,6 +9,11 @@ interface Named {
 /** A child's name in paths, refs and tmux: legible, safe in all three, and unique where case is ignored. */
 export function slugOf({ key, id }: Named): string {
   return `${key.replaceAll(".", "-").slice(0, 40)}-${id.slice(0, 8)}`;
+}
+
+/** The gate of each brief is a command of its own. */
+export function gateName(child: Named, brief: number): string {
+  return `${slugOf(child)}-gate-${brief}`;
 }
 
 export function worktreesFolder(store: string): string {
@@ -55,6 +60,16 @@ export class RunLayout {
   /** The stem of the set-up command's files. */
   setup(child: Named): string {
     return join(this.childFolder(child), "setup");
+  }
+
+  /** Where a relative `output` is saved. */
+  output(path: string): string {
+    return resolve(this.folder, "outputs", path);
+  }
+
+  /** The stem of the files of one try of a gate or a host command. */
+  command(name: string, reruns = 0): string {
+    return join(this.folder, "commands", reruns > 0 ? `${name}.${reruns + 1}` : name);
   }
 
   /** Takes the ignored files that a child made, when its worktree is removed. */

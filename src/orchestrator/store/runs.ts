@@ -1,18 +1,34 @@
-import { EventEmitter } from "node:events";
+import { EventEmitter, once } from "node:events";
 import { LanesError } from "../../protocol/errors.ts";
 import type { Usage } from "../../protocol/runs.ts";
 import { nameSome } from "../../protocol/wording.ts";
-import type { Entry, Recorded, RunSpec } from "./entries.ts";
+import type { Entry, Recorded } from "./entries.ts";
 import { fold, initialState } from "./fold.ts";
 import type { Journal, Standing } from "./journal.ts";
 import { RunLayout } from "./layout.ts";
+import type { ChildAddress, RunSpec } from "./plans.ts";
 import type { Child, RunState } from "./state.ts";
-import { handoffStatus } from "./worktree-state.ts";
+import { handoffStatus, type Worktree } from "./worktree-state.ts";
 
 /** What is shown of a child at work but is not worth a journal entry. */
 export interface Activity {
   tool?: string;
   usage?: Usage;
+}
+
+/** A child, in the run where its work was done. */
+export interface Placed {
+  run: Run;
+  child: Child;
+}
+
+/** A worktree, with the child that owns it. */
+export interface Handoff extends Placed {
+  worktree: Worktree;
+}
+
+export function addressOf({ run, child }: Placed): ChildAddress {
+  return { run: run.id, key: child.plan.key };
 }
 
 /** A run's state, which changes only by way of the journal. */
@@ -23,7 +39,8 @@ export class Run {
   readonly activity = new Map<Child, Activity>();
   /** What holds up the run but cannot be journalled, such as a full disk, by the part that met it. */
   readonly troubles = new Map<object, string>();
-  private readonly runs: Runs;
+  /** All of its project's. */
+  readonly runs: Runs;
 
   constructor(runs: Runs, id: string, state: RunState) {
     this.runs = runs;
@@ -34,13 +51,12 @@ export class Run {
 
   /** Commits the entries together and then applies them. If it throws, nothing has changed. */
   record(...entries: Entry[]): void {
-    const at = Date.now();
-    const records = entries.map((entry) => ({ at, entry }));
-    this.runs.journal.append(this.id, records);
+    this.runs.record([this, entries]);
+  }
 
-    const children = records.flatMap((record) => fold(this.state, record));
-    this.runs.emit("recorded", this, children);
-    this.runs.emit("changed", this, children);
+  /** Resolves once the entries have made the condition true. */
+  async until(condition: () => boolean, signal: AbortSignal): Promise<void> {
+    while (!condition()) await once(this.runs, "recorded", { signal });
   }
 
   note(notice: string): void {
@@ -68,9 +84,15 @@ export class Run {
   }
 
   /** Where the work of a child was done: here, or in the run that a retry took it from. */
-  origin(key: string): { run: Run; child: Child } {
+  origin(key: string): Placed {
     const child = this.child(key);
     return child.plan.reused ? this.runs.get(child.plan.reused.run).origin(key) : { run: this, child };
+  }
+
+  /** Of the worktree that a child works in, whether or not that is its own. */
+  handoffOf({ plan: { key, guestOf } }: Child): Handoff | undefined {
+    const { run, child } = guestOf ? this.runs.at(guestOf) : { run: this, child: this.child(key) };
+    return child.worktree && { run, child, worktree: child.worktree };
   }
 
   /** The runs that this one retries, nearest first. */
@@ -100,16 +122,31 @@ export class Runs extends EventEmitter<Record<"recorded" | "changed", [run: Run,
     this.journal = journal;
   }
 
+  /** Commits entries of any number of runs together, and then applies them. */
+  record(...batches: [Run, Entry[]][]): void {
+    const at = Date.now();
+    const recordsOf = ([{ id }, entries]: [Run, Entry[]]): Recorded[] =>
+      entries.map((entry) => ({ run: id, at, entry }));
+    const filled = batches.filter(([, entries]) => entries.length > 0);
+    if (filled.length > 0) this.journal.append(filled.flatMap(recordsOf));
+
+    const changes = filled.map((batch) => {
+      const [run] = batch;
+      return { run, children: recordsOf(batch).flatMap((record) => fold(run.state, record)) };
+    });
+    for (const { run, children } of changes) {
+      this.emit("recorded", run, children);
+      this.emit("changed", run, children);
+    }
+  }
+
   create(id: string, spec: RunSpec, notices: string[]): Run {
     const entries: Entry[] = [
       { type: "run.started", spec },
       ...notices.map((notice) => ({ type: "run.noted" as const, notice })),
     ];
     const at = Date.now();
-    this.journal.append(
-      id,
-      entries.map((entry) => ({ at, entry })),
-    );
+    this.journal.append(entries.map((entry) => ({ run: id, at, entry })));
 
     const run = this.get(id);
     this.emit("recorded", run, []);
@@ -126,6 +163,10 @@ export class Runs extends EventEmitter<Record<"recorded" | "changed", [run: Run,
     const run = this.loaded.get(id)?.deref() ?? new Run(this, id, this.journal.read(id, replay));
     this.loaded.set(id, new WeakRef(run));
     return run;
+  }
+
+  at({ run, key }: ChildAddress): Placed {
+    return this.get(run).origin(key);
   }
 
   /** By what a person typed: an id, or its start. */

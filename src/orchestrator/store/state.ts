@@ -1,6 +1,8 @@
+import type { Steer } from "../../protocol/bridge.ts";
 import type { ProcessIdentity } from "../../protocol/params.ts";
 import type { ScriptLog, Usage } from "../../protocol/runs.ts";
-import type { ChildOutcome, ChildPlan, Pause, RunEnding, RunSpec, ScriptOutcome } from "./entries.ts";
+import type { ChildOutcome, Pause, Reply, RunEnding, ScriptOutcome, Success } from "./entries.ts";
+import type { ChildPlan, RunSpec } from "./plans.ts";
 import type { Worktree } from "./worktree-state.ts";
 
 // What a run's journal entries add up to. Only `fold.ts` changes these.
@@ -19,20 +21,41 @@ export type Phase =
   | { state: "paused"; pause: Pause }
   | { state: "settled"; outcome: ChildOutcome; at: number; order: number };
 
+export interface Brief {
+  number: number;
+  text: string;
+  givenAt: number;
+  offset: number;
+  resumes: number;
+  losses: number;
+  notice?: string;
+  /** An answer that has gone to the child's gate. */
+  gated?: Success;
+  /** Time that counts against the child's `timeoutMs`, and the run's `clockMs` from which more has yet to be added. */
+  spentMs: number;
+  runningSince?: number;
+}
+
 export interface Child {
   plan: ChildPlan;
   /** Rises with each entry about this child, so that a decision can tell that its evidence has gone stale. */
   version: number;
-  /** How many outcomes had reached the script when it launched this child. */
+  /** How many outcomes had reached the script when it launched this child, or its lane. */
   launchedAfter: number;
   phase: Phase;
   /** What the child was last asked, and how its next attempt is told that it was cut short. */
-  brief: { number: number; text: string; offset: number; resumes: number; losses: number; notice?: string };
+  brief: Brief;
+  /** Set once the session of the child that it continues has been copied. */
+  inheritedEntries?: number;
+  steers: Map<string, Steer & { state: "queued" | "delivered" | "missed" }>;
   /** Its latest finished answer, which a later brief that fails or is stopped does not take away. */
-  success?: { brief: number; output: string; revision: number };
+  success?: Success & { brief: number; revision: number };
+  /** Of the worktree that it works in, when it last settled. */
+  revision: number;
   attempts: Attempt[];
   restores: { at: number; reason: string }[];
   stopReason?: string;
+  isTimedOut: boolean;
   /** Nothing of it runs, and its worktree is removed or deliberately kept. */
   isTidied: boolean;
   reported: { model?: string; thinking?: string };
@@ -46,12 +69,19 @@ export interface RunState {
   updatedAt: number;
   /** Counts entries, and so orders whatever happened in one millisecond. */
   length: number;
-  /** Time that counts against `timeoutMs`, up to `updatedAt`. */
+  /** Time up to `updatedAt`, less the spells after a crash in which nothing ran. */
+  clockMs: number;
+  /** Of that, what counts against the run's `timeoutMs`. */
   spentMs: number;
   children: Map<string, Child>;
   unsettled: Set<Child>;
-  /** The calls of the script that have been admitted or refused. */
+  /** By the path of each worktree that the run's children use, the first of them. */
+  handoffs: Map<string, Child>;
+  /** The calls of the script that have been admitted or answered. */
   decidedCalls: Set<number>;
+  replies: Map<number, { reply: Reply; order: number }>;
+  /** Gates and host commands that have been lost at least once, by name. `message` is set while one waits. */
+  commands: Map<string, { reruns: number; child?: string; message?: string }>;
   /** In the order in which they reached the script. */
   heard: { at: number; outcome: ScriptOutcome }[];
   log: ScriptLog[];
@@ -73,5 +103,15 @@ export function isWaiting(run: RunState): boolean {
     if (phase.state === "running") return false;
     anyPaused ||= phase.state === "paused";
   }
-  return anyPaused;
+  return anyPaused || lostHostCommands(run).length > 0;
+}
+
+export function lostHostCommands({ commands, ending }: RunState): { name: string; message: string }[] {
+  return [...commands].flatMap(([name, { child, message }]) =>
+    message && !child && !ending ? [{ name, message }] : [],
+  );
+}
+
+export function queuedSteers({ steers }: Child): Steer[] {
+  return [...steers.values()].filter(({ state }) => state === "queued");
 }

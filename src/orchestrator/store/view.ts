@@ -1,23 +1,26 @@
 import type { HandoffView } from "../../protocol/handoffs.ts";
+import type { Json } from "../../protocol/params.ts";
 import {
   type ChildView,
   type RunDetail,
   type RunHeader,
   type RunView,
   sumUsage,
+  type TerminalOutcome,
   type Usage,
 } from "../../protocol/runs.ts";
 import { nameSome } from "../../protocol/wording.ts";
 import { logOf } from "../command.ts";
-import type { ChildResult } from "./entries.ts";
-import type { Run } from "./runs.ts";
-import { type Child, isWaiting, openAttempt } from "./state.ts";
+import type { ChildOutcome } from "./entries.ts";
+import { gateName } from "./layout.ts";
+import type { Handoff, Run } from "./runs.ts";
+import { type Child, isWaiting, lostHostCommands, openAttempt, type RunState } from "./state.ts";
 import { handoffStatus, uncarriedOf, type Worktree } from "./worktree-state.ts";
 
 // Every picture of a run that leaves the orchestrator is drawn here, from the journal's state.
 
 export function runHeader(run: Run): RunHeader {
-  const { spec, ended, children, notices, startedAt } = run.state;
+  const { spec, ended, notices, startedAt } = run.state;
   const ending = ended && run.state.ending;
   const problem = ending?.state === "failed" ? ending.problem : undefined;
   const troubles = [...new Set(run.troubles.values())];
@@ -29,14 +32,38 @@ export function runHeader(run: Run): RunHeader {
     state: ending?.state ?? (troubles.length > 0 || isWaiting(run.state) ? "paused" : "running"),
     error: problem?.message,
     errorCode: problem?.code,
-    terminalOutcome: problem?.code === "timeout" ? { state: "partial", reason: "timeout" } : undefined,
-    usage: sumUsage([...children.values()].map((child) => usageOf(run, child))),
+    terminalOutcome: ended && terminalOutcomeOf(run.state),
+    missionId: spec.mission?.id,
+    usage: totalUsage(run),
     startedAt,
     endedAt: ended?.at,
     retryOf: spec.retryOf,
     workflowReceiptPath: ended?.receiptPath,
-    notices: [...notices, ...troubles],
+    notices: [...notices, ...lostHostCommands(run.state).map(({ message }) => message), ...troubles],
   };
+}
+
+/** A spent budget makes a run partial whatever its script made of that. */
+export function terminalOutcomeOf({ ending, children }: RunState): TerminalOutcome | undefined {
+  if (ending?.state === "failed" && ending.problem.code === "timeout")
+    return { state: "partial", reason: "timeout" };
+  return [...children.values()]
+    .map(partialOutcomeOf)
+    .find((outcome) => outcome?.reason === "budget_exhausted");
+}
+
+function partialOutcomeOf(child: Child): TerminalOutcome | undefined {
+  const outcome = outcomeOf(child);
+  const reason = outcome?.state === "complete" ? undefined : outcome?.cutShortBy;
+  return reason && { state: "partial", reason };
+}
+
+function outcomeOf({ phase }: Child): ChildOutcome | undefined {
+  return phase.state === "settled" ? phase.outcome : undefined;
+}
+
+export function totalUsage(run: Run): Usage {
+  return sumUsage([...run.state.children.values()].map((child) => usageOf(run, child)));
 }
 
 export function usageOf(run: Run, child: Child): Usage {
@@ -46,17 +73,21 @@ export function usageOf(run: Run, child: Child): Usage {
 export function childView(run: Run, child: Child): ChildView {
   const { plan, phase } = child;
   const origin = run.origin(plan.key);
-  const outcome = phase.state === "settled" ? phase.outcome : undefined;
+  const outcome = outcomeOf(child);
+  const handoff = run.handoffOf(child);
+  const hasLeftForGate = child.brief.gated && !plan.interactive;
 
   return {
     key: plan.key,
     runId: plan.id,
     agent: plan.agent.name,
     label: plan.label,
+    stageOf: plan.stage?.lane,
+    lane: plan.lane,
     state: phase.state === "settled" ? phase.outcome.state : phase.state,
     attempt: child.attempts.length,
     backend: plan.backend,
-    pid: openAttempt(child)?.redeemed?.process.pid,
+    pid: hasLeftForGate ? undefined : openAttempt(child)?.redeemed?.process.pid,
     cwd: plan.cwd,
     sessionFile: origin.run.layout.session(plan),
     model: origin.child.reported.model,
@@ -65,23 +96,47 @@ export function childView(run: Run, child: Child): ChildView {
     startedAt: child.attempts[0]?.startedAt,
     endedAt: phase.state === "settled" ? phase.at : undefined,
     error: outcome && "error" in outcome ? outcome.error : undefined,
+    terminalOutcome: partialOutcomeOf(child),
+    outputReference: outcome?.outputPath,
+    gate: gateView(origin.run, origin.child),
     pause: phase.state === "paused" ? phase.pause : undefined,
     restores: child.restores,
     reusedFrom: plan.reused?.run,
-    handoff: handoffView(origin.run, origin.child),
+    handoff:
+      handoff && run.state.handoffs.get(handoff.worktree.path) === child ? handoffView(handoff) : undefined,
   };
 }
 
-export function handoffView(run: Run, child: Child): HandoffView | undefined {
-  const { worktree, plan } = child;
-  if (!worktree) return undefined;
+function gateView(run: Run, child: Child): ChildView["gate"] {
+  const { plan, brief, phase } = child;
+  if (!plan.gate || !brief.gated) return undefined;
 
+  const name = gateName(plan, brief.number);
+  const states = {
+    pending: "running",
+    running: "running",
+    paused: "unknown",
+    complete: "passed",
+    failed: "failed",
+    stopped: "unknown",
+  } as const;
+  return {
+    command: plan.gate.command,
+    state: states[phase.state === "settled" ? phase.outcome.state : phase.state],
+    logPath: logOf(run.layout.command(name, run.state.commands.get(name)?.reruns)),
+  };
+}
+
+export function handoffView({ run, child, worktree }: Handoff): HandoffView {
+  const { plan } = child;
   const { presence, captures, applications, isExpired, sentBackAt } = worktree;
   const capture = captures.at(-1);
   const partial = applications.filter(({ revision }) => revision === captures.length);
 
   return {
     state: handoffStatus(child, worktree),
+    run: run.id,
+    lane: worktree.lane,
     source: worktree.source,
     ...(presence === "ready" && { worktreePath: worktree.path, branch: worktree.branch }),
     setupLogPath: presence === "bare" ? logOf(run.layout.setup(plan)) : undefined,
@@ -136,33 +191,13 @@ export function runDetail(run: Run): RunDetail {
     children: [...children.values()].map((child) => ({
       ...childView(run, child),
       task: child.plan.task,
-      output: outputOf(child) ?? child.success?.output,
+      output: outcomeOf(child)?.output ?? child.success?.output,
+      structuredOutput: structuredOutputOf(outcomeOf(child)),
     })),
     log,
   };
 }
 
-function outputOf({ phase }: Child): string | undefined {
-  return phase.state === "settled" && phase.outcome.state === "complete" ? phase.outcome.output : undefined;
-}
-
-/** What a script receives for a child that has settled. */
-export function childResult(run: Run, child: Child): ChildResult {
-  if (child.plan.reused) return child.plan.reused.result;
-
-  const { key, agent, runId, state, error, handoff } = childView(run, child);
-  const patchPath = handoff?.state === "attention" ? undefined : handoff?.patchPath;
-
-  return {
-    key,
-    ok: state === "complete",
-    agent,
-    runId,
-    output: outputOf(child) ?? "",
-    error,
-    artifactPaths: handoff ? [run.layout.manifest, ...(patchPath ? [patchPath] : [])] : [],
-    resumability: { state: "resumable" },
-    handoff: handoff &&
-      child.worktree && { state: handoff.state, patchPath, worktreePath: child.worktree.path },
-  };
+function structuredOutputOf(outcome: ChildOutcome | undefined): Json | undefined {
+  return outcome?.state === "complete" ? outcome.structuredOutput : undefined;
 }

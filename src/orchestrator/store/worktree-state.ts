@@ -1,14 +1,6 @@
-import { LanesError } from "../../protocol/errors.ts";
 import type { HandoffStatus, ReviewComment } from "../../protocol/handoffs.ts";
-import type {
-  Application,
-  Capture,
-  ChildPlan,
-  Entry,
-  Furnishing,
-  WorktreePlan,
-  WorktreePresence,
-} from "./entries.ts";
+import type { Application, Capture, Entry, Furnishing, Visit, WorktreePresence } from "./entries.ts";
+import type { ChildAddress, WorktreePlan } from "./plans.ts";
 
 // What a child's entries about its worktree and handoff add up to.
 
@@ -21,6 +13,13 @@ export interface Worktree extends WorktreePlan {
   hasMoved: boolean;
   keptBecause?: string;
   salvaged?: string;
+
+  /** The other children that have worked in it, by `guestName`. */
+  guests: Map<string, { guest: ChildAddress; visit: Visit }>;
+  /** Absent while its own child is the last to have succeeded in it. */
+  lastGuestToSucceed?: string;
+  /** The child that last changed it, and so hears what a person has to say of it. */
+  author?: ChildAddress;
 
   captures: Capture[];
   captureFailure?: string;
@@ -41,7 +40,15 @@ export type WorktreeEntry = Extract<Entry, { type: `${"worktree" | "handoff" | "
 
 export function newWorktree(plan: WorktreePlan, at: number): Worktree {
   const untouched = { presence: "absent", hasMoved: false, isExpired: false } as const;
-  return { ...plan, ...untouched, captures: [], applications: [], comments: new Map(), changedAt: at };
+  return {
+    ...plan,
+    ...untouched,
+    guests: new Map(),
+    captures: [],
+    applications: [],
+    comments: new Map(),
+    changedAt: at,
+  };
 }
 
 /** Applies one entry in place. Returns whether the worktree may now be due for removal. */
@@ -55,6 +62,10 @@ export function foldWorktree(worktree: Worktree, entry: WorktreeEntry, at: numbe
       worktree.readyAt = entry.presence === "ready" ? at : undefined;
       worktree.keptBecause = undefined;
       return entry.presence === "partial";
+    case "worktree.visited":
+      worktree.guests.set(guestName(entry.guest), entry);
+      if (entry.visit === "succeeded") worktree.lastGuestToSucceed = guestName(entry.guest);
+      return false;
     case "worktree.moving":
       worktree.onto = entry.onto;
       return false;
@@ -66,6 +77,12 @@ export function foldWorktree(worktree: Worktree, entry: WorktreeEntry, at: numbe
       return false;
 
     case "handoff.captured":
+      if (
+        entry.by &&
+        entry.capture &&
+        entry.capture.tree !== (worktree.captures.at(-1) ?? worktree.seed)?.tree
+      )
+        worktree.author = entry.by;
       if (entry.capture) worktree.captures.push(entry.capture);
       if (worktree.onto) {
         const sentBackAt = worktree.captures.at(-1)?.tree;
@@ -115,9 +132,13 @@ export function foldWorktree(worktree: Worktree, entry: WorktreeEntry, at: numbe
   }
 }
 
-export function worktreeOf({ worktree, plan }: { worktree?: Worktree; plan: ChildPlan }): Worktree {
-  if (worktree) return worktree;
-  throw new LanesError("refused", `"${plan.key}" has no handoff: it did not run in a worktree.`);
+export function guestName({ run, key }: ChildAddress): string {
+  return `${run}/${key}`;
+}
+
+/** Whether its own child, or any guest, has yet to settle. */
+export function isAtWork({ phase }: { phase: { state: string } }, { guests }: Worktree): boolean {
+  return phase.state !== "settled" || [...guests.values()].some(({ visit }) => visit === "working");
 }
 
 /** The submodules and nested repositories whose work a patch cannot carry. */
@@ -125,11 +146,11 @@ export function uncarriedOf({ nested, submodules }: Capture): string[] {
   return [...new Set([...nested, ...submodules])];
 }
 
-export function handoffStatus({ phase }: { phase: { state: string } }, worktree: Worktree): HandoffStatus {
+export function handoffStatus(owner: { phase: { state: string } }, worktree: Worktree): HandoffStatus {
   const { captures, applications } = worktree;
   const capture = captures.at(-1);
 
-  if (phase.state !== "settled") return "pending";
+  if (isAtWork(owner, worktree)) return "pending";
   if (worktree.discarded === captures.length) return "discarded";
   if (worktree.captureFailure) return "attention";
   if (!capture) return "empty";

@@ -1,33 +1,35 @@
-import { randomUUID } from "node:crypto";
 import { realpath, stat } from "node:fs/promises";
 import { join, relative, resolve } from "node:path";
 import { checkModel, listModels } from "../../checks/models.ts";
-import { resolveUserPath } from "../../protocol/environment.ts";
 import { ifMissing, LanesError } from "../../protocol/errors.ts";
 import { limits } from "../../protocol/limits.ts";
 import type { ChildParams } from "../../protocol/params.ts";
 import { enclosingCheckout, isWithin } from "../../protocol/project.ts";
 import { Catalog, mayBringModels } from "../agents/catalog.ts";
-import { readSettings, type Scope, type Settings, scopeOf } from "../agents/settings.ts";
+import { readSettings, type Scope, scopeOf } from "../agents/settings.ts";
 import { needsTrust, trustWithin, untrustedNotice } from "../agents/trust.ts";
 import { chooseBackend } from "../backends/choose.ts";
 import type { RunEnvironment } from "../children/environment.ts";
+import { checkRetained } from "../handoffs/review.ts";
 import type { Services } from "../services.ts";
-import type { ChildPlan, WorktreePlan } from "../store/entries.ts";
-import { slugOf, worktreesFolder } from "../store/layout.ts";
-import type { Run } from "../store/runs.ts";
-import { type Base, checkoutOf, resolveBase } from "../worktrees/base.ts";
-import { fingerprintOf, parseParams } from "./params.ts";
+import type { ChildPlan } from "../store/plans.ts";
+import { addressOf, type Placed, type Run } from "../store/runs.ts";
+import { checkoutOf } from "../worktrees/base.ts";
+import { earlierStages, newChildId, resumedChild } from "./lineage.ts";
+import { checkIsolation, fingerprintOf, type Parsed, parseParams } from "./params.ts";
+import { type Newcomer, type Place, Placement } from "./placement.ts";
 import { reusedPlan } from "./reuse.ts";
-import type { LaunchCall } from "./sandbox/messages.ts";
+import type { LaunchCall, Launching } from "./sandbox/messages.ts";
+import { checkOutputsDiffer, outputOf, termsOf } from "./terms.ts";
 
 /** What the children of one group are checked against. */
 interface Group {
-  settings: Settings;
   catalog: Catalog;
-  /** So that a checkout is examined once, and the whole group starts from one commit. */
-  bases: Map<string, Base>;
+  placement: Placement;
 }
+
+/** All of a plan that depends on whether the child is new or continues another. */
+type Role = Omit<ChildPlan, "key" | "id" | "fingerprint" | "backend">;
 
 /** Turns a script's call into plans for its children, or refuses it whole. It starts nothing. */
 export class Admission {
@@ -43,56 +45,171 @@ export class Admission {
     this.environment = environment;
   }
 
-  async plan({ children }: LaunchCall): Promise<ChildPlan[]> {
-    const { runtime } = this.services;
-    const { spec, children: existing } = this.run.state;
+  async plan({ children, later = [] }: LaunchCall): Promise<ChildPlan[]> {
+    const { services, run, scope } = this;
+    const { maxChildren } = run.state.spec;
 
-    if (existing.size + children.length > spec.maxChildren) {
+    const total = run.state.children.size + children.length + later.length;
+    if (total > maxChildren) {
       throw new LanesError(
         "limit",
-        `This would make ${existing.size + children.length} children, and the run's limit is ${spec.maxChildren}. Raise it with --max-children or lanes.maxChildren, up to ${limits.maxChildren}.`,
+        `This would make ${total} children, and the run's limit is ${maxChildren}. Raise it with --max-children or lanes.maxChildren, up to ${limits.maxChildren}.`,
       );
     }
 
-    const { scope } = this;
     const settings = await readSettings(scope);
-    const group = { settings, catalog: await Catalog.load(runtime, scope, settings), bases: new Map() };
+    const catalog = await Catalog.load(services.runtime, scope, settings);
+    const group = { catalog, placement: new Placement(services.project, run, settings) };
 
     const plans: ChildPlan[] = [];
-    for (const { key, params: given } of children) {
-      const params = parseParams(key, given, spec.defaults);
-      plans.push(
-        reusedPlan(this.run, key, fingerprintOf(params)) ?? (await this.planChild(key, params, group)),
-      );
-    }
+    for (const child of children) plans.push(await this.planChild(child, group));
+    await this.checkLater(later, plans, group);
+    checkOutputsDiffer(run, plans);
     return plans;
   }
 
-  private async planChild(key: string, params: ChildParams, group: Group): Promise<ChildPlan> {
-    const agent = group.catalog.resolve(params.agent);
+  private async planChild(launching: Launching, group: Group): Promise<ChildPlan> {
+    const { run } = this;
+    const { key, stage } = launching;
+    const parsed = parseParams(launching, run.state.spec.defaults);
+    const { params } = parsed;
+
+    const resumed = params.resume && resumedChild(run, key, params.resume, stage);
+    const fingerprint = fingerprintOf(parsed, resumed ? resumed.child : earlierStages(run, stage)[0]);
+    const reused = reusedPlan(run, launching, fingerprint);
+    if (reused) return reused;
+
+    const child = { key, id: newChildId(run), stage };
+    const role = resumed
+      ? await this.continuing(child, parsed, resumed, group)
+      : await this.fresh(child, parsed, group);
+    for (const name of parsed.idle)
+      run.note(`The param "${name}" has no effect${resumed ? " on a resumed child" : " here"}.`);
+
+    return {
+      ...child,
+      ...role,
+      task: role.task.replaceAll("{chain_dir}", () => run.state.spec.cwd),
+      fingerprint,
+      label: params.label,
+      lane: params.lane,
+      backend: await chooseBackend(params.backend),
+    };
+  }
+
+  private async fresh(child: Newcomer, parsed: Parsed, group: Group): Promise<Role> {
+    const role = await this.cast(child.key, parsed.params, group);
+    return { ...role, ...(await this.place(child, role.cwd, parsed, group)) };
+  }
+
+  /** A new child as it would be in the checkout. */
+  private async cast(key: string, params: ChildParams, { catalog }: Group): Promise<Role> {
+    const agent = catalog.resolve(params.agent as string);
     const model = params.model ?? agent.model;
     if (model && !mayBringModels(agent)) await this.checkModel(model);
 
-    const id = randomUUID();
     const cwd = await this.resolveCwd(key, params.cwd);
-    const worktree = params.worktree
-      ? await this.planWorktree(slugOf({ key, id }), cwd, params, group)
-      : undefined;
-
     return {
-      key,
-      id,
-      fingerprint: fingerprintOf(params),
-      label: params.label,
+      ...(await termsOf(key, params, agent.terms)),
       task: params.task,
-      agent: agent.profile,
+      agent: { ...agent.profile, thinking: params.thinking ?? agent.profile.thinking },
       model,
-      cwd: worktree ? join(worktree.path, relative(worktree.source, cwd)) : cwd,
+      cwd,
       trusted: await this.trustOf(cwd),
-      backend: await chooseBackend(params.backend),
-      interactive: params.interactive ?? agent.interactive,
-      worktree,
+      reads: params.reads ?? agent.reads,
+      output: outputOf(this.run, key, params, agent),
     };
+  }
+
+  private async place(
+    child: Newcomer,
+    cwd: string,
+    { params, own, idle }: Parsed,
+    { placement }: Group,
+  ): Promise<Place> {
+    const { run } = this;
+    const earlier = earlierStages(run, child.stage).find((stage) => run.handoffOf(stage));
+    const handoff = earlier && run.handoffOf(earlier);
+
+    if (!earlier || !handoff || own.worktree === false) {
+      checkIsolation(child.key, { ...own, worktree: params.worktree });
+      return params.worktree ? placement.isolated(child, cwd, params) : { cwd };
+    }
+
+    const { source } = handoff.worktree;
+    if (checkoutOf(cwd) !== source) {
+      throw new LanesError(
+        "invalid_params",
+        `Cannot launch "${child.key}": its lane's worktree is of ${source}, and its cwd is not. Give it "worktree: false", or a lane of its own.`,
+      );
+    }
+    if (own.baseRef) idle.push("baseRef");
+    return placement.following(child, { run, child: earlier }, handoff, relative(source, cwd));
+  }
+
+  private async continuing(
+    child: Newcomer,
+    { own, idle }: Parsed,
+    resumed: Placed,
+    { placement }: Group,
+  ): Promise<Role> {
+    const origin = resumed.run.origin(resumed.child.plan.key);
+    const { plan, reported } = origin.child;
+    const handoff = origin.run.handoffOf(origin.child);
+
+    if (handoff) checkRetained(handoff);
+    else if (own.worktree) {
+      throw new LanesError(
+        "invalid_params",
+        `Cannot launch "${child.key}" in a worktree: it continues "${plan.key}", which has none. Isolate that one.`,
+      );
+    }
+    idle.push(...(["model", "thinking", "cwd", "baseRef", "snapshot"] as const).filter((name) => own[name]));
+
+    const place = handoff
+      ? placement.following(child, resumed, handoff, relative(handoff.worktree.path, plan.cwd))
+      : { cwd: plan.cwd };
+    const moved = `Your working folder is now ${place.cwd}. It holds your work as you left it. Do not use ${plan.cwd} any more.`;
+    return {
+      ...(await termsOf(child.key, own, plan)),
+      ...place,
+      task: place.cwd === plan.cwd ? own.task : `${moved}\n\n${own.task}`,
+      agent: { ...plan.agent, thinking: reported.thinking ?? plan.agent.thinking },
+      model: reported.model ?? plan.model,
+      trusted: plan.trusted && (origin.run === this.run || this.run.state.spec.trusted),
+      continues: addressOf(origin),
+      // Never over the report of the child that it continues.
+      output: outputOf(
+        this.run,
+        child.key,
+        { output: plan.output && true, ...own },
+        { outputMode: plan.output?.mode },
+      ),
+    };
+  }
+
+  /** All that can be known of a lane's later stages before its first has run. */
+  private async checkLater(later: Launching[], firsts: ChildPlan[], group: Group): Promise<void> {
+    const { spec } = this.run.state;
+    const isolated = new Set(
+      firsts.filter((plan) => plan.worktree ?? plan.guestOf).map(({ stage }) => stage?.lane),
+    );
+
+    for (const launching of later) {
+      const { key, stage } = launching;
+      const { params, own } = parseParams(launching, spec.defaults);
+      if (params.resume) {
+        await termsOf(key, own, { interactive: false });
+        continue;
+      }
+
+      const { cwd } = await this.cast(key, params, group);
+      if (isolated.has(stage?.lane)) continue;
+      checkIsolation(key, { ...own, worktree: params.worktree });
+      if (params.worktree) isolated.add(stage?.lane);
+      // A retry may well reuse the stage, and then has no need of a clean checkout.
+      if (params.worktree && !spec.retryOf) await group.placement.baseFor(cwd, params);
+    }
   }
 
   private async checkModel(model: string): Promise<void> {
@@ -127,29 +244,5 @@ export class Admission {
 
   private get scope(): Scope {
     return scopeOf(this.services.project, this.run.state.spec);
-  }
-
-  private async planWorktree(
-    slug: string,
-    cwd: string,
-    params: ChildParams,
-    group: Group,
-  ): Promise<WorktreePlan> {
-    const { project } = this.services;
-    const source = checkoutOf(cwd);
-
-    const request = JSON.stringify([source, params.baseRef ?? "HEAD", params.snapshot ?? false]);
-    const base = group.bases.get(request) ?? (await resolveBase(source, params.baseRef, params.snapshot));
-    group.bases.set(request, base);
-
-    const { dir } = group.settings.worktree ?? {};
-    const folder = dir ? resolveUserPath(dir, process.env, project.root) : worktreesFolder(project.store);
-    if (dir && isWithin(source, folder)) {
-      throw new LanesError(
-        "invalid_settings",
-        `Cannot create a worktree: lanes.worktree.dir is ${folder}, inside the checkout. Name a folder outside it, such as "../worktrees".`,
-      );
-    }
-    return { ...base, path: join(folder, slug), branch: `pi-lanes/${this.run.id}/${slug}` };
   }
 }

@@ -3,6 +3,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import PQueue from "p-queue";
 import { ifMissing, messageOf } from "../../protocol/errors.ts";
 import type { Environment } from "../../protocol/params.ts";
+import { endProcesses } from "../children/ending.ts";
 import { hasLiveProcess, type Lender, RunEnvironment } from "../children/environment.ts";
 import { Supervisor } from "../children/supervisor.ts";
 import { Doorbell } from "../doorbell.ts";
@@ -13,6 +14,7 @@ import type { Run } from "../store/runs.ts";
 import type { Child } from "../store/state.ts";
 import { Admission } from "./admission.ts";
 import { Player } from "./player.ts";
+import { hostCommandOwner } from "./requests.ts";
 
 const staleAfterMs = 24 * 60 * 60 * 1000;
 const exportEveryMs = 500;
@@ -35,7 +37,10 @@ export class Driver {
     this.run = run;
     this.environment = new RunEnvironment(run);
     this.admission = new Admission(services, run, this.environment);
-    this.player = new Player(services, run, (call) => this.admission.plan(call));
+    this.player = new Player(services, run, {
+      plan: (call) => this.admission.plan(call),
+      environment: () => this.environment.get(),
+    });
     this.slots = new PQueue({ concurrency: run.state.spec.concurrency });
 
     // Children that have already started take their slots first.
@@ -113,8 +118,8 @@ export class Driver {
     );
     const lastSign = Math.max(run.state.updatedAt, ...sessions.map((session) => session?.mtimeMs ?? 0));
 
-    const isStale = Date.now() - lastSign > staleAfterMs && !(await hasLiveProcess(run));
-    run.record({ type: "run.recovered", isStale });
+    const idleMs = (await hasLiveProcess(run)) ? 0 : Math.max(0, Date.now() - lastSign);
+    run.record({ type: "run.recovered", isStale: idleMs > staleAfterMs, idleMs });
   }
 
   private async until(condition: () => boolean): Promise<void> {
@@ -126,6 +131,8 @@ export class Driver {
 
   private async end(): Promise<void> {
     const { run } = this;
+    if (run.state.spec.isPackaged)
+      await endProcesses({ owners: [hostCommandOwner(run)] }, this.services.closing);
     await exportManifest(run);
 
     try {

@@ -1,48 +1,105 @@
+import { existsSync } from "node:fs";
 import { readdir } from "node:fs/promises";
-import { basename, extname, join } from "node:path";
+import { basename, dirname, extname, isAbsolute, join } from "node:path";
 import { suggest } from "../../checks/nearest.ts";
 import { readWorkflow } from "../../checks/script.ts";
 import { readTextFile } from "../../checks/text-file.ts";
-import type { Library } from "../../protocol/api.ts";
+import type { Library, TemplateCall } from "../../protocol/api.ts";
 import { ifMissing, LanesError, messageOf } from "../../protocol/errors.ts";
-import type { WorkflowSource } from "../../protocol/params.ts";
+import type { Json, WorkflowSource } from "../../protocol/params.ts";
+import type { Scope } from "../agents/settings.ts";
+import { untrustedNotice } from "../agents/trust.ts";
 import type { Services } from "../services.ts";
+import type { RunSpec } from "../store/plans.ts";
+import { compileTemplate, findTemplates } from "./templates.ts";
 
-/** Paths by name. A project's script wins over a packaged one. */
-async function findWorkflows({ project, runtime }: Services): Promise<Map<string, string>> {
-  const folders = [
-    join(project.root, ".pi", "workflows"),
-    join(project.root, "workflows"),
-    join(runtime.folder, "resources", "workflows"),
-  ];
-  const found = new Map<string, string>();
+/** These mean the same in every project, since a name is all that a permission can go by. */
+const reservedNames = ["review", "run-ci", "parallel"];
 
-  for (const folder of folders) {
-    const files = (await readdir(folder).catch(ifMissing)) ?? [];
-    for (const file of files.filter((name) => /\.m?js$/.test(name)).sort()) {
-      const name = basename(file, extname(file));
-      if (!found.has(name)) found.set(name, join(folder, file));
-    }
-  }
-  return found;
+/** The only host commands that there are: by workflow, then by key. */
+const grants: Record<string, Record<string, unknown[]> | undefined> = {
+  "run-ci": { ci: ["npm test", "npm run typecheck"] },
+};
+
+export function isGranted({ name, isPackaged }: RunSpec, key: string, command: unknown): boolean {
+  const keys = isPackaged ? grants[name] : undefined;
+  return Object.entries(keys ?? {}).some(
+    ([granted, commands]) => granted === key && commands.includes(command),
+  );
+}
+
+function packagedFolder({ runtime }: Services): string {
+  return join(runtime.folder, "resources", "workflows");
+}
+
+/** Goes by its text as well as its place, since a client may send any text with any path. */
+export async function isPackaged(
+  services: Services,
+  { name, script, path }: WorkflowSource,
+): Promise<boolean> {
+  const packaged = join(packagedFolder(services), `${basename(name)}.js`);
+  return path === packaged && existsSync(packaged) && script === (await readTextFile(packaged));
+}
+
+/** The project's first. Several may have one name. */
+async function findWorkflows(services: Services): Promise<{ name: string; path: string }[]> {
+  const { root } = services.project;
+  const found = [join(root, ".pi", "workflows"), join(root, "workflows"), packagedFolder(services)].map(
+    async (folder) => {
+      const files = (await readdir(folder).catch(ifMissing)) ?? [];
+      return files
+        .filter((file) => /\.m?js$/.test(file))
+        .sort()
+        .map((file) => ({ name: basename(file, extname(file)), path: join(folder, file) }));
+    },
+  );
+  return (await Promise.all(found)).flat();
 }
 
 export async function listWorkflows(services: Services): Promise<Library["workflows"]> {
-  const listed = [...(await findWorkflows(services))].map(async ([name, path]) => {
+  const listed = (await findWorkflows(services)).map(async ({ name, path }) => {
     const description = await readTextFile(path).then(
       (script) => /^\s*\/\/ *(.*)/.exec(script)?.[1] ?? "",
       messageOf,
     );
-    return { name, path, description };
+    return { name, path, description, isPackaged: dirname(path) === packagedFolder(services) };
   });
   return Promise.all(listed);
 }
 
-export async function namedWorkflow(services: Services, name: string): Promise<WorkflowSource> {
-  const workflows = await findWorkflows(services);
-  const path = workflows.get(name);
-  if (path) return readWorkflow(path);
+/** What a name stands for: a script or else a prompt template. Words given to a script are its `args.task`. */
+export async function namedWork(
+  services: Services,
+  scope: Scope,
+  { type, name, call = { words: [] } }: { type: "named" | "template"; name: string; call?: TemplateCall },
+): Promise<{ source: WorkflowSource; args: Record<string, Json> }> {
+  const workflows = type === "named" ? await findWorkflows(services) : [];
+  const named = workflows.filter((workflow) => workflow.name === name);
+  const templates = await findTemplates(scope);
 
-  const next = suggest(name, workflows.keys()) || "Give a script's path, or put it in .pi/workflows.";
-  throw new LanesError("bad_input", `There is no file or workflow "${name}". ${next}`);
+  // A person's own template comes before a shortcut of ours.
+  const [first] = named;
+  const isShadowed = first && dirname(first.path) === packagedFolder(services) && templates.has(name);
+  const workflow = (reservedNames.includes(name) && named.at(-1)) || (!isShadowed && first);
+
+  if (workflow) {
+    if (call.agent || call.context)
+      throw new LanesError(
+        "usage",
+        `"${name}" is a script, and only a prompt template takes --subagent, --fresh or --fork.`,
+      );
+    return {
+      source: await readWorkflow(workflow.path),
+      args: call.words.length > 0 ? { task: call.words.join(" ") } : {},
+    };
+  }
+
+  const template = isAbsolute(name) ? name : templates.get(name);
+  if (template) return compileTemplate(template, templates, call);
+
+  const names = [...workflows.map((each) => each.name), ...templates.keys()];
+  const next = existsSync(join(scope.root, ".pi", "prompts", `${basename(name)}.md`))
+    ? untrustedNotice
+    : suggest(name, names);
+  throw new LanesError("bad_input", `There is no file, workflow or prompt template "${name}". ${next}`);
 }

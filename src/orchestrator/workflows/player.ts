@@ -1,19 +1,27 @@
 import { basename } from "node:path";
-import { problemOf } from "../../protocol/errors.ts";
-import { limits } from "../../protocol/limits.ts";
+import type { Environment } from "../../protocol/params.ts";
 import { describeDuration } from "../../protocol/wording.ts";
 import { Doorbell } from "../doorbell.ts";
-import { isStoreFailure } from "../persevere.ts";
 import type { Services } from "../services.ts";
-import type { ChildPlan, RunEnding, ScriptOutcome } from "../store/entries.ts";
+import type { Reply, RunEnding, ScriptOutcome } from "../store/entries.ts";
+import { childResult } from "../store/result.ts";
 import type { Run } from "../store/runs.ts";
-import { type Child, isWaiting } from "../store/state.ts";
-import { childResult } from "../store/view.ts";
-import { type Input, type LaunchCall, type ScriptEnd, scriptFile } from "./sandbox/messages.ts";
+import { isWaiting } from "../store/state.ts";
+import { Clerk, type Planner } from "./clerk.ts";
+import { type Call, type Input, type ScriptEnd, scriptFile } from "./sandbox/messages.ts";
 import { Sandbox } from "./sandbox/sandbox.ts";
+import { Tally } from "./tally.ts";
 
-/** Checks a call and plans its children, or throws an error that the script receives. */
-type Planner = (call: LaunchCall) => Promise<ChildPlan[]>;
+export interface Staff {
+  plan: Planner;
+  environment: () => Promise<Environment>;
+}
+
+/** What a script has set going and has yet to hear of: children by their keys, and calls that may get a reply. */
+interface Unheard {
+  keys: Set<string>;
+  calls: Map<number, Call>;
+}
 
 /**
  * Plays a run's script from its first line. Outcomes that the journal holds are fed to it in their old
@@ -22,19 +30,20 @@ type Planner = (call: LaunchCall) => Promise<ChildPlan[]>;
 export class Player {
   private readonly services: Pick<Services, "runtime" | "closing">;
   private readonly run: Run;
-  private readonly plan: Planner;
+  private readonly staff: Staff;
   private readonly doorbell = new Doorbell();
-  private readonly ending = new AbortController();
+  /** Ends this playing of the script, and all that is being served for it. */
+  private playing = new AbortController();
 
-  constructor(services: Player["services"], run: Run, plan: Planner) {
+  constructor(services: Player["services"], run: Run, staff: Staff) {
     this.services = services;
     this.run = run;
-    this.plan = plan;
+    this.staff = staff;
   }
 
   /** To be called when the run has changed, or the host is closing. */
   wake(): void {
-    if (this.run.state.ending || this.services.closing.aborted) this.ending.abort();
+    if (this.run.state.ending || this.services.closing.aborted) this.playing.abort();
     this.doorbell.ring();
   }
 
@@ -42,105 +51,123 @@ export class Player {
   async play(): Promise<void> {
     if (this.run.state.ending) return;
 
+    const playing = new AbortController();
     const sandbox = new Sandbox(this.services.runtime);
+    const serving = { run: this.run, environment: this.staff.environment, signal: playing.signal };
+    const clerk = new Clerk(serving, this.staff.plan, (trouble) => {
+      playing.abort(trouble);
+      this.doorbell.ring();
+    });
+    this.playing = playing;
+
     try {
-      await this.feed(sandbox);
+      await this.feed(sandbox, clerk);
     } catch (error) {
       if (!this.run.state.ending) throw error;
     } finally {
+      playing.abort();
       await sandbox.close();
     }
   }
 
-  private async feed(sandbox: Sandbox): Promise<void> {
+  private async feed(sandbox: Sandbox, clerk: Clerk): Promise<void> {
     const { run } = this;
-    const { spec, startedAt, heard, log, decidedCalls } = run.state;
-    const unheard = new Set<string>();
-    const refusals: ScriptOutcome[] = [];
-    let input: Input = {
-      type: "start",
-      at: startedAt,
-      script: spec.script,
-      args: spec.args,
-      seed: spec.seed,
-    };
+    const { spec, startedAt, heard, log, replies } = run.state;
+    const { script, args, seed, mission } = spec;
+    const unheard: Unheard = { keys: new Set(), calls: new Map() };
+    const tally = new Tally();
+    let input: Input = { type: "start", at: startedAt, script, args, seed, hasState: mission !== undefined };
     let logged = 0;
-    let refused = heard.filter(({ outcome }) => outcome.type === "refusal").length;
 
     for (let fed = 0; ; fed++) {
-      const step = await sandbox.step(input, this.ending.signal);
+      const step = await sandbox.step(input, this.playing.signal);
 
       const lines = step.log.slice(Math.max(0, log.length - logged));
       logged += step.log.length;
       if (lines.length > 0) run.record({ type: "script.logged", lines });
-      if (step.end) return this.end(endingOf(step.end, spec.scriptPath));
+      if (step.end) return this.finish(endingOf(step.end, spec.scriptPath));
+
+      const excess = tally.count(step.calls);
+      if (excess) return this.end({ state: "failed", problem: excess });
 
       for (const call of step.calls) {
-        if (!decidedCalls.has(call.id)) await this.admit(call, refusals);
-        for (const { key } of call.children) unheard.add(key);
+        await clerk.take(call);
+        if (call.type === "launch" && !replies.has(call.id))
+          for (const { key } of call.children) unheard.keys.add(key);
+        else unheard.calls.set(call.id, call);
       }
 
-      if (fed === heard.length) {
-        const outcome = refusals.shift() ?? (await this.nextResult(unheard));
-        if (!outcome) return;
-        if (outcome.type === "refusal" && ++refused > limits.refusals) {
-          const message = `The script has had ${limits.refusals} launches refused. The last: ${outcome.problem.message}`;
-          return this.end({ state: "failed", problem: { code: "limit", message } });
-        }
-        run.record({ type: "script.heard", outcome });
-      }
+      if (fed === heard.length)
+        run.record({ type: "script.heard", outcome: await this.until(() => this.firstOf(unheard)) });
+      const { at, outcome } = heard[fed] as (typeof heard)[number];
 
-      const next = heard[fed] as (typeof heard)[number];
-      if (next.outcome.type === "result") unheard.delete(next.outcome.result.key);
-      input = { type: "outcome", ...next };
+      if (outcome.type === "result") {
+        unheard.keys.delete(outcome.result.key);
+        input = { type: "result", at, result: outcome.result };
+      } else {
+        input = { type: "reply", at, call: outcome.call, reply: replies.get(outcome.call)?.reply as Reply };
+        tally.countReply(unheard.calls.get(outcome.call), input.reply);
+        unheard.calls.delete(outcome.call);
+      }
     }
   }
 
-  private async admit(call: LaunchCall, refusals: ScriptOutcome[]): Promise<void> {
-    try {
-      const children = await this.plan(call);
-      this.ending.signal.throwIfAborted();
-      this.run.record({ type: "script.launched", call: call.id, children });
-    } catch (error) {
-      if (this.ending.signal.aborted || isStoreFailure(error)) throw error;
-      refusals.push({ type: "refusal", call: call.id, problem: problemOf(error) });
-    }
-  }
-
-  /** The result of whichever child settled first. `undefined` if the run is to end instead. */
-  private async nextResult(unheard: Set<string>): Promise<ScriptOutcome | undefined> {
+  /** Whichever was settled first. */
+  private firstOf({ keys, calls }: Unheard): ScriptOutcome | undefined {
     const { run } = this;
-    const { timeoutMs } = run.state.spec;
+    let first: { order: number; outcome: () => ScriptOutcome } | undefined;
+
+    for (const call of calls.keys()) {
+      const order = run.state.replies.get(call)?.order ?? Infinity;
+      if (order < (first?.order ?? Infinity)) first = { order, outcome: () => ({ type: "reply", call }) };
+    }
+    for (const key of keys) {
+      const child = run.child(key);
+      const { phase, brief, revision } = child;
+      if (phase.state !== "settled" || phase.order >= (first?.order ?? Infinity)) continue;
+
+      const outcome = (): ScriptOutcome => ({
+        type: "result",
+        result: childResult({ run, child }, phase.outcome, revision),
+        brief: brief.number,
+      });
+      first = { order: phase.order, outcome };
+    }
+    return first?.outcome();
+  }
+
+  /** Waits for the run to give a value, and ends the run if its time is up first. */
+  private async until<Value>(look: () => Value | undefined): Promise<Value> {
+    const { state } = this.run;
+    const { timeoutMs } = state.spec;
 
     while (true) {
-      this.ending.signal.throwIfAborted();
+      this.playing.signal.throwIfAborted();
+      const value = look();
+      if (value) return value;
 
-      const child = firstSettled([...unheard].flatMap((key) => run.state.children.get(key) ?? []));
-      if (child) return { type: "result", result: childResult(run, child), brief: child.brief.number };
-
-      const isTimed = timeoutMs !== undefined && !isWaiting(run.state);
-      const leftMs = isTimed ? timeoutMs - run.state.spentMs - (Date.now() - run.state.updatedAt) : undefined;
-      if (timeoutMs !== undefined && leftMs !== undefined && leftMs <= 0) {
+      const isTimed = timeoutMs !== undefined && !isWaiting(state);
+      const leftMs = isTimed ? timeoutMs - state.spentMs - (Date.now() - state.updatedAt) : undefined;
+      if (isTimed && Number(leftMs) <= 0) {
         const message = `The run used up its ${describeDuration(timeoutMs)}. Retry it with more time: what has finished is reused.`;
         this.end({ state: "failed", problem: { code: "timeout", message } });
-        return undefined;
+        this.playing.abort();
+      } else {
+        await this.doorbell.wait(leftMs);
       }
-      await this.doorbell.wait(leftMs);
     }
+  }
+
+  /** A spent budget lets the children at work finish, even when it has brought the script down. */
+  private async finish(ending: RunEnding): Promise<void> {
+    const isOverBudget = ending.state === "failed" && ending.problem.code === "budget_exhausted";
+    if (isOverBudget) await this.until(() => this.run.state.unsettled.size === 0 || undefined);
+    this.end(ending);
   }
 
   private end(ending: RunEnding): void {
     if (!this.run.state.ending) this.run.record({ type: "run.ending", ending });
   }
-}
-
-function firstSettled(children: Child[]): Child | undefined {
-  const orderOf = (child: Child | undefined): number =>
-    child?.phase.state === "settled" ? child.phase.order : Infinity;
-  return children.reduce<Child | undefined>(
-    (first, child) => (orderOf(child) < orderOf(first) ? child : first),
-    undefined,
-  );
 }
 
 function endingOf(end: ScriptEnd, scriptPath: string | undefined): RunEnding {

@@ -1,20 +1,28 @@
-import type { ChildPlan } from "../store/entries.ts";
-import type { Run } from "../store/runs.ts";
+import type { ChildPlan } from "../store/plans.ts";
+import { childResult } from "../store/result.ts";
+import { addressOf, type Placed, type Run } from "../store/runs.ts";
 import type { Child, RunState } from "../store/state.ts";
-import { childResult } from "../store/view.ts";
 import { handoffStatus } from "../store/worktree-state.ts";
+import type { Launching } from "./sandbox/messages.ts";
 
 /** The plan for a child that a retry takes from an earlier run, if one has done the same work on the same knowledge. */
-export function reusedPlan(retry: Run, key: string, fingerprint: string): ChildPlan | undefined {
+export function reusedPlan(
+  retry: Run,
+  { key, stage }: Launching,
+  fingerprint: string,
+): ChildPlan | undefined {
   // Whatever the script has heard may have changed what this child would find, even if its params are the same.
-  if (!wasAllReused(retry.state.heard, retry.state)) return undefined;
+  // A stage depends on what was heard before its lane began, and on the stage before, which its fingerprint names.
+  const known = retry.state.children.get(stage?.previous ?? "")?.launchedAfter;
+  if (!retry.state.spec.retryOf || !wasAllReused(retry.state.heard.slice(0, known), retry.state))
+    return undefined;
 
   for (const earlier of retry.ancestors()) {
     const launched = earlier.state.children.get(key);
     if (launched?.plan.fingerprint !== fingerprint) continue;
 
-    const { run, child } = earlier.origin(key);
-    const success = standingSuccess(child);
+    const origin = earlier.origin(key);
+    const success = standingSuccess(origin);
     const heardBefore = earlier.state.heard.slice(0, launched.launchedAfter);
     if (!success || !wasAllReused(heardBefore, retry.state)) continue;
 
@@ -23,28 +31,42 @@ export function reusedPlan(retry: Run, key: string, fingerprint: string): ChildP
     const place = heard.findIndex(({ outcome }) => outcome.type === "result" && outcome.result.key === key);
     const order = (place < 0 ? heard.length : place) - heard.length - 1;
 
-    const result = { ...childResult(run, child), ok: true, output: success.output, error: undefined };
-    const reused = { run: run.id, brief: success.brief, order, result };
-    return { ...child.plan, worktree: undefined, reused };
+    const { run, child } = origin;
+    const handoff = run.handoffOf(child);
+    const reused = {
+      run: run.id,
+      brief: success.brief,
+      order,
+      result: childResult(origin, success, success.revision),
+    };
+    return {
+      ...child.plan,
+      worktree: undefined,
+      guestOf: handoff && { ...addressOf(handoff), path: handoff.worktree.path },
+      reused,
+    };
   }
   return undefined;
 }
 
 /** An answer stands unless its handoff is gone, or a later brief has left that half changed. */
-function standingSuccess({ phase, success, worktree }: Child): Child["success"] {
+function standingSuccess({ run, child }: Placed): Child["success"] {
+  const { phase, success, revision } = child;
+  const handoff = run.handoffOf(child);
   if (phase.state !== "settled") return undefined;
-  if (worktree && (worktree.isExpired || handoffStatus({ phase }, worktree) === "discarded"))
+  if (
+    handoff &&
+    (handoff.worktree.isExpired || handoffStatus(handoff.child, handoff.worktree) === "discarded")
+  )
     return undefined;
 
-  const isIntact =
-    phase.outcome.state === "complete" || success?.revision === (worktree?.captures.length ?? 0);
-  return isIntact ? success : undefined;
+  return success?.revision === revision ? success : undefined;
 }
 
 /** A child that has been resumed since it was heard is no longer the outcome that the script knew. */
 function wasAllReused(heard: RunState["heard"], retry: RunState): boolean {
   return heard.every(({ outcome }) => {
-    if (outcome.type === "refusal") return true;
+    if (outcome.type === "reply") return true;
 
     const reused = retry.children.get(outcome.result.key)?.plan.reused;
     return reused?.result.runId === outcome.result.runId && reused.brief === outcome.brief;

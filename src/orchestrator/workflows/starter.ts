@@ -8,15 +8,18 @@ import { agentDirectory as agentDirectoryOf } from "../../protocol/environment.t
 import { LanesError } from "../../protocol/errors.ts";
 import { limits } from "../../protocol/limits.ts";
 import type { WorkflowSource } from "../../protocol/params.ts";
+import { newId } from "../../protocol/starting.ts";
 import { oneLine } from "../../protocol/wording.ts";
 import { Catalog, mayBringModels } from "../agents/catalog.ts";
-import { readSettings } from "../agents/settings.ts";
+import { readSettings, type Scope } from "../agents/settings.ts";
 import { needsTrust, savedTrust, trustWithin, untrustedNotice } from "../agents/trust.ts";
 import { checkBackendIsReady } from "../backends/choose.ts";
 import type { Services } from "../services.ts";
+import { findMission } from "../store/missions.ts";
+import type { RunSpec } from "../store/plans.ts";
 import type { Run, Runs } from "../store/runs.ts";
 import type { Drivers } from "./drivers.ts";
-import { namedWorkflow } from "./library.ts";
+import { isPackaged, namedWork } from "./library.ts";
 import { checkIsolation } from "./params.ts";
 
 /** A direct child is a workflow of one step. */
@@ -24,7 +27,7 @@ const directScript = 'return (await runs.run("main", args)).output;';
 
 interface Job extends Omit<StartRequest, "work"> {
   source: WorkflowSource;
-  retryOf?: string;
+  earlier?: Run;
 }
 
 /** Checks all that can be known beforehand, so that a run which cannot work is never recorded. */
@@ -44,7 +47,11 @@ export class Starter {
       case "script":
         return this.begin({ ...request, source: work.source });
       case "named":
-        return this.begin({ ...request, source: await namedWorkflow(this.services, work.name) });
+      case "template": {
+        const { scope } = await this.decideScope(request);
+        const { source, args } = await namedWork(this.services, scope, work);
+        return this.begin({ ...request, source, args: { ...request.args, ...args } });
+      }
       case "agent": {
         const { agent, task } = work;
         checkIsolation("main", request.options.defaults ?? {});
@@ -71,8 +78,19 @@ export class Starter {
         );
     }
 
-    const { name, script, scriptPath, cwd, defaults, concurrency, maxChildren, timeoutMs } =
-      earlier.state.spec;
+    const {
+      name,
+      script,
+      scriptPath,
+      cwd,
+      defaults,
+      concurrency,
+      maxChildren,
+      timeoutMs,
+      usageBudget,
+      mission,
+    } = earlier.state.spec;
+    const isSameMission = options.mission === undefined && options.missionId === undefined;
     return this.begin({
       ...request,
       cwd,
@@ -82,27 +100,28 @@ export class Starter {
         concurrency,
         maxChildren,
         timeoutMs,
+        usageBudget,
         ...options,
+        ...(isSameMission && (mission ? { missionId: mission.id } : { mission: false })),
         defaults: { ...defaults, ...options.defaults },
       },
-      retryOf: earlier.id,
+      earlier,
     });
   }
 
   private async begin(job: Job): Promise<Run> {
-    const { id, env, source, args, options } = job;
-    const { project, runtime } = this.services;
+    const { id, env, source, args, options, earlier } = job;
+    const { runtime } = this.services;
     if (this.runs.has(id)) return this.runs.get(id);
 
     checkPlatform();
     const launches: LiteralLaunch[] =
       source.script === directScript ? [{ agent: String(args.agent) }] : checkScript(source).launches;
     const pi = await findPi(env);
-    const cwd = await realpath(job.cwd);
-    const agentDirectory = agentDirectoryOf(env);
+    const mission = this.missionOf(job);
 
-    const { trusted, notices } = await this.decideTrust(job, agentDirectory, cwd);
-    const scope = { agentDirectory, root: project.root, trusted };
+    const { scope, cwd, notices } = await this.decideScope(job);
+    const { agentDirectory, trusted } = scope;
     const settings = await readSettings(scope);
     const catalog = await Catalog.load(runtime, scope, settings);
     const defaults = { backend: settings.backend, ...options.defaults };
@@ -126,11 +145,17 @@ export class Starter {
       concurrency: options.concurrency ?? settings.concurrency ?? limits.defaultConcurrency,
       maxChildren: options.maxChildren ?? settings.maxChildren ?? limits.defaultMaxChildren,
       timeoutMs: options.timeoutMs,
+      usageBudget: options.usageBudget,
+      mission,
+      // The copy that a retry's script came from may be that of an earlier version.
+      isPackaged:
+        (earlier?.state.spec.isPackaged && earlier.state.spec.script === source.script) ||
+        (await isPackaged(this.services, source)),
       trusted,
       pi,
       agentDirectory,
       seed: randomInt(2 ** 47),
-      retryOf: job.retryOf,
+      retryOf: earlier?.id,
     };
     const run = this.runs.has(id) ? this.runs.get(id) : this.runs.create(id, spec, notices);
 
@@ -140,22 +165,39 @@ export class Starter {
     return run;
   }
 
-  private async decideTrust(
-    { trust }: Job,
-    agentDirectory: string,
-    cwd: string,
-  ): Promise<{ trusted: boolean; notices: string[] }> {
+  private missionOf({ source, args, options: { mission, missionId } }: Job): RunSpec["mission"] {
+    if (missionId !== undefined && mission !== undefined)
+      throw new LanesError("usage", "A run joins a mission, starts one or has none. Say only one of these.");
+    if (mission === false) return undefined;
+
+    const name = source.script === directScript ? `${source.name}: ${args.label}` : source.name;
+    const { id, title } = missionId
+      ? findMission(this.runs, missionId)
+      : { id: newId(), title: mission?.title ?? name };
+    return { id, title };
+  }
+
+  private async decideScope(
+    request: Omit<StartRequest, "work">,
+  ): Promise<{ scope: Scope; cwd: string; notices: string[] }> {
     const { root } = this.services.project;
+    const { trust } = request;
+    const cwd = await realpath(request.cwd);
+    const agentDirectory = agentDirectoryOf(request.env);
+
     const chosen = trust === "approve" || (trust === "deny" ? false : undefined);
     const decided = chosen ?? (await savedTrust(agentDirectory, root));
-    if (decided || !needsTrust(root, cwd)) return { trusted: decided ?? false, notices: [] };
+    const isMissed = !decided && needsTrust(root, cwd);
 
-    if (decided === undefined && trust === "ask") {
+    if (isMissed && decided === undefined && trust === "ask")
       throw new LanesError(
         "trust_needed",
         `Trust ${root}? Its pi settings, extensions and agents can run code.`,
       );
-    }
-    return { trusted: false, notices: [untrustedNotice] };
+    return {
+      scope: { agentDirectory, root, trusted: decided ?? false },
+      cwd,
+      notices: isMissed ? [untrustedNotice] : [],
+    };
   }
 }

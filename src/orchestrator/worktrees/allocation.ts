@@ -29,7 +29,7 @@ export async function addWorktree(
 /** Makes a child's worktree, or makes it again as it was last captured. Gives the tree that it holds. */
 export async function makeWorktree(source: Git, worktree: Worktree, projectRoot: string): Promise<string> {
   const { branch, base } = worktree;
-  const capture = worktree.captures.at(-1);
+  const capture = worktree.captures.at(-1) ?? worktree.seed;
   const tip = await source.commitOf(`refs/heads/${branch}`);
   const unsavedTip = tip && !(await isSaved(source, worktree, tip)) ? tip : undefined;
   const head = unsavedTip ?? capture?.head ?? base;
@@ -49,8 +49,9 @@ export async function makeWorktree(source: Git, worktree: Worktree, projectRoot:
   return tree;
 }
 
-async function isSaved(git: Git, { captures, base }: Worktree, commit: string): Promise<boolean> {
-  return (await git.ask("merge-base", "--is-ancestor", commit, captures.at(-1)?.commit ?? base)).yes;
+async function isSaved(git: Git, { captures, seed, base }: Worktree, commit: string): Promise<boolean> {
+  return (await git.ask("merge-base", "--is-ancestor", commit, (captures.at(-1) ?? seed)?.commit ?? base))
+    .yes;
 }
 
 /** Removes a worktree without asking what it holds. Its branch stays if it has unsaved commits or is checked out. */

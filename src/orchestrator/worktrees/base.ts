@@ -1,7 +1,7 @@
 import { LanesError } from "../../protocol/errors.ts";
 import { enclosingCheckout } from "../../protocol/project.ts";
 import { nameSome } from "../../protocol/wording.ts";
-import type { WorktreePlan } from "../store/entries.ts";
+import type { WorktreePlan } from "../store/plans.ts";
 import { Git } from "./git.ts";
 import { readWorkingTree } from "./tree.ts";
 

@@ -11,9 +11,10 @@ import { type Command, forgetCommand, logOf, outputTail, runCommand } from "../c
 import { isStoreFailure } from "../persevere.ts";
 import type { Services } from "../services.ts";
 import type { Furnishing, WorktreePresence } from "../store/entries.ts";
-import type { Run } from "../store/runs.ts";
+import type { ChildAddress } from "../store/plans.ts";
+import type { Handoff, Run } from "../store/runs.ts";
 import { type Child, openAttempt } from "../store/state.ts";
-import { handoffStatus, uncarriedOf, type Worktree, worktreeOf } from "../store/worktree-state.ts";
+import { handoffStatus, isAtWork, uncarriedOf, type Worktree } from "../store/worktree-state.ts";
 import { makeWorktree, removeWorktree } from "./allocation.ts";
 import { captureWorktree, readWork } from "./capture.ts";
 import { copyIgnored, setupCommand, takeStock } from "./furnishing.ts";
@@ -25,11 +26,10 @@ import { checkIsOurs, worktreeGit } from "./repository.ts";
 
 const keepers = new WeakMap<Worktree, WorktreeKeeper>();
 
-/** The one keeper of a child's worktree, through which everyone acts on it. */
-export function keeperOf(services: Services, run: Run, child: Child): WorktreeKeeper {
-  const worktree = worktreeOf(child);
-  const keeper = keepers.get(worktree) ?? new WorktreeKeeper(services, run, child, worktree);
-  keepers.set(worktree, keeper);
+/** The one keeper of a worktree, through which everyone acts on it. */
+export function keeperOf(services: Services, handoff: Handoff): WorktreeKeeper {
+  const keeper = keepers.get(handoff.worktree) ?? new WorktreeKeeper(services, handoff);
+  keepers.set(handoff.worktree, keeper);
   return keeper;
 }
 
@@ -43,7 +43,7 @@ export class WorktreeKeeper {
   private readonly turns = new PQueue({ concurrency: 1 });
   private hasTakenOver: boolean;
 
-  constructor(services: Services, run: Run, child: Child, worktree: Worktree) {
+  constructor(services: Services, { run, child, worktree }: Handoff) {
     this.services = services;
     this.run = run;
     this.child = child;
@@ -66,15 +66,15 @@ export class WorktreeKeeper {
     });
   }
 
-  /** As the child ends. A capture that fails is recorded as such, and keeps the worktree. */
-  capture(): Promise<void> {
+  /** As a child that works in it ends. A capture that fails is recorded as such, and keeps the worktree. */
+  capture(by: ChildAddress): Promise<void> {
     return this.inTurn(async (git) => {
       if (this.worktree.presence === "bare") await this.abandonSetup();
       if (this.worktree.presence !== "ready") return;
 
       try {
         await this.finishMove(git);
-        await this.save(git);
+        await this.save(git, { by });
       } catch (error) {
         if (isStoreFailure(error)) throw error;
         const reason = `The capture failed: ${messageOf(error)}. Nothing was removed from ${this.worktree.path}.`;
@@ -86,14 +86,14 @@ export class WorktreeKeeper {
   /** Takes in what has been edited since the child ended. If this rejects, the last capture stands. */
   refresh(): Promise<void> {
     return this.inTurn(async (git) => {
-      if (this.child.phase.state === "settled" && this.isThere("ready")) await this.save(git);
+      if (!isAtWork(this.child, this.worktree) && this.isThere("ready")) await this.save(git);
     });
   }
 
   /** The work as it stands this moment, which is not kept. */
   async glance(): Promise<string> {
     const { worktree } = this;
-    if (!this.isThere("ready")) return worktree.captures.at(-1)?.tree ?? worktree.base;
+    if (!this.isThere("ready")) return (worktree.captures.at(-1) ?? worktree.seed)?.tree ?? worktree.base;
     return (await readWork(await worktreeGit(new Git({ cwd: worktree.source }), worktree), worktree)).tree;
   }
 
@@ -148,7 +148,7 @@ export class WorktreeKeeper {
 
       const advice = `Mend lanes.worktree.setup, then retry. Its output is in ${logOf(this.setup.stem)}`;
       throw new Error(
-        `its set-up command ${end.cause}. ${advice}\n${await outputTail(this.setup.stem)}`.trim(),
+        `its set-up command ${end.cause}. ${advice}\n${await outputTail(logOf(this.setup.stem))}`.trim(),
       );
     }
 
@@ -169,10 +169,13 @@ export class WorktreeKeeper {
     if (!onto) return;
 
     const furnishing = await moveWorktree(git, this.worktree, onto);
-    await this.save(git, { ...this.worktree, base: onto, hasMoved: true, furnishing });
+    await this.save(git, { worktree: { ...this.worktree, base: onto, hasMoved: true, furnishing } });
   }
 
-  private async save(git: Git, worktree = this.worktree): Promise<void> {
+  private async save(
+    git: Git,
+    { worktree = this.worktree, by }: { worktree?: Worktree; by?: ChildAddress } = {},
+  ): Promise<void> {
     const { run, child } = this;
     const capture = await captureWorktree(
       git,
@@ -184,6 +187,7 @@ export class WorktreeKeeper {
         type: "handoff.captured",
         key: child.plan.key,
         capture,
+        by,
         furnishing: worktree.onto ? worktree.furnishing : undefined,
       });
   }
@@ -239,7 +243,10 @@ export class WorktreeKeeper {
   /** A later step of a live run may yet use the worktree. */
   private isIdle(): boolean {
     const { run, child } = this;
-    return run.state.ending !== undefined && child.phase.state === "settled" && !openAttempt(child);
+    const hasGuest = [...this.worktree.guests.values()].some(({ visit }) => visit !== "gone");
+    return (
+      run.state.ending !== undefined && child.phase.state === "settled" && !openAttempt(child) && !hasGuest
+    );
   }
 
   private isThere(presence: WorktreePresence): boolean {

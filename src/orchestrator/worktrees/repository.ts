@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import { readFile, realpath, rm, stat } from "node:fs/promises";
 import { basename, dirname, join, resolve } from "node:path";
 import { ifMissing } from "../../protocol/errors.ts";
-import type { WorktreePlan } from "../store/entries.ts";
+import type { WorktreePlan } from "../store/plans.ts";
 import type { Git } from "./git.ts";
 
 // Where a worktree of ours stands in its repository.

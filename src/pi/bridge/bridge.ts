@@ -1,9 +1,21 @@
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
 import type { Assignment, BridgeSetup, Progress } from "../../protocol/bridge.ts";
+import type { TranscriptEntry } from "../../protocol/transcript.ts";
 import { oneLine } from "../../protocol/wording.ts";
+import { registerHandInTool } from "./hand-in.ts";
 import { Link } from "./link.ts";
+import { shapePrompt } from "./prompt.ts";
 import { Reporter } from "./reporter.ts";
-import { hasDraft, missingCredentials, sessionUsage, settledAnswer, wasRetryCancelled } from "./session.ts";
+import {
+  hasDraft,
+  missingCredentials,
+  ownEntries,
+  settledAnswer,
+  usageIn,
+  wasRetryCancelled,
+} from "./session.ts";
+import { consumedSteers, Steers } from "./steers.ts";
+import { enforceTerms } from "./terms.ts";
 
 /** A hang-up aborts the turn just as Esc does, but pi shuts down within a moment of it. */
 const outlivesAbortMs = 500;
@@ -19,6 +31,7 @@ export class Bridge {
   readonly setup: BridgeSetup;
   private readonly link: Link;
   private readonly reporter: Reporter;
+  private readonly steers = new Steers();
 
   /** Absent before the session starts, during a reload, and once pi is exiting. */
   private session: { pi: ExtensionAPI; context: ExtensionContext } | undefined;
@@ -26,7 +39,9 @@ export class Bridge {
   /** Only a turn that ends after pi has taken the message can answer it. */
   private delivery: { state: "held" | "taken" } | { state: "sent"; at: number } = { state: "held" };
   private progress: Progress = { state: "working" };
+  private missingSkills: string[] = [];
   private isInTurn = false;
+  private wasEscaped = false;
   private wasRecoveryCancelled = false;
   private occupied = false;
   private exiting = false;
@@ -51,11 +66,21 @@ export class Bridge {
   attach(pi: ExtensionAPI): void {
     this.followSession(pi);
     this.followTurns(pi);
+    enforceTerms(pi, {
+      assignment: () => this.assignment,
+      hasAnswered: () => this.hasAnswered,
+      fail: (error, context) => {
+        if (!this.hasAnswered) this.report({ state: "failed", error });
+        context.abort();
+        void this.advance();
+      },
+    });
   }
 
   private followSession(pi: ExtensionAPI): void {
     pi.on("session_start", (_event, context) => {
       this.session = { pi, context };
+      this.equip();
       this.link.dial();
       void this.advance();
     });
@@ -79,9 +104,7 @@ export class Bridge {
 
   private followTurns(pi: ExtensionAPI): void {
     pi.on("before_agent_start", ({ systemPromptOptions: options }) => {
-      const prompt = this.assignment?.systemPrompt;
-      if (prompt?.mode === "replace") options.customPrompt = prompt.text;
-      if (prompt?.mode === "append") options.appendSystemPrompt += `\n\n${prompt.text}`;
+      if (this.assignment) this.missingSkills = shapePrompt(options, this.assignment);
     });
 
     pi.on("agent_start", () => {
@@ -91,7 +114,13 @@ export class Bridge {
       this.backToWork("escaped", "waiting");
     });
     pi.on("message_end", ({ message }) => {
-      if (message.role === "user" && this.delivery.state === "sent") this.delivery = { state: "taken" };
+      if (message.role !== "user" || this.delivery.state !== "sent") return;
+      this.delivery = { state: "taken" };
+      void this.advance();
+    });
+    // By now the session file holds what the model is about to read.
+    pi.on("before_provider_request", () => {
+      if (!this.steers.isEmpty) this.report(this.progress);
     });
     pi.on("session_compact_failed", ({ aborted, reason }) => {
       this.wasRecoveryCancelled = aborted && reason === "overflow";
@@ -117,24 +146,43 @@ export class Bridge {
     return this.link.ring([...this.tools.values()].at(-1));
   }
 
-  /** Each host sends the assignment again, so only a new brief counts. */
+  /** Each host sends the assignment again, and so does each steer. Only a new brief starts anything anew. */
   private accept(assignment: Assignment): void {
-    if (this.exiting || assignment.brief === this.assignment?.brief) return;
-
-    clearTimeout(this.escapeTimer);
+    if (this.exiting) return;
+    const before = this.assignment;
     this.assignment = assignment;
-    this.delivery = { state: "held" };
-    this.progress = { state: "working" };
+
+    if (assignment.brief !== before?.brief) {
+      clearTimeout(this.escapeTimer);
+      this.delivery = { state: "held" };
+      this.progress = { state: "working" };
+    }
+    if (!before) this.equip();
+    this.steers.update(this.entries, assignment.steers);
     void this.advance();
   }
 
-  /** Watches what pi has no event for: whether our message may go, whether it went, and whether we may exit. */
+  private get entries(): TranscriptEntry[] {
+    return this.session ? ownEntries(this.session.context, this.assignment) : [];
+  }
+
+  private equip(): void {
+    const schema = this.assignment?.outputSchema;
+    if (this.session && schema) registerHandInTool(this.session.pi, schema);
+  }
+
+  /** Watches what pi has no event for: whether our messages may go, whether one went, and whether we may exit. */
   private async advance(): Promise<void> {
     clearTimeout(this.draftTimer);
     const { session, assignment, delivery } = this;
-    if (!session || !assignment || (delivery.state === "taken" && !this.hasAnswered)) return;
+    if (
+      !session ||
+      !assignment ||
+      (delivery.state === "taken" && !this.hasAnswered && !this.steers.hasUnsent)
+    )
+      return;
 
-    const { context } = session;
+    const { pi, context } = session;
     this.draftTimer = setTimeout(() => void this.advance(), draftCheckMs);
 
     if (this.hasAnswered) {
@@ -142,20 +190,24 @@ export class Bridge {
     } else if (delivery.state === "sent") {
       const isOverdue = context.isIdle() && performance.now() - delivery.at > takesMessageMs;
       if (isOverdue && this.progress.state === "working") this.report({ state: "waiting", cause: untaken });
-    } else {
-      await this.deliver(session.pi, context, assignment.message);
+    } else if (!this.mustHold(context)) {
+      if (delivery.state === "held") await this.deliver(pi, context, assignment.message);
+      // After an Esc the next turn is the person's to start.
+      else if (this.isInTurn || !this.wasEscaped) this.steers.send(pi, this.isInTurn);
     }
   }
 
-  private async deliver(pi: ExtensionAPI, context: ExtensionContext, message: string): Promise<void> {
+  private mustHold(context: ExtensionContext): boolean {
     const isHeld = hasDraft(context);
     context.ui.setStatus(
       "pi-lanes-draft",
       isHeld ? "A message waits until you send or clear your draft." : undefined,
     );
     // Busy outside a turn is compacting, and pi then drops a message.
-    if (isHeld || (!this.isInTurn && !context.isIdle())) return;
+    return isHeld || (!this.isInTurn && !context.isIdle());
+  }
 
+  private async deliver(pi: ExtensionAPI, context: ExtensionContext, message: string): Promise<void> {
     this.delivery = { state: "sent", at: performance.now() };
     const error = await missingCredentials(context);
     if (error) this.report({ state: "unable", error, isBorrowed: this.setup.isEnvironmentBorrowed });
@@ -165,15 +217,20 @@ export class Bridge {
 
   private settle(aborted: boolean, context: ExtensionContext): void {
     this.isInTurn = false;
+    this.steers.forgetQueue();
+    this.steers.update(this.entries);
     if (this.delivery.state === "held" || this.hasAnswered) return;
 
     // pi does not count Esc as an abort while it waits, or compacts, to try a request again.
-    if (aborted || wasRetryCancelled(context) || this.wasRecoveryCancelled) {
+    this.wasEscaped = aborted || wasRetryCancelled(context) || this.wasRecoveryCancelled;
+    if (this.wasEscaped) {
       this.escapeTimer = setTimeout(() => this.report({ state: "escaped" }), outlivesAbortMs);
     } else if (this.delivery.state === "taken") {
-      this.report(settledAnswer(context));
-      void this.advance();
+      const answer = settledAnswer(context, this.assignment?.outputSchema !== undefined);
+      // It has not finished while a message waits for it.
+      if (answer.state === "failed" || this.steers.isEmpty) this.report(answer);
     }
+    void this.advance();
   }
 
   private backToWork(...from: Progress["state"][]): void {
@@ -188,12 +245,16 @@ export class Bridge {
     if (!this.session || !this.assignment) return;
 
     const { context } = this.session;
+    const { entries } = this;
+    this.steers.update(entries);
     this.progress = progress;
     this.occupied = this.isOccupied(context);
     this.reporter.write({
       brief: this.assignment.brief,
       progress,
-      usage: sessionUsage(context),
+      usage: usageIn(entries),
+      consumed: consumedSteers(entries),
+      missingSkills: this.missingSkills,
       occupied: this.occupied,
     });
   }

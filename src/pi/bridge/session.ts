@@ -1,8 +1,9 @@
 import { type AssistantMessage, isContextOverflow } from "@earendil-works/pi-ai";
 import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
-import type { Answer } from "../../protocol/bridge.ts";
+import type { Answer, Assignment } from "../../protocol/bridge.ts";
 import { sumUsage, type Usage } from "../../protocol/runs.ts";
-import { answerOf, isWithdrawn, type TranscriptEntry } from "../../protocol/transcript.ts";
+import { answerOf, handedIn, isWithdrawn, type TranscriptEntry } from "../../protocol/transcript.ts";
+import { neverHandedIn } from "./hand-in.ts";
 
 // What the bridge reads from the pi that it lives in.
 
@@ -11,15 +12,23 @@ interface Billed {
   message?: Billed;
 }
 
+/** Less those of the child that this one continues. */
+export function ownEntries(context: ExtensionContext, assignment: Assignment | undefined): TranscriptEntry[] {
+  return context.sessionManager.getEntries().slice(assignment?.inheritedEntries) as TranscriptEntry[];
+}
+
+export function branchOf(context: ExtensionContext): TranscriptEntry[] {
+  return context.sessionManager.getBranch() as TranscriptEntry[];
+}
+
 /** Counts what pi's own totals count: answers, nested calls in tools, compactions and cache warming. */
-export function sessionUsage(context: ExtensionContext): Usage {
-  const entries = context.sessionManager.getEntries() as Billed[];
-  const usages = entries.flatMap((entry) => entry.usage ?? entry.message?.usage ?? []);
+export function usageIn(entries: TranscriptEntry[]): Usage {
+  const usages = (entries as Billed[]).flatMap((entry) => entry.usage ?? entry.message?.usage ?? []);
   return sumUsage(usages.map(({ totalTokens, cost }) => ({ tokens: totalTokens, costUsd: cost.total })));
 }
 
 function lastAnswer(context: ExtensionContext): { entry?: TranscriptEntry; branch: TranscriptEntry[] } {
-  const branch = context.sessionManager.getBranch() as TranscriptEntry[];
+  const branch = branchOf(context);
   return { entry: branch.findLast(({ message }) => message?.role === "assistant"), branch };
 }
 
@@ -33,11 +42,16 @@ export function wasRetryCancelled(context: ExtensionContext): boolean {
 }
 
 /** The answer of a pi that has settled without being aborted. */
-export function settledAnswer(context: ExtensionContext): Answer {
-  const last = lastAnswer(context).entry?.message;
+export function settledAnswer(context: ExtensionContext, wantsValue: boolean): Answer {
+  const { entry, branch } = lastAnswer(context);
+  const answer = entry?.message && answerOf(entry.message);
 
+  if (wantsValue)
+    return (
+      handedIn(branch) ?? (answer?.state === "failed" ? answer : { state: "failed", error: neverHandedIn })
+    );
   return (
-    (last && answerOf(last)) ?? {
+    answer ?? {
       state: "failed",
       error: "pi ended its turn without an answer. Resume the child to have it go on.",
     }

@@ -35,17 +35,17 @@ export async function readSavedWorkflow(path: string): Promise<WorkflowSource> {
 
 async function pickWorkflow({ client, env, folder }: OpenProject): Promise<string | undefined> {
   const { workflows } = await client.call("library.list", { env });
-  const items = workflows.map(({ name, path, description }) => ({
+  const items = workflows.map(({ name, path, description, isPackaged }) => ({
     label: pickText(name),
-    description: pickText(vscode.workspace.asRelativePath(path)),
+    description: isPackaged ? "packaged" : pickText(vscode.workspace.asRelativePath(path)),
     detail: pickText(description),
     path,
   }));
   const browse = { label: "$(folder-opened) Choose a script…", alwaysShow: true, path: undefined };
 
-  const placeHolder =
-    items.length > 0 ? "Run which workflow?" : "No scripts in .pi/workflows or workflows yet";
-  const picked = await vscode.window.showQuickPick([...items, browse], { placeHolder });
+  const picked = await vscode.window.showQuickPick([...items, browse], {
+    placeHolder: "Run which workflow?",
+  });
   if (picked !== browse) return picked?.path;
 
   const filters = { "Workflow scripts": ["js", "mjs"] };

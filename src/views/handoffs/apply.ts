@@ -26,7 +26,7 @@ function chooseHandoffs(projects: Projects, given: unknown, prompt: string): Pro
   return chooseChildren(projects, given, {
     prompt,
     otherwise: "No handoff waits to be applied.",
-    child: ({ handoff, reusedFrom }) => handoff?.state === "ready" && !reusedFrom,
+    child: ({ handoff }, run) => handoff?.state === "ready" && handoff.run === run.id,
     describeChild: describeChildsHandoff,
   });
 }

@@ -1,6 +1,6 @@
 import * as vscode from "vscode";
 import { awaitsDecision, type CleanReport, describeClean, describeKept } from "../../protocol/handoffs.ts";
-import { childTitle, nameSome, plainText } from "../../protocol/wording.ts";
+import { handoffTitle, nameSome, plainText } from "../../protocol/wording.ts";
 import { notify } from "../notifications.ts";
 import type { Projects } from "../projects/projects.ts";
 import { addressOf, chooseChild, chooseChildren, describeChildsHandoff, targetOf } from "../target.ts";
@@ -18,7 +18,7 @@ export async function discard(projects: Projects, given: unknown): Promise<void>
 
   for (const { project, run, child } of subjects)
     await project.client.call("handoffs.discard", { run: run.id, keys: [child.key] });
-  void notify("info", `Discarded ${nameSome(subjects.map(({ child }) => childTitle(child)))}.`, {
+  void notify("info", `Discarded ${nameSome(subjects.map(({ child }) => handoffTitle(child)))}.`, {
     "Bring Back": ["bringBack", subjects.map(targetOf)],
   });
 }
@@ -43,7 +43,7 @@ export async function createBranch(projects: Projects, given: unknown): Promise<
   });
   if (!subject) return;
 
-  const value = childTitle(subject.child)
+  const value = handoffTitle(subject.child)
     .toLowerCase()
     .match(/[\p{L}\d]+/gu)
     ?.join("-");

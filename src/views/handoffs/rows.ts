@@ -8,7 +8,7 @@ import {
   pathsOf,
 } from "../../protocol/handoffs.ts";
 import { hasEnded } from "../../protocol/runs.ts";
-import { childTitle, count, describeHandoff, joinFacts, nameSome } from "../../protocol/wording.ts";
+import { count, describeHandoff, handoffTitle, joinFacts, nameSome } from "../../protocol/wording.ts";
 import type { Icon, Row } from "../live-tree.ts";
 import { lines, warningIcon } from "../looks.ts";
 import type { Projects } from "../projects/projects.ts";
@@ -31,7 +31,7 @@ export function handoffRows({ all }: Projects, changes: HandoffChanges): Row[] {
   const waiting = all.map((project) => {
     const subjects = project.runs
       .flatMap((run) => run.children.map((child) => ({ project, run, child })))
-      .filter(({ child }) => child.handoff && !child.reusedFrom && isListed(child.handoff));
+      .filter(({ run, child }) => child.handoff?.run === run.id && isListed(child.handoff));
 
     const files = new Map(subjects.map((subject) => [subject, changes.of(subject) ?? []]));
     const overlaps = overlapsOf(files);
@@ -54,7 +54,7 @@ function handoffRow(subject: ChildSubject, files: ChangedFile[], overlaps: Map<s
       pathsOf(file)
         .flatMap((path) => overlaps.get(path) ?? [])
         .filter((other) => other !== subject)
-        .map((other) => childTitle(other.child)),
+        .map((other) => handoffTitle(other.child)),
     ),
   ];
 
@@ -66,6 +66,7 @@ function handoffRow(subject: ChildSubject, files: ChangedFile[], overlaps: Map<s
     handoff.isRevised && state === "ready" && "revised",
     shared.length > 0 && `overlaps ${nameSome(others, 2)}`,
     hasEnded(child.state) && child.state !== "complete" && `child ${child.state}`,
+    child.gate && `gate ${child.gate.state}`,
     handoff.isKept && "worktree kept",
     run.name,
   );
@@ -75,10 +76,10 @@ function handoffRow(subject: ChildSubject, files: ChangedFile[], overlaps: Map<s
   return {
     ...targetOf(subject),
     id: `${run.id}/${child.key}`,
-    label: childTitle(child),
+    label: handoffTitle(child),
     description: facts,
     tooltip: lines(
-      `${childTitle(child)}: ${facts}`,
+      `${handoffTitle(child)}: ${facts}`,
       shared.length > 0 && `Also changed by others: ${nameSome(shared.map(({ path }) => path))}`,
       ...notes,
       handoff.worktreePath,

@@ -2,7 +2,7 @@ import { posix } from "node:path";
 import * as vscode from "vscode";
 import type { HostApi } from "../../protocol/api.ts";
 import { type ChangedFile, isReviewable } from "../../protocol/handoffs.ts";
-import { childTitle, joinFacts, oneLine } from "../../protocol/wording.ts";
+import { handoffTitle, joinFacts, oneLine } from "../../protocol/wording.ts";
 import { filesOf } from "../handoffs/changes.ts";
 import type { Row } from "../live-tree.ts";
 import { notify } from "../notifications.ts";
@@ -48,14 +48,14 @@ export async function compare(projects: Projects, given: unknown): Promise<void>
   const [one, other] = [given].flat();
   const left = await chooseHandoff(projects, one, "Compare which handoff?");
   const right =
-    left && (await chooseHandoff(projects, other, `Compare ${childTitle(left.child)} with which?`, left));
+    left && (await chooseHandoff(projects, other, `Compare ${handoffTitle(left.child)} with which?`, left));
   if (!left || !right) return;
 
   const files = await fetchFiles(right, addressOf(left));
   if (files.length === 0) return void notify("info", "The two handoffs have the same files.");
 
   const sides = files.map((file) => sidesOf(file, placeOf(left), placeOf(right), !file.lines));
-  await openChanges(`${childTitle(left.child)} ↔ ${childTitle(right.child)}`, sides);
+  await openChanges(`${handoffTitle(left.child)} ↔ ${handoffTitle(right.child)}`, sides);
 }
 
 /** A log, such as a check's. The editor follows it as it grows. */
@@ -70,7 +70,7 @@ async function showChanges(subject: ChildSubject, against: Against): Promise<voi
   const isSince = against === "lastReview";
   const isAtWork = child.handoff?.state === "pending";
 
-  const nothing = `${childTitle(child)} has changed nothing${isSince ? " since your review" : isAtWork ? " yet" : ""}.`;
+  const nothing = `${handoffTitle(child)} has changed nothing${isSince ? " since your review" : isAtWork ? " yet" : ""}.`;
   const remark = child.handoff?.notes.join(" ") || (files.length === 0 && nothing);
   if (remark) void notify("warning", remark);
   if (files.length === 0) return;
@@ -80,7 +80,7 @@ async function showChanges(subject: ChildSubject, against: Against): Promise<voi
     sidesOf(file, { ...place, side: "before" }, { ...place, side: "after" }, !file.lines),
   );
   await openChanges(
-    joinFacts(childTitle(child), isSince ? "since your review" : isAtWork ? "so far" : oneLine(run.name)),
+    joinFacts(handoffTitle(child), isSince ? "since your review" : isAtWork ? "so far" : oneLine(run.name)),
     sides,
   );
 }
@@ -97,7 +97,7 @@ async function showFile(subject: ChildSubject, path: string): Promise<void> {
     { ...place, side: "after" },
     false,
   );
-  const title = oneLine(`${posix.basename(path)} (${childTitle(subject.child)})`);
+  const title = oneLine(`${posix.basename(path)} (${handoffTitle(subject.child)})`);
 
   if (before && after) await vscode.commands.executeCommand("vscode.diff", before, after, title);
   else await vscode.commands.executeCommand("vscode.open", only, {}, title);

@@ -1,9 +1,9 @@
 import * as vscode from "vscode";
-import { hasEnded, type RunDetail } from "../../protocol/runs.ts";
+import { type ChildView, hasEnded, type RunDetail } from "../../protocol/runs.ts";
 import { childTitle, plainText, resultText } from "../../protocol/wording.ts";
 import type { Projects } from "../projects/projects.ts";
 import { showOutput } from "../review/review.ts";
-import { chooseChild, chooseSubject, type Target, targetOf, uriOf } from "../target.ts";
+import { type ChildSubject, chooseChild, chooseSubject, type Target, targetOf, uriOf } from "../target.ts";
 import type { Terminals } from "../terminals.ts";
 
 const scheme = "pi-lanes-result";
@@ -13,11 +13,26 @@ export async function openChild(projects: Projects, terminals: Terminals, given:
   const choice = { prompt: "Open which child?", otherwise: "No child has run yet.", child: () => true };
   const subject = await chooseChild(projects, given, choice);
   if (!subject) return;
-  if (subject.child.pid !== undefined) return terminals.show(subject);
 
-  const log = subject.child.handoff?.setupLogPath;
+  const { pid, gate, handoff } = await onceStarted(projects, subject);
+  if (pid !== undefined) return terminals.show(subject);
+
+  const log = gate && gate.state !== "passed" ? gate.logPath : handoff?.setupLogPath;
   if (log) return showOutput({ log });
   await showResult(projects, targetOf(subject));
+}
+
+/** A child shows as running a moment before it has a terminal. */
+async function onceStarted(projects: Projects, { project, run, child }: ChildSubject): Promise<ChildView> {
+  const { promise, resolve } = Promise.withResolvers<ChildView>();
+  const look = (): void => {
+    const now = project.run(run.id)?.children.find(({ key }) => key === child.key) ?? child;
+    if (now.state !== "running" || now.pid !== undefined || now.gate) resolve(now);
+  };
+
+  const watch = projects.onDidChange(look);
+  look();
+  return promise.finally(() => watch.dispose());
 }
 
 export async function showResult(projects: Projects, given: unknown): Promise<void> {
@@ -73,7 +88,9 @@ function runSections(run: RunDetail): string[] {
 function childSections(child: RunDetail["children"][number]): string[] {
   return [
     `# ${childTitle(child)} (${child.state})`,
-    child.error ?? child.output ?? child.pause?.message ?? "There is no result yet.",
+    [child.pause?.message, child.error, child.output].filter(Boolean).join("\n\n") ||
+      "There is no result yet.",
+    ...(child.outputReference ? [`## Saved as\n\n${child.outputReference}`] : []),
     `## Task\n\n${child.task}`,
     `## Session\n\n${child.sessionFile}`,
   ];

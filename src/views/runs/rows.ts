@@ -58,12 +58,36 @@ function runRow(project: OpenProject, run: RunView, namesProject: boolean, now: 
     icon: run.state === "complete" && failedChildren(run).length > 0 ? warningIcon : stateIcons[run.state],
     traits: [isLive ? "stoppable" : "retryable", run.state === "paused" && "resumable"],
     isExpanded: isLive,
-    children: [...remarkRows, ...run.children.map((child) => childRow(project, run, child, now))],
+    children: [...remarkRows, ...laneAndChildRows(project, run, now)],
   };
 }
 
+/** Stages stand under their lane, which takes the state of its latest. */
+function laneAndChildRows(project: OpenProject, run: RunView, now: number): Row[] {
+  const groups = Map.groupBy(run.children, (child) => child.stageOf ?? child);
+
+  return [...groups].map(([lane, stages]): Row => {
+    if (typeof lane !== "string") return childRow(project, run, lane, now);
+
+    const { state } = stages.at(-1) as ChildView;
+    const holder = stages.find(({ handoff }) => handoff);
+    return {
+      ...(holder && targetOf({ project, run, child: holder })),
+      id: `${run.id}:${lane}`,
+      label: lane,
+      description: holder?.handoff && describeHandoff(holder.handoff),
+      tooltip: `Lane ${lane}: ${state}`,
+      icon: stateIcons[state],
+      traits: holder?.handoff && handoffTraits(holder.handoff),
+      isExpanded: true,
+      children: stages.map((child) => childRow(project, run, child, now)),
+    };
+  });
+}
+
 function childRow(project: OpenProject, run: RunView, child: ChildView, now: number): Row {
-  const { state, handoff } = child;
+  const { state, stageOf, lane } = child;
+  const handoff = stageOf ? undefined : child.handoff;
   const facts = describeChild(child, now);
   const restores = child.restores.map(
     ({ at, reason }) => `Restored at ${new Date(at).toLocaleTimeString()}: ${reason}.`,
@@ -72,18 +96,20 @@ function childRow(project: OpenProject, run: RunView, child: ChildView, now: num
   return {
     ...targetOf({ project, run, child }),
     id: `${run.id}/${child.key}`,
-    label: childTitle(child),
+    label: stageOf && !child.label ? child.key.slice(stageOf.length + 1) : childTitle(child),
     description: joinFacts(state === "paused" && "paused", facts),
     tooltip: lines(
       `${childTitle(child)}: ${state}`,
       // Without the clock, or the hover would close every second.
       hasEnded(state) ? facts : joinFacts(child.agent, child.model),
       ...[child.pause?.message, child.error, ...restores],
+      lane && joinFacts(lane.mode, lane.sourceRef, lane.claims?.join(", ")),
       handoff && `Handoff: ${describeHandoff(handoff)}`,
     ),
     icon: stateIcons[state],
     traits: [
       child.pid !== undefined && "attachable",
+      !hasEnded(state) && !child.gate && "steerable",
       (!hasEnded(state) || child.pid !== undefined) && "stoppable",
       (state === "paused" || state === "failed" || state === "stopped") && "resumable",
       state === "complete" && "continuable",

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { rmSync } from "node:fs";
+import { rmSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { Catalog } from "../../../src/orchestrator/agents/catalog.ts";
 import { readSettings } from "../../../src/orchestrator/agents/settings.ts";
@@ -58,6 +58,13 @@ describe("agents", () => {
     "a description over two lines": agent("description: Use when:\n  a #1 bug\ntools: read, bash"),
     "a folded description": agent("description: >-\n  Use when: a #1 bug\ntools: read, bash"),
     "tools in brackets, capitalised": clean.replace("read, bash", "[Read, Bash]"),
+    "tools quoted one by one": clean.replace("read, bash", '"read", "bash"'),
+    "a list indented with tabs": clean.replace(" read, bash", "\n\t- read\n\t- bash"),
+    "no space after a colon": clean.replace("tools: ", "tools:"),
+    "a comment, and prose in a field of another tool's": clean.replace(
+      "bash",
+      "bash # no more\nwhen: Use for: all",
+    ),
     "tools as a block list": clean.replace(" read, bash", "\n  - read\n  - bash"),
   };
 
@@ -69,6 +76,9 @@ describe("agents", () => {
         name: "mine",
         description: "Use when: a #1 bug",
         source: "user",
+        file: join(folder, "user/agents/deep/mine.md"),
+        aliases: [],
+        model: undefined,
         tools: ["read", "bash"],
       });
       assert.equal(catalog.resolve("mine").profile.systemPrompt.text, "Prompt.");
@@ -105,5 +115,82 @@ describe("agents", () => {
 
     assert.throws(() => catalog.resolve("worker"), /worker\.md.*line 4/);
     assert.equal(catalog.resolve("scout").profile.name, "scout");
+  });
+
+  it("report each broken file once, with its line, and load the rest", async () => {
+    const catalog = await load({
+      "user/agents/a.md": agent("name: a\nthinking: deeply"),
+      "user/agents/b.md": "---\nname: b\n\nNo end.",
+      "user/agents/c.md": agent("tools: +codemode"),
+      "user/agents/d.md": agent("name: reviewer\ntools: [read"),
+      "user/agents/fine.md": agent("color: red"),
+      "user/agents/README.md": "Not an agent.",
+      "user/agents/old.chain.md": agent("tools: ["),
+      "project/.agents/skills/x/SKILL.md": agent("name: x"),
+    });
+
+    assert.deepEqual(
+      catalog.problems.map(({ file, message }) => [file.at(-4), /line \d+/.exec(message)?.[0]]),
+      [
+        ["a", "line 3"],
+        ["b", "line 1"],
+        ["c", "line 2"],
+        ["d", "line 4"],
+      ],
+    );
+    assert.equal(catalog.resolve("fine").profile.name, "fine");
+    assert.throws(() => catalog.resolve("reviewer"), /d\.md/);
+    assert.throws(() => catalog.resolve("x"), /There is no agent "x"/);
+  });
+
+  it("are found through links, even ones that loop", async () => {
+    writeFiles(folder, { "shared/linked.md": agent("tools: ls"), "user/agents/keep": "" });
+    symlinkSync(join(folder, "shared"), join(folder, "user/agents/shared"));
+    symlinkSync(join(folder, "user/agents"), join(folder, "shared/back"));
+
+    assert.deepEqual((await load({})).resolve("linked").profile.tools, ["ls"]);
+  });
+
+  it("take every field of a full pi-subagents file", async () => {
+    const fields = `name: scout
+package: code-analysis
+aliases: explorer, code-scout
+tools: read, watchdog_diff, mcp:my-docs/get-item, mcp:chrome, ./tools/search.ts
+permission:
+  edit: ask
+  write: allow
+extensions:
+skills: safe-bash, checklist
+skillPath: ./skills
+output: context.md
+outputSchema: '{"type":"object"}'
+defaultReads: context.md
+timeoutMs: 900000
+toolBudget: {"hard":5}
+acceptance: {"level":"none","reason":"a lookup"}
+memory: { scope: project }`;
+    const catalog = await load({
+      "user/agents/full.md": agent(fields),
+      "user/settings.json": { subagents: { defaultModel: "small" } },
+    });
+    const { profile, terms, ...defaults } = catalog.resolve("explorer");
+
+    assert.equal(profile.name, "code-analysis.scout");
+    assert.deepEqual(profile.tools, ["read", "show_diff", "mcp__my_docs__get_item", "mcp__chrome__*"]);
+    assert.deepEqual(profile.excludeTools, ["edit"]);
+    assert.deepEqual(
+      [profile.extensions, profile.extraExtensions],
+      [[], [join(folder, "user/agents/tools/search.ts")]],
+    );
+    assert.deepEqual(JSON.parse(JSON.stringify({ ...terms, ...defaults })), {
+      skills: ["safe-bash", "checklist"],
+      timeoutMs: 900000,
+      toolBudget: { hard: 5 },
+      outputSchema: { type: "object" },
+      interactive: false,
+      model: "small",
+      reads: ["context.md"],
+      output: "context.md",
+    });
   });
 });

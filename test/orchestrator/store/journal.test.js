@@ -94,15 +94,12 @@ describe("the journal", () => {
       [10, { type: "script.launched", call: 1, children: [planOf("a")] }],
       [30, { type: "child.paused", key: "a", pause: { cause: "escaped", message: "" } }],
       [5000, { type: "child.continued", key: "a" }],
-      [9000, { type: "run.recovered", isStale: false }],
+      [9000, { type: "run.recovered", isStale: false, idleMs: 3980 }],
       [9005, { type: "run.noted", notice: "" }],
     ];
-    journal.append(
-      "timed",
-      timeline.map(([at, entry]) => ({ at, entry })),
-    );
+    journal.append(timeline.map(([at, entry]) => ({ run: "timed", at, entry })));
 
-    assert.equal(new Runs(store, journal).get("timed").state.spentMs, 35);
+    assert.equal(new Runs(store, journal).get("timed").state.spentMs, 55);
     journal.close();
   });
 });

@@ -1,25 +1,9 @@
 import assert from "node:assert/strict";
-import { Stage, specOf } from "../../support/stage.js";
+import { eachOnStage } from "../../support/stage.js";
 
 describe("a script", () => {
-  let stage;
-  let run;
-
-  beforeEach(() => {
-    stage = new Stage();
-  });
-  afterEach(() => stage.close());
-
-  function play(script, more, choose) {
-    run = stage.runs.create("run", specOf(script, more), []);
-    return stage.play(run, choose);
-  }
-
-  async function resultOf(...args) {
-    const ending = await play(...args);
-    assert.equal(ending.state, "complete", ending.problem?.message);
-    return ending.result;
-  }
+  const on = eachOnStage();
+  const { play, resultOf } = on;
 
   it("gets results from runs.all in order, with failures as entries", async () => {
     const script = `
@@ -40,7 +24,7 @@ describe("a script", () => {
       return first === (await runs.run("a", { label: "x", task: "a" }));`;
 
     assert.equal(await resultOf(script), true);
-    assert.deepEqual(stage.launched, ["a"]);
+    assert.deepEqual(on.stage.launched, ["a"]);
   });
 
   it("may use a key again after its group was refused whole", async () => {
@@ -49,7 +33,7 @@ describe("a script", () => {
       return [why, (await runs.run("a", { task: "again" })).output];`;
 
     assert.deepEqual(await resultOf(script), ["No.", "did again"]);
-    assert.deepEqual(stage.launched, ["a"]);
+    assert.deepEqual(on.stage.launched, ["a"]);
   });
 
   it("has frozen args and nothing of the host", async () => {
@@ -64,10 +48,30 @@ describe("a script", () => {
   it("records what it emits and logs", async () => {
     await resultOf(`emit({ step: 1, gone: undefined }); console.warn("half", { done: true }, 2);`);
 
-    assert.deepEqual(run.state.log, [
+    assert.deepEqual(on.run.state.log, [
       { kind: "emit", value: { step: 1 } },
       { kind: "console", level: "warn", text: 'half {"done":true} 2' },
     ]);
+  });
+
+  it("can put a result in a text, and refer to it", async () => {
+    const script = `const a = await runs.run("a", { task: "a" }); return ["" + a, runs.ref(a), runs.refs([a, a])];`;
+
+    assert.deepEqual(await resultOf(script), ["did a", "[run a; id=id-a]", "[run a; id=id-a]\n[run a; id=id-a]"]);
+  });
+
+  it("may use nearly all of its memory, and work for a while between two awaits", async () => {
+    const script = `let sum = 0; for (let i = 0; i < 3e6; i++) sum++; return new Uint8Array(120 << 20).length + sum;`;
+
+    assert.equal(await resultOf(script), (120 << 20) + 3e6);
+  });
+
+  it("that spins holds up no other", async () => {
+    const spinning = play(`for (;;) await null;`);
+    const other = play(`return (await runs.run("a", { task: "a" })).output;`);
+
+    assert.deepEqual(await Promise.race([spinning, other]), { state: "complete", result: "did a" });
+    assert.match((await spinning).problem.message, /over 5 s/);
   });
 
   const failures = [
@@ -84,6 +88,8 @@ describe("a script", () => {
     ["endless refusals", `for (;;) await runs.run("a", { task: "refuse" }).catch(() => {});`, "limit", /256 launches refused/],
     ["endless recursion", `const dive = () => dive() + 1; dive();`, "script_failed", /stack overflow/],
     ["an endless loop", `while (true) {}`, "limit", /over 5 s/],
+    ["a steer that it never observed", `const a = runs.run("a", { task: "a" }); runs.steer("a", "hi"); await a;`, "script_failed", /without awaiting the steer of "a"/],
+    ["lanes that it never observed", `runs.lanes([{ key: "l", stages: [{ key: "s", task: "s" }] }]);`, "script_failed", /without awaiting "l\.s"/],
     ["one large allocation", `return new Uint8Array(160 << 20).length;`, "limit", /128 MiB/],
     ["hoarded memory", `const all = []; while (true) all.push(new Uint8Array(1 << 20));`, "limit", /128 MiB/],
     ["a flood of output", `for (;;) console.log("more");`, "script_failed", /10,000 lines/],

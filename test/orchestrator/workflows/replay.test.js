@@ -15,6 +15,21 @@ const pieces = {
   sideBySide: (k) => `await Promise.all(["x", "y"].map(async (lane) => {
     for (const stage of [1, 2]) see(await runs.run("${k}" + lane + stage, { task: "t" + seen.length }));
   }));`,
+  lanes: (k) => `(await runs.lanes(["a", "block", "fail"].map((task) => ({
+    key: "${k}" + task,
+    stages: [{ key: "one", task, gate: { command: "true" } }, { key: "two", task: "t" }],
+  })))).forEach((lane) => see({ key: lane.key, output: lane.stages.map((stage) => stage.state) }));`,
+  steers: (k) => `{
+    const children = ["a", "deaf"].map((task) => runs.run("${k}" + task, { task }));
+    for (const task of ["a", "deaf"]) see({ output: [await runs.steer("${k}" + task, "hi"), (await runs.status("${k}" + task)).state] });
+    await Promise.all(children);
+  }`,
+  state: () => `{
+    const before = state.get("count");
+    await state.set("count", 1);
+    see({ output: [await before, await state.get("count")] });
+    await state.set("count", (await state.get("count")) + ((await before) ?? 1));
+  }`,
   refusal: (k) => `see(await runs.run("${k}", { task: "refuse" }).catch(() => runs.run("${k}", { task: "again" })));`,
 };
 
@@ -27,6 +42,7 @@ function scriptOf(names) {
       return result;
     }
     ${names.map((name, index) => pieces[name](`p${index}`)).join("\n")}
+    (await runs.all([1, 2].map((n) => ({ key: "costly" + n, task: "costly" })))).forEach(see);
     return seen;`;
 }
 
@@ -40,6 +56,19 @@ async function onStage(work) {
   return work(stage).finally(() => stage.close());
 }
 
+/** What must happen exactly once, wherever the cut falls. */
+function tallyOf(records) {
+  const entries = records.map(({ entry }) => entry);
+  const steers = entries.filter(({ type }) => type === "child.steered").map(({ key }) => key);
+
+  return {
+    steersSentTwice: steers.length - new Set(steers).size,
+    gated: entries.filter(({ type }) => type === "child.gated").length,
+    sets: entries.filter(({ sets }) => sets).length,
+    overBudget: entries.filter(({ outcome }) => outcome?.cutShortBy).length,
+  };
+}
+
 describe("replay", () => {
   it("after a cut at any journal entry, repeats what the script had seen and launches nothing twice", async () => {
     const names = fc.shuffledSubarray(Object.keys(pieces), { minLength: 2, maxLength: 3 });
@@ -47,14 +76,14 @@ describe("replay", () => {
 
     const property = fc.asyncProperty(names, picks, picks, fc.nat(), async (names, first, second, seed) => {
       const original = await onStage(async (stage) => {
-        const ending = await stage.play(stage.runs.create("run", specOf(scriptOf(names), { seed }), []), chooser(first));
+        const ending = await stage.play(stage.runs.create("run", specOf(scriptOf(names), { seed, usageBudget: { tokens: { hard: 1000 } } }), []), chooser(first));
         return { ending, records: stage.journal.read("run", (records) => records) };
       });
       assert.equal(original.ending.state, "complete");
 
       for (let cut = 1; cut < original.records.length; cut++) {
         await onStage(async (stage) => {
-          stage.journal.append("run", original.records.slice(0, cut));
+          stage.journal.append(original.records.slice(0, cut));
           const run = stage.runs.get("run");
           const launchedBefore = [...run.state.children.keys()];
           const heardBefore = run.state.heard.filter(({ outcome }) => outcome.type === "result").length;
@@ -68,11 +97,14 @@ describe("replay", () => {
           assert.deepEqual(emitted, result);
           assert.equal(result.length, original.ending.result.length);
           assert.deepEqual([...launchedBefore, ...stage.launched], [...run.state.children.keys()]);
+          assert.deepEqual(tallyOf(stage.journal.read("run", (records) => records)), tallyOf(original.records));
+          assert.equal(stage.journal.missionState("mission").get("count"), names.includes("state") ? 2 : undefined);
           if (heardBefore === run.state.children.size) assert.deepEqual(result, original.ending.result);
         });
       }
     });
 
-    await fc.assert(property, { seed: 20261231, numRuns: 5, endOnFailure: true });
+    const examples = [[["lanes", "steers", "state"], [0, 2, 1], [1, 0, 3], 1]];
+    await fc.assert(property, { seed: 20261231, numRuns: Number(process.env.PROPERTY_RUNS ?? 5), endOnFailure: true, examples });
   });
 });

@@ -129,7 +129,7 @@ describe("a worktree", () => {
     shop.open();
     await first;
     const run = shop.runs.get(shop.journal.recentIds(1)[0]);
-    const second = keeperOf(shop.services, run, run.child("a")).prepare(
+    const second = keeperOf(shop.services, run.handoffOf(run.child("a"))).prepare(
       async () => ({}),
       shop.closing.signal,
     );

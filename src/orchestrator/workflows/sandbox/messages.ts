@@ -1,26 +1,48 @@
 import type { Problem } from "../../../protocol/errors.ts";
 import type { Json } from "../../../protocol/params.ts";
 import type { ScriptLog } from "../../../protocol/runs.ts";
-import type { ScriptOutcome } from "../../store/entries.ts";
+import type { Reply } from "../../store/entries.ts";
+import type { ChildResult, Stage } from "../../store/plans.ts";
 
 // A script is a pure function from a list of inputs to a list of steps. Replay rests on that.
 
 export type Input =
-  | { type: "start"; at: number; script: string; args: Record<string, Json>; seed: number }
-  | { type: "outcome"; at: number; outcome: ScriptOutcome };
+  | { type: "start"; at: number; script: string; args: Record<string, Json>; seed: number; hasState: boolean }
+  | { type: "result"; at: number; result: ChildResult }
+  | { type: "reply"; at: number; call: number; reply: Reply };
 
-/** A call of `runs.run` or `runs.all`: children that are admitted or refused together. */
-export interface LaunchCall {
-  id: number;
-  children: { key: string; params: Json }[];
+export interface Launching {
+  key: string;
+  params: Json;
+  stage?: Stage;
 }
+
+/** Children that are admitted or refused together. */
+export interface LaunchCall {
+  type: "launch";
+  id: number;
+  children: Launching[];
+  /** The stages that follow these in their lanes, to be checked now and launched later. */
+  later?: Launching[];
+}
+
+/** Any other call. Its fields are as the script gave them. */
+export type Request =
+  | { type: "steer"; key: Json; message: Json; options: Json }
+  | { type: "status"; target: Json }
+  | { type: "host"; key: Json; params: Json }
+  | { type: "state.get"; name: Json }
+  | { type: "state.set"; name: Json; value: Json };
+
+export type RequestCall = Request & { id: number };
+export type Call = LaunchCall | RequestCall;
 
 export type ScriptEnd =
   { state: "complete"; result: Json } | { state: "failed"; problem: Problem; stack?: string };
 
 /** All that a script did between one input and the point where it needs the next. */
 export interface Step {
-  calls: LaunchCall[];
+  calls: Call[];
   log: ScriptLog[];
   end?: ScriptEnd;
 }

@@ -3,8 +3,11 @@ import { limits } from "../../../../protocol/limits.ts";
 import type { ScriptLog } from "../../../../protocol/runs.ts";
 import { type Input, outOfMemory, type ScriptEnd, type Step } from "../messages.ts";
 import { clock, makeDeterministic } from "./determinism.ts";
+import { calls, errorCodes } from "./errands.ts";
 import { deepFreeze, toJson } from "./json.ts";
-import { all, calls, errorCodes, launches, run, settle, unobservedKeys } from "./launches.ts";
+import { lanes } from "./lanes.ts";
+import { all, launches, ref, refs, refuseLaunches, run, settleLaunch, unobservedKeys } from "./launches.ts";
+import { host, requests, settleRequest, state, status, steer } from "./requests.ts";
 
 // This folder runs inside QuickJS, before the script. It is given no host function: JSON text goes in
 // through `accept` and comes out through `drain`, which the script cannot reach.
@@ -61,21 +64,33 @@ function finish(value: unknown): void {
 
 /** A launch that the host has yet to hear of was made by a function that the script did not wait for. */
 function checkAllWasAwaited(): void {
-  const unsent = calls.flatMap(({ children }) => children.map(({ key }) => key));
-  const keys = [...new Set([...unobservedKeys(), ...unsent])].map((key) => `"${key}"`);
-  if (keys.length > 0)
-    fail("script_failed", `The script ended without awaiting ${keys.join(", ")}. Await every launch.`);
+  const unsent = calls.flatMap((call) => (call.type === "launch" ? call.children.map(({ key }) => key) : []));
+  const ignored = [...requests.values()].filter(({ isObserved }) => !isObserved);
+  const titles = [
+    ...[...new Set([...unobservedKeys(), ...unsent])].map((key) => `"${key}"`),
+    ...ignored.flatMap(({ title }) => title ?? []),
+  ];
+
+  const error = ignored.find((request) => request.error)?.error;
+  if (titles.length > 0)
+    fail(
+      "script_failed",
+      `The script ended without awaiting ${titles.join(", ")}. Await every launch and steer.`,
+    );
+  else if (error) failWith(error);
 }
 
 export function accept(text: string, script: () => Promise<unknown>): void {
   const input = parse(text) as Input;
   clock.now = input.at;
 
-  if (input.type === "outcome") {
-    settle(input.outcome);
-    return;
-  }
+  if (input.type === "start") start(input, script);
+  else if (input.type === "result") settleLaunch(input.result);
+  else if (!settleRequest(input.call, input.reply) && input.reply.problem)
+    refuseLaunches(input.call, input.reply.problem);
+}
 
+function start(input: Input & { type: "start" }, script: () => Promise<unknown>): void {
   const levels = ["log", "info", "warn", "error", "debug"];
   const logger =
     (level: string) =>
@@ -84,7 +99,8 @@ export function accept(text: string, script: () => Promise<unknown>): void {
 
   makeDeterministic(input.seed);
   Object.assign(globalThis, {
-    runs: Object.freeze({ run, all }),
+    runs: Object.freeze({ run, all, lanes, steer, status, ref, refs, host }),
+    ...(input.hasState && { state }),
     args: deepFreeze(input.args),
     emit: (value: unknown) => write({ kind: "emit", value: toJson(value, "The emitted value") }),
     console: Object.fromEntries(levels.map((level) => [level, logger(level)])),
@@ -95,13 +111,18 @@ export function accept(text: string, script: () => Promise<unknown>): void {
 /** To be called once the script has nothing left to do without a new input. */
 export function drain(): string {
   if (end?.state === "complete") checkAllWasAwaited();
-  if (!end && ![...launches.values()].some(({ isPending, isObserved }) => isPending && isObserved)) {
+  if (
+    !end &&
+    ![...launches.values(), ...requests.values()].some(({ isPending, isObserved }) => isPending && isObserved)
+  ) {
     fail(
       "script_failed",
       "The script awaits something that can never settle. Await only what comes from runs.",
     );
   }
 
-  const step: Step = { calls: calls.splice(0), log: log.splice(0), end };
+  // A steer or a change of state that is under way settles before the run ends.
+  const isHeldBack = end?.state === "complete" && [...requests.values()].some(({ isPending }) => isPending);
+  const step: Step = { calls: calls.splice(0), log: log.splice(0), end: isHeldBack ? undefined : end };
   return stringify(step);
 }

@@ -16,7 +16,8 @@ export function toJson(value: unknown, path: string, ancestors: unknown[] = []):
   if (ancestors.includes(value)) return refuse("a cycle");
   if (ancestors.length >= deepest) return refuse(`nested more than ${deepest} deep`);
   if (value instanceof Promise) return refuse("a promise that was not awaited");
-  if (value instanceof Map || value instanceof Set) return refuse(`a ${value.constructor.name}`);
+  if (value instanceof Map || value instanceof Set || value instanceof RegExp)
+    return refuse(`a ${value.constructor.name}`);
 
   const within = [...ancestors, value];
   if (value instanceof Error) return { name: value.name, message: value.message };

@@ -1,96 +1,53 @@
-import type { ErrorCode } from "../../../../protocol/errors.ts";
+import type { Problem } from "../../../../protocol/errors.ts";
 import { canonicalJson } from "../../../../protocol/json.ts";
-import type { Json } from "../../../../protocol/params.ts";
-import type { ChildResult, ScriptOutcome } from "../../../store/entries.ts";
-import type { LaunchCall } from "../messages.ts";
+import type { ChildResult } from "../../../store/plans.ts";
+import type { Launching } from "../messages.ts";
+import { type Errand, failure, newErrand, send, Watched } from "./errands.ts";
 import { toJson } from "./json.ts";
 
-interface Launch extends PromiseWithResolvers<ChildResult> {
+export interface Launch extends Errand, PromiseWithResolvers<ChildResult> {
   key: string;
   call: number;
-  params: string;
-  /** Made at the call, so that a later failure points at the script's own line. */
-  site: Error;
-  isPending: boolean;
-  isObserved: boolean;
+  identity: string;
 }
 
-/** The codes of the errors that we threw into the script, for when it lets one escape. */
-export const errorCodes = new WeakMap<object, ErrorCode>();
-
-/** Calls that the host has yet to hear of. */
-export const calls: LaunchCall[] = [];
 export const launches = new Map<string, Launch>();
-
+const ignoredRefusals: Launch[] = [];
 const launchOf = new WeakMap<object, Launch>();
-let callCount = 0;
 
-function failure({ site }: Launch, code: ErrorCode, message: string): Error {
-  const error = Object.assign(new Error(message), { stack: site.stack });
-  errorCodes.set(error, code);
-  return error;
-}
-
-/** `await` bypasses `then` on a plain promise, but not on a subclass. */
-class Watched<Value> extends Promise<Value> {
-  watched: Launch[] = [];
-
-  static override get [Symbol.species](): PromiseConstructor {
-    return Promise;
-  }
-
-  static over<Value>(watched: Launch[], promise: Promise<Value>): Watched<Value> {
-    return Object.assign(new Watched<Value>((resolve) => resolve(promise)), { watched });
-  }
-
-  // biome-ignore lint/suspicious/noThenProperty: this is a promise
-  override then<Fulfilled = Value, Rejected = never>(
-    onFulfilled?: ((value: Value) => Fulfilled | PromiseLike<Fulfilled>) | null,
-    onRejected?: ((reason: unknown) => Rejected | PromiseLike<Rejected>) | null,
-  ): Promise<Fulfilled | Rejected> {
-    for (const launch of this.watched) launch.isObserved = true;
-    return super.then(onFulfilled, onRejected);
-  }
+export function launching(key: unknown, params: unknown): Launching {
+  if (typeof key !== "string") throw new TypeError(`A child's key must be a string, not ${typeof key}.`);
+  return { key, params: toJson(params, `The params of "${key}": params`) };
 }
 
 /** Starts those of a group that are not the same child as an earlier launch. Throws before it starts any. */
-function launchGroup(group: { key: unknown; params: unknown }[]): Launch[] {
-  const children = new Map<string, Json>();
+export function launchGroup(group: Launching[], later: Launching[] = []): Launch[] {
+  const keys = new Set<string>();
 
-  for (const { key, params: given } of group) {
-    if (typeof key !== "string") throw new TypeError(`A child's key must be a string, not ${typeof key}.`);
-    if (children.has(key))
-      throw new Error(`The key "${key}" is in this group twice. Give each child its own.`);
-
-    const params = toJson(given, `The params of "${key}": params`);
-    const earlier = launches.get(key);
-    if (earlier && earlier.params !== canonicalJson(params)) {
+  for (const child of [...group, ...later]) {
+    const { key } = child;
+    if (keys.has(key)) throw new Error(`The key "${key}" is in this group twice. Give each child its own.`);
+    if ((launches.get(key)?.identity ?? canonicalJson(child)) !== canonicalJson(child))
       throw new Error(`The key "${key}" was already launched with other params. Give this child a new key.`);
-    }
-    children.set(key, params);
+    keys.add(key);
   }
 
-  const fresh = [...children].filter(([key]) => !launches.has(key)).map(([key, params]) => ({ key, params }));
-  if (fresh.length > 0) calls.push({ id: ++callCount, children: fresh });
+  const isFresh = ({ key }: Launching): boolean => !launches.has(key);
+  const children = group.filter(isFresh);
+  const call = children.length > 0 ? send({ type: "launch", children, later: later.filter(isFresh) }) : 0;
 
-  for (const { key, params } of fresh) {
-    const state = { call: callCount, site: new Error(), isPending: true, isObserved: false };
-    launches.set(key, {
-      key,
-      params: canonicalJson(params),
-      ...state,
-      ...Promise.withResolvers<ChildResult>(),
-    });
-  }
-  return [...children.keys()].map((key) => launches.get(key) as Launch);
+  for (const child of children)
+    launches.set(child.key, { key: child.key, call, identity: canonicalJson(child), ...newErrand() });
+  return group.map(({ key }) => launches.get(key) as Launch);
 }
 
 export function run(key: unknown, params: unknown): Promise<ChildResult> {
-  const [launch] = launchGroup([{ key, params }]) as [Launch];
+  const [launch] = launchGroup([launching(key, params)]) as [Launch];
 
   const succeeded = launch.promise.then((result) => {
-    if (!result.ok) throw failure(launch, "child_failed", `Run '${launch.key}' failed: ${result.error}`);
-    return result;
+    if (result.ok) return result;
+    const code = result.terminalOutcome?.reason ?? "child_failed";
+    throw failure(launch, { code, message: `Run '${launch.key}' failed: ${result.error}` });
   });
   const promise = Watched.over([launch], succeeded);
   launchOf.set(promise, launch);
@@ -105,7 +62,7 @@ export function all(items: unknown): Promise<unknown[]> {
   }
 
   const described = items.filter((item) => !(item instanceof Promise));
-  const started = launchGroup(described.map(({ key, ...params }) => ({ key, params }))).values();
+  const started = launchGroup(described.map(({ key, ...params }) => launching(key, params))).values();
   const members = items.map((item) => (item instanceof Promise ? launchOf.get(item) : started.next().value));
 
   const results = Promise.all(members.map((launch, index) => launch?.promise ?? items[index]));
@@ -115,27 +72,38 @@ export function all(items: unknown): Promise<unknown[]> {
   );
 }
 
-export function settle(outcome: ScriptOutcome): void {
-  if (outcome.type === "result") {
-    const launch = launches.get(outcome.result.key);
-    if (!launch)
-      throw new Error(`The script did not launch "${outcome.result.key}" again when it was replayed.`);
+export function ref(result: unknown): string {
+  if (typeof result !== "object" || result === null || result instanceof Promise)
+    throw new TypeError("runs.ref takes the result of a child. Await the launch first.");
 
-    launch.isPending = false;
-    launch.resolve(outcome.result);
-    return;
-  }
-
-  // Nothing was started, so the keys are free again.
-  for (const launch of launches.values()) {
-    if (launch.call !== outcome.call) continue;
-    launches.delete(launch.key);
-    if (!launch.isObserved) ignoredRefusals.push(launch);
-    launch.reject(failure(launch, outcome.problem.code, outcome.problem.message));
-  }
+  const { key = "unknown", runId } = result as Partial<ChildResult>;
+  return runId ? `[run ${key}; id=${runId.slice(0, 8)}]` : `[run ${key}]`;
 }
 
-const ignoredRefusals: Launch[] = [];
+export function refs(results: unknown): string {
+  if (!Array.isArray(results)) throw new TypeError("runs.refs takes an array of results.");
+  return results.map(ref).join("\n");
+}
+
+export function settleLaunch(result: ChildResult): void {
+  const launch = launches.get(result.key);
+  if (!launch) throw new Error(`The script did not launch "${result.key}" again when it was replayed.`);
+
+  // Scripts put a result straight into the text of the next task.
+  Object.defineProperty(result, "toString", { value: () => result.output.trim() || ref(result) });
+  launch.isPending = false;
+  launch.resolve(result);
+}
+
+/** Nothing was started, so the keys are free again. */
+export function refuseLaunches(call: number, problem: Problem): void {
+  for (const launch of launches.values()) {
+    if (launch.call !== call) continue;
+    launches.delete(launch.key);
+    if (!launch.isObserved) ignoredRefusals.push(launch);
+    launch.reject(failure(launch, problem));
+  }
+}
 
 export function unobservedKeys(): string[] {
   return [...launches.values(), ...ignoredRefusals]

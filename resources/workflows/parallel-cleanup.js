@@ -1,0 +1,50 @@
+// Two reviewers look for clutter in finished work. With args.autofix, a worker clears it away.
+const { task = "the uncommitted changes", autofix = false } = args;
+
+const angles = {
+  leftovers: "dead code, debugging output, comments that only repeat the code, and guards against what cannot happen.",
+  excess: "duplication, needless layers, and names or prose that say less than they could.",
+};
+
+const review = {
+  type: "object",
+  required: ["verdict", "findings"],
+  properties: {
+    verdict: { enum: ["ok", "blocked"], description: "blocked if any finding is P0 or P1" },
+    findings: {
+      type: "array",
+      items: {
+        type: "object",
+        required: ["priority", "where", "problem"],
+        properties: { priority: { enum: ["P0", "P1", "P2"] }, where: { type: "string" }, problem: { type: "string" }, fix: { type: "string" } },
+      },
+    },
+  },
+};
+
+const results = await runs.all(
+  Object.entries(angles).map(([key, angle]) => ({
+    key,
+    agent: "reviewer",
+    task: `Find what can be cleaned up, without changing behaviour, in this: ${task}\n\nOthers cover other angles. Yours: ${angle}`,
+    outputSchema: review,
+  })),
+);
+
+// An angle that nobody covered must not pass for one with nothing to find.
+const failed = results.find((result) => !result.ok);
+if (failed) throw new Error(`The ${failed.key} review failed: ${failed.error}`);
+
+const verdict = results.some((result) => result.structuredOutput.verdict === "blocked") ? "blocked" : "ok";
+const findings = results
+  .flatMap(({ key, structuredOutput }) => structuredOutput.findings.map((finding) => ({ ...finding, angle: key })))
+  .sort((a, b) => a.priority.localeCompare(b.priority));
+
+const toFix = findings.filter(({ fix }) => fix);
+if (!autofix || toFix.length === 0) return { verdict, findings };
+
+const fixer = await runs.run("fix", {
+  agent: "worker",
+  task: `Make these clean-ups. Leave any that would change behaviour, and say so.\n\n${JSON.stringify(toFix, null, 2)}`,
+});
+return { verdict, findings, fixed: fixer.output };

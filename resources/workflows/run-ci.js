@@ -1,0 +1,7 @@
+// Runs "npm test", or "npm run typecheck" if args.command says so. No model is asked.
+const { command = "npm test", timeoutMs = 120_000 } = args;
+if (command !== "npm test" && command !== "npm run typecheck") {
+  throw new Error('args.command must be "npm test" or "npm run typecheck".');
+}
+
+return runs.host("ci", { kind: "command", command, timeoutMs });

@@ -1,0 +1,68 @@
+import type { AnyNode, CallExpression } from "acorn";
+
+// What can be read off a script's syntax tree. Whatever is only known at run time is `undefined`.
+
+export function nameOf(node: AnyNode | null | undefined): string | undefined {
+  return node?.type === "Identifier" ? node.name : undefined;
+}
+
+export function textOf(node: AnyNode | null | undefined): string | undefined {
+  if (node?.type === "TemplateLiteral")
+    return node.expressions.length === 0 ? (node.quasis[0]?.value.cooked ?? undefined) : undefined;
+  return node?.type === "Literal" && typeof node.value === "string" ? node.value : undefined;
+}
+
+/** The name in `a.name`, `a["name"]` or `{ name: … }`. */
+export function memberOf(node: AnyNode): string | undefined {
+  if (node.type !== "MemberExpression" && node.type !== "Property") return undefined;
+  const key = node.type === "Property" ? node.key : node.property;
+  return (node.computed ? undefined : nameOf(key)) ?? textOf(key);
+}
+
+/** Such as "runs.run" or "emit". */
+export function calleeOf(node: AnyNode | null | undefined): string | undefined {
+  if (node?.type !== "CallExpression") return undefined;
+  const { callee } = node;
+  return callee.type === "MemberExpression" ? `${nameOf(callee.object)}.${memberOf(callee)}` : nameOf(callee);
+}
+
+export function fieldOf(object: AnyNode | undefined, field: string): AnyNode | undefined {
+  if (object?.type !== "ObjectExpression") return undefined;
+
+  // The last one wins, and a spread may hold anything.
+  const last = object.properties.findLast((property) => (memberOf(property) ?? field) === field);
+  return last?.type === "Property" && memberOf(last) === field ? last.value : undefined;
+}
+
+export function elementsOf(node: AnyNode | undefined): AnyNode[] {
+  return node?.type === "ArrayExpression" ? node.elements.filter((element) => element !== null) : [];
+}
+
+export interface WrittenLaunch {
+  key?: AnyNode;
+  params?: AnyNode;
+}
+
+/** The launches of a call, in the groups within which keys must differ. A lane counts as one of a group of lanes. */
+export function groupsIn(call: CallExpression): WrittenLaunch[][] {
+  const [first, second] = call.arguments;
+  const groupOf = (list: AnyNode | undefined): WrittenLaunch[] =>
+    elementsOf(list).map((params) => ({ key: fieldOf(params, "key"), params }));
+
+  switch (calleeOf(call)) {
+    case "runs.run":
+      return [[{ key: first, params: second }]];
+    case "runs.all":
+      return [groupOf(first)];
+    case "runs.lanes":
+      return [groupOf(first), ...elementsOf(first).map((lane) => groupOf(fieldOf(lane, "stages")))];
+    default:
+      return [];
+  }
+}
+
+export function isFunction({ type }: AnyNode): boolean {
+  return (
+    type === "FunctionDeclaration" || type === "FunctionExpression" || type === "ArrowFunctionExpression"
+  );
+}

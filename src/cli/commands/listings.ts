@@ -1,0 +1,81 @@
+import { hasStore } from "../../protocol/project.ts";
+import type { MissionView } from "../../protocol/runs.ts";
+import { count, describeUsage, joinFacts, oneLine, plainText } from "../../protocol/wording.ts";
+import type { Invocation } from "../invocation.ts";
+
+export async function agents(invocation: Invocation, approve: boolean | undefined): Promise<number> {
+  const library = await invocation.connect().call("library.list", { env: invocation.env, trusted: approve });
+  const { agents, problems } = library;
+
+  invocation.answer({ agents, problems }, () => [
+    ...table(
+      agents.map(({ name, source, description, problem }) => [
+        name,
+        source,
+        problem ? `Cannot be launched. ${problem}` : description,
+      ]),
+    ),
+    ...problems.map(({ file, message }) => plainText(`\n${file}: ${message}`)),
+  ]);
+  return 0;
+}
+
+export async function workflows(invocation: Invocation, approve: boolean | undefined): Promise<number> {
+  const { workflows, templates } = await invocation
+    .connect()
+    .call("library.list", { env: invocation.env, trusted: approve });
+
+  invocation.answer({ workflows, templates }, () =>
+    table([
+      ...workflows.map(({ name, isPackaged, description }) => [
+        name,
+        isPackaged ? "packaged" : "project",
+        description,
+      ]),
+      ...templates.map(({ name, description, problem }) => [name, "template", problem ?? description]),
+    ]),
+  );
+  return 0;
+}
+
+export async function missions(
+  invocation: Invocation,
+  id: string | undefined,
+  limit: number,
+): Promise<number> {
+  const found =
+    id !== undefined || hasStore(invocation.project)
+      ? await invocation.connect().call("missions.list", { id, limit })
+      : [];
+  const [only] = id === undefined ? [] : found;
+  const row = ({ id, title, status, runs, usage }: MissionView): string[] => [
+    id,
+    title,
+    joinFacts(status, count(runs.length, "run"), ...describeUsage(usage)),
+  ];
+
+  invocation.answer(only ?? found, () => [
+    ...(found.length > 0 ? table(found.map(row)) : ["No missions yet. Each run starts one."]),
+    ...(only
+      ? [`Runs: ${only.runs.join(", ")}`, plainText(`State: ${JSON.stringify(only.state, null, 2)}`)]
+      : []),
+  ]);
+  return 0;
+}
+
+/** The last column takes what room is left. */
+function table(rows: string[][]): string[] {
+  const cells = rows.map((row) =>
+    row.map((cell, column) => oneLine(cell, column < row.length - 1 ? 60 : 300)),
+  );
+  const widthOf = (column: number): number =>
+    cells.reduce((width, row) => Math.max(width, row[column]?.length ?? 0), 0);
+  const widths = cells[0]?.map((_, column) => widthOf(column)) ?? [];
+
+  return cells.map((row) =>
+    row
+      .map((cell, column) => cell.padEnd(widths[column] ?? 0))
+      .join("  ")
+      .trimEnd(),
+  );
+}

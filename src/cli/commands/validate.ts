@@ -1,0 +1,24 @@
+import { resolve } from "node:path";
+import { describeFinding, readWorkflow } from "../../checks/script.ts";
+import { examine } from "../../checks/validation.ts";
+import { plainText } from "../../protocol/wording.ts";
+import type { Invocation } from "../invocation.ts";
+
+export async function validate(invocation: Invocation, file: string): Promise<number> {
+  const source = await readWorkflow(resolve(invocation.cwd, file));
+  const { warnings, ...found } = examine(source.script);
+  const errors = found.errors.map(({ isCaught: _, ...error }) => error);
+  const ok = errors.length === 0;
+
+  const named = { ...source, path: file };
+  invocation.answer({ ok, errors, warnings }, () =>
+    [
+      ...errors.map((error) => describeFinding(named, error)),
+      ...warnings.map((warning) =>
+        describeFinding(named, { ...warning, message: `Warning: ${warning.message}` }),
+      ),
+      ...(ok ? [`${file} is valid.`] : []),
+    ].map(plainText),
+  );
+  return ok ? 0 : 1;
+}

@@ -1,0 +1,109 @@
+import { resolve } from "node:path";
+import { type Command, InvalidArgumentError, Option } from "commander";
+import { readTextFile } from "../checks/text-file.ts";
+import type { StartRequest } from "../protocol/api.ts";
+import { LanesError, messageOf } from "../protocol/errors.ts";
+import { backendChoice, describeIssues, runOptions, scriptArgs } from "../protocol/params.ts";
+import type { Invocation } from "./invocation.ts";
+
+/** Beside these, the flags hold the options of the same names. */
+export interface RunFlags extends Record<string, unknown> {
+  agent?: string;
+  task?: string;
+  taskFile?: string;
+  args?: string;
+  argsFile?: string;
+  mission?: string | false;
+  subagent?: string;
+  fresh?: boolean;
+  fork?: boolean;
+  approve?: boolean;
+  detach?: boolean;
+  bg?: boolean;
+}
+
+export function wholeNumber(text: string): number {
+  if (!/^[1-9]\d*$/.test(text)) throw new InvalidArgumentError("It must be a whole number from 1.");
+  return Number(text);
+}
+
+function json(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch (error) {
+    throw new InvalidArgumentError(`It must be JSON: ${messageOf(error)}`);
+  }
+}
+
+export function withTrustFlags(command: Command): Command {
+  return command
+    .option("--approve", "trust the project's pi settings, extensions and agents this once")
+    .option("--no-approve", "leave them out");
+}
+
+export function withRunFlags(command: Command): Command {
+  return withTrustFlags(command)
+    .addOption(new Option("--args <json>", "the script's args, as a JSON object").conflicts("argsFile"))
+    .option("--args-file <file>", "read the args from a file")
+    .addOption(new Option("--backend <name>", "where children run").choices(backendChoice.options))
+    .option("--worktree", "give each child its own git worktree")
+    .option("--base-ref <ref>", "the branch or tag that worktrees start from (default: HEAD)")
+    .option("--snapshot", "start worktrees from the uncommitted state")
+    .option("--model <model>", "the children's model, with an optional :thinking suffix")
+    .option("--gate <command>", "a command that must pass after each child has answered")
+    .option("--timeout-ms <n>", "end the run after this much working time", wholeNumber)
+    .option("--tool-budget <json>", `each child's tool calls, such as '{"soft":40,"hard":60}'`, json)
+    .option("--usage-budget <json>", `the run's spending, such as '{"costUsd":{"hard":5}}'`, json)
+    .option("--concurrency <n>", "children running at once (default: 8)", wholeNumber)
+    .option("--max-children <n>", "children in all (default: 64)", wholeNumber)
+    .option("--mission <title>", "the title of the run's new mission")
+    .option("--no-mission", "belong to no mission, and have no state")
+    .option("--mission-id <id>", "join this mission, and share its state")
+    .option("--detach", "print the run and return at once");
+}
+
+export async function argsOf(
+  { cwd }: Invocation,
+  { args, argsFile }: RunFlags,
+): Promise<StartRequest["args"] | undefined> {
+  const text = argsFile === undefined ? args : await readTextFile(resolve(cwd, argsFile));
+  if (text === undefined) return undefined;
+
+  try {
+    const parsed = scriptArgs.safeParse(JSON.parse(text));
+    if (parsed.success) return parsed.data;
+    throw new Error(describeIssues(parsed.error));
+  } catch (error) {
+    throw new LanesError(
+      "bad_input",
+      `${argsFile ?? "--args"}: ${messageOf(error)}. Write it like --args '{"target": "src"}'.`,
+    );
+  }
+}
+
+export function starterOf(
+  { env }: Invocation,
+  flags: RunFlags,
+): Pick<StartRequest, "env" | "trust" | "options"> {
+  const { model, backend, worktree, baseRef, snapshot, gate, toolBudget } = flags;
+  const { concurrency, maxChildren, timeoutMs, usageBudget, mission, missionId, approve } = flags;
+  const options = runOptions.safeParse({
+    defaults: { model, backend, worktree, baseRef, snapshot, gate, toolBudget },
+    ...{ concurrency, maxChildren, timeoutMs, usageBudget, missionId },
+    mission: mission ? { title: mission } : mission,
+  });
+
+  if (!options.success) {
+    const [{ path = [], message = "" } = {}] = options.error.issues;
+    const [name, ...within] = path[0] === "defaults" ? path.slice(1) : path;
+    const flag = String(name).replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`);
+    throw new LanesError("usage", `--${[flag, ...within].join(": ")}: ${message}.`);
+  }
+
+  const undecided = process.stdin.isTTY && process.stderr.isTTY ? "ask" : "unattended";
+  return {
+    env,
+    options: options.data,
+    trust: approve === undefined ? undecided : approve ? "approve" : "deny",
+  };
+}

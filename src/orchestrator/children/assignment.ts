@@ -1,0 +1,34 @@
+import type { Assignment } from "../../protocol/bridge.ts";
+import { handInTool } from "../../protocol/transcript.ts";
+import type { Placed } from "../store/runs.ts";
+import { queuedSteers } from "../store/state.ts";
+
+/** All that a child's bridge is told. */
+export function assignmentOf({ run, child }: Placed): Assignment {
+  const { plan, brief } = child;
+  const { agent, skills, reads, output, outputSchema } = plan;
+
+  const instructions = [
+    reads?.length && `Before you start, read those of these files that exist: ${reads.join(", ")}`,
+    outputSchema &&
+      `Hand in your result by calling \`${handInTool}\`, by itself, as the last thing that you do.`,
+    output &&
+      !outputSchema &&
+      "Your last message is saved as a file for others to read. Put the whole of your result in it, rather than in a file of your own.",
+  ];
+
+  return {
+    brief: brief.number,
+    message: brief.notice ?? brief.text,
+    steers: queuedSteers(child),
+    systemPrompt: agent.systemPrompt,
+    instructions: instructions.filter((text) => typeof text === "string"),
+    skills: { names: skills ?? [], andOthers: agent.inheritSkills && skills?.length !== 0 },
+    withheldFolder: agent.inheritGlobalContext ? undefined : run.state.spec.agentDirectory,
+    inheritedEntries: child.inheritedEntries ?? 0,
+    outputSchema,
+    toolBudget: plan.toolBudget,
+    toolTimeoutMs: plan.toolTimeoutMs,
+    interactive: plan.interactive,
+  };
+}

@@ -1,0 +1,54 @@
+import type { Report } from "../../protocol/bridge.ts";
+import type { Pause } from "../store/entries.ts";
+import { openAttempt } from "../store/state.ts";
+import { reachedLimit } from "./budget.ts";
+import { type Charge, type Contact, readReport } from "./contact.ts";
+import { presenceOf } from "./presence.ts";
+import type { Evidence, Presence } from "./verdict.ts";
+
+const stale: Pause = {
+  cause: "stale",
+  message: "The run lay interrupted for over a day, and spends nothing more until you resume it.",
+};
+
+/** All that a verdict on an unfinished child rests on. `isSwept` says that nothing of its past attempts runs. */
+export async function gatherEvidence(charge: Charge, contact: Contact, isSwept: boolean): Promise<Evidence> {
+  const { services, run, child, environment } = charge;
+  const attempt = openAttempt(child);
+  const idle: Presence = { type: isSwept ? "none" : "over" };
+
+  // In this order: once the process is known to be dead, its report is final.
+  const presence = attempt ? await presenceOf(charge, attempt, contact) : idle;
+  const report = await readReport(charge);
+  if (report) takeNews(charge, report);
+
+  const backendNeed = services.backends[child.plan.backend].obstacle();
+  const isUnstarted = child.attempts.length === 0 && child.brief.number === 1;
+  return {
+    presence,
+    progress: report?.brief === child.brief.number ? report.progress : undefined,
+    stopReason: child.stopReason,
+    isTimedOut: child.isTimedOut,
+    spentBudget: isUnstarted ? reachedLimit(run, "hard") : undefined,
+    pause: child.phase.state === "paused" ? child.phase.pause : undefined,
+    resumes: child.brief.resumes,
+    losses: child.brief.losses,
+    lastLoss: child.restores.at(-1)?.reason,
+    obstacle: run.state.isStale
+      ? stale
+      : backendNeed
+        ? { cause: "backend", message: backendNeed }
+        : undefined,
+    hasNewEnvironment: environment.generation > (contact.heard.generation ?? 0),
+    sessionFile: run.layout.session(child.plan),
+  };
+}
+
+/** Passes on what a report says beside the child's progress. */
+function takeNews({ run, child }: Charge, { usage, consumed, missingSkills }: Report): void {
+  run.show(child, { usage });
+
+  const ids = consumed.filter((id) => child.steers.get(id)?.state === "queued");
+  if (ids.length > 0) run.record({ type: "child.consumed", key: child.plan.key, ids });
+  for (const name of missingSkills) run.note(`pi has no skill "${name}", so its children work without it.`);
+}

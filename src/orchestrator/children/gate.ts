@@ -1,0 +1,102 @@
+import { readFile, stat } from "node:fs/promises";
+import { messageOf } from "../../protocol/errors.ts";
+import { limits } from "../../protocol/limits.ts";
+import type { Gate, Json } from "../../protocol/params.ts";
+import { oneLine } from "../../protocol/wording.ts";
+import { logOf, outputTail, stdoutOf } from "../command.ts";
+import { isStoreFailure } from "../persevere.ts";
+import { runOnce } from "../run-once.ts";
+import type { ChildOutcome, Success } from "../store/entries.ts";
+import { gateName } from "../store/layout.ts";
+import type { Charge } from "./contact.ts";
+import { endProcesses } from "./ending.ts";
+import { stoppedOutcome } from "./verdict.ts";
+
+const quotedBytes = 4000;
+
+/** Sees a child's answer through its gate. Resolves to `undefined` if the child is asked something else meanwhile. */
+export async function passGate(
+  charge: Charge,
+  gate: Gate,
+  answer: Success,
+): Promise<ChildOutcome | undefined> {
+  const { services, run, child } = charge;
+  const { number } = child.brief;
+  const { output, outputPath } = answer;
+
+  const over = new AbortController();
+  const signal = AbortSignal.any([over.signal, services.closing]);
+  const isCalledOff = (): boolean => child.stopReason !== undefined || child.brief.number !== number;
+  // It rejects only once we have stopped waiting for it.
+  run.until(isCalledOff, signal).then(
+    () => over.abort(),
+    () => {},
+  );
+
+  try {
+    if (!isCalledOff()) return { ...answer, ...(await judge(charge, gate, answer, signal)) };
+  } catch (error) {
+    if (services.closing.aborted || isStoreFailure(error)) throw error;
+    if (!isCalledOff()) {
+      const cause = `Its gate "${oneLine(gate.command, 80)}" ${messageOf(error)}`;
+      return { state: "failed", error: cause, output, outputPath };
+    }
+  } finally {
+    over.abort();
+  }
+
+  await endGate(charge);
+  if (child.brief.number !== number || !child.stopReason) return undefined;
+  return { ...stoppedOutcome(child.stopReason, child.isTimedOut), output, outputPath };
+}
+
+export async function endGate({ services, child }: Charge): Promise<void> {
+  if (child.plan.gate) await endProcesses({ owners: [`${child.plan.id}.gate`] }, services.closing);
+}
+
+/** Throws, with words that follow the gate's name, if the answer does not pass. */
+async function judge(
+  { run, child, environment }: Charge,
+  gate: Gate,
+  { outputPath }: Success,
+  signal: AbortSignal,
+): Promise<{ structuredOutput?: Json }> {
+  const { plan, brief } = child;
+  const env = { ...(await environment.get()), ...(outputPath && { PI_LANES_OUTPUT: outputPath }) };
+  const isSplit = gate.output === "json";
+
+  const place = {
+    name: gateName(plan, brief.number),
+    child: plan.key,
+    owner: `${plan.id}.gate`,
+    cwd: plan.cwd,
+  };
+  const { end, stem } = await runOnce(
+    run,
+    { ...place, text: gate.command, timeoutMs: gate.timeoutMs, env, isSplit },
+    signal,
+  );
+  if (end.type === "succeeded")
+    return isSplit ? { structuredOutput: await printedValue(stdoutOf(stem), gate) } : {};
+
+  const files = isSplit ? [stdoutOf(stem), logOf(stem)] : [logOf(stem)];
+  const tails = await Promise.all(files.map((file) => outputTail(file, quotedBytes)));
+  throw new Error([`${end.cause}. Its output is in ${logOf(stem)}`, ...tails].filter(Boolean).join("\n"));
+}
+
+async function printedValue(file: string, { schema }: Gate): Promise<Json> {
+  if ((await stat(file)).size > limits.gateJsonBytes)
+    throw new Error(`printed over 1 MiB as its JSON. See ${file}`);
+
+  const text = await readFile(file, "utf8");
+  let value: Json;
+  try {
+    value = JSON.parse(text) as Json;
+  } catch (error) {
+    throw new Error(`did not print one JSON value: ${oneLine(messageOf(error))}. See ${file}`);
+  }
+
+  const faults = schema && (await import("../../checks/schema.ts")).compileSchema(schema)(value);
+  if (faults) throw new Error(`printed JSON that does not fit its schema: ${faults}. See ${file}`);
+  return value;
+}

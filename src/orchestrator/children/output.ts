@@ -1,0 +1,33 @@
+import { mkdir, stat } from "node:fs/promises";
+import { dirname } from "node:path";
+import writeFileAtomic from "write-file-atomic";
+import { ifMissing, messageOf } from "../../protocol/errors.ts";
+import { isWithin } from "../../protocol/project.ts";
+import { isStoreFailure } from "../persevere.ts";
+import type { Success } from "../store/entries.ts";
+import type { Placed } from "../store/runs.ts";
+
+/** Saves an answer where the child's `output` says. One that cannot be saved is still given, inline. */
+export async function saveOutput({ run, child }: Placed, answer: Success): Promise<Success> {
+  const { plan, brief, success } = child;
+  const path = plan.output?.path;
+  // What it answers to a later comment is no replacement for its report.
+  if (!path || success) return { ...answer, outputPath: success?.outputPath };
+
+  try {
+    const isChildsOwn = ((await stat(path).catch(ifMissing))?.mtimeMs ?? 0) > brief.givenAt;
+    const { structuredOutput, output } = answer;
+
+    await mkdir(dirname(path), { recursive: true });
+    if (!isChildsOwn)
+      await writeFileAtomic(
+        path,
+        structuredOutput === undefined ? output : `${JSON.stringify(structuredOutput, null, 2)}\n`,
+      );
+    return { ...answer, outputPath: path };
+  } catch (error) {
+    if (isStoreFailure(error) && isWithin(run.layout.folder, path)) throw error;
+    run.note(`The output of "${plan.key}" could not be saved, and is given inline: ${messageOf(error)}`);
+    return answer;
+  }
+}

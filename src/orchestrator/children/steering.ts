@@ -1,0 +1,47 @@
+import { limits } from "../../protocol/limits.ts";
+import type { SteerParams } from "../../protocol/params.ts";
+import type { SteerReceipt } from "../../protocol/runs.ts";
+import type { Run } from "../store/runs.ts";
+import { type Child, queuedSteers } from "../store/state.ts";
+
+const defaultAckMs = 3000;
+
+/** Sends a child a message, once for each id, and waits a little to hear that it was consumed. */
+export async function steer(
+  run: Run,
+  child: Child,
+  { id, message, mode = "steer", ackTimeoutMs }: SteerParams & { id: string },
+  signal: AbortSignal,
+): Promise<SteerReceipt> {
+  const { key } = child.plan;
+
+  if (!child.steers.has(id)) {
+    if (child.phase.state === "settled" || child.brief.gated || child.stopReason) {
+      // A retry's script steers a reused child as it did before.
+      const earlier = child.plan.reused ? [...run.origin(key).child.steers.values()] : [];
+      const hasHadIt = earlier.some((each) => each.message === message && each.state === "delivered");
+      return receiptOf(key, hasHadIt ? "delivered" : "missed");
+    }
+    if (queuedSteers(child).length >= limits.queuedSteers) {
+      const error = `"${key}" has ${limits.queuedSteers} messages that it has yet to read. Wait until it has.`;
+      return { key, state: "failed", error };
+    }
+    run.record({ type: "child.steered", key, id, message, mode });
+  }
+
+  // A follow-up is not read before the turn's end, so nobody waits for that unless they ask to.
+  const patience = AbortSignal.timeout(ackTimeoutMs ?? (mode === "follow_up" ? 0 : defaultAckMs));
+  const stateNow = (): "queued" | "delivered" | "missed" => child.steers.get(id)?.state ?? "queued";
+  await run
+    .until(() => stateNow() !== "queued", AbortSignal.any([signal, patience]))
+    .catch((error: unknown) => {
+      if (!patience.aborted) throw error;
+    });
+  return receiptOf(key, stateNow());
+}
+
+function receiptOf(key: string, state: SteerReceipt["state"]): SteerReceipt {
+  return state === "missed"
+    ? { key, state, error: `"${key}" had ended. Resume it to tell it more.` }
+    : { key, state };
+}

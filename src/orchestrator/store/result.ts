@@ -1,0 +1,57 @@
+import type { ChildOutcome } from "./entries.ts";
+import type { ChildResult } from "./plans.ts";
+import type { Placed } from "./runs.ts";
+import { handoffStatus } from "./worktree-state.ts";
+
+/** What a script receives for a child that settled with this outcome, leaving its worktree at this revision. */
+export function childResult(placed: Placed, outcome: ChildOutcome, revision: number): ChildResult {
+  const { run, child } = placed;
+  const { plan } = child;
+  if (plan.reused) return plan.reused.result;
+
+  const handoff = handoffResult(placed, revision);
+  const { outputPath } = outcome;
+  const paths = [handoff && run.layout.manifest, handoff?.patchPath, outputPath];
+  const common = {
+    key: plan.key,
+    ok: outcome.state === "complete",
+    agent: plan.agent.name,
+    runId: plan.id,
+    output: outcome.output ?? "",
+    outputReference: outputPath,
+    lane: plan.lane,
+    artifactPaths: paths.filter((path) => path !== undefined),
+    resumability:
+      child.attempts.length > 0
+        ? { state: "resumable" }
+        : { state: "not-resumable", reason: "It never started." },
+    handoff,
+  };
+
+  if (outcome.state === "complete") {
+    const isPointer = outputPath && plan.output?.mode === "file-only";
+    const pointer = isPointer && {
+      output: `Output saved to: ${outputPath}. Read that file for the whole text.`,
+    };
+    return { ...common, ...pointer, structuredOutput: outcome.structuredOutput };
+  }
+
+  const { error, state, cutShortBy } = outcome;
+  return {
+    ...common,
+    error,
+    stopped: state === "stopped" || undefined,
+    terminalOutcome: cutShortBy && { state: "partial", reason: cutShortBy },
+  };
+}
+
+function handoffResult({ run, child }: Placed, revision: number): ChildResult["handoff"] {
+  const handoff = run.handoffOf(child);
+  if (!handoff) return undefined;
+
+  // A person's later edits count as the child's. What other children went on to do does not.
+  const { captures, guests, path } = handoff.worktree;
+  const capture = guests.size > 0 ? captures[revision - 1] : captures.at(-1);
+  const state = handoffStatus(handoff.child, handoff.worktree);
+  return { state, patchPath: state === "attention" ? undefined : capture?.patchPath, worktreePath: path };
+}

@@ -1,0 +1,70 @@
+import { problemOf } from "../../protocol/errors.ts";
+import type { Json } from "../../protocol/params.ts";
+import { isStoreFailure } from "../persevere.ts";
+import type { ChildPlan } from "../store/plans.ts";
+import { type Served, type Serving, serve } from "./requests.ts";
+import type { Call, LaunchCall, RequestCall } from "./sandbox/messages.ts";
+
+/** Checks a call and plans its children, or throws an error that the script receives. */
+export type Planner = (call: LaunchCall) => Promise<ChildPlan[]>;
+
+/** Sees that each call of a script is decided once, and the decision recorded. */
+export class Clerk {
+  private readonly serving: Serving;
+  private readonly plan: Planner;
+  private readonly onTrouble: (error: unknown) => void;
+
+  /** `onTrouble` hears of a failure that is not the script's, in a call that was being served meanwhile. */
+  constructor(serving: Serving, plan: Planner, onTrouble: (error: unknown) => void) {
+    this.serving = serving;
+    this.plan = plan;
+    this.onTrouble = onTrouble;
+  }
+
+  /** Resolves once the call is decided or, if that takes long, under way. */
+  async take(call: Call): Promise<void> {
+    if (this.serving.run.state.decidedCalls.has(call.id)) return;
+
+    try {
+      if (call.type === "launch") await this.admit(call);
+      else this.serve(call);
+    } catch (error) {
+      this.refuse(call, error);
+    }
+  }
+
+  private async admit(call: LaunchCall): Promise<void> {
+    const children = await this.plan(call);
+    this.serving.signal.throwIfAborted();
+    this.serving.run.record({ type: "script.launched", call: call.id, children });
+  }
+
+  private serve(call: RequestCall): void {
+    const served = serve(this.serving, call);
+
+    if (!(served instanceof Promise)) this.answer(call, served);
+    else
+      served
+        .then(
+          (late) => this.answer(call, late),
+          (error: unknown) => this.refuse(call, error),
+        )
+        .catch(this.onTrouble);
+  }
+
+  private answer({ id }: Call, { value, sets }: Served): void {
+    this.serving.signal.throwIfAborted();
+    this.serving.run.record({ type: "script.answered", call: id, reply: { value: value as Json }, sets });
+  }
+
+  private refuse(call: Call, error: unknown): void {
+    const { run, signal } = this.serving;
+    if (signal.aborted || isStoreFailure(error)) throw error;
+
+    const problem = problemOf(error);
+    // Only the board would tell of it, and a script need not return that.
+    if (call.type === "launch" && call.children[0]?.stage?.previous)
+      run.note(`The lane "${call.children[0].stage.lane}" is blocked. ${problem.message}`);
+    run.record({ type: "script.answered", call: call.id, reply: { problem } });
+  }
+}

@@ -1,0 +1,92 @@
+import { join, relative } from "node:path";
+import { resolveUserPath } from "../../protocol/environment.ts";
+import { LanesError } from "../../protocol/errors.ts";
+import type { ChildParams } from "../../protocol/params.ts";
+import { isWithin, type Project } from "../../protocol/project.ts";
+import type { Settings } from "../agents/settings.ts";
+import { slugOf, worktreesFolder } from "../store/layout.ts";
+import type { ChildPlan, Stage, WorktreePlan } from "../store/plans.ts";
+import { addressOf, type Handoff, type Placed, type Run } from "../store/runs.ts";
+import { guestName, isAtWork } from "../store/worktree-state.ts";
+import { type Base, checkoutOf, resolveBase } from "../worktrees/base.ts";
+
+export type Place = Pick<ChildPlan, "cwd" | "worktree" | "guestOf">;
+
+export interface Newcomer {
+  key: string;
+  id: string;
+  stage?: Stage;
+}
+
+/** Decides where the children of one group work. It makes nothing. */
+export class Placement {
+  private readonly project: Project;
+  private readonly run: Run;
+  private readonly settings: Settings;
+  /** So that a checkout is examined once, and the whole group starts from one commit. */
+  private readonly bases = new Map<string, Base>();
+
+  constructor(project: Project, run: Run, settings: Settings) {
+    this.project = project;
+    this.run = run;
+    this.settings = settings;
+  }
+
+  async baseFor(cwd: string, { baseRef, snapshot }: ChildParams): Promise<Base> {
+    const source = checkoutOf(cwd);
+    const request = JSON.stringify([source, baseRef ?? "HEAD", snapshot ?? false]);
+    const base = this.bases.get(request) ?? (await resolveBase(source, baseRef, snapshot));
+    this.bases.set(request, base);
+    return base;
+  }
+
+  /** In a new worktree, in the folder that answers to `cwd`. */
+  async isolated(child: Newcomer, cwd: string, params: ChildParams): Promise<Place> {
+    const worktree = this.newWorktree(child, await this.baseFor(cwd, params));
+    return { worktree, cwd: join(worktree.path, relative(worktree.source, cwd)) };
+  }
+
+  /**
+   * In a folder of the worktree that an earlier child worked in. A retry must start from what that child left, so
+   * where others have worked there since, it gets a new worktree that holds just that.
+   */
+  following(child: Newcomer, earlier: Placed, handoff: Handoff, folder: string): Place {
+    const { worktree } = handoff;
+    const origin = earlier.run.origin(earlier.child.plan.key);
+    const left = worktree.captures[(origin.child.success?.revision ?? 0) - 1];
+
+    const lastToSucceed = worktree.lastGuestToSucceed ?? guestName(addressOf(handoff));
+    const isAsLeft =
+      lastToSucceed === guestName(addressOf(origin)) && worktree.captures.at(-1)?.tree === left?.tree;
+    const isSound = !worktree.captureFailure && !isAtWork(handoff.child, worktree);
+
+    if (!earlier.child.plan.reused || !left || (isAsLeft && isSound))
+      return { guestOf: { ...addressOf(handoff), path: worktree.path }, cwd: join(worktree.path, folder) };
+
+    const { source, commonDirectory, isSnapshot, path } = worktree;
+    const { base, commit, tree, head } = left;
+    const fresh = this.newWorktree(child, { source, commonDirectory, isSnapshot, base });
+    return { worktree: { ...fresh, seed: { path, commit, tree, head } }, cwd: join(fresh.path, folder) };
+  }
+
+  private newWorktree({ key, id, stage }: Newcomer, base: Base): WorktreePlan {
+    const { project } = this;
+    const { dir } = this.settings.worktree ?? {};
+    const folder = dir ? resolveUserPath(dir, process.env, project.root) : worktreesFolder(project.store);
+
+    if (dir && isWithin(base.source, folder)) {
+      throw new LanesError(
+        "invalid_settings",
+        `Cannot create a worktree: lanes.worktree.dir is ${folder}, inside the checkout. Name a folder outside it, such as "../worktrees".`,
+      );
+    }
+
+    const slug = slugOf({ key: stage?.lane ?? key, id });
+    return {
+      ...base,
+      lane: stage?.lane,
+      path: join(folder, slug),
+      branch: `pi-lanes/${this.run.id}/${slug}`,
+    };
+  }
+}

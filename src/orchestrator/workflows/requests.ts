@@ -1,0 +1,150 @@
+import { mkdir, readFile } from "node:fs/promises";
+import { dirname } from "node:path";
+import writeFileAtomic from "write-file-atomic";
+import * as z from "zod";
+import { LanesError } from "../../protocol/errors.ts";
+import { limits } from "../../protocol/limits.ts";
+import {
+  childKey,
+  describeIssues,
+  type Environment,
+  type Json,
+  outputPath,
+  shellCommand,
+  steerParams,
+} from "../../protocol/params.ts";
+import { steer } from "../children/steering.ts";
+import { logOf, outputTail, stdoutOf } from "../command.ts";
+import { runOnce } from "../run-once.ts";
+import type { StateChange } from "../store/entries.ts";
+import type { Run } from "../store/runs.ts";
+import { childView } from "../store/view.ts";
+import { isGranted } from "./library.ts";
+import { childById } from "./lineage.ts";
+import type { RequestCall } from "./sandbox/messages.ts";
+
+// What a script can ask for besides children. Each may be asked again after a crash, and takes effect once.
+
+export interface Served {
+  value?: unknown;
+  sets?: StateChange;
+}
+
+export interface Serving {
+  run: Run;
+  environment: () => Promise<Environment>;
+  signal: AbortSignal;
+}
+
+/** What reads or changes state is served at once, so that calls take effect in the script's order. */
+export function serve(serving: Serving, call: RequestCall): Served | Promise<Served> {
+  const { run } = serving;
+
+  switch (call.type) {
+    case "status":
+      return { value: statusOf(run, parse("runs.status", z.string("takes a key or a runId"), call.target)) };
+    case "state.get":
+      return {
+        value: run.runs.journal
+          .missionState(missionOf(run))
+          .get(parse("The key of state.get", childKey, call.name)),
+      };
+    case "state.set":
+      return { sets: stateChange(run, parse("The key of state.set", childKey, call.name), call.value) };
+    case "steer":
+      return serveSteer(serving, call);
+    case "host":
+      return serveHost(serving, call);
+  }
+}
+
+function parse<Schema extends z.ZodType>(subject: string, schema: Schema, given: unknown): z.infer<Schema> {
+  const parsed = schema.safeParse(given);
+  if (parsed.success) return parsed.data;
+  throw new LanesError("invalid_params", `${subject}: ${describeIssues(parsed.error)}.`);
+}
+
+function statusOf(run: Run, target: string): object {
+  const own = run.state.children.get(target);
+  const placed = own ? { run, child: own } : (childById(run, target) ?? { run, child: run.child(target) });
+  const { key, runId, agent, state, error, usage } = childView(placed.run, placed.child);
+
+  return { key, runId, agent, state, ok: error === undefined, output: `${key}: ${state}`, error, usage };
+}
+
+function missionOf(run: Run): string {
+  return run.state.spec.mission?.id as string;
+}
+
+function stateChange(run: Run, name: string, value: Json): StateChange {
+  const mission = missionOf(run);
+  const bytes = Buffer.byteLength(
+    JSON.stringify(Object.fromEntries(run.runs.journal.missionState(mission).set(name, value))),
+  );
+  if (bytes <= limits.missionStateBytes) return { mission, name, value };
+
+  throw new LanesError(
+    "limit",
+    `Setting "${name}" would make the mission's state ${bytes} bytes, and its limit is 256 KiB. Keep the bulk in a file.`,
+  );
+}
+
+/** pi-subagents has `index`, for children that have several conversations. */
+const steerOptions = z.strictObject({
+  ...steerParams.omit({ message: true }).shape,
+  index: z.int().optional(),
+});
+
+async function serveSteer({ run, signal }: Serving, call: RequestCall & { type: "steer" }): Promise<Served> {
+  const key = parse("The key of runs.steer", childKey, call.key);
+  const message = parse("The message of runs.steer", steerParams.shape.message, call.message);
+  const options = parse("The options of runs.steer", steerOptions, call.options);
+
+  const child = run.state.children.get(key);
+  if (!child) return { value: { key, state: "failed", error: `No child "${key}" has been launched.` } };
+  return { value: await steer(run, child, { ...options, message, id: `${run.id}.${call.id}` }, signal) };
+}
+
+const hostParams = z.strictObject({
+  kind: z.literal("command"),
+  command: shellCommand,
+  timeoutMs: z.int().min(1).max(86_400_000),
+  output: outputPath.optional(),
+});
+
+const quotedBytes = 4096;
+
+export function hostCommandOwner(run: Run): string {
+  return `${run.id}.command`;
+}
+
+async function serveHost(
+  { run, environment, signal }: Serving,
+  call: RequestCall & { type: "host" },
+): Promise<Served> {
+  const key = parse("The key of runs.host", childKey, call.key);
+  const { spec } = run.state;
+  if (!isGranted(spec, key, (call.params as { command?: Json } | null)?.command)) {
+    throw new LanesError(
+      "refused",
+      `runs.host("${key}") has no grant: only the named workflow run-ci may run its command. To check a child's work, give it a gate.`,
+    );
+  }
+
+  const { kind, command: text, timeoutMs, output } = parse(`runs.host("${key}")`, hostParams, call.params);
+  const command = { name: `${key}-${call.id}`, owner: hostCommandOwner(run), cwd: spec.cwd, isSplit: true };
+  const { end, stem } = await runOnce(run, { ...command, text, timeoutMs, env: await environment() }, signal);
+
+  const files = [stdoutOf(stem), logOf(stem)];
+  const [stdout, stderr] = await Promise.all(files.map((file) => outputTail(file, quotedBytes)));
+  const saved = run.layout.output(output ?? `${key}.log`);
+  await mkdir(dirname(saved), { recursive: true });
+  await writeFileAtomic(saved, Buffer.concat(await Promise.all(files.map((file) => readFile(file)))));
+
+  if (end.type === "succeeded")
+    return {
+      value: { key, kind, ok: true, state: "passed", exitCode: 0, stdout, stderr, outputPath: saved },
+    };
+  const lines = [`"${text}" ${end.cause}. Its output is in ${saved}`, stdout, stderr];
+  throw new LanesError("command_failed", lines.filter(Boolean).join("\n"));
+}

@@ -1,0 +1,67 @@
+import { resolveUserPath } from "../../protocol/environment.ts";
+import { LanesError, messageOf } from "../../protocol/errors.ts";
+import type { ChildParams } from "../../protocol/params.ts";
+import type { ChildPlan, Terms } from "../store/plans.ts";
+import type { Run } from "../store/runs.ts";
+
+/** A child's params over the terms of its agent, or of the child that it continues. */
+export async function termsOf(key: string, params: ChildParams, standing: Terms): Promise<Terms> {
+  const terms = {
+    skills: params.skill ?? standing.skills,
+    timeoutMs: params.timeoutMs ?? standing.timeoutMs,
+    toolBudget: params.toolBudget ?? standing.toolBudget,
+    toolTimeoutMs: params.toolTimeoutMs ?? standing.toolTimeoutMs,
+    outputSchema: (params.outputSchema ?? standing.outputSchema) || undefined,
+    gate: params.gate ?? standing.gate,
+    interactive: params.interactive ?? standing.interactive,
+  };
+  const refuse = (cause: string): LanesError =>
+    new LanesError("invalid_params", `Cannot launch "${key}": ${cause}`);
+
+  if (terms.outputSchema && terms.gate?.output)
+    throw refuse("its outputSchema and its gate would both give its structuredOutput. Drop one of the two.");
+
+  const schema = terms.outputSchema ?? terms.gate?.schema;
+  try {
+    if (schema) (await import("../../checks/schema.ts")).compileSchema(schema);
+  } catch (error) {
+    throw refuse(
+      `its ${terms.outputSchema ? "outputSchema" : "gate's schema"} is not a JSON Schema: ${messageOf(error)}.`,
+    );
+  }
+  return terms;
+}
+
+/** `standing` is the agent's own `output`, which all of its children have, so each gets it in a folder of its own. */
+export function outputOf(
+  run: Run,
+  key: string,
+  { output, outputMode }: ChildParams,
+  standing: { output?: string; outputMode?: ChildParams["outputMode"] },
+): ChildPlan["output"] {
+  const mode = outputMode ?? standing.outputMode ?? "inline";
+  if (output === false || (!output && !standing.output && mode === "inline")) return undefined;
+
+  const [given, folder] =
+    typeof output === "string"
+      ? [output, "."]
+      : standing.output
+        ? [standing.output, key]
+        : [`${key}.md`, "."];
+  return { path: resolveUserPath(given, process.env, run.layout.output(folder)), mode };
+}
+
+/** Two answers in one file would lose one of them. */
+export function checkOutputsDiffer(run: Run, plans: ChildPlan[]): void {
+  const writers = new Map([...run.state.unsettled].map(({ plan }) => [plan.output?.path, plan.key]));
+
+  for (const { key, output } of plans) {
+    const other = output && writers.get(output.path);
+    if (other)
+      throw new LanesError(
+        "invalid_params",
+        `Cannot launch "${key}": "${other}" has the same output. Give each its own file.`,
+      );
+    writers.set(output?.path, key);
+  }
+}

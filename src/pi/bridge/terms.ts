@@ -1,0 +1,51 @@
+import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
+import type { Assignment } from "../../protocol/bridge.ts";
+import { describeDuration, oneLine } from "../../protocol/wording.ts";
+import { invalidTooOften, reminder } from "./hand-in.ts";
+import { branchOf, ownEntries } from "./session.ts";
+import { blockReason, nudge } from "./tool-budget.ts";
+
+export interface Bound {
+  /** Absent until the host has given one. */
+  assignment: () => Assignment | undefined;
+  hasAnswered: () => boolean;
+  /** Ends the child's work as failed. */
+  fail: (error: string, context: ExtensionContext) => void;
+}
+
+/** Holds a child to its tool budget, its time for one call and its `outputSchema`. */
+export function enforceTerms(pi: ExtensionAPI, { assignment, hasAnswered, fail }: Bound): void {
+  const timers = new Map<string, NodeJS.Timeout>();
+  const wantsValue = (): boolean => assignment()?.outputSchema !== undefined && !hasAnswered();
+
+  pi.on("tool_call", (call, context) => {
+    const budget = assignment()?.toolBudget;
+    const reason = budget && blockReason(budget, call, ownEntries(context, assignment()));
+    return reason ? { block: true, reason } : undefined;
+  });
+  pi.on("tool_result", (result, context) => {
+    const budget = assignment()?.toolBudget;
+    const text = budget && nudge(budget, result, ownEntries(context, assignment()));
+    return text ? { content: [...result.content, { type: "text", text }] } : undefined;
+  });
+
+  pi.on("tool_execution_start", ({ toolCallId, toolName }, context) => {
+    const ms = assignment()?.toolTimeoutMs;
+    if (!ms) return;
+
+    const error = `Its call to ${oneLine(toolName, 64)} timed out after ${describeDuration(ms)}. Resume it, or raise toolTimeoutMs.`;
+    timers.set(toolCallId, setTimeout(() => fail(error, context), Math.min(ms, 2 ** 31 - 1)).unref());
+  });
+  pi.on("tool_execution_end", ({ toolCallId }) => {
+    clearTimeout(timers.get(toolCallId));
+    timers.delete(toolCallId);
+  });
+
+  pi.on("turn_end", (_event, context) => {
+    const error = wantsValue() && invalidTooOften(branchOf(context));
+    if (error) fail(error, context);
+  });
+  pi.on("agent_before_settle", ({ outcome }, context) =>
+    outcome === "completed" && wantsValue() ? reminder(branchOf(context)) : undefined,
+  );
+}

@@ -1,0 +1,56 @@
+import assert from "node:assert/strict";
+import { parseParams } from "../../../src/orchestrator/workflows/params.ts";
+import { runOptions, scriptArgs, workflowSource } from "../../../src/protocol/params.ts";
+
+const MiB = 1024 * 1024;
+
+describe("child params", () => {
+  const parse = (params, defaults = {}, stage = undefined) => parseParams({ key: "a", params: { agent: "scout", task: "t", ...params }, stage }, defaults);
+
+  it("stand over the run's defaults, under pi-subagents' names too", () => {
+    const { params, idle } = parse(
+      { maxRuntimeMs: 5, isolation: "none", skill: "a, b", gate: "npm test", async: true, acceptance: { level: "none", reason: "r" } },
+      { worktree: true, model: "m" },
+    );
+
+    assert.deepEqual(params, { agent: "scout", task: "t", model: "m", worktree: false, timeoutMs: 5, skill: ["a", "b"], gate: { command: "npm test" } });
+    assert.deepEqual(idle, ["async"]);
+  });
+
+  const refusals = [
+    [{ modle: "m" }, /no param "modle"\. Did you mean "model"/],
+    [{ acceptance: { verify: [{ command: "x" }] } }, /"acceptance".*skip a check.*gate/],
+    [{ acceptance: "checked" }, /"acceptance"/],
+    [{ machine: "big" }, /"machine"/],
+    [{ usageBudget: {} }, /Set it on the run/],
+    [{ chain: [] }, /Write a script instead:\n\nconst scan = await runs\.run/],
+    [{ tasks: [] }, /runs\.all\(\[/],
+    [{ isolation: "worktree", worktree: false }, /disagree/],
+    [{ resume: "some-id" }, /either agent or resume/],
+    [{ agent: undefined, resume: "previous" }, /needs a stage before it/],
+    [{ context: "fork" }, /no lead to fork/],
+    [{ output: "../up.md" }, /output: .*without "\.\."/],
+    [{ toolBudget: { soft: 3, hard: 2 } }, /soft must not be over hard/],
+    [{ gate: { command: "x", schema: {} } }, /needs output: "json"/],
+    [{ gate: " " }, /must be a shell command/],
+    [{ lane: { version: 1, key: "b" } }, /must be the child's own key/],
+  ];
+
+  for (const [params, message] of refusals) {
+    it(`refuse ${JSON.stringify(params)}`, () => assert.throws(() => parse(params), message));
+  }
+
+  const limits = {
+    "a task of 1 MiB": [MiB, (size) => parse({ task: "é".repeat(MiB / 2) + "x".repeat(size - MiB) })],
+    "a script of 1 MiB": [MiB, (size) => workflowSource.parse({ name: "n", script: ";".repeat(size) })],
+    "args of 1 MiB": [MiB, (size) => scriptArgs.parse({ a: "x".repeat(size - '{"a":""}'.length) })],
+    "4096 children": [4096, (maxChildren) => runOptions.parse({ maxChildren })],
+  };
+
+  for (const [what, [limit, give]] of Object.entries(limits)) {
+    it(`take ${what}, and no more`, () => {
+      give(limit);
+      assert.throws(() => give(limit + 1), /1 MiB|4096/);
+    });
+  }
+});

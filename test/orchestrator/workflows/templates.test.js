@@ -1,0 +1,56 @@
+// biome-ignore-all lint/suspicious/noTemplateCurlyInString: these are the placeholders of prompt templates
+import assert from "node:assert/strict";
+import { join } from "node:path";
+import { compileTemplate, findTemplates, listTemplates } from "../../../src/orchestrator/workflows/templates.ts";
+import { eachOnStage } from "../../support/stage.js";
+import { writeFiles } from "../../support/world.js";
+
+describe("prompt templates", () => {
+  const on = eachOnStage();
+  const scope = (trusted = true) => ({ agentDirectory: join(on.stage.store, "user"), root: on.stage.store, trusted });
+
+  async function compile(files, name, call = { words: [] }) {
+    writeFiles(join(on.stage.store, "user", "prompts"), files);
+    const templates = await findTemplates(scope());
+    return compileTemplate(templates.get(name), templates, call);
+  }
+
+  it("put arguments in as pi does, and read nothing in them again", async () => {
+    const text = "$1|$2|$9|$@|$ARGUMENTS|${4:-none}|${1:-none}|${@:2}|${@:2:1}";
+    const { args } = await compile({ "t.md": text }, "t", { words: ["$2", "$&", "c"] });
+
+    assert.deepEqual(args.steps[0].parts, ["$2|$&||$2 $& c|$2 $& c|none|$2|$& c|$&"]);
+  });
+
+  it("run as a chain, with their text and arguments as data", async () => {
+    const words = ['"); throw 1; //', "`${1}`", "{previous}"];
+    const files = { "both.md": "---\nchain: look -> fix it\n---", "look.md": "look $@", "fix it.md": "fix <{previous}> $3" };
+    const { source, args } = await compile(files, "both", { words });
+
+    assert.equal(await on.resultOf(source.script, { args }), `did fix <did look ${words.join(" ")}> {previous}`);
+    assert.deepEqual(on.stage.launched, ["prompt-1-look", "prompt-2-fix-it"]);
+  });
+
+  it("load as people save them, and take overrides", async () => {
+    const text = "\ufeff\r\n---\r\ndescription: Review: all of it\r\nargument-hint: [tag] [branch]\r\nsubagent: reviewer\r\nmodel: big:high\r\nskill: a, b\r\nfork: yes\r\n---\r\nReview\r\n$1";
+    const { args } = await compile({ "t.md": text }, "t", { words: ["v1"], agent: "oracle", context: "fresh" });
+
+    assert.deepEqual(args.steps, [{ key: "prompt-1-t", parts: ["Review\nv1"], params: { agent: "oracle", label: "t", model: "big:high", skill: ["a", "b"] } }]);
+    assert.deepEqual((await listTemplates(scope())).map(({ description, argumentHint }) => [description, argumentHint]), [["Review: all of it", "[tag] [branch]"]]);
+    await assert.rejects(compile({}, "t"), /no lead\. Run it with --fresh/);
+  });
+
+  it("say what is wrong with a chain or a file", async () => {
+    await assert.rejects(compile({ "c.md": "---\nchain: lok\n---", "look.md": "x" }, "c"), /names "lok".*"look"/);
+    await assert.rejects(compile({ "c.md": "---\nchain: c\n---" }, "c"), /cannot be a step of another/);
+    await assert.rejects(compile({ "c.md": "---\n\nfresh: perhaps\n---\nx" }, "c"), /line 3: fresh/);
+    await assert.rejects(compile({ "c.chain.md": "x" }, "c.chain"), /Write a script instead/);
+  });
+
+  it("of a project count only once it is trusted", async () => {
+    writeFiles(on.stage.store, { ".pi/prompts/own.md": "x" });
+
+    assert.deepEqual([...(await findTemplates(scope(true))).keys()], ["own"]);
+    assert.equal((await findTemplates(scope(false))).size, 0);
+  });
+});

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { readFileSync, rmSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { inEditor } from "../support/editor.js";
-import { say, write } from "../support/model.js";
+import { call, lastSaid, say, write } from "../support/model.js";
 import { eventually } from "../support/processes.js";
 import { writeFiles } from "../support/world.js";
 
@@ -79,6 +79,46 @@ describe("the palette", () => {
     await editor.press("ask (complete", "Show Result");
     await editor.page.locator(".view-line", { hasText: "DID PRICES" }).waitFor();
     assert.equal(world.model.requestsFor("prices").length, 1);
+  });
+
+  it("runs a prompt template, and steers its child", async () => {
+    writeFiles(world.agentDirectory, { "prompts/explain.md": "---\nsubagent: scout\n---\nExplain $1 to $2" });
+    const gate = world.model.hold("Explain the basket to a team's lead", call("ls", {}), (request) =>
+      say(`Heard: ${lastSaid(request)}`),
+    );
+
+    await editor.command("Pi Lanes: Run Prompt Template");
+    await editor.pick("explain");
+    await editor.answer("Arguments for explain", `'the basket' "a team's lead"`);
+    await gate.reached;
+
+    await editor.command("Pi Lanes: Steer");
+    await editor.pick("explain");
+    await editor.answer("Steer explain", "Keep it short");
+    await editor.page.locator(".statusbar-item", { hasText: "Steer queued" }).waitFor();
+    await editor.screenshot("steer");
+    gate.open();
+
+    await editor.press("explain (complete", "Show Result");
+    await editor.page.locator(".view-line", { hasText: /Keep.it.short/ }).waitFor();
+  });
+
+  it("shows stages under their lanes, and what a failed gate printed", async () => {
+    writeFiles(world.root, {
+      "workflows/ship.js": `return runs.lanes(["api", "site"].map((key) => ({ key, stages: [
+        { key: "build", agent: "worker", task: key, gate: key === "api" ? "echo 3 tests failed; false" : "true" },
+        { key: "review", agent: "reviewer", task: "look" },
+      ] })));`,
+    });
+    await editor.command("Pi Lanes: Run Workflow");
+    await editor.pick("ship");
+
+    await editor.notification(/ship.*1 failed/).waitFor();
+    await editor.row("Runs", "Lane site: complete").waitFor();
+    await editor.row("Runs", "Lane api: blocked").waitFor();
+    await editor.row("Runs", /build: failed/).click();
+    await editor.page.locator(".view-line", { hasText: /^3.tests.failed/ }).waitFor();
+    await editor.screenshot("lanes");
   });
 
   it("runs the demo on a scratch project, with none of the person's models", async () => {

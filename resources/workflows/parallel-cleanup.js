@@ -1,5 +1,7 @@
-// Two reviewers look for clutter in finished work. With args.autofix, a worker clears it away.
-const { task = "the uncommitted changes", autofix = false } = args;
+// Two reviewers look for clutter in finished work. With autofix, a worker clears it away.
+const words = (args.task ?? "").split(" ");
+const autofix = args.autofix ?? words.includes("autofix");
+const task = words.filter((word) => word !== "autofix").join(" ") || "the uncommitted changes";
 
 const angles = {
   leftovers: "dead code, debugging output, comments that only repeat the code, and guards against what cannot happen.",

@@ -1,5 +1,7 @@
-// Three reviewers, each from one angle. With args.autofix, a worker mends the P0 and P1 findings.
-const { task = "the uncommitted changes", autofix = false } = args;
+// Three reviewers, each from one angle. With autofix, a worker mends the P0 and P1 findings.
+const words = (args.task ?? "").split(" ");
+const autofix = args.autofix ?? words.includes("autofix");
+const task = words.filter((word) => word !== "autofix").join(" ") || "the uncommitted changes";
 
 const angles = {
   correctness: "wrong results, regressions, edge cases, and unsafe handling of input.",

@@ -87,12 +87,17 @@ export const shellCommand = z
 export const gate = z.preprocess(
   (value) => (typeof value === "string" ? { command: value } : value),
   z
-    .strictObject({
-      command: shellCommand,
-      output: z.literal("json").optional(),
-      schema: jsonSchema.optional(),
-      timeoutMs: positive.optional(),
-    })
+    .strictObject(
+      {
+        command: shellCommand,
+        output: z.literal("json").optional(),
+        schema: jsonSchema.optional(),
+        timeoutMs: positive.optional(),
+      },
+      {
+        error: ({ code }) => (code === "invalid_type" ? 'must be a command, such as "npm test"' : undefined),
+      },
+    )
     .refine(({ schema, output }) => !schema || output, 'a schema needs output: "json"'),
 );
 export type Gate = z.infer<typeof gate>;
@@ -152,7 +157,9 @@ export const childParams = childDefaults.extend({
   thinking: z.enum(thinkingLevels).optional(),
   reads: nameList.optional(),
   timeoutMs: positive.optional(),
-  output: z.union([z.boolean(), outputPath]).optional(),
+  output: z.union([z.boolean(), outputPath], "must be the path of a file, or false").optional(),
+  /** `false` is none, whatever the run or the child that it continues has. */
+  gate: z.preprocess((value) => (value === false ? null : value), gate.nullable()).optional(),
   lane: laneMetadata.optional(),
 });
 export type ChildParams = z.infer<typeof childParams>;

@@ -78,6 +78,8 @@ export interface ChildView {
   endedAt?: number;
   error?: string;
   terminalOutcome?: TerminalOutcome;
+  /** The `verdict` in its structured output. */
+  verdict?: string;
   /** The file in which its output was saved. */
   outputReference?: string;
   /** From when it has answered. */

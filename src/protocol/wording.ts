@@ -67,13 +67,14 @@ export function handoffTitle(child: Pick<ChildView, "key" | "label" | "handoff">
 }
 
 export function describeChild(child: ChildView, now: number): string {
-  if (child.reusedFrom) return joinFacts(child.agent, "reused");
+  if (child.reusedFrom) return joinFacts(child.agent, child.verdict, "reused");
 
   return joinFacts(
     child.agent,
     child.state === "pending" && (child.handoff?.setupLogPath ? "setting up" : "queued"),
     child.restores.length > 0 && "restored",
     child.tool && oneLine(child.tool, 40),
+    child.verdict,
     child.gate && `gate ${child.gate.state}`,
     ...describeEffort(child, now),
     child.model && oneLine(child.model),

@@ -90,7 +90,7 @@ describe("bad input gives one message, and leaves nothing behind:", () => {
     await refuses(
       ["run", world.script("const a = 1;\r\nconst b = ;")],
       1,
-      /Syntax error at .*flow\.js:2:11: Unexpected token\. Mend/,
+      /flow\.js:2:11: Syntax error: Unexpected token\. Mend/,
     );
   });
 

@@ -13,7 +13,13 @@ const reply = z.object({ value: json.optional(), problem: problem.optional() });
 export type Reply = z.infer<typeof reply>;
 
 /** It belongs to the mission, which other runs share. The journal keeps an index of these. */
-const stateChange = z.object({ mission: z.string(), name: z.string(), value: json });
+const stateChange = z.object({
+  mission: z.string(),
+  name: z.string(),
+  value: json,
+  /** What a run's first change to the name replaced. */
+  found: json.optional(),
+});
 export type StateChange = z.infer<typeof stateChange>;
 
 const scriptOutcome = z.discriminatedUnion("type", [
@@ -145,6 +151,8 @@ export const journalEntry = z.discriminatedUnion("type", [
   // `revision` counts the captures of the worktree that it worked in.
   entry("child.settled", { key, outcome: childOutcome, usage, revision: z.int().optional() }),
   entry("child.tidied", { key }),
+  // It was reused, and should not be again.
+  entry("child.outdated", { key }),
 
   // Tickets and secrets are stored as digests. Starting or ending an attempt revokes all before it.
   entry("attempt.started", { key, ticket: z.string() }),

@@ -18,6 +18,7 @@ export function initialState(spec: RunSpec, at: number): RunState {
     handoffs: new Map(),
     decidedCalls: new Set(),
     replies: new Map(),
+    stateChanges: new Map(),
     commands: new Map(),
     heard: [],
     log: [],
@@ -74,6 +75,10 @@ function foldRun(run: RunState, entry: Exclude<Entry, ChildEntry>, at: number): 
     case "script.answered":
       run.decidedCalls.add(entry.call);
       run.replies.set(entry.call, { reply: entry.reply, order: run.length });
+      if (entry.sets) {
+        const { name, value, found } = entry.sets;
+        run.stateChanges.set(name, { from: found, ...run.stateChanges.get(name), to: value });
+      }
       return [];
     case "script.heard":
       run.heard.push({ at, outcome: entry.outcome });
@@ -192,6 +197,9 @@ function foldChild(run: RunState, entry: ChildEntry, at: number): Child {
       break;
     case "child.tidied":
       child.isTidied = true;
+      break;
+    case "child.outdated":
+      child.isOutdated = true;
       break;
 
     case "attempt.started":

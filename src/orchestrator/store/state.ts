@@ -1,5 +1,5 @@
 import type { Steer } from "../../protocol/bridge.ts";
-import type { ProcessIdentity } from "../../protocol/params.ts";
+import type { Json, ProcessIdentity } from "../../protocol/params.ts";
 import type { ScriptLog, Usage } from "../../protocol/runs.ts";
 import type { ChildOutcome, Pause, Reply, RunEnding, ScriptOutcome, Success } from "./entries.ts";
 import type { ChildPlan, RunSpec } from "./plans.ts";
@@ -56,6 +56,7 @@ export interface Child {
   restores: { at: number; reason: string }[];
   stopReason?: string;
   isTimedOut: boolean;
+  isOutdated?: boolean;
   /** Nothing of it runs, and its worktree is removed or deliberately kept. */
   isTidied: boolean;
   reported: { model?: string; thinking?: string };
@@ -80,6 +81,8 @@ export interface RunState {
   /** The calls of the script that have been admitted or answered. */
   decidedCalls: Set<number>;
   replies: Map<number, { reply: Reply; order: number }>;
+  /** What the run has done to its mission's state, by name. */
+  stateChanges: Map<string, { from?: Json; to: Json }>;
   /** Gates and host commands that have been lost at least once, by name. `message` is set while one waits. */
   commands: Map<string, { reruns: number; child?: string; message?: string }>;
   /** In the order in which they reached the script. */

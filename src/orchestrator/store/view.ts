@@ -9,7 +9,7 @@ import {
   type TerminalOutcome,
   type Usage,
 } from "../../protocol/runs.ts";
-import { nameSome } from "../../protocol/wording.ts";
+import { nameSome, oneLine } from "../../protocol/wording.ts";
 import { logOf } from "../command.ts";
 import type { ChildOutcome } from "./entries.ts";
 import { gateName } from "./layout.ts";
@@ -76,6 +76,7 @@ export function childView(run: Run, child: Child): ChildView {
   const outcome = outcomeOf(child);
   const handoff = run.handoffOf(child);
   const hasLeftForGate = child.brief.gated && !plan.interactive;
+  const { verdict } = (structuredOutputOf(outcome) ?? {}) as { verdict?: Json };
 
   return {
     key: plan.key,
@@ -97,6 +98,7 @@ export function childView(run: Run, child: Child): ChildView {
     endedAt: phase.state === "settled" ? phase.at : undefined,
     error: outcome && "error" in outcome ? outcome.error : undefined,
     terminalOutcome: partialOutcomeOf(child),
+    verdict: typeof verdict === "string" ? oneLine(verdict, 40) : undefined,
     outputReference: outcome?.outputPath,
     gate: gateView(origin.run, origin.child),
     pause: phase.state === "paused" ? phase.pause : undefined,

@@ -20,7 +20,7 @@ import { checkIsolation, fingerprintOf, type Parsed, parseParams } from "./param
 import { type Newcomer, type Place, Placement } from "./placement.ts";
 import { reusedPlan } from "./reuse.ts";
 import type { LaunchCall, Launching } from "./sandbox/messages.ts";
-import { checkOutputsDiffer, outputOf, termsOf } from "./terms.ts";
+import { checkOutputsDiffer, outputOf, termsOf, type Writer } from "./terms.ts";
 
 /** What the children of one group are checked against. */
 interface Group {
@@ -63,8 +63,7 @@ export class Admission {
 
     const plans: ChildPlan[] = [];
     for (const child of children) plans.push(await this.planChild(child, group));
-    await this.checkLater(later, plans, group);
-    checkOutputsDiffer(run, plans);
+    checkOutputsDiffer(run, [...plans, ...(await this.checkLater(later, plans, group))]);
     return plans;
   }
 
@@ -77,7 +76,11 @@ export class Admission {
     const resumed = params.resume && resumedChild(run, key, params.resume, stage);
     const fingerprint = fingerprintOf(parsed, resumed ? resumed.child : earlierStages(run, stage)[0]);
     const reused = reusedPlan(run, launching, fingerprint);
-    if (reused) return reused;
+    if (reused) {
+      // A child that continues it takes these over.
+      const { timeoutMs = reused.timeoutMs, toolTimeoutMs = reused.toolTimeoutMs } = params;
+      return { ...reused, timeoutMs, toolTimeoutMs };
+    }
 
     const child = { key, id: newChildId(run), stage };
     const role = resumed
@@ -149,19 +152,21 @@ export class Admission {
 
   private async continuing(
     child: Newcomer,
-    { own, idle }: Parsed,
+    { params, own, idle }: Parsed,
     resumed: Placed,
     { placement }: Group,
   ): Promise<Role> {
     const origin = resumed.run.origin(resumed.child.plan.key);
     const { plan, reported } = origin.child;
     const handoff = origin.run.handoffOf(origin.child);
+    // The defaults of this run are already in the terms of its own children.
+    const asked = resumed.run === this.run ? own : params;
 
     if (handoff) checkRetained(handoff);
-    else if (own.worktree) {
+    else if (asked.worktree) {
       throw new LanesError(
         "invalid_params",
-        `Cannot launch "${child.key}" in a worktree: it continues "${plan.key}", which has none. Isolate that one.`,
+        `Cannot launch "${child.key}" in a worktree: it continues "${plan.key}", which has none. Isolate that one, or give this one "worktree: false".`,
       );
     }
     idle.push(...(["model", "thinking", "cwd", "baseRef", "snapshot"] as const).filter((name) => own[name]));
@@ -171,7 +176,7 @@ export class Admission {
       : { cwd: plan.cwd };
     const moved = `Your working folder is now ${place.cwd}. It holds your work as you left it. Do not use ${plan.cwd} any more.`;
     return {
-      ...(await termsOf(child.key, own, plan)),
+      ...(await termsOf(child.key, asked, resumed.child.plan)),
       ...place,
       task: place.cwd === plan.cwd ? own.task : `${moved}\n\n${own.task}`,
       agent: { ...plan.agent, thinking: reported.thinking ?? plan.agent.thinking },
@@ -182,15 +187,16 @@ export class Admission {
       output: outputOf(
         this.run,
         child.key,
-        { output: plan.output && true, ...own },
+        { output: plan.output && true, ...asked },
         { outputMode: plan.output?.mode },
       ),
     };
   }
 
-  /** All that can be known of a lane's later stages before its first has run. */
-  private async checkLater(later: Launching[], firsts: ChildPlan[], group: Group): Promise<void> {
+  /** All that can be known of a lane's later stages before its first has run. Gives their outputs. */
+  private async checkLater(later: Launching[], firsts: ChildPlan[], group: Group): Promise<Writer[]> {
     const { spec } = this.run.state;
+    const writers: Writer[] = [];
     const isolated = new Set(
       firsts.filter((plan) => plan.worktree ?? plan.guestOf).map(({ stage }) => stage?.lane),
     );
@@ -198,6 +204,7 @@ export class Admission {
     for (const launching of later) {
       const { key, stage } = launching;
       const { params, own } = parseParams(launching, spec.defaults);
+      if (typeof own.output === "string") writers.push({ key, output: outputOf(this.run, key, own, {}) });
       if (params.resume) {
         await termsOf(key, own, { interactive: false });
         continue;
@@ -210,6 +217,7 @@ export class Admission {
       // A retry may well reuse the stage, and then has no need of a clean checkout.
       if (params.worktree && !spec.retryOf) await group.placement.baseFor(cwd, params);
     }
+    return writers;
   }
 
   private async checkModel(model: string): Promise<void> {

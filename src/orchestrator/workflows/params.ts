@@ -137,7 +137,10 @@ function faultOf(
 }
 
 /** Whoever says where a worktree starts expects one, and must not get a child in the checkout instead. */
-export function checkIsolation(key: string, { worktree, baseRef, snapshot }: ChildDefaults): void {
+export function checkIsolation(
+  key: string,
+  { worktree, baseRef, snapshot }: Pick<ChildDefaults, "worktree" | "baseRef" | "snapshot">,
+): void {
   if (worktree !== undefined || (baseRef === undefined && !snapshot)) return;
 
   throw new LanesError(
@@ -146,9 +149,12 @@ export function checkIsolation(key: string, { worktree, baseRef, snapshot }: Chi
   );
 }
 
-/** Leaves out what changes only how a child is shown. `earlier` is the child that it continues, or follows in a lane. */
+/**
+ * Leaves out what changes only how a child is shown, and deadlines, which one that succeeded has met. `earlier` is
+ * the child that it continues, or follows in a lane.
+ */
 export function fingerprintOf({ params, own }: Parsed, earlier: Child | undefined): string {
-  const { backend: _, label: __, lane: ___, worktree, baseRef, snapshot, ...work } = params;
+  const { backend, label, lane, timeoutMs, toolTimeoutMs, worktree, baseRef, snapshot, ...work } = params;
   const isolation = worktree ? { baseRef: baseRef ?? "HEAD", snapshot: snapshot ?? false } : undefined;
   const after = earlier && {
     id: earlier.plan.id,

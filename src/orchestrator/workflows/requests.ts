@@ -21,6 +21,7 @@ import type { Run } from "../store/runs.ts";
 import { childView } from "../store/view.ts";
 import { isGranted } from "./library.ts";
 import { childById } from "./lineage.ts";
+import { checkSteerOfReused, stateAsFound } from "./reuse.ts";
 import type { RequestCall } from "./sandbox/messages.ts";
 
 // What a script can ask for besides children. Each may be asked again after a crash, and takes effect once.
@@ -43,12 +44,10 @@ export function serve(serving: Serving, call: RequestCall): Served | Promise<Ser
   switch (call.type) {
     case "status":
       return { value: statusOf(run, parse("runs.status", z.string("takes a key or a runId"), call.target)) };
-    case "state.get":
-      return {
-        value: run.runs.journal
-          .missionState(missionOf(run))
-          .get(parse("The key of state.get", childKey, call.name)),
-      };
+    case "state.get": {
+      const name = parse("The key of state.get", childKey, call.name);
+      return { value: stateAsFound(run, name, run.runs.journal.missionState(missionOf(run)).get(name)) };
+    }
     case "state.set":
       return { sets: stateChange(run, parse("The key of state.set", childKey, call.name), call.value) };
     case "steer":
@@ -78,10 +77,11 @@ function missionOf(run: Run): string {
 
 function stateChange(run: Run, name: string, value: Json): StateChange {
   const mission = missionOf(run);
-  const bytes = Buffer.byteLength(
-    JSON.stringify(Object.fromEntries(run.runs.journal.missionState(mission).set(name, value))),
-  );
-  if (bytes <= limits.missionStateBytes) return { mission, name, value };
+  const state = run.runs.journal.missionState(mission);
+  const found = run.state.stateChanges.has(name) ? undefined : state.get(name);
+
+  const bytes = Buffer.byteLength(JSON.stringify(Object.fromEntries(state.set(name, value))));
+  if (bytes <= limits.missionStateBytes) return { mission, name, value, found };
 
   throw new LanesError(
     "limit",
@@ -102,6 +102,7 @@ async function serveSteer({ run, signal }: Serving, call: RequestCall & { type: 
 
   const child = run.state.children.get(key);
   if (!child) return { value: { key, state: "failed", error: `No child "${key}" has been launched.` } };
+  checkSteerOfReused(run, child, message);
   return { value: await steer(run, child, { ...options, message, id: `${run.id}.${call.id}` }, signal) };
 }
 

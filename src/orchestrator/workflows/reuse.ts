@@ -1,3 +1,6 @@
+import { isDeepStrictEqual } from "node:util";
+import { LanesError } from "../../protocol/errors.ts";
+import type { Json } from "../../protocol/params.ts";
 import type { ChildPlan } from "../store/plans.ts";
 import { childResult } from "../store/result.ts";
 import { addressOf, type Placed, type Run } from "../store/runs.ts";
@@ -20,6 +23,7 @@ export function reusedPlan(
   for (const earlier of retry.ancestors()) {
     const launched = earlier.state.children.get(key);
     if (launched?.plan.fingerprint !== fingerprint) continue;
+    if (launched.isOutdated) return undefined;
 
     const origin = earlier.origin(key);
     const success = standingSuccess(origin);
@@ -47,6 +51,38 @@ export function reusedPlan(
     };
   }
   return undefined;
+}
+
+/**
+ * Refuses a steer for a reused child that the script steered otherwise when it did its work. That cannot be known at
+ * its launch, so it is the next retry that does the child again.
+ */
+export function checkSteerOfReused(retry: Run, child: Child, message: string): void {
+  const { key, reused } = child.plan;
+  if (!reused) return;
+
+  const origin = retry.origin(key);
+  const steers = [...origin.child.steers.values()].filter(({ id }) => id.startsWith(`${origin.run.id}.`));
+  if (steers.some((each) => each.message === message)) return;
+  if (!steers.some(({ state }) => state === "delivered")) return;
+
+  retry.record({ type: "child.outdated", key });
+  throw new LanesError(
+    "refused",
+    `"${key}" was reused, and its answer rests on another steer than this one. Retry this run to do it again.`,
+  );
+}
+
+/** A retry finds a mission's state as the runs that it retries found it, unless another has changed it since. */
+export function stateAsFound(run: Run, name: string, current: Json | undefined): Json | undefined {
+  if (run.state.stateChanges.has(name)) return current;
+
+  let value = current;
+  for (const { state } of run.ancestors()) {
+    const change = state.spec.mission?.id === run.state.spec.mission?.id && state.stateChanges.get(name);
+    if (change && isDeepStrictEqual(change.to, value)) value = change.from;
+  }
+  return value;
 }
 
 /** An answer stands unless its handoff is gone, or a later brief has left that half changed. */

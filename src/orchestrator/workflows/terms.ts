@@ -12,7 +12,7 @@ export async function termsOf(key: string, params: ChildParams, standing: Terms)
     toolBudget: params.toolBudget ?? standing.toolBudget,
     toolTimeoutMs: params.toolTimeoutMs ?? standing.toolTimeoutMs,
     outputSchema: (params.outputSchema ?? standing.outputSchema) || undefined,
-    gate: params.gate ?? standing.gate,
+    gate: params.gate === null ? undefined : (params.gate ?? standing.gate),
     interactive: params.interactive ?? standing.interactive,
   };
   const refuse = (cause: string): LanesError =>
@@ -51,11 +51,14 @@ export function outputOf(
   return { path: resolveUserPath(given, process.env, run.layout.output(folder)), mode };
 }
 
-/** Two answers in one file would lose one of them. */
-export function checkOutputsDiffer(run: Run, plans: ChildPlan[]): void {
-  const writers = new Map([...run.state.unsettled].map(({ plan }) => [plan.output?.path, plan.key]));
+export type Writer = Pick<ChildPlan, "key" | "output">;
 
-  for (const { key, output } of plans) {
+/** Two answers in one file would lose one of them. */
+export function checkOutputsDiffer(run: Run, newcomers: Writer[]): void {
+  if (!newcomers.some(({ output }) => output)) return;
+  const writers = new Map([...run.state.children].map(([key, { plan }]) => [plan.output?.path, key]));
+
+  for (const { key, output } of newcomers) {
     const other = output && writers.get(output.path);
     if (other)
       throw new LanesError(

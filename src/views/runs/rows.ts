@@ -69,15 +69,16 @@ function laneAndChildRows(project: OpenProject, run: RunView, now: number): Row[
   return [...groups].map(([lane, stages]): Row => {
     if (typeof lane !== "string") return childRow(project, run, lane, now);
 
-    const { state } = stages.at(-1) as ChildView;
+    const { state, verdict } = stages.at(-1) as ChildView;
+    const isBlocked = state === "failed" || state === "stopped" || verdict === "blocked";
     const holder = stages.find(({ handoff }) => handoff);
     return {
       ...(holder && targetOf({ project, run, child: holder })),
       id: `${run.id}:${lane}`,
       label: lane,
-      description: holder?.handoff && describeHandoff(holder.handoff),
-      tooltip: `Lane ${lane}: ${state}`,
-      icon: stateIcons[state],
+      description: joinFacts(isBlocked && "blocked", holder?.handoff && describeHandoff(holder.handoff)),
+      tooltip: `Lane ${lane}: ${isBlocked ? "blocked" : state}`,
+      icon: isBlocked ? warningIcon : stateIcons[state],
       traits: holder?.handoff && handoffTraits(holder.handoff),
       isExpanded: true,
       children: stages.map((child) => childRow(project, run, child, now)),

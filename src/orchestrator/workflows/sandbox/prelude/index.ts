@@ -46,6 +46,12 @@ function failWith(error: unknown): void {
   // QuickJS throws `null` when it lacks even the memory for an error.
   if (error === null || (error instanceof Error && error.message === "out of memory")) {
     end = { state: "failed", problem: outOfMemory };
+  } else if (error instanceof ReferenceError && error.message === "'state' is not defined") {
+    fail(
+      "script_failed",
+      "The script uses state, which needs a mission. Run it without --no-mission.",
+      error.stack,
+    );
   } else if (error instanceof Error) {
     const code = errorCodes.get(error);
     fail(

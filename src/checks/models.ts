@@ -1,6 +1,7 @@
 import { execa } from "execa";
 import { LanesError } from "../protocol/errors.ts";
-import { type Environment, thinkingLevels } from "../protocol/params.ts";
+import type { Environment } from "../protocol/params.ts";
+import { thinkingLevels } from "../protocol/thinking.ts";
 import { oneLine } from "../protocol/wording.ts";
 import { suggest } from "./nearest.ts";
 import { checkNodeOnPath } from "./programs.ts";
@@ -55,16 +56,35 @@ export async function listModels({ pi, cwd, env, trusted }: PiSetting): Promise<
   );
 }
 
-/** pi takes any part of a model's name, so only a pattern that is part of none is unknown. */
-export function checkModel(pattern: string, models: string[]): void {
+/** Gives the pattern by which pi finds a model. Throws if it has no such model. */
+export function resolveModel(pattern: string, models: string[], preferredProvider?: string): string {
   const wanted = pattern.replace(thinkingSuffix, "").toLowerCase();
+  const suffix = thinkingSuffix.exec(pattern)?.[0] ?? "";
+
+  const preferred = models.find((model) => model.toLowerCase() === `${preferredProvider}/${wanted}`);
+  if (preferred) return preferred + suffix;
+
+  // pi takes any part of a model's name.
   const [provider, ...id] = wanted.split("/");
   const matches = (model: string): boolean =>
     model.includes(wanted) || (model.startsWith(`${provider}/`) && model.includes(id.join("/")));
-  if (models.some((model) => matches(model.toLowerCase()))) return;
+  if (models.some((model) => matches(model.toLowerCase()))) return pattern;
+
+  const [respelt, other] = models.filter((model) =>
+    [model, model.replace(/^[^/]*\//, "")].map(looseSpelling).includes(looseSpelling(wanted)),
+  );
+  if (respelt && !other) return respelt + suffix;
 
   throw new LanesError(
     "unknown_model",
     `pi has no model "${pattern}" that it has credentials for. ${suggest(wanted, models)} "pi --list-models" lists them all.`,
   );
+}
+
+/** pi-subagents takes any separator for any other, and a model with or without its date. */
+function looseSpelling(model: string): string {
+  return model
+    .toLowerCase()
+    .replace(/[/:._]/g, "-")
+    .replace(/-\d{4}-?\d\d-?\d\d$/, "");
 }

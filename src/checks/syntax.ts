@@ -12,6 +12,18 @@ export function textOf(node: AnyNode | null | undefined): string | undefined {
   return node?.type === "Literal" && typeof node.value === "string" ? node.value : undefined;
 }
 
+/** A value as far as it is written out. */
+export function literalOf(node: AnyNode): unknown {
+  if (node.type === "ArrayExpression") return elementsOf(node).map(literalOf);
+  if (node.type !== "ObjectExpression") return node.type === "Literal" ? node.value : textOf(node);
+
+  const fields = node.properties.flatMap((property) => {
+    const name = memberOf(property);
+    return name !== undefined && property.type === "Property" ? [[name, literalOf(property.value)]] : [];
+  });
+  return Object.fromEntries(fields.filter(([, value]) => value !== undefined));
+}
+
 /** The name in `a.name`, `a["name"]` or `{ name: … }`. */
 export function memberOf(node: AnyNode): string | undefined {
   if (node.type !== "MemberExpression" && node.type !== "Property") return undefined;
@@ -41,21 +53,26 @@ export function elementsOf(node: AnyNode | undefined): AnyNode[] {
 export interface WrittenLaunch {
   key?: AnyNode;
   params?: AnyNode;
+  /** Fields that stand among its params without being params. */
+  others: string[];
 }
 
 /** The launches of a call, in the groups within which keys must differ. A lane counts as one of a group of lanes. */
 export function groupsIn(call: CallExpression): WrittenLaunch[][] {
   const [first, second] = call.arguments;
-  const groupOf = (list: AnyNode | undefined): WrittenLaunch[] =>
-    elementsOf(list).map((params) => ({ key: fieldOf(params, "key"), params }));
+  const groupOf = (list: AnyNode | undefined, others = ["key"]): WrittenLaunch[] =>
+    elementsOf(list).map((params) => ({ key: fieldOf(params, "key"), params, others }));
 
   switch (calleeOf(call)) {
     case "runs.run":
-      return [[{ key: first, params: second }]];
+      return [[{ key: first, params: second, others: [] }]];
     case "runs.all":
       return [groupOf(first)];
     case "runs.lanes":
-      return [groupOf(first), ...elementsOf(first).map((lane) => groupOf(fieldOf(lane, "stages")))];
+      return [
+        groupOf(first, ["key", "stages"]),
+        ...elementsOf(first).map((lane) => groupOf(fieldOf(lane, "stages"))),
+      ];
     default:
       return [];
   }

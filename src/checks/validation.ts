@@ -2,8 +2,19 @@ import { type AnyNode, type CallExpression, type MemberExpression, type Program,
 import { fullAncestor as walk } from "acorn-walk";
 import { baseRef, childKey, describeIssues } from "../protocol/params.ts";
 import { oneLine } from "../protocol/wording.ts";
-import { legacyAdvice } from "./legacy.ts";
-import { calleeOf, elementsOf, fieldOf, groupsIn, isFunction, memberOf, nameOf, textOf } from "./syntax.ts";
+import { objectionTo } from "./param-names.ts";
+import {
+  calleeOf,
+  elementsOf,
+  fieldOf,
+  groupsIn,
+  isFunction,
+  literalOf,
+  memberOf,
+  nameOf,
+  textOf,
+  type WrittenLaunch,
+} from "./syntax.ts";
 
 /** Lines and columns count from 1. */
 export interface Finding {
@@ -105,13 +116,14 @@ class Examiner {
 
     for (const group of groupsIn(call)) {
       const seen = new Set<string | undefined>();
-      for (const { key, params } of group) {
+      for (const launch of group) {
+        const { key } = launch;
         const text = textOf(key);
         if (key && text !== undefined && seen.has(text))
           this.fault(key, `The key "${oneLine(text)}" is in this group twice. Give each its own.`);
         seen.add(text);
         this.checkKey(key);
-        this.checkParams(params);
+        this.checkParams(launch);
       }
     }
   }
@@ -126,14 +138,17 @@ class Examiner {
       this.fault(key, `The key "${oneLine(String(value))}" ${describeIssues(checked.error)}.`);
   }
 
-  private checkParams(params: AnyNode | undefined): void {
+  private checkParams({ params, others }: WrittenLaunch): void {
     const ref = fieldOf(params, "baseRef");
     const checked = baseRef.optional().safeParse(textOf(ref));
     if (ref && !checked.success) this.fault(ref, `baseRef ${describeIssues(checked.error)}.`);
 
     for (const property of params?.type === "ObjectExpression" ? params.properties : []) {
-      const advice = legacyAdvice(memberOf(property) ?? "");
-      if (advice) this.fault(property, advice);
+      const name = memberOf(property);
+      if (name === undefined || others.includes(name) || property.type !== "Property") continue;
+
+      const objection = objectionTo(name, literalOf(property.value));
+      if (objection) this.fault(property, objection);
     }
   }
 

@@ -15,6 +15,7 @@ import {
   runOptions,
   scriptArgs,
   steerParams,
+  templateCall,
   type WorkflowSource,
   workflowSource,
 } from "./params.ts";
@@ -38,14 +39,6 @@ const starter = z.object({
   options: runOptions,
 });
 
-/** What a prompt template is run with. A script takes the words as `args.task`. */
-const templateCall = z.object({
-  words: z.array(z.string()),
-  agent: z.string().optional(),
-  context: z.enum(["fresh", "fork"]).optional(),
-});
-export type TemplateCall = z.infer<typeof templateCall>;
-
 /** What a client may ask of the host. */
 export const hostParams = {
   hello: z.object({
@@ -58,7 +51,7 @@ export const hostParams = {
   watch: z.object({ run: run.optional(), limit: z.int().min(1).optional() }),
 
   /** `trusted` stands in for what pi has decided about the project. */
-  "library.list": z.object({ env: environment, trusted: z.boolean().optional() }),
+  "library.list": z.object({ env: environment, cwd: z.string(), trusted: z.boolean().optional() }),
   "trust.save": z.object({ env: environment, trusted: z.boolean() }),
 
   "run.start": starter.extend({

@@ -1,4 +1,4 @@
-import type { Environment, Json, JsonSchema, SteerMode, ToolBudget } from "./params.ts";
+import type { Ceiling, Environment, Json, JsonSchema, SteerMode, ToolBudget } from "./params.ts";
 import type { Project } from "./project.ts";
 import type { Usage } from "./runs.ts";
 import type { Runtime } from "./runtime.ts";
@@ -52,6 +52,9 @@ export interface Assignment {
   instructions: string[];
   /** The skills that it is offered, and whether beside all the others. */
   skills: { names: string[]; andOthers: boolean };
+  /** Those that its agent asks for by name. */
+  tools: string[];
+  ceiling?: Ceiling;
   /** Context files in this folder are left out. */
   withheldFolder?: string;
   /** How many entries of its session came from the child that it continues, and so are not its own spending. */
@@ -83,8 +86,8 @@ export interface Report {
   usage: Usage;
   /** The ids of the steers that its session holds. */
   consumed: string[];
-  /** Skills that it was to have, and that pi does not know. */
-  missingSkills: string[];
+  /** What it was to have, and pi does not know. */
+  missing: { kind: "skill" | "tool"; name: string }[];
   /** The person is writing or working in the child's terminal, so pi stays open after its answer. */
   occupied: boolean;
 }

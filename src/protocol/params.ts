@@ -1,13 +1,12 @@
 import * as z from "zod";
 import type { ErrorCode } from "./errors.ts";
 import { limits } from "./limits.ts";
+import { thinkingLevels } from "./thinking.ts";
 
 export const backendNames = ["tmux", "terminal"] as const;
 export type BackendName = (typeof backendNames)[number];
 
 export const backendChoice = z.enum(["auto", ...backendNames]);
-
-export const thinkingLevels = ["off", "minimal", "low", "medium", "high", "xhigh", "max"] as const;
 
 export const childKey = z
   .string()
@@ -70,6 +69,13 @@ export const toolBudget = z
   })
   .refine(isSoftWithinHard, "soft must not be over hard");
 export type ToolBudget = z.infer<typeof toolBudget>;
+
+/** The most that a child may think, and lists of patterns, in each of which its model must be. */
+export const ceiling = z.object({
+  thinking: z.enum(thinkingLevels).optional(),
+  models: z.array(z.array(z.string())),
+});
+export type Ceiling = z.infer<typeof ceiling>;
 
 const allowance = z
   .strictObject({ soft: z.number().positive().optional(), hard: z.number().positive() })
@@ -193,6 +199,14 @@ export type RunOptions = z.infer<typeof runOptions>;
 /** A workflow's text, with the name that people know it by. */
 export const workflowSource = z.object({ name: z.string(), script: inputText, path: z.string().optional() });
 export type WorkflowSource = z.infer<typeof workflowSource>;
+
+/** What a prompt template is run with. A script takes the words as `args.task`. */
+export const templateCall = z.object({
+  words: z.array(z.string()),
+  agent: z.string().optional(),
+  context: z.enum(["fresh", "fork"]).optional(),
+});
+export type TemplateCall = z.infer<typeof templateCall>;
 
 export const problem = z.object({
   code: z.custom<ErrorCode>((code) => typeof code === "string"),

@@ -28,6 +28,11 @@ describe("validation", () => {
     [`return { x: ^NaN };`, /NaN/],
     [`await ^import("node:fs");`, /cannot import/],
     [`await runs.run("a", { ^chain: [] });`, /Write a script instead/],
+    [`await runs.all([{ key: "a", ^modle: args.model }]);`, /Did you mean "model"/],
+    [
+      `await runs.lanes([{ key: "l", stages: [{ key: "s", ^acceptance: { level: "checked" } }] }]);`,
+      /skip a check/,
+    ],
   ];
 
   for (const [marked, message] of faults) {
@@ -53,6 +58,7 @@ describe("validation", () => {
     `const a = runs.run("a", {}); for (const { a } of [{ a: await b }]) emit(a.output);`,
     `const all = await runs.all([]); all.total = 1; return all.total;`,
     `function make() { return () => 1; } return { toJSON: () => 1 };`,
+    `await runs.run("a", { acceptance: { level: "none" }, machine: args.machine, maxRuntimeMs: 1, async: true });`,
     `const emit = (f) => f(); emit(() => 1);`,
   ];
 

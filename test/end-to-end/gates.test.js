@@ -31,23 +31,42 @@ describe("gates and host commands", () => {
         gate: typed(`echo noise >&2; printf '{"verdict":"%s"}' "$(cat "$PI_LANES_OUTPUT")"`),
       },
       { key: "mistyped", gate: typed("echo {}") },
+      ...[0, 1].map((over) => ({
+        key: `over-${over}`,
+        gate: { command: `printf '1%${(1 << 20) - 1 + over}s' ""`, output: "json" },
+      })),
       { key: "late", gate: { command: "sleep 600", timeoutMs: 100 } },
     ];
 
     const run = await world.run(
       `return runs.all(${JSON.stringify(children)}.map((child) => ({ ...child, agent: "worker", task: child.key })));`,
     );
-    const [good, bad, typedResult, mistyped, late] = run.result;
+    const [good, bad, typedResult, mistyped, full, over, late] = run.result;
 
     assert.deepEqual(
       run.children.map(({ gate }) => gate.state),
-      ["passed", "failed", "passed", "failed", "failed"],
+      ["passed", "failed", "passed", "failed", "passed", "failed", "failed"],
     );
     assert.deepEqual([good.ok, bad.ok, bad.output], [true, false, "did bad"]);
     assert.match(bad.error, /exited with status 3.*\n2 tests fail/);
     assert.deepEqual(typedResult.structuredOutput, { verdict: "did typed" });
     assert.match(mistyped.error, /does not fit its schema: .*verdict/);
+    assert.equal(full.structuredOutput, 1);
+    assert.match(over.error, /1 MiB/);
     assert.match(late.error, /ran for over/);
+  });
+
+  it("of a run hold for a child that it resumes from another, unless that says false", async () => {
+    const first = await world.json("run", "--agent", "scout", "--task", "a");
+    const resume = `resume: "${first.children[0].runId}", task: "more"`;
+    const script = `return runs.all([{ key: "held", ${resume} }, { key: "free", ${resume}, gate: false }]);`;
+
+    const { result } = await world.run(script, "--gate", "false");
+    assert.deepEqual(
+      result.map(({ ok }) => ok),
+      [false, true],
+    );
+    assert.match((await world.run(script, "--worktree")).error, /continues "main", which has none/);
   });
 
   it("outlive their host, and run once", async () => {

@@ -100,6 +100,14 @@ describe("lanes", () => {
       (await world.run(late({ agent: "worker" }), "--max-children", "1")).error,
       /2 children, and the run's limit is 1/,
     );
+    const reporting = [
+      { key: "first", agent: "scout", task: "a" },
+      { key: "then", resume: "previous", task: "b", output: "r.md" },
+    ];
+    assert.match(
+      (await world.run(lanes({ api: reporting, ui: reporting }))).error,
+      /"api.then" has the same output/,
+    );
     assert.deepEqual(world.model.requests, []);
   });
 

@@ -29,7 +29,7 @@ describe("the packaged workflow", () => {
 
   it("parallel-review ranks the findings, and fixes the serious ones", async () => {
     world.model.on("Review this", review("P2"), review("P0"), review());
-    const { result } = await run("parallel-review", { autofix: true });
+    const { result } = await world.json("run", "parallel-review", "autofix");
 
     assert.deepEqual(
       [result.verdict, result.findings.map(({ priority }) => priority)],

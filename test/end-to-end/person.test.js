@@ -121,6 +121,24 @@ describe("a person in a child's terminal", () => {
     assert.deepEqual([result, children[0].attempt], ["heard from outside", 1]);
   });
 
+  it("holds a steer back with a draft", async () => {
+    const gate = world.model.hold("task", say("first"), echo);
+    const { id, type, sees } = await lookIn(gate);
+    await type("half a thought");
+    await sees("half a thought");
+
+    assert.equal(
+      (await world.json("steer", id, "main", "from outside", "--ack-timeout-ms", "1")).state,
+      "queued",
+    );
+    await sees("A message waits");
+    gate.open();
+    await sees("first");
+
+    await type("C-u");
+    assert.match((await world.json("wait", id)).result, /^heard .*from outside/s);
+  });
+
   it("keeps it open with a draft, while its result goes on", async () => {
     const gate = world.model.hold("task");
     const { id, pid, type, sees } = await lookIn(gate);

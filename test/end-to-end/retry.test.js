@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
-import { Gate, say, write } from "../support/model.js";
-import { eachInWorld } from "../support/world.js";
+import { join } from "node:path";
+import { Gate, lastSaid, say, write } from "../support/model.js";
+import { eachInWorld, writeFiles } from "../support/world.js";
 
 describe("retry", () => {
   let world;
@@ -63,6 +64,40 @@ describe("retry", () => {
       [(await world.json("retry", id)).result, world.model.requests.length],
       ["first answer", 2],
     );
+  });
+
+  it("reuses a child under a new deadline, but not with an answer that rests on another steer", async () => {
+    const script = (facts, timeoutMs) => `
+      const writer = runs.run("writer", { agent: "scout", task: "write", timeoutMs: ${timeoutMs} });
+      await runs.steer("writer", "${facts}", { mode: "follow_up" });
+      return (await writer).output;`;
+    const retry = (run, ...given) => world.json("retry", run.id, world.script(script(...given), "edited"));
+    world.model.on("write", (request) => say(lastSaid(request)));
+
+    const first = await world.run(script("old facts", 100_000));
+    assert.deepEqual(reused(await retry(first, "old facts", 200_000)), ["writer"]);
+
+    const refused = await retry(first, "new facts", 100_000);
+    assert.match(refused.error, /rests on another steer.*Retry this run/);
+    assert.match((await world.json("retry", refused.id)).result, /new facts/);
+  });
+
+  it("reads a mended template again, which is checked whole before it starts", async () => {
+    const save = (files) => writeFiles(join(world.agentDirectory, "prompts"), files);
+    save({
+      "both.md": "---\nchain: one -> two\n---",
+      "one.md": "look",
+      "two.md": "---\nsubagent: reviwer\n---\nflaky",
+    });
+    world.model.on("flaky", { status: 400, error: "no" });
+    assert.match((await world.json("run", "both")).error.message, /Did you mean "reviewer"/);
+
+    save({ "two.md": "flaky" });
+    const failed = await world.json("run", "both");
+    save({ "two.md": "sound" });
+
+    assert.equal((await world.json("retry", failed.id)).result, "did sound");
+    assert.equal(world.model.requestsFor("look").length, 1);
   });
 
   it("gives a race its old winner", async () => {

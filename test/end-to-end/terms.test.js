@@ -93,7 +93,7 @@ describe("a child's terms", () => {
     assert.deepEqual([model, plain.output, plain.lane.mode], ["deep", `did plain in ${world.root}`, "scout"]);
     assert.deepEqual(run.notices, [
       'The param "phase" has no effect here.',
-      'pi has no skill "absent", so its children work without it.',
+      'pi has no skill "absent", so reviewer works without it.',
     ]);
   });
 

@@ -4,7 +4,9 @@ import { count, describeUsage, joinFacts, oneLine, plainText } from "../../proto
 import type { Invocation } from "../invocation.ts";
 
 export async function agents(invocation: Invocation, approve: boolean | undefined): Promise<number> {
-  const library = await invocation.connect().call("library.list", { env: invocation.env, trusted: approve });
+  const library = await invocation
+    .connect()
+    .call("library.list", { env: invocation.env, cwd: invocation.cwd, trusted: approve });
   const { agents, problems } = library;
 
   invocation.answer({ agents, problems }, () => [
@@ -23,7 +25,7 @@ export async function agents(invocation: Invocation, approve: boolean | undefine
 export async function workflows(invocation: Invocation, approve: boolean | undefined): Promise<number> {
   const { workflows, templates } = await invocation
     .connect()
-    .call("library.list", { env: invocation.env, trusted: approve });
+    .call("library.list", { env: invocation.env, cwd: invocation.cwd, trusted: approve });
 
   invocation.answer({ workflows, templates }, () =>
     table([

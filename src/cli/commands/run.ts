@@ -29,6 +29,9 @@ export async function retry(
   file: string | undefined,
   flags: RunFlags,
 ): Promise<number> {
+  if (file?.endsWith(".md"))
+    throw new LanesError("usage", "A retry reads its prompt template again by itself. Leave the file out.");
+
   invocation.requireRuns(run);
   const source = file === undefined ? undefined : await readWorkflow(resolve(invocation.cwd, file));
   return startAndFollow(

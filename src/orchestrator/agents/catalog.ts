@@ -1,13 +1,16 @@
+import { globSync } from "node:fs";
 import { readdir, realpath } from "node:fs/promises";
+import { homedir } from "node:os";
 import { join } from "node:path";
 import { suggest } from "../../checks/nearest.ts";
 import { readTextFile } from "../../checks/text-file.ts";
 import type { AgentSummary, Library } from "../../protocol/api.ts";
 import { hasCode, LanesError, messageOf } from "../../protocol/errors.ts";
+import { isWithin } from "../../protocol/project.ts";
 import type { Runtime } from "../../protocol/runtime.ts";
-import { type Agent, agentName, defineAgent, type LaunchableAgent } from "./definition.ts";
+import { type Agent, agentFieldNames, agentName, defineAgent, type LaunchableAgent } from "./definition.ts";
 import { parseFrontmatter, withLine } from "./frontmatter.ts";
-import type { Scope, Settings } from "./settings.ts";
+import { projectFolders, type Scope, type Settings } from "./settings.ts";
 
 /** An agent's own extensions can add providers, which pi does not list without them. */
 export function mayBringModels({ profile }: LaunchableAgent): boolean {
@@ -24,25 +27,37 @@ export class Catalog {
   /** Files and folders that need mending, whether or not another agent has their name. */
   readonly problems: Library["problems"] = [];
   private readonly agents = new Map<string, Agent>();
+  private readonly excluded: string[];
+
+  private constructor(excluded: string[]) {
+    this.excluded = excluded;
+  }
 
   /** Later sources win by name, but an untrusted project's agents displace nothing. */
   static async load(runtime: Runtime, scope: Scope, settings: Settings): Promise<Catalog> {
-    const sources = [
-      ["packaged", join(runtime.folder, "resources", "agents")],
-      ["user", join(scope.agentDirectory, "agents")],
-      ["project", join(scope.root, ".agents")],
-      ["project", join(scope.root, ".pi", "agents")],
-    ] as const;
-    const catalog = new Catalog();
+    const { user, project, excluded } = settings.agentFolders;
+    const scanned = (patterns: string[]): string[] => patterns.flatMap((pattern) => globSync(pattern).sort());
+    const sources: [Agent["source"], string[]][] = [
+      ["packaged", settings.subagents.disableBuiltins ? [] : [join(runtime.folder, "resources", "agents")]],
+      ["user", [...scanned(user), join(scope.agentDirectory, "agents"), join(homedir(), ".agents")]],
+      [
+        "project",
+        [
+          ...scanned(project),
+          ...projectFolders(scope).flatMap((folder) => [
+            join(folder, ".agents"),
+            join(folder, ".pi", "agents"),
+          ]),
+        ],
+      ],
+    ];
+    const passedOver = await Promise.all(excluded.map((folder) => realpath(folder).catch(() => folder)));
+    const catalog = new Catalog(passedOver);
 
-    for (const [source, folder] of sources) {
-      for (const file of await catalog.filesIn(folder)) {
-        const agent = await catalog.read(file, source, settings);
-        if (!agent) continue;
-
-        if (source !== "project" || scope.trusted) catalog.agents.set(agent.name, agent);
-        else if (!catalog.agents.has(agent.name))
-          catalog.agents.set(agent.name, { ...agent, launch: { problem: untrusted } });
+    for (const [source, folders] of sources) {
+      for (const folder of folders) {
+        for (const file of await catalog.filesIn(folder))
+          catalog.add(await catalog.read(file, source, settings), scope);
       }
     }
     return catalog;
@@ -57,8 +72,7 @@ export class Catalog {
 
   /** By its name, else by an alias. Throws if there is no such agent, or it cannot be launched. */
   resolve(name: string): LaunchableAgent {
-    const agent =
-      this.agents.get(name) ?? [...this.agents.values()].findLast(({ aliases }) => aliases.includes(name));
+    const agent = this.agents.get(name) ?? this.byAlias(name);
     if (!agent)
       throw new LanesError(
         "unknown_agent",
@@ -74,13 +88,32 @@ export class Catalog {
     return agent.launch;
   }
 
+  private add(agent: Agent | undefined, { trusted }: Scope): void {
+    if (!agent) return;
+    if (agent.source !== "project" || trusted) this.agents.set(agent.name, agent);
+    else if (!this.agents.has(agent.name))
+      this.agents.set(agent.name, { ...agent, launch: { problem: untrusted } });
+  }
+
+  /** A person's own agent takes an alias over from a packaged one. */
+  private byAlias(alias: string): Agent | undefined {
+    const bearers = [...this.agents.values()].filter(({ aliases }) => aliases.includes(alias));
+    const [own, other] = bearers.filter(({ source }) => source !== "packaged");
+    if (!own || !other) return own ?? bearers[0];
+
+    throw new LanesError(
+      "refused",
+      `"${alias}" is an alias of both "${own.name}" (${own.file}) and "${other.name}" (${other.file}). Use the name of one.`,
+    );
+  }
+
   /** Follows links, but enters no folder twice. */
   private async filesIn(folder: string, entered = new Set<string>()): Promise<string[]> {
     const files: string[] = [];
 
     try {
       const real = await realpath(folder);
-      if (entered.has(real)) return [];
+      if (entered.has(real) || this.excluded.some((each) => isWithin(each, real))) return [];
       entered.add(real);
 
       for (const entry of await readdir(folder, { withFileTypes: true })) {
@@ -104,13 +137,14 @@ export class Catalog {
     try {
       text = await readTextFile(file);
       name = /^name:[ \t]*["']?([\w.-]+)["']?[ \t]*$/m.exec(text)?.[1] ?? name;
-      const parsed = parseFrontmatter(text);
+      const parsed = parseFrontmatter(text, agentFieldNames);
       if (!parsed) return undefined;
 
       name = agentName(file, parsed.fields);
       const fields = Object.assign(
         { ...settings.agentDefaults },
         parsed.fields,
+        source === "packaged" && settings.subagents.disableThinking && { thinking: undefined },
         ...settings.agentOverrides.map((overrides) => overrides[name]),
       );
       const agent = defineAgent(file, source, { ...parsed, fields });

@@ -1,5 +1,6 @@
 import { basename, dirname } from "node:path";
 import * as z from "zod";
+import { asksForAcceptance } from "../../checks/param-names.ts";
 import type { AgentSummary } from "../../protocol/api.ts";
 import { resolveUserPath } from "../../protocol/environment.ts";
 import {
@@ -8,9 +9,9 @@ import {
   nameList,
   outputMode,
   outputPath,
-  thinkingLevels,
   toolBudget,
 } from "../../protocol/params.ts";
+import { thinkingLevels } from "../../protocol/thinking.ts";
 import type { AgentProfile, Terms } from "../store/plans.ts";
 import { type Frontmattered, flagField, textField } from "./frontmatter.ts";
 import { toolFields, toolLimits } from "./tools.ts";
@@ -20,6 +21,8 @@ export interface LaunchableAgent {
   /** These are defaults for its children's params. */
   terms: Terms;
   model?: string;
+  /** Of its model, where several have one of that name. */
+  provider?: string;
   reads?: string[];
   output?: string;
   outputMode?: z.infer<typeof outputMode>;
@@ -35,6 +38,7 @@ export interface Agent {
 }
 
 const list = nameList.optional();
+const blank = z.literal("").transform(() => undefined);
 const milliseconds = z.coerce.number().int().min(1).nullish();
 
 /** An object as YAML, or as JSON in quotes. `false` is none. */
@@ -51,9 +55,10 @@ const agentFields = z.looseObject({
   alias: list,
   aliases: list,
   model: textField,
+  defaultProvider: textField,
   thinking: z
     .union(
-      [z.enum(thinkingLevels), z.literal(false).transform(() => "off")],
+      [z.enum(thinkingLevels), z.literal(false).transform(() => "off"), blank],
       `must be one of ${thinkingLevels.join(", ")}`,
     )
     .nullish(),
@@ -68,7 +73,7 @@ const agentFields = z.looseObject({
   extensions: list,
   subagentOnlyExtensions: list,
   defaultReads: list,
-  output: textField.pipe(outputPath.nullish()),
+  output: textField.transform((path) => path || undefined).pipe(outputPath.optional()),
   outputMode: outputMode.nullish(),
   outputSchema: objectField(jsonSchema),
   toolBudget: objectField(toolBudget),
@@ -82,18 +87,13 @@ type AgentFields = z.infer<typeof agentFields>;
 /** Fields that confine an agent. Running it here would drop that. */
 const unsupportedFields = ["runner", "launcher", "machine"];
 
-/** Whether an `acceptance` of pi-subagents asks for any check. */
-export function asksForAcceptance(acceptance: unknown): boolean {
-  const {
-    level,
-    reason: _,
-    ...more
-  } = (typeof acceptance === "object" ? (acceptance ?? {}) : { level: acceptance }) as Record<
-    string,
-    unknown
-  >;
-  return (Boolean(level) && level !== "none" && level !== "auto") || Object.keys(more).length > 0;
-}
+export const agentFieldNames = [
+  ...Object.keys(agentFields.shape),
+  ...unsupportedFields,
+  "name",
+  "package",
+  "acceptance",
+];
 
 export function agentName(file: string, fields: Record<string, unknown> = {}): string {
   const name = String(fields.name ?? "").trim() || basename(file, ".md");
@@ -125,8 +125,9 @@ export function defineAgent(
       interactive: fields.interactive ?? false,
     },
     model: fields.model && fields.model !== "inherit" ? fields.model : undefined,
+    provider: fields.defaultProvider ?? undefined,
     reads: fields.defaultReads,
-    output: fields.output ?? undefined,
+    output: fields.output,
     outputMode: fields.outputMode ?? undefined,
   };
   const aliases = fields.aliases ?? fields.alias ?? [];

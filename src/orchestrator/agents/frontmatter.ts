@@ -12,28 +12,48 @@ export interface Frontmattered {
   body: string;
 }
 
-/** Splits a Markdown file. `undefined` if it has no frontmatter; throws, with the line, if that is broken. */
-export function parseFrontmatter(text: string): Frontmattered | undefined {
+/**
+ * Splits a Markdown file. `undefined` if it has no frontmatter. Each field is read by itself, so that one which is
+ * meant for another tool can hold anything. Throws, with the line, if one of the `known` is broken.
+ */
+export function parseFrontmatter(text: string, known: string[]): Frontmattered | undefined {
   const opening = /^\s*---[ \t]*\n/.exec(text);
   if (!opening) return undefined;
 
   const rest = text.slice(opening[0].length);
-  const linesBefore = opening[0].split("\n").length - 1;
+  let linesBefore = lineBreaksIn(opening[0]);
   const closing = /^---[ \t]*$/m.exec(rest);
   if (!closing) throw new Error(`line ${linesBefore}: the frontmatter that starts here has no closing "---"`);
 
-  const document = parseDocument(quoteProse(rest.slice(0, closing.index)));
-  const [error] = document.errors;
-  if (error) {
-    const cause = error.message.replace(/ at line \d+.*/s, "");
-    throw new Error(`line ${linesBefore + (error.linePos?.[0].line ?? 1)}: ${cause}`);
-  }
+  const mentionsKnown = new RegExp(`^[ \\t"']*(${known.join("|")})\\b`, "m");
+  const fields: Record<string, unknown> = {};
 
-  const fields: unknown = document.toJS() ?? {};
-  if (typeof fields !== "object" || Array.isArray(fields)) {
-    throw new Error(`line ${linesBefore + 1}: the frontmatter must be "name: value" lines`);
+  for (const block of rest.slice(0, closing.index).split(/^(?=[\w-]+:)/m)) {
+    const { value, fault } = parseBlock(block);
+    if (fault && mentionsKnown.test(block))
+      throw new Error(`line ${linesBefore + fault.line}: ${fault.cause}`);
+    Object.assign(fields, value);
+    linesBefore += lineBreaksIn(block);
   }
-  return { fields: { ...fields }, body: rest.slice(closing.index + closing[0].length).trim() };
+  return { fields, body: rest.slice(closing.index + closing[0].length).trim() };
+}
+
+function lineBreaksIn(text: string): number {
+  return text.split("\n").length - 1;
+}
+
+function parseBlock(block: string): { value?: object; fault?: { line: number; cause: string } } {
+  const document = parseDocument(quoteProse(block));
+  const [error] = document.errors;
+  if (error)
+    return {
+      fault: { line: error.linePos?.[0].line ?? 1, cause: error.message.replace(/ at line \d+.*/s, "") },
+    };
+
+  const value: unknown = document.toJS() ?? {};
+  return typeof value === "object" && !Array.isArray(value)
+    ? { value: { ...value } }
+    : { fault: { line: 1, cause: 'the frontmatter must be "name: value" lines' } };
 }
 
 /** Puts the line of the field before a complaint that starts with that field's name. */
@@ -45,21 +65,21 @@ export function withLine(complaint: string, text: string): string {
 
 /**
  * People write prose with colons and hashes that YAML would refuse or misread, patterns such as `*` unquoted, lists
- * without brackets, and tabs. Mending those keeps every line in its place.
+ * without brackets, and tabs.
  */
 function quoteProse(yaml: string): string {
-  const quoted = (prose: string): string => `'${prose.replaceAll("'", "''")}'`;
+  const quoted = (prose: string): string => `'${prose.trim().replaceAll("'", "''").replaceAll("\n", "\n ")}'`;
 
   return yaml
     .replace(/^\t+/gm, (tabs) => "  ".repeat(tabs.length))
     .replace(/^([\w-]+):(?=[^\s/])/gm, "$1: ")
     .replace(
-      /^(description|argument-hint):[ \t]+(?![|>][-+\d]*[ \t]*$)(\S.*(?:\n +\S.*)*)/gm,
+      /^(description|argument-hint):[ \t]+(?![|>][-+\d]*[ \t]*$)(\S.*(?:\n+[^#\n].*)*)/gm,
       (_, name, prose) => (isQuoted(prose) ? `${name}: ${prose}` : `${name}: ${quoted(prose)}`),
     )
     .replace(
       /^([\w-]+):[ \t]+([*@`].*|[^\s"'[{#][^#\n]*:[ \t].*)$/gm,
-      (_, name, prose) => `${name}: ${quoted(prose.trim())}`,
+      (_, name, prose) => `${name}: ${quoted(prose)}`,
     )
     .replace(/^([\w-]+):[ \t]+((["'])[^"'\n]*\3[ \t]*,.*)$/gm, "$1: [$2]");
 }

@@ -3,9 +3,10 @@ import { join } from "node:path";
 import * as z from "zod";
 import { readTextFile } from "../../checks/text-file.ts";
 import { LanesError, messageOf } from "../../protocol/errors.ts";
+import { limits } from "../../protocol/limits.ts";
 import { backendChoice, concurrency, describeIssues, maxChildren } from "../../protocol/params.ts";
-import type { Project } from "../../protocol/project.ts";
-import { locateProject } from "../../protocol/project.ts";
+import { locateProject, type Project } from "../../protocol/project.ts";
+import { agentDefaults, type SubagentSettings, subagentConfig, subagentSettings } from "./subagents.ts";
 
 /** A leading slash means the top of the checkout, as in `.gitignore`. */
 const copyPattern = z
@@ -33,38 +34,39 @@ const lanesSettings = z.object({
     .optional(),
 });
 
-/** The parts of pi's `settings.json` that concern us. */
-const settingsFile = z.object({
-  lanes: lanesSettings.optional(),
-  subagents: z
-    .object({
-      agentOverrides: z.record(z.string(), z.looseObject({})),
-      defaultModel: z.string(),
-      defaultThinking: z.string(),
-      defaultExtensions: z.array(z.string()),
-      defaultInheritGlobalContext: z.boolean(),
-    })
-    .partial()
-    .optional(),
-  defaultProjectTrust: z.string().optional(),
-});
+/** The parts of a `settings.json` of pi's that concern us. */
+interface SettingsFile {
+  lanes?: z.infer<typeof lanesSettings>;
+  subagents?: SubagentSettings;
+  defaultProvider?: string;
+  defaultProjectTrust?: string;
+}
 
 export interface Settings extends z.infer<typeof lanesSettings> {
-  /** Frontmatter fields for the agents that do not have them. */
-  agentDefaults: Record<string, unknown>;
+  subagents: SubagentSettings;
+  agentDefaults: object;
   /** Frontmatter fields that replace an agent's own, by its name. The project's come after the user's. */
   agentOverrides: Record<string, Record<string, unknown>>[];
+  /** More folders of agents, and folders to pass over. */
+  agentFolders: { user: string[]; project: string[]; excluded: string[] };
 }
 
 /** Whose files count: the user's always, and the project's where it is trusted. */
 export interface Scope {
   agentDirectory: string;
   root: string;
+  /** A folder with pi files of its own, such as a package of a monorepo, in which the run was started. */
+  nested?: string;
   trusted: boolean;
 }
 
-export function scopeOf({ root }: Project, { agentDirectory, trusted }: Omit<Scope, "root">): Scope {
-  return { agentDirectory, root, trusted };
+export function scopeOf({ root }: Project, { agentDirectory, nested, trusted }: Omit<Scope, "root">): Scope {
+  return { agentDirectory, root, nested, trusted };
+}
+
+/** What the later holds wins. */
+export function projectFolders({ root, nested }: Scope): string[] {
+  return nested ? [root, nested] : [root];
 }
 
 /** Reads one of pi's JSON files. One that is missing or blank is empty. */
@@ -82,26 +84,52 @@ export async function readPiFile<Schema extends z.ZodType>(
   }
 }
 
-export function readUserSettings(agentDirectory: string): Promise<z.infer<typeof settingsFile>> {
-  return readPiFile(join(agentDirectory, "settings.json"), settingsFile);
+export function readSettingsIn(folder: string): Promise<SettingsFile> {
+  const file = join(folder, "settings.json");
+  const schema = z.object({
+    lanes: lanesSettings,
+    subagents: subagentSettings(file),
+    defaultProvider: z.string(),
+    defaultProjectTrust: z.string(),
+  });
+  return readPiFile(file, schema.partial());
 }
 
-export async function readSettings({ agentDirectory, root, trusted }: Scope): Promise<Settings> {
-  const user = await readUserSettings(agentDirectory);
-  const project = trusted ? await readPiFile(join(root, ".pi", "settings.json"), settingsFile) : {};
-  const subagents = { ...user.subagents, ...project.subagents };
+export async function readSettings(scope: Scope): Promise<Settings> {
+  const { agentDirectory, trusted } = scope;
+  const config = await readPiFile(
+    join(agentDirectory, "extensions", "subagent", "config.json"),
+    subagentConfig,
+  );
+  const user = await readSettingsIn(agentDirectory);
+  const project = await Promise.all(
+    (trusted ? projectFolders(scope) : []).map((folder) => readSettingsIn(join(folder, ".pi"))),
+  );
+
+  const files = [user, ...project];
+  const subagents: SubagentSettings = Object.assign({}, ...files.map((file) => file.subagents));
+  const provider = files.findLast((file) => file.defaultProvider)?.defaultProvider ?? "";
+  // Worktrees and the store are the whole repository's.
+  const [{ lanes } = {}] = project;
 
   return {
+    concurrency: config.globalConcurrencyLimit,
+    maxChildren:
+      config.maxSubagentSpawnsPerRun && Math.min(config.maxSubagentSpawnsPerRun, limits.maxChildren),
     ...user.lanes,
-    ...project.lanes,
-    worktree: { ...user.lanes?.worktree, ...project.lanes?.worktree },
-    agentDefaults: {
-      model: subagents.defaultModel,
-      thinking: subagents.defaultThinking,
-      extensions: subagents.defaultExtensions,
-      inheritGlobalContext: subagents.defaultInheritGlobalContext,
+    ...lanes,
+    worktree: { ...user.lanes?.worktree, ...lanes?.worktree },
+    subagents,
+    agentDefaults: agentDefaults(subagents, config),
+    agentOverrides: files.flatMap(({ subagents: own }) => [
+      own?.agentOverrides ?? {},
+      own?.agentOverridesByProvider?.[provider] ?? {},
+    ]),
+    agentFolders: {
+      user: user.subagents?.agentScanDirs ?? [],
+      project: project.flatMap((file) => file.subagents?.agentScanDirs ?? []),
+      excluded: files.flatMap((file) => file.subagents?.agentExcludeDirs ?? []),
     },
-    agentOverrides: [user, project].map((file) => file.subagents?.agentOverrides ?? {}),
   };
 }
 

@@ -24,6 +24,8 @@ export const toolFields = z.object({
   readonly: flagField,
   permission: permissions,
   permissions,
+  /** From settings. The agent's own rules stand over these. */
+  defaultPermissions: permissions,
 });
 
 const readingTools = ["read", "grep", "find", "ls", "show_diff"];
@@ -38,12 +40,14 @@ const foreignNames = new Map([
 export function toolLimits(
   fields: z.infer<typeof toolFields>,
 ): Pick<AgentProfile, "tools" | "excludeTools"> & { providers: string[] } {
-  const written = Array.isArray(fields.tools) && fields.tools[0] !== "inherit" ? fields.tools : undefined;
+  const written =
+    Array.isArray(fields.tools) && !/^(inherit|all)$/i.test(fields.tools[0] ?? "") ? fields.tools : undefined;
   const isPath = (name: string): boolean => !/^mcp:|\(/.test(name) && /\/|\.[cm]?[jt]s$/.test(name);
   const listed = written?.filter((name) => !isPath(name)).map(toolName);
 
   // There is nobody to ask, so a tool that needs asking is denied.
   const rules = {
+    ...fields.defaultPermissions,
     ...(Array.isArray(fields.tools) ? {} : fields.tools),
     ...fields.permission,
     ...fields.permissions,

@@ -8,7 +8,7 @@ import * as z from "zod";
 import { agentDirectory as agentDirectoryOf } from "../../protocol/environment.ts";
 import type { Environment } from "../../protocol/params.ts";
 import type { Project } from "../../protocol/project.ts";
-import { readPiFile, readUserSettings, type Scope } from "./settings.ts";
+import { readPiFile, readSettingsIn, type Scope } from "./settings.ts";
 
 const trustFile = z.record(z.string(), z.boolean().nullable());
 
@@ -31,6 +31,12 @@ function withAncestors(folder: string): string[] {
   return dirname(folder) === folder ? [folder] : [folder, ...withAncestors(dirname(folder))];
 }
 
+/** From the folder up to the root, which is left out. */
+function foldersBelow(root: string, folder: string): string[] {
+  const ancestors = withAncestors(folder);
+  return ancestors.slice(0, Math.max(0, ancestors.indexOf(root)));
+}
+
 async function nearestDecision(agentDirectory: string, folders: string[]): Promise<boolean | undefined> {
   const decisions = await readPiFile(join(agentDirectory, "trust.json"), trustFile);
   return folders.map((path) => decisions[path]).find((decision) => typeof decision === "boolean");
@@ -41,7 +47,7 @@ export async function savedTrust(agentDirectory: string, folder: string): Promis
   const nearest = await nearestDecision(agentDirectory, withAncestors(folder));
   if (nearest !== undefined) return nearest;
 
-  const { defaultProjectTrust } = await readUserSettings(agentDirectory);
+  const { defaultProjectTrust } = await readSettingsIn(agentDirectory);
   return defaultProjectTrust === "always" || (defaultProjectTrust === "never" ? false : undefined);
 }
 
@@ -53,19 +59,28 @@ export async function trustWithin(
   { agentDirectory, root, trusted }: Scope,
   folder: string,
 ): Promise<boolean> {
-  const ancestors = withAncestors(folder);
-  if (!ancestors.includes(root)) return (await savedTrust(agentDirectory, folder)) === true;
+  if (!withAncestors(folder).includes(root)) return (await savedTrust(agentDirectory, folder)) === true;
+  return trusted && (await nearestDecision(agentDirectory, foldersBelow(root, folder))) !== false;
+}
 
-  const nearest = await nearestDecision(agentDirectory, ancestors.slice(0, ancestors.indexOf(root)));
-  return trusted && nearest !== false;
+/** The nearest folder below the project's root that has pi files of its own, unless the person distrusts it. */
+export async function nestedProject(
+  agentDirectory: string,
+  root: string,
+  cwd: string,
+): Promise<string | undefined> {
+  const folders = foldersBelow(root, cwd);
+  if ((await nearestDecision(agentDirectory, folders)) === false) return undefined;
+  return folders.find((folder) => [".pi", ".agents"].some((name) => existsSync(join(folder, name))));
 }
 
 /** Whether trust makes any difference to a run in this folder of the project. */
 export function needsTrust(root: string, cwd: string): boolean {
   const notHome = (folder: string): boolean => folder !== homedir();
+  const folders = [root, ...foldersBelow(root, cwd)];
   const paths = [
-    ...[root, cwd].flatMap((folder) => guarded.map((name) => join(folder, name))),
-    ...[root].filter(notHome).map((folder) => join(folder, ".agents")),
+    ...[...folders, cwd].flatMap((folder) => guarded.map((name) => join(folder, name))),
+    ...folders.filter(notHome).map((folder) => join(folder, ".agents")),
     ...withAncestors(cwd)
       .filter(notHome)
       .map((folder) => join(folder, ".agents", "skills")),

@@ -1,3 +1,4 @@
+import { realpath } from "node:fs/promises";
 import type { HostApi, Library, TerminalAccess } from "../../protocol/api.ts";
 import type { AttemptAddress } from "../../protocol/bridge.ts";
 import { agentDirectory } from "../../protocol/environment.ts";
@@ -7,7 +8,7 @@ import type { HostInfo } from "../../protocol/runs.ts";
 import { protocolVersion, version } from "../../protocol/version.ts";
 import { Catalog } from "../agents/catalog.ts";
 import { readSettings } from "../agents/settings.ts";
-import { personalScope, saveTrust } from "../agents/trust.ts";
+import { nestedProject, personalScope, saveTrust } from "../agents/trust.ts";
 import type { Applies } from "../applies/applies.ts";
 import type { TerminalBackend } from "../backends/terminal.ts";
 import { type Contact, seatOf } from "../children/contact.ts";
@@ -140,10 +141,11 @@ function checkProtocol(client: HostApi["hello"]["params"], kind: HostInfo["kind"
 
 async function listLibrary(
   services: Services,
-  { env, trusted }: HostApi["library.list"]["params"],
+  { env, cwd, trusted }: HostApi["library.list"]["params"],
 ): Promise<Library> {
   const personal = await personalScope(services.project, env);
-  const scope = { ...personal, trusted: trusted ?? personal.trusted };
+  const nested = await nestedProject(personal.agentDirectory, personal.root, await realpath(cwd));
+  const scope = { ...personal, nested, trusted: trusted ?? personal.trusted };
   const catalog = await Catalog.load(services.runtime, scope, await readSettings(scope));
 
   return {

@@ -24,6 +24,11 @@ export function assignmentOf({ run, child }: Placed): Assignment {
     systemPrompt: agent.systemPrompt,
     instructions: instructions.filter((text) => typeof text === "string"),
     skills: { names: skills ?? [], andOthers: agent.inheritSkills && skills?.length !== 0 },
+    // MCP tools come later, and a pattern asks for whatever there is.
+    tools: (agent.tools ?? []).filter(
+      (tool) => !/^mcp__|\*/.test(tool) && !agent.excludeTools.includes(tool),
+    ),
+    ceiling: plan.ceiling,
     withheldFolder: agent.inheritGlobalContext ? undefined : run.state.spec.agentDirectory,
     inheritedEntries: child.inheritedEntries ?? 0,
     outputSchema,

@@ -45,10 +45,11 @@ export async function gatherEvidence(charge: Charge, contact: Contact, isSwept: 
 }
 
 /** Passes on what a report says beside the child's progress. */
-function takeNews({ run, child }: Charge, { usage, consumed, missingSkills }: Report): void {
+function takeNews({ run, child }: Charge, { usage, consumed, missing }: Report): void {
   run.show(child, { usage });
 
   const ids = consumed.filter((id) => child.steers.get(id)?.state === "queued");
   if (ids.length > 0) run.record({ type: "child.consumed", key: child.plan.key, ids });
-  for (const name of missingSkills) run.note(`pi has no skill "${name}", so its children work without it.`);
+  for (const { kind, name } of missing)
+    run.note(`pi has no ${kind} "${name}", so ${child.plan.agent.name} works without it.`);
 }

@@ -1,12 +1,14 @@
 import * as z from "zod";
 import {
   backendNames,
+  ceiling,
   childDefaults,
   gate,
   type Json,
   jsonSchema,
   laneMetadata,
   outputMode,
+  templateCall,
   toolBudget,
   usageBudget,
 } from "../../protocol/params.ts";
@@ -24,6 +26,8 @@ export const runSpec = z.object({
   name: z.string(),
   script: z.string(),
   scriptPath: z.string().optional(),
+  /** The prompt template that the script and its args were made from. */
+  template: z.object({ path: z.string(), call: templateCall }).optional(),
   args: z.record(z.string(), json),
   cwd: z.string(),
   defaults: childDefaults,
@@ -35,6 +39,7 @@ export const runSpec = z.object({
   /** The script is the one of that name that comes with Pi Lanes. */
   isPackaged: z.boolean().optional(),
   trusted: z.boolean(),
+  nested: z.string().optional(),
   pi: z.string(),
   agentDirectory: z.string(),
   /** Of the script's `Math.random`. */
@@ -121,6 +126,7 @@ export const childPlan = terms.extend({
   task: z.string(),
   agent: agentProfile,
   model: z.string().optional(),
+  ceiling: ceiling.optional(),
   cwd: z.string(),
   trusted: z.boolean(),
   backend: z.enum(backendNames),

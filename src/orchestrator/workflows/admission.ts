@@ -1,12 +1,13 @@
 import { realpath, stat } from "node:fs/promises";
 import { join, relative, resolve } from "node:path";
-import { checkModel, listModels } from "../../checks/models.ts";
+import { listModels, resolveModel } from "../../checks/models.ts";
 import { ifMissing, LanesError } from "../../protocol/errors.ts";
 import { limits } from "../../protocol/limits.ts";
 import type { ChildParams } from "../../protocol/params.ts";
 import { enclosingCheckout, isWithin } from "../../protocol/project.ts";
 import { Catalog, mayBringModels } from "../agents/catalog.ts";
-import { readSettings, type Scope, scopeOf } from "../agents/settings.ts";
+import { readSettings, type Scope, type Settings, scopeOf } from "../agents/settings.ts";
+import { ceilingOf } from "../agents/subagents.ts";
 import { needsTrust, trustWithin, untrustedNotice } from "../agents/trust.ts";
 import { chooseBackend } from "../backends/choose.ts";
 import type { RunEnvironment } from "../children/environment.ts";
@@ -24,6 +25,7 @@ import { checkOutputsDiffer, outputOf, termsOf, type Writer } from "./terms.ts";
 
 /** What the children of one group are checked against. */
 interface Group {
+  settings: Settings;
   catalog: Catalog;
   placement: Placement;
 }
@@ -59,7 +61,7 @@ export class Admission {
 
     const settings = await readSettings(scope);
     const catalog = await Catalog.load(services.runtime, scope, settings);
-    const group = { catalog, placement: new Placement(services.project, run, settings) };
+    const group = { settings, catalog, placement: new Placement(services.project, run, settings) };
 
     const plans: ChildPlan[] = [];
     for (const child of children) plans.push(await this.planChild(child, group));
@@ -106,10 +108,10 @@ export class Admission {
   }
 
   /** A new child as it would be in the checkout. */
-  private async cast(key: string, params: ChildParams, { catalog }: Group): Promise<Role> {
+  private async cast(key: string, params: ChildParams, { catalog, settings }: Group): Promise<Role> {
     const agent = catalog.resolve(params.agent as string);
-    const model = params.model ?? agent.model;
-    if (model && !mayBringModels(agent)) await this.checkModel(model);
+    const named = params.model ?? agent.model;
+    const model = named && !mayBringModels(agent) ? await this.resolveModel(named, agent.provider) : named;
 
     const cwd = await this.resolveCwd(key, params.cwd);
     return {
@@ -117,6 +119,10 @@ export class Admission {
       task: params.task,
       agent: { ...agent.profile, thinking: params.thinking ?? agent.profile.thinking },
       model,
+      ceiling: ceilingOf(settings.subagents, agent.profile.name, {
+        model,
+        isAskedFor: Boolean(params.model),
+      }),
       cwd,
       trusted: await this.trustOf(cwd),
       reads: params.reads ?? agent.reads,
@@ -154,7 +160,7 @@ export class Admission {
     child: Newcomer,
     { params, own, idle }: Parsed,
     resumed: Placed,
-    { placement }: Group,
+    { placement, settings }: Group,
   ): Promise<Role> {
     const origin = resumed.run.origin(resumed.child.plan.key);
     const { plan, reported } = origin.child;
@@ -181,6 +187,7 @@ export class Admission {
       task: place.cwd === plan.cwd ? own.task : `${moved}\n\n${own.task}`,
       agent: { ...plan.agent, thinking: reported.thinking ?? plan.agent.thinking },
       model: reported.model ?? plan.model,
+      ceiling: ceilingOf(settings.subagents, plan.agent.name, { model: plan.model, isAskedFor: false }),
       trusted: plan.trusted && (origin.run === this.run || this.run.state.spec.trusted),
       continues: addressOf(origin),
       // Never over the report of the child that it continues.
@@ -220,14 +227,14 @@ export class Admission {
     return writers;
   }
 
-  private async checkModel(model: string): Promise<void> {
+  private async resolveModel(model: string, provider: string | undefined): Promise<string> {
     const { pi, cwd } = this.run.state.spec;
     const env = await this.environment.get();
 
     // A borrowed environment may only lack the key. The child then pauses, which is better than failing the run.
-    if (this.environment.isBorrowed) return;
+    if (this.environment.isBorrowed) return model;
     this.models ??= await listModels({ pi, cwd, env, trusted: await this.trustOf(cwd) });
-    checkModel(model, this.models);
+    return resolveModel(model, this.models, provider);
   }
 
   private async resolveCwd(key: string, given = "."): Promise<string> {

@@ -4,14 +4,14 @@ import { basename, dirname, extname, isAbsolute, join } from "node:path";
 import { suggest } from "../../checks/nearest.ts";
 import { readWorkflow } from "../../checks/script.ts";
 import { readTextFile } from "../../checks/text-file.ts";
-import type { Library, TemplateCall } from "../../protocol/api.ts";
+import type { Library } from "../../protocol/api.ts";
 import { ifMissing, LanesError, messageOf } from "../../protocol/errors.ts";
-import type { Json, WorkflowSource } from "../../protocol/params.ts";
+import type { TemplateCall, WorkflowSource } from "../../protocol/params.ts";
 import type { Scope } from "../agents/settings.ts";
 import { untrustedNotice } from "../agents/trust.ts";
 import type { Services } from "../services.ts";
 import type { RunSpec } from "../store/plans.ts";
-import { compileTemplate, findTemplates } from "./templates.ts";
+import { compileTemplate, findTemplates, type NamedWork } from "./templates.ts";
 
 /** These mean the same in every project, since a name is all that a permission can go by. */
 const reservedNames = ["review", "run-ci", "parallel"];
@@ -72,7 +72,7 @@ export async function namedWork(
   services: Services,
   scope: Scope,
   { type, name, call = { words: [] } }: { type: "named" | "template"; name: string; call?: TemplateCall },
-): Promise<{ source: WorkflowSource; args: Record<string, Json> }> {
+): Promise<NamedWork> {
   const workflows = type === "named" ? await findWorkflows(services) : [];
   const named = workflows.filter((workflow) => workflow.name === name);
   const templates = await findTemplates(scope);
@@ -88,7 +88,10 @@ export async function namedWork(
         "usage",
         `"${name}" is a script, and only a prompt template takes --subagent, --fresh or --fork.`,
       );
+    const own =
+      dirname(workflow.path) === packagedFolder(services) && (named.at(-2)?.path ?? templates.get(name));
     return {
+      notices: own ? [`"${name}" is always the packaged workflow. To run yours, give its path: ${own}`] : [],
       source: await readWorkflow(workflow.path),
       args: call.words.length > 0 ? { task: call.words.join(" ") } : {},
     };

@@ -1,5 +1,4 @@
-import { legacyAdvice } from "../../checks/legacy.ts";
-import { suggest } from "../../checks/nearest.ts";
+import { idleParams, isParam, objectionTo } from "../../checks/param-names.ts";
 import { LanesError } from "../../protocol/errors.ts";
 import { canonicalJson } from "../../protocol/json.ts";
 import {
@@ -12,51 +11,8 @@ import {
 } from "../../protocol/params.ts";
 import { shortHash } from "../../protocol/project.ts";
 import { oneLine } from "../../protocol/wording.ts";
-import { asksForAcceptance } from "../agents/definition.ts";
 import type { Child } from "../store/state.ts";
 import type { Launching } from "./sandbox/messages.ts";
-
-/** Params of pi-subagents that we lack, and that it would skip a check or lift a limit to ignore. */
-const refused = new Map([
-  ["acceptance", 'Use gate: "npm test" for a command, and a reviewer for the rest.'],
-  ["usageBudget", "Set it on the run, with --usage-budget."],
-  ["maxOutput", 'Use output with outputMode: "file-only".'],
-  ["concurrency", "Set it on the run, with --concurrency."],
-  ...[
-    "machine",
-    "machineCwd",
-    "requireLauncher",
-    "capabilityCeiling",
-    "extensionBindings",
-    "agentScope",
-    "clarify",
-  ].map((name) => [name, "Remove it."] as const),
-]);
-
-/** Those that change only how pi-subagents shows, stores or schedules a child. */
-const idleParams = new Set([
-  ...[
-    "async",
-    "foregroundOnly",
-    "fast",
-    "control",
-    "checkpointBeforeDeadlineMs",
-    "intercomBridge",
-    "agentContract",
-  ],
-  ...[
-    "phase",
-    "as",
-    "progress",
-    "includeProgress",
-    "chatProgress",
-    "artifacts",
-    "share",
-    "sessionDir",
-    "preflight",
-  ],
-  ...["mission", "missionId"],
-]);
 
 export interface Parsed {
   /** Over the defaults of the run. */
@@ -76,11 +32,10 @@ export function parseParams({ key, params: given, stage }: Launching, defaults: 
     throw refuse("its params must be an object, such as { agent, task }.");
 
   const fields = Object.entries(translate(given, refuse));
-  const [unknown] =
-    fields.find(([name]) => !Object.hasOwn(childParams.shape, name) && !idleParams.has(name)) ?? [];
-  if (unknown !== undefined) throw refuse(whyUnknown(unknown));
+  const objection = fields.map(([name, value]) => objectionTo(name, value)).find(Boolean);
+  if (objection) throw refuse(objection);
 
-  const parsed = childParams.safeParse(Object.fromEntries(fields.filter(([name]) => !idleParams.has(name))));
+  const parsed = childParams.safeParse(Object.fromEntries(fields.filter(([name]) => isParam(name))));
   if (!parsed.success) throw refuse(`${describeIssues(parsed.error)}.`);
 
   const own = parsed.data;
@@ -93,7 +48,7 @@ export function parseParams({ key, params: given, stage }: Launching, defaults: 
   };
 }
 
-/** Takes pi-subagents' other names for a param, and drops the values by which one asks for nothing. */
+/** Takes pi-subagents' other names for a param, and for the default model. */
 function translate(given: Record<string, Json>, refuse: (cause: string) => Error): Record<string, Json> {
   const { maxRuntimeMs, isolation, ...params } = given;
   const worktree = isolation === "worktree" || (isolation === "none" ? false : isolation);
@@ -107,20 +62,8 @@ function translate(given: Record<string, Json>, refuse: (cause: string) => Error
     params[name] = value;
   }
 
-  if (!asksForAcceptance(params.acceptance)) delete params.acceptance;
-  if (params.agentScope === "both") delete params.agentScope;
-  if (!params.clarify) delete params.clarify;
+  if (params.model === "inherit") delete params.model;
   return params;
-}
-
-function whyUnknown(name: string): string {
-  const advice = refused.get(name);
-  if (advice)
-    return `Pi Lanes does not have the param "${name}", and to ignore it would skip a check or lift a limit. ${advice}`;
-  return (
-    legacyAdvice(name) ??
-    `there is no param "${oneLine(name)}". ${suggest(name, Object.keys(childParams.shape))}`
-  );
 }
 
 function faultOf(

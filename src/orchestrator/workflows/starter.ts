@@ -1,18 +1,18 @@
 import { randomInt } from "node:crypto";
+import { existsSync } from "node:fs";
 import { realpath } from "node:fs/promises";
-import { checkModel, listModels } from "../../checks/models.ts";
+import { listModels, resolveModel } from "../../checks/models.ts";
 import { checkPlatform, findPi } from "../../checks/programs.ts";
 import { checkScript, type LiteralLaunch } from "../../checks/script.ts";
 import type { RetryRequest, StartRequest } from "../../protocol/api.ts";
 import { agentDirectory as agentDirectoryOf } from "../../protocol/environment.ts";
 import { LanesError } from "../../protocol/errors.ts";
 import { limits } from "../../protocol/limits.ts";
-import type { WorkflowSource } from "../../protocol/params.ts";
 import { newId } from "../../protocol/starting.ts";
 import { oneLine } from "../../protocol/wording.ts";
 import { Catalog, mayBringModels } from "../agents/catalog.ts";
 import { readSettings, type Scope } from "../agents/settings.ts";
-import { needsTrust, savedTrust, trustWithin, untrustedNotice } from "../agents/trust.ts";
+import { needsTrust, nestedProject, savedTrust, trustWithin, untrustedNotice } from "../agents/trust.ts";
 import { checkBackendIsReady } from "../backends/choose.ts";
 import type { Services } from "../services.ts";
 import { findMission } from "../store/missions.ts";
@@ -21,14 +21,16 @@ import type { Run, Runs } from "../store/runs.ts";
 import type { Drivers } from "./drivers.ts";
 import { isPackaged, namedWork } from "./library.ts";
 import { checkIsolation } from "./params.ts";
+import type { NamedWork } from "./templates.ts";
 
 /** A direct child is a workflow of one step. */
 const directScript = 'return (await runs.run("main", args)).output;';
 
-interface Job extends Omit<StartRequest, "work"> {
-  source: WorkflowSource;
+interface Job extends Omit<StartRequest, "work">, NamedWork {
   earlier?: Run;
 }
+
+type Starting = Pick<StartRequest, "env" | "trust">;
 
 /** Checks all that can be known beforehand, so that a run which cannot work is never recorded. */
 export class Starter {
@@ -49,8 +51,8 @@ export class Starter {
       case "named":
       case "template": {
         const { scope } = await this.decideScope(request);
-        const { source, args } = await namedWork(this.services, scope, work);
-        return this.begin({ ...request, source, args: { ...request.args, ...args } });
+        const named = await namedWork(this.services, scope, work);
+        return this.begin({ ...request, ...named, args: { ...request.args, ...named.args } });
       }
       case "agent": {
         const { agent, task } = work;
@@ -96,6 +98,7 @@ export class Starter {
       cwd,
       source: source ?? { name, script, path: scriptPath },
       args: args ?? earlier.state.spec.args,
+      ...(!source && (await this.templateAgain(earlier, request))),
       options: {
         concurrency,
         maxChildren,
@@ -109,6 +112,15 @@ export class Starter {
     });
   }
 
+  /** As its files now stand, since they are all that a person can mend. */
+  private async templateAgain({ state }: Run, starter: Starting): Promise<NamedWork | undefined> {
+    const { template, cwd } = state.spec;
+    if (!template || !existsSync(template.path)) return undefined;
+
+    const { scope } = await this.decideScope({ ...starter, cwd });
+    return namedWork(this.services, scope, { type: "template", name: template.path, call: template.call });
+  }
+
   private async begin(job: Job): Promise<Run> {
     const { id, env, source, args, options, earlier } = job;
     const { runtime } = this.services;
@@ -116,12 +128,14 @@ export class Starter {
 
     checkPlatform();
     const launches: LiteralLaunch[] =
-      source.script === directScript ? [{ agent: String(args.agent) }] : checkScript(source).launches;
+      source.script === directScript
+        ? [{ agent: String(args.agent) }]
+        : (job.launches ?? checkScript(source).launches);
     const pi = await findPi(env);
     const mission = this.missionOf(job);
 
     const { scope, cwd, notices } = await this.decideScope(job);
-    const { agentDirectory, trusted } = scope;
+    const { agentDirectory, nested, trusted } = scope;
     const settings = await readSettings(scope);
     const catalog = await Catalog.load(runtime, scope, settings);
     const defaults = { backend: settings.backend, ...options.defaults };
@@ -133,12 +147,13 @@ export class Starter {
     await checkBackendIsReady(this.services, defaults.backend);
 
     const models = await listModels({ pi, cwd, env, trusted: await trustWithin(scope, cwd) });
-    for (const model of wantedModels) if (model) checkModel(model, models);
+    for (const model of wantedModels) if (model && model !== "inherit") resolveModel(model, models);
 
     const spec = {
       name: source.name,
       script: source.script,
       scriptPath: source.path,
+      template: job.template,
       args,
       cwd,
       defaults,
@@ -152,12 +167,15 @@ export class Starter {
         (earlier?.state.spec.isPackaged && earlier.state.spec.script === source.script) ||
         (await isPackaged(this.services, source)),
       trusted,
+      nested,
       pi,
       agentDirectory,
       seed: randomInt(2 ** 47),
       retryOf: earlier?.id,
     };
-    const run = this.runs.has(id) ? this.runs.get(id) : this.runs.create(id, spec, notices);
+    const run = this.runs.has(id)
+      ? this.runs.get(id)
+      : this.runs.create(id, spec, [...notices, ...(job.notices ?? [])]);
 
     const driver = this.drivers.of(run);
     driver?.offerEnvironment(env, "starter");
@@ -178,7 +196,7 @@ export class Starter {
   }
 
   private async decideScope(
-    request: Omit<StartRequest, "work">,
+    request: Starting & { cwd: string },
   ): Promise<{ scope: Scope; cwd: string; notices: string[] }> {
     const { root } = this.services.project;
     const { trust } = request;
@@ -195,7 +213,12 @@ export class Starter {
         `Trust ${root}? Its pi settings, extensions and agents can run code.`,
       );
     return {
-      scope: { agentDirectory, root, trusted: decided ?? false },
+      scope: {
+        agentDirectory,
+        root,
+        nested: await nestedProject(agentDirectory, root, cwd),
+        trusted: decided ?? false,
+      },
       cwd,
       notices: isMissed ? [untrustedNotice] : [],
     };

@@ -3,19 +3,21 @@ import { basename, join } from "node:path";
 import * as z from "zod";
 import { legacyAdvice } from "../../checks/legacy.ts";
 import { suggest } from "../../checks/nearest.ts";
+import type { LiteralLaunch } from "../../checks/script.ts";
 import { readTextFile } from "../../checks/text-file.ts";
-import type { Library, TemplateCall } from "../../protocol/api.ts";
+import type { Library } from "../../protocol/api.ts";
 import { ifMissing, LanesError, messageOf } from "../../protocol/errors.ts";
 import {
   describeIssues,
   type Json,
   nameList,
   scriptArgs,
+  type TemplateCall,
   type WorkflowSource,
 } from "../../protocol/params.ts";
 import { oneLine } from "../../protocol/wording.ts";
 import { flagField, parseFrontmatter, textField, withLine } from "../agents/frontmatter.ts";
-import type { Scope } from "../agents/settings.ts";
+import { projectFolders, type Scope } from "../agents/settings.ts";
 
 /** Every template runs as this script. Its text and its arguments are only ever in `args`. */
 const templateScript = `let previous = "";
@@ -37,18 +39,35 @@ const templateFields = z.looseObject({
   chain: z.union([z.string().transform((text) => text.split("->")), z.array(z.string())]).nullish(),
 });
 
+/** What a name was found to stand for. */
+export interface NamedWork {
+  source: WorkflowSource;
+  args: Record<string, Json>;
+  /** What will be launched, where the script does not spell that out. */
+  launches?: LiteralLaunch[];
+  template?: { path: string; call: TemplateCall };
+  notices?: string[];
+}
+
+interface Step {
+  key: string;
+  parts: string[];
+  params: LiteralLaunch & Record<string, unknown>;
+}
+
 interface Template extends z.infer<typeof templateFields> {
   name: string;
   body: string;
 }
 
 /** Paths by name. A trusted project's win over the user's. */
-export async function findTemplates({ agentDirectory, root, trusted }: Scope): Promise<Map<string, string>> {
+export async function findTemplates(scope: Scope): Promise<Map<string, string>> {
+  const { agentDirectory, trusted } = scope;
   const found = new Map<string, string>();
 
   for (const folder of [
     join(agentDirectory, "prompts"),
-    ...(trusted ? [join(root, ".pi", "prompts")] : []),
+    ...(trusted ? projectFolders(scope) : []).map((each) => join(each, ".pi", "prompts")),
   ]) {
     const files = (await readdir(folder).catch(ifMissing)) ?? [];
     for (const file of files.filter((name) => name.endsWith(".md")).sort())
@@ -63,7 +82,10 @@ async function readTemplate(path: string): Promise<Template> {
   const text = await readTextFile(path);
 
   try {
-    const { fields, body } = parseFrontmatter(text) ?? { fields: {}, body: text.trim() };
+    const { fields, body } = parseFrontmatter(text, Object.keys(templateFields.shape)) ?? {
+      fields: {},
+      body: text.trim(),
+    };
     return { ...templateFields.parse(fields), name: basename(path, ".md"), body };
   } catch (error) {
     const cause = error instanceof z.ZodError ? withLine(describeIssues(error), text) : messageOf(error);
@@ -90,7 +112,7 @@ export async function compileTemplate(
   path: string,
   templates: Map<string, string>,
   call: TemplateCall,
-): Promise<{ source: WorkflowSource; args: Record<string, Json> }> {
+): Promise<NamedWork> {
   const template = await readTemplate(path);
   const names = (template.chain ?? []).map((name) => name.trim()).filter(Boolean);
 
@@ -109,10 +131,15 @@ export async function compileTemplate(
   const args = scriptArgs.safeParse(JSON.parse(JSON.stringify({ steps })));
   if (!args.success)
     throw new LanesError("bad_input", `With its arguments, ${path} ${describeIssues(args.error)}.`);
-  return { source: { name: template.name, script: templateScript }, args: args.data };
+  return {
+    source: { name: template.name, script: templateScript },
+    args: args.data,
+    launches: steps.map(({ params }) => params),
+    template: { path, call },
+  };
 }
 
-function stepOf(template: Template, index: number, { words, agent, context }: TemplateCall): object {
+function stepOf(template: Template, index: number, { words, agent, context }: TemplateCall): Step {
   const { name, body, subagent, model, skill, cwd } = template;
   const refuse = (cause: string): LanesError =>
     new LanesError("bad_input", `The prompt template "${name}" ${cause}`);

@@ -1,10 +1,10 @@
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
-import type { Assignment, BridgeSetup, Progress } from "../../protocol/bridge.ts";
+import type { Assignment, BridgeSetup, Progress, Report } from "../../protocol/bridge.ts";
 import type { TranscriptEntry } from "../../protocol/transcript.ts";
 import { oneLine } from "../../protocol/wording.ts";
 import { registerHandInTool } from "./hand-in.ts";
 import { Link } from "./link.ts";
-import { shapePrompt } from "./prompt.ts";
+import { missingFrom, shapePrompt } from "./prompt.ts";
 import { Reporter } from "./reporter.ts";
 import {
   hasDraft,
@@ -15,7 +15,7 @@ import {
   wasRetryCancelled,
 } from "./session.ts";
 import { consumedSteers, Steers } from "./steers.ts";
-import { enforceTerms } from "./terms.ts";
+import { breachOfCeiling, enforceTerms } from "./terms.ts";
 
 /** A hang-up aborts the turn just as Esc does, but pi shuts down within a moment of it. */
 const outlivesAbortMs = 500;
@@ -39,7 +39,7 @@ export class Bridge {
   /** Only a turn that ends after pi has taken the message can answer it. */
   private delivery: { state: "held" | "taken" } | { state: "sent"; at: number } = { state: "held" };
   private progress: Progress = { state: "working" };
-  private missingSkills: string[] = [];
+  private missing: Report["missing"] = [];
   private isInTurn = false;
   private wasEscaped = false;
   private wasRecoveryCancelled = false;
@@ -104,7 +104,9 @@ export class Bridge {
 
   private followTurns(pi: ExtensionAPI): void {
     pi.on("before_agent_start", ({ systemPromptOptions: options }) => {
-      if (this.assignment) this.missingSkills = shapePrompt(options, this.assignment);
+      if (!this.assignment) return;
+      shapePrompt(options, this.assignment);
+      this.missing = missingFrom(pi, options, this.assignment);
     });
 
     pi.on("agent_start", () => {
@@ -210,7 +212,10 @@ export class Bridge {
   private async deliver(pi: ExtensionAPI, context: ExtensionContext, message: string): Promise<void> {
     this.delivery = { state: "sent", at: performance.now() };
     const error = await missingCredentials(context);
+    const breach = breachOfCeiling(this.assignment?.ceiling, context.model, pi.getThinkingLevel());
+
     if (error) this.report({ state: "unable", error, isBorrowed: this.setup.isEnvironmentBorrowed });
+    else if (breach) this.report({ state: "failed", error: breach });
     // Without `deliverAs`, a busy pi would drop the message.
     else pi.sendUserMessage(message, { deliverAs: "followUp" });
   }
@@ -254,7 +259,7 @@ export class Bridge {
       progress,
       usage: usageIn(entries),
       consumed: consumedSteers(entries),
-      missingSkills: this.missingSkills,
+      missing: this.missing,
       occupied: this.occupied,
     });
   }

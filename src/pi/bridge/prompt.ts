@@ -1,12 +1,11 @@
 import { dirname } from "node:path";
-import type { BeforeAgentStartEvent } from "@earendil-works/pi-coding-agent";
-import type { Assignment } from "../../protocol/bridge.ts";
+import type { BeforeAgentStartEvent, ExtensionAPI } from "@earendil-works/pi-coding-agent";
+import type { Assignment, Report } from "../../protocol/bridge.ts";
 
-/** Makes pi's system prompt the child's. Gives the skills that were named and that pi does not know. */
-export function shapePrompt(
-  options: BeforeAgentStartEvent["systemPromptOptions"],
-  assignment: Assignment,
-): string[] {
+type PromptOptions = BeforeAgentStartEvent["systemPromptOptions"];
+
+/** Makes pi's system prompt the child's. */
+export function shapePrompt(options: PromptOptions, assignment: Assignment): void {
   const { systemPrompt, instructions, skills, withheldFolder } = assignment;
 
   const appended = systemPrompt.mode === "append" ? [systemPrompt.text] : [];
@@ -20,5 +19,15 @@ export function shapePrompt(
     if (skills.names.includes(skill.name)) return { ...skill, disableModelInvocation: false };
     return skills.andOthers ? skill : [];
   });
-  return skills.names.filter((name) => !options.skills.some((skill) => skill.name === name));
+}
+
+export function missingFrom(
+  pi: ExtensionAPI,
+  options: PromptOptions,
+  { skills, tools }: Assignment,
+): Report["missing"] {
+  const lacking = (kind: "skill" | "tool", wanted: string[], known: { name: string }[]): Report["missing"] =>
+    wanted.filter((name) => !known.some((each) => each.name === name)).map((name) => ({ kind, name }));
+
+  return [...lacking("skill", skills.names, options.skills), ...lacking("tool", tools, pi.getAllTools())];
 }

@@ -1,5 +1,7 @@
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
 import type { Assignment } from "../../protocol/bridge.ts";
+import type { Ceiling } from "../../protocol/params.ts";
+import { thinkingLevels } from "../../protocol/thinking.ts";
 import { describeDuration, oneLine } from "../../protocol/wording.ts";
 import { invalidTooOften, reminder } from "./hand-in.ts";
 import { branchOf, ownEntries } from "./session.ts";
@@ -47,5 +49,23 @@ export function enforceTerms(pi: ExtensionAPI, { assignment, hasAnswered, fail }
   });
   pi.on("agent_before_settle", ({ outcome }, context) =>
     outcome === "completed" && wantsValue() ? reminder(branchOf(context)) : undefined,
+  );
+}
+
+/** Only pi knows what a model's pattern and a default level come to, so this is judged here, before any request. */
+export function breachOfCeiling(
+  { thinking, models }: Ceiling = { models: [] },
+  model: ExtensionContext["model"],
+  level: (typeof thinkingLevels)[number],
+): string | undefined {
+  if (thinking && thinkingLevels.indexOf(level) > thinkingLevels.indexOf(thinking))
+    return `Its thinking level, ${level}, is above subagents.maxThinking, which is ${thinking}. Give it a lower one.`;
+
+  const name = `${model?.provider}/${model?.id}`;
+  const allows = (pattern: string): boolean =>
+    new RegExp(`^${pattern.replace(/[^\w*]/g, "\\$&").replaceAll("*", ".*")}$`, "i").test(name);
+  const broken = models.find((patterns) => !patterns.some(allows));
+  return (
+    broken && `Its model, ${name}, is outside subagents.modelScope. Give it one of: ${broken.join(", ")}.`
   );
 }

@@ -34,7 +34,7 @@ export async function readSavedWorkflow(path: string): Promise<WorkflowSource> {
 }
 
 async function pickWorkflow({ client, env, folder }: OpenProject): Promise<string | undefined> {
-  const { workflows } = await client.call("library.list", { env });
+  const { workflows } = await client.call("library.list", { env, cwd: folder });
   const items = workflows.map(({ name, path, description, isPackaged }) => ({
     label: pickText(name),
     description: isPackaged ? "packaged" : pickText(vscode.workspace.asRelativePath(path)),
@@ -81,7 +81,7 @@ export async function runAgent(projects: Projects): Promise<RunDetail | undefine
   const project = await projects.choose();
   if (!project) return undefined;
 
-  const { agents } = await project.client.call("library.list", { env: project.env });
+  const { agents } = await project.client.call("library.list", { env: project.env, cwd: project.folder });
   const items = agents.map((agent) => ({
     label: pickText(agent.name),
     description: agent.source,

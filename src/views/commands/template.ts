@@ -10,7 +10,11 @@ export async function runTemplate(projects: Projects): Promise<RunDetail | undef
   if (!project) return undefined;
 
   // Listing runs nothing. Starting one of the project's asks for trust, if that is undecided.
-  const { templates } = await project.client.call("library.list", { env: project.env, trusted: true });
+  const { templates } = await project.client.call("library.list", {
+    env: project.env,
+    cwd: project.folder,
+    trusted: true,
+  });
   if (templates.length === 0)
     throw new LanesError(
       "not_found",

@@ -6,12 +6,17 @@ import { readSettings } from "../../../src/orchestrator/agents/settings.ts";
 import { repository, scratchFolder, writeFiles } from "../../support/world.js";
 
 describe("agents", () => {
+  const { HOME } = process.env;
   let folder;
 
   beforeEach(() => {
     folder = scratchFolder();
+    process.env.HOME = folder;
   });
-  afterEach(() => rmSync(folder, { recursive: true }));
+  afterEach(() => {
+    process.env.HOME = HOME;
+    rmSync(folder, { recursive: true });
+  });
 
   async function load(files, trusted = true) {
     writeFiles(folder, files);
@@ -65,6 +70,12 @@ describe("agents", () => {
       "bash",
       "bash # no more\nwhen: Use for: all",
     ),
+    "a field given twice": clean.replace("tools:", "tools: ls\ntools:"),
+    "empty fields": clean.replace("bash", 'bash\nthinking: ""\noutput: ""'),
+    "a field of another tool's that is no YAML": clean.replace("bash", "bash\nwhen: {{x}} y"),
+    "examples after the description": agent(
+      'description: Use when:\na #1 bug\nContext: It broke\nuser: "Mend it" she said\n</example>\nuser: again\ntools: read, bash',
+    ),
     "tools as a block list": clean.replace(" read, bash", "\n  - read\n  - bash"),
   };
 
@@ -111,7 +122,9 @@ describe("agents", () => {
   });
 
   it("with a broken file cost only themselves, and no laxer agent stands in", async () => {
-    const catalog = await load({ "user/agents/worker.md": agent("name: worker\ntools: read\ntools: ls") });
+    const catalog = await load({
+      "user/agents/worker.md": agent("name: worker\ncolor: [red]\n  tools: read"),
+    });
 
     assert.throws(() => catalog.resolve("worker"), /worker\.md.*line 4/);
     assert.equal(catalog.resolve("scout").profile.name, "scout");
@@ -141,6 +154,60 @@ describe("agents", () => {
     assert.equal(catalog.resolve("fine").profile.name, "fine");
     assert.throws(() => catalog.resolve("reviewer"), /d\.md/);
     assert.throws(() => catalog.resolve("x"), /There is no agent "x"/);
+  });
+
+  it("are found wherever pi-subagents looks, and not where it is told not to", async () => {
+    const catalog = await load({
+      ".agents/worker.md": agent("tools: read"),
+      ".agents/plugins/foreign.md": agent("tools: read"),
+      "flows/one/agents/scanned.md": agent("tools: read"),
+      "user/settings.json": {
+        subagents: {
+          agentScanDirs: ["~/flows/*/agents"],
+          agentExcludeDirs: ["../.agents/plugins"],
+          disableBuiltins: true,
+        },
+      },
+    });
+
+    assert.deepEqual(
+      catalog.summaries().map(({ name, tools }) => [name, tools]),
+      [
+        ["scanned", ["read"]],
+        ["worker", ["read"]],
+      ],
+    );
+  });
+
+  it("keep to pi-subagents' permissions, and its overrides by provider", async () => {
+    const catalog = await load({
+      "user/agents/free.md": agent("tools: all\npermission:\n  write: allow"),
+      "user/extensions/subagent/config.json": { permissions: { rules: { write: "deny", edit: "ask" } } },
+      "user/settings.json": {
+        defaultProvider: "work",
+        subagents: {
+          disableThinking: true,
+          agentOverridesByProvider: { work: { worker: { model: "a" } }, home: { worker: { model: "b" } } },
+        },
+      },
+    });
+    const [worker, free] = ["worker", "free"].map((name) => catalog.resolve(name));
+
+    assert.deepEqual(
+      [worker.profile.excludeTools, worker.profile.thinking, worker.model],
+      [["write", "edit"], undefined, "a"],
+    );
+    assert.deepEqual([free.profile.tools, free.profile.excludeTools], [undefined, ["edit"]]);
+  });
+
+  it("take an alias over from a packaged one, but share none", async () => {
+    const catalog = await load({
+      "user/agents/a.md": agent("aliases: coder, both"),
+      "user/agents/b.md": agent("aliases: both"),
+    });
+
+    assert.equal(catalog.resolve("coder").profile.name, "a");
+    assert.throws(() => catalog.resolve("both"), /alias of both "a" .* and "b"/);
   });
 
   it("are found through links, even ones that loop", async () => {

@@ -9,7 +9,7 @@ describe("child params", () => {
 
   it("stand over the run's defaults, under pi-subagents' names too", () => {
     const { params, idle } = parse(
-      { maxRuntimeMs: 5, isolation: "none", skill: "a, b", gate: "npm test", async: true, acceptance: { level: "none", reason: "r" } },
+      { model: "inherit", maxRuntimeMs: 5, isolation: "none", skill: "a, b", gate: "npm test", async: true, acceptance: { level: "none", reason: "r" } },
       { worktree: true, model: "m" },
     );
 
@@ -32,6 +32,8 @@ describe("child params", () => {
     [{ output: "../up.md" }, /output: .*without "\.\."/],
     [{ toolBudget: { soft: 3, hard: 2 } }, /soft must not be over hard/],
     [{ gate: { command: "x", schema: {} } }, /needs output: "json"/],
+    [{ gate: 1 }, /gate: must be a command/],
+    [{ output: null }, /output: must be the path of a file/],
     [{ gate: " " }, /must be a shell command/],
     [{ lane: { version: 1, key: "b" } }, /must be the child's own key/],
   ];
@@ -44,13 +46,15 @@ describe("child params", () => {
     "a task of 1 MiB": [MiB, (size) => parse({ task: "é".repeat(MiB / 2) + "x".repeat(size - MiB) })],
     "a script of 1 MiB": [MiB, (size) => workflowSource.parse({ name: "n", script: ";".repeat(size) })],
     "args of 1 MiB": [MiB, (size) => scriptArgs.parse({ a: "x".repeat(size - '{"a":""}'.length) })],
+    "a schema of 64 KiB": [65536, (size) => parse({ outputSchema: { a: "x".repeat(size - '{"a":""}'.length) } })],
+    "a command of 16 KiB": [16384, (size) => parse({ gate: "x".repeat(size) })],
     "4096 children": [4096, (maxChildren) => runOptions.parse({ maxChildren })],
   };
 
   for (const [what, [limit, give]] of Object.entries(limits)) {
     it(`take ${what}, and no more`, () => {
       give(limit);
-      assert.throws(() => give(limit + 1), /1 MiB|4096/);
+      assert.throws(() => give(limit + 1), /limit of \d+ [KM]iB|4096/);
     });
   }
 });

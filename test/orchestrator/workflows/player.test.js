@@ -66,6 +66,12 @@ describe("a script", () => {
     assert.equal(await resultOf(script), (120 << 20) + 3e6);
   });
 
+  it("may go right up to its limits on logs and refusals", async () => {
+    await resultOf(`for (let i = 0; i < 10000; i++) emit(i);`);
+    await resultOf(`emit("x".repeat(${(4 << 20) - '{"kind":"emit","value":""}'.length}));`);
+    await resultOf(`for (let i = 0; i < 256; i++) await runs.run("a", { task: "refuse" }).catch(() => {});`);
+  });
+
   it("that spins holds up no other", async () => {
     const spinning = play(`for (;;) await null;`);
     const other = play(`return (await runs.run("a", { task: "a" })).output;`);
@@ -92,7 +98,8 @@ describe("a script", () => {
     ["lanes that it never observed", `runs.lanes([{ key: "l", stages: [{ key: "s", task: "s" }] }]);`, "script_failed", /without awaiting "l\.s"/],
     ["one large allocation", `return new Uint8Array(160 << 20).length;`, "limit", /128 MiB/],
     ["hoarded memory", `const all = []; while (true) all.push(new Uint8Array(1 << 20));`, "limit", /128 MiB/],
-    ["a flood of output", `for (;;) console.log("more");`, "script_failed", /10,000 lines/],
+    ["a line of output too many", `for (let i = 0; i <= 10000; i++) console.log("more");`, "script_failed", /10,000 lines/],
+    ["too long a log", `emit("x".repeat(4 << 20));`, "script_failed", /4 MiB/],
   ];
 
   for (const [cause, script, code, message] of failures) {

@@ -57,9 +57,34 @@ describe("a script's requests", () => {
     assert.equal(await on.resultOf(`return (await state.get("k")).at(-1);`), "x");
   });
 
-  it("are bounded", async () => {
-    const script = `await Promise.all(Array.from({ length: 10001 }, () => state.get("k")));`;
-    assert.match((await on.problemOf(script)).message, /limit of 10,000 calls/);
+  it("show a retry the state that its run found, unless another run has changed it", async () => {
+    const count = `await state.set("n", ((await state.get("n")) ?? 0) + 1); await state.set("n", await state.get("n")); return state.get("n");`;
+    const retry = () => on.resultOf(count, { retryOf: on.run.id });
+
+    assert.deepEqual([await on.resultOf(count), await retry(), await retry()], [1, 1, 1]);
+    assert.deepEqual([await on.resultOf(count), await retry()], [2, 2]);
+
+    const retryOf = on.run.id;
+    await on.resultOf(`await state.set("n", 7);`);
+    assert.equal(await on.resultOf(count, { retryOf }), 8);
+  });
+
+  it("say that state needs a mission", async () => {
+    assert.match((await on.problemOf(`await state.get("k");`, { mission: undefined })).message, /--no-mission/);
+  });
+
+  it("may be 10,000, and no more", async () => {
+    const script = (length) => `await Promise.all(Array.from({ length: ${length} }, () => state.get("k")));`;
+
+    await on.resultOf(script(10_000));
+    assert.match((await on.problemOf(script(10_001))).message, /limit of 10,000 calls/);
+  });
+
+  it("may carry nearly 64 MiB, and no more", async () => {
+    const script = (times) => `const text = "x".repeat(1 << 20); for (let i = 0; i < ${times}; i++) await runs.steer("nobody", text);`;
+
+    await on.resultOf(script(63));
+    assert.match((await on.problemOf(script(64))).message, /64 MiB/);
   });
 
   it("run no host command without a grant, whatever the script is called", async () => {

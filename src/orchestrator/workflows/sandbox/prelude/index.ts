@@ -3,7 +3,7 @@ import { limits } from "../../../../protocol/limits.ts";
 import type { ScriptLog } from "../../../../protocol/runs.ts";
 import { type Input, outOfMemory, type ScriptEnd, type Step } from "../messages.ts";
 import { clock, makeDeterministic } from "./determinism.ts";
-import { calls, errorCodes } from "./errands.ts";
+import { calls, type Errand, errorCodes } from "./errands.ts";
 import { deepFreeze, toJson } from "./json.ts";
 import { lanes } from "./lanes.ts";
 import { all, launches, ref, refs, refuseLaunches, run, settleLaunch, unobservedKeys } from "./launches.ts";
@@ -86,6 +86,11 @@ function checkAllWasAwaited(): void {
   else if (error) failWith(error);
 }
 
+function isAnyAwaited(errands: Iterable<Errand>): boolean {
+  for (const { isPending, isObserved } of errands) if (isPending && isObserved) return true;
+  return false;
+}
+
 export function accept(text: string, script: () => Promise<unknown>): void {
   const input = parse(text) as Input;
   clock.now = input.at;
@@ -117,10 +122,7 @@ function start(input: Input & { type: "start" }, script: () => Promise<unknown>)
 /** To be called once the script has nothing left to do without a new input. */
 export function drain(): string {
   if (end?.state === "complete") checkAllWasAwaited();
-  if (
-    !end &&
-    ![...launches.values(), ...requests.values()].some(({ isPending, isObserved }) => isPending && isObserved)
-  ) {
+  if (!end && !isAnyAwaited(requests.values()) && !isAnyAwaited(launches.values())) {
     fail(
       "script_failed",
       "The script awaits something that can never settle. Await only what comes from runs.",

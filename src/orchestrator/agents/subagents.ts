@@ -1,0 +1,74 @@
+import { dirname } from "node:path";
+import * as z from "zod";
+import { resolveUserPath } from "../../protocol/environment.ts";
+import type { Ceiling } from "../../protocol/params.ts";
+import { thinkingLevels } from "../../protocol/thinking.ts";
+
+// The settings of pi-subagents that decide which agents there are, and what they may do.
+
+const overrides = z.record(z.string(), z.looseObject({}));
+const modelRule = z
+  .object({ enforce: z.boolean(), strict: z.boolean(), allow: z.array(z.string()) })
+  .partial();
+
+/** The key `subagents` of a settings file. Its folders are given from that file's own. */
+export function subagentSettings(file: string) {
+  const folders = z.array(z.string().transform((path) => resolveUserPath(path, process.env, dirname(file))));
+
+  return z
+    .object({
+      agentOverrides: overrides,
+      agentOverridesByProvider: z.record(z.string(), overrides),
+      agentScanDirs: folders,
+      agentExcludeDirs: folders,
+      defaultModel: z.string(),
+      defaultProvider: z.string(),
+      defaultThinking: z.string(),
+      defaultExtensions: z.array(z.string()),
+      defaultSubagentOnlyExtensions: z.array(z.string()),
+      defaultInheritGlobalContext: z.boolean(),
+      disableBuiltins: z.boolean(),
+      disableThinking: z.boolean(),
+      maxThinking: z.enum(thinkingLevels),
+      modelScope: modelRule.extend({ agents: z.record(z.string(), modelRule).optional() }),
+    })
+    .partial();
+}
+export type SubagentSettings = z.infer<ReturnType<typeof subagentSettings>>;
+
+/** `extensions/subagent/config.json` in pi's agent directory. */
+export const subagentConfig = z.object({
+  permissions: z.object({ rules: z.record(z.string(), z.string()).optional() }).optional(),
+  toolTimeoutMs: z.int().min(1).optional(),
+  globalConcurrencyLimit: z.int().min(1).optional(),
+  maxSubagentSpawnsPerRun: z.int().min(1).optional().catch(undefined),
+});
+
+/** Frontmatter fields for the agents that do not have them. */
+export function agentDefaults(settings: SubagentSettings, config: z.infer<typeof subagentConfig>): object {
+  return {
+    model: settings.defaultModel,
+    defaultProvider: settings.defaultProvider,
+    thinking: settings.defaultThinking,
+    extensions: settings.defaultExtensions,
+    subagentOnlyExtensions: settings.defaultSubagentOnlyExtensions,
+    inheritGlobalContext: settings.defaultInheritGlobalContext,
+    defaultPermissions: config.permissions?.rules,
+    toolTimeoutMs: config.toolTimeoutMs,
+  };
+}
+
+/** A rule that is not strict holds only for a model that the launch itself asks for. */
+export function ceilingOf(
+  { maxThinking, modelScope = {} }: SubagentSettings,
+  agent: string,
+  { model, isAskedFor }: { model: string | undefined; isAskedFor: boolean },
+): Ceiling {
+  const rules = [modelScope, { ...modelScope, allow: undefined, ...modelScope.agents?.[agent] }];
+
+  const models = rules.flatMap(({ enforce, strict, allow = [] }) => {
+    const mayInherit = !model && allow.some((pattern) => pattern === "inherit" || pattern === "scoped");
+    return enforce && (strict || isAskedFor) && allow.length > 0 && !mayInherit ? [allow] : [];
+  });
+  return { thinking: maxThinking, models };
+}

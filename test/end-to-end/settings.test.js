@@ -1,0 +1,49 @@
+import assert from "node:assert/strict";
+import { join } from "node:path";
+import { eachInWorld, writeFiles } from "../support/world.js";
+
+describe("what was set up for pi-subagents", () => {
+  let world;
+  eachInWorld((given) => {
+    world = given;
+  });
+
+  it("keeps a child under its ceilings before anything is paid for", async () => {
+    world.configureModel({ models: [{ id: "stand-in", reasoning: true }, { id: "dear" }] });
+    const modelScope = { enforce: true, allow: ["*/stand-in"] };
+    world.configure({ subagents: { maxThinking: "low", modelScope } });
+
+    const { result } = await world.run(`
+      const all = await runs.all([
+        { key: "deep", agent: "worker", task: "deep" },
+        { key: "dear", agent: "scout", task: "dear", model: "dear" },
+        { key: "fine", agent: "scout", task: "fine", model: "stand-in" },
+      ]);
+      return all.map(({ error, output }) => error ?? output);`);
+
+    assert.match(
+      result.join("\n"),
+      /high, is above .*maxThinking.*\n.*dear, is outside .*modelScope.*\ndid fine$/,
+    );
+    assert.equal(world.model.requests.length, 1);
+  });
+
+  it("finds a package's own agent, and says which of its tools pi lacks", async () => {
+    writeFiles(world.root, {
+      "pkg/.pi/agents/worker.md": "---\ntools: read, web_search, fetch*\n---\nCareful.",
+      "pkg/src/a.js": "",
+    });
+    const flags = [
+      "--agent",
+      "worker",
+      "--task",
+      "look",
+      "--approve",
+      { cwd: join(world.root, "pkg", "src") },
+    ];
+    const { notices } = await world.json("run", ...flags);
+
+    assert.deepEqual(world.model.requests[0].tools, ["read"]);
+    assert.deepEqual(notices, ['pi has no tool "web_search", so worker works without it.']);
+  });
+});

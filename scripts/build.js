@@ -20,17 +20,13 @@ const bundles = {
     define: { "import.meta.dirname": "__dirname" },
   },
   "launcher.cjs": { ...forNode, entry: "src/pi/launcher.ts" },
-  "bridge.mjs": {
+  "pi-entry.mjs": {
     ...forNode,
-    entry: "src/pi/bridge/index.ts",
+    entry: "src/pi/entry.ts",
     format: "esm",
-    // pi lends its own copy to extensions.
     external: ["@earendil-works/pi-ai"],
-    // For the CommonJS libraries in it.
-    banner: {
-      js: 'import { createRequire } from "node:module"; const require = createRequire(import.meta.url), __filename = import.meta.url;',
-    },
   },
+  "bridge.cjs": { ...forNode, entry: "src/pi/bridge/index.ts" },
   "sandbox.cjs": { ...forNode, entry: `${sandbox}/worker.ts` },
   "prelude.js": {
     entry: `${sandbox}/prelude/index.ts`,

@@ -29,10 +29,12 @@ describe("a person in a child's terminal", () => {
     return { id, pid, pane, type, sees, until };
   }
 
-  it("takes over with Esc, and their next finished turn is the result", async () => {
-    const { id, type, until } = await lookIn(world.model.hold("task", say("never"), echo));
+  it("takes over with Esc, and their next finished turn is the result, also after /reload", async () => {
+    const { id, type, sees, until } = await lookIn(world.model.hold("task", say("never"), echo));
     await type("Escape");
     await until("paused");
+    await type("/reload", "Enter");
+    await sees("Reloaded");
 
     await type("my own way", "Enter");
     const { result, children } = await world.json("wait", id);

@@ -111,7 +111,10 @@ export class Contact {
         ? (run.handoffOf(child)?.worktree.base ?? "HEAD")
         : undefined,
     };
-    const files = { session: run.layout.session(plan), bridge: runtimeFile(services.runtime, "bridge.mjs") };
+    const files = {
+      session: run.layout.session(plan),
+      bridge: runtimeFile(services.runtime, "pi-entry.mjs"),
+    };
 
     return {
       file: run.state.spec.pi,

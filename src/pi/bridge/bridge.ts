@@ -10,6 +10,7 @@ import {
   hasDraft,
   missingCredentials,
   ownEntries,
+  type PiLibrary,
   settledAnswer,
   usageIn,
   wasRetryCancelled,
@@ -29,6 +30,7 @@ const untaken = "Its pi has not taken our message. An extension may have interce
 /** Gives a child's pi its assignment, and reports what becomes of it. It works on with no host. */
 export class Bridge {
   readonly setup: BridgeSetup;
+  private readonly library: PiLibrary;
   private readonly link: Link;
   private readonly reporter: Reporter;
   private readonly steers = new Steers();
@@ -49,8 +51,9 @@ export class Bridge {
   private escapeTimer: NodeJS.Timeout | undefined;
   private draftTimer: NodeJS.Timeout | undefined;
 
-  constructor(setup: BridgeSetup) {
+  constructor(setup: BridgeSetup, library: PiLibrary) {
     this.setup = setup;
+    this.library = library;
     this.reporter = new Reporter(setup.reportFile, () => void this.ring().then(() => this.exitIfDone()));
     this.link = new Link(setup, {
       handlers: { "bridge.assign": (assignment) => this.accept(assignment) },
@@ -227,7 +230,7 @@ export class Bridge {
     if (this.delivery.state === "held" || this.hasAnswered) return;
 
     // pi does not count Esc as an abort while it waits, or compacts, to try a request again.
-    this.wasEscaped = aborted || wasRetryCancelled(context) || this.wasRecoveryCancelled;
+    this.wasEscaped = aborted || wasRetryCancelled(context, this.library) || this.wasRecoveryCancelled;
     if (this.wasEscaped) {
       this.escapeTimer = setTimeout(() => this.report({ state: "escaped" }), outlivesAbortMs);
     } else if (this.delivery.state === "taken") {

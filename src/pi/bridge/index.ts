@@ -2,20 +2,19 @@ import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
 import { type BridgeSetup, bridgeVariable } from "../../protocol/bridge.ts";
 import { Bridge } from "./bridge.ts";
 import { registerDiffTool } from "./diff-tool.ts";
+import type { PiLibrary } from "./session.ts";
 
-/** pi loads an extension afresh on `/reload` and `/new`, while an attempt has one bridge for life. */
-const shared = globalThis as { piLanesBridge?: Bridge };
+/** pi activates an extension afresh on `/reload` and `/new`, while an attempt has one bridge for life. */
+let bridge: Bridge | undefined;
 
 /** The pi extension inside each child. */
-export default function activate(pi: ExtensionAPI): void {
+export function activate(pi: ExtensionAPI, library: PiLibrary): void {
   const setup = process.env[bridgeVariable];
   if (setup) {
     // A pi that the child's own tools start must not take itself for the child.
     delete process.env[bridgeVariable];
-    shared.piLanesBridge = new Bridge(JSON.parse(setup) as BridgeSetup);
+    bridge = new Bridge(JSON.parse(setup) as BridgeSetup, library);
   }
-
-  const bridge = shared.piLanesBridge;
   if (!bridge) return;
 
   bridge.attach(pi);

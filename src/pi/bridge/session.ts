@@ -1,4 +1,4 @@
-import { type AssistantMessage, isContextOverflow } from "@earendil-works/pi-ai";
+import type { AssistantMessage, isContextOverflow } from "@earendil-works/pi-ai";
 import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
 import type { Answer, Assignment } from "../../protocol/bridge.ts";
 import { sumUsage, type Usage } from "../../protocol/runs.ts";
@@ -32,13 +32,18 @@ function lastAnswer(context: ExtensionContext): { entry?: TranscriptEntry; branc
   return { entry: branch.findLast(({ message }) => message?.role === "assistant"), branch };
 }
 
+/** What we need of the running pi's own code. */
+export interface PiLibrary {
+  isContextOverflow: typeof isContextOverflow;
+}
+
 /** Whether pi has settled while it waited to try a failed request again, which only Esc brings about. */
-export function wasRetryCancelled(context: ExtensionContext): boolean {
+export function wasRetryCancelled(context: ExtensionContext, library: PiLibrary): boolean {
   const { entry, branch } = lastAnswer(context);
   if (entry?.message?.stopReason !== "error" || !isWithdrawn(entry, branch)) return false;
 
   // pi withdraws an overflow too, and then settles by itself if there is nothing to compact.
-  return !isContextOverflow(entry.message as AssistantMessage);
+  return !library.isContextOverflow(entry.message as AssistantMessage);
 }
 
 /** The answer of a pi that has settled without being aborted. */

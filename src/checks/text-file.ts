@@ -6,7 +6,7 @@ import { limits } from "../protocol/limits.ts";
 export async function readTextFile(path: string): Promise<string> {
   try {
     if ((await stat(path)).size > limits.inputBytes) throw new Error("it is over the limit of 1 MiB");
-    return new TextDecoder("utf-8", { fatal: true }).decode(await readFile(path)).replaceAll("\r\n", "\n");
+    return new TextDecoder("utf-8", { fatal: true }).decode(await readFile(path)).replace(/\r\n?/g, "\n");
   } catch (error) {
     throw new LanesError("bad_input", `Cannot read ${path}: ${explain(error)}.`);
   }

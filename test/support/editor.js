@@ -19,6 +19,8 @@ export class Editor {
         "terminal.integrated.gpuAcceleration": "off",
         "git.openRepositoryInParentFolders": "never",
         "files.autoSave": "off",
+        // An editor that is slow to open takes the focus late.
+        "workbench.quickOpen.closeOnFocusLost": false,
         "typescript.disableAutomaticTypeAcquisition": true,
         ...settings,
       },
@@ -53,7 +55,7 @@ export class Editor {
   async command(title) {
     const input = this.page.locator(".quick-input-widget input");
 
-    // A terminal or a view that is just opening can take the focus, which closes the palette.
+    // A terminal or a view that is just opening can take the focus, and the key with it.
     await eventually(`the palette runs ${title}`, async () => {
       try {
         await this.page.keyboard.press("F1");

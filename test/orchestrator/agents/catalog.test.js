@@ -58,6 +58,7 @@ describe("agents", () => {
   const clean = agent('description: "Use when: a #1 bug"\ntools: read, bash');
   const spellings = {
     "a byte order mark and CRLF": `\ufeff${clean.replaceAll("\n", "\r\n")}`,
+    "bare carriage returns": clean.replaceAll("\n", "\r"),
     "blank lines first": `\n\n${clean}`,
     "an unquoted description": agent("description: Use when: a #1 bug\ntools: read, bash"),
     "a description over two lines": agent("description: Use when:\n  a #1 bug\ntools: read, bash"),

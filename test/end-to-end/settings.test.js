@@ -11,13 +11,15 @@ describe("what was set up for pi-subagents", () => {
   it("keeps a child under its ceilings before anything is paid for", async () => {
     world.configureModel({ models: [{ id: "stand-in", reasoning: true }, { id: "dear" }] });
     const modelScope = { enforce: true, allow: ["*/stand-in"] };
-    world.configure({ subagents: { maxThinking: "low", modelScope } });
+    world.configure({
+      subagents: { maxThinking: "low", modelScope, agentOverrides: { scout: { model: "dear" } } },
+    });
 
     const { result } = await world.run(`
       const all = await runs.all([
         { key: "deep", agent: "worker", task: "deep" },
         { key: "dear", agent: "scout", task: "dear", model: "dear" },
-        { key: "fine", agent: "scout", task: "fine", model: "stand-in" },
+        { key: "fine", agent: "scout", task: "fine", model: "inherit" },
       ]);
       return all.map(({ error, output }) => error ?? output);`);
 

@@ -17,7 +17,9 @@ export function mayBringModels({ profile }: LaunchableAgent): boolean {
   return Boolean(profile.extensions?.length || profile.extraExtensions.length);
 }
 
-const untrusted = 'The project is not trusted. Trust it with /trust in pi, or run with "--approve".';
+const untrusted = {
+  problem: 'The project is not trusted. Trust it with /trust in pi, or run with "--approve".',
+};
 
 /** What may lie among agent files: skills, an editor's droppings, and the chains that pi-subagents once ran. */
 const notAgents = /^(skills|node_modules|SKILL\.md|\..*|.*\.chain\.md)$/;
@@ -91,14 +93,15 @@ export class Catalog {
   private add(agent: Agent | undefined, { trusted }: Scope): void {
     if (!agent) return;
     if (agent.source !== "project" || trusted) this.agents.set(agent.name, agent);
-    else if (!this.agents.has(agent.name))
-      this.agents.set(agent.name, { ...agent, launch: { problem: untrusted } });
+    else if (!this.agents.has(agent.name)) this.agents.set(agent.name, { ...agent, launch: untrusted });
   }
 
   /** A person's own agent takes an alias over from a packaged one. */
   private byAlias(alias: string): Agent | undefined {
     const bearers = [...this.agents.values()].filter(({ aliases }) => aliases.includes(alias));
-    const [own, other] = bearers.filter(({ source }) => source !== "packaged");
+    const [own, other] = bearers.filter(
+      ({ source, launch }) => source !== "packaged" && launch !== untrusted,
+    );
     if (!own || !other) return own ?? bearers[0];
 
     throw new LanesError(

@@ -110,7 +110,7 @@ export class Admission {
   /** A new child as it would be in the checkout. */
   private async cast(key: string, params: ChildParams, { catalog, settings }: Group): Promise<Role> {
     const agent = catalog.resolve(params.agent as string);
-    const named = params.model ?? agent.model;
+    const named = params.model === "inherit" ? undefined : (params.model ?? agent.model);
     const model = named && !mayBringModels(agent) ? await this.resolveModel(named, agent.provider) : named;
 
     const cwd = await this.resolveCwd(key, params.cwd);

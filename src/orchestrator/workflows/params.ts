@@ -48,7 +48,7 @@ export function parseParams({ key, params: given, stage }: Launching, defaults: 
   };
 }
 
-/** Takes pi-subagents' other names for a param, and for the default model. */
+/** Takes pi-subagents' other names for a param. */
 function translate(given: Record<string, Json>, refuse: (cause: string) => Error): Record<string, Json> {
   const { maxRuntimeMs, isolation, ...params } = given;
   const worktree = isolation === "worktree" || (isolation === "none" ? false : isolation);
@@ -61,8 +61,6 @@ function translate(given: Record<string, Json>, refuse: (cause: string) => Error
     if ((params[name] ?? value) !== value) throw refuse(`${alias} and ${name} disagree. Keep only ${name}.`);
     params[name] = value;
   }
-
-  if (params.model === "inherit") delete params.model;
   return params;
 }
 

@@ -100,12 +100,13 @@ describe("agents", () => {
   it("of a project win by name, but only once it is trusted", async () => {
     const files = {
       "project/.pi/agents/scout.md": agent("tools: ls"),
-      "project/.agents/own.md": agent("tools: ls"),
+      "project/.agents/own.md": agent("aliases: coder"),
     };
     assert.deepEqual((await load(files)).resolve("scout").profile.tools, ["ls"]);
 
     const untrusted = await load(files, false);
     assert.ok(untrusted.resolve("scout").profile.tools.includes("read"));
+    assert.equal(untrusted.resolve("coder").profile.name, "worker");
     assert.throws(() => untrusted.resolve("own"), /not trusted/);
   });
 

@@ -9,7 +9,7 @@ describe("child params", () => {
 
   it("stand over the run's defaults, under pi-subagents' names too", () => {
     const { params, idle } = parse(
-      { model: "inherit", maxRuntimeMs: 5, isolation: "none", skill: "a, b", gate: "npm test", async: true, acceptance: { level: "none", reason: "r" } },
+      { maxRuntimeMs: 5, isolation: "none", skill: "a, b", gate: "npm test", async: true, acceptance: { level: "none", reason: "r" } },
       { worktree: true, model: "m" },
     );
 

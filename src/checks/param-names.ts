@@ -71,7 +71,8 @@ export function objectionTo(name: string, value: unknown): string | undefined {
 
 function asksForSomething(name: string, value: unknown): boolean {
   if (name === "acceptance") return asksForAcceptance(value);
-  return Boolean(value) && !(name === "agentScope" && value === "both");
+  if (name === "clarify") return Boolean(value);
+  return value !== undefined && !(name === "agentScope" && value === "both");
 }
 
 /** Whether an `acceptance` of pi-subagents asks for any check. */

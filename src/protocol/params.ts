@@ -93,17 +93,12 @@ export const shellCommand = z
 export const gate = z.preprocess(
   (value) => (typeof value === "string" ? { command: value } : value),
   z
-    .strictObject(
-      {
-        command: shellCommand,
-        output: z.literal("json").optional(),
-        schema: jsonSchema.optional(),
-        timeoutMs: positive.optional(),
-      },
-      {
-        error: ({ code }) => (code === "invalid_type" ? 'must be a command, such as "npm test"' : undefined),
-      },
-    )
+    .strictObject({
+      command: shellCommand,
+      output: z.literal("json").optional(),
+      schema: jsonSchema.optional(),
+      timeoutMs: positive.optional(),
+    })
     .refine(({ schema, output }) => !schema || output, 'a schema needs output: "json"'),
 );
 export type Gate = z.infer<typeof gate>;
@@ -165,7 +160,9 @@ export const childParams = childDefaults.extend({
   timeoutMs: positive.optional(),
   output: z.union([z.boolean(), outputPath], "must be the path of a file, or false").optional(),
   /** `false` is none, whatever the run or the child that it continues has. */
-  gate: z.preprocess((value) => (value === false ? null : value), gate.nullable()).optional(),
+  gate: z
+    .union([gate, z.literal(false)], "must be a command, { command, timeoutMs, output, schema } or false")
+    .optional(),
   lane: laneMetadata.optional(),
 });
 export type ChildParams = z.infer<typeof childParams>;

@@ -28,7 +28,7 @@ export function parseFrontmatter(text: string, known: string[]): Frontmattered |
   const mentionsKnown = new RegExp(`^[ \\t"']*(${known.join("|")})\\b`, "m");
   const fields: Record<string, unknown> = {};
 
-  for (const block of rest.slice(0, closing.index).split(/^(?=[\w-]+:)/m)) {
+  for (const block of rest.slice(0, closing.index).split(/^(?=["']?[\w-]+["']?[ \t]*:)/m)) {
     const { value, fault } = parseBlock(block);
     if (fault && mentionsKnown.test(block))
       throw new Error(`line ${linesBefore + fault.line}: ${fault.cause}`);

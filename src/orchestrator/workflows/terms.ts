@@ -12,7 +12,7 @@ export async function termsOf(key: string, params: ChildParams, standing: Terms)
     toolBudget: params.toolBudget ?? standing.toolBudget,
     toolTimeoutMs: params.toolTimeoutMs ?? standing.toolTimeoutMs,
     outputSchema: (params.outputSchema ?? standing.outputSchema) || undefined,
-    gate: params.gate === null ? undefined : (params.gate ?? standing.gate),
+    gate: (params.gate ?? standing.gate) || undefined,
     interactive: params.interactive ?? standing.interactive,
   };
   const refuse = (cause: string): LanesError =>

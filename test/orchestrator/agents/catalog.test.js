@@ -71,6 +71,8 @@ describe("agents", () => {
       "bash",
       "bash # no more\nwhen: Use for: all",
     ),
+    "a space before a colon": clean.replace("tools:", "tools :"),
+    "a quoted name": clean.replace("tools:", '"tools":'),
     "a field given twice": clean.replace("tools:", "tools: ls\ntools:"),
     "empty fields": clean.replace("bash", 'bash\nthinking: ""\noutput: ""'),
     "a field of another tool's that is no YAML": clean.replace("bash", "bash\nwhen: {{x}} y"),

@@ -33,6 +33,8 @@ describe("child params", () => {
     [{ toolBudget: { soft: 3, hard: 2 } }, /soft must not be over hard/],
     [{ gate: { command: "x", schema: {} } }, /needs output: "json"/],
     [{ gate: 1 }, /gate: must be a command/],
+    [{ gate: null }, /gate: must be a command/],
+    [{ maxOutput: 0 }, /"maxOutput"/],
     [{ output: null }, /output: must be the path of a file/],
     [{ gate: " " }, /must be a shell command/],
     [{ lane: { version: 1, key: "b" } }, /must be the child's own key/],

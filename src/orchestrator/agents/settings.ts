@@ -2,6 +2,7 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import * as z from "zod";
 import { readTextFile } from "../../checks/text-file.ts";
+import { resolveUserPath } from "../../protocol/environment.ts";
 import { LanesError, messageOf } from "../../protocol/errors.ts";
 import { limits } from "../../protocol/limits.ts";
 import { backendChoice, concurrency, describeIssues, maxChildren } from "../../protocol/params.ts";
@@ -35,12 +36,15 @@ const lanesSettings = z.object({
 });
 
 /** The parts of a `settings.json` of pi's that concern us. */
-interface SettingsFile {
-  lanes?: z.infer<typeof lanesSettings>;
-  subagents?: SubagentSettings;
-  defaultProvider?: string;
-  defaultProjectTrust?: string;
-}
+const settingsFile = z
+  .object({
+    lanes: lanesSettings,
+    subagents: subagentSettings,
+    defaultProvider: z.string(),
+    defaultProjectTrust: z.string(),
+  })
+  .partial();
+type SettingsFile = z.infer<typeof settingsFile> & { folder: string };
 
 export interface Settings extends z.infer<typeof lanesSettings> {
   subagents: SubagentSettings;
@@ -84,15 +88,15 @@ export async function readPiFile<Schema extends z.ZodType>(
   }
 }
 
-export function readSettingsIn(folder: string): Promise<SettingsFile> {
-  const file = join(folder, "settings.json");
-  const schema = z.object({
-    lanes: lanesSettings,
-    subagents: subagentSettings(file),
-    defaultProvider: z.string(),
-    defaultProjectTrust: z.string(),
-  });
-  return readPiFile(file, schema.partial());
+export async function readSettingsIn(folder: string): Promise<SettingsFile> {
+  return { ...(await readPiFile(join(folder, "settings.json"), settingsFile)), folder };
+}
+
+/** Each is given from the folder of its own file. */
+function foldersIn(files: SettingsFile[], key: "agentScanDirs" | "agentExcludeDirs"): string[] {
+  return files.flatMap(({ subagents, folder }) =>
+    (subagents?.[key] ?? []).map((path) => resolveUserPath(path, process.env, folder)),
+  );
 }
 
 export async function readSettings(scope: Scope): Promise<Settings> {
@@ -126,9 +130,9 @@ export async function readSettings(scope: Scope): Promise<Settings> {
       own?.agentOverridesByProvider?.[provider] ?? {},
     ]),
     agentFolders: {
-      user: user.subagents?.agentScanDirs ?? [],
-      project: project.flatMap((file) => file.subagents?.agentScanDirs ?? []),
-      excluded: files.flatMap((file) => file.subagents?.agentExcludeDirs ?? []),
+      user: foldersIn([user], "agentScanDirs"),
+      project: foldersIn(project, "agentScanDirs"),
+      excluded: foldersIn(files, "agentExcludeDirs"),
     },
   };
 }

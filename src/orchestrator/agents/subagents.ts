@@ -1,6 +1,4 @@
-import { dirname } from "node:path";
 import * as z from "zod";
-import { resolveUserPath } from "../../protocol/environment.ts";
 import type { Ceiling } from "../../protocol/params.ts";
 import { thinkingLevels } from "../../protocol/thinking.ts";
 
@@ -11,30 +9,26 @@ const modelRule = z
   .object({ enforce: z.boolean(), strict: z.boolean(), allow: z.array(z.string()) })
   .partial();
 
-/** The key `subagents` of a settings file. Its folders are given from that file's own. */
-export function subagentSettings(file: string) {
-  const folders = z.array(z.string().transform((path) => resolveUserPath(path, process.env, dirname(file))));
-
-  return z
-    .object({
-      agentOverrides: overrides,
-      agentOverridesByProvider: z.record(z.string(), overrides),
-      agentScanDirs: folders,
-      agentExcludeDirs: folders,
-      defaultModel: z.string(),
-      defaultProvider: z.string(),
-      defaultThinking: z.string(),
-      defaultExtensions: z.array(z.string()),
-      defaultSubagentOnlyExtensions: z.array(z.string()),
-      defaultInheritGlobalContext: z.boolean(),
-      disableBuiltins: z.boolean(),
-      disableThinking: z.boolean(),
-      maxThinking: z.enum(thinkingLevels),
-      modelScope: modelRule.extend({ agents: z.record(z.string(), modelRule).optional() }),
-    })
-    .partial();
-}
-export type SubagentSettings = z.infer<ReturnType<typeof subagentSettings>>;
+/** The key `subagents` of a settings file. */
+export const subagentSettings = z
+  .object({
+    agentOverrides: overrides,
+    agentOverridesByProvider: z.record(z.string(), overrides),
+    agentScanDirs: z.array(z.string()),
+    agentExcludeDirs: z.array(z.string()),
+    defaultModel: z.string(),
+    defaultProvider: z.string(),
+    defaultThinking: z.string(),
+    defaultExtensions: z.array(z.string()),
+    defaultSubagentOnlyExtensions: z.array(z.string()),
+    defaultInheritGlobalContext: z.boolean(),
+    disableBuiltins: z.boolean(),
+    disableThinking: z.boolean(),
+    maxThinking: z.enum(thinkingLevels),
+    modelScope: modelRule.extend({ agents: z.record(z.string(), modelRule).optional() }),
+  })
+  .partial();
+export type SubagentSettings = z.infer<typeof subagentSettings>;
 
 /** `extensions/subagent/config.json` in pi's agent directory. */
 export const subagentConfig = z.object({

@@ -42,6 +42,7 @@ describe("lanes", () => {
     const [first, more, review, out] = run.children;
 
     assert.deepEqual([run.result[0].state, run.result[0].stages[2].verdict], ["complete", "ok"]);
+    assert.equal(review.verdict, "ok");
     assert.match(review.structuredOutput.saw, /a\.txt\nb\.txt/);
     assert.deepEqual([more.cwd, review.cwd, out.cwd], [first.cwd, first.cwd, world.root]);
     assert.deepEqual([first.output, more.output, more.agent], ["wrote a", "wrote b", "worker"]);

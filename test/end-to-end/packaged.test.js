@@ -17,7 +17,10 @@ describe("the packaged workflow", () => {
     });
 
   it("review takes its task as words, and parallel a list of children", async () => {
-    assert.equal((await world.json("run", "review", "the", "basket")).result, "did the basket");
+    writeFiles(world.agentDirectory, { "prompts/review.md": "Mine" });
+    const reviewed = await world.json("run", "review", "the", "basket");
+    assert.equal(reviewed.result, "did the basket");
+    assert.match(reviewed.notices.join(), /always the packaged workflow.*prompts\/review\.md/);
     assert.match((await run("review", {})).error, /args\.task/);
 
     const { result } = await run("parallel", { tasks: ["a", "b"].map((task) => ({ agent: "scout", task })) });

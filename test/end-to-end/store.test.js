@@ -5,6 +5,7 @@ import { dirname, join } from "node:path";
 import { DatabaseSync } from "node:sqlite";
 import { execa } from "execa";
 import { say, write } from "../support/model.js";
+import { eventually } from "../support/processes.js";
 import { eachInWorld, writeFiles } from "../support/world.js";
 
 describe("the store and its host", () => {
@@ -98,5 +99,24 @@ describe("the store and its host", () => {
     await assert.rejects(hello(99), { code: "version_mismatch", message: /Update "pi-lanes serve"/ });
     await assert.rejects(client.call("run.get", { run: 5 }), { code: "bad_input" });
     assert.equal((await client.call("status", { limit: 1 })).host.pid, serve.pid);
+  });
+
+  it("shows other tools a run's status, and marks it while it is live", async () => {
+    const gate = world.model.hold("look");
+    const { id } = await world.json("run", "--agent", "scout", "--task", "look", "--detach");
+    const marker = join(world.store, "runs", ".active-runs", id);
+    const status = join(world.store, "runs", id, "status.json");
+    const shows = (state) =>
+      eventually(
+        `status.json has the child ${state}`,
+        () => existsSync(status) && JSON.parse(readFileSync(status)).children[0]?.state === state,
+      );
+
+    await shows("running");
+    assert.ok(existsSync(marker));
+
+    gate.open();
+    await shows("complete");
+    await eventually("the mark is gone", () => !existsSync(marker));
   });
 });

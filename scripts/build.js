@@ -20,13 +20,14 @@ const bundles = {
     define: { "import.meta.dirname": "__dirname" },
   },
   "launcher.cjs": { ...forNode, entry: "src/pi/launcher.ts" },
-  "pi-entry.mjs": {
+  "child-entry.mjs": {
     ...forNode,
-    entry: "src/pi/entry.ts",
+    entry: "src/pi/child-entry.ts",
     format: "esm",
     external: ["@earendil-works/pi-ai"],
   },
-  "bridge.cjs": { ...forNode, entry: "src/pi/bridge/index.ts" },
+  "lead-entry.mjs": { ...forNode, entry: "src/pi/lead-entry.ts", format: "esm" },
+  "inside-pi.cjs": { ...forNode, entry: "src/pi/index.ts" },
   "sandbox.cjs": { ...forNode, entry: `${sandbox}/worker.ts` },
   "prelude.js": {
     entry: `${sandbox}/prelude/index.ts`,

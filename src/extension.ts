@@ -1,7 +1,9 @@
 import * as vscode from "vscode";
+import { answer } from "./views/commands/answer.ts";
 import { resume, retry, steer, stop } from "./views/commands/control.ts";
 import { tryDemo } from "./views/commands/demo.ts";
 import { doctor } from "./views/commands/doctor.ts";
+import { newLead, openLead } from "./views/commands/lead.ts";
 import { registerCommands } from "./views/commands/register.ts";
 import { runAgent, runWorkflow } from "./views/commands/run.ts";
 import { runTemplate } from "./views/commands/template.ts";
@@ -45,6 +47,10 @@ export function activate(context: vscode.ExtensionContext): void {
     runWorkflow: (target) => runWorkflow(all, target),
     runAgent: () => runAgent(all),
     runTemplate: () => runTemplate(all),
+    newLead: () => newLead(all),
+    openLead: (target) => openLead(all, terminals, target),
+    answer: (target) => answer(all, target),
+    "runs.answer": () => answer(all, runs.selected),
     steer: (target) => steer(all, target),
     openTerminal: (target) => openTerminal(all, terminals, target),
     stop: (target) => stop(all, target),

@@ -21,6 +21,8 @@ export interface ModelRequest {
   step: number;
   tools: string[];
   apiKey: string;
+  /** The size of the whole request. */
+  bytes: number;
 }
 
 export interface ToolCall {
@@ -91,6 +93,7 @@ function interpret(wire: WireRequest, authorization = ""): ModelRequest {
     step: messages.filter(({ role }) => role === "assistant").length,
     tools: wire.tools?.map((tool) => tool.function.name) ?? [],
     apiKey: authorization.replace("Bearer ", ""),
+    bytes: Buffer.byteLength(JSON.stringify(wire)),
   };
 }
 

@@ -12,6 +12,12 @@ export function hasThinkingSuffix(model: string): boolean {
   return thinkingSuffix.test(model);
 }
 
+/** The first that is given. `inherit` names none, and so means the lead's, else pi's own. */
+export function namedModel(...choices: (string | undefined)[]): string | undefined {
+  const first = choices.find((choice) => choice !== undefined);
+  return first === "inherit" ? undefined : first;
+}
+
 export interface PiSetting {
   pi: string;
   cwd: string;

@@ -13,10 +13,12 @@ export async function readWorkflow(path: string): Promise<WorkflowSource> {
   return { name: basename(path, extname(path)), script, path };
 }
 
-/** The agent and model of a launch, where the script spells them out. */
+/** What a script spells out of a launch. */
 export interface LiteralLaunch {
   agent?: string;
   model?: string;
+  context?: string;
+  hasGate?: boolean;
 }
 
 export function describeFinding({ name, path }: WorkflowSource, { message, line, column }: Finding): string {
@@ -38,8 +40,11 @@ export function checkScript(source: WorkflowSource): { launches: LiteralLaunch[]
   walk(program, {
     CallExpression(call) {
       for (const { params } of groupsIn(call).flat()) {
-        const [agent, model] = ["agent", "model"].map((field) => textOf(fieldOf(params, field)));
-        if ((agent ?? model) && !fieldOf(params, "resume")) launches.push({ agent, model });
+        const [agent, model, context, gate] = ["agent", "model", "context", "gate"].map((field) =>
+          textOf(fieldOf(params, field)),
+        );
+        if ((agent ?? model) && !fieldOf(params, "resume"))
+          launches.push({ agent, model, context, hasGate: gate !== undefined });
       }
     },
     MemberExpression(read) {

@@ -1,7 +1,7 @@
 import type { Client } from "../protocol/client.ts";
 import { bareEnvironment } from "../protocol/environment.ts";
 import { describeEnd } from "../protocol/events.ts";
-import { hasEnded, type RunDetail, type RunView } from "../protocol/runs.ts";
+import { hasSettled, type RunDetail, type RunView } from "../protocol/runs.ts";
 import { resultText } from "../protocol/wording.ts";
 import type { Invocation } from "./invocation.ts";
 import { Progress } from "./progress.ts";
@@ -48,19 +48,15 @@ export class Follower {
   }
 }
 
-/** A run that has ended may have a child at work again, if a person resumed it. */
-function hasSettled(run: RunView): boolean {
-  return hasEnded(run.state) && run.children.every((child) => hasEnded(child.state));
-}
-
 /** Prints a run that has ended, its result alone on standard output, and gives the exit status. */
 export function reportEnd(invocation: Invocation, run: RunDetail): number {
   invocation.answer(run, () => (run.result === null ? [] : [resultText(run.result)]));
 
-  const reviews = run.children
-    .filter(({ handoff }) => handoff?.state === "ready")
-    .map(({ key, handoff }) => `To review: pi-lanes diff ${run.id} ${handoff?.lane ?? key}`);
-  if (reviews.length > 0) reviews.push(`To apply:  pi-lanes apply ${run.id}`);
+  const reviews = [run, ...run.nested].flatMap(({ id, children }) => {
+    const ready = children.filter(({ handoff }) => handoff?.state === "ready");
+    const diffs = ready.map(({ key, handoff }) => `To review: pi-lanes diff ${id} ${handoff?.lane ?? key}`);
+    return ready.length > 0 ? [...diffs, `To apply:  pi-lanes apply ${id}`] : [];
+  });
   process.stderr.write(`${[...reviews, ...describeEnd(run)].join("\n")}\n`);
 
   return run.state === "complete" ? 0 : 1;

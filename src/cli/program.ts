@@ -10,6 +10,7 @@ import { doctor } from "./commands/doctor.ts";
 import { branch, bringBack, clean, discard, handoffs } from "./commands/handoffs.ts";
 import { agents, missions, workflows } from "./commands/listings.ts";
 import { logs } from "./commands/logs.ts";
+import { answer, questions } from "./commands/questions.ts";
 import { retry, run, wait } from "./commands/run.ts";
 import { status } from "./commands/status.ts";
 import { validate } from "./commands/validate.ts";
@@ -90,6 +91,16 @@ function defineProgram(): Command {
     .action((id, key, message, { mode, ackTimeoutMs }) =>
       act((it) => steer(it, id, key, { message, mode, ackTimeoutMs })),
     );
+
+  command("questions", "list the questions that wait for an answer", "questions").action(() =>
+    act(questions),
+  );
+
+  command(
+    "answer <id> <text...>",
+    "answer a child's question",
+    'answer 9c41 "Keep the old route too"',
+  ).action((id, words) => act((it) => answer(it, id, words)));
 
   command("attach <run> <key>", "open a child's terminal", "attach 3fa9 api").action((id, key) =>
     act((it) => attach(it, id, key)),

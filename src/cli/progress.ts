@@ -1,7 +1,8 @@
 import { createLogUpdate } from "log-update";
 import { RunMirror } from "../protocol/events.ts";
 import type { RunChange, RunView } from "../protocol/runs.ts";
-import { TreeDrawing } from "./tree.ts";
+import { drawTree } from "../protocol/tree.ts";
+import { canvasOf } from "./canvas.ts";
 
 const { stderr } = process;
 
@@ -9,7 +10,8 @@ const { stderr } = process;
 export class Progress {
   private readonly isQuiet: boolean;
   private readonly frame: ReturnType<typeof createLogUpdate> | undefined;
-  private mirror: RunMirror | undefined;
+  /** The run, and then those nested in it. */
+  private readonly mirrors = new Map<string, RunMirror>();
   private clock: NodeJS.Timeout | undefined;
 
   constructor(isQuiet: boolean) {
@@ -17,15 +19,17 @@ export class Progress {
     this.frame = stderr.isTTY && !isQuiet ? createLogUpdate(stderr, { showCursor: true }) : undefined;
   }
 
+  /** Gives the run that is followed, whichever has changed. */
   update(change: RunChange): RunView {
-    this.mirror ??= new RunMirror(change);
-    const events = this.mirror.apply(change).filter(({ kind }) => !this.frame || kind === "remark");
+    const mirror = this.mirrors.get(change.id) ?? new RunMirror(change);
+    this.mirrors.set(change.id, mirror);
+    const events = mirror.apply(change).filter(({ kind }) => !this.frame || kind === "remark");
 
     if (events.length > 0 && !this.isQuiet) this.say(events.map(({ text }) => text).join("\n"));
     else this.draw();
 
     if (this.frame) this.clock ??= setInterval(() => this.draw(), 1000);
-    return this.mirror.view;
+    return this.views[0] as RunView;
   }
 
   /** Prints above the tree. */
@@ -41,8 +45,12 @@ export class Progress {
     this.frame?.done();
   }
 
+  private get views(): RunView[] {
+    return [...this.mirrors.values()].map(({ view }) => view);
+  }
+
   private draw(): void {
-    if (!this.frame || !this.mirror) return;
-    this.frame(new TreeDrawing(stderr).tree(this.mirror.view, (stderr.rows || 24) - 1).join("\n"));
+    const [run, ...nested] = this.views;
+    if (run) this.frame?.(drawTree(run, nested, canvasOf(stderr), (stderr.rows || 24) - 1).join("\n"));
   }
 }

@@ -10,7 +10,9 @@ import {
 } from "./handoffs.ts";
 import {
   environment,
+  heritage,
   inputText,
+  lead,
   processIdentity,
   runOptions,
   scriptArgs,
@@ -19,6 +21,7 @@ import {
   type WorkflowSource,
   workflowSource,
 } from "./params.ts";
+import { answerers, type Question } from "./questions.ts";
 import type { HostInfo, MissionView, RunChange, RunDetail, RunView, SteerReceipt } from "./runs.ts";
 
 /** A run's id, or enough of its start to be unambiguous. */
@@ -30,6 +33,16 @@ const attempt = child.extend({ attempt: z.int() });
 /** The client chooses the id of what it starts, so that asking twice across a change of host starts one. */
 const id = z.string().regex(/^[0-9a-f]{12}$/);
 
+/** The pi that starts a run: a lead, or a child. */
+const delegator = z.object({
+  is: z.union([z.object({ lead }), z.object({ parent: attempt })]),
+  heritage,
+  mayUseGates: z.boolean(),
+  /** Where it works. Its trust in that folder counts for the project's root alone. */
+  folder: z.string(),
+});
+export type Delegator = z.infer<typeof delegator>;
+
 /** Who starts a run. */
 const starter = z.object({
   id,
@@ -37,6 +50,7 @@ const starter = z.object({
   /** `ask` fails with `trust_needed` where pi has no decision; `unattended` goes on without trust. */
   trust: z.enum(["ask", "unattended", "approve", "deny"]),
   options: runOptions,
+  delegator: delegator.optional(),
 });
 
 /** What a client may ask of the host. */
@@ -44,10 +58,10 @@ export const hostParams = {
   hello: z.object({
     protocol: z.int(),
     version: z.string(),
-    role: z.enum(["command", "window", "launcher", "bridge"]),
+    role: z.enum(["command", "window", "lead", "launcher", "bridge"]),
   }),
   status: z.object({ limit: z.int().min(1) }),
-  /** Asks for `changed` calls: first a snapshot, of one run or of the recent ones, and then what changes. */
+  /** Asks for `changed` calls: first a snapshot, of one run with its nested ones or of the recent ones, and then what changes. */
   watch: z.object({ run: run.optional(), limit: z.int().min(1).optional() }),
 
   /** `trusted` stands in for what pi has decided about the project. */
@@ -61,12 +75,16 @@ export const hostParams = {
       z.object({ type: z.literal("script"), source: workflowSource }),
       // `named` is a workflow or else a template. A `template` may also be given by its absolute path.
       z.object({ type: z.literal(["named", "template"]), name: z.string(), call: templateCall.optional() }),
+      // Its `args` are more params for the child.
       z.object({ type: z.literal("agent"), agent: z.string(), task: inputText }),
+      z.object({ type: z.literal("errand"), question: inputText, context: z.string().optional() }),
     ]),
   }),
   "run.retry": starter.extend({ run, source: workflowSource.optional(), args: scriptArgs.optional() }),
   "run.get": z.object({ run }),
   "run.stop": z.object({ run, key: z.string().optional() }),
+  /** Ends the turn of a child, or of each one at work, and leaves it paused. */
+  "run.interrupt": z.object({ run, key: z.string().optional() }),
   "run.resume": z.object({
     run,
     key: z.string().optional(),
@@ -77,6 +95,14 @@ export const hostParams = {
   "run.rejoin": z.object({ run, env: environment }),
 
   "missions.list": z.object({ id: z.string().min(1).optional(), limit: z.int().min(1) }),
+
+  "questions.list": z.object({}),
+  "question.answer": z.object({
+    id: z.string().min(1),
+    text: inputText,
+    by: z.enum(answerers),
+    env: environment,
+  }),
 
   "child.steer": child.extend({ id, ...steerParams.shape }),
   "child.terminal": child,
@@ -132,6 +158,8 @@ export const hostParams = {
   }),
   /** The doorbell: the report file has changed, or the tool at work has. */
   "bridge.ring": z.object({ tool: z.string().optional() }),
+  /** Answers once the child, which gave up its slot to wait, has one again. */
+  "bridge.proceed": z.object({}),
   /** pi is exiting in good order, and the bridge did not ask it to. */
   "bridge.leaving": z.object({}),
 };
@@ -173,7 +201,11 @@ interface HostResults {
   "run.start": RunDetail;
   "run.retry": RunDetail;
   "run.get": RunDetail;
+  /** The keys of the children that were at work. */
+  "run.interrupt": string[];
   "missions.list": MissionView[];
+  "questions.list": Question[];
+  "question.answer": Question;
   "child.steer": SteerReceipt;
   "child.terminal": TerminalAccess;
   "handoff.patch": HandoffView;

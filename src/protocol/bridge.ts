@@ -1,5 +1,7 @@
-import type { Ceiling, Environment, Json, JsonSchema, SteerMode, ToolBudget } from "./params.ts";
+import type { Letter } from "./letters.ts";
+import type { Ceiling, Environment, Json, JsonSchema, ToolBudget } from "./params.ts";
 import type { Project } from "./project.ts";
+import type { ChildMessage } from "./questions.ts";
 import type { Usage } from "./runs.ts";
 import type { Runtime } from "./runtime.ts";
 
@@ -33,20 +35,16 @@ export interface BridgeSetup {
   isEnvironmentBorrowed: boolean;
   /** The commit that `show_diff` compares with. Absent when the agent does not have that tool. */
   diffBase?: string;
-}
-
-export interface Steer {
-  id: string;
-  message: string;
-  mode: SteerMode;
+  /** Its agent has the tool `subagent`. */
+  mayDelegate: boolean;
 }
 
 export interface Assignment {
   /** Numbers what the child has been asked: 1 is its task, and each resume adds one. */
   brief: number;
   message: string;
-  /** Those that the host does not know to have been consumed. */
-  steers: Steer[];
+  /** The steers and answers that the host does not know to have been consumed. */
+  letters: Letter[];
   systemPrompt: { mode: "replace" | "append"; text: string };
   /** What the child is told of its terms, after its agent's prompt. */
   instructions: string[];
@@ -57,7 +55,7 @@ export interface Assignment {
   ceiling?: Ceiling;
   /** Context files in this folder are left out. */
   withheldFolder?: string;
-  /** How many entries of its session came from the child that it continues, and so are not its own spending. */
+  /** How many entries of its session came from the conversation that it continues or forks, and so are not its own spending. */
   inheritedEntries: number;
   outputSchema?: JsonSchema;
   toolBudget?: ToolBudget;
@@ -84,8 +82,12 @@ export interface Report {
   progress: Progress;
   /** Of all its attempts. */
   usage: Usage;
-  /** The ids of the steers that its session holds. */
+  /** The ids of the letters that its session holds. */
   consumed: string[];
+  /** This attempt's questions and updates. A question is withdrawn when the child goes on without its answer. */
+  said: (ChildMessage & { isWithdrawn?: boolean })[];
+  /** It does nothing but wait, for an answer or for runs of its own. */
+  isAwaiting: boolean;
   /** What it was to have, and pi does not know. */
   missing: { kind: "skill" | "tool"; name: string }[];
   /** The person is writing or working in the child's terminal, so pi stays open after its answer. */

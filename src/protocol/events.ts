@@ -1,3 +1,4 @@
+import { type ChildMessage, isQuestion, questionText } from "./questions.ts";
 import {
   applyChange,
   type ChildView,
@@ -58,6 +59,14 @@ function describeLog(line: ScriptLog): string {
   return line.kind === "emit" ? `emit: ${JSON.stringify(line.value)}` : `${line.level}: ${line.text}`;
 }
 
+function said(key: string, message: ChildMessage): RunEvent {
+  return remark(
+    isQuestion(message)
+      ? `${key} asks: ${questionText(message)}\nTo answer: pi-lanes answer ${message.id} "…"`
+      : `${key}: ${message.message}`,
+  );
+}
+
 function childEvents(before: ChildView | undefined, child: ChildView): RunEvent[] {
   const { key, state, tool, handoff, pause } = child;
   const events = child.restores
@@ -75,8 +84,11 @@ function childEvents(before: ChildView | undefined, child: ChildView): RunEvent[
   if (child.gate?.state === "running" && before?.gate?.state !== "running")
     events.push(step(`${key} runs its gate: ${child.gate.command}`));
   if (tool && tool !== before?.tool) events.push(step(`${key} calls ${tool}`));
-  if (pause && pause.cause !== before?.pause?.cause)
+  if (pause && pause.cause !== before?.pause?.cause && !["question", "nested"].includes(pause.cause))
     events.push(remark(`${key} is paused. ${pause.message}`));
+
+  const fresh = child.messages.filter(({ id }) => !before?.messages.some((each) => each.id === id));
+  events.push(...fresh.filter((each) => each.isOpen || !isQuestion(each)).map((each) => said(key, each)));
 
   const notes = handoff?.notes.filter((note) => !before?.handoff?.notes.includes(note)) ?? [];
   return [...events, ...notes.map((note) => remark(`${key}: ${note}`))];

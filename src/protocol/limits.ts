@@ -17,6 +17,12 @@ export const limits = {
   requestCharacters: 64 * MiB,
   /** Steers that one child has yet to consume. */
   queuedSteers: 32,
+  /** Questions and updates from one attempt, and the size of each. */
+  childMessages: 100,
+  childMessageCharacters: 16 * 1024,
+  /** A lead, its children and theirs. */
+  defaultMaxDepth: 2,
+  defaultAttentionAfterMs: 10 * 60 * 1000,
   missionStateBytes: 256 * 1024,
   schemaCharacters: 64 * 1024,
   commandCharacters: 16 * 1024,

@@ -128,6 +128,7 @@ export type LaneMetadata = z.infer<typeof laneMetadata>;
 /** What can be set on a run, as the default for each of its children. */
 export const childDefaults = z.strictObject({
   model: z.string().min(1).optional(),
+  context: z.enum(["fresh", "fork", "profile"], 'must be "fresh" or "fork"').optional(),
   backend: backendChoice.optional(),
   worktree: z.boolean().optional(),
   baseRef: baseRef.optional(),
@@ -154,7 +155,6 @@ export const childParams = childDefaults.extend({
   task: z.string("must be the text of the child's task").pipe(inputText),
   label: z.string().optional(),
   cwd: z.string().min(1).optional(),
-  context: z.literal(["fresh", "profile"], 'must be "fresh": this run has no lead to fork').optional(),
   thinking: z.enum(thinkingLevels).optional(),
   reads: nameList.optional(),
   timeoutMs: positive.optional(),
@@ -204,6 +204,18 @@ export const templateCall = z.object({
   context: z.enum(["fresh", "fork"]).optional(),
 });
 export type TemplateCall = z.infer<typeof templateCall>;
+
+/** A pi that a person talks to. Its id is that of its session. */
+export const lead = z.object({ id: z.string(), title: z.string(), sessionFile: z.string().optional() });
+export type Lead = z.infer<typeof lead>;
+
+/** What the children of a run take from the pi that started it. */
+export const heritage = z.object({
+  model: z.string().optional(),
+  /** What a fork starts from: a session file, up to this entry. */
+  conversation: z.object({ file: z.string(), leaf: z.string() }).optional(),
+});
+export type Heritage = z.infer<typeof heritage>;
 
 export const problem = z.object({
   code: z.custom<ErrorCode>((code) => typeof code === "string"),

@@ -99,6 +99,12 @@ export async function identify(pid: number): Promise<ProcessIdentity | undefined
   return entry && { pid, startedAt: entry.startedAt, boot: await platform.boot() };
 }
 
+/** A pid, and those of its parent, that one's parent and so on. */
+export async function lineageOf(pid: number): Promise<number[]> {
+  const parentPid = (await platform.find(pid))?.parentPid;
+  return parentPid ? [pid, ...(await lineageOf(parentPid))] : [pid];
+}
+
 export type Liveness = "alive" | "dead" | "unknown";
 
 export async function liveness(process: ProcessIdentity): Promise<Liveness> {

@@ -71,6 +71,11 @@ export function activeRunsFolder(store: string): string {
   return join(store, "runs", ".active-runs");
 }
 
+/** Holds the identity of the pi that has a lead's session open. It stays behind if that is killed. */
+export function leadFile(store: string, lead: string): string {
+  return join(store, "leads", shortHash(lead));
+}
+
 /** Whether anything has ever been hosted for the project. */
 export function hasStore(project: Project): boolean {
   return existsSync(project.store);

@@ -1,6 +1,7 @@
 import type { ErrorCode } from "./errors.ts";
 import type { HandoffView } from "./handoffs.ts";
-import type { BackendName, Json, LaneMetadata } from "./params.ts";
+import type { BackendName, Json, LaneMetadata, Lead } from "./params.ts";
+import type { ChildMessageView } from "./questions.ts";
 
 // How runs look from outside. `pi-lanes --json` prints these, so fields may be added but not changed.
 
@@ -15,6 +16,9 @@ export const pauseCauses = [
   "environment",
   "stale",
   "gate",
+  "question",
+  "nested",
+  "interrupted",
 ] as const;
 export type PauseCause = (typeof pauseCauses)[number];
 
@@ -86,6 +90,10 @@ export interface ChildView {
   gate?: { command: string; state: "running" | "passed" | "failed" | "unknown"; logPath: string };
   /** Why the child is paused, and what would let it go on. */
   pause?: { cause: PauseCause; message: string };
+  /** Its open questions, and the latest of all else that it has said to whoever started it. */
+  messages: ChildMessageView[];
+  /** It has been silent for long. */
+  needsAttention?: boolean;
   restores: { at: number; reason: string }[];
   /** The run that did this child's work, when a retry reused it. */
   reusedFrom?: string;
@@ -104,11 +112,17 @@ export interface RunHeader {
   errorCode?: ErrorCode;
   terminalOutcome?: TerminalOutcome;
   missionId?: string;
+  /** The lead that started it, or for a nested run, the child that did. */
+  lead?: Lead;
+  parent?: { run: string; key: string };
+  /** With that of its nested runs. */
   usage: Usage;
   startedAt: number;
   endedAt?: number;
   retryOf?: string;
   workflowReceiptPath?: string;
+  /** Holds its files, such as `result.md`. */
+  folder: string;
   /** What the person should know about how this run is going, such as that the project is not trusted. */
   notices: string[];
 }
@@ -122,6 +136,8 @@ export interface RunDetail extends RunHeader {
   result: Json;
   children: (ChildView & { task: string; output?: string; structuredOutput?: Json })[];
   log: ScriptLog[];
+  /** The runs that its children have started, at any depth. */
+  nested: RunView[];
 }
 
 /** A run's header, and those of its children and log lines that the watcher has not yet seen. */
@@ -131,6 +147,11 @@ export interface RunChange extends RunView {
 
 export function hasEnded(state: ChildStatus): state is "complete" | "failed" | "stopped" {
   return state === "complete" || state === "failed" || state === "stopped";
+}
+
+/** A run that has ended may have a child at work again, if that was resumed. */
+export function hasSettled(run: RunView): boolean {
+  return hasEnded(run.state) && run.children.every((child) => hasEnded(child.state));
 }
 
 export function sumUsage(usages: Iterable<Usage>): Usage {

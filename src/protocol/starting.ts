@@ -37,3 +37,10 @@ export async function requestRun(
     return send();
   }
 }
+
+/** A template's arguments. As in pi, a quote opens only at the start of a word, so an apostrophe is just that. */
+export function wordsOf(text: string): string[] {
+  return [...text.matchAll(/"([^"]*)"(?=\s|$)|'([^']*)'(?=\s|$)|\S+/g)].map(
+    ([word, double, single]) => double ?? single ?? word,
+  );
+}

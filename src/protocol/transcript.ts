@@ -1,12 +1,24 @@
 import type { Answer } from "./bridge.ts";
 import type { Json } from "./params.ts";
+import { plainText } from "./wording.ts";
 
 // The little that we read of pi's session format. The bridge sees these entries in memory, and recovery
 // sees them in the file; both judge them here.
 
 export const handInTool = "structured_output";
-/** The `customType` of a steer. Its details hold its id. */
-export const steerType = "pi-lanes-steer";
+export const contactTool = "contact_supervisor";
+export const delegationTools = { subagent: "subagent", errand: "spawn_sub", replies: "subagent_supervisor" };
+/** Time in these is spent waiting for others, and what they wait for reaches the child even if the call is cut. */
+export const waitingTools = [contactTool, delegationTools.subagent];
+
+/** The `customType` of a letter that calls for an answer, and of a quiet one. */
+export const letterType = "pi-lanes";
+export const noteType = "pi-lanes-note";
+
+/** On a letter, or on the result of a tool that gave letters in their place. */
+export interface LetterDetails {
+  letters?: string[];
+}
 
 export interface TranscriptMessage {
   role: string;
@@ -16,7 +28,7 @@ export interface TranscriptMessage {
   toolCallId?: string;
   toolName?: string;
   isError?: boolean;
-  details?: { value?: Json };
+  details?: { value?: Json } & LetterDetails;
 }
 
 export interface TranscriptEntry {
@@ -29,7 +41,9 @@ export interface TranscriptEntry {
   /** On a `custom_message`. */
   customType?: string;
   content?: TranscriptMessage["content"];
-  details?: { id?: string };
+  details?: LetterDetails;
+  /** On a `custom` entry. */
+  data?: unknown;
 }
 
 export function parseEntry(line: string): TranscriptEntry | undefined {
@@ -44,24 +58,34 @@ export function parseEntry(line: string): TranscriptEntry | undefined {
 
 export type Spoken = TranscriptEntry & { message: TranscriptMessage };
 
-/** The entries that make up the conversation, with a steer as a message of its own role. */
+/** The entries that make up the conversation, with a letter as a message of its own role. */
 export function conversationOf(entries: TranscriptEntry[]): Spoken[] {
   return entries
     .map((entry) =>
-      entry.customType === steerType
-        ? { ...entry, message: { role: "steer", content: entry.content } }
+      entry.customType === letterType
+        ? { ...entry, message: { role: "message", content: entry.content } }
         : entry,
     )
     .filter((entry): entry is Spoken =>
-      ["user", "steer", "assistant", "toolResult"].includes(entry.message?.role ?? ""),
+      ["user", "message", "assistant", "toolResult"].includes(entry.message?.role ?? ""),
     );
+}
+
+/** The ids of the letters that these entries hold. */
+export function lettersIn(entries: TranscriptEntry[]): string[] {
+  const ours: unknown[] = [letterType, noteType, contactTool, ...Object.values(delegationTools)];
+
+  return entries.flatMap(({ customType, details, message }) =>
+    ours.includes(customType ?? message?.toolName) ? ((details ?? message?.details)?.letters ?? []) : [],
+  );
 }
 
 /** What has happened since the child was last told something. */
 export function sinceLastAsked(entries: TranscriptEntry[]): TranscriptEntry[] {
   return entries.slice(
-    entries.findLastIndex(({ message, customType }) => message?.role === "user" || customType === steerType) +
-      1,
+    entries.findLastIndex(
+      ({ message, customType }) => message?.role === "user" || customType === letterType,
+    ) + 1,
   );
 }
 
@@ -116,4 +140,18 @@ export function answerOf(message: TranscriptMessage): Answer | undefined {
 /** pi takes a failed answer out of the conversation when it is about to try again. */
 export function isWithdrawn(answer: TranscriptEntry, entries: TranscriptEntry[]): boolean {
   return entries.some(({ type, targetId }) => type === "context_edit" && targetId === answer.id);
+}
+
+/** A message as a person reads it in a log. */
+export function logText(message: TranscriptMessage): string {
+  const { role, toolName, isError, errorMessage } = message;
+  const calls = blocksOf(message).filter(({ type }) => type === "toolCall");
+
+  const lines = [
+    `── ${toolName ? `${toolName}${isError ? " failed" : " gave"}` : role}`,
+    proseOf(message).trimEnd(),
+    ...calls.map(({ name, arguments: args }) => `→ ${name} ${JSON.stringify(args)}`),
+    errorMessage,
+  ];
+  return `${plainText(lines.filter(Boolean).join("\n"))}\n\n`;
 }

@@ -72,6 +72,8 @@ export function describeChild(child: ChildView, now: number): string {
   return joinFacts(
     child.agent,
     child.state === "pending" && (child.handoff?.setupLogPath ? "setting up" : "queued"),
+    child.pause?.cause === "question" && "asks a question",
+    child.needsAttention && "needs attention",
     child.restores.length > 0 && "restored",
     child.tool && oneLine(child.tool, 40),
     child.verdict,

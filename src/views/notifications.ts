@@ -1,5 +1,5 @@
 import * as vscode from "vscode";
-import { hasEnded } from "../protocol/runs.ts";
+import { hasEnded, type PauseCause } from "../protocol/runs.ts";
 import { childTitle, count, describeRun, failedChildren } from "../protocol/wording.ts";
 import type { RunUpdate } from "./projects/open-project.ts";
 import type { Projects } from "./projects/projects.ts";
@@ -30,11 +30,35 @@ export async function notify(
 export function announceRuns(projects: Projects): vscode.Disposable {
   return projects.onDidChange((update) => {
     if (!update) return;
+    announceMessages(update);
     if (update.run.state === update.before?.state) return announceResumed(update);
 
     if (update.run.state === "paused") announcePause(update);
-    else if (update.before && hasEnded(update.run.state)) announceEnd(update);
+    else if (update.before && hasEnded(update.run.state) && !update.run.parent) announceEnd(update);
   });
+}
+
+function announceMessages({ project, run, before }: RunUpdate): void {
+  const known = new Set(before?.children.flatMap(({ messages }) => messages.map(({ id }) => id)));
+
+  for (const child of run.children) {
+    const target = targetOf({ project, run, child });
+    const openTerminal: Actions[string] = child.pid !== undefined && ["openTerminal", target];
+
+    for (const { id, reason, message, isOpen } of child.messages.filter(({ id }) => !known.has(id))) {
+      if (isOpen)
+        void notify("info", `${childTitle(child)} asks: ${message}`, {
+          Answer: ["answer", { ...target, question: id }],
+          "Open Terminal": openTerminal,
+        });
+      else if (reason === "needs_attention" && !hasEnded(child.state))
+        void notify("warning", `${childTitle(child)} needs attention. ${message}`, {
+          "Open Terminal": openTerminal,
+          Steer: ["steer", target],
+          Stop: ["stop", target],
+        });
+    }
+  }
 }
 
 /** A child that was resumed or sent back ends by itself, with no end of a run to announce it. */
@@ -59,10 +83,13 @@ function announceResumed({ project, run, before }: RunUpdate): void {
   }
 }
 
+/** The person brought these about, or hears of them otherwise. A wait for a window ends as this one connects. */
+const unannounced: PauseCause[] = ["escaped", "interrupted", "question", "nested", "backend"];
+
 function announcePause({ project, run }: RunUpdate): void {
-  const child = run.children.find(({ state }) => state === "paused");
-  // Whoever pressed Esc knows, and a wait for a window ends as this one connects.
-  if (child?.pause?.cause === "escaped" || child?.pause?.cause === "backend") return;
+  const paused = run.children.flatMap((child) => (child.pause ? [{ child, cause: child.pause.cause }] : []));
+  const child = paused.find(({ cause }) => !unannounced.includes(cause))?.child;
+  if (paused.length > 0 && !child) return;
 
   const cause = child ? `${childTitle(child)}: ${child.pause?.message}` : run.notices.at(-1);
   void notify("warning", `${run.name} is paused. ${cause}`, {

@@ -18,6 +18,8 @@ export interface Target {
   key?: string;
   /** One file of the child's handoff. */
   file?: string;
+  /** The id of one of its questions. */
+  question?: string;
 }
 
 export interface Subject {
@@ -38,8 +40,9 @@ export interface Choice {
   otherwise: string;
   run?: (run: RunView) => boolean;
   child?: (child: ChildView, run: RunView) => boolean;
-  /** For a choice among handoffs. */
+  /** In place of its state. It then goes by the name of its handoff, unless `titleOf` says otherwise. */
   describeChild?: (child: ChildView) => string;
+  titleOf?: (child: ChildView) => string;
 }
 
 export function targetOf({ project, run, child }: Subject): Target {
@@ -134,15 +137,14 @@ async function pick(subjects: Subject[], choice: Choice, isMany = false): Promis
     return [];
   }
 
+  const { titleOf = choice.describeChild ? handoffTitle : childTitle } = choice;
   const now = Date.now();
   const items = subjects.map((subject) => {
     const { run, child } = subject;
     const facts = child
       ? (choice.describeChild?.(child) ?? describeChild(child, now))
       : describeRun(run, now);
-    const label = child
-      ? `${run.name} › ${(choice.describeChild ? handoffTitle : childTitle)(child)}`
-      : run.name;
+    const label = child ? `${run.name} › ${titleOf(child)}` : run.name;
     return { label: pickText(label), description: pickText(facts), subject };
   });
 

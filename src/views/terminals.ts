@@ -36,7 +36,8 @@ export class Terminals {
   async show(subject: ChildSubject): Promise<void> {
     const { project, child } = subject;
     const access = await project.client.call("child.terminal", addressOf(subject));
-    if (access.type === "integrated") return (await this.find(access.pid)).show();
+    if (access.type === "integrated")
+      return this.showHolder([access.pid], "That child's terminal is in another VS Code window.");
 
     const attempt = `${child.runId}/${child.attempt}`;
     const options = { name: childTitle(child), shellPath: access.file, shellArgs: access.args, iconPath };
@@ -48,30 +49,28 @@ export class Terminals {
     terminal.show();
   }
 
-  dispose(): void {
-    this.subscription.dispose();
-    this.closed.dispose();
-  }
-
-  /** After a reload, terminals come back one by one, some seconds after we do. */
-  private async find(pid: number): Promise<vscode.Terminal> {
+  /** Shows the terminal that runs one of these. After a reload, terminals come back some seconds after we do. */
+  async showHolder(pids: number[], otherwise: string): Promise<void> {
     const { promise, resolve, reject } = Promise.withResolvers<vscode.Terminal>();
     const consider = async (terminal: vscode.Terminal): Promise<void> => {
-      if ((await terminal.processId) === pid) resolve(terminal);
+      if (pids.includes((await terminal.processId) ?? 0)) resolve(terminal);
     };
 
     const watch = vscode.window.onDidOpenTerminal(consider);
-    const elsewhere = new LanesError(
-      "refused",
-      "That child's terminal is in another VS Code window. Open it there.",
-    );
+    const elsewhere = new LanesError("refused", `${otherwise} Go to it there.`);
     const timer = setTimeout(() => reject(elsewhere), Math.max(1000, this.allBackAt - performance.now()));
     for (const terminal of vscode.window.terminals) void consider(terminal);
 
-    return promise.finally(() => {
+    const found = await promise.finally(() => {
       clearTimeout(timer);
       watch.dispose();
     });
+    found.show();
+  }
+
+  dispose(): void {
+    this.subscription.dispose();
+    this.closed.dispose();
   }
 
   private async noteClosed(terminal: vscode.Terminal): Promise<void> {

@@ -112,7 +112,7 @@ export class World {
     const { promise, resolve, reject } = Promise.withResolvers();
     let view;
     const changed = ({ runs }) => {
-      view = runs.reduce(applyChange, view);
+      view = runs.filter((run) => run.id === id).reduce(applyChange, view);
       if (view && check(view)) resolve(view);
     };
 

@@ -3,8 +3,15 @@ import { createReadStream, existsSync, unwatchFile, watchFile } from "node:fs";
 import { createInterface } from "node:readline";
 import { LanesError } from "../../protocol/errors.ts";
 import { hasEnded } from "../../protocol/runs.ts";
-import { blocksOf, conversationOf, parseEntry, proseOf, type Spoken } from "../../protocol/transcript.ts";
-import { nameSome, plainText } from "../../protocol/wording.ts";
+import {
+  blocksOf,
+  conversationOf,
+  logText,
+  parseEntry,
+  proseOf,
+  type Spoken,
+} from "../../protocol/transcript.ts";
+import { nameSome } from "../../protocol/wording.ts";
 import { Follower } from "../follow.ts";
 import type { Invocation } from "../invocation.ts";
 
@@ -87,16 +94,9 @@ class Printer {
     const { role, toolName: tool, isError, errorMessage: error } = message;
     const text = proseOf(message);
 
-    const heading = `── ${tool ? `${tool}${isError ? " failed" : " gave"}` : role}`;
-    const lines = [
-      heading,
-      text.trimEnd(),
-      ...calls.map(({ name, args }) => `→ ${name} ${JSON.stringify(args)}`),
-      error,
-    ];
     const output = this.asJson
       ? `${this.printed > 0 ? "," : "["}\n${JSON.stringify({ at: timestamp, role, text, calls, tool, isError, error })}`
-      : `${plainText(lines.filter(Boolean).join("\n"))}\n\n`;
+      : logText(message);
 
     this.printed++;
     if (!process.stdout.write(output)) await once(process.stdout, "drain");

@@ -1,9 +1,11 @@
 import type { Status } from "../../protocol/api.ts";
 import { hasStore } from "../../protocol/project.ts";
+import { questionsOf, questionText } from "../../protocol/questions.ts";
 import type { ChildView, RunDetail } from "../../protocol/runs.ts";
+import { drawRun, drawTree } from "../../protocol/tree.ts";
 import { plainText } from "../../protocol/wording.ts";
+import { canvasOf } from "../canvas.ts";
 import type { Invocation } from "../invocation.ts";
-import { TreeDrawing } from "../tree.ts";
 
 export async function status(
   invocation: Invocation,
@@ -25,12 +27,12 @@ export async function status(
 }
 
 function describeProject({ host, runs, notices }: Status): string[] {
-  const drawing = new TreeDrawing(process.stdout);
+  const rows = runs.filter(({ parent }) => !parent).map((run) => drawRun(run, canvasOf(process.stdout)));
   const none = notices.length > 0 ? [] : ['No runs yet. Start one with "pi-lanes run".'];
 
   return [
     ...notices.map(plainText),
-    ...(runs.length > 0 ? runs.map((run) => drawing.runRow(run)) : none),
+    ...(rows.length > 0 ? rows : none),
     ...(host
       ? [`Hosted by ${host.kind === "window" ? "a VS Code window" : "pi-lanes serve"}, pid ${host.pid}.`]
       : []),
@@ -38,15 +40,20 @@ function describeProject({ host, runs, notices }: Status): string[] {
 }
 
 export function describeDetail(run: RunDetail): string[] {
-  const remarks = [...run.notices, ...run.children.flatMap(remarksOn), ...(run.error ? [run.error] : [])];
-  return [...new TreeDrawing(process.stdout).tree(run), ...remarks.map(plainText)];
+  const remarks = [
+    ...run.notices,
+    ...[run, ...run.nested].flatMap(({ children }) => children.flatMap(remarksOn)),
+    ...(run.error ? [run.error] : []),
+  ];
+  return [...drawTree(run, run.nested, canvasOf(process.stdout)), ...remarks.map(plainText)];
 }
 
-function remarksOn({ key, restores, pause, error, handoff }: ChildView): string[] {
+function remarksOn({ key, restores, pause, error, handoff, messages }: ChildView): string[] {
+  const asked = questionsOf({ messages }).map((each) => `question ${each.id}: ${questionText(each)}`);
   const restored = restores.map(
     ({ at, reason }) => `restored at ${new Date(at).toLocaleString()}, as ${reason}.`,
   );
-  return [...restored, pause?.message, error, ...(handoff?.notes ?? [])]
+  return [...restored, pause?.message, ...asked, error, ...(handoff?.notes ?? [])]
     .filter(Boolean)
     .map((text) => `${key}: ${text}`);
 }

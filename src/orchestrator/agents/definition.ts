@@ -12,6 +12,7 @@ import {
   toolBudget,
 } from "../../protocol/params.ts";
 import { thinkingLevels } from "../../protocol/thinking.ts";
+import { delegationTools } from "../../protocol/transcript.ts";
 import type { AgentProfile, Terms } from "../store/plans.ts";
 import { type Frontmattered, flagField, textField } from "./frontmatter.ts";
 import { toolFields, toolLimits } from "./tools.ts";
@@ -23,6 +24,8 @@ export interface LaunchableAgent {
   model?: string;
   /** Of its model, where several have one of that name. */
   provider?: string;
+  /** It forks its lead's conversation, where there is one. */
+  prefersFork: boolean;
   reads?: string[];
   output?: string;
   outputMode?: z.infer<typeof outputMode>;
@@ -80,6 +83,13 @@ const agentFields = z.looseObject({
   timeoutMs: milliseconds,
   toolTimeoutMs: milliseconds,
   interactive: flagField,
+  defaultContext: z
+    .union([z.enum(["fresh", "fork"]), z.literal(false), blank], 'must be "fresh" or "fork"')
+    .nullish(),
+  maxSubagentDepth: z
+    .union([blank, z.null(), z.coerce.number().int().min(0)], "must be a whole number from 0")
+    .optional(),
+  allowedAgents: list,
   disabled: flagField,
 });
 type AgentFields = z.infer<typeof agentFields>;
@@ -124,7 +134,8 @@ export function defineAgent(
       outputSchema: fields.outputSchema,
       interactive: fields.interactive ?? false,
     },
-    model: fields.model && fields.model !== "inherit" ? fields.model : undefined,
+    model: fields.model || undefined,
+    prefersFork: fields.defaultContext === "fork",
     provider: fields.defaultProvider ?? undefined,
     reads: fields.defaultReads,
     output: fields.output,
@@ -157,6 +168,7 @@ function profileOf(name: string, file: string, fields: AgentFields, body: string
     skillPaths: (fields.skillPath ?? []).map(located),
     extensions: fields.extensions?.map(located),
     extraExtensions: [...(fields.subagentOnlyExtensions ?? []), ...providers].map(located),
+    authority: { maxDepth: fields.maxSubagentDepth ?? undefined, allowedAgents: fields.allowedAgents },
   };
 }
 
@@ -164,6 +176,12 @@ function problemOf(fields: AgentFields): string | undefined {
   if (fields.disabled) return 'It is disabled. Remove "disabled" from its file or its override.';
   if (asksForAcceptance(fields.acceptance))
     return 'It needs "acceptance", which Pi Lanes does not have. Remove that field, and give its children a gate.';
+
+  const { tools = [] } = toolLimits(fields);
+  const { subagent, ...companions } = delegationTools;
+  const stray = Object.values(companions).find((tool) => tools.includes(tool) && !tools.includes(subagent));
+  if (stray)
+    return `Its tools have "${stray}" without "${subagent}". Add that to let it delegate, or remove "${stray}".`;
 
   const unsupported = unsupportedFields.find((field) => fields[field]);
   return (

@@ -5,7 +5,13 @@ import { readTextFile } from "../../checks/text-file.ts";
 import { resolveUserPath } from "../../protocol/environment.ts";
 import { LanesError, messageOf } from "../../protocol/errors.ts";
 import { limits } from "../../protocol/limits.ts";
-import { backendChoice, concurrency, describeIssues, maxChildren } from "../../protocol/params.ts";
+import {
+  backendChoice,
+  concurrency,
+  describeIssues,
+  type Heritage,
+  maxChildren,
+} from "../../protocol/params.ts";
 import { locateProject, type Project } from "../../protocol/project.ts";
 import { agentDefaults, type SubagentSettings, subagentConfig, subagentSettings } from "./subagents.ts";
 
@@ -22,6 +28,8 @@ const lanesSettings = z.object({
   backend: backendChoice.optional(),
   concurrency: concurrency.optional(),
   maxChildren: maxChildren.optional(),
+  maxSubagentDepth: z.int().min(0).optional(),
+  attentionAfterMs: z.int().min(1).optional(),
   retentionDays: z.number().min(0).optional(),
   worktree: z
     .object({
@@ -62,10 +70,15 @@ export interface Scope {
   /** A folder with pi files of its own, such as a package of a monorepo, in which the run was started. */
   nested?: string;
   trusted: boolean;
+  /** Of the lead, whose provider then stands in for pi's default. */
+  heritage?: Heritage;
 }
 
-export function scopeOf({ root }: Project, { agentDirectory, nested, trusted }: Omit<Scope, "root">): Scope {
-  return { agentDirectory, root, nested, trusted };
+export function scopeOf(
+  { root }: Project,
+  { agentDirectory, nested, trusted, heritage }: Omit<Scope, "root">,
+): Scope {
+  return { agentDirectory, root, nested, trusted, heritage };
 }
 
 /** What the later holds wins. */
@@ -112,12 +125,16 @@ export async function readSettings(scope: Scope): Promise<Settings> {
 
   const files = [user, ...project];
   const subagents: SubagentSettings = Object.assign({}, ...files.map((file) => file.subagents));
-  const provider = files.findLast((file) => file.defaultProvider)?.defaultProvider ?? "";
+  const provider =
+    scope.heritage?.model?.split("/")[0] ??
+    files.findLast((file) => file.defaultProvider)?.defaultProvider ??
+    "";
   // Worktrees and the store are the whole repository's.
   const [{ lanes } = {}] = project;
 
   return {
     concurrency: config.globalConcurrencyLimit,
+    maxSubagentDepth: config.maxSubagentDepth,
     maxChildren:
       config.maxSubagentSpawnsPerRun && Math.min(config.maxSubagentSpawnsPerRun, limits.maxChildren),
     ...user.lanes,

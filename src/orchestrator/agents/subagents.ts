@@ -35,6 +35,7 @@ export const subagentConfig = z.object({
   permissions: z.object({ rules: z.record(z.string(), z.string()).optional() }).optional(),
   toolTimeoutMs: z.int().min(1).optional(),
   globalConcurrencyLimit: z.int().min(1).optional(),
+  maxSubagentDepth: z.int().min(0).optional(),
   maxSubagentSpawnsPerRun: z.int().min(1).optional().catch(undefined),
 });
 
@@ -56,12 +57,12 @@ export function agentDefaults(settings: SubagentSettings, config: z.infer<typeof
 export function ceilingOf(
   { maxThinking, modelScope = {} }: SubagentSettings,
   agent: string,
-  { model, isAskedFor }: { model: string | undefined; isAskedFor: boolean },
+  { isInherited, isAskedFor }: { isInherited: boolean; isAskedFor: boolean },
 ): Ceiling {
   const rules = [modelScope, { ...modelScope, allow: undefined, ...modelScope.agents?.[agent] }];
 
   const models = rules.flatMap(({ enforce, strict, allow = [] }) => {
-    const mayInherit = !model && allow.some((pattern) => pattern === "inherit" || pattern === "scoped");
+    const mayInherit = isInherited && allow.some((pattern) => pattern === "inherit" || pattern === "scoped");
     return enforce && (strict || isAskedFor) && allow.length > 0 && !mayInherit ? [allow] : [];
   });
   return { thinking: maxThinking, models };

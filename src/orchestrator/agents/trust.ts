@@ -13,19 +13,17 @@ import { readPiFile, readSettingsIn, type Scope } from "./settings.ts";
 const trustFile = z.record(z.string(), z.boolean().nullable());
 
 /** What pi loads only from a trusted project, and the agents that we add to that. */
-const guarded = [
-  ...[
-    "settings.json",
-    "mcp.json",
-    "extensions",
-    "skills",
-    "prompts",
-    "themes",
-    "SYSTEM.md",
-    "APPEND_SYSTEM.md",
-  ],
-  "agents",
+const guardedByPi = [
+  "settings.json",
+  "mcp.json",
+  "extensions",
+  "skills",
+  "prompts",
+  "themes",
+  "SYSTEM.md",
+  "APPEND_SYSTEM.md",
 ].map((name) => join(".pi", name));
+const guarded = [...guardedByPi, join(".pi", "agents")];
 
 function withAncestors(folder: string): string[] {
   return dirname(folder) === folder ? [folder] : [folder, ...withAncestors(dirname(folder))];
@@ -86,6 +84,11 @@ export function needsTrust(root: string, cwd: string): boolean {
       .map((folder) => join(folder, ".agents", "skills")),
   ];
   return paths.some((path) => existsSync(path));
+}
+
+/** pi asks only where it has something to load. Elsewhere it calls a folder trusted that nobody has vouched for. */
+export function piAsksAbout(folder: string): boolean {
+  return [...guardedByPi, join(".agents", "skills")].some((name) => existsSync(join(folder, name)));
 }
 
 /** Saves the person's answer where pi saves its own, under pi's lock, so that `/trust` can change it. */

@@ -30,7 +30,13 @@ export class Feed {
     this.peer = peer;
 
     const onChanged = (run: Run, children: Child[]): void => {
-      if (this.watchesAll || this.watched.has(run)) this.mark(run, children);
+      const enclosing = run.enclosing();
+      if (!this.watchesAll && !enclosing.some((each) => this.watched.has(each))) return;
+
+      // What it spends, they spend too.
+      for (const each of enclosing.toReversed())
+        if (each === run || this.watchesAll || this.sent.has(each.id))
+          this.mark(each, each === run ? children : []);
     };
     runs.on("changed", onChanged);
 

@@ -11,9 +11,11 @@ import { readSettings } from "../agents/settings.ts";
 import { nestedProject, personalScope, saveTrust } from "../agents/trust.ts";
 import type { Applies } from "../applies/applies.ts";
 import type { TerminalBackend } from "../backends/terminal.ts";
-import { type Contact, seatOf } from "../children/contact.ts";
-import { resume, stop } from "../children/intervention.ts";
+import { seatOf } from "../children/contact.ts";
+import { interrupt, resume, stop } from "../children/intervention.ts";
+import { answer, listQuestions } from "../children/questions.ts";
 import { steer } from "../children/steering.ts";
+import type { Supervisor } from "../children/supervisor.ts";
 import type { Services } from "../services.ts";
 import { findMission, listMissions } from "../store/missions.ts";
 import type { Runs } from "../store/runs.ts";
@@ -44,14 +46,14 @@ export function handlersFor(host: HostParts, session: Session): Handlers<HostApi
   const { peer } = session;
   const starter = new Starter(services, runs, drivers);
   const feed = new Feed(peer, runs, host.applies);
-  let joined: Contact | undefined;
+  let joined: Supervisor | undefined;
 
   const childAt = ({ run, key }: { run: string; key: string }): Child => runs.find(run).origin(key).child;
 
-  const contactAt = ({ run: id, key }: AttemptAddress): Contact | undefined => {
+  const supervisorAt = ({ run: id, key }: AttemptAddress): Supervisor | undefined => {
     const run = runs.has(id) ? runs.get(id) : undefined;
     const child = run?.state.children.get(key);
-    return run && child && drivers.of(run)?.supervisorOf(child)?.contact;
+    return run && child && drivers.of(run)?.supervisorOf(child);
   };
 
   return {
@@ -71,7 +73,8 @@ export function handlersFor(host: HostParts, session: Session): Handlers<HostApi
     }),
 
     async watch({ run, limit = 1 }) {
-      const listed = run === undefined ? runs.list(limit) : { runs: [runs.find(run)], hasOlder: false };
+      const listed =
+        run === undefined ? runs.list(limit) : { runs: runs.find(run).family(), hasOlder: false };
       if (run === undefined) feed.watchApplies(host.applies.recent());
       await feed.watch(listed.runs, { andLater: run === undefined });
       return {
@@ -88,18 +91,25 @@ export function handlersFor(host: HostParts, session: Session): Handlers<HostApi
     "run.retry": async (request) => runDetail(await starter.retry(request)),
     "run.get": ({ run }) => runDetail(runs.find(run)),
     "run.stop": ({ run, key }) => stop(runs.find(run), key),
-    "run.rejoin": ({ run, env }) =>
-      runs.has(run) && drivers.of(runs.get(run))?.offerEnvironment(env, "starter"),
+    "run.interrupt": ({ run, key }) => interrupt(runs.find(run), key),
+    "run.rejoin": ({ run, env }) => runs.has(run) && drivers.offerEnvironment(runs.get(run), env, "starter"),
 
     async "run.resume"({ run: id, key, message, env }) {
       const run = key === undefined ? runs.find(id) : runs.find(id).origin(key).run;
-      // A run that is held up by its store may never be taken up, and the resume then says why.
-      if (run.troubles.size === 0) await drivers.of(run)?.recovered;
+      await drivers.takenUp();
       await resume(run, key, message);
-      drivers.of(run)?.offerEnvironment(env, "person");
+      drivers.offerEnvironment(run, env, "person");
     },
 
     "missions.list": ({ id, limit }) => (id ? [findMission(runs, id)] : listMissions(runs, limit)),
+
+    "questions.list": () => listQuestions(runs),
+    async "question.answer"({ id, text, by, env }) {
+      await drivers.takenUp();
+      const question = answer(runs, id, { text, by });
+      drivers.offerEnvironment(runs.get(question.run), env, "person");
+      return question;
+    },
 
     "child.steer"({ run: id, key, ...message }) {
       const run = runs.find(id);
@@ -110,16 +120,17 @@ export function handlersFor(host: HostParts, session: Session): Handlers<HostApi
 
     "window.terminalClosed": ({ pid }) => terminals.noteClosed(peer, pid),
 
-    "launcher.redeem": (params) => contactAt(params)?.redeem(params) ?? null,
-    "bridge.ring": ({ tool }) => joined?.ring(peer, tool),
-    "bridge.leaving": () => joined?.noteLeaving(peer),
+    "launcher.redeem": (params) => supervisorAt(params)?.contact.redeem(params) ?? null,
+    "bridge.ring": ({ tool }) => joined?.contact.ring(peer, tool),
+    "bridge.proceed": () => Promise.race([joined?.slot.held, peer.closed]),
+    "bridge.leaving": () => joined?.contact.noteLeaving(peer),
 
     "bridge.join"(params) {
-      joined = contactAt(params);
-      if (!joined?.join(peer, params)) return false;
+      joined = supervisorAt(params);
+      if (!joined?.contact.join(peer, params)) return false;
 
       const lender = params.isEnvironmentBorrowed ? "child" : "starter";
-      drivers.of(runs.get(params.run))?.offerEnvironment(params.env, lender);
+      drivers.offerEnvironment(runs.get(params.run), params.env, lender);
       return true;
     },
   };

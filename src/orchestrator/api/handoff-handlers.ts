@@ -36,7 +36,7 @@ export function handoffHandlers(host: HostParts, feed: Feed): Pick<Handlers<Host
     async ({ env, ...address }: HostApi["handoff.sendComments"]["params"]): Promise<Result> => {
       const handoff = at(address);
       const result = await send(services, handoff);
-      drivers.of(authorOf(handoff).run)?.offerEnvironment(env, "person");
+      drivers.offerEnvironment(authorOf(handoff).run, env, "person");
       return result;
     };
 

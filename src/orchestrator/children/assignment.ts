@@ -1,7 +1,9 @@
 import type { Assignment } from "../../protocol/bridge.ts";
+import { answerLetterId, type Letter } from "../../protocol/letters.ts";
 import { handInTool } from "../../protocol/transcript.ts";
+import { oneLine } from "../../protocol/wording.ts";
 import type { Placed } from "../store/runs.ts";
-import { queuedSteers } from "../store/state.ts";
+import { type Child, queuedSteers } from "../store/state.ts";
 
 /** All that a child's bridge is told. */
 export function assignmentOf({ run, child }: Placed): Assignment {
@@ -20,7 +22,7 @@ export function assignmentOf({ run, child }: Placed): Assignment {
   return {
     brief: brief.number,
     message: brief.notice ?? brief.text,
-    steers: queuedSteers(child),
+    letters: lettersFor(child),
     systemPrompt: agent.systemPrompt,
     instructions: instructions.filter((text) => typeof text === "string"),
     skills: { names: skills ?? [], andOthers: agent.inheritSkills && skills?.length !== 0 },
@@ -36,4 +38,27 @@ export function assignmentOf({ run, child }: Placed): Assignment {
     toolTimeoutMs: plan.toolTimeoutMs,
     interactive: plan.interactive,
   };
+}
+
+/** The steers and answers that a child has yet to read. */
+export function lettersFor(child: Child): Letter[] {
+  const answers = [...child.messages.values()].flatMap(({ id, message, answer }): Letter[] =>
+    answer
+      ? [
+          {
+            id: answerLetterId(id),
+            text: `The answer to "${oneLine(message, 120)}":\n\n${answer.text}`,
+            timing: "step",
+          },
+        ]
+      : [],
+  );
+  const steers = queuedSteers(child).map(
+    ({ id, message, mode }): Letter => ({
+      id,
+      text: message,
+      timing: mode === "follow_up" ? "turn" : "step",
+    }),
+  );
+  return [...answers.filter(({ id }) => !child.consumed.has(id)), ...steers];
 }

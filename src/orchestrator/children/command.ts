@@ -1,5 +1,5 @@
 import { hasThinkingSuffix, trustFlag } from "../../checks/models.ts";
-import { handInTool } from "../../protocol/transcript.ts";
+import { contactTool, delegationTools, handInTool } from "../../protocol/transcript.ts";
 import type { ChildPlan } from "../store/plans.ts";
 import type { Child } from "../store/state.ts";
 
@@ -24,11 +24,27 @@ export function piArguments({ plan, reported }: Child, files: { session: string;
   ];
 }
 
-function toolArguments({ agent, outputSchema, skills }: ChildPlan): string[] {
-  const { excludeTools } = agent;
-  // A skill is a file that the child reads.
-  const needed = [...(outputSchema ? [handInTool] : []), ...(skills?.length ? ["read"] : [])];
-  const tools = agent.tools && [...new Set([...agent.tools, ...needed])];
+/** Its agent's list, with those that its terms call for. `undefined` is pi's default tools. */
+export function toolsOf({
+  agent: { tools, excludeTools },
+  outputSchema,
+  skills,
+}: ChildPlan): string[] | undefined {
+  if (!tools) return undefined;
+
+  const needed = [
+    outputSchema && handInTool,
+    // A skill is a file that the child reads.
+    skills?.length && "read",
+    tools.length > 0 && contactTool,
+    tools.includes(delegationTools.subagent) && delegationTools.replies,
+  ].filter((tool) => typeof tool === "string");
+  return [...new Set([...tools, ...needed])].filter((tool) => !excludeTools.includes(tool));
+}
+
+function toolArguments(plan: ChildPlan): string[] {
+  const { excludeTools } = plan.agent;
+  const tools = toolsOf(plan);
   if (tools?.length === 0) return ["--no-tools"];
 
   // An allow list leaves MCP tools in reach unless it names one.

@@ -6,13 +6,14 @@ import { ownerVariable } from "../../protocol/environment.ts";
 import { ifMissing } from "../../protocol/errors.ts";
 import type { Peer } from "../../protocol/peer.ts";
 import { runtimeFile } from "../../protocol/runtime.ts";
+import { delegationTools } from "../../protocol/transcript.ts";
 import type { Seat } from "../backends/backend.ts";
 import type { Services } from "../services.ts";
 import { slugOf } from "../store/layout.ts";
 import type { Run } from "../store/runs.ts";
 import { type Attempt, type Child, openAttempt } from "../store/state.ts";
-import { assignmentOf } from "./assignment.ts";
-import { piArguments } from "./command.ts";
+import { assignmentOf, lettersFor } from "./assignment.ts";
+import { piArguments, toolsOf } from "./command.ts";
 import type { RunEnvironment } from "./environment.ts";
 
 /** A child, with all that the code which looks after it needs. */
@@ -57,12 +58,14 @@ export async function readReport({ run, child }: Charge): Promise<Report | undef
 interface Heard {
   attempt: number;
   bridge?: Peer<ClientApi>;
-  /** Names the brief and the steers that the bridge has been sent. */
+  /** Names the brief and the letters that the bridge has been sent. */
   assigned?: string;
   /** Of the environment that this host gave it. */
   generation?: number;
   /** Since when there has been no bridge. */
   silentSince: number;
+  /** When the bridge last joined or rang. */
+  lastSignAt: number;
   /** When pi began an orderly exit that we had not asked for. */
   leavingAt?: number;
 }
@@ -80,7 +83,8 @@ export class Contact {
 
   get heard(): Heard {
     const attempt = this.charge.child.attempts.length;
-    if (this.latest?.attempt !== attempt) this.latest = { attempt, silentSince: performance.now() };
+    const now = performance.now();
+    if (this.latest?.attempt !== attempt) this.latest = { attempt, silentSince: now, lastSignAt: now };
     return this.latest;
   }
 
@@ -110,17 +114,24 @@ export class Contact {
       diffBase: plan.agent.tools?.includes("show_diff")
         ? (run.handoffOf(child)?.worktree.base ?? "HEAD")
         : undefined,
+      mayDelegate: toolsOf(plan)?.includes(delegationTools.subagent) ?? false,
     };
     const files = {
       session: run.layout.session(plan),
-      bridge: runtimeFile(services.runtime, "pi-entry.mjs"),
+      bridge: runtimeFile(services.runtime, "child-entry.mjs"),
     };
 
     return {
       file: run.state.spec.pi,
       args: piArguments(child, files),
       cwd: plan.cwd,
-      env: { ...env, [bridgeVariable]: JSON.stringify(setup), [ownerVariable]: ownerOf(child, attempt) },
+      env: {
+        ...env,
+        [bridgeVariable]: JSON.stringify(setup),
+        [ownerVariable]: ownerOf(child, attempt),
+        // Or an installed pi-subagents would let the child delegate outside our limits.
+        PI_SUBAGENT_CHILD: "1",
+      },
       stderrFile: run.layout.stderr(plan, attempt.number),
     };
   }
@@ -135,7 +146,7 @@ export class Contact {
     }
 
     const { heard } = this;
-    Object.assign(heard, { bridge, assigned: undefined });
+    Object.assign(heard, { bridge, assigned: undefined, lastSignAt: performance.now() });
     void bridge.closed.then(() => {
       if (heard.bridge === bridge)
         Object.assign(heard, { bridge: undefined, silentSince: performance.now() });
@@ -148,7 +159,8 @@ export class Contact {
 
   ring(bridge: Peer<ClientApi>, tool: string | undefined): void {
     if (bridge !== this.heard.bridge) return;
-    this.charge.run.show(this.charge.child, { tool });
+    this.heard.lastSignAt = performance.now();
+    this.charge.run.show(this.charge.child, { tool, needsAttention: false });
     this.onNews();
   }
 
@@ -156,11 +168,11 @@ export class Contact {
     if (bridge === this.heard.bridge) this.heard.leavingAt = performance.now();
   }
 
-  /** Gives a bridge that has joined the brief or the steers that it does not have yet. */
+  /** Gives a bridge that has joined the brief or the letters that it does not have yet. */
   assign(): void {
-    const { brief, steers } = this.charge.child;
+    const { child } = this.charge;
     const { heard } = this;
-    const due = `${brief.number}.${steers.size}`;
+    const due = [child.brief.number, ...lettersFor(child).map(({ id }) => id)].join();
     if (!heard.bridge || heard.assigned === due) return;
 
     heard.assigned = due;

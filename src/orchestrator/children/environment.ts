@@ -64,9 +64,11 @@ export class RunEnvironment {
   }
 }
 
+/** Anywhere in the run's family. */
 export async function hasLiveProcess(run: Run): Promise<boolean> {
-  const processes = [...run.state.children.values()].flatMap(
-    (child) => openAttempt(child)?.redeemed?.process ?? [],
-  );
+  const processes = run.root
+    .family()
+    .flatMap(({ state }) => [...state.children.values()])
+    .flatMap((child) => openAttempt(child)?.redeemed?.process ?? []);
   return (await Promise.all(processes.map(liveness))).includes("alive");
 }

@@ -1,6 +1,9 @@
 import type { Report } from "../../protocol/bridge.ts";
+import { limits } from "../../protocol/limits.ts";
 import type { Pause } from "../store/entries.ts";
 import { openAttempt } from "../store/state.ts";
+import { hasRaisedAlarm } from "./alarm.ts";
+import { awaitedBy } from "./awaited.ts";
 import { reachedLimit } from "./budget.ts";
 import { type Charge, type Contact, readReport } from "./contact.ts";
 import { presenceOf } from "./presence.ts";
@@ -12,7 +15,11 @@ const stale: Pause = {
 };
 
 /** All that a verdict on an unfinished child rests on. `isSwept` says that nothing of its past attempts runs. */
-export async function gatherEvidence(charge: Charge, contact: Contact, isSwept: boolean): Promise<Evidence> {
+export async function gatherEvidence(
+  charge: Charge,
+  contact: Contact,
+  { isSwept, hasSlot }: { isSwept: boolean; hasSlot: boolean },
+): Promise<Evidence> {
   const { services, run, child, environment } = charge;
   const attempt = openAttempt(child);
   const idle: Presence = { type: isSwept ? "none" : "over" };
@@ -24,9 +31,17 @@ export async function gatherEvidence(charge: Charge, contact: Contact, isSwept: 
 
   const backendNeed = services.backends[child.plan.backend].obstacle();
   const isUnstarted = child.attempts.length === 0 && child.brief.number === 1;
+  const isOfBrief = report?.brief === child.brief.number;
+  const mayRaiseAlarm = hasSlot && !hasRaisedAlarm(child);
   return {
     presence,
-    progress: report?.brief === child.brief.number ? report.progress : undefined,
+    progress: isOfBrief ? report.progress : undefined,
+    // A pi that is held in a tool goes on waiting, whatever it has been asked since.
+    isAwaiting: report?.isAwaiting && (isOfBrief || presence.type === "joined"),
+    awaited: awaitedBy(charge),
+    alarmAfterMs: mayRaiseAlarm
+      ? (run.state.spec.attentionAfterMs ?? limits.defaultAttentionAfterMs)
+      : undefined,
     stopReason: child.stopReason,
     isTimedOut: child.isTimedOut,
     spentBudget: isUnstarted ? reachedLimit(run, "hard") : undefined,
@@ -45,11 +60,18 @@ export async function gatherEvidence(charge: Charge, contact: Contact, isSwept: 
 }
 
 /** Passes on what a report says beside the child's progress. */
-function takeNews({ run, child }: Charge, { usage, consumed, missing }: Report): void {
+function takeNews({ run, child }: Charge, { usage, consumed, said, missing }: Report): void {
+  const { key } = child.plan;
   run.show(child, { usage });
 
-  const ids = consumed.filter((id) => child.steers.get(id)?.state === "queued");
-  if (ids.length > 0) run.record({ type: "child.consumed", key: child.plan.key, ids });
+  const ids = consumed.filter((id) => !child.consumed.has(id));
+  if (ids.length > 0) run.record({ type: "child.consumed", key, ids });
+
+  for (const { isWithdrawn, ...message } of said) {
+    const { id } = message;
+    if (!child.messages.has(id)) run.record({ type: "child.said", key, message });
+    if (isWithdrawn && child.messages.get(id)?.isOpen) run.record({ type: "child.withdrew", key, id });
+  }
   for (const { kind, name } of missing)
     run.note(`pi has no ${kind} "${name}", so ${child.plan.agent.name} works without it.`);
 }

@@ -3,10 +3,17 @@ import { ifMissing, LanesError } from "../../protocol/errors.ts";
 import type { Entry, Success } from "../store/entries.ts";
 import { gateName } from "../store/layout.ts";
 import type { Placed, Run } from "../store/runs.ts";
-import { type Child, lostHostCommands, openAttempt } from "../store/state.ts";
+import {
+  type Child,
+  isSettled,
+  isWaiting,
+  lostHostCommands,
+  openAttempt,
+  openQuestions,
+} from "../store/state.ts";
 import { readEnding } from "./transcript.ts";
 
-// What a person can do to a run. Each is only an entry in the journal; the supervisors carry it out.
+// What a person or a lead can do to a run. Each is only an entry in the journal; the supervisors carry it out.
 
 function stopping(children: Child[]): Entry[] {
   return children
@@ -14,7 +21,7 @@ function stopping(children: Child[]): Entry[] {
     .map((child) => ({ type: "child.stopping", key: child.plan.key, reason: "Stopped at your request." }));
 }
 
-/** Stopping what has already ended does nothing. */
+/** With the runs that are nested in it. Stopping what has already ended does nothing. */
 export function stop(run: Run, key: string | undefined): void {
   const children = key === undefined ? [...run.state.children.values()] : [run.child(key)];
   const ending: Entry[] =
@@ -22,11 +29,42 @@ export function stop(run: Run, key: string | undefined): void {
 
   const entries = [...ending, ...stopping(children)];
   if (entries.length > 0) run.record(...entries);
+  for (const nested of run.nested(children)) stop(nested, undefined);
+}
+
+/** Resolves once nothing is at work in the runs that a child has started. */
+export async function stopNested({ run, child }: Placed, signal: AbortSignal): Promise<void> {
+  const own = run.nested([child]).filter(({ state }) => !isSettled(state));
+  for (const nested of own) stop(nested, undefined);
+  await run.until(() => own.every(({ state }) => isSettled(state)), signal);
+}
+
+/** Cuts the turn of a child, or of each one at work, until it is resumed. Gives their keys. */
+export function interrupt(run: Run, key: string | undefined): string[] {
+  const pause = { cause: "interrupted", message: "It was interrupted. Resume it, or stop it." } as const;
+  const keys = (key === undefined ? [...run.state.unsettled] : [run.child(key)])
+    .filter((child) => child.phase.state === "running" && openAttempt(child) && !child.brief.gated)
+    .map(({ plan }) => plan.key);
+
+  run.record(
+    ...keys.flatMap((key): Entry[] => [
+      { type: "attempt.ended", key },
+      { type: "child.paused", key, pause },
+    ]),
+  );
+  return keys;
+}
+
+/** A word from the person to any part of a run that has lain interrupted lets all of it go on. */
+export function releaseIfStale(run: Run): void {
+  for (const each of run.root.family()) if (each.state.isStale) each.record({ type: "run.released" });
 }
 
 /** Without a key, lets a run go on. With one, continues that child's conversation. Asking twice does it once. */
 export async function resume(run: Run, key: string | undefined, message: string | undefined): Promise<void> {
-  const paused = [...run.state.unsettled].filter(({ phase }) => phase.state === "paused");
+  const paused = [...run.state.unsettled].filter(
+    ({ phase }) => phase.state === "paused" && !["question", "nested"].includes(phase.pause.cause),
+  );
   const children = key === undefined ? paused : [run.child(key)];
 
   if (children.length === 0 && run.state.ending && run.state.unsettled.size === 0) {
@@ -43,7 +81,10 @@ export async function resume(run: Run, key: string | undefined, message: string 
 
   const lost = key === undefined ? lostHostCommands(run.state) : [];
   run.record(...lost.map(({ name }): Entry => ({ type: "command.released", name })));
-  if (run.state.isStale) run.record({ type: "run.released" });
+
+  const nested = key === undefined || !message ? run.nested(key === undefined ? undefined : children) : [];
+  for (const each of nested) if (isWaiting(each.state)) await resume(each, undefined, undefined);
+  releaseIfStale(run);
 }
 
 /** Its gate was lost or stopped, and the answer need not be paid for again. */
@@ -72,6 +113,9 @@ function checkIsNotEnding(run: Run, child: Child): void {
 
 async function needsBrief(run: Run, child: Child, message: string | undefined): Promise<boolean> {
   const { phase } = child;
+  const [question] = openQuestions(child);
+  if (question)
+    throw refusal(child, `it waits for the answer to question ${question.id}. Answer that, or stop it.`);
   if (message) return phase.state === "settled" || child.brief.text !== message;
 
   if (phase.state === "settled" && phase.outcome.state === "complete")
@@ -82,8 +126,8 @@ async function needsBrief(run: Run, child: Child, message: string | undefined): 
   if (cause === "backend" || (cause === "prompt" && !(await wasNeverAsked(run, child))))
     throw refusal(child, phase.pause.message);
 
-  // These wait for an environment or for the run's release, and then go on as they were.
-  return cause !== "stale" && cause !== "environment";
+  // These wait for something else, and then go on as they were.
+  return !["stale", "environment", "question", "nested"].includes(cause);
 }
 
 /**

@@ -28,7 +28,7 @@ export async function presenceOf(charge: Charge, attempt: Attempt, { heard }: Co
     };
   }
 
-  if (heard.bridge) return { type: "joined" };
+  if (heard.bridge) return { type: "joined", quietMs: performance.now() - heard.lastSignAt };
   if ((await liveness(attempt.redeemed.process)) !== "dead") return { type: "silent", forMs: silentMs };
 
   if (heard.leavingAt !== undefined && performance.now() - heard.leavingAt < witnessMs)

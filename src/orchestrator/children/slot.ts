@@ -1,33 +1,54 @@
 import type PQueue from "p-queue";
 
-/** One child's place in its run's concurrency limit. */
+/** One child's place in the concurrency limit of its run, and of each run that this is nested in. */
 export class Slot {
-  private readonly queue: PQueue;
+  private readonly queues: PQueue[];
   private readonly onGranted: () => void;
   private claim: { isGranted: boolean; release: () => void } | undefined;
+  private grant = Promise.withResolvers<void>();
 
-  constructor(queue: PQueue, onGranted: () => void) {
-    this.queue = queue;
+  /** The queue of the child's own run comes first. */
+  constructor(queues: PQueue[], onGranted: () => void) {
+    this.queues = queues;
     this.onGranted = onGranted;
   }
 
-  /** Joins the queue on the first call, and says whether the slot is ours yet. */
-  take(): boolean {
+  get isHeld(): boolean {
+    return this.claim?.isGranted ?? false;
+  }
+
+  /** Resolves once the slot is ours. It does not ask for it. */
+  get held(): Promise<void> {
+    return this.grant.promise;
+  }
+
+  /**
+   * Joins the queues on the first call, and says whether the slot is ours yet. What has begun goes before what has
+   * not, and deeper before shallower, so that few processes are left waiting.
+   */
+  take({ hasBegun }: { hasBegun: boolean }): boolean {
     if (!this.claim) {
       const { promise: released, resolve: release } = Promise.withResolvers<void>();
       const claim = { isGranted: false, release };
+      const priority = 2 * this.queues.length + Number(hasBegun);
       this.claim = claim;
 
-      void this.queue.add(() => {
+      const enter = async ([queue, ...outer]: PQueue[]): Promise<void> => {
+        if (this.claim !== claim) return;
+        if (queue) return queue.add(() => Promise.race([enter(outer), released]), { priority });
+
         claim.isGranted = true;
+        this.grant.resolve();
         this.onGranted();
         return released;
-      });
+      };
+      void enter(this.queues);
     }
     return this.claim.isGranted;
   }
 
   release(): void {
+    if (this.claim?.isGranted) this.grant = Promise.withResolvers();
     this.claim?.release();
     this.claim = undefined;
   }

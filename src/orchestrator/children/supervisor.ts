@@ -8,6 +8,7 @@ import { isStoreFailure, persevere } from "../persevere.ts";
 import type { ChildOutcome, Entry, Success } from "../store/entries.ts";
 import { type Attempt, openAttempt } from "../store/state.ts";
 import { usageOf } from "../store/view.ts";
+import { raiseAlarm } from "./alarm.ts";
 import { reachedLimit } from "./budget.ts";
 import { type Charge, Contact, ownerOf, readReport } from "./contact.ts";
 import { Deadline } from "./deadline.ts";
@@ -15,11 +16,12 @@ import { endProcesses } from "./ending.ts";
 import { gatherEvidence } from "./evidence.ts";
 import { endGate, passGate } from "./gate.ts";
 import { inheritSession } from "./inheritance.ts";
+import { stopNested } from "./intervention.ts";
 import { startAttempt } from "./launch.ts";
 import { saveOutput } from "./output.ts";
 import { Slot } from "./slot.ts";
 import { Tenancy } from "./tenancy.ts";
-import { decide, lookEveryMs, type Verdict } from "./verdict.ts";
+import { decide, lookEveryMs, needsSlot, type Verdict } from "./verdict.ts";
 
 /** How long a pi that has answered gets to exit by itself. */
 const graceMs = 5000;
@@ -30,13 +32,13 @@ const graceMs = 5000;
  */
 export class Supervisor {
   readonly contact: Contact;
+  readonly slot: Slot;
   /** The child has settled, and its terminal stays open for the person. Its run need not wait for it. */
   isLingering = false;
 
   private readonly charge: Charge;
   private readonly onLingering: () => void;
   private readonly doorbell = new Doorbell();
-  private readonly slot: Slot;
   private readonly tenancy: Tenancy | undefined;
   /** Absent until this host has taken the run up, and so knows how much of the time since counts. */
   private deadline: Deadline | undefined;
@@ -45,15 +47,15 @@ export class Supervisor {
   private sweptAttempt = 0;
   private exitDueAt: number | undefined;
 
-  constructor(charge: Charge, queue: PQueue, onLingering: () => void) {
+  constructor(charge: Charge, queues: PQueue[], onLingering: () => void) {
     const handoff = charge.run.handoffOf(charge.child);
     this.charge = charge;
     this.onLingering = onLingering;
     this.contact = new Contact(charge, () => this.wake());
-    this.slot = new Slot(queue, () => this.wake());
+    this.slot = new Slot(queues, () => this.wake());
     this.tenancy = handoff && new Tenancy(charge, handoff);
 
-    if (charge.child.phase.state !== "settled") this.slot.take();
+    if (charge.child.phase.state !== "settled") this.takeSlot();
   }
 
   wake(): void {
@@ -84,12 +86,19 @@ export class Supervisor {
 
     if (plan.gate && brief.gated) return this.seeThroughGate(plan.gate, brief.gated);
 
-    const evidence = await gatherEvidence(
-      this.charge,
-      this.contact,
-      this.sweptAttempt >= child.attempts.length,
-    );
-    if (child.version === version) await this.carryOut(decide(evidence));
+    const evidence = await gatherEvidence(this.charge, this.contact, {
+      isSwept: this.sweptAttempt >= child.attempts.length,
+      hasSlot: this.slot.isHeld,
+    });
+    if (child.version !== version) return;
+
+    if (needsSlot(evidence)) this.takeSlot();
+    else this.slot.release();
+    await this.carryOut(decide(evidence));
+  }
+
+  private takeSlot(): boolean {
+    return this.slot.take({ hasBegun: this.charge.child.attempts.length > 0 });
   }
 
   private async seeThroughGate(gate: Gate, answer: Success): Promise<void> {
@@ -107,7 +116,7 @@ export class Supervisor {
 
     switch (verdict.action) {
       case "launch":
-        return this.slot.take() ? this.launch() : this.doorbell.wait();
+        return this.takeSlot() ? this.launch() : this.doorbell.wait();
       case "settle":
         return this.conclude(verdict.outcome);
       case "endAttempt": {
@@ -122,6 +131,8 @@ export class Supervisor {
         return run.record({ type: "child.paused", key, pause: verdict.pause });
       case "continue":
         return run.record({ type: "child.continued", key });
+      case "alarm":
+        return raiseAlarm(this.charge, verdict.quietMs);
       case "wait":
         this.contact.assign();
         return this.doorbell.wait(verdict.ms);
@@ -168,10 +179,12 @@ export class Supervisor {
   }
 
   private async settle(outcome: ChildOutcome): Promise<void> {
-    const { run, child } = this.charge;
+    const { services, run, child } = this.charge;
     const { tenancy } = this;
     const { number } = child.brief;
 
+    // They may be working in its worktree.
+    if (outcome.state !== "complete") await stopNested(this.charge, services.closing);
     await tenancy?.capture();
     if (child.brief.number !== number) return;
 

@@ -1,5 +1,7 @@
 import type { Progress } from "../../protocol/bridge.ts";
+import { waitingTools } from "../../protocol/transcript.ts";
 import type { ChildOutcome, Loss, Pause } from "../store/entries.ts";
+import type { Awaited } from "./awaited.ts";
 import type { Ending } from "./transcript.ts";
 
 // What to do about an unfinished child. A first launch, a crash and a change of host all come through here.
@@ -20,7 +22,7 @@ export type Presence =
   | { type: "starting" }
   /** Its ticket will never be used. `byUs` is false when another host issued it, and took the blame with it. */
   | { type: "unstarted"; byUs: boolean; reason: string }
-  | { type: "joined" }
+  | { type: "joined"; quietMs: number }
   /** Its process is alive, or cannot be proved dead, and no bridge answers. */
   | { type: "silent"; forMs: number }
   /** It exited in good order a moment ago: too soon to tell a person's close from a hang-up on everything. */
@@ -33,6 +35,11 @@ export interface Evidence {
   presence: Presence;
   /** From the attempt's report file, if that is about the current brief. */
   progress?: Progress;
+  /** The same file says that the child does nothing but wait. */
+  isAwaiting?: boolean;
+  awaited?: Awaited;
+  /** How long a silence calls for the person's attention, if one can now. */
+  alarmAfterMs?: number;
   stopReason?: string;
   isTimedOut?: boolean;
   /** The usage budget that is spent, for a child that has yet to start. */
@@ -59,6 +66,7 @@ export type Verdict =
   | { action: "stop"; reason: string }
   | { action: "pause"; pause: Pause }
   | { action: "continue" }
+  | { action: "alarm"; quietMs: number }
   /** Look again on the next event, and by then at the latest. */
   | { action: "wait"; ms?: number };
 
@@ -88,7 +96,7 @@ export function decide(evidence: Evidence): Verdict {
         loss: { reason: presence.reason, resumes: evidence.resumes + Number(presence.byUs) },
       };
     case "joined":
-      return holdAt(pauseOf(progress), evidence);
+      return decideJoined(presence.quietMs, evidence);
     case "silent":
       return decideSilent(presence.forMs, evidence);
     case "leaving":
@@ -119,6 +127,31 @@ function holdAt(wanted: Pause | undefined, { pause }: Evidence, ms?: number): Ve
   return wanted ? { action: "pause", pause: wanted } : { action: "continue" };
 }
 
+/** A child that waits for others holds none, or those others might never get one. */
+export function needsSlot(evidence: Evidence): boolean {
+  if (evidence.pause?.cause === "interrupted") return false;
+  return evidence.presence.type === "joined" ? !evidence.isAwaiting : !isDormant(evidence);
+}
+
+/** It died waiting, and is given a new process only once there is something to tell it. */
+function isDormant({ isAwaiting, awaited }: Evidence): boolean {
+  return isAwaiting === true && awaited?.type === "others";
+}
+
+function awaitedPause({ isAwaiting, awaited }: Evidence): Pause | undefined {
+  return isAwaiting && awaited?.type === "others" ? awaited.pause : undefined;
+}
+
+function decideJoined(quietMs: number, evidence: Evidence): Verdict {
+  const { progress, isAwaiting, alarmAfterMs } = evidence;
+  const pause = pauseOf(progress) ?? awaitedPause(evidence);
+
+  if (pause || evidence.pause || isAwaiting || alarmAfterMs === undefined) return holdAt(pause, evidence);
+  return quietMs < alarmAfterMs
+    ? { action: "wait", ms: alarmAfterMs - quietMs }
+    : { action: "alarm", quietMs };
+}
+
 function decideIdle(evidence: Evidence): Verdict {
   const { stopReason, pause, resumes, losses, lastLoss, obstacle, hasNewEnvironment } = evidence;
 
@@ -127,8 +160,9 @@ function decideIdle(evidence: Evidence): Verdict {
     const error = `It was not started: the run has spent its budget of ${evidence.spentBudget}. Retry the run: what has finished is reused.`;
     return { action: "settle", outcome: { state: "failed", error, cutShortBy: "budget_exhausted" } };
   }
-  if (pause?.cause === "escaped" || (pause?.cause === "environment" && !hasNewEnvironment))
-    return { action: "wait" };
+  if (pause?.cause === "escaped" || pause?.cause === "interrupted") return { action: "wait" };
+  if (pause?.cause === "environment" && !hasNewEnvironment) return { action: "wait" };
+  if (isDormant(evidence)) return holdAt(awaitedPause(evidence), evidence);
 
   if (resumes > resumesWithoutProgress || losses > resumesInAll) {
     const times =
@@ -161,22 +195,29 @@ function decideSilent(forMs: number, evidence: Evidence): Verdict {
 
 function decideDead(
   { ending, reason, startedAt }: Presence & { type: "dead" },
-  { resumes }: Evidence,
+  { resumes, isAwaiting, awaited }: Evidence,
 ): Verdict {
   switch (ending.type) {
     case "answered":
-      return { action: "settle", outcome: ending.answer };
+      return awaited && ending.answer.state === "complete"
+        ? {
+            action: "endAttempt",
+            loss: { reason, resumes: isAwaiting ? 1 : resumes + 1, notice: waitNotice },
+          }
+        : { action: "settle", outcome: ending.answer };
     case "unasked":
       return { action: "endAttempt", loss: { reason, resumes: resumes + 1 } };
     case "cut": {
-      const progressed = (ending.progressAt ?? 0) >= startedAt;
-      return {
-        action: "endAttempt",
-        loss: { reason, resumes: progressed ? 1 : resumes + 1, notice: cutNotice(ending) },
-      };
+      const progressed = isAwaiting || (ending.progressAt ?? 0) >= startedAt;
+      const tools = ending.tools.filter((tool) => !isAwaiting || !waitingTools.includes(tool));
+      const notice = isAwaiting && tools.length === 0 ? waitNotice : cutNotice({ ...ending, tools });
+      return { action: "endAttempt", loss: { reason, resumes: progressed ? 1 : resumes + 1, notice } };
     }
   }
 }
+
+const waitNotice =
+  "The process that ran you ended while you were waiting. Your questions and runs were not lost, so do not repeat them: what comes of each reaches you as a message. Continue your task.";
 
 /** What a resumed child is told. The model chose the tools' names, so only plain ones are quoted. */
 export function cutNotice({ at, tools }: Ending & { type: "cut" }): string {

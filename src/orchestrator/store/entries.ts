@@ -1,6 +1,7 @@
 import * as z from "zod";
 import { applyView, reviewComment } from "../../protocol/handoffs.ts";
 import { problem, processIdentity, steerMode } from "../../protocol/params.ts";
+import { answerers, contactReasons } from "../../protocol/questions.ts";
 import { partialReasons, pauseCauses } from "../../protocol/runs.ts";
 import { childAddress, childPlan, childResult, json, runSpec } from "./plans.ts";
 
@@ -66,6 +67,21 @@ const pause = z.object({
   message: z.string(),
 });
 export type Pause = z.infer<typeof pause>;
+
+const childMessage = z.object({
+  id: z.string(),
+  reason: z.enum([...contactReasons, "needs_attention"]),
+  message: z.string(),
+  form: z
+    .array(
+      z.object({
+        question: z.string(),
+        options: z.array(z.string()).optional(),
+        isMultiple: z.boolean().optional(),
+      }),
+    )
+    .optional(),
+});
 
 /** An attempt that died with its work unfinished. */
 const loss = z.object({
@@ -142,7 +158,13 @@ export const journalEntry = z.discriminatedUnion("type", [
   entry("child.briefed", { key, text: z.string(), offset: z.int() }),
   entry("child.inherited", { key, offset: z.int(), entries: z.int() }),
   entry("child.steered", { key, id: z.string(), message: z.string(), mode: steerMode }),
+  // Its session holds these letters: steers, answers and news of its own runs.
   entry("child.consumed", { key, ids: z.array(z.string()) }),
+  entry("child.said", { key, message: childMessage }),
+  entry("child.answered", { key, id: z.string(), text: z.string(), by: z.enum(answerers) }),
+  entry("child.withdrew", { key, id: z.string() }),
+  // It has started this run.
+  entry("child.delegated", { key, run: z.string() }),
   // It has answered, and its gate decides the rest.
   entry("child.gated", { key, answer: success }),
   entry("child.paused", { key, pause }),

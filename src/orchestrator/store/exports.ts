@@ -2,12 +2,13 @@ import { hash } from "node:crypto";
 import { mkdir, rm } from "node:fs/promises";
 import { dirname } from "node:path";
 import writeFileAtomic from "write-file-atomic";
+import { plainText, resultText } from "../../protocol/wording.ts";
 import type { Handoff, Run } from "./runs.ts";
 import { handoffView, runDetail, runView, terminalOutcomeOf } from "./view.ts";
 
 // Files for other tools. They are written from the journal, and never read back.
 
-async function write(file: string, text: string): Promise<void> {
+export async function write(file: string, text: string): Promise<void> {
   await mkdir(dirname(file), { recursive: true, mode: 0o700 });
   await writeFileAtomic(file, text, { fsync: false });
 }
@@ -41,6 +42,12 @@ export async function exportManifest(run: Run): Promise<void> {
   });
 
   if (handoffs.length > 0) await write(run.layout.manifest, asJson({ version: 1, runId: run.id, handoffs }));
+}
+
+/** The whole of what a lead is told only the start of. */
+export async function exportResult({ state: { ending }, layout }: Run): Promise<void> {
+  if (ending?.state === "complete") await write(layout.result, `${resultText(ending.result)}\n`);
+  if (ending?.state === "failed") await write(layout.result, `${plainText(ending.problem.message)}\n`);
 }
 
 export async function exportReceipt(run: Run): Promise<void> {

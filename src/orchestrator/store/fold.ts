@@ -1,3 +1,4 @@
+import { isQuestion } from "../../protocol/questions.ts";
 import type { Entry, Recorded, RunEnding } from "./entries.ts";
 import type { ChildPlan, RunSpec } from "./plans.ts";
 import { type Brief, type Child, isWaiting, type RunState } from "./state.ts";
@@ -128,6 +129,9 @@ function addChild(run: RunState, plan: ChildPlan, at: number): Child {
       : { state: "pending" },
     brief: newBrief(reused?.brief ?? 1, plan.task, 0, at),
     steers: new Map(),
+    messages: new Map(),
+    consumed: new Set(),
+    delegations: [],
     revision: 0,
     isTimedOut: false,
     attempts: [],
@@ -164,7 +168,25 @@ function foldChild(run: RunState, entry: ChildEntry, at: number): Child {
       child.steers.set(entry.id, { id: entry.id, message: entry.message, mode: entry.mode, state: "queued" });
       break;
     case "child.consumed":
-      for (const id of entry.ids) required(child.steers.get(id), entry).state = "delivered";
+      for (const id of entry.ids) {
+        const steer = child.steers.get(id);
+        if (steer) steer.state = "delivered";
+        child.consumed.add(id);
+      }
+      break;
+    case "child.said":
+      child.messages.set(entry.message.id, { ...entry.message, at, isOpen: isQuestion(entry.message) });
+      break;
+    case "child.answered": {
+      const { id, text, by } = entry;
+      Object.assign(required(child.messages.get(id), entry), { isOpen: false, answer: { text, by } });
+      break;
+    }
+    case "child.withdrew":
+      required(child.messages.get(entry.id), entry).isOpen = false;
+      break;
+    case "child.delegated":
+      child.delegations.push(entry.run);
       break;
     case "child.gated":
       if (child.phase.state === "settled") {
@@ -173,6 +195,7 @@ function foldChild(run: RunState, entry: ChildEntry, at: number): Child {
       }
       child.brief.gated = entry.answer;
       child.phase = { state: "running" };
+      closeQuestions(child);
       missSteers(child);
       break;
     case "child.paused":
@@ -189,6 +212,7 @@ function foldChild(run: RunState, entry: ChildEntry, at: number): Child {
       child.phase = { state: "settled", outcome: entry.outcome, at, order: run.length };
       child.usage = entry.usage;
       child.revision = entry.revision ?? 0;
+      closeQuestions(child);
       missSteers(child);
       if (entry.outcome.state === "complete") {
         child.success = { ...entry.outcome, brief: child.brief.number, revision: child.revision };
@@ -209,6 +233,7 @@ function foldChild(run: RunState, entry: ChildEntry, at: number): Child {
         ticket: entry.ticket,
         isOver: false,
       });
+      closeQuestions(child);
       child.phase = { state: "running" };
       break;
     case "attempt.redeemed":
@@ -245,6 +270,10 @@ function reopen(child: Child): void {
   child.stopReason = undefined;
   child.isTimedOut = false;
   child.isTidied = false;
+}
+
+function closeQuestions({ messages }: Child): void {
+  for (const message of messages.values()) message.isOpen = false;
 }
 
 function missSteers({ steers }: Child): void {

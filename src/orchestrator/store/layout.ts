@@ -30,6 +30,7 @@ export class RunLayout {
   readonly folder: string;
   readonly status: string;
   readonly receipt: string;
+  readonly result: string;
   readonly manifest: string;
   readonly activeMarker: string;
 
@@ -37,6 +38,7 @@ export class RunLayout {
     this.folder = join(store, "runs", run);
     this.status = join(this.folder, "status.json");
     this.receipt = join(this.folder, "workflow-receipt.json");
+    this.result = join(this.folder, "result.md");
     this.manifest = join(this.folder, "handoffs", `${run}.json`);
     this.activeMarker = join(activeRunsFolder(store), run);
   }

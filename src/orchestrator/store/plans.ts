@@ -4,9 +4,11 @@ import {
   ceiling,
   childDefaults,
   gate,
+  heritage,
   type Json,
   jsonSchema,
   laneMetadata,
+  lead,
   outputMode,
   templateCall,
   toolBudget,
@@ -20,6 +22,14 @@ export const json = z.custom<Json>();
 
 export const childAddress = z.object({ run: z.string(), key: z.string() });
 export type ChildAddress = z.infer<typeof childAddress>;
+
+/** What a run may do. Each level of nesting can only tighten it. */
+const authority = z.object({
+  maxDepth: z.int().optional(),
+  allowedAgents: z.array(z.string()).optional(),
+  forbidsGates: z.boolean().optional(),
+});
+export type Authority = z.infer<typeof authority>;
 
 /** Everything that was decided when the run started, so that any later host goes on in the same way. */
 export const runSpec = z.object({
@@ -45,6 +55,13 @@ export const runSpec = z.object({
   /** Of the script's `Math.random`. */
   seed: z.int(),
   retryOf: z.string().optional(),
+  lead: lead.optional(),
+  parent: childAddress.optional(),
+  heritage: heritage.optional(),
+  authority: authority.optional(),
+  attentionAfterMs: z.int().optional(),
+  /** It is `spawn_sub`'s, and has that tool's files. */
+  isErrand: z.boolean().optional(),
 });
 export type RunSpec = z.infer<typeof runSpec>;
 
@@ -62,6 +79,8 @@ const agentProfile = z.object({
   /** Only these, in place of those that pi finds. */
   extensions: z.array(z.string()).optional(),
   extraExtensions: z.array(z.string()),
+  /** For the runs that it starts. */
+  authority: authority.optional(),
 });
 export type AgentProfile = z.infer<typeof agentProfile>;
 
@@ -136,6 +155,8 @@ export const childPlan = terms.extend({
   lane: laneMetadata.optional(),
   /** Its session starts as a copy of that child's, which so keeps its one writer and its own result. */
   continues: childAddress.optional(),
+  /** Or as a copy of the conversation that its run was started from. */
+  isFork: z.boolean().optional(),
   /** It has a worktree of its own, or is a guest in that child's, or has none. */
   worktree: worktreePlan.optional(),
   guestOf: childAddress.extend({ path: z.string() }).optional(),

@@ -14,6 +14,7 @@ import { handoffStatus, type Worktree } from "./worktree-state.ts";
 export interface Activity {
   tool?: string;
   usage?: Usage;
+  needsAttention?: boolean;
 }
 
 /** A child, in the run where its work was done. */
@@ -41,9 +42,14 @@ export class Run {
   readonly troubles = new Map<object, string>();
   /** All of its project's. */
   readonly runs: Runs;
+  /** The child that started it. */
+  readonly parent: Placed | undefined;
+  /** Keeps them in memory for as long as this one is. */
+  private readonly nestedRuns = new Map<string, Run>();
 
   constructor(runs: Runs, id: string, state: RunState) {
     this.runs = runs;
+    this.parent = state.spec.parent && runs.at(state.spec.parent);
     this.id = id;
     this.state = state;
     this.layout = new RunLayout(runs.store, id);
@@ -95,6 +101,31 @@ export class Run {
     return child.worktree && { run, child, worktree: child.worktree };
   }
 
+  /** The runs that these children have started. */
+  nested(children: Iterable<Child> = this.state.children.values()): Run[] {
+    return [...children]
+      .flatMap(({ delegations }) => delegations)
+      .map((id) => {
+        const run = this.nestedRuns.get(id) ?? this.runs.get(id);
+        this.nestedRuns.set(id, run);
+        return run;
+      });
+  }
+
+  /** This run and those nested in it at any depth, each before its own. */
+  family(): Run[] {
+    return [this, ...this.nested().flatMap((run) => run.family())];
+  }
+
+  /** This run and those that it is nested in, the nearest first. */
+  enclosing(): Run[] {
+    return [this, ...(this.parent?.run.enclosing() ?? [])];
+  }
+
+  get root(): Run {
+    return this.parent?.run.root ?? this;
+  }
+
   /** The runs that this one retries, nearest first. */
   ancestors(): Run[] {
     const { retryOf } = this.state.spec;
@@ -134,10 +165,7 @@ export class Runs extends EventEmitter<Record<"recorded" | "changed", [run: Run,
       const [run] = batch;
       return { run, children: recordsOf(batch).flatMap((record) => fold(run.state, record)) };
     });
-    for (const { run, children } of changes) {
-      this.emit("recorded", run, children);
-      this.emit("changed", run, children);
-    }
+    for (const { run, children } of changes) this.announce(run, children);
   }
 
   create(id: string, spec: RunSpec, notices: string[]): Run {
@@ -146,11 +174,17 @@ export class Runs extends EventEmitter<Record<"recorded" | "changed", [run: Run,
       ...notices.map((notice) => ({ type: "run.noted" as const, notice })),
     ];
     const at = Date.now();
-    this.journal.append(entries.map((entry) => ({ run: id, at, entry })));
+    const parent = spec.parent && this.at(spec.parent);
+    const link: Recorded | undefined = parent && {
+      run: parent.run.id,
+      at,
+      entry: { type: "child.delegated", key: parent.child.plan.key, run: id },
+    };
+    this.journal.append([...entries.map((entry) => ({ run: id, at, entry })), ...(link ? [link] : [])]);
 
     const run = this.get(id);
-    this.emit("recorded", run, []);
-    this.emit("changed", run, []);
+    if (parent && link) this.announce(parent.run, fold(parent.run.state, link));
+    this.announce(run, []);
     return run;
   }
 
@@ -178,14 +212,20 @@ export class Runs extends EventEmitter<Record<"recorded" | "changed", [run: Run,
     throw new LanesError("not_found", `${cause}. "pi-lanes status" lists its runs.`);
   }
 
-  /** The newest runs, and all that are at work or wait for a decision. Newest first. */
+  /** The newest runs, and all that are at work or wait for a decision, with their families. Newest first. */
   list(limit: number): { runs: Run[]; hasOlder: boolean } {
     const recent = this.journal.recentIds(limit + 1);
     const open = [...this.journal.idsWith("active"), ...this.journal.idsWith("undecided")];
-    const runs = [...new Set([...recent.slice(0, limit), ...open])].map((id) => this.get(id));
+    const roots = new Set([...recent.slice(0, limit), ...open].map((id) => this.get(id).root));
+    const runs = [...roots].flatMap((root) => root.family());
 
     runs.sort((a, b) => b.state.startedAt - a.state.startedAt);
     return { runs, hasOlder: recent.length > limit };
+  }
+
+  private announce(run: Run, children: Child[]): void {
+    this.emit("recorded", run, children);
+    this.emit("changed", run, children);
   }
 }
 

@@ -1,5 +1,5 @@
-import type { Steer } from "../../protocol/bridge.ts";
-import type { Json, ProcessIdentity } from "../../protocol/params.ts";
+import type { Json, ProcessIdentity, SteerMode } from "../../protocol/params.ts";
+import type { ChildMessageView } from "../../protocol/questions.ts";
 import type { ScriptLog, Usage } from "../../protocol/runs.ts";
 import type { ChildOutcome, Pause, Reply, RunEnding, ScriptOutcome, Success } from "./entries.ts";
 import type { ChildPlan, RunSpec } from "./plans.ts";
@@ -36,6 +36,13 @@ export interface Brief {
   runningSince?: number;
 }
 
+export interface Steer {
+  id: string;
+  message: string;
+  mode: SteerMode;
+  state: "queued" | "delivered" | "missed";
+}
+
 export interface Child {
   plan: ChildPlan;
   /** Rises with each entry about this child, so that a decision can tell that its evidence has gone stale. */
@@ -45,9 +52,14 @@ export interface Child {
   phase: Phase;
   /** What the child was last asked, and how its next attempt is told that it was cut short. */
   brief: Brief;
-  /** Set once the session of the child that it continues has been copied. */
+  /** Set once the session that it continues or forks has been copied. */
   inheritedEntries?: number;
-  steers: Map<string, Steer & { state: "queued" | "delivered" | "missed" }>;
+  steers: Map<string, Steer>;
+  messages: Map<string, ChildMessageView>;
+  /** The ids of the letters that it has read. */
+  consumed: Set<string>;
+  /** The ids of the runs that it has started. */
+  delegations: string[];
   /** Its latest finished answer, which a later brief that fails or is stopped does not take away. */
   success?: Success & { brief: number; revision: number };
   /** Of the worktree that it works in, when it last settled. */
@@ -117,4 +129,13 @@ export function lostHostCommands({ commands, ending }: RunState): { name: string
 
 export function queuedSteers({ steers }: Child): Steer[] {
   return [...steers.values()].filter(({ state }) => state === "queued");
+}
+
+export function openQuestions({ messages }: Child): ChildMessageView[] {
+  return [...messages.values()].filter(({ isOpen }) => isOpen);
+}
+
+/** It has ended, and no child of it has been set to work again. */
+export function isSettled({ ended, unsettled }: RunState): boolean {
+  return ended !== undefined && unsettled.size === 0;
 }

@@ -19,6 +19,8 @@ import { handoffStatus, uncarriedOf, type Worktree } from "./worktree-state.ts";
 
 // Every picture of a run that leaves the orchestrator is drawn here, from the journal's state.
 
+const shownMessages = 20;
+
 export function runHeader(run: Run): RunHeader {
   const { spec, ended, notices, startedAt } = run.state;
   const ending = ended && run.state.ending;
@@ -34,11 +36,14 @@ export function runHeader(run: Run): RunHeader {
     errorCode: problem?.code,
     terminalOutcome: ended && terminalOutcomeOf(run.state),
     missionId: spec.mission?.id,
+    lead: spec.lead,
+    parent: spec.parent,
     usage: totalUsage(run),
     startedAt,
     endedAt: ended?.at,
     retryOf: spec.retryOf,
     workflowReceiptPath: ended?.receiptPath,
+    folder: run.layout.folder,
     notices: [...notices, ...lostHostCommands(run.state).map(({ message }) => message), ...troubles],
   };
 }
@@ -63,7 +68,9 @@ function outcomeOf({ phase }: Child): ChildOutcome | undefined {
 }
 
 export function totalUsage(run: Run): Usage {
-  return sumUsage([...run.state.children.values()].map((child) => usageOf(run, child)));
+  return sumUsage(
+    run.family().flatMap((each) => [...each.state.children.values()].map((child) => usageOf(each, child))),
+  );
 }
 
 export function usageOf(run: Run, child: Child): Usage {
@@ -102,6 +109,10 @@ export function childView(run: Run, child: Child): ChildView {
     outputReference: outcome?.outputPath,
     gate: gateView(origin.run, origin.child),
     pause: phase.state === "paused" ? phase.pause : undefined,
+    messages: [...child.messages.values()].filter(
+      ({ isOpen }, index) => isOpen || index >= child.messages.size - shownMessages,
+    ),
+    needsAttention: (phase.state === "running" && run.activity.get(child)?.needsAttention) || undefined,
     restores: child.restores,
     reusedFrom: plan.reused?.run,
     handoff:
@@ -197,6 +208,7 @@ export function runDetail(run: Run): RunDetail {
       structuredOutput: structuredOutputOf(outcomeOf(child)),
     })),
     log,
+    nested: run.family().slice(1).map(runView),
   };
 }
 

@@ -1,8 +1,7 @@
 import { realpath, stat } from "node:fs/promises";
 import { join, relative, resolve } from "node:path";
-import { listModels, resolveModel } from "../../checks/models.ts";
+import { listModels, namedModel, resolveModel } from "../../checks/models.ts";
 import { ifMissing, LanesError } from "../../protocol/errors.ts";
-import { limits } from "../../protocol/limits.ts";
 import type { ChildParams } from "../../protocol/params.ts";
 import { enclosingCheckout, isWithin } from "../../protocol/project.ts";
 import { Catalog, mayBringModels } from "../agents/catalog.ts";
@@ -16,9 +15,11 @@ import type { Services } from "../services.ts";
 import type { ChildPlan } from "../store/plans.ts";
 import { addressOf, type Placed, type Run } from "../store/runs.ts";
 import { checkoutOf } from "../worktrees/base.ts";
+import { checkRoom, checkWish } from "./authority.ts";
 import { earlierStages, newChildId, resumedChild } from "./lineage.ts";
 import { checkIsolation, fingerprintOf, type Parsed, parseParams } from "./params.ts";
 import { type Newcomer, type Place, Placement } from "./placement.ts";
+import { continuedTask, forkedTask } from "./prefaces.ts";
 import { reusedPlan } from "./reuse.ts";
 import type { LaunchCall, Launching } from "./sandbox/messages.ts";
 import { checkOutputsDiffer, outputOf, termsOf, type Writer } from "./terms.ts";
@@ -49,15 +50,7 @@ export class Admission {
 
   async plan({ children, later = [] }: LaunchCall): Promise<ChildPlan[]> {
     const { services, run, scope } = this;
-    const { maxChildren } = run.state.spec;
-
-    const total = run.state.children.size + children.length + later.length;
-    if (total > maxChildren) {
-      throw new LanesError(
-        "limit",
-        `This would make ${total} children, and the run's limit is ${maxChildren}. Raise it with --max-children or lanes.maxChildren, up to ${limits.maxChildren}.`,
-      );
-    }
+    checkRoom(run, children.length + later.length);
 
     const settings = await readSettings(scope);
     const catalog = await Catalog.load(services.runtime, scope, settings);
@@ -66,6 +59,9 @@ export class Admission {
     const plans: ChildPlan[] = [];
     for (const child of children) plans.push(await this.planChild(child, group));
     checkOutputsDiffer(run, [...plans, ...(await this.checkLater(later, plans, group))]);
+
+    // Another run of its family may have launched meanwhile.
+    checkRoom(run, plans.length);
     return plans;
   }
 
@@ -88,6 +84,7 @@ export class Admission {
     const role = resumed
       ? await this.continuing(child, parsed, resumed, group)
       : await this.fresh(child, parsed, group);
+    checkWish(run.state.spec, { hasGate: role.gate !== undefined });
     for (const name of parsed.idle)
       run.note(`The param "${name}" has no effect${resumed ? " on a resumed child" : " here"}.`);
 
@@ -104,13 +101,19 @@ export class Admission {
 
   private async fresh(child: Newcomer, parsed: Parsed, group: Group): Promise<Role> {
     const role = await this.cast(child.key, parsed.params, group);
-    return { ...role, ...(await this.place(child, role.cwd, parsed, group)) };
+    const place = await this.place(child, role.cwd, parsed, group);
+    const task = role.isFork ? forkedTask(role.task, this.run.state.spec.cwd, place) : role.task;
+    return { ...role, ...place, task };
   }
 
   /** A new child as it would be in the checkout. */
   private async cast(key: string, params: ChildParams, { catalog, settings }: Group): Promise<Role> {
     const agent = catalog.resolve(params.agent as string);
-    const named = params.model === "inherit" ? undefined : (params.model ?? agent.model);
+    const { spec } = this.run.state;
+    const { context = "profile" } = params;
+    checkWish(spec, { agent: agent.profile.name, context });
+
+    const named = namedModel(params.model, agent.model);
     const model = named && !mayBringModels(agent) ? await this.resolveModel(named, agent.provider) : named;
 
     const cwd = await this.resolveCwd(key, params.cwd);
@@ -118,9 +121,10 @@ export class Admission {
       ...(await termsOf(key, params, agent.terms)),
       task: params.task,
       agent: { ...agent.profile, thinking: params.thinking ?? agent.profile.thinking },
-      model,
+      model: model ?? spec.heritage?.model,
+      isFork: spec.heritage?.conversation && (context === "profile" ? agent.prefersFork : context === "fork"),
       ceiling: ceilingOf(settings.subagents, agent.profile.name, {
-        model,
+        isInherited: !model,
         isAskedFor: Boolean(params.model),
       }),
       cwd,
@@ -180,14 +184,16 @@ export class Admission {
     const place = handoff
       ? placement.following(child, resumed, handoff, relative(handoff.worktree.path, plan.cwd))
       : { cwd: plan.cwd };
-    const moved = `Your working folder is now ${place.cwd}. It holds your work as you left it. Do not use ${plan.cwd} any more.`;
     return {
       ...(await termsOf(child.key, asked, resumed.child.plan)),
       ...place,
-      task: place.cwd === plan.cwd ? own.task : `${moved}\n\n${own.task}`,
+      task: continuedTask(own.task, plan.cwd, place),
       agent: { ...plan.agent, thinking: reported.thinking ?? plan.agent.thinking },
       model: reported.model ?? plan.model,
-      ceiling: ceilingOf(settings.subagents, plan.agent.name, { model: plan.model, isAskedFor: false }),
+      ceiling: ceilingOf(settings.subagents, plan.agent.name, {
+        isInherited: plan.model === origin.run.state.spec.heritage?.model,
+        isAskedFor: false,
+      }),
       trusted: plan.trusted && (origin.run === this.run || this.run.state.spec.trusted),
       continues: addressOf(origin),
       // Never over the report of the child that it continues.

@@ -9,7 +9,15 @@ import { Supervisor } from "../children/supervisor.ts";
 import { Doorbell } from "../doorbell.ts";
 import { persevere } from "../persevere.ts";
 import type { Services } from "../services.ts";
-import { exportManifest, exportReceipt, exportStatus, markActive, unmarkActive } from "../store/exports.ts";
+import { exportBrief, exportLogAndExit } from "../store/errand-files.ts";
+import {
+  exportManifest,
+  exportReceipt,
+  exportResult,
+  exportStatus,
+  markActive,
+  unmarkActive,
+} from "../store/exports.ts";
 import type { Run } from "../store/runs.ts";
 import type { Child } from "../store/state.ts";
 import { Admission } from "./admission.ts";
@@ -26,22 +34,27 @@ export class Driver {
   private readonly run: Run;
   private readonly environment: RunEnvironment;
   private readonly player: Player;
-  private readonly slots: PQueue;
+  /** Its own limit on children at once, and those of the runs that it is nested in. */
+  private readonly slots: PQueue[];
+  /** When anything was last recorded in its family, before this host recorded anything. */
+  private readonly foundAt: number;
   private readonly supervisors = new Map<Child, Supervisor>();
   private readonly doorbell = new Doorbell();
   private readonly recovery = Promise.withResolvers<void>();
   private statusExport: Promise<unknown> | undefined;
 
-  constructor(services: Services, run: Run) {
+  /** A nested run shares the environment and the slots of its `parent`. */
+  constructor(services: Services, run: Run, parent?: Driver) {
     this.services = services;
     this.run = run;
-    this.environment = new RunEnvironment(run);
+    this.foundAt = Math.max(...run.root.family().map(({ state }) => state.updatedAt));
+    this.environment = parent?.environment ?? new RunEnvironment(run);
     this.admission = new Admission(services, run, this.environment);
     this.player = new Player(services, run, {
       plan: (call) => this.admission.plan(call),
       environment: () => this.environment.get(),
     });
-    this.slots = new PQueue({ concurrency: run.state.spec.concurrency });
+    this.slots = [new PQueue({ concurrency: run.state.spec.concurrency }), ...(parent?.slots ?? [])];
 
     // Children that have already started take their slots first.
     const children = [...run.state.children.values()];
@@ -57,8 +70,9 @@ export class Driver {
     return this.recovery.promise;
   }
 
-  offerEnvironment(env: Environment, lender: Lender): void {
-    if (this.environment.offer(env, lender)) this.wake();
+  /** Returns whether it was taken. */
+  offerEnvironment(env: Environment, lender: Lender): boolean {
+    return this.environment.offer(env, lender);
   }
 
   /** To be called with the children that an entry changed, and with none named when anything else has. */
@@ -77,7 +91,7 @@ export class Driver {
     const { services, run } = this;
     const step = <Value>(work: () => Promise<Value>): Promise<Value> => persevere(services, run, work);
 
-    await step(() => markActive(run));
+    await step(() => Promise.all([markActive(run), exportBrief(run)]));
     if (isRecovery) await step(() => this.recover());
     this.recovery.resolve();
 
@@ -114,9 +128,12 @@ export class Driver {
   private async recover(): Promise<void> {
     const { run } = this;
     const sessions = await Promise.all(
-      [...run.state.unsettled].map(({ plan }) => stat(run.layout.session(plan)).catch(ifMissing)),
+      run.root
+        .family()
+        .flatMap(({ state, layout }) => [...state.unsettled].map(({ plan }) => layout.session(plan)))
+        .map((session) => stat(session).catch(ifMissing)),
     );
-    const lastSign = Math.max(run.state.updatedAt, ...sessions.map((session) => session?.mtimeMs ?? 0));
+    const lastSign = Math.max(this.foundAt, ...sessions.map((session) => session?.mtimeMs ?? 0));
 
     const idleMs = (await hasLiveProcess(run)) ? 0 : Math.max(0, Date.now() - lastSign);
     run.record({ type: "run.recovered", isStale: idleMs > staleAfterMs, idleMs });
@@ -133,7 +150,8 @@ export class Driver {
     const { run } = this;
     if (run.state.spec.isPackaged)
       await endProcesses({ owners: [hostCommandOwner(run)] }, this.services.closing);
-    await exportManifest(run);
+    await Promise.all([exportManifest(run), exportResult(run)]);
+    await exportLogAndExit(run);
 
     try {
       await exportReceipt(run);

@@ -1,4 +1,6 @@
 import { EventEmitter } from "node:events";
+import type { Environment } from "../../protocol/params.ts";
+import type { Lender } from "../children/environment.ts";
 import type { Services } from "../services.ts";
 import type { Run, Runs } from "../store/runs.ts";
 import { Driver } from "./driver.ts";
@@ -15,7 +17,10 @@ export class Drivers extends EventEmitter<{ rested: [Run] }> {
     this.services = services;
 
     const interrupted = runs.journal.idsWith("active").map((id) => runs.get(id));
-    runs.on("recorded", (run, children) => (this.drivers.get(run) ?? this.start(run, false)).wake(children));
+    runs.on("recorded", (run, children) => {
+      (this.drivers.get(run) ?? this.start(run, false)).wake(children);
+      if (run.parent) this.of(run.parent.run)?.wake([run.parent.child]);
+    });
     services.closing.addEventListener("abort", () => this.wakeAll());
     for (const run of interrupted) this.start(run, true);
   }
@@ -28,13 +33,26 @@ export class Drivers extends EventEmitter<{ rested: [Run] }> {
     return this.drivers.get(run);
   }
 
+  /**
+   * Resolves once this host knows which runs are stale. A run that is held up by its store may never be taken up,
+   * so it is not waited for, and whatever is then asked of it says why.
+   */
+  async takenUp(): Promise<void> {
+    await Promise.all([...this.drivers].map(([run, driver]) => run.troubles.size > 0 || driver.recovered));
+  }
+
+  offerEnvironment(run: Run, env: Environment, lender: Lender): void {
+    if (this.of(run)?.offerEnvironment(env, lender))
+      for (const each of run.root.family()) this.of(each)?.wake();
+  }
+
   /** Something outside the journal has changed, such as a window connecting. */
   wakeAll(): void {
     for (const driver of this.drivers.values()) driver.wake();
   }
 
   private start(run: Run, isRecovery: boolean): Driver {
-    const driver = new Driver(this.services, run);
+    const driver = new Driver(this.services, run, run.parent && this.of(run.parent.run));
     this.drivers.set(run, driver);
     this.hasWorked = true;
 

@@ -5,6 +5,7 @@ import { oneLine } from "../../protocol/wording.ts";
 import type { Stage } from "../store/plans.ts";
 import type { Placed, Run } from "../store/runs.ts";
 import type { Child } from "../store/state.ts";
+import { checkReach } from "./authority.ts";
 
 // Which earlier children a new one follows on from.
 
@@ -52,6 +53,7 @@ export function resumedChild(
   if (!found)
     throw refuse(`no child has the runId "${oneLine(String(resume))}". Take it from a child's result.`);
 
+  checkReach(run.parent, [found.run]);
   const { child } = found.run.origin(found.child.plan.key);
   if (child.phase.state !== "settled")
     throw refuse(`"${child.plan.key}" is still at work. Await it, or steer it.`);

@@ -19,6 +19,7 @@ import { runOnce } from "../run-once.ts";
 import type { StateChange } from "../store/entries.ts";
 import type { Run } from "../store/runs.ts";
 import { childView } from "../store/view.ts";
+import { checkReach } from "./authority.ts";
 import { isGranted } from "./library.ts";
 import { childById } from "./lineage.ts";
 import { checkSteerOfReused, stateAsFound } from "./reuse.ts";
@@ -66,6 +67,7 @@ function parse<Schema extends z.ZodType>(subject: string, schema: Schema, given:
 function statusOf(run: Run, target: string): object {
   const own = run.state.children.get(target);
   const placed = own ? { run, child: own } : (childById(run, target) ?? { run, child: run.child(target) });
+  checkReach(run.parent, [placed.run]);
   const { key, runId, agent, state, error, usage } = childView(placed.run, placed.child);
 
   return { key, runId, agent, state, ok: error === undefined, output: `${key}: ${state}`, error, usage };

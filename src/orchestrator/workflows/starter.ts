@@ -1,26 +1,27 @@
 import { randomInt } from "node:crypto";
 import { existsSync } from "node:fs";
-import { realpath } from "node:fs/promises";
-import { listModels, resolveModel } from "../../checks/models.ts";
+import { listModels, namedModel, resolveModel } from "../../checks/models.ts";
 import { checkPlatform, findPi } from "../../checks/programs.ts";
-import { checkScript, type LiteralLaunch } from "../../checks/script.ts";
+import { checkScript } from "../../checks/script.ts";
 import type { RetryRequest, StartRequest } from "../../protocol/api.ts";
-import { agentDirectory as agentDirectoryOf } from "../../protocol/environment.ts";
 import { LanesError } from "../../protocol/errors.ts";
 import { limits } from "../../protocol/limits.ts";
 import { newId } from "../../protocol/starting.ts";
 import { oneLine } from "../../protocol/wording.ts";
 import { Catalog, mayBringModels } from "../agents/catalog.ts";
-import { readSettings, type Scope } from "../agents/settings.ts";
-import { needsTrust, nestedProject, savedTrust, trustWithin, untrustedNotice } from "../agents/trust.ts";
+import { readSettings } from "../agents/settings.ts";
+import { trustWithin } from "../agents/trust.ts";
 import { checkBackendIsReady } from "../backends/choose.ts";
 import type { Services } from "../services.ts";
 import { findMission } from "../store/missions.ts";
 import type { RunSpec } from "../store/plans.ts";
-import type { Run, Runs } from "../store/runs.ts";
+import { addressOf, type Placed, type Run, type Runs } from "../store/runs.ts";
+import { authorityOf, checkReach, checkRoom, checkWish, parentOf } from "./authority.ts";
 import type { Drivers } from "./drivers.ts";
 import { isPackaged, namedWork } from "./library.ts";
-import { checkIsolation } from "./params.ts";
+import { checkIsolation, parseParams } from "./params.ts";
+import { errandOf } from "./prefaces.ts";
+import { decideScope, type Starting } from "./scope.ts";
 import type { NamedWork } from "./templates.ts";
 
 /** A direct child is a workflow of one step. */
@@ -28,9 +29,8 @@ const directScript = 'return (await runs.run("main", args)).output;';
 
 interface Job extends Omit<StartRequest, "work">, NamedWork {
   earlier?: Run;
+  isErrand?: boolean;
 }
-
-type Starting = Pick<StartRequest, "env" | "trust">;
 
 /** Checks all that can be known beforehand, so that a run which cannot work is never recorded. */
 export class Starter {
@@ -50,24 +50,35 @@ export class Starter {
         return this.begin({ ...request, source: work.source });
       case "named":
       case "template": {
-        const { scope } = await this.decideScope(request);
+        const { scope } = await decideScope(this.services.project, this.runs, request);
         const named = await namedWork(this.services, scope, work);
         return this.begin({ ...request, ...named, args: { ...request.args, ...named.args } });
       }
       case "agent": {
         const { agent, task } = work;
-        checkIsolation("main", request.options.defaults ?? {});
-        return this.begin({
-          ...request,
-          source: { name: agent, script: directScript },
-          args: { agent, task, label: oneLine(task, 48) },
-        });
+        return this.direct(request, agent, { label: oneLine(task, 48), ...request.args, agent, task });
       }
+      case "errand":
+        return this.direct(
+          { ...request, isErrand: true },
+          "spawn_sub",
+          errandOf(work.question, work.context),
+        );
     }
+  }
+
+  private direct(request: Omit<Job, "source">, name: string, args: Job["args"]): Promise<Run> {
+    const { params } = parseParams({ key: "main", params: args }, request.options.defaults ?? {});
+    const { agent, model, context, gate } = params;
+    checkIsolation("main", params);
+
+    const launches = [{ agent, model, context, hasGate: Boolean(gate) }];
+    return this.begin({ ...request, source: { name, script: directScript }, args, launches });
   }
 
   async retry({ run: id, source, args, options, ...request }: RetryRequest): Promise<Run> {
     const earlier = this.runs.find(id);
+    checkReach(parentOf(this.runs, request.delegator), [earlier]);
     if (!earlier.state.ended)
       throw new LanesError("refused", `Run ${earlier.id} has not ended. Stop it first.`);
 
@@ -109,6 +120,7 @@ export class Starter {
         defaults: { ...defaults, ...options.defaults },
       },
       earlier,
+      isErrand: earlier.state.spec.isErrand && !source && !args,
     });
   }
 
@@ -117,37 +129,47 @@ export class Starter {
     const { template, cwd } = state.spec;
     if (!template || !existsSync(template.path)) return undefined;
 
-    const { scope } = await this.decideScope({ ...starter, cwd });
+    const { scope } = await decideScope(this.services.project, this.runs, { ...starter, cwd });
     return namedWork(this.services, scope, { type: "template", name: template.path, call: template.call });
   }
 
   private async begin(job: Job): Promise<Run> {
-    const { id, env, source, args, options, earlier } = job;
+    const { id, env, source, args, options, earlier, delegator } = job;
     const { runtime } = this.services;
     if (this.runs.has(id)) return this.runs.get(id);
 
     checkPlatform();
-    const launches: LiteralLaunch[] =
-      source.script === directScript
-        ? [{ agent: String(args.agent) }]
-        : (job.launches ?? checkScript(source).launches);
-    const pi = await findPi(env);
-    const mission = this.missionOf(job);
+    const launches = job.launches ?? checkScript(source).launches;
+    const parent = parentOf(this.runs, delegator);
+    const pi = parent?.run.state.spec.pi ?? (await findPi(env));
+    const mission = this.missionOf(job, parent);
 
-    const { scope, cwd, notices } = await this.decideScope(job);
+    const { scope, cwd, notices } = await decideScope(this.services.project, this.runs, job);
     const { agentDirectory, nested, trusted } = scope;
-    const settings = await readSettings(scope);
+    const heritage = delegator?.heritage ?? earlier?.state.spec.heritage;
+    const settings = await readSettings({ ...scope, heritage });
     const catalog = await Catalog.load(runtime, scope, settings);
-    const defaults = { backend: settings.backend, ...options.defaults };
+    const defaults = { backend: parent?.child.plan.backend ?? settings.backend, ...options.defaults };
 
-    const wantedModels = launches.map(({ agent: name, model }) => {
-      const agent = name === undefined ? undefined : catalog.resolve(name);
-      return agent && mayBringModels(agent) ? undefined : (model ?? defaults.model ?? agent?.model);
+    const authority = authorityOf(job, parent, settings);
+    if (parent) checkRoom(parent.run, 1);
+    checkWish({ authority, heritage }, { context: defaults.context, hasGate: defaults.gate !== undefined });
+
+    const wantedModels = launches.flatMap((launch) => {
+      const agent = launch.agent === undefined ? undefined : catalog.resolve(launch.agent);
+      checkWish({ authority, heritage }, { ...launch, agent: agent?.profile.name });
+      return agent && mayBringModels(agent)
+        ? []
+        : (namedModel(launch.model, defaults.model, agent?.model) ?? []);
     });
     await checkBackendIsReady(this.services, defaults.backend);
 
-    const models = await listModels({ pi, cwd, env, trusted: await trustWithin(scope, cwd) });
-    for (const model of wantedModels) if (model && model !== "inherit") resolveModel(model, models);
+    // Asking pi takes half a second, and a pi that delegates is proof enough that it starts and has a model.
+    const isProven = delegator?.heritage.model && wantedModels.length === 0;
+    const models = isProven
+      ? undefined
+      : await listModels({ pi, cwd, env, trusted: await trustWithin(scope, cwd) });
+    for (const model of wantedModels) resolveModel(model, models ?? []);
 
     const spec = {
       name: source.name,
@@ -172,55 +194,40 @@ export class Starter {
       agentDirectory,
       seed: randomInt(2 ** 47),
       retryOf: earlier?.id,
+      lead: delegator && "lead" in delegator.is ? delegator.is.lead : undefined,
+      // It may have been stopped while we were checking.
+      parent: parent && parentOf(this.runs, delegator) && addressOf(parent),
+      heritage,
+      authority,
+      attentionAfterMs: settings.attentionAfterMs,
+      isErrand: job.isErrand,
     };
     const run = this.runs.has(id)
       ? this.runs.get(id)
       : this.runs.create(id, spec, [...notices, ...(job.notices ?? [])]);
 
     const driver = this.drivers.of(run);
-    driver?.offerEnvironment(env, "starter");
+    if (!parent) this.drivers.offerEnvironment(run, env, "starter");
     if (driver) driver.admission.models = models;
     return run;
   }
 
-  private missionOf({ source, args, options: { mission, missionId } }: Job): RunSpec["mission"] {
+  private missionOf(
+    { source, args, options: { mission, missionId } }: Job,
+    parent?: Placed,
+  ): RunSpec["mission"] {
     if (missionId !== undefined && mission !== undefined)
       throw new LanesError("usage", "A run joins a mission, starts one or has none. Say only one of these.");
     if (mission === false) return undefined;
 
     const name = source.script === directScript ? `${source.name}: ${args.label}` : source.name;
-    const { id, title } = missionId
-      ? findMission(this.runs, missionId)
-      : { id: newId(), title: mission?.title ?? name };
+    if (!missionId) return { id: newId(), title: mission?.title ?? name };
+
+    const { id, title, runs } = findMission(this.runs, missionId);
+    checkReach(
+      parent,
+      runs.map((run) => this.runs.get(run)),
+    );
     return { id, title };
-  }
-
-  private async decideScope(
-    request: Starting & { cwd: string },
-  ): Promise<{ scope: Scope; cwd: string; notices: string[] }> {
-    const { root } = this.services.project;
-    const { trust } = request;
-    const cwd = await realpath(request.cwd);
-    const agentDirectory = agentDirectoryOf(request.env);
-
-    const chosen = trust === "approve" || (trust === "deny" ? false : undefined);
-    const decided = chosen ?? (await savedTrust(agentDirectory, root));
-    const isMissed = !decided && needsTrust(root, cwd);
-
-    if (isMissed && decided === undefined && trust === "ask")
-      throw new LanesError(
-        "trust_needed",
-        `Trust ${root}? Its pi settings, extensions and agents can run code.`,
-      );
-    return {
-      scope: {
-        agentDirectory,
-        root,
-        nested: await nestedProject(agentDirectory, root, cwd),
-        trusted: decided ?? false,
-      },
-      cwd,
-      notices: isMissed ? [untrustedNotice] : [],
-    };
   }
 }

@@ -154,10 +154,7 @@ function stepOf(template: Template, index: number, { words, agent, context }: Te
     );
   }
 
-  const asksForFork = (template.fork || template.inheritContext) && !template.fresh;
-  if (context === "fork" || (asksForFork && !context))
-    throw refuse("is to fork a lead's conversation, and this run has no lead. Run it with --fresh.");
-
+  const asksForFork = template.fork || template.inheritContext;
   const named = agent ?? (subagent === "true" ? undefined : subagent);
   return {
     key: `prompt-${index + 1}-${name.replace(/[^A-Za-z0-9._-]/g, "-")}`.slice(0, 128),
@@ -166,6 +163,7 @@ function stepOf(template: Template, index: number, { words, agent, context }: Te
       agent: named || "delegate",
       label: name,
       model: model || undefined,
+      context: context ?? (template.fresh ? "fresh" : asksForFork ? "fork" : undefined),
       skill,
       cwd: cwd || undefined,
     },

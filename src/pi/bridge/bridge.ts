@@ -1,13 +1,17 @@
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
 import type { Assignment, BridgeSetup, Progress, Report } from "../../protocol/bridge.ts";
-import type { TranscriptEntry } from "../../protocol/transcript.ts";
+import { lettersIn, type TranscriptEntry } from "../../protocol/transcript.ts";
 import { oneLine } from "../../protocol/wording.ts";
+import { Inbox, outlivesAbortMs } from "../inbox.ts";
+import { Voice } from "./contact-tool.ts";
 import { registerHandInTool } from "./hand-in.ts";
 import { Link } from "./link.ts";
+import { Nesting } from "./nesting.ts";
 import { missingFrom, shapePrompt } from "./prompt.ts";
 import { Reporter } from "./reporter.ts";
 import {
   hasDraft,
+  hasModelFailed,
   missingCredentials,
   ownEntries,
   type PiLibrary,
@@ -15,11 +19,9 @@ import {
   usageIn,
   wasRetryCancelled,
 } from "./session.ts";
-import { consumedSteers, Steers } from "./steers.ts";
 import { breachOfCeiling, enforceTerms } from "./terms.ts";
+import { Waiting } from "./waiting.ts";
 
-/** A hang-up aborts the turn just as Esc does, but pi shuts down within a moment of it. */
-const outlivesAbortMs = 500;
 /** pi has no event for a change in its editor. */
 const draftCheckMs = 200;
 /** Nor does it tell us when it drops a message. */
@@ -33,7 +35,10 @@ export class Bridge {
   private readonly library: PiLibrary;
   private readonly link: Link;
   private readonly reporter: Reporter;
-  private readonly steers = new Steers();
+  private readonly inbox = new Inbox({ mayDeliver: (context, isIdle) => this.takesLetters(context, isIdle) });
+  private readonly waiting: Waiting;
+  private readonly voice: Voice;
+  private readonly nesting: Nesting;
 
   /** Absent before the session starts, during a reload, and once pi is exiting. */
   private session: { pi: ExtensionAPI; context: ExtensionContext } | undefined;
@@ -42,7 +47,10 @@ export class Bridge {
   private delivery: { state: "held" | "taken" } | { state: "sent"; at: number } = { state: "held" };
   private progress: Progress = { state: "working" };
   private missing: Report["missing"] = [];
+  private reportedLetters = 0;
   private isInTurn = false;
+  /** Its turn has ended, and its answer stands unless there is more for it to hear. */
+  private isConcluding = false;
   private wasEscaped = false;
   private wasRecoveryCancelled = false;
   private occupied = false;
@@ -64,14 +72,25 @@ export class Bridge {
         this.exit();
       },
     });
+
+    const report = (): void => this.report(this.progress);
+    const awaiting = (wait: () => Promise<boolean>): Promise<boolean> => this.waiting.inCall(wait);
+    this.waiting = new Waiting(this.link, report);
+    this.voice = new Voice({ inbox: this.inbox, report, awaiting });
+    this.nesting = new Nesting(setup, this.inbox, { reach: this.link.reach, awaiting });
+    this.inbox.onChange(() => this.conclude());
   }
 
   attach(pi: ExtensionAPI): void {
+    this.inbox.attach(pi);
+    this.voice.register(pi);
+    this.nesting.attach(pi);
     this.followSession(pi);
     this.followTurns(pi);
+    this.waiting.attach(pi);
     enforceTerms(pi, {
       assignment: () => this.assignment,
-      hasAnswered: () => this.hasAnswered,
+      owesNothingYet: () => this.hasAnswered || this.nesting.isAwaiting,
       fail: (error, context) => {
         if (!this.hasAnswered) this.report({ state: "failed", error });
         context.abort();
@@ -115,7 +134,9 @@ export class Bridge {
     pi.on("agent_start", () => {
       clearTimeout(this.escapeTimer);
       this.isInTurn = true;
+      this.isConcluding = false;
       this.wasRecoveryCancelled = false;
+      if (this.goOn()) this.report(this.progress);
       this.backToWork("escaped", "waiting");
     });
     pi.on("message_end", ({ message }) => {
@@ -125,7 +146,7 @@ export class Bridge {
     });
     // By now the session file holds what the model is about to read.
     pi.on("before_provider_request", () => {
-      if (!this.steers.isEmpty) this.report(this.progress);
+      if (lettersIn(this.entries).length > this.reportedLetters) this.report(this.progress);
     });
     pi.on("session_compact_failed", ({ aborted, reason }) => {
       this.wasRecoveryCancelled = aborted && reason === "overflow";
@@ -151,7 +172,7 @@ export class Bridge {
     return this.link.ring([...this.tools.values()].at(-1));
   }
 
-  /** Each host sends the assignment again, and so does each steer. Only a new brief starts anything anew. */
+  /** Each host sends the assignment again, and so does each letter. Only a new brief starts anything anew. */
   private accept(assignment: Assignment): void {
     if (this.exiting) return;
     const before = this.assignment;
@@ -159,11 +180,12 @@ export class Bridge {
 
     if (assignment.brief !== before?.brief) {
       clearTimeout(this.escapeTimer);
+      this.isConcluding = false;
       this.delivery = { state: "held" };
       this.progress = { state: "working" };
     }
     if (!before) this.equip();
-    this.steers.update(this.entries, assignment.steers);
+    this.inbox.offer("host", assignment.letters);
     void this.advance();
   }
 
@@ -180,12 +202,7 @@ export class Bridge {
   private async advance(): Promise<void> {
     clearTimeout(this.draftTimer);
     const { session, assignment, delivery } = this;
-    if (
-      !session ||
-      !assignment ||
-      (delivery.state === "taken" && !this.hasAnswered && !this.steers.hasUnsent)
-    )
-      return;
+    if (!session || !assignment || (delivery.state === "taken" && !this.hasAnswered)) return;
 
     const { pi, context } = session;
     this.draftTimer = setTimeout(() => void this.advance(), draftCheckMs);
@@ -195,26 +212,30 @@ export class Bridge {
     } else if (delivery.state === "sent") {
       const isOverdue = context.isIdle() && performance.now() - delivery.at > takesMessageMs;
       if (isOverdue && this.progress.state === "working") this.report({ state: "waiting", cause: untaken });
-    } else if (!this.mustHold(context)) {
-      if (delivery.state === "held") await this.deliver(pi, context, assignment.message);
-      // After an Esc the next turn is the person's to start.
-      else if (this.isInTurn || !this.wasEscaped) this.steers.send(pi, this.isInTurn);
+    } else if (!this.holdsForDraft(context) && (this.isInTurn || context.isIdle())) {
+      // Busy outside a turn is compacting, and pi then drops a message.
+      await this.deliver(pi, context, assignment.message);
     }
   }
 
-  private mustHold(context: ExtensionContext): boolean {
+  private takesLetters(context: ExtensionContext, isIdle: boolean): boolean {
+    if (this.hasAnswered || this.delivery.state === "held" || this.holdsForDraft(context)) return false;
+    // After an Esc the next turn is the person's to start.
+    return !isIdle || (this.delivery.state === "taken" && !this.wasEscaped);
+  }
+
+  private holdsForDraft(context: ExtensionContext): boolean {
     const isHeld = hasDraft(context);
     context.ui.setStatus(
       "pi-lanes-draft",
       isHeld ? "A message waits until you send or clear your draft." : undefined,
     );
-    // Busy outside a turn is compacting, and pi then drops a message.
-    return isHeld || (!this.isInTurn && !context.isIdle());
+    return isHeld;
   }
 
   private async deliver(pi: ExtensionAPI, context: ExtensionContext, message: string): Promise<void> {
     this.delivery = { state: "sent", at: performance.now() };
-    const error = await missingCredentials(context);
+    const [error] = await Promise.all([missingCredentials(context), this.nesting.caughtUp]);
     const breach = breachOfCeiling(this.assignment?.ceiling, context.model, pi.getThinkingLevel());
 
     if (error) this.report({ state: "unable", error, isBorrowed: this.setup.isEnvironmentBorrowed });
@@ -225,20 +246,42 @@ export class Bridge {
 
   private settle(aborted: boolean, context: ExtensionContext): void {
     this.isInTurn = false;
-    this.steers.forgetQueue();
-    this.steers.update(this.entries);
     if (this.delivery.state === "held" || this.hasAnswered) return;
 
     // pi does not count Esc as an abort while it waits, or compacts, to try a request again.
     this.wasEscaped = aborted || wasRetryCancelled(context, this.library) || this.wasRecoveryCancelled;
     if (this.wasEscaped) {
-      this.escapeTimer = setTimeout(() => this.report({ state: "escaped" }), outlivesAbortMs);
+      this.escapeTimer = setTimeout(() => {
+        this.goOn();
+        this.report({ state: "escaped" });
+      }, outlivesAbortMs);
     } else if (this.delivery.state === "taken") {
-      const answer = settledAnswer(context, this.assignment?.outputSchema !== undefined);
-      // It has not finished while a message waits for it.
-      if (answer.state === "failed" || this.steers.isEmpty) this.report(answer);
+      this.isConcluding = true;
+      this.conclude();
     }
     void this.advance();
+  }
+
+  /** It has not finished while a letter waits for it, or a run of its own is outstanding. */
+  private conclude(): void {
+    const context = this.session?.context;
+    if (!context || !this.isConcluding || !context.isIdle()) return;
+
+    const hasLetter = this.inbox.hasWaking();
+    if ((hasLetter || this.nesting.isAwaiting) && !hasModelFailed(context)) {
+      if (!hasLetter) this.waiting.betweenTurns();
+      return;
+    }
+    this.isConcluding = false;
+    this.goOn();
+    this.report(settledAnswer(context, this.assignment?.outputSchema !== undefined));
+    void this.advance();
+  }
+
+  /** Whatever it waited for, it no longer does. Returns whether there was anything. */
+  private goOn(): boolean {
+    this.voice.withdraw();
+    return this.waiting.end();
   }
 
   private backToWork(...from: Progress["state"][]): void {
@@ -254,14 +297,17 @@ export class Bridge {
 
     const { context } = this.session;
     const { entries } = this;
-    this.steers.update(entries);
+    const consumed = lettersIn(entries);
+    this.reportedLetters = consumed.length;
     this.progress = progress;
     this.occupied = this.isOccupied(context);
     this.reporter.write({
       brief: this.assignment.brief,
       progress,
       usage: usageIn(entries),
-      consumed: consumedSteers(entries),
+      consumed,
+      said: this.voice.said,
+      isAwaiting: this.waiting.isAwaiting,
       missing: this.missing,
       occupied: this.occupied,
     });

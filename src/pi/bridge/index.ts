@@ -8,11 +8,13 @@ import type { PiLibrary } from "./session.ts";
 let bridge: Bridge | undefined;
 
 /** The pi extension inside each child. */
-export function activate(pi: ExtensionAPI, library: PiLibrary): void {
+export function activateBridge(pi: ExtensionAPI, library: PiLibrary): void {
   const setup = process.env[bridgeVariable];
   if (setup) {
     // A pi that the child's own tools start must not take itself for the child.
     delete process.env[bridgeVariable];
+    // Tells an installed copy of the lead's extension to keep out.
+    Reflect.set(globalThis, Symbol.for("pi-lanes.bridge"), true);
     bridge = new Bridge(JSON.parse(setup) as BridgeSetup, library);
   }
   if (!bridge) return;

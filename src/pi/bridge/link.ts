@@ -1,7 +1,7 @@
 import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
 import type { ClientApi } from "../../protocol/api.ts";
 import type { BridgeSetup } from "../../protocol/bridge.ts";
-import { Client, type Host } from "../../protocol/client.ts";
+import { Client, type ClientOptions, type Host } from "../../protocol/client.ts";
 import { bareEnvironment, portableEnvironment } from "../../protocol/environment.ts";
 import { messageOf } from "../../protocol/errors.ts";
 import type { Handlers } from "../../protocol/peer.ts";
@@ -23,6 +23,8 @@ export interface LinkOwner {
 
 /** The bridge's line to whichever process is the host. It starts one if it is left alone. Nothing here rejects. */
 export class Link {
+  /** How anything in this pi comes by a host. */
+  readonly reach: Pick<ClientOptions, "summon" | "patienceMs">;
   private readonly setup: BridgeSetup;
   private readonly owner: LinkOwner;
   private readonly env = portableEnvironment(process.env);
@@ -31,12 +33,15 @@ export class Link {
   constructor(setup: BridgeSetup, owner: LinkOwner) {
     this.setup = setup;
     this.owner = owner;
+    this.reach = {
+      patienceMs: hostPatienceMs,
+      summon: () => startServe(setup.runtime, setup.project, bareEnvironment(this.env)),
+    };
     this.client = new Client({
       store: setup.project.store,
       role: "bridge",
       handlers: owner.handlers,
-      patienceMs: hostPatienceMs,
-      summon: () => startServe(setup.runtime, setup.project, bareEnvironment(this.env)),
+      ...this.reach,
       greet: (host) => this.join(host),
       onLost: (error) => this.redial(error),
     });
@@ -55,6 +60,11 @@ export class Link {
   async ring(tool: string | undefined): Promise<void> {
     // A missed ring costs time and never a result: the next host reads the report file.
     await this.client.call("bridge.ring", { tool }).catch(() => {});
+  }
+
+  /** Resolves once the child has a slot. With no host to be had there is nobody to count them. */
+  async proceed(): Promise<void> {
+    await this.client.call("bridge.proceed", {}).catch(() => {});
   }
 
   /** Only a host that is there now can witness a person's exit, so none is summoned. */

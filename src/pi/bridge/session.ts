@@ -12,7 +12,7 @@ interface Billed {
   message?: Billed;
 }
 
-/** Less those of the child that this one continues. */
+/** Less those of the conversation that the child continues or forks. */
 export function ownEntries(context: ExtensionContext, assignment: Assignment | undefined): TranscriptEntry[] {
   return context.sessionManager.getEntries().slice(assignment?.inheritedEntries) as TranscriptEntry[];
 }
@@ -44,6 +44,11 @@ export function wasRetryCancelled(context: ExtensionContext, library: PiLibrary)
 
   // pi withdraws an overflow too, and then settles by itself if there is nothing to compact.
   return !library.isContextOverflow(entry.message as AssistantMessage);
+}
+
+export function hasModelFailed(context: ExtensionContext): boolean {
+  const { entry } = lastAnswer(context);
+  return entry?.message !== undefined && answerOf(entry.message)?.state === "failed";
 }
 
 /** The answer of a pi that has settled without being aborted. */

@@ -2,6 +2,7 @@ import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-a
 import type { Assignment } from "../../protocol/bridge.ts";
 import type { Ceiling } from "../../protocol/params.ts";
 import { thinkingLevels } from "../../protocol/thinking.ts";
+import { waitingTools } from "../../protocol/transcript.ts";
 import { describeDuration, oneLine } from "../../protocol/wording.ts";
 import { invalidTooOften, reminder } from "./hand-in.ts";
 import { branchOf, ownEntries } from "./session.ts";
@@ -10,15 +11,16 @@ import { blockReason, nudge } from "./tool-budget.ts";
 export interface Bound {
   /** Absent until the host has given one. */
   assignment: () => Assignment | undefined;
-  hasAnswered: () => boolean;
+  /** It has answered, or has more to hear before it can. */
+  owesNothingYet: () => boolean;
   /** Ends the child's work as failed. */
   fail: (error: string, context: ExtensionContext) => void;
 }
 
 /** Holds a child to its tool budget, its time for one call and its `outputSchema`. */
-export function enforceTerms(pi: ExtensionAPI, { assignment, hasAnswered, fail }: Bound): void {
+export function enforceTerms(pi: ExtensionAPI, { assignment, owesNothingYet, fail }: Bound): void {
   const timers = new Map<string, NodeJS.Timeout>();
-  const wantsValue = (): boolean => assignment()?.outputSchema !== undefined && !hasAnswered();
+  const wantsValue = (): boolean => assignment()?.outputSchema !== undefined && !owesNothingYet();
 
   pi.on("tool_call", (call, context) => {
     const budget = assignment()?.toolBudget;
@@ -33,7 +35,7 @@ export function enforceTerms(pi: ExtensionAPI, { assignment, hasAnswered, fail }
 
   pi.on("tool_execution_start", ({ toolCallId, toolName }, context) => {
     const ms = assignment()?.toolTimeoutMs;
-    if (!ms) return;
+    if (!ms || waitingTools.includes(toolName)) return;
 
     const error = `Its call to ${oneLine(toolName, 64)} timed out after ${describeDuration(ms)}. Resume it, or raise toolTimeoutMs.`;
     timers.set(toolCallId, setTimeout(() => fail(error, context), Math.min(ms, 2 ** 31 - 1)).unref());
@@ -47,8 +49,8 @@ export function enforceTerms(pi: ExtensionAPI, { assignment, hasAnswered, fail }
     const error = wantsValue() && invalidTooOften(branchOf(context));
     if (error) fail(error, context);
   });
-  pi.on("agent_before_settle", ({ outcome }, context) =>
-    outcome === "completed" && wantsValue() ? reminder(branchOf(context)) : undefined,
+  pi.on("agent_before_settle", ({ outcome, continue: goesOn }, context) =>
+    outcome === "completed" && !goesOn && wantsValue() ? reminder(branchOf(context)) : undefined,
   );
 }
 

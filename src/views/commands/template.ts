@@ -1,6 +1,7 @@
 import * as vscode from "vscode";
 import { LanesError } from "../../protocol/errors.ts";
 import type { RunDetail } from "../../protocol/runs.ts";
+import { wordsOf } from "../../protocol/starting.ts";
 import type { Projects } from "../projects/projects.ts";
 import { notificationText, pickText } from "../text.ts";
 import { startRun, windowDefaults } from "./start.ts";
@@ -44,11 +45,4 @@ export async function runTemplate(projects: Projects): Promise<RunDetail | undef
   const call = { words: wordsOf(text), context: "fresh" } as const;
   const work = { type: "template", name: template.name, call } as const;
   return startRun(project, { ...windowDefaults(project), cwd: project.folder, args: {}, work });
-}
-
-/** As in pi, a quote opens only at the start of a word, so an apostrophe is just that. */
-function wordsOf(text: string): string[] {
-  return [...text.matchAll(/"([^"]*)"(?=\s|$)|'([^']*)'(?=\s|$)|\S+/g)].map(
-    ([word, double, single]) => double ?? single ?? word,
-  );
 }

@@ -39,6 +39,8 @@ export class OpenProject {
   readonly project: Project;
   /** Where runs start: the workspace folder, which may lie below the project's root. */
   readonly folder: string;
+  /** What it has beyond the window's own environment. It holds no secret. */
+  readonly extraEnvironment: Environment;
   readonly client: Client;
   /** What is wrong with the project as a whole. */
   notices: string[] = [];
@@ -47,7 +49,6 @@ export class OpenProject {
   applies: ApplyView[] = [];
 
   private readonly parts: WindowParts;
-  private readonly extraEnvironment: Environment;
   private readonly onChange: (update?: RunUpdate) => void;
   private readonly mirrors = new Map<string, RunMirror>();
   /** Runs that have this window's environment, which a new host must be given again. */
@@ -137,7 +138,7 @@ export class OpenProject {
     if (wasWorking) await startServe(this.runtime(), this.project, this.env);
   }
 
-  private runtime(): Runtime {
+  runtime(): Runtime {
     return installRuntime(this.parts.packageFolder, this.project);
   }
 

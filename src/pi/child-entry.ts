@@ -1,12 +1,12 @@
 import { createRequire } from "node:module";
 import { isContextOverflow } from "@earendil-works/pi-ai";
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
-import type * as Bridge from "./bridge/index.ts";
+import type * as Inside from "./index.ts";
 
 // pi lends its libraries to an extension by compiling it, which would take over a second for the whole bridge.
 // So pi compiles only this file, and Node loads the rest.
 
 export default function activate(pi: ExtensionAPI): void {
-  const bridge: typeof Bridge = createRequire(import.meta.url)("./bridge.cjs");
-  bridge.activate(pi, { isContextOverflow });
+  const inside: typeof Inside = createRequire(import.meta.url)("./inside-pi.cjs");
+  inside.activateBridge(pi, { isContextOverflow });
 }

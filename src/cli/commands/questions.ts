@@ -1,0 +1,32 @@
+import { LanesError } from "../../protocol/errors.ts";
+import { hasStore } from "../../protocol/project.ts";
+import { questionText } from "../../protocol/questions.ts";
+import { plainText } from "../../protocol/wording.ts";
+import type { Invocation } from "../invocation.ts";
+
+export async function questions(invocation: Invocation): Promise<number> {
+  const open = hasStore(invocation.project) ? await invocation.connect().call("questions.list", {}) : [];
+
+  invocation.answer(open, () => [
+    ...open.map((each) =>
+      plainText(`${each.id}  ${each.key} of run ${each.run} asks:\n${questionText(each)}\n`),
+    ),
+    open.length > 0 ? `To answer: pi-lanes answer ${open[0]?.id} "…"` : "No question is open.",
+  ]);
+  return 0;
+}
+
+export async function answer(invocation: Invocation, id: string, words: string[]): Promise<number> {
+  if (!hasStore(invocation.project))
+    throw new LanesError(
+      "not_found",
+      `Nothing has been run in ${invocation.project.root}. Use -C for another project.`,
+    );
+
+  const { env } = invocation;
+  const question = await invocation
+    .connect()
+    .call("question.answer", { id, text: words.join(" "), by: "person", env });
+  invocation.answer(question, () => [`Answered. To follow it: pi-lanes wait ${question.run}`]);
+  return 0;
+}

@@ -1,0 +1,48 @@
+import { LanesError } from "../../protocol/errors.ts";
+import { type ChildMessageView, type Question, questionsIn } from "../../protocol/questions.ts";
+import { oneLine } from "../../protocol/wording.ts";
+import type { Run, Runs } from "../store/runs.ts";
+import { runView } from "../store/view.ts";
+import { releaseIfStale } from "./intervention.ts";
+
+/** A child that waits for an answer keeps its run active. */
+function activeRuns(runs: Runs): Run[] {
+  return runs.journal.idsWith("active").map((id) => runs.get(id));
+}
+
+/** The open ones, oldest first. */
+export function listQuestions(runs: Runs): Question[] {
+  return activeRuns(runs)
+    .flatMap((run) => questionsIn(runView(run)))
+    .sort((a, b) => a.askedAt - b.askedAt);
+}
+
+/** The first answer wins, and giving that one again does nothing. `prefix` is a question's id, or its start. */
+export function answer(runs: Runs, prefix: string, given: NonNullable<ChildMessageView["answer"]>): Question {
+  const [found, other] = activeRuns(runs).flatMap((run) =>
+    [...run.state.children.values()].flatMap(({ plan: { key }, messages }) =>
+      [...messages.values()]
+        .filter(({ id, isOpen, answer }) => id.startsWith(prefix) && (isOpen || answer))
+        .map((question) => ({ run, key, question })),
+    ),
+  );
+  if (!found || other) {
+    const cause = found
+      ? `More than one question starts with "${prefix}"`
+      : `No question "${oneLine(prefix)}" is open: it may have been answered, or its child has gone on`;
+    throw new LanesError("not_found", `${cause}. "pi-lanes questions" lists the open ones.`);
+  }
+
+  const { run, key, question } = found;
+  const { id, reason, message, form, at, answer: first } = question;
+  if (first && (first.text !== given.text || first.by !== given.by)) {
+    throw new LanesError(
+      "refused",
+      `The ${first.by} has already answered question ${id}: "${oneLine(first.text)}". To tell "${key}" more, steer it.`,
+    );
+  }
+
+  if (!first) run.record({ type: "child.answered", key, id, ...given });
+  releaseIfStale(run);
+  return { id, run: run.id, key, reason, message, form, askedAt: at };
+}

@@ -1,0 +1,54 @@
+import { realpath } from "node:fs/promises";
+import type { StartRequest } from "../../protocol/api.ts";
+import { agentDirectory as agentDirectoryOf } from "../../protocol/environment.ts";
+import { LanesError } from "../../protocol/errors.ts";
+import type { Project } from "../../protocol/project.ts";
+import type { Scope } from "../agents/settings.ts";
+import { needsTrust, nestedProject, piAsksAbout, savedTrust, untrustedNotice } from "../agents/trust.ts";
+import type { Runs } from "../store/runs.ts";
+import { parentOf } from "./authority.ts";
+
+export type Starting = Pick<StartRequest, "env" | "trust" | "delegator">;
+
+/** Whose files count for a new run. Throws `trust_needed` if the person should be asked first. */
+export async function decideScope(
+  { root }: Project,
+  runs: Runs,
+  request: Starting & { cwd: string },
+): Promise<{ scope: Scope; cwd: string; notices: string[] }> {
+  const cwd = await realpath(request.cwd);
+  const agentDirectory = agentDirectoryOf(request.env);
+
+  const decided = (await chosenTrust(root, runs, request)) ?? (await savedTrust(agentDirectory, root));
+  const isMissed = !decided && needsTrust(root, cwd);
+  if (isMissed && decided === undefined && request.trust === "ask")
+    throw new LanesError(
+      "trust_needed",
+      `Trust ${root}? Its pi settings, extensions and agents can run code.`,
+    );
+
+  return {
+    scope: {
+      agentDirectory,
+      root,
+      nested: await nestedProject(agentDirectory, root, cwd),
+      trusted: decided ?? false,
+    },
+    cwd,
+    notices: isMissed ? [untrustedNotice] : [],
+  };
+}
+
+/** What whoever starts the run has decided for it, if anything. */
+async function chosenTrust(
+  root: string,
+  runs: Runs,
+  { trust, delegator }: Starting,
+): Promise<boolean | undefined> {
+  const parent = parentOf(runs, delegator);
+  if (parent) return parent.child.plan.trusted && parent.run.state.spec.trusted;
+  if (trust === "approve" || trust === "deny") return trust === "approve";
+
+  // A lead that does not trust its folder denies, so this one does, perhaps for its session only.
+  return (delegator && (await realpath(delegator.folder)) === root && piAsksAbout(root)) || undefined;
+}

@@ -1,0 +1,128 @@
+import { randomBytes } from "node:crypto";
+import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
+import type { Report } from "../../protocol/bridge.ts";
+import { answerLetterId } from "../../protocol/letters.ts";
+import { limits } from "../../protocol/limits.ts";
+import { type ChildMessage, contactReasons, type Field, isQuestion } from "../../protocol/questions.ts";
+import { contactTool, type LetterDetails } from "../../protocol/transcript.ts";
+import type { Choice, Inbox } from "../inbox.ts";
+import { asText, fieldsOf, isFields, miscall, unquoted } from "../loose.ts";
+
+const example = `${contactTool}({ reason: "need_decision", message: "Keep the old route too?" })`;
+const interviewExample = `${contactTool}({ reason: "interview_request", message: "…", interview: { questions: [{ question: "Which store?", options: ["SQLite", "files"] }] } })`;
+
+interface Call {
+  reason: (typeof contactReasons)[number];
+  message: string;
+  interview?: { questions: Field[] };
+}
+
+export interface Speaker {
+  inbox: Inbox;
+  /** What the child has said goes to the host in its report. */
+  report: () => void;
+  awaiting: (wait: () => Promise<boolean>) => Promise<boolean>;
+}
+
+/** What one attempt says to whoever started the child. */
+export class Voice {
+  readonly said: Report["said"] = [];
+  private readonly speaker: Speaker;
+
+  constructor(speaker: Speaker) {
+    this.speaker = speaker;
+  }
+
+  register(pi: ExtensionAPI): void {
+    pi.registerTool({
+      name: contactTool,
+      label: "Contact supervisor",
+      description:
+        "Reach whoever gave you your task. need_decision and interview_request wait for the answer: use them only for what you cannot find out or safely decide. progress_update does not wait. Never use it for your final answer.",
+      exposure: "model-only",
+      parameters: {
+        type: "object",
+        properties: {
+          reason: { type: "string", enum: [...contactReasons] },
+          message: { type: "string" },
+          interview: { type: "object", description: "{ questions: [{ question, options?, multiple? }] }" },
+        },
+        required: ["reason", "message"],
+      } as object,
+      prepareArguments: callOf,
+      execute: async (_id, call, signal) => {
+        const { text, letters } = await this.say(call as Call, signal);
+        return { content: [{ type: "text", text }], details: { letters } };
+      },
+    });
+  }
+
+  /** The child has gone on. A question that has been answered is not affected. */
+  withdraw(): void {
+    for (const message of this.said) if (isQuestion(message)) message.isWithdrawn = true;
+  }
+
+  private async say(
+    { reason, message, interview }: Call,
+    signal?: AbortSignal,
+  ): Promise<LetterDetails & { text: string }> {
+    const { inbox, report, awaiting } = this.speaker;
+    if (this.said.length >= limits.childMessages)
+      throw new Error(
+        `You have sent ${limits.childMessages} messages, which is the limit. Finish with what you have.`,
+      );
+
+    const sent: ChildMessage = {
+      id: randomBytes(4).toString("hex"),
+      reason,
+      message,
+      form: interview?.questions,
+    };
+    this.said.push(sent);
+    if (!isQuestion(sent)) {
+      report();
+      return { text: "Sent. Go on with your task." };
+    }
+
+    const isAnswer: Choice = ({ id }) => id === answerLetterId(sent.id);
+    if (!(await awaiting(() => inbox.until(() => inbox.hasWaking(isAnswer), signal))))
+      throw new Error("Operation aborted");
+
+    const letters = inbox.take(isAnswer);
+    return { text: letters.map(({ text }) => text).join(), letters: letters.map(({ id }) => id) };
+  }
+}
+
+function callOf(given: unknown): Call {
+  const fields = fieldsOf(given, { question: "message", text: "message", questions: "interview" }, example);
+  const interview = unquoted(fields.interview);
+  const form = isFields(interview) ? interview : { questions: interview };
+  const questions = [unquoted(form.questions) ?? []].flat().map(fieldOf);
+
+  const { reason: written = questions.length > 0 ? "interview_request" : "need_decision" } = fields;
+  const reason = contactReasons.find((each) => each === String(written).toLowerCase().replace(/[ -]/g, "_"));
+  if (!reason) throw miscall(`reason must be one of ${contactReasons.join(", ")}.`, example);
+
+  const message = asText(fields.message ?? form.title)?.trim() || (questions.length > 0 && "Some questions:");
+  if (!message) throw miscall("message is missing.", example);
+
+  const call = { reason, message, ...(questions.length > 0 && { interview: { questions } }) };
+  if (JSON.stringify(call).length > limits.childMessageCharacters)
+    throw new Error(
+      "The message is over the limit of 16 KiB. Be briefer, or name a file that holds the rest.",
+    );
+  return call;
+}
+
+function fieldOf(given: unknown): Field {
+  const written = isFields(given) ? given : { question: given };
+  const question = written.question ?? written.text ?? written.prompt ?? written.label;
+  if (typeof question !== "string" || question.trim() === "")
+    throw miscall("Each question of an interview needs its text.", interviewExample);
+
+  const options = [unquoted(written.options ?? written.choices) ?? []]
+    .flat()
+    .map((option) => asText(isFields(option) ? (option.label ?? option.value ?? option) : option) ?? "");
+  const isMultiple = written.multiple === true || written.multiSelect === true || written.type === "multi";
+  return options.length > 0 ? { question, options, ...(isMultiple && { isMultiple }) } : { question };
+}

@@ -1,0 +1,49 @@
+import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
+import type { BridgeSetup } from "../../protocol/bridge.ts";
+import type { Inbox } from "../inbox.ts";
+import { Delegation, type Standing } from "../lead/delegation.ts";
+import { registerTools } from "../lead/tools.ts";
+import { showWidget } from "../lead/widget.ts";
+
+/** Makes a child whose agent has `subagent` the lead of its own runs. */
+export class Nesting {
+  /** Resolves once the news of the runs that an earlier attempt started is in the inbox. */
+  caughtUp: Promise<void> | undefined;
+  private readonly setup: BridgeSetup;
+  private readonly inbox: Inbox;
+  private readonly standing: Standing;
+  private delegation: Delegation | undefined;
+
+  constructor(setup: BridgeSetup, inbox: Inbox, ways: Pick<Standing, "reach" | "awaiting">) {
+    const { address, project, runtime } = setup;
+    this.setup = setup;
+    this.inbox = inbox;
+    this.standing = {
+      ...ways,
+      id: `${address.run}/${address.key}`,
+      project,
+      packageFolder: runtime.folder,
+      identity: () => ({ parent: address }),
+    };
+  }
+
+  /** During a reload it is not known, and so taken to be. */
+  get isAwaiting(): boolean {
+    return this.setup.mayDelegate && (this.delegation?.following.isAwaiting ?? true);
+  }
+
+  attach(pi: ExtensionAPI): void {
+    if (!this.setup.mayDelegate) return;
+
+    pi.on("session_start", (_event, context) => {
+      this.delegation = new Delegation(pi, context, this.inbox, this.standing);
+      registerTools(this.delegation);
+      showWidget(this.delegation);
+      this.caughtUp = this.delegation.following.resume();
+    });
+    pi.on("session_shutdown", () => {
+      this.delegation?.close();
+      this.delegation = undefined;
+    });
+  }
+}

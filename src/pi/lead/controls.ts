@@ -1,0 +1,136 @@
+import type { RetryRequest } from "../../protocol/api.ts";
+import { describeIssues, steerParams } from "../../protocol/params.ts";
+import { questionsOf } from "../../protocol/questions.ts";
+import { hasEnded, hasSettled } from "../../protocol/runs.ts";
+import { newId } from "../../protocol/starting.ts";
+import { describeReceipt, nameSome } from "../../protocol/wording.ts";
+import { miscall } from "../loose.ts";
+import { actionExample, type Call } from "./call.ts";
+import type { Delegation, Order } from "./delegation.ts";
+import { status } from "./inquiries.ts";
+import { optionsOf, workOf } from "./orders.ts";
+import { childOf, subjectOf } from "./subjects.ts";
+import { describeStart, lines } from "./telling.ts";
+import { awaitNews, lettersFrom, type Reply, stopIfEscaped, type Turn } from "./waiting.ts";
+
+// The actions that start, wait for and change runs.
+
+export async function launch(delegation: Delegation, order: Order, call: Call, turn: Turn): Promise<Reply> {
+  const run = await delegation.start(order, "model");
+  const letters = [`${run.id}.started`];
+  if (call.async !== false) return { text: describeStart(run), letters };
+
+  const patienceMs = order.options.timeoutMs && Infinity;
+  const news = await awaitNews(delegation, [run.id], cardFor(call, turn), patienceMs);
+  if (news) return news;
+
+  // If no host can be had, the widget says so, and the run's result comes as any other does.
+  stopIfEscaped(delegation, run.id).catch(() => {});
+  return {
+    text: `The wait for run ${run.id} was aborted. What became of the run will come to you as a message.`,
+    letters,
+  };
+}
+
+export async function wait(delegation: Delegation, call: Call, turn: Turn): Promise<Reply | string> {
+  const { following, ledger } = delegation;
+  const asked = call.id ? [(await subjectOf(delegation, call)).own] : ledger.open;
+  const runs = asked.filter((run) => following.awaits(run));
+  if (runs.length === 0) return call.id ? status(delegation, call) : "None of your runs is at work.";
+
+  const patienceMs = typeof call.timeoutMs === "number" ? call.timeoutMs : undefined;
+  return (
+    (await awaitNews(delegation, runs, cardFor(call, turn), patienceMs)) ??
+    "The wait was aborted. Your runs go on."
+  );
+}
+
+export async function steer(delegation: Delegation, call: Call): Promise<string> {
+  const params = steerParams.safeParse({ ...call, message: call.message ?? call.task });
+  if (!params.success)
+    throw miscall(
+      `${describeIssues(params.error)}.`,
+      actionExample("steer", ', message: "Keep the old route too"'),
+    );
+
+  const subject = await subjectOf(delegation, call);
+  const child = childOf(subject, call, ({ state }) => !hasEnded(state));
+  const [question] = questionsOf(child);
+
+  const request = { run: subject.run.id, key: child.key, id: newId(), ...params.data };
+  const receipt = await delegation.ask("child.steer", question ? { ...request, ackTimeoutMs: 1 } : request);
+  if (receipt.error) throw new Error(describeReceipt(receipt));
+  return lines(
+    describeReceipt(receipt),
+    question && `A steer is not a reply: it still waits for the answer to ${question.id}.`,
+  );
+}
+
+export async function interrupt(delegation: Delegation, call: Call): Promise<string> {
+  const { run, child } = await subjectOf(delegation, call);
+  const keys = await delegation.ask("run.interrupt", { run: run.id, key: child?.key });
+  if (keys.length === 0)
+    throw new Error(`Nothing there is in the middle of a turn. To end run ${run.id}, stop it.`);
+  return `Interrupted ${nameSome(keys)}. The run waits until you resume or stop it.`;
+}
+
+export async function resume(delegation: Delegation, call: Call, turn: Turn): Promise<Reply | string> {
+  const subject = await subjectOf(delegation, call);
+  const { run, own } = subject;
+  const message = call.message ?? call.task;
+  const needsChild = message !== undefined || hasEnded(run.state);
+  const child = needsChild ? childOf(subject, call, ({ state }) => state === "paused") : subject.child;
+
+  const request = { run: run.id, key: child?.key, message, env: delegation.env };
+  await delegation.following.follow(own, (client) => client.call("run.resume", request));
+
+  // The script has had this child's first answer, and the news of a nested run is for the child that started it.
+  const isUntold = run.id !== own || (child && hasEnded(child.state) && !hasEnded(run.state));
+  if (isUntold) return 'Resumed. Its answer will not come as a message: the action "status" shows it.';
+  const news = call.async === false && (await awaitNews(delegation, [own], cardFor(call, turn)));
+  return news || "Resumed. The result will come to you as a message.";
+}
+
+export async function stop(delegation: Delegation, call: Call, { signal }: Turn): Promise<Reply | string> {
+  const { run, own, child } = await subjectOf(delegation, call);
+  const request = { run: run.id, key: child?.key };
+  if (child || run.id !== own || hasSettled(run)) {
+    await delegation.ask("run.stop", request);
+    return hasSettled(run) ? `Run ${run.id} had already ended.` : "It is being stopped.";
+  }
+
+  // Its end is this call's result, so that it does not wake the model once more.
+  const { following, inbox } = delegation;
+  await following.follow(own, (client) => client.call("run.stop", request));
+  const isTold = (): boolean => following.hasSettled(own) && inbox.hasWaking((_, source) => source === own);
+  await inbox.until(() => isTold() || !following.awaits(own) || following.trouble !== undefined, signal);
+
+  const reply = lettersFrom(delegation, [own]);
+  return { ...reply, text: reply.text || "It is being stopped." };
+}
+
+export async function retry(delegation: Delegation, call: Call, turn: Turn): Promise<Reply> {
+  const { run } = await subjectOf(delegation, call);
+  const work = await workOf(
+    run.scriptPath && !hasSource(call) ? { workflowScriptPath: run.scriptPath } : call,
+    delegation.context,
+  );
+  if (work && work.type !== "script")
+    throw miscall("A retry takes a script, or goes without.", actionExample("retry", ", workflowScript"));
+
+  const order = {
+    run: run.id,
+    source: work?.source,
+    args: call.args as RetryRequest["args"],
+    options: optionsOf(call),
+  };
+  return launch(delegation, order, call, turn);
+}
+
+function cardFor({ chatProgress }: Call, turn: Turn): Turn {
+  return chatProgress === "off" || (chatProgress as unknown) === false ? { signal: turn.signal } : turn;
+}
+
+function hasSource({ workflow, workflowScript, workflowScriptPath }: Call): boolean {
+  return (workflow ?? workflowScript ?? workflowScriptPath) !== undefined;
+}

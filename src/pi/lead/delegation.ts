@@ -1,0 +1,161 @@
+import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
+import type { Delegator, HostApi, RetryRequest, StartRequest } from "../../protocol/api.ts";
+import type { ClientOptions } from "../../protocol/client.ts";
+import { portableEnvironment } from "../../protocol/environment.ts";
+import { hasCode, LanesError } from "../../protocol/errors.ts";
+import type { Heritage } from "../../protocol/params.ts";
+import type { Project } from "../../protocol/project.ts";
+import type { RunDetail } from "../../protocol/runs.ts";
+import { newId, requestRun } from "../../protocol/starting.ts";
+import { delegationTools, type TranscriptEntry } from "../../protocol/transcript.ts";
+import { nameSome, oneLine, plainText } from "../../protocol/wording.ts";
+import type { Inbox } from "../inbox.ts";
+import { Following } from "./following.ts";
+import { Ledger } from "./ledger.ts";
+
+type Given = "id" | "env" | "trust" | "delegator";
+export type Order = Omit<StartRequest, Given> | Omit<RetryRequest, Given>;
+
+/** What differs between a lead and a child that delegates. */
+export interface Standing {
+  /** Owns the runs. */
+  id: string;
+  project: Project;
+  /** Our installed files. */
+  packageFolder: string;
+  identity: () => Delegator["is"];
+  reach: Pick<ClientOptions, "summon" | "patienceMs">;
+  /** Wraps each wait of a tool. */
+  awaiting: (wait: () => Promise<boolean>) => Promise<boolean>;
+}
+
+/** One session's dealings with the runs that it starts. It ends with the session, and on a reload. */
+export class Delegation {
+  readonly pi: ExtensionAPI;
+  readonly context: ExtensionContext;
+  readonly standing: Standing;
+  readonly inbox: Inbox;
+  readonly ledger: Ledger;
+  readonly following: Following;
+  readonly env = portableEnvironment(process.env);
+  /** Our `subagent_supervisor` is not the one that pi gives its model. */
+  isDisplaced = false;
+  isClosed = false;
+
+  constructor(pi: ExtensionAPI, context: ExtensionContext, inbox: Inbox, standing: Standing) {
+    this.pi = pi;
+    this.context = context;
+    this.inbox = inbox;
+    this.standing = standing;
+    this.ledger = new Ledger(pi, context, standing.id);
+    this.following = new Following({
+      ledger: this.ledger,
+      inbox,
+      reach: { ...standing.reach, store: standing.project.store },
+      env: "lead" in standing.identity() ? this.env : undefined,
+      canReply: () => !this.isDisplaced && pi.getActiveTools().includes(delegationTools.replies),
+    });
+  }
+
+  async start(order: Order, by: "person" | "model"): Promise<RunDetail> {
+    const { context, pi } = this;
+    const id = newId();
+    const delegator = {
+      is: this.standing.identity(),
+      heritage: heritageOf(context, by),
+      mayUseGates: by === "person" || pi.getActiveTools().includes("bash"),
+      folder: context.cwd,
+    };
+
+    const request = { ...order, env: this.env, trust: trustOf(context), delegator };
+    const run = await this.following.follow(id, (client) =>
+      requestRun(client, id, request, (question) => askTrust(context, question)),
+    );
+    if (run) return run;
+    throw new LanesError(
+      "refused",
+      "Nothing was started: the person has not said whether the project is trusted.",
+    );
+  }
+
+  ask<Method extends keyof HostApi>(
+    method: Method,
+    params: HostApi[Method]["params"],
+  ): Promise<HostApi[Method]["result"]> {
+    return this.following.using((client) => client.call(method, params));
+  }
+
+  /** Newest first. */
+  async ownRuns(ids = this.ledger.all): Promise<RunDetail[]> {
+    if (ids.length === 0) return [];
+
+    const found = await this.following.using((client) =>
+      Promise.all(
+        ids.map((run) =>
+          client.call("run.get", { run }).catch((error: unknown) => {
+            if (!hasCode(error, "not_found")) throw error;
+          }),
+        ),
+      ),
+    );
+    return found.filter((run) => run !== undefined).reverse();
+  }
+
+  /** A run that this session started, or one nested in such a run, by the start of its id. */
+  async find(prefix: string): Promise<{ run: RunDetail; own: string }> {
+    const direct = await this.ownRuns(this.ledger.all.filter((id) => id.startsWith(prefix)));
+    const own = direct.length > 0 ? direct : await this.ownRuns();
+    const [match, other] = own.flatMap((root) =>
+      [root, ...root.nested].filter(({ id }) => id.startsWith(prefix)).map(({ id }) => ({ id, root })),
+    );
+
+    if (!match || other) {
+      const cause = match
+        ? `More than one run starts with "${prefix}"`
+        : `You have started no run "${oneLine(prefix)}"`;
+      throw new LanesError(
+        "not_found",
+        `${cause}. Your runs: ${nameSome(own.map(({ id }) => id)) || "none"}.`,
+      );
+    }
+
+    const { id, root } = match;
+    const run = id === root.id ? root : await this.ask("run.get", { run: id });
+    return { run, own: root.id };
+  }
+
+  close(): void {
+    this.isClosed = true;
+    this.following.close();
+  }
+}
+
+function heritageOf({ model, sessionManager }: ExtensionContext, by: "person" | "model"): Heritage {
+  const branch = sessionManager.getBranch() as TranscriptEntry[];
+  // A fork ends before any step whose calls are still under way, such as the one that starts it.
+  const step = branch.findLastIndex(({ message }) => message?.role === "assistant");
+  const isUnderWay = by === "model" || branch[step]?.message?.stopReason === "toolUse";
+  const spoken = branch.slice(0, isUnderWay ? step : undefined);
+
+  const file = sessionManager.getSessionFile();
+  const leaf = spoken.some(({ message }) => message && message.role !== "system")
+    ? spoken.at(-1)?.id
+    : undefined;
+  return {
+    model: model && model.provider !== "unknown" ? `${model.provider}/${model.id}` : undefined,
+    conversation: file && leaf ? { file, leaf } : undefined,
+  };
+}
+
+/** pi also calls a project trusted when it found nothing there to ask about, so the host looks into that. */
+function trustOf(context: ExtensionContext): StartRequest["trust"] {
+  const flags = process.argv.slice(2, process.argv.includes("--") ? process.argv.indexOf("--") : undefined);
+  if (!context.isProjectTrusted()) return "deny";
+  if (flags.includes("--approve") || flags.includes("-a")) return "approve";
+  return context.hasUI ? "ask" : "unattended";
+}
+
+async function askTrust({ ui }: ExtensionContext, question: string): Promise<boolean | undefined> {
+  const answer = await ui.select(plainText(question), ["Trust", "Do not trust"]);
+  return answer === undefined ? undefined : answer === "Trust";
+}

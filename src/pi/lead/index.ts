@@ -1,0 +1,131 @@
+import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
+import { bareEnvironment, portableEnvironment } from "../../protocol/environment.ts";
+import { locateProject } from "../../protocol/project.ts";
+import { questionsIn, questionText } from "../../protocol/questions.ts";
+import { installRuntime, startServe } from "../../protocol/runtime.ts";
+import { conversationOf, delegationTools, proseOf, type TranscriptEntry } from "../../protocol/transcript.ts";
+import { oneLine, plainText } from "../../protocol/wording.ts";
+import { Inbox, isPrinting } from "../inbox.ts";
+import { registerCommands } from "./commands.ts";
+import { Delegation, type Standing } from "./delegation.ts";
+import { announcePresence } from "./presence.ts";
+import { registerTools, subagentDescription } from "./tools.ts";
+import { showWidget } from "./widget.ts";
+
+/** Set while a copy of this extension serves the session. A pi may have two: one installed, and one from the editor. */
+const served = Symbol.for("pi-lanes.lead");
+
+/** Makes a pi a lead. Until the session starts a run, or has one open, nothing is started or written. */
+export function activateLead(pi: ExtensionAPI, packageFolder: string): void {
+  // Print mode starts its own turn, and refuses to while another is under way.
+  const inbox = new Inbox({ mayDeliver: (context, isIdle) => !isIdle || !isPrinting(context) });
+  let delegation: Delegation | undefined;
+  let withdrawPresence: (() => void) | undefined;
+
+  pi.on("agent_before_settle", (_event, context) =>
+    delegation && isPrinting(context) ? awaitReports(delegation) : undefined,
+  );
+  inbox.attach(pi);
+
+  // Not before: pi refuses to start if two extensions bring a tool of the same name as they load.
+  pi.on("session_start", ({ reason }, context) => {
+    if (Reflect.has(globalThis, served)) return;
+    Reflect.set(globalThis, served, true);
+
+    delegation = new Delegation(pi, context, inbox, standingOf(pi, context, packageFolder));
+    equip(delegation);
+    showWidget(delegation);
+    withdrawPresence = announcePresence(delegation);
+    if (reason !== "reload") repeatUnanswered(delegation);
+    void delegation.following.resume();
+  });
+
+  pi.on("session_shutdown", () => {
+    if (delegation) Reflect.deleteProperty(globalThis, served);
+    withdrawPresence?.();
+    delegation?.close();
+    delegation = undefined;
+  });
+}
+
+function standingOf(
+  pi: ExtensionAPI,
+  { cwd, sessionManager }: ExtensionContext,
+  packageFolder: string,
+): Standing {
+  const project = locateProject(cwd, process.env);
+  const id = sessionManager.getSessionId();
+
+  const title = (): string => {
+    const first = (sessionManager.getBranch() as TranscriptEntry[]).find(
+      ({ message }) => message?.role === "user",
+    );
+    return oneLine(pi.getSessionName() ?? (first?.message ? proseOf(first.message) : ""), 60) || "pi";
+  };
+  const summon = (): Promise<void> => {
+    const runtime = installRuntime(packageFolder, project);
+    // pi's standalone build is no Node.
+    const node = process.versions.bun ? "node" : runtime.node;
+    return startServe({ ...runtime, node }, project, bareEnvironment(portableEnvironment(process.env)));
+  };
+
+  return {
+    ...{ id, project, packageFolder },
+    identity: () => ({ lead: { id, title: title(), sessionFile: sessionManager.getSessionFile() } }),
+    reach: { summon },
+    awaiting: (wait) => wait(),
+  };
+}
+
+/** Of two tools of one name, pi uses that of the extension which it loaded first. */
+function equip(delegation: Delegation): void {
+  const { pi, context } = delegation;
+  const server = (): ReturnType<ExtensionAPI["getAllTools"]>[number] | undefined =>
+    pi.getAllTools().find(({ name }) => name === delegationTools.subagent);
+
+  const rival = server()?.sourceInfo;
+  registerTools(delegation);
+  registerCommands(delegation);
+  if (!rival) return;
+
+  delegation.isDisplaced = server()?.description !== subagentDescription;
+  const other = oneLine(rival.path);
+  const text = delegation.isDisplaced
+    ? `The subagent tool is served by ${other}, not by Pi Lanes. To use Pi Lanes, remove that or turn it off in "pi config".`
+    : `The subagent tool is served by Pi Lanes, not by ${other}. You can remove that or turn it off in "pi config".`;
+  if (context.hasUI) context.ui.notify(text, "warning");
+  else console.error(text);
+}
+
+/** pi does not go on by itself, so a letter that it died on would have been shown and never acted on. */
+function repeatUnanswered({ context, inbox, ledger }: Delegation): void {
+  const last = conversationOf(context.sessionManager.getBranch() as TranscriptEntry[]).at(-1);
+  if (last?.message.role !== "message" || ledger.all.length === 0) return;
+
+  const text = "pi ended before you had answered the message above. Answer it now.";
+  inbox.offer("session", [{ id: `${last.id}.again`, text, timing: "step" }]);
+}
+
+/** Print mode exits when its turn ends, so the turn is held open until there is news, or none is to come. */
+async function awaitReports({ inbox, following }: Delegation): Promise<undefined> {
+  const told = new Set<string>();
+  const tell = (text: string): void => {
+    if (!told.has(text)) console.error(plainText(text));
+    told.add(text);
+  };
+
+  await inbox.until(() => {
+    if (inbox.hasWaking() || !following.isAwaiting) return true;
+
+    for (const view of following.views.values()) {
+      for (const each of questionsIn(view))
+        tell(`${each.key} asks: ${questionText(each)}\nTo answer: pi-lanes answer ${each.id} "…"`);
+      for (const { key, pause } of view.children)
+        if (pause && pause.cause !== "question" && pause.cause !== "nested")
+          tell(`${key} of run ${view.id} is paused. ${pause.message}`);
+    }
+    if (following.trouble) tell(`${following.trouble} The runs of this session are not waited for.`);
+    return following.trouble !== undefined;
+  });
+  return undefined;
+}

@@ -1,0 +1,56 @@
+import type { ThemeColor } from "@earendil-works/pi-coding-agent";
+import { questionsIn } from "../../protocol/questions.ts";
+import { hasSettled } from "../../protocol/runs.ts";
+import type { Tone } from "../../protocol/tree.ts";
+import { oneLine } from "../../protocol/wording.ts";
+import type { Delegation } from "./delegation.ts";
+import { treesOf } from "./waiting.ts";
+
+/** pi shows no more of a widget. */
+const mostRows = 10;
+const clockMs = 1000;
+
+const colours: Record<Tone, ThemeColor> = {
+  dim: "dim",
+  pending: "dim",
+  running: "accent",
+  paused: "warning",
+  complete: "success",
+  failed: "error",
+  stopped: "dim",
+};
+
+/** Keeps a tree of the session's live runs above pi's editor. */
+export function showWidget(delegation: Delegation): void {
+  const { context, inbox } = delegation;
+  let shown = "";
+  let clock: NodeJS.Timeout | undefined;
+
+  const draw = (): void => {
+    clearTimeout(clock);
+    if (delegation.isClosed) return;
+
+    const rows = rowsOf(delegation);
+    if (rows.join("\n") !== shown) context.ui.setWidget("pi-lanes", rows.length > 0 ? rows : undefined);
+    shown = rows.join("\n");
+    if (shown) clock = setTimeout(draw, clockMs).unref();
+  };
+  inbox.onChange(draw);
+}
+
+function rowsOf(delegation: Delegation): string[] {
+  const { context, ledger, following } = delegation;
+  const columns = (process.stdout.columns || 100) - 2;
+  const paint = (tone: Tone, text: string): string =>
+    context.mode === "tui" ? context.ui.theme.fg(colours[tone], text) : text;
+
+  const views = [...following.views.values()];
+  const questions = views.flatMap(questionsIn).map(({ key, message }) => `? ${key} asks: ${message}`);
+  const warnings = [...(following.trouble ? [following.trouble] : []), ...questions].slice(0, 2);
+
+  const live = views.filter((view) => ledger.open.includes(view.id) && !hasSettled(view)).map(({ id }) => id);
+  return [
+    ...treesOf(delegation, live, mostRows - warnings.length, { columns, paint }),
+    ...warnings.map((text) => paint("paused", oneLine(text, columns))),
+  ];
+}

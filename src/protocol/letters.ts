@@ -1,0 +1,50 @@
+import type { ChildMessageView } from "./questions.ts";
+import { type ChildView, hasEnded, type PauseCause, type RunView } from "./runs.ts";
+
+/** A message for a pi's model. Its session file says which it has had, by their ids, so none reaches it twice. */
+export interface Letter {
+  id: string;
+  text: string;
+  /** It is read after the `step` or the `turn` under way, and wakes an idle pi. A `quiet` one starts no request. */
+  timing: "step" | "turn" | "quiet";
+}
+
+/** Something about a run that the pi which started it is to be told. */
+export type News = { id: string; wakes: boolean } & (
+  | { type: "started" | "ended" }
+  | { type: "said" | "answered"; child: ChildView; message: ChildMessageView }
+  /** `finished` is a child that was resumed after its run had ended. */
+  | { type: "paused" | "finished"; child: ChildView }
+);
+
+/** Pauses that only a person can end, and that they did not bring about. */
+const personsPauses: PauseCause[] = ["prompt", "silent", "backend", "environment", "stale", "gate"];
+
+export function answerLetterId(question: string): string {
+  return `${question}.answer`;
+}
+
+/** All that there is to tell of a run as it stands. Questions are left out for a pi that cannot reply. */
+export function newsOf(run: RunView, { canReply }: { canReply: boolean }): News[] {
+  const news: News[] = hasEnded(run.state)
+    ? []
+    : [{ type: "started", id: `${run.id}.started`, wakes: false }];
+
+  for (const child of run.children) {
+    for (const message of child.messages) {
+      const { id, reason, isOpen, answer } = message;
+      const wakes = (isOpen && canReply) || (reason === "needs_attention" && !hasEnded(child.state));
+
+      if (wakes || reason === "progress_update") news.push({ type: "said", id, wakes, child, message });
+      if (answer?.by === "person")
+        news.push({ type: "answered", id: `${id}.answered`, wakes: false, child, message });
+    }
+
+    const { runId, attempt, pause, endedAt = 0 } = child;
+    if (pause && personsPauses.includes(pause.cause))
+      news.push({ type: "paused", id: `${runId}.${attempt}.${pause.cause}`, wakes: false, child });
+    if (endedAt > (run.endedAt ?? Infinity))
+      news.push({ type: "finished", id: `${runId}.${endedAt}`, wakes: true, child });
+  }
+  return hasEnded(run.state) ? [...news, { type: "ended", id: `${run.id}.ended`, wakes: true }] : news;
+}

@@ -1,0 +1,67 @@
+import type { ChildView, RunView } from "./runs.ts";
+
+// What a child says to whoever started it, and how a question is put to a person.
+
+export const contactReasons = ["need_decision", "interview_request", "progress_update"] as const;
+
+/** One question of an interview. */
+export interface Field {
+  question: string;
+  options?: string[];
+  /** Several of the options may be chosen. */
+  isMultiple?: boolean;
+}
+
+export interface ChildMessage {
+  id: string;
+  /** `needs_attention` is said for a child that has been silent for long. */
+  reason: (typeof contactReasons)[number] | "needs_attention";
+  message: string;
+  form?: Field[];
+}
+
+export const answerers = ["person", "lead"] as const;
+
+export interface ChildMessageView extends ChildMessage {
+  at: number;
+  /** The child waits for an answer to it. */
+  isOpen: boolean;
+  answer?: { text: string; by: (typeof answerers)[number] };
+}
+
+export interface Question extends ChildMessage {
+  run: string;
+  key: string;
+  askedAt: number;
+}
+
+export function isQuestion({ reason }: ChildMessage): boolean {
+  return reason === "need_decision" || reason === "interview_request";
+}
+
+export function questionsOf(child: Pick<ChildView, "messages">): ChildMessageView[] {
+  return child.messages.filter(({ isOpen }) => isOpen);
+}
+
+export function questionsIn(run: RunView): Question[] {
+  return run.children.flatMap((child) =>
+    questionsOf(child).map(({ id, reason, message, form, at }) => ({
+      id,
+      run: run.id,
+      key: child.key,
+      reason,
+      message,
+      form,
+      askedAt: at,
+    })),
+  );
+}
+
+/** With the fields of its form, if it has one. */
+export function questionText({ message, form = [] }: ChildMessage): string {
+  const fields = form.map(({ question, options, isMultiple }, index) => {
+    const choice = options ? ` (${isMultiple ? "any of" : "one of"}: ${options.join(" | ")})` : "";
+    return `${index + 1}. ${question}${choice}`;
+  });
+  return [message, ...fields].join("\n");
+}

@@ -17,7 +17,7 @@ ensureChromium();
 ensureCodeServer();
 ensureBuilt();
 
-const { globSync } = await import("node:fs");
+const { globSync, rmSync } = await import("node:fs");
 const { default: Mocha } = await import("mocha");
 const { packExtension } = await import("./code-server.js");
 
@@ -26,6 +26,7 @@ const chosen = process.argv.slice(2);
 const checks = chosen.length > 0 ? [] : [["biome", "ci", "--error-on-warnings"], ["tsc"]];
 const failedChecks = checks.filter(([name, ...args]) => !run(`node_modules/.bin/${name}`, args)).length;
 
+rmSync(".tools/runtime", { recursive: true, force: true });
 await packExtension();
 
 const mocha = new Mocha({ timeout: 180_000, slow: 30_000, parallel: true, jobs: 2, forbidOnly: true });

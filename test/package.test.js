@@ -39,6 +39,7 @@ describe("the package", () => {
     const installed = readdirSync(join(user, "node_modules")).filter((name) => !name.startsWith("."));
     assert.deepEqual(installed, ["pi-lanes"]);
 
+    rmSync(join(dirname(world.store), "runtime"));
     world.command = [join(user, "node_modules", ".bin", "pi-lanes")];
     world.model.fallback = twoFeatures;
     assert.match((await world.json("run", "two-features")).result, /I read 2 patches/);

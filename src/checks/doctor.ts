@@ -9,7 +9,7 @@ import { unwritableStore } from "../protocol/runtime.ts";
 import { isAtLeast } from "../protocol/version.ts";
 import { count, nameSome, plainText } from "../protocol/wording.ts";
 import { listModels } from "./models.ts";
-import { checkNodeOnPath, checkPlatform, findPi, findProgram, versionOf } from "./programs.ts";
+import { checkNodeUnder, checkPlatform, findPi, findProgram, versionOf } from "./programs.ts";
 
 export interface Finding {
   name: "pi" | "model" | "git" | "tmux" | "store";
@@ -64,7 +64,7 @@ async function checkPi(env: Environment): Promise<Outcome> {
   const found = await versionOf(pi, "--version", env);
 
   if (!found) {
-    await checkNodeOnPath(env);
+    await checkNodeUnder(pi, env);
     return { state: "failed", message: `${pi} does not start. Run "pi" yourself, and mend what it reports.` };
   }
   return isAtLeast(found, oldest.pi)

@@ -4,7 +4,7 @@ import type { Environment } from "../protocol/params.ts";
 import { thinkingLevels } from "../protocol/thinking.ts";
 import { oneLine } from "../protocol/wording.ts";
 import { suggest } from "./nearest.ts";
-import { checkNodeOnPath } from "./programs.ts";
+import { checkNodeUnder } from "./programs.ts";
 
 const thinkingSuffix = new RegExp(`:(${thinkingLevels.join("|")})$`);
 
@@ -43,7 +43,7 @@ export async function listModels({ pi, cwd, env, trusted }: PiSetting): Promise<
   });
 
   if (listing.failed) {
-    await checkNodeOnPath(env);
+    await checkNodeUnder(pi, env);
     const cause = oneLine(listing.stderr || (listing.shortMessage ?? ""), 500);
     throw new LanesError(
       "no_pi",

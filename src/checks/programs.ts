@@ -1,3 +1,5 @@
+import { createReadStream } from "node:fs";
+import { text } from "node:stream/consumers";
 import { execa } from "execa";
 import which from "which";
 import { resolveUserPath } from "../protocol/environment.ts";
@@ -35,8 +37,10 @@ export async function findPi(env: Environment): Promise<string> {
   );
 }
 
-/** pi runs on the `node` that is first on PATH, which need not be the one that runs us. */
-export async function checkNodeOnPath(env: Environment): Promise<void> {
+/** Unless it is a standalone build, pi runs on the `node` that is first on PATH, which need not be ours. */
+export async function checkNodeUnder(pi: string, env: Environment): Promise<void> {
+  if (!/^#!.*\benv node\b/.test(await text(createReadStream(pi, { end: 100 })))) return;
+
   const node = await findProgram("node", env);
   const found = node && (await versionOf(node, "--version", env));
   if (found && isAtLeast(found, oldestNode)) return;

@@ -6,7 +6,6 @@ import { plainText } from "../protocol/wording.ts";
 import { apply, resolveConflict, undo } from "./commands/apply.ts";
 import { attach, diff } from "./commands/child.ts";
 import { resume, steer, stop } from "./commands/control.ts";
-import { doctor } from "./commands/doctor.ts";
 import { branch, bringBack, clean, discard, handoffs } from "./commands/handoffs.ts";
 import { agents, missions, workflows } from "./commands/listings.ts";
 import { logs } from "./commands/logs.ts";
@@ -180,7 +179,9 @@ function defineProgram(): Command {
     .option("--limit <n>", "how many to list", wholeNumber, 20)
     .action((id, { limit }) => act((it) => missions(it, id, limit)));
 
-  command("doctor", "check pi, the model, git, tmux and the store", "doctor").action(() => act(doctor));
+  command("doctor", "check pi, the model, git, tmux and the store", "doctor").action(() =>
+    act(async (it) => (await import("./commands/doctor.ts")).doctor(it)),
+  );
 
   command("serve", "host the orchestrator without a window", "serve")
     .addOption(new Option("--on-demand").hideHelp())

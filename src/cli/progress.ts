@@ -1,4 +1,4 @@
-import { createLogUpdate } from "log-update";
+import type { createLogUpdate } from "log-update";
 import { RunMirror } from "../protocol/events.ts";
 import type { RunChange, RunView } from "../protocol/runs.ts";
 import { drawTree } from "../protocol/tree.ts";
@@ -9,14 +9,19 @@ const { stderr } = process;
 /** Shows a run on standard error: a live tree on a terminal, and one line for each event anywhere else. */
 export class Progress {
   private readonly isQuiet: boolean;
-  private readonly frame: ReturnType<typeof createLogUpdate> | undefined;
+  private frame: ReturnType<typeof createLogUpdate> | undefined;
   /** The run, and then those nested in it. */
   private readonly mirrors = new Map<string, RunMirror>();
   private clock: NodeJS.Timeout | undefined;
 
   constructor(isQuiet: boolean) {
     this.isQuiet = isQuiet;
-    this.frame = stderr.isTTY && !isQuiet ? createLogUpdate(stderr, { showCursor: true }) : undefined;
+    if (!stderr.isTTY || isQuiet) return;
+
+    // It is slow to load, and here before any run can be.
+    void import("log-update").then(({ createLogUpdate }) => {
+      this.frame = createLogUpdate(stderr, { showCursor: true });
+    });
   }
 
   /** Gives the run that is followed, whichever has changed. */

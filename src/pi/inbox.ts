@@ -56,9 +56,9 @@ export class Inbox {
 
     // They follow the message that starts the turn, in the same request.
     pi.on("before_agent_start", (_event, context) => {
-      if (!this.owner.mayDeliver(context, false)) return;
-      for (const letter of this.take(({ timing }) => timing !== "turn"))
-        pi.sendMessage(messageOf(letter), { deliverAs: "nextTurn" });
+      const isDue: Choice = ({ timing }) => timing !== "turn";
+      if (this.due(isDue).length === 0 || !this.owner.mayDeliver(context, false)) return;
+      for (const letter of this.take(isDue)) pi.sendMessage(messageOf(letter), { deliverAs: "nextTurn" });
     });
     pi.on("turn_end", (event, context) => this.atBoundary(event, context, ({ timing }) => timing !== "turn"));
     pi.on("agent_before_settle", (event, context) => this.atBoundary(event, context, () => true));
@@ -149,7 +149,7 @@ export class Inbox {
     if (!context) return;
 
     const isFree = context.isIdle() && performance.now() >= this.quietUntil;
-    if (!isFree || !this.owner.mayDeliver(context, true)) {
+    if (!this.owner.mayDeliver(context, true) || !isFree) {
       this.timer = setTimeout(() => this.look(), lookEveryMs).unref();
       return;
     }

@@ -15,7 +15,7 @@ const sessionVariables =
 
 /** Variables that say where things are, and hold no secret. */
 const locationVariables =
-  /^(HOME|PATH|XDG_CONFIG_HOME|GIT_CONFIG_(GLOBAL|SYSTEM|NOSYSTEM)|PI_CODING_AGENT_DIR|PI_LANES_HOME|PI_LANES_PI)$/;
+  /^(HOME|PATH|XDG_CONFIG_HOME|NODE_COMPILE_CACHE|GIT_CONFIG_(GLOBAL|SYSTEM|NOSYSTEM)|PI_CODING_AGENT_DIR|PI_LANES_HOME|PI_LANES_PI)$/;
 
 function select(env: NodeJS.ProcessEnv, wanted: (name: string) => boolean): Environment {
   const entries = Object.entries(env).filter(([name, value]) => value !== undefined && wanted(name));

@@ -37,10 +37,12 @@ export function describeDuration(ms: number): string {
   return minutes < 60 ? `${minutes}m ${seconds % 60}s` : `${Math.floor(minutes / 60)}h ${minutes % 60}m`;
 }
 
-const compactNumber = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 });
+/** Made on first use, since that takes a while. */
+let compactNumber: Intl.NumberFormat | undefined;
 
 /** Tokens and cost, each where there is any. */
 export function describeUsage({ tokens, costUsd }: Usage): string[] {
+  compactNumber ??= new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 });
   return [
     tokens > 0 ? `${compactNumber.format(tokens).replace("K", "k")} tokens` : "",
     costUsd > 0 ? `$${costUsd.toFixed(costUsd < 0.1 ? 3 : 2)}` : "",

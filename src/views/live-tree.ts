@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import * as vscode from "vscode";
 import { hasEnded } from "../protocol/runs.ts";
 import { oneLine, plainText } from "../protocol/wording.ts";
@@ -61,7 +62,9 @@ export class LiveTree implements vscode.TreeDataProvider<Row> {
     onShown();
   }
 
-  get selected(): Row | undefined {
+  /** While VS Code fetches the rows anew, it knows of no selection. */
+  async selected(): Promise<Row | undefined> {
+    for (let tries = 0; tries < 50 && this.view.selection.length === 0; tries++) await sleep(redrawMs);
     return this.view.selection[0];
   }
 

@@ -1,13 +1,22 @@
 import { existsSync, globSync, readFileSync } from "node:fs";
 import { basename, join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
+import { lettersToLeads } from "../support/lead.js";
 import { eventually } from "../support/processes.js";
-import { filesInAll, filesOf, handoffs, resultFor, sessionsInAll, steerText } from "./workload.js";
+import {
+  filesInAll,
+  filesOf,
+  handoffs,
+  personsAnswer,
+  resultFor,
+  sessionsInAll,
+  steerText,
+} from "./workload.js";
 
 export const faultKinds = [
   "lost results",
   "finished children run again",
-  "steers or gates repeated",
+  "messages or gates repeated",
   "two writers",
   "half-made applies",
   "leaks",
@@ -46,6 +55,23 @@ export class Auditor {
       this.#fault("two writers", `alive at once: ${attempts}`);
   }
 
+  /** To be called with how the lead's last process came out. */
+  checkLead({ failed, stderr }) {
+    if (failed) this.#fault("lost results", `the lead failed: ${stderr}`);
+
+    const letters = lettersToLeads(this.#world);
+    for (const [what, pattern] of Object.entries({
+      results: /^Run \w+ .*: complete/,
+      questions: /waits for an answer/,
+    }))
+      this.#checkOnce(letters.filter((text) => pattern.test(text)).length, `${what} for the lead`);
+  }
+
+  #checkOnce(times, what) {
+    if (times !== 1)
+      this.#fault(times === 0 ? "lost results" : "messages or gates repeated", `${times} ${what}`);
+  }
+
   async checkEnd(run) {
     await this.#checkResults(run);
     this.#checkSessions();
@@ -80,12 +106,13 @@ export class Auditor {
     if (sessions.length > sessionsInAll)
       this.#fault("finished children run again", `${sessions.length} sessions`);
 
-    const steers = sessions.join().split(steerText).length - 1;
+    const told = { steers: steerText, answers: personsAnswer, "nested results": "\\nanswer of errand" };
+    for (const [what, text] of Object.entries(told))
+      this.#checkOnce(sessions.join().split(text).length - 1, what);
+
     const gateLog = join(this.#world.home, "gates");
     const gates = existsSync(gateLog) ? readFileSync(gateLog, "utf8").split("ran").length - 1 : 0;
-    if (steers === 0 || gates === 0) this.#fault("lost results", `${steers} steers, ${gates} gates`);
-    if (steers > 1 || gates > 1 + this.gateReruns)
-      this.#fault("steers or gates repeated", `${steers} steers, ${gates} gates`);
+    if (gates === 0 || gates > 1 + this.gateReruns) this.#checkOnce(gates, "gates");
   }
 
   /** Two processes on one session file fork its history. */

@@ -1,16 +1,18 @@
 import { EventEmitter, once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import * as fc from "fast-check";
+import { questionsIn } from "../../src/protocol/questions.ts";
 import { applyChange, hasEnded } from "../../src/protocol/runs.ts";
-import { kill } from "../support/processes.js";
-import { World } from "../support/world.js";
+import { printLead } from "../support/lead.js";
+import { eventually, kill } from "../support/processes.js";
+import { World, writeFiles } from "../support/world.js";
 import { Auditor } from "./auditor.js";
 import { cutShort } from "./landing.js";
 import { phases, Trap } from "./trap.js";
-import { flags, progressOf, reply, script, taskOf } from "./workload.js";
+import { agents, flags, personsAnswer, progressOf, reply, script, taskOf } from "./workload.js";
 
 /** "allocation" and "capture" are the host, caught in that phase. "apply" is everything, caught in one or in its undo. */
-const victimsInRun = ["host", "child", "tmux", "everything", ...Object.keys(phases)];
+const victimsInRun = ["host", "child", "tmux", "everything", "lead", ...Object.keys(phases)];
 export const victims = [...victimsInRun, "apply"];
 
 const blow = fc.record({
@@ -25,9 +27,12 @@ const blow = fc.record({
 
 const stuckMs = 60_000;
 
-/** One run of the workload, under the blows that a seed gives. The seed fixes the blows, not what they meet. */
+/**
+ * One run of the workload, under the blows that a seed gives. The seed fixes the blows, not what they meet. With an
+ * even seed a lead starts the run and answers its question, and with an odd one a person does.
+ */
 export async function playRound(seed, mostKills = 50) {
-  const round = new Round(await World.create());
+  const round = new Round(await World.create(), seed % 2 === 0);
   try {
     return await round.play(await fc.sample(blow, { seed, numRuns: 100, unbiased: true }), mostKills);
   } finally {
@@ -35,18 +40,23 @@ export async function playRound(seed, mostKills = 50) {
   }
 }
 
-const taskIn = ({ key }) => key.split(".").at(-1);
+const taskIn = ({ key }) => (key === "main" ? "errand" : key.split(".").at(-1));
 
 class Round {
   #events = new EventEmitter();
-  #view;
+  /** The run, and those nested in it. */
+  #views = new Map();
+  #hasLead;
+  #lead;
   #follower;
   #released = new Set();
   /** For each child: its progress, and how often it had been restored when it made it. */
   #progress = new Map();
 
-  constructor(world) {
+  constructor(world, hasLead) {
     this.world = world;
+    this.#hasLead = hasLead;
+    writeFiles(world.agentDirectory, agents);
     this.auditor = new Auditor(world);
     this.trap = new Trap(world);
     world.configure({ lanes: { worktree: { setup: "sleep 0.2; touch made-by-set-up" } } });
@@ -56,7 +66,7 @@ class Round {
   async play(blows, mostKills) {
     const { world, auditor } = this;
     const kills = [];
-    this.id = await world.start(script, ...flags);
+    this.id = await this.#start();
     const watcher = this.#watch();
     this.#follow();
 
@@ -71,6 +81,7 @@ class Round {
 
     const { timedOut, stdout } = await world.cli("wait", this.id, "--json", { timeout: stuckMs });
     watcher.close();
+    if (this.#hasLead) auditor.checkLead(await this.#lead);
     await auditor.checkEnd(timedOut ? await world.json("status", this.id) : JSON.parse(stdout));
 
     for (const [args, isApply] of [
@@ -83,6 +94,31 @@ class Round {
     return { kills, faults: auditor.faults };
   }
 
+  async #start() {
+    if (!this.#hasLead) return this.world.start(script, ...flags);
+
+    this.#openLead("lead");
+    return eventually(
+      "the lead has started its run",
+      () =>
+        this.world.model
+          .requestsFor("lead")
+          .flatMap((request) => /^Run (\w+)/.exec(request.messages.at(-1).text)?.[1] ?? [])[0],
+    );
+  }
+
+  #openLead(prompt) {
+    this.#lead = printLead(this.world, "--session-id", "chaos", prompt);
+  }
+
+  get #view() {
+    return this.#views.get(this.id);
+  }
+
+  get #children() {
+    return [...this.#views.values()].flatMap(({ children }) => children);
+  }
+
   get #isOver() {
     return hasEnded(this.#view?.state);
   }
@@ -93,7 +129,7 @@ class Round {
     this.auditor.checkRequest(key);
 
     if (progressOf(request) > (this.#progress.get(key)?.steps ?? 0)) {
-      const restores = this.#view?.children.find((child) => taskIn(child) === key)?.restores.length ?? 0;
+      const restores = this.#children.find((child) => taskIn(child) === key)?.restores.length ?? 0;
       this.#progress.set(key, { steps: progressOf(request), restores });
     }
     return reply(request);
@@ -102,10 +138,15 @@ class Round {
   /** Sees the run through every host, and never starts one. */
   #watch() {
     const changed = ({ runs }) => {
-      this.#view = runs.reduce(applyChange, this.#view);
+      for (const run of runs) this.#views.set(run.id, applyChange(this.#views.get(run.id), run));
       if (this.#isOver) this.#events.emit("moved", performance.now());
 
-      // As a person would, when asked about a gate that died.
+      // As a person would, when a child asks, and when asked about a gate that died.
+      for (const { id } of this.#view && !this.#hasLead ? questionsIn(this.#view) : [])
+        client
+          .call("question.answer", { id, text: personsAnswer, by: "person", env: this.world.env })
+          .catch(() => {});
+
       const lost = this.#view?.children.find(({ pause }) => pause?.cause === "gate");
       if (!lost || this.#released.has(lost.gate.logPath)) return;
       this.auditor.gateReruns = this.#released.add(lost.gate.logPath).size;
@@ -126,7 +167,7 @@ class Round {
 
   /** A child fails by design at its fourth resume without progress, so one that is near that is spared. */
   get #isFragile() {
-    return this.#view?.children.some(
+    return this.#children.some(
       (child) =>
         !hasEnded(child.state) &&
         child.restores.length - (this.#progress.get(taskIn(child))?.restores ?? 0) >= 2,
@@ -142,7 +183,7 @@ class Round {
       const words = phases[victim];
       return this.trap.spring(words[pick % words.length], () => this.#isOver || performance.now() > deadline);
     }
-    if (victim !== "host" && this.#isFragile) return false;
+    if (victim !== "host" && victim !== "lead" && this.#isFragile) return false;
 
     const pis = world.pis();
     const targets = {
@@ -150,6 +191,7 @@ class Round {
       child: pis.length > 0 ? [pis[pick % pis.length]] : [],
       tmux: world.processes().filter(({ command }) => /^tmux.* start-server/.test(command)),
       everything: world.processes(),
+      lead: world.processes().filter(({ pid }) => pid === this.#lead?.pid),
     }[victim];
     if (targets.length === 0) return false;
 
@@ -176,9 +218,11 @@ class Round {
       await Promise.race([once(serve.stdout, "data"), serve]);
       this.#follow();
     }
+    if (this.#hasLead && (victim === "lead" || victim === "everything")) this.#openLead("I am back");
     if (isHasty || this.#isOver) return undefined;
 
+    // A lead starts a host at once, and its own requests are no sign that the run moves.
     const ms = await moved;
-    return hostWent ? ms : undefined;
+    return hostWent && !this.#hasLead ? ms : undefined;
   }
 }

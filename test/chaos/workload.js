@@ -1,9 +1,15 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { bash, handIn, say } from "../support/model.js";
+import { ask, subagent } from "../support/lead.js";
+import { bash, call, handIn, say } from "../support/model.js";
 
 export const steerText = "a steer for the tortoise";
 
-/** A chain, lanes that share worktrees, a race with a steer, a last step that depends on who won, and one over budget. */
+export const personsAnswer = "the green one";
+
+/**
+ * A chain that starts with a question, lanes that share worktrees and one that delegates, a race with a steer, a last
+ * step that depends on who won, and one over budget.
+ */
 export const script = `
   const child = (key, more) => ({ key, agent: "worker", task: key, toolBudget: { soft: 50, hard: 60 }, ...more });
   const run = ({ key, ...params }) => runs.run(key, params);
@@ -17,6 +23,7 @@ export const script = `
     { key: "a", stages: [child("left", { worktree: true }), { key: "more", resume: "previous", task: "more" }] },
     { key: "b", stages: [child("right", { worktree: true, gate }), child("judge", { outputSchema: { type: "string" } })] },
     { key: "c", stages: [child("look", { worktree: true })] },
+    { key: "d", stages: [child("boss", { agent: "boss" })] },
   ]);
   await count();
 
@@ -37,14 +44,16 @@ export const script = `
 
 /** Only the child "costly" comes near it. */
 const budgetTokens = 500_000;
-export const flags = ["--usage-budget", JSON.stringify({ tokens: { hard: budgetTokens } })];
+const usageBudget = { tokens: { hard: budgetTokens } };
+export const flags = ["--usage-budget", JSON.stringify(usageBudget)];
+export const agents = { "agents/boss.md": "---\ntools: subagent\n---\nYou delegate." };
 
 export function resultFor(winner) {
   const outputs = ["plan", "draft", "hare", "tortoise", `after-${winner}`].map(answerOf);
-  return { outputs, lanes: ["complete", "complete", "complete"], count: 2, refused: "budget_exhausted" };
+  return { outputs, lanes: Array(4).fill("complete"), count: 2, refused: "budget_exhausted" };
 }
 
-export const sessionsInAll = 11;
+export const sessionsInAll = 13;
 
 /** By handoff, the tasks that leave files in it. "look" changes nothing, so its worktree must go. */
 export const handoffs = { draft: ["draft"], a: ["left", "more"], b: ["right"] };
@@ -77,6 +86,14 @@ export async function reply(request) {
   const file = filesOf(key)[progressOf(request)];
   await sleep(150);
 
+  const heard = request.messages.map(({ text }) => text).join("\n");
+  const hasDelegated = /^Run [0-9a-f]{12} /m.test(heard);
+
+  if (key === "lead")
+    return hasDelegated ? leadsReply(heard) : subagent({ workflowScript: script, usageBudget });
+  if (key === "plan" && !heard.includes(personsAnswer)) return ask("Which one?");
+  if (key === "boss" && !hasDelegated) return subagent({ agent: "worker", task: "errand" });
+  if (key === "boss") return say(heard.includes(answerOf("errand")) ? answerOf(key) : "waiting");
   if (key === "judge") return handIn(answerOf(key));
   if (key === "costly") return { ...say(answerOf(key)), tokens: budgetTokens };
   // Only its answer to the steer is its last.
@@ -89,4 +106,12 @@ export async function reply(request) {
 
   const write = `for suffix in "" $(seq ${bulk}); do echo ${key} > ${file}$suffix; done`;
   return bash(`sleep 0.3; ${writers.includes(key) ? write : "true"}; echo ${key} stepped`);
+}
+
+function leadsReply(heard) {
+  const [, replyTo] = [...heard.matchAll(/replyTo: "(\w+)"/g)].at(-1) ?? [];
+  const hasReplied = /has your answer|has already answered/.test(heard);
+  return replyTo && !hasReplied
+    ? call("subagent_supervisor", { action: "reply", replyTo, message: personsAnswer })
+    : say("noted");
 }

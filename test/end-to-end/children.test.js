@@ -26,12 +26,12 @@ describe("a child", () => {
     assert.deepEqual(
       agents.map((agent) => first[agent].tools.sort().join(" ")),
       [
-        "bash find grep ls read",
-        "bash find grep ls read",
-        "bash edit find grep ls read write",
-        "find grep ls read show_diff",
-        "find grep ls read show_diff",
-        "bash edit read write",
+        "bash contact_supervisor find grep ls read",
+        "bash contact_supervisor find grep ls read",
+        "bash contact_supervisor edit find grep ls read write",
+        "contact_supervisor find grep ls read show_diff",
+        "contact_supervisor find grep ls read show_diff",
+        "bash contact_supervisor edit read write",
       ],
     );
     assert.match(first.scout.system, /^You are a scout\..*House rule/s);

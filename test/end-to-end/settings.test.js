@@ -45,7 +45,7 @@ describe("what was set up for pi-subagents", () => {
     ];
     const { notices } = await world.json("run", ...flags);
 
-    assert.deepEqual(world.model.requests[0].tools, ["read"]);
+    assert.deepEqual(world.model.requests[0].tools, ["read", "contact_supervisor"]);
     assert.deepEqual(notices, ['pi has no tool "web_search", so worker works without it.']);
   });
 });

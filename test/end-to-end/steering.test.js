@@ -34,7 +34,7 @@ describe("steering", () => {
     assert.deepEqual(told(), ["work", "/now \u001b[31m", "later"]);
     assert.match(
       (await following).stdout,
-      /^── user\nwork\n\n── assistant\n→ bash .*── steer\n\/now \n.*── steer\nlater\n\n── assistant\nafter later\n$/s,
+      /^── user\nwork\n\n── assistant\n→ bash .*── message\n\/now \n.*── message\nlater\n\n── assistant\nafter later\n$/s,
     );
     assert.equal((await world.json("logs", id, "a")).at(-1).text, "after later");
 

@@ -22,7 +22,7 @@ describe("a lead in print mode", () => {
 
     world.model.on("hello", () => say(`${world.processes().length} process`));
     assert.equal((await execa("pi", ["--print", "hello"], options)).stdout, "1 process");
-    assert.equal(existsSync(join(world.agentDirectory, "lanes")), false);
+    assert.equal(existsSync(world.store), false);
 
     const [bare, lead] = world.model.requests;
     assert.deepEqual(lead.tools, [...bare.tools, "subagent", "spawn_sub", "subagent_supervisor"]);

@@ -19,6 +19,9 @@ export class Editor {
         "terminal.integrated.gpuAcceleration": "off",
         "git.openRepositoryInParentFolders": "never",
         "files.autoSave": "off",
+        "editor.cursorBlinking": "solid",
+        "editor.minimap.enabled": false,
+        "workbench.reduceMotion": "on",
         // An editor that is slow to open takes the focus late.
         "workbench.quickOpen.closeOnFocusLost": false,
         "typescript.disableAutomaticTypeAcquisition": true,
@@ -27,6 +30,13 @@ export class Editor {
     });
 
     editor.browser = await chromium.launch({ executablePath: ensureChromium() });
+    editor.context = await editor.browser.newContext({ viewport: { width: 1400, height: 860 } });
+    // With no graphics card, a spinner or a blinking cursor keeps a core busy.
+    await editor.context.addInitScript(() => {
+      const sheet = new CSSStyleSheet();
+      sheet.replaceSync("*, ::before { animation: none !important; transition: none !important; }");
+      document.adoptedStyleSheets = [sheet];
+    });
     await editor.newPage();
     return editor;
   }
@@ -38,7 +48,7 @@ export class Editor {
   }
 
   async newPage() {
-    this.page = await this.browser.newPage({ viewport: { width: 1400, height: 860 } });
+    this.page = await this.context.newPage();
     this.page.setDefaultTimeout(Number(process.env.EDITOR_TIMEOUT_MS ?? 60_000));
   }
 
@@ -92,8 +102,17 @@ export class Editor {
 
   /** Clicks one of a row's inline actions. */
   async act(row, title) {
-    await row.hover();
-    await row.getByRole("button", { name: title, exact: true }).click();
+    await row.waitFor();
+
+    // A row that is drawn anew hides its actions until the pointer moves.
+    await eventually(`a row offers ${title}`, async () => {
+      await row.hover();
+      const click = row.getByRole("button", { name: title, exact: true }).click({ timeout: 3000 });
+      return click.then(
+        () => true,
+        () => false,
+      );
+    });
   }
 
   notification(text) {

@@ -1,4 +1,4 @@
-import { readFileSync } from "node:fs";
+import { readdirSync, readFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { execaSync } from "execa";
 
@@ -14,30 +14,37 @@ export async function eventually(what, check, limitMs = 45_000) {
   }
 }
 
-function table() {
-  const flags = process.platform === "darwin" ? "-xEww" : "-eww";
-  const { stdout } = execaSync("ps", [flags, "-o", "pid=,state=,command="]);
+function psTable() {
+  const { stdout } = execaSync("ps", ["-xEww", "-o", "pid=,state=,command="]);
 
   return [...stdout.matchAll(/^ *(\d+) +([^Z ])\S* +(.*)$/gm)].map(([, pid, , command]) => ({
     pid: Number(pid),
     command,
+    env: command.split(" "),
   }));
 }
 
-function environmentOf({ pid, command }) {
-  try {
-    return process.platform === "darwin"
-      ? command.split(" ")
-      : readFileSync(`/proc/${pid}/environ`, "utf8").split("\0");
-  } catch {
-    return [];
-  }
+/** Tests ask for this many times a second, and starting `ps` would cost more than all else that they do. */
+function procTable() {
+  return readdirSync("/proc").flatMap((name) => {
+    try {
+      if (!/^\d+$/.test(name) || /\) [ZX] /.test(readFileSync(`/proc/${name}/stat`, "utf8"))) return [];
+      const [command, env] = ["cmdline", "environ"].map((file) =>
+        readFileSync(`/proc/${name}/${file}`, "utf8").split("\0"),
+      );
+      return { pid: Number(name), command: command.join(" ").trim(), env };
+    } catch {
+      // It has gone, or is another user's.
+      return [];
+    }
+  });
 }
+
+const table = process.platform === "darwin" ? psTable : procTable;
 
 /** Whatever a test has started, directly or not, has its scratch home. */
 export function processesWithHome(home) {
-  return table().flatMap((entry) => {
-    const env = environmentOf(entry);
+  return table().flatMap(({ env, ...entry }) => {
     const owner = env.find((line) => line.startsWith("PI_LANES_OWNER="))?.split("=")[1];
     return env.includes(`HOME=${home}`) ? [{ ...entry, owner }] : [];
   });

@@ -1,5 +1,13 @@
 import assert from "node:assert/strict";
-import { mkdirSync, mkdtempSync, readFileSync, realpathSync, rmSync, writeFileSync } from "node:fs";
+import {
+  mkdirSync,
+  mkdtempSync,
+  readFileSync,
+  realpathSync,
+  rmSync,
+  symlinkSync,
+  writeFileSync,
+} from "node:fs";
 import { tmpdir } from "node:os";
 import { delimiter, dirname, join } from "node:path";
 import { execa } from "execa";
@@ -13,6 +21,8 @@ import { ScriptedModel } from "./model.js";
 import { eventually, kill, processesWithHome, signal } from "./processes.js";
 
 export const repository = join(import.meta.dirname, "..", "..");
+
+export const sharedRuntime = join(repository, ".tools", "runtime");
 
 export function scratchFolder() {
   return realpathSync(mkdtempSync(join(tmpdir(), "pi-lanes-test-")));
@@ -49,6 +59,11 @@ export class World {
     writeFiles(world.home, { ".gitconfig": "[user]\nname = Test\nemail = test@localhost\n" });
     await copySampleProject(join(repository, "demo"), world.root);
     world.store = locateProject(world.root, world.env).store;
+
+    // Node and pi cache compiled code by its path, so all worlds have their copy of ours in one place.
+    mkdirSync(sharedRuntime, { recursive: true });
+    mkdirSync(dirname(world.store));
+    symlinkSync(sharedRuntime, join(dirname(world.store), "runtime"));
     return world;
   }
 

@@ -1,6 +1,5 @@
 import { createReadStream } from "node:fs";
 import { pipeline } from "node:stream/promises";
-import { execa } from "execa";
 import { LanesError } from "../../protocol/errors.ts";
 import { plainText } from "../../protocol/wording.ts";
 import type { Invocation } from "../invocation.ts";
@@ -44,6 +43,7 @@ export async function attach(invocation: Invocation, run: string, key: string): 
   }
   if (!process.stdin.isTTY) throw new LanesError("usage", "attach needs a terminal. Run it in one.");
 
+  const { execa } = await import("execa");
   // Our server is not the person's own, so attaching from inside theirs is safe.
   const { failed } = await execa(access.file, access.args, {
     stdio: "inherit",

@@ -36,7 +36,7 @@ type Role = Omit<ChildPlan, "key" | "id" | "fingerprint" | "backend">;
 
 /** Turns a script's call into plans for its children, or refuses it whole. It starts nothing. */
 export class Admission {
-  /** What pi offered when the run started. A later host asks pi again, if a child names a model. */
+  /** What pi offers. It is asked once a child names a model. */
   models: string[] | undefined;
   private readonly services: Services;
   private readonly run: Run;

@@ -1,7 +1,7 @@
 import { randomInt } from "node:crypto";
 import { existsSync } from "node:fs";
 import { listModels, namedModel, resolveModel } from "../../checks/models.ts";
-import { checkPlatform, findPi } from "../../checks/programs.ts";
+import { checkNodeUnder, checkPlatform, findPi } from "../../checks/programs.ts";
 import { checkScript } from "../../checks/script.ts";
 import type { RetryRequest, StartRequest } from "../../protocol/api.ts";
 import { LanesError } from "../../protocol/errors.ts";
@@ -142,6 +142,7 @@ export class Starter {
     const launches = job.launches ?? checkScript(source).launches;
     const parent = parentOf(this.runs, delegator);
     const pi = parent?.run.state.spec.pi ?? (await findPi(env));
+    if (!delegator) await checkNodeUnder(pi, env);
     const mission = this.missionOf(job, parent);
 
     const { scope, cwd, notices } = await decideScope(this.services.project, this.runs, job);
@@ -164,11 +165,11 @@ export class Starter {
     });
     await checkBackendIsReady(this.services, defaults.backend);
 
-    // Asking pi takes half a second, and a pi that delegates is proof enough that it starts and has a model.
-    const isProven = delegator?.heritage.model && wantedModels.length === 0;
-    const models = isProven
-      ? undefined
-      : await listModels({ pi, cwd, env, trusted: await trustWithin(scope, cwd) });
+    // Asking pi takes most of a second. If it has no model at all, the first child says so.
+    const models =
+      wantedModels.length > 0
+        ? await listModels({ pi, cwd, env, trusted: await trustWithin(scope, cwd) })
+        : undefined;
     for (const model of wantedModels) resolveModel(model, models ?? []);
 
     const spec = {

@@ -4,6 +4,7 @@ import { lettersIn, type TranscriptEntry } from "../../protocol/transcript.ts";
 import { oneLine } from "../../protocol/wording.ts";
 import { Inbox, outlivesAbortMs } from "../inbox.ts";
 import { Voice } from "./contact-tool.ts";
+import { Delivery, holdsForDraft, untaken } from "./delivery.ts";
 import { registerHandInTool } from "./hand-in.ts";
 import { Link } from "./link.ts";
 import { Nesting } from "./nesting.ts";
@@ -12,22 +13,17 @@ import { Reporter } from "./reporter.ts";
 import {
   hasDraft,
   hasModelFailed,
-  missingCredentials,
   ownEntries,
   type PiLibrary,
   settledAnswer,
   usageIn,
   wasRetryCancelled,
 } from "./session.ts";
-import { breachOfCeiling, enforceTerms } from "./terms.ts";
+import { enforceTerms } from "./terms.ts";
 import { Waiting } from "./waiting.ts";
 
 /** pi has no event for a change in its editor. */
 const draftCheckMs = 200;
-/** Nor does it tell us when it drops a message. */
-const takesMessageMs = 10_000;
-
-const untaken = "Its pi has not taken our message. An extension may have intercepted it.";
 
 /** Gives a child's pi its assignment, and reports what becomes of it. It works on with no host. */
 export class Bridge {
@@ -43,8 +39,7 @@ export class Bridge {
   /** Absent before the session starts, during a reload, and once pi is exiting. */
   private session: { pi: ExtensionAPI; context: ExtensionContext } | undefined;
   private assignment: Assignment | undefined;
-  /** Only a turn that ends after pi has taken the message can answer it. */
-  private delivery: { state: "held" | "taken" } | { state: "sent"; at: number } = { state: "held" };
+  private delivery = new Delivery();
   private progress: Progress = { state: "working" };
   private missing: Report["missing"] = [];
   private reportedLetters = 0;
@@ -141,7 +136,7 @@ export class Bridge {
     });
     pi.on("message_end", ({ message }) => {
       if (message.role !== "user" || this.delivery.state !== "sent") return;
-      this.delivery = { state: "taken" };
+      this.delivery.state = "taken";
       void this.advance();
     });
     // By now the session file holds what the model is about to read.
@@ -181,7 +176,7 @@ export class Bridge {
     if (assignment.brief !== before?.brief) {
       clearTimeout(this.escapeTimer);
       this.isConcluding = false;
-      this.delivery = { state: "held" };
+      this.delivery = new Delivery();
       this.progress = { state: "working" };
     }
     if (!before) this.equip();
@@ -204,44 +199,26 @@ export class Bridge {
     const { session, assignment, delivery } = this;
     if (!session || !assignment || (delivery.state === "taken" && !this.hasAnswered)) return;
 
-    const { pi, context } = session;
+    const { context } = session;
     this.draftTimer = setTimeout(() => void this.advance(), draftCheckMs);
 
     if (this.hasAnswered) {
       if (this.occupied !== this.isOccupied(context)) this.report(this.progress);
     } else if (delivery.state === "sent") {
-      const isOverdue = context.isIdle() && performance.now() - delivery.at > takesMessageMs;
-      if (isOverdue && this.progress.state === "working") this.report({ state: "waiting", cause: untaken });
-    } else if (!this.holdsForDraft(context) && (this.isInTurn || context.isIdle())) {
+      if (delivery.isOverdue(context) && this.progress.state === "working")
+        this.report({ state: "waiting", cause: untaken });
+    } else if (!holdsForDraft(context) && (this.isInTurn || context.isIdle())) {
       // Busy outside a turn is compacting, and pi then drops a message.
-      await this.deliver(pi, context, assignment.message);
+      const ways = { ready: this.nesting.caughtUp, isBorrowed: this.setup.isEnvironmentBorrowed };
+      const obstacle = await delivery.send(session, assignment, ways);
+      if (obstacle) this.report(obstacle);
     }
   }
 
   private takesLetters(context: ExtensionContext, isIdle: boolean): boolean {
-    if (this.hasAnswered || this.delivery.state === "held" || this.holdsForDraft(context)) return false;
+    if (this.hasAnswered || this.delivery.state === "held" || holdsForDraft(context)) return false;
     // After an Esc the next turn is the person's to start.
     return !isIdle || (this.delivery.state === "taken" && !this.wasEscaped);
-  }
-
-  private holdsForDraft(context: ExtensionContext): boolean {
-    const isHeld = hasDraft(context);
-    context.ui.setStatus(
-      "pi-lanes-draft",
-      isHeld ? "A message waits until you send or clear your draft." : undefined,
-    );
-    return isHeld;
-  }
-
-  private async deliver(pi: ExtensionAPI, context: ExtensionContext, message: string): Promise<void> {
-    this.delivery = { state: "sent", at: performance.now() };
-    const [error] = await Promise.all([missingCredentials(context), this.nesting.caughtUp]);
-    const breach = breachOfCeiling(this.assignment?.ceiling, context.model, pi.getThinkingLevel());
-
-    if (error) this.report({ state: "unable", error, isBorrowed: this.setup.isEnvironmentBorrowed });
-    else if (breach) this.report({ state: "failed", error: breach });
-    // Without `deliverAs`, a busy pi would drop the message.
-    else pi.sendUserMessage(message, { deliverAs: "followUp" });
   }
 
   private settle(aborted: boolean, context: ExtensionContext): void {

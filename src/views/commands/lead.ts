@@ -17,7 +17,7 @@ export async function newLead(projects: Projects): Promise<void> {
   const project = await projects.choose();
   if (!project) return;
 
-  await projects.use();
+  await Promise.all([projects.use(), vscode.commands.executeCommand("piLanes.runs.focus")]);
   // With its id on the command line, a terminal that VS Code revives opens the same conversation.
   await openPi(project, ["--session-id", randomUUID()]);
 }
@@ -64,6 +64,8 @@ async function openPi(project: OpenProject, args: string[]): Promise<void> {
       // VS Code saves these to disk, so they are only what a terminal would not have anyway.
       env: { ...project.extraEnvironment, PI_LANES_PI: pi },
       cwd: project.folder,
+      // A conversation needs more room than the panel has.
+      location: vscode.TerminalLocation.Editor,
       iconPath: new vscode.ThemeIcon("comment-discussion"),
     })
     .show();

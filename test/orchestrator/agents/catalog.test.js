@@ -260,6 +260,7 @@ memory: { scope: project }`;
       outputSchema: { type: "object" },
       interactive: false,
       model: "small",
+      prefersFork: false,
       reads: ["context.md"],
       output: "context.md",
     });

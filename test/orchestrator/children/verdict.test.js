@@ -13,6 +13,9 @@ const dead = (ending) => ({ type: "dead", startedAt: 1000, reason: "it died", en
 const cut = (progressAt) => dead({ type: "cut", at: 0, tools: ["bash"], progressAt });
 const finished = dead({ type: "answered", answer });
 const pause = (cause) => ({ cause, message: "" });
+const asking = { isAwaiting: true, awaited: { type: "others", pause: pause("question") } };
+const delegating = { isAwaiting: true, awaited: { type: "others" } };
+const quiet = (quietMs) => ({ presence: { type: "joined", quietMs }, alarmAfterMs: 1000 });
 
 /** A verdict in a few words. */
 function gist({ action, outcome, loss, pause }) {
@@ -94,6 +97,20 @@ const table = [
     { presence: none, pause: pause("environment"), hasNewEnvironment: true },
     "continue",
   ],
+  ["a question", { presence: joined, ...asking }, "pause: question"],
+  ["an answer", { presence: joined, isAwaiting: true, pause: pause("question") }, "continue"],
+  ["a death on a question", { presence: cut(), ...asking, resumes: 3 }, "endAttempt: continue 1"],
+  ["a question and no process", { presence: none, ...asking, pause: pause("question") }, "wait"],
+  ["an answer and no process", { presence: none, isAwaiting: true }, "launch"],
+  ["a stop during a question", { presence: none, ...asking, stopReason: "x" }, "settle: stopped"],
+  ["a finished turn and runs of its own", { presence: finished, ...delegating }, "endAttempt: continue 1"],
+  ["runs of its own and no process", { presence: none, ...delegating }, "wait"],
+  ["their news and no process", { presence: none, isAwaiting: true, awaited: { type: "news" } }, "launch"],
+  ["a cut turn beside runs of its own", { presence: none, awaited: { type: "others" } }, "launch"],
+  ["an interruption", { presence: none, pause: pause("interrupted") }, "wait"],
+  ["a short silence", quiet(999), "wait"],
+  ["a long silence", quiet(1000), "alarm"],
+  ["a long wait for its own runs", { ...quiet(1000), ...delegating }, "wait"],
 ];
 
 describe("the verdict on an unfinished child", () => {

@@ -28,7 +28,7 @@ describe("child params", () => {
     [{ isolation: "worktree", worktree: false }, /disagree/],
     [{ resume: "some-id" }, /either agent or resume/],
     [{ agent: undefined, resume: "previous" }, /needs a stage before it/],
-    [{ context: "fork" }, /no lead to fork/],
+    [{ context: "spoon" }, /must be "fresh" or "fork"/],
     [{ output: "../up.md" }, /output: .*without "\.\."/],
     [{ toolBudget: { soft: 3, hard: 2 } }, /soft must not be over hard/],
     [{ gate: { command: "x", schema: {} } }, /needs output: "json"/],

@@ -35,9 +35,9 @@ describe("prompt templates", () => {
     const text = "\ufeff\r\n---\r\ndescription: Review: all of it\r\nargument-hint: [tag] [branch]\r\nsubagent: reviewer\r\nmodel: big:high\r\nskill: a, b\r\nfork: yes\r\n---\r\nReview\r\n$1";
     const { args } = await compile({ "t.md": text }, "t", { words: ["v1"], agent: "oracle", context: "fresh" });
 
-    assert.deepEqual(args.steps, [{ key: "prompt-1-t", parts: ["Review\nv1"], params: { agent: "oracle", label: "t", model: "big:high", skill: ["a", "b"] } }]);
+    assert.deepEqual(args.steps, [{ key: "prompt-1-t", parts: ["Review\nv1"], params: { agent: "oracle", label: "t", model: "big:high", context: "fresh", skill: ["a", "b"] } }]);
     assert.deepEqual((await listTemplates(scope())).map(({ description, argumentHint }) => [description, argumentHint]), [["Review: all of it", "[tag] [branch]"]]);
-    await assert.rejects(compile({}, "t"), /no lead\. Run it with --fresh/);
+    assert.equal((await compile({}, "t")).launches[0].context, "fork");
   });
 
   it("say what is wrong with a chain or a file", async () => {

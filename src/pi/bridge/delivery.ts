@@ -1,0 +1,48 @@
+import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
+import type { Assignment, Progress } from "../../protocol/bridge.ts";
+import { hasDraft, missingCredentials } from "./session.ts";
+import { breachOfCeiling } from "./terms.ts";
+
+/** pi does not tell us when it drops a message. */
+const takesMessageMs = 10_000;
+
+export const untaken = "Its pi has not taken our message. An extension may have intercepted it.";
+
+/** The way of one brief into pi. Only a turn that ends after pi has taken it can answer it. */
+export class Delivery {
+  state: "held" | "sent" | "taken" = "held";
+  private sentAt = 0;
+
+  isOverdue(context: ExtensionContext): boolean {
+    return this.state === "sent" && context.isIdle() && performance.now() - this.sentAt > takesMessageMs;
+  }
+
+  /** It goes once `ready` has resolved. Gives the reason if the child cannot work on it. */
+  async send(
+    { pi, context }: { pi: ExtensionAPI; context: ExtensionContext },
+    { message, ceiling }: Assignment,
+    { ready, isBorrowed }: { ready?: Promise<void>; isBorrowed: boolean },
+  ): Promise<Progress | undefined> {
+    this.state = "sent";
+    this.sentAt = performance.now();
+
+    const [error] = await Promise.all([missingCredentials(context), ready]);
+    if (error) return { state: "unable", error, isBorrowed };
+    const breach = breachOfCeiling(ceiling, context.model, pi.getThinkingLevel());
+    if (breach) return { state: "failed", error: breach };
+
+    // Without `deliverAs`, a busy pi would drop the message.
+    pi.sendUserMessage(message, { deliverAs: "followUp" });
+    return undefined;
+  }
+}
+
+/** To be asked only when a message waits, since it tells the person so. */
+export function holdsForDraft(context: ExtensionContext): boolean {
+  const isHeld = hasDraft(context);
+  context.ui.setStatus(
+    "pi-lanes-draft",
+    isHeld ? "A message waits until you send or clear your draft." : undefined,
+  );
+  return isHeld;
+}

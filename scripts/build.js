@@ -12,6 +12,9 @@ const forNode = { platform: "node", target: "node22", format: "cjs" };
 
 const bundles = {
   "extension.cjs": { ...forNode, entry: "src/extension.ts", external: ["vscode"] },
+  "host-thread.cjs": { ...forNode, entry: "src/host-thread.ts" },
+  "board.js": { entry: "src/views/board/page/main.tsx", target: "es2023", format: "iife", minify: true },
+  "board.css": { entry: "src/views/board/page/board.css", loader: { ".ttf": "dataurl" } },
   // An old Node must get as far as being told that it is too old.
   "cli.cjs": {
     ...forNode,

@@ -19,7 +19,14 @@ const quietSettings = {
 };
 
 /** Listens on loopback only. Without a password anyone on this machine can connect, which is for tests. */
-export async function serveEditor({ profile, env, password, settings = {}, install = true }) {
+export async function serveEditor({
+  profile,
+  env,
+  password,
+  settings = {},
+  install = true,
+  asksTrust = false,
+}) {
   const program = ensureCodeServer();
   const folders = ["--user-data-dir", join(profile, "data"), "--extensions-dir", join(profile, "extensions")];
   const common = [...folders, "--config", join(profile, "config.yaml")];
@@ -44,7 +51,13 @@ export async function serveEditor({ profile, env, password, settings = {}, insta
   };
   if (install) await execa(program, [...common, "--install-extension", vsix], options);
 
-  const off = ["telemetry", "update-check", "workspace-trust", "getting-started-override", "proxy"];
+  const off = [
+    "telemetry",
+    "update-check",
+    "getting-started-override",
+    "proxy",
+    ...(asksTrust ? [] : ["workspace-trust"]),
+  ];
   const flags = [
     ...common,
     "--bind-addr",

@@ -1,24 +1,32 @@
 import * as vscode from "vscode";
+import { announceRuns } from "./views/announcements.ts";
+import { Authoring } from "./views/authoring/authoring.ts";
+import { Boards } from "./views/board/boards.ts";
 import { answer } from "./views/commands/answer.ts";
 import { resume, retry, steer, stop } from "./views/commands/control.ts";
 import { tryDemo } from "./views/commands/demo.ts";
 import { doctor } from "./views/commands/doctor.ts";
+import { installPi, lookForPi, openWalkthrough } from "./views/commands/first-run.ts";
 import { newLead, openLead } from "./views/commands/lead.ts";
 import { registerCommands } from "./views/commands/register.ts";
 import { runAgent, runWorkflow } from "./views/commands/run.ts";
+import { askAboutSelection, runTasks } from "./views/commands/tasks.ts";
 import { runTemplate } from "./views/commands/template.ts";
 import { apply, applyWithCheck, cancelTrain, sendConflict, undoApply } from "./views/handoffs/apply.ts";
 import { HandoffChanges } from "./views/handoffs/changes.ts";
 import { bringBack, cleanUp, createBranch, discard, openWorktree } from "./views/handoffs/decisions.ts";
 import { handoffRows } from "./views/handoffs/rows.ts";
+import { newHolding, openHolding, runHolding } from "./views/library/commands.ts";
+import { Libraries } from "./views/library/libraries.ts";
+import { libraryRows } from "./views/library/rows.ts";
 import { LiveTree } from "./views/live-tree.ts";
-import { announceRuns } from "./views/notifications.ts";
 import { Projects } from "./views/projects/projects.ts";
 import { ReviewComments, reviewedHandoff, type ShownComment, sendComments } from "./views/review/comments.ts";
 import { HandoffFiles } from "./views/review/files.ts";
 import { compare, openRow, review, showOutput } from "./views/review/review.ts";
 import { openChild, ResultDocuments, showResult } from "./views/runs/result.ts";
 import { runRows } from "./views/runs/rows.ts";
+import { showStatus } from "./views/status.ts";
 import { openTerminal, Terminals } from "./views/terminals.ts";
 
 let projects: Projects | undefined;
@@ -26,27 +34,26 @@ let projects: Projects | undefined;
 export function activate(context: vscode.ExtensionContext): void {
   const log = vscode.window.createOutputChannel("Pi Lanes", { log: true });
   const terminals = new Terminals();
-  const all = new Projects({
-    packageFolder: context.extensionPath,
-    log,
-    terminals,
-    // Loaded on first use, so that a window which never hosts does not pay for it.
-    host: async (project, runtime) => {
-      const { Orchestrator } = await import("./orchestrator/orchestrator.ts");
-      return Orchestrator.open({ project, runtime, kind: "window" });
-    },
-  });
+  const all = new Projects({ packageFolder: context.extensionPath, log, terminals });
   projects = all;
 
   const runs = new LiveTree("piLanes.runs", all, runRows);
   const changes = new HandoffChanges();
   const handoffs = new LiveTree("piLanes.handoffs", all, () => handoffRows(all, changes));
+  const libraries = new Libraries();
+  const library = new LiveTree("piLanes.library", all, () => libraryRows(all, libraries));
   const comments = new ReviewComments(all);
+  const boards = new Boards(all, context.extensionUri, log);
+  const authoring = new Authoring(all);
 
   const commands = registerCommands(log, {
     runWorkflow: (target) => runWorkflow(all, target),
     runAgent: () => runAgent(all),
     runTemplate: () => runTemplate(all),
+    runTasks: () => runTasks(all),
+    askAboutSelection: () => askAboutSelection(all),
+    showBoard: (target) => boards.show(target),
+    showBoardBeside: (target) => boards.show(target, vscode.ViewColumn.Beside),
     newLead: () => newLead(all),
     openLead: (target) => openLead(all, terminals, target),
     answer: (target) => answer(all, target),
@@ -85,16 +92,33 @@ export function activate(context: vscode.ExtensionContext): void {
     bringBack: (targets) => bringBack(all, targets),
     cleanUp: () => cleanUp(all, log),
 
+    newWorkflow: (row) => newHolding(all, "workflow", row),
+    newTemplate: (row) => newHolding(all, "template", row),
+    newAgent: (row) => newHolding(all, "agent", row),
+    validate: (file) => authoring.validate(file),
+    "library.run": (row) => runHolding(all, row),
+    "library.open": async (row) => openHolding(row ?? (await library.selected())),
+    "library.refresh": () => libraries.refresh(),
+
+    getStarted: () => openWalkthrough(context),
+    installPi,
     doctor: () => doctor(all, log),
     showLog: () => log.show(),
     tryDemo: () => tryDemo(all, context),
   });
 
   context.subscriptions.push(
-    ...[log, terminals, runs, changes, handoffs, comments, commands],
-    ...[new HandoffFiles(all), new ResultDocuments(all), announceRuns(all)],
+    ...[log, terminals, runs, changes, handoffs, libraries, library, comments, boards, authoring, commands],
+    ...[
+      new HandoffFiles(all),
+      new ResultDocuments(all),
+      announceRuns(all),
+      showStatus(all, { runs, handoffs }),
+    ],
     changes.onDidChange(() => handoffs.schedule()),
+    libraries.onDidChange(() => library.schedule()),
   );
+  setImmediate(() => void lookForPi());
 }
 
 export async function deactivate(): Promise<void> {

@@ -1,12 +1,14 @@
 import { createReadStream } from "node:fs";
 import { text } from "node:stream/consumers";
-import { execa } from "execa";
 import which from "which";
 import { resolveUserPath } from "../protocol/environment.ts";
 import { LanesError } from "../protocol/errors.ts";
 import type { Environment } from "../protocol/params.ts";
 import { isSupportedPlatform } from "../protocol/processes.ts";
 import { isAtLeast, oldestNode } from "../protocol/version.ts";
+import { usualPlacesInWords } from "./usual-places.ts";
+
+export const piPackage = "@earendil-works/pi-coding-agent";
 
 export async function findProgram(name: string, env: Environment): Promise<string | undefined> {
   // An empty path would make `which` fall back to our own.
@@ -15,6 +17,7 @@ export async function findProgram(name: string, env: Environment): Promise<strin
 
 /** The first version number that a program prints, or `undefined` if it does not run. */
 export async function versionOf(file: string, flag: string, env: Environment): Promise<string | undefined> {
+  const { execa } = await import("execa");
   const { stdout, failed } = await execa(file, [flag], {
     env,
     extendEnv: false,
@@ -33,7 +36,7 @@ export async function findPi(env: Environment): Promise<string> {
     "no_pi",
     named
       ? `PI_LANES_PI names "${named}", which is not a program. Correct it, or unset it to use the pi on PATH.`
-      : `Cannot find pi. Install it with "npm install -g @earendil-works/pi-coding-agent", or name it in PI_LANES_PI. Looked in: ${env.PATH ?? ""}`,
+      : `Cannot find pi. Install it with "npm install -g ${piPackage}", or name it in PI_LANES_PI. Looked in: ${env.PATH ?? ""}. VS Code also looks in ${usualPlacesInWords}.`,
   );
 }
 

@@ -37,6 +37,8 @@ const lingerMs = 3000;
 export class Orchestrator {
   /** Resolves once the lock is released, with the cause if that was not asked for. */
   readonly closed: Promise<LanesError | undefined>;
+  /** Whether anything was left to do when it closed. */
+  hadWork = false;
   private readonly options: HostOptions;
   private readonly journal: Journal;
   private readonly parts: HostParts;
@@ -93,13 +95,14 @@ export class Orchestrator {
     journal.onDamage = (error) => setTimeout(() => this.close(error), 100);
   }
 
-  get hasWork(): boolean {
+  private get hasWork(): boolean {
     return !this.parts.drivers.isIdle || !this.parts.applies.isIdle;
   }
 
   /** Lets go at once, as a crash would. Children work on, and the next host finds them. */
   close(cause?: LanesError): void {
     if (this.closing.signal.aborted) return;
+    this.hadWork = this.hasWork;
     this.closing.abort(Object.assign(new LanesError("host_unreachable", "This host has closed."), { cause }));
 
     clearTimeout(this.idleTimer);

@@ -22,7 +22,15 @@ import {
   workflowSource,
 } from "./params.ts";
 import { answerers, type Question } from "./questions.ts";
-import type { HostInfo, MissionView, RunChange, RunDetail, RunView, SteerReceipt } from "./runs.ts";
+import type {
+  ChildDetail,
+  HostInfo,
+  MissionView,
+  RunChange,
+  RunDetail,
+  RunView,
+  SteerReceipt,
+} from "./runs.ts";
 
 /** A run's id, or enough of its start to be unambiguous. */
 const run = z.string().min(1);
@@ -105,6 +113,7 @@ export const hostParams = {
   }),
 
   "child.steer": child.extend({ id, ...steerParams.shape }),
+  "child.get": child,
   "child.terminal": child,
   "handoff.patch": child,
   "handoff.files": child.extend({
@@ -207,6 +216,7 @@ interface HostResults {
   "questions.list": Question[];
   "question.answer": Question;
   "child.steer": SteerReceipt;
+  "child.get": ChildDetail;
   "child.terminal": TerminalAccess;
   "handoff.patch": HandoffView;
   "handoff.files": ChangedFile[];

@@ -65,3 +65,8 @@ export function questionText({ message, form = [] }: ChildMessage): string {
   });
   return [message, ...fields].join("\n");
 }
+
+/** It repeats the questions, so that it can be read by itself. */
+export function interviewAnswer(form: Field[], answers: string[]): string {
+  return form.map(({ question }, index) => `${index + 1}. ${question}\n   ${answers[index]}`).join("\n");
+}

@@ -57,6 +57,13 @@ export interface HostInfo {
   kind: "window" | "serve";
 }
 
+/** A stretch of a child's life. The one that it is in has no end. */
+export interface Spell {
+  kind: "queued" | "working" | "waiting" | "gate";
+  from: number;
+  to?: number;
+}
+
 export interface ChildView {
   key: string;
   /** The child's own id, under the name that scripts know. */
@@ -94,6 +101,8 @@ export interface ChildView {
   messages: ChildMessageView[];
   /** It has been silent for long. */
   needsAttention?: boolean;
+  /** The latest, oldest first. */
+  spells: Spell[];
   restores: { at: number; reason: string }[];
   /** The run that did this child's work, when a retry reused it. */
   reusedFrom?: string;
@@ -132,9 +141,15 @@ export interface RunView extends RunHeader {
   children: ChildView[];
 }
 
+export interface ChildDetail extends ChildView {
+  task: string;
+  output?: string;
+  structuredOutput?: Json;
+}
+
 export interface RunDetail extends RunHeader {
   result: Json;
-  children: (ChildView & { task: string; output?: string; structuredOutput?: Json })[];
+  children: ChildDetail[];
   log: ScriptLog[];
   /** The runs that its children have started, at any depth. */
   nested: RunView[];

@@ -2,6 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import * as vscode from "vscode";
 import { hasEnded } from "../protocol/runs.ts";
 import { oneLine, plainText } from "../protocol/wording.ts";
+import type { Holding } from "./library/rows.ts";
 import type { Projects } from "./projects/projects.ts";
 import type { Target } from "./target.ts";
 
@@ -21,6 +22,7 @@ export interface Row extends Partial<Target> {
   /** The apply that it stands for, and a file of output that a click opens. */
   apply?: string;
   log?: string;
+  holding?: Holding;
   isExpanded?: boolean;
   children?: Row[];
 }
@@ -68,8 +70,19 @@ export class LiveTree implements vscode.TreeDataProvider<Row> {
     return this.view.selection[0];
   }
 
+  setBadge(badge: vscode.ViewBadge | undefined): void {
+    this.view.badge = badge;
+  }
+
   getChildren(row?: Row): Row[] {
     return row ? (row.children ?? []) : this.roots;
+  }
+
+  getParent(row: Row): Row | undefined {
+    const within = (rows: Row[] = []): Row | undefined =>
+      rows.find(({ children }) => children?.includes(row)) ??
+      rows.map(({ children }) => within(children)).find(Boolean);
+    return within(this.roots);
   }
 
   getTreeItem(row: Row): vscode.TreeItem {
@@ -105,20 +118,26 @@ export class LiveTree implements vscode.TreeDataProvider<Row> {
 
   private redraw(): void {
     this.isDue = false;
+    if (!this.view.visible) return;
+
     const { all } = this.projects;
     this.view.message = all.flatMap(({ notices }) => notices.map(plainText)).join("\n") || undefined;
 
     const before = this.roots;
-    const stale: Row[] = [];
-    this.roots = merge(before, this.draw(this.projects, Date.now()), stale);
+    const { stale, sprouted }: Differences = { stale: [], sprouted: [] };
+    this.roots = merge(before, this.draw(this.projects, Date.now()), { stale, sprouted });
 
     if (idsOf(before) !== idsOf(this.roots)) this.changed.fire(undefined);
     else if (stale.length > 0) this.changed.fire(stale);
 
+    // VS Code keeps a row shut that it first knew as a leaf. One that has gone meanwhile need not open.
+    for (const row of sprouted)
+      this.view.reveal(row, { select: false, expand: true }).then(undefined, () => {});
+
     const hasClock = all.some(({ runs }) =>
       runs.some(({ children }) => children.some(({ state }) => !hasEnded(state))),
     );
-    if (hasClock && this.view.visible) this.timer = setTimeout(() => this.redraw(), clockMs);
+    if (hasClock) this.timer = setTimeout(() => this.redraw(), clockMs);
   }
 }
 
@@ -130,17 +149,24 @@ function lookOf({ children, ...row }: Row): string {
   return JSON.stringify([row, children && idsOf(children)]);
 }
 
-/** VS Code knows a row by its object, so the old objects take the new content. Those that differ go in `stale`. */
-function merge(before: Row[], after: Row[], stale: Row[]): Row[] {
+interface Differences {
+  stale: Row[];
+  /** They have their first children, and are to show them. */
+  sprouted: Row[];
+}
+
+/** VS Code knows a row by its object, so the old objects take the new content. */
+function merge(before: Row[], after: Row[], found: Differences): Row[] {
   const known = new Map(before.map((row) => [row.id, row]));
 
   return after.map((row) => {
     const old = known.get(row.id);
     if (!old) return row;
 
-    if (lookOf(old) !== lookOf(row)) stale.push(old);
+    if (lookOf(old) !== lookOf(row)) found.stale.push(old);
+    if (row.isExpanded && row.children && !old.children) found.sprouted.push(old);
     return Object.assign(old, row, {
-      children: row.children && merge(old.children ?? [], row.children, stale),
+      children: row.children && merge(old.children ?? [], row.children, found),
     });
   });
 }

@@ -81,7 +81,7 @@ describe("validation", () => {
       examine(readFileSync(file, "utf8")),
     );
 
-    assert.equal(found.length, 9);
+    assert.equal(found.length, 10);
     assert.deepEqual(
       found.flatMap(({ errors, warnings }) => [...errors, ...warnings]),
       [],

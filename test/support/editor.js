@@ -5,15 +5,21 @@ import { ensureChromium, tools } from "../../scripts/toolchain.js";
 import { eventually, signal } from "./processes.js";
 import { World } from "./world.js";
 
+export const themes = {
+  light: ["Light Modern", "vs"],
+  contrast: ["Dark High Contrast", "hc-black"],
+  dark: ["Dark Modern", "vs-dark"],
+};
+
 /** The real VS Code, with the packed extension installed, driven through a browser. */
 export class Editor {
-  static async serve(world, { settings, install } = {}) {
+  static async serve(world, { settings, ...options } = {}) {
     const editor = new Editor();
     editor.world = world;
     editor.server = await serveEditor({
       profile: join(world.home, "editor"),
       env: world.env,
-      install,
+      ...options,
       settings: {
         "workbench.colorTheme": "Default Dark Modern",
         "terminal.integrated.gpuAcceleration": "off",
@@ -53,12 +59,33 @@ export class Editor {
   }
 
   async openWindow(query = {}) {
-    await this.page.goto(`${this.server.url}/?${new URLSearchParams({ folder: this.world.root, ...query })}`);
-    if (!query.payload) await this.#ready();
+    await this.visit({ ...(!query.workspace && { folder: this.world.root }), ...query });
+    if (!query.payload) await this.icon.waitFor();
   }
 
-  async #ready() {
-    await this.page.locator('.activitybar a.action-label[aria-label^="Pi Lanes"]').waitFor();
+  async visit(query) {
+    await this.page.goto(`${this.server.url}/?${new URLSearchParams(query)}`);
+  }
+
+  /** Ours, in the activity bar. */
+  get icon() {
+    return this.page.locator('.activitybar a.action-label[aria-label^="Pi Lanes"]');
+  }
+
+  /** The page of the board that was opened last. */
+  get board() {
+    return this.page
+      .frameLocator('iframe.webview.ready[src*="pi-lanes"]')
+      .last()
+      .frameLocator("#active-frame");
+  }
+
+  /** `kind` is the class that VS Code gives the workbench for it. */
+  async setTheme(name, kind) {
+    await this.command("Preferences: Color Theme");
+    await this.page.getByPlaceholder(/Select Color Theme/).fill(name);
+    await this.pick(name);
+    await this.page.locator(`.monaco-workbench.${kind}`).waitFor();
   }
 
   /** Runs a command by its title in the palette. */
@@ -73,6 +100,8 @@ export class Editor {
         await this.#quickPickRow(title).click({ timeout: 3000 });
         return true;
       } catch {
+        // A palette that opened before the command was registered never shows it.
+        await this.page.keyboard.press("Escape");
         return false;
       }
     });
@@ -92,7 +121,7 @@ export class Editor {
     return this.page.locator(".quick-input-widget .monaco-list-row", { hasText: text }).first();
   }
 
-  /** A row of the Runs or Handoffs tree, by its label or tooltip. */
+  /** A row of one of our trees, by its label or tooltip. */
   row(view, name) {
     const pane = this.page.locator(".sidebar .pane", {
       has: this.page.locator(`.pane-header h3:text-is("${view}")`),
@@ -163,7 +192,7 @@ export class Editor {
   /** Resolves once the window is back. */
   async reload() {
     await Promise.all([this.page.waitForEvent("load"), this.command("Developer: Reload Window")]);
-    await this.#ready();
+    await this.icon.waitFor();
   }
 
   /** Leaves the page as a person would, so that VS Code shuts the window down in good order. */

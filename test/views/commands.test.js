@@ -1,9 +1,8 @@
 import assert from "node:assert/strict";
-import { readFileSync, rmSync } from "node:fs";
-import { dirname, join } from "node:path";
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
 import { inEditor } from "../support/editor.js";
 import { call, lastSaid, say, write } from "../support/model.js";
-import { eventually } from "../support/processes.js";
 import { writeFiles } from "../support/world.js";
 
 describe("the palette", () => {
@@ -119,20 +118,5 @@ describe("the palette", () => {
     await editor.row("Runs", /build: failed/).click();
     await editor.page.locator(".view-line", { hasText: /^3.tests.failed/ }).waitFor();
     await editor.screenshot("lanes");
-  });
-
-  it("runs the demo on a scratch project, with none of the person's models", async () => {
-    const requests = world.model.requests.length;
-    await editor.command("Pi Lanes: Try the Demo");
-    await editor.notification("scripted stand-in").waitFor();
-
-    await editor.row("Runs", "Review both: complete").waitFor();
-    await editor.row("Handoffs", "Add discounts").waitFor();
-    await editor.screenshot("demo");
-    assert.equal(world.model.requests.length, requests);
-
-    const tooltip = await editor.row("Handoffs", "Add discounts").getAttribute("aria-label");
-    await eventually("the demo is over", () => world.pis().length === 0);
-    rmSync(dirname(/\/\S*pi-lanes-demo-\w+\/lanes/.exec(tooltip)[0]), { recursive: true });
   });
 });

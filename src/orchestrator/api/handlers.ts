@@ -20,7 +20,7 @@ import type { Services } from "../services.ts";
 import { findMission, listMissions } from "../store/missions.ts";
 import type { Runs } from "../store/runs.ts";
 import { type Child, openAttempt } from "../store/state.ts";
-import { runDetail, runView } from "../store/view.ts";
+import { childDetail, runDetail, runView } from "../store/view.ts";
 import type { Drivers } from "../workflows/drivers.ts";
 import { listWorkflows } from "../workflows/library.ts";
 import { Starter } from "../workflows/starter.ts";
@@ -115,6 +115,7 @@ export function handlersFor(host: HostParts, session: Session): Handlers<HostApi
       const run = runs.find(id);
       return steer(run, run.child(key), message, services.closing);
     },
+    "child.get": ({ run, key }) => childDetail(runs.find(run), runs.find(run).child(key)),
     "child.terminal": (address) => terminalOf(services, childAt(address)),
     ...handoffHandlers(host, feed),
 

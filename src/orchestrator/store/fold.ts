@@ -1,6 +1,7 @@
 import { isQuestion } from "../../protocol/questions.ts";
 import type { Entry, Recorded, RunEnding } from "./entries.ts";
 import type { ChildPlan, RunSpec } from "./plans.ts";
+import { noteSpell } from "./spells.ts";
 import { type Brief, type Child, isWaiting, type RunState } from "./state.ts";
 import { foldWorktree, newWorktree } from "./worktree-state.ts";
 
@@ -43,6 +44,7 @@ export function fold(run: RunState, { at, entry }: Recorded): Child[] {
     brief.spentMs += run.clockMs - (brief.runningSince ?? run.clockMs);
     brief.runningSince = phase.state === "running" ? run.clockMs : undefined;
 
+    noteSpell(child, at);
     child.version++;
     if (phase.state === "settled") run.unsettled.delete(child);
     else run.unsettled.add(child);
@@ -135,6 +137,7 @@ function addChild(run: RunState, plan: ChildPlan, at: number): Child {
     revision: 0,
     isTimedOut: false,
     attempts: [],
+    spells: [],
     restores: [],
     isTidied: reused !== undefined,
     reported: {},

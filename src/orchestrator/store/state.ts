@@ -1,6 +1,6 @@
 import type { Json, ProcessIdentity, SteerMode } from "../../protocol/params.ts";
 import type { ChildMessageView } from "../../protocol/questions.ts";
-import type { ScriptLog, Usage } from "../../protocol/runs.ts";
+import type { ScriptLog, Spell, Usage } from "../../protocol/runs.ts";
 import type { ChildOutcome, Pause, Reply, RunEnding, ScriptOutcome, Success } from "./entries.ts";
 import type { ChildPlan, RunSpec } from "./plans.ts";
 import type { Worktree } from "./worktree-state.ts";
@@ -65,6 +65,7 @@ export interface Child {
   /** Of the worktree that it works in, when it last settled. */
   revision: number;
   attempts: Attempt[];
+  spells: Spell[];
   restores: { at: number; reason: string }[];
   stopReason?: string;
   isTimedOut: boolean;

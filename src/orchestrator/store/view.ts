@@ -1,6 +1,7 @@
 import type { HandoffView } from "../../protocol/handoffs.ts";
 import type { Json } from "../../protocol/params.ts";
 import {
+  type ChildDetail,
   type ChildView,
   type RunDetail,
   type RunHeader,
@@ -113,6 +114,7 @@ export function childView(run: Run, child: Child): ChildView {
       ({ isOpen }, index) => isOpen || index >= child.messages.size - shownMessages,
     ),
     needsAttention: (phase.state === "running" && run.activity.get(child)?.needsAttention) || undefined,
+    spells: child.spells,
     restores: child.restores,
     reusedFrom: plan.reused?.run,
     handoff:
@@ -201,14 +203,18 @@ export function runDetail(run: Run): RunDetail {
   return {
     ...runHeader(run),
     result: ended && ending?.state === "complete" ? ending.result : null,
-    children: [...children.values()].map((child) => ({
-      ...childView(run, child),
-      task: child.plan.task,
-      output: outcomeOf(child)?.output ?? child.success?.output,
-      structuredOutput: structuredOutputOf(outcomeOf(child)),
-    })),
+    children: [...children.values()].map((child) => childDetail(run, child)),
     log,
     nested: run.family().slice(1).map(runView),
+  };
+}
+
+export function childDetail(run: Run, child: Child): ChildDetail {
+  return {
+    ...childView(run, child),
+    task: child.plan.task,
+    output: outcomeOf(child)?.output ?? child.success?.output,
+    structuredOutput: structuredOutputOf(outcomeOf(child)),
   };
 }
 

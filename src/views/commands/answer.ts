@@ -1,6 +1,6 @@
 import * as vscode from "vscode";
-import { type ChildMessage, type Field, questionsOf } from "../../protocol/questions.ts";
-import { childTitle } from "../../protocol/wording.ts";
+import { type ChildMessage, type Field, interviewAnswer, questionsOf } from "../../protocol/questions.ts";
+import { childTitle, oneLine } from "../../protocol/wording.ts";
 import type { Projects } from "../projects/projects.ts";
 import { chooseChild } from "../target.ts";
 import { notificationText, pickText } from "../text.ts";
@@ -29,7 +29,7 @@ export async function answer(projects: Projects, given: unknown): Promise<void> 
     await project.client.call("question.answer", { id: question.id, text, by: "person", env: project.env });
 }
 
-/** An interview is one step for each of its questions, and its answer repeats them. */
+/** An interview is one step for each of its questions. */
 async function askPerson(title: string, { message, form }: ChildMessage): Promise<string | undefined> {
   if (!form) return askText(title, message);
 
@@ -37,9 +37,9 @@ async function askPerson(title: string, { message, form }: ChildMessage): Promis
   for (const [index, field] of form.entries()) {
     const given = await askField(`${title}: ${pickText(message)} (${index + 1}/${form.length})`, field);
     if (given === undefined) return undefined;
-    answers.push(`${index + 1}. ${field.question}\n   ${given}`);
+    answers.push(given);
   }
-  return answers.join("\n");
+  return interviewAnswer(form, answers);
 }
 
 async function askField(
@@ -56,7 +56,7 @@ async function askField(
     [...items, { label: "$(edit) Something else…", alwaysShow: true }],
     {
       title,
-      placeHolder: pickText(question),
+      placeHolder: oneLine(question, 400),
       canPickMany: isMultiple,
       ignoreFocusOut: true,
     },

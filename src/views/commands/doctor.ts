@@ -2,6 +2,7 @@ import * as vscode from "vscode";
 import { describeFinding, type Finding, runDoctor } from "../../checks/doctor.ts";
 import { notify } from "../notifications.ts";
 import type { Projects } from "../projects/projects.ts";
+import { noteReady } from "./first-run.ts";
 
 export async function doctor(
   projects: Projects,
@@ -15,11 +16,17 @@ export async function doctor(
     () => runDoctor(open.project, open.env, () => open.client.call("status", { limit: 1 })),
   );
   for (const finding of findings) log.info(describeFinding(finding));
+  for (const { name, state } of findings) {
+    if (state === "ok" && name === "pi") noteReady("hasPi");
+    if (state === "ok" && name === "model") noteReady("hasModel");
+  }
 
   const worst =
     findings.find(({ state }) => state === "failed") ?? findings.find(({ state }) => state === "warning");
   const level = worst?.state === "failed" ? "error" : worst ? "warning" : "info";
   void notify(level, worst?.message ?? "pi, the model, git, tmux and the store are all ready.", {
+    "Install pi": worst?.name === "pi" && ["installPi"],
+    "Open pi": worst?.name === "model" && ["newLead"],
     "Show Details": ["showLog"],
   });
   return findings;

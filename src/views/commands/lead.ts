@@ -17,7 +17,10 @@ export async function newLead(projects: Projects): Promise<void> {
   const project = await projects.choose();
   if (!project) return;
 
-  await Promise.all([projects.use(), vscode.commands.executeCommand("piLanes.runs.focus")]);
+  await Promise.all([
+    projects.use(),
+    vscode.commands.executeCommand("piLanes.runs.focus", { preserveFocus: true }),
+  ]);
   // With its id on the command line, a terminal that VS Code revives opens the same conversation.
   await openPi(project, ["--session-id", randomUUID()]);
 }
@@ -56,17 +59,19 @@ async function livePi({ project }: OpenProject, { id }: Lead): Promise<ProcessId
 async function openPi(project: OpenProject, args: string[]): Promise<void> {
   const pi = await findPi(project.env);
 
-  vscode.window
-    .createTerminal({
-      name: "Lead",
-      shellPath: pi,
-      shellArgs: ["--extension", runtimeFile(project.runtime(), "lead-entry.mjs"), ...args],
-      // VS Code saves these to disk, so they are only what a terminal would not have anyway.
-      env: { ...project.extraEnvironment, PI_LANES_PI: pi },
-      cwd: project.folder,
-      // A conversation needs more room than the panel has.
-      location: vscode.TerminalLocation.Editor,
-      iconPath: new vscode.ThemeIcon("comment-discussion"),
-    })
-    .show();
+  const terminal = vscode.window.createTerminal({
+    name: "Lead",
+    shellPath: pi,
+    shellArgs: ["--extension", runtimeFile(project.runtime(), "lead-entry.mjs"), ...args],
+    // VS Code saves these to disk, so they hold no secret.
+    env: { ...project.extraEnvironment, PI_LANES_PI: pi, PATH: project.env.PATH },
+    cwd: project.folder,
+    // A conversation needs more room than the panel has.
+    location: vscode.TerminalLocation.Editor,
+    iconPath: new vscode.ThemeIcon("comment-discussion"),
+  });
+
+  // In an editor, it cannot take the focus until it has started.
+  await terminal.processId;
+  terminal.show();
 }

@@ -20,7 +20,8 @@ export function registerCommands(
       } catch (error) {
         log.error(error instanceof LanesError ? error.message : (error as Error));
         void notify("error", messageOf(error), {
-          "Run Doctor": hasCode(error, "no_pi", "old_node", "no_model", "no_backend") && ["doctor"],
+          "Install pi": name !== "installPi" && hasCode(error, "no_pi") && ["installPi"],
+          "Run Doctor": hasCode(error, "old_node", "no_model", "no_backend") && ["doctor"],
           "Show Log": (!(error instanceof LanesError) || hasCode(error, "internal", "host_unreachable")) && [
             "showLog",
           ],

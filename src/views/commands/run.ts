@@ -3,15 +3,16 @@ import { checkScript, readWorkflow } from "../../checks/script.ts";
 import type { Json, WorkflowSource } from "../../protocol/params.ts";
 import { enclosingCheckout } from "../../protocol/project.ts";
 import type { RunDetail } from "../../protocol/runs.ts";
+import { holdingOf } from "../library/rows.ts";
 import type { OpenProject } from "../projects/open-project.ts";
 import type { Projects } from "../projects/projects.ts";
 import { notificationText, pickText } from "../text.ts";
 import { startRun, windowDefaults } from "./start.ts";
 
 export async function runWorkflow(projects: Projects, given: unknown): Promise<RunDetail | undefined> {
-  const file = given instanceof vscode.Uri ? given : undefined;
-  const project = await projects.choose(file);
-  const path = project && (file?.fsPath ?? (await pickWorkflow(project)));
+  const named = given instanceof vscode.Uri ? given.fsPath : holdingOf(given)?.path;
+  const project = await projects.choose(given);
+  const path = project && (named ?? (await pickWorkflow(project)));
   if (!project || !path) return undefined;
 
   const source = await readSavedWorkflow(path);
@@ -77,8 +78,8 @@ function jsonOrText(text: string): Json {
   }
 }
 
-export async function runAgent(projects: Projects): Promise<RunDetail | undefined> {
-  const project = await projects.choose();
+export async function runAgent(projects: Projects, given?: unknown): Promise<RunDetail | undefined> {
+  const project = await projects.choose(given);
   if (!project) return undefined;
 
   const { agents } = await project.client.call("library.list", { env: project.env, cwd: project.folder });
@@ -88,11 +89,13 @@ export async function runAgent(projects: Projects): Promise<RunDetail | undefine
     detail: agent.problem ? `$(warning) ${pickText(agent.problem)}` : pickText(agent.description),
     agent,
   }));
-  const agent = (await vscode.window.showQuickPick(items, { placeHolder: "Run which agent?" }))?.agent;
+  const agent =
+    agents.find(({ name }) => name === holdingOf(given)?.name) ??
+    (await vscode.window.showQuickPick(items, { placeHolder: "Run which agent?" }))?.agent;
   if (!agent) return undefined;
 
   const task = await vscode.window.showInputBox({
-    title: `Task for ${agent.name}`,
+    title: `Task for ${pickText(agent.name)}`,
     prompt: "Say what you want done. The agent sees nothing else of what you have in mind.",
     ignoreFocusOut: true,
     validateInput: (text) => (text.trim() ? undefined : "Write a task."),

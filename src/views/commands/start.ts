@@ -18,7 +18,11 @@ export function windowDefaults(
     env: project.env,
     trust: "ask",
     options: {
-      defaults: { backend: backend === "default" ? undefined : backend, ...extra },
+      defaults: {
+        backend: backend === "default" ? undefined : backend,
+        model: settings.get<string>("model")?.trim() || undefined,
+        ...extra,
+      },
       concurrency: settings.get<number | null>("concurrency") ?? undefined,
     },
   };
@@ -28,7 +32,7 @@ export async function startRun(project: OpenProject, request: RunRequest): Promi
   const id = newId();
   project.adopt(id);
 
-  await vscode.commands.executeCommand("piLanes.runs.focus");
+  await vscode.commands.executeCommand("piLanes.runs.focus", { preserveFocus: true });
   return vscode.window.withProgress({ location: { viewId: "piLanes.runs" } }, () =>
     requestRun(project.client, id, request, askTrust),
   );

@@ -2,12 +2,13 @@ import * as vscode from "vscode";
 import { LanesError } from "../../protocol/errors.ts";
 import type { RunDetail } from "../../protocol/runs.ts";
 import { wordsOf } from "../../protocol/starting.ts";
+import { holdingOf } from "../library/rows.ts";
 import type { Projects } from "../projects/projects.ts";
 import { notificationText, pickText } from "../text.ts";
 import { startRun, windowDefaults } from "./start.ts";
 
-export async function runTemplate(projects: Projects): Promise<RunDetail | undefined> {
-  const project = await projects.choose();
+export async function runTemplate(projects: Projects, given?: unknown): Promise<RunDetail | undefined> {
+  const project = await projects.choose(given);
   if (!project) return undefined;
 
   // Listing runs nothing. Starting one of the project's asks for trust, if that is undecided.
@@ -28,8 +29,9 @@ export async function runTemplate(projects: Projects): Promise<RunDetail | undef
     detail: template.problem ? `$(warning) ${pickText(template.problem)}` : pickText(template.description),
     template,
   }));
-  const template = (await vscode.window.showQuickPick(items, { placeHolder: "Run which prompt template?" }))
-    ?.template;
+  const template =
+    templates.find(({ name }) => name === holdingOf(given)?.name) ??
+    (await vscode.window.showQuickPick(items, { placeHolder: "Run which prompt template?" }))?.template;
   if (!template) return undefined;
   if (template.problem) throw new LanesError("bad_input", template.problem);
 

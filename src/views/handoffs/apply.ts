@@ -5,6 +5,7 @@ import { LanesError } from "../../protocol/errors.ts";
 import { type ApplyView, describeApply, pathsOf } from "../../protocol/handoffs.ts";
 import { newId } from "../../protocol/starting.ts";
 import { nameSome } from "../../protocol/wording.ts";
+import { noteReady } from "../commands/first-run.ts";
 import type { Row } from "../live-tree.ts";
 import { notify } from "../notifications.ts";
 import type { OpenProject } from "../projects/open-project.ts";
@@ -86,6 +87,7 @@ async function start(
     }),
   );
 
+  if (!result.error) noteReady("hasApplied");
   await announce(project, subjects, result);
   return result;
 }

@@ -1,7 +1,6 @@
 import { basename } from "node:path";
-import * as vscode from "vscode";
+import type * as vscode from "vscode";
 import { Client, type Host } from "../../protocol/client.ts";
-import { portableEnvironment } from "../../protocol/environment.ts";
 import { messageOf } from "../../protocol/errors.ts";
 import { RunMirror } from "../../protocol/events.ts";
 import type { ApplyView } from "../../protocol/handoffs.ts";
@@ -10,19 +9,13 @@ import { hostLogFile, type Project } from "../../protocol/project.ts";
 import { hasEnded, type RunChange, type RunView } from "../../protocol/runs.ts";
 import { installRuntime, type Runtime, startServe } from "../../protocol/runtime.ts";
 import type { Terminals } from "../terminals.ts";
-
-/** The orchestrator, as much as a window knows of it. */
-export interface Hosting {
-  readonly hasWork: boolean;
-  close(): void;
-}
+import { windowEnvironment } from "./environment.ts";
+import { type Hosting, startHosting } from "./hosting.ts";
 
 export interface WindowParts {
   packageFolder: string;
   log: vscode.LogOutputChannel;
   terminals: Terminals;
-  /** Tries to make this window the project's host. */
-  host: (project: Project, runtime: Runtime) => Promise<Hosting | undefined>;
 }
 
 export interface RunUpdate {
@@ -45,6 +38,7 @@ export class OpenProject {
   /** What is wrong with the project as a whole. */
   notices: string[] = [];
   hasOlderRuns = false;
+  isClosed = false;
   /** The one that changed last comes first. */
   applies: ApplyView[] = [];
 
@@ -53,6 +47,8 @@ export class OpenProject {
   private readonly mirrors = new Map<string, RunMirror>();
   /** Runs that have this window's environment, which a new host must be given again. */
   private readonly ownRuns = new Set<string>();
+  /** Runs that are shown though they may be too old to be listed. */
+  private readonly keptRuns = new Set<string>();
   private readonly terminalWatch: vscode.Disposable;
   private hosting: Hosting | undefined;
   private limit = runsPerPage;
@@ -79,7 +75,11 @@ export class OpenProject {
         "terminal.open": (request) => parts.terminals.launch(request),
       },
       summon: async () => {
-        this.hosting = (await parts.host(this.project, this.runtime())) ?? this.hosting;
+        this.hosting =
+          (await startHosting({ project: this.project, runtime: this.runtime() }, (error) =>
+            parts.log.error(error),
+          )) ?? this.hosting;
+        if (this.isClosed) await this.hosting?.close();
       },
       greet: (host) => this.greet(host),
       onLost: (error) => this.fail(error),
@@ -97,12 +97,7 @@ export class OpenProject {
 
   /** For the runs that this window starts. */
   get env(): Environment {
-    const piPath = vscode.workspace.getConfiguration("piLanes").get<string>("piPath");
-    return {
-      ...portableEnvironment(process.env),
-      ...(piPath && { PI_LANES_PI: piPath }),
-      ...this.extraEnvironment,
-    };
+    return { ...windowEnvironment(), ...this.extraEnvironment };
   }
 
   /** Newest first. */
@@ -123,6 +118,12 @@ export class OpenProject {
     this.ownRuns.add(run);
   }
 
+  /** Resolves once the run is known. */
+  async keepWatching(run: string): Promise<void> {
+    await this.client.call("watch", { run });
+    this.keptRuns.add(run);
+  }
+
   async showOlderRuns(): Promise<void> {
     this.limit += runsPerPage;
     await this.watch(await this.client.connect());
@@ -130,12 +131,11 @@ export class OpenProject {
 
   /** If this window was driving runs, `serve` takes them over. */
   async close(): Promise<void> {
-    const wasWorking = this.hosting?.hasWork;
+    this.isClosed = true;
     this.terminalWatch.dispose();
     this.client.close();
-    this.hosting?.close();
 
-    if (wasWorking) await startServe(this.runtime(), this.project, this.env);
+    if (await this.hosting?.close()) await startServe(this.runtime(), this.project, this.env);
   }
 
   runtime(): Runtime {
@@ -156,6 +156,9 @@ export class OpenProject {
 
     // This host tells us nothing of a run that it does not have, so ours would stay as it is for ever.
     for (const id of known) if (!runs.includes(id)) this.mirrors.delete(id);
+    // A host that lacks one has a new journal, and its notice says so.
+    for (const run of this.keptRuns)
+      if (!runs.includes(run)) await host.call("watch", { run }).catch(() => {});
     this.notices = notices;
     this.hasOlderRuns = hasOlder;
     this.onChange();

@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import * as vscode from "vscode";
 import { LanesError } from "../../protocol/errors.ts";
 import type { Environment } from "../../protocol/params.ts";
-import { hasStore, locateProject } from "../../protocol/project.ts";
+import { hasStore, isWithin, locateProject } from "../../protocol/project.ts";
 import { pickText } from "../text.ts";
 import { OpenProject, type RunUpdate, type WindowParts } from "./open-project.ts";
 
@@ -40,10 +40,21 @@ export class Projects {
     await Promise.all(this.all.map((project) => project.connect()));
   }
 
-  /** The project that holds a file, or the only one, or the one that the person picks. */
-  async choose(file?: vscode.Uri): Promise<OpenProject | undefined> {
+  /** The innermost, where one lies in another. */
+  holding({ fsPath }: vscode.Uri): OpenProject | undefined {
+    const holders = this.all.filter(
+      ({ project, folder }) => isWithin(project.root, fsPath) || isWithin(folder, fsPath),
+    );
+    return holders.sort((a, b) => b.project.root.length - a.project.root.length)[0];
+  }
+
+  /** The project of a file or a row, or the only one, or the one that the person picks. */
+  async choose(given?: unknown): Promise<OpenProject | undefined> {
     const { all } = this;
-    const holder = all.find(({ project }) => file?.fsPath.startsWith(`${project.root}/`));
+    const holder =
+      given instanceof vscode.Uri
+        ? this.holding(given)
+        : this.byRoot.get((given as { root?: string })?.root ?? "");
     if (all.length === 0)
       throw new LanesError("refused", "Pi Lanes works on a project. Open a folder first.");
     if (holder || all.length === 1) return holder ?? all[0];
@@ -83,7 +94,8 @@ export class Projects {
       this.changed.fire(update),
     );
     this.byRoot.set(project.root, opened);
-    if (this.isInUse || hasStore(project)) void opened.connect();
+    // Later, since a window is starting.
+    if (this.isInUse || hasStore(project)) setImmediate(() => void opened.connect());
     return opened;
   }
 

@@ -115,6 +115,7 @@ function runRow(scene: Scene, run: RunView): Row {
     ),
     icon: run.state === "complete" && failedChildren(run).length > 0 ? warningIcon : stateIcons[run.state],
     traits: [
+      "run",
       isLive ? "stoppable" : "retryable",
       run.state === "paused" && questionsIn(run).length === 0 && "resumable",
     ],
@@ -190,6 +191,7 @@ function childRow(scene: Scene, run: RunView, child: ChildView): Row {
     ),
     icon: asks ? questionIcon : child.needsAttention ? warningIcon : stateIcons[state],
     traits: [
+      "child",
       asks && "answerable",
       child.pid !== undefined && "attachable",
       !hasEnded(state) && !child.gate && "steerable",

@@ -1,0 +1,194 @@
+import * as vscode from "vscode";
+import { questionsOf } from "../protocol/questions.ts";
+import { hasEnded, type PauseCause } from "../protocol/runs.ts";
+import { childTitle, count, describeRun, failedChildren, nameSome } from "../protocol/wording.ts";
+import { type Actions, type Level, notify } from "./notifications.ts";
+import type { RunUpdate } from "./projects/open-project.ts";
+import type { Projects } from "./projects/projects.ts";
+import { targetOf } from "./target.ts";
+
+interface Announcement {
+  kind: "question" | "trouble" | "end";
+  /** Stands for it where several are merged. */
+  name: string;
+  level: Level;
+  text: string;
+  actions: Actions;
+  isStillSo?: () => boolean;
+}
+
+/** What comes within this time of the first is said together. */
+const gatherMs = 700;
+
+/** The person brought these about, or hears of them otherwise. A wait for a window ends as this one connects. */
+const unannounced: PauseCause[] = ["escaped", "interrupted", "question", "nested", "backend"];
+
+/** One notification when a run ends or needs the person, and one for several of a kind that come together. */
+export function announceRuns(projects: Projects): vscode.Disposable {
+  const gathered: Announcement[] = [];
+  let timer: NodeJS.Timeout | undefined;
+
+  const flush = (): void => {
+    timer = undefined;
+    const wanted = vscode.workspace.getConfiguration("piLanes").get<string>("notifications");
+    const due = gathered
+      .splice(0)
+      .filter(
+        ({ kind, level, isStillSo }) =>
+          (isStillSo?.() ?? true) && (wanted === "all" || kind !== "end" || level !== "info"),
+      );
+
+    for (const group of wanted === "off" ? [] : Map.groupBy(due, ({ kind }) => kind).values()) {
+      const { level, text, actions } = group.length === 1 ? (group[0] as Announcement) : merged(group);
+      void notify(level, text, actions);
+    }
+  };
+
+  const watch = projects.onDidChange((update) => {
+    if (update) gathered.push(...announcementsOf(update));
+    if (gathered.length > 0) timer ??= setTimeout(flush, gatherMs);
+  });
+  return vscode.Disposable.from(watch, { dispose: () => clearTimeout(timer) });
+}
+
+function merged(group: Announcement[]): Pick<Announcement, "level" | "text" | "actions"> {
+  const { kind } = group[0] as Announcement;
+  const level =
+    (["error", "warning"] as const).find((each) => group.some((one) => one.level === each)) ?? "info";
+  const openings = {
+    question: "questions wait for an answer",
+    trouble: "things need you",
+    end: "have finished",
+  };
+
+  return {
+    level,
+    text: `${group.length} ${openings[kind]}: ${nameSome(
+      group.map(({ name }) => name),
+      5,
+    )}.`,
+    actions: {
+      Answer: kind === "question" && ["answer"],
+      Review: group.some(({ actions }) => actions.Review) && ["review"],
+      "Show Runs": ["runs.focus"],
+    },
+  };
+}
+
+function announcementsOf(update: RunUpdate): Announcement[] {
+  const { run, before } = update;
+  if (run.state === before?.state) return [...messagesIn(update), ...resumedIn(update)];
+
+  const isOver = before && hasEnded(run.state) && run.state !== "stopped" && !run.parent;
+  return [
+    ...messagesIn(update),
+    ...(run.state === "paused" ? pauseOf(update) : isOver ? [endOf(update)] : []),
+  ];
+}
+
+function messagesIn({ project, run, before }: RunUpdate): Announcement[] {
+  const known = new Set(before?.children.flatMap(({ messages }) => messages.map(({ id }) => id)));
+
+  return run.children.flatMap((child) =>
+    child.messages.flatMap(({ id, reason, message, isOpen }): Announcement | [] => {
+      const isAlarm = reason === "needs_attention" && !hasEnded(child.state);
+      if (known.has(id) || !(isOpen || isAlarm)) return [];
+
+      const name = childTitle(child);
+      const target = targetOf({ project, run, child });
+      const look: Actions = { "Open Terminal": child.pid !== undefined && ["openTerminal", target] };
+      if (isAlarm) {
+        const actions: Actions = { ...look, Steer: ["steer", target], Stop: ["stop", target] };
+        return {
+          kind: "trouble",
+          name: `${name} is silent`,
+          level: "warning",
+          text: `${name} needs attention. ${message}`,
+          actions,
+        };
+      }
+
+      return {
+        ...{ kind: "question", name, level: "info", text: `${name} asks: ${message}` },
+        actions: { Answer: ["answer", { ...target, question: id }], "Show Board": ["showBoard", target] },
+        isStillSo: () =>
+          project.run(run.id)?.children.some((each) => questionsOf(each).some((open) => open.id === id)) ??
+          false,
+      };
+    }),
+  );
+}
+
+/** A child that was resumed or sent back ends by itself, with no end of a run to announce it. */
+function resumedIn({ project, run, before }: RunUpdate): Announcement[] {
+  const atWork = new Set(before?.children.filter(({ state }) => !hasEnded(state)).map(({ key }) => key));
+
+  return run.children.flatMap((child): Announcement | [] => {
+    const isRevised = child.handoff?.isRevised;
+    if (!atWork.has(child.key) || !hasEnded(child.state) || child.state === "stopped") return [];
+    if (!isRevised && !hasEnded(run.state)) return [];
+
+    const target = targetOf({ project, run, child });
+    const news = child.error
+      ? `failed. ${child.error}`
+      : isRevised
+        ? "has revised its handoff."
+        : "has answered.";
+    return {
+      kind: "end",
+      name: `${childTitle(child)} (${child.state})`,
+      level: child.error ? "warning" : "info",
+      text: `${childTitle(child)} ${news}`,
+      actions: {
+        "Show What Changed": isRevised && ["reviewRevision", target],
+        "Show Answer": !child.error && ["showResult", target],
+      },
+    };
+  });
+}
+
+function pauseOf({ project, run }: RunUpdate): Announcement[] {
+  const paused = run.children.flatMap((child) => (child.pause ? [{ child, cause: child.pause.cause }] : []));
+  const child = paused.find(({ cause }) => !unannounced.includes(cause))?.child;
+  if (paused.length > 0 && !child) return [];
+
+  const cause = child ? `${childTitle(child)}: ${child.pause?.message}` : run.notices.at(-1);
+  const actions: Actions = {
+    "Open Terminal": child?.pid !== undefined && ["openTerminal", targetOf({ project, run, child })],
+    Resume: child?.pause?.cause !== "prompt" && ["resume", targetOf({ project, run })],
+  };
+  return [
+    {
+      kind: "trouble",
+      name: `${run.name} is paused`,
+      level: "warning",
+      text: `${run.name} is paused. ${cause}`,
+      actions,
+    },
+  ];
+}
+
+function endOf({ project, run }: RunUpdate): Announcement {
+  const target = targetOf({ project, run });
+  const [failed] = failedChildren(run);
+  const ready = run.children.filter(({ handoff }) => handoff?.state === "ready").length;
+  const isDirty = run.errorCode === "dirty_checkout";
+
+  const summary = run.error
+    ? `${run.name} failed. ${run.error}`
+    : `${run.name} (${describeRun(run, Date.now())}).`;
+  const detail = [!run.error && failed?.error, ready > 0 && `It has ${count(ready, "handoff")} to review.`];
+
+  return {
+    kind: "end",
+    name: `${run.name} (${run.error || !failed ? run.state : "with a failed child"})`,
+    level: run.error ? "error" : failed ? "warning" : "info",
+    text: [summary, ...detail].filter(Boolean).join(" "),
+    actions: {
+      Review: ready > 0 && ["review", target],
+      "Show Result": ready === 0 && !run.error && ["showResult", target],
+      "Retry from a Snapshot": isDirty && ["retry", { ...target, snapshot: true }],
+      Retry: !isDirty && (run.error !== undefined || failed !== undefined) && ["retry", target],
+    },
+  };
+}

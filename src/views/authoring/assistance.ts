@@ -1,0 +1,89 @@
+import * as vscode from "vscode";
+import type { Projects } from "../projects/projects.ts";
+import { slotAt } from "./context.ts";
+import { type Described, globals, members, params, resultFields, snippets } from "./reference.ts";
+
+const { Variable, Method, Property, Field, Snippet, Value } = vscode.CompletionItemKind;
+
+type Offer = [names: Record<string, Described | string>, kind: vscode.CompletionItemKind];
+
+function textBefore(document: vscode.TextDocument, position: vscode.Position): string {
+  return document.getText(new vscode.Range(new vscode.Position(0, 0), position));
+}
+
+function offersAt(before: string): Offer[] {
+  const slot = slotAt(before);
+
+  switch (slot.type) {
+    case "member":
+      return Object.hasOwn(members, slot.of) ? [[members[slot.of] ?? {}, Method]] : [];
+    case "resultField":
+      return [[resultFields, Field]];
+    case "param":
+      return [[params, Property]];
+    case "name":
+      return [
+        [globals, Variable],
+        [snippets, Snippet],
+      ];
+    default:
+      return [];
+  }
+}
+
+function documentationOf(described: Described | string): vscode.MarkdownString {
+  const { signature, text }: Described = typeof described === "string" ? { text: described } : described;
+  const markdown = new vscode.MarkdownString();
+  return (signature ? markdown.appendCodeblock(signature, "ts") : markdown).appendMarkdown(text);
+}
+
+export async function complete(
+  projects: Projects,
+  document: vscode.TextDocument,
+  position: vscode.Position,
+): Promise<vscode.CompletionItem[]> {
+  const before = textBefore(document, position);
+  if (slotAt(before).type === "agentName") return agentNames(projects, document);
+
+  // JavaScript's own offers for a member take in its dot, and would match better than any that did not.
+  const [typed = "", dot = ""] = /(\.?)[\w$]*$/.exec(before.slice(-200)) ?? [];
+  const range = new vscode.Range(position.translate(0, -typed.length), position);
+
+  return offersAt(before).flatMap(([names, kind]) =>
+    Object.entries(names).map(([label, described], index) => {
+      const insert = typeof described === "string" ? kind === Property && `${label}: ` : described.insert;
+      return {
+        label,
+        kind,
+        documentation: documentationOf(described),
+        range,
+        filterText: dot + label,
+        insertText: new vscode.SnippetString(dot + (insert || label)),
+        // Before the words that JavaScript's own completion finds in the file.
+        sortText: ` ${String(index).padStart(2, "0")}`,
+      };
+    }),
+  );
+}
+
+async function agentNames(
+  projects: Projects,
+  { uri }: vscode.TextDocument,
+): Promise<vscode.CompletionItem[]> {
+  const project = projects.holding(uri) ?? projects.all[0];
+  if (!project) return [];
+
+  const { agents } = await project.client.call("library.list", { env: project.env, cwd: project.folder });
+  // A plain string, so that what a repository wrote is not read as Markdown.
+  return agents.map(({ name, description }) => ({ label: name, kind: Value, documentation: description }));
+}
+
+export function hover(document: vscode.TextDocument, position: vscode.Position): vscode.Hover | undefined {
+  const range = document.getWordRangeAtPosition(position, /[\w$]+/);
+  if (!range) return undefined;
+
+  const word = document.getText(range);
+  const [names] =
+    offersAt(textBefore(document, range.start)).find(([names]) => Object.hasOwn(names, word)) ?? [];
+  return names && new vscode.Hover(documentationOf(names[word] as Described | string), range);
+}

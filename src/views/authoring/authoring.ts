@@ -1,0 +1,108 @@
+import * as vscode from "vscode";
+import { LanesError } from "../../protocol/errors.ts";
+import { count } from "../../protocol/wording.ts";
+import { notify } from "../notifications.ts";
+import type { Projects } from "../projects/projects.ts";
+
+const selector: vscode.DocumentSelector = {
+  language: "javascript",
+  scheme: "file",
+  pattern: "**/workflows/*.{js,mjs}",
+};
+const checkAfterMs = 250;
+
+/** Other tools have folders of that name too, so outside `.pi` a file must look the part. */
+function isWorkflow(document: vscode.TextDocument): boolean {
+  if (!vscode.languages.match(selector, document)) return false;
+  if (/\/\.pi\/workflows\/[^/]+$/.test(document.uri.path)) return true;
+
+  const text = document.getText();
+  return /(^|[^\w$.])runs\./.test(text) && !/^(import|export)\s|\brequire\(/m.test(text);
+}
+
+/** Diagnostics, completion, hover and lenses for workflow scripts. The parser is loaded with the first of those. */
+export class Authoring {
+  private readonly diagnostics = vscode.languages.createDiagnosticCollection("piLanes");
+  private readonly timers = new Map<vscode.TextDocument, NodeJS.Timeout>();
+  private readonly subscriptions: vscode.Disposable;
+
+  constructor(projects: Projects) {
+    const { languages, workspace } = vscode;
+
+    this.subscriptions = vscode.Disposable.from(
+      this.diagnostics,
+      workspace.onDidOpenTextDocument((document) => this.schedule(document)),
+      workspace.onDidChangeTextDocument(({ document }) => this.schedule(document)),
+      workspace.onDidCloseTextDocument(({ uri }) => this.diagnostics.delete(uri)),
+
+      languages.registerCodeLensProvider(selector, {
+        provideCodeLenses: (document) => (isWorkflow(document) ? lensesOf(document) : []),
+      }),
+      languages.registerHoverProvider(selector, {
+        provideHover: async (document, position) =>
+          isWorkflow(document) ? (await import("./assistance.ts")).hover(document, position) : undefined,
+      }),
+      languages.registerCompletionItemProvider(
+        // By language alone, as JavaScript's own is: VS Code asks only the providers that match best.
+        "javascript",
+        {
+          provideCompletionItems: async (document, position) =>
+            isWorkflow(document)
+              ? (await import("./assistance.ts")).complete(projects, document, position)
+              : [],
+        },
+        ...[".", '"', "'"],
+      ),
+    );
+    for (const document of workspace.textDocuments) this.schedule(document);
+  }
+
+  async validate(given: unknown): Promise<void> {
+    const document =
+      given instanceof vscode.Uri
+        ? await vscode.workspace.openTextDocument(given)
+        : vscode.window.activeTextEditor?.document;
+    if (document?.languageId !== "javascript")
+      throw new LanesError("refused", "Open a workflow's script first, then validate it.");
+
+    const errors = (await this.check(document)).filter(
+      ({ severity }) => severity === vscode.DiagnosticSeverity.Error,
+    );
+    if (errors.length === 0)
+      return void notify("info", "The script is valid.", { Run: ["runWorkflow", document.uri] });
+
+    await vscode.window.showTextDocument(document, { selection: errors[0]?.range });
+    void notify("error", `The script has ${count(errors.length, "error")}. ${errors[0]?.message}`);
+  }
+
+  dispose(): void {
+    for (const timer of this.timers.values()) clearTimeout(timer);
+    this.subscriptions.dispose();
+  }
+
+  private schedule(document: vscode.TextDocument): void {
+    if (!vscode.languages.match(selector, document) && !this.diagnostics.has(document.uri)) return;
+
+    const look = (): void => {
+      this.timers.delete(document);
+      if (isWorkflow(document) && !document.isClosed) void this.check(document);
+      else this.diagnostics.delete(document.uri);
+    };
+    clearTimeout(this.timers.get(document));
+    this.timers.set(document, setTimeout(look, checkAfterMs));
+  }
+
+  private async check(document: vscode.TextDocument): Promise<vscode.Diagnostic[]> {
+    const found = (await import("./diagnostics.ts")).diagnose(document);
+    this.diagnostics.set(document.uri, found);
+    return found;
+  }
+}
+
+function lensesOf({ uri }: vscode.TextDocument): vscode.CodeLens[] {
+  const top = new vscode.Range(0, 0, 0, 0);
+  return [
+    new vscode.CodeLens(top, { title: "$(play) Run", command: "piLanes.runWorkflow", arguments: [uri] }),
+    new vscode.CodeLens(top, { title: "Validate", command: "piLanes.validate", arguments: [uri] }),
+  ];
+}

@@ -1,0 +1,28 @@
+import * as vscode from "vscode";
+import { examine, type Finding } from "../../checks/validation.ts";
+import { limits } from "../../protocol/limits.ts";
+
+export function diagnose(document: vscode.TextDocument): vscode.Diagnostic[] {
+  const script = document.getText();
+  const { errors, warnings } =
+    Buffer.byteLength(script) > limits.inputBytes
+      ? { errors: [{ message: "A script may be 1 MiB at most." }], warnings: [] }
+      : examine(script);
+
+  const diagnostic = (
+    { message, line = 1, column = 1 }: Finding,
+    severity: vscode.DiagnosticSeverity,
+  ): vscode.Diagnostic => {
+    const start = document.validatePosition(new vscode.Position(line - 1, column - 1));
+    const [token = " "] =
+      /^("[^"]*"|'[^']*'|[\w$]+)/.exec(document.lineAt(start).text.slice(start.character)) ?? [];
+    const range = new vscode.Range(start, start.translate(0, token.length));
+    return Object.assign(new vscode.Diagnostic(range, message, severity), { source: "Pi Lanes" });
+  };
+
+  // A warning is about a script that works here.
+  return [
+    ...errors.map((error) => diagnostic(error, vscode.DiagnosticSeverity.Error)),
+    ...warnings.map((warning) => diagnostic(warning, vscode.DiagnosticSeverity.Information)),
+  ];
+}

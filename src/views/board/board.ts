@@ -1,0 +1,200 @@
+import { randomUUID } from "node:crypto";
+import * as vscode from "vscode";
+import { messageOf } from "../../protocol/errors.ts";
+import { interviewAnswer } from "../../protocol/questions.ts";
+import { hasEnded, hasSettled } from "../../protocol/runs.ts";
+import { newId } from "../../protocol/starting.ts";
+import { describeReceipt, oneLine, plainText } from "../../protocol/wording.ts";
+import type { OpenProject } from "../projects/open-project.ts";
+import { boardCommands, type FromPage, type Place, type ToPage } from "./messages.ts";
+import { boardOf, byUrgency, isAt, type Staged, stagesOf } from "./model.ts";
+import { TranscriptReader } from "./reader.ts";
+import { shortened } from "./transcript.ts";
+
+const redrawMs = 25;
+const clockMs = 1000;
+
+/** One run's board, in a panel. It works only while that can be seen. */
+export class Board {
+  readonly panel: vscode.WebviewPanel;
+  readonly project: OpenProject;
+  readonly runId: string;
+  private readonly log: vscode.LogOutputChannel;
+  private selected: Place | undefined;
+  /** What the page has been sent of the selected child. */
+  private shown: { place: Place; reader: TranscriptReader; textsFor?: string } | undefined;
+  private isReady = false;
+  private isDue = false;
+  private timer: NodeJS.Timeout | undefined;
+
+  constructor(
+    panel: vscode.WebviewPanel,
+    project: OpenProject,
+    runId: string,
+    parts: { dist: vscode.Uri; log: vscode.LogOutputChannel },
+  ) {
+    this.panel = panel;
+    this.project = project;
+    this.runId = runId;
+    this.log = parts.log;
+
+    panel.webview.options = { enableScripts: true, enableForms: false, localResourceRoots: [parts.dist] };
+    panel.webview.html = pageOf(panel.webview, parts.dist);
+    panel.webview.onDidReceiveMessage((message: FromPage) => this.hear(message));
+    // A hidden page is thrown away, and says when it is back.
+    panel.onDidChangeViewState(() => panel.visible || this.rest());
+    panel.onDidDispose(() => this.rest());
+  }
+
+  select(place: Place): void {
+    this.selected = { run: place.run, key: place.key };
+    this.schedule();
+  }
+
+  /** To be called when any run of the project has changed. */
+  schedule(): void {
+    if (this.isDue || !this.isReady) return;
+    this.isDue = true;
+    clearTimeout(this.timer);
+    this.timer = setTimeout(() => this.draw(), redrawMs);
+  }
+
+  private rest(): void {
+    clearTimeout(this.timer);
+    this.shown?.reader.close();
+    this.shown = undefined;
+    this.isReady = false;
+    this.isDue = false;
+  }
+
+  private post(message: ToPage): void {
+    if (this.isReady) void this.panel.webview.postMessage(message);
+  }
+
+  private get stages(): Staged[] {
+    const run = this.project.run(this.runId);
+    return run ? stagesOf(run, this.project.runs) : [];
+  }
+
+  private draw(): void {
+    this.isDue = false;
+    clearTimeout(this.timer);
+    const run = this.project.run(this.runId);
+    if (!run) return;
+
+    const { stages } = this;
+    const chosen = stages.find((stage) => isAt(stage, this.selected)) ?? byUrgency(stages)[0];
+    this.selected = chosen && { run: chosen.run.id, key: chosen.child.key };
+
+    this.panel.title = `Board: ${oneLine(run.name, 40)}`;
+    this.post({
+      type: "board",
+      board: boardOf(this.project.project.root, run, stages, this.selected, Date.now()),
+    });
+    if (chosen) this.follow(chosen);
+    if (!hasSettled(run)) this.timer = setTimeout(() => this.draw(), clockMs);
+  }
+
+  private follow(stage: Staged): void {
+    const { run, child } = stage;
+    const place = { run: run.id, key: child.key };
+    const onError = (error: unknown): void => this.log.error(messageOf(error));
+
+    if (!this.shown || !isAt(stage, this.shown.place)) {
+      this.shown?.reader.close();
+      this.shown = {
+        place,
+        reader: new TranscriptReader(place, child.sessionFile, (message) => this.post(message), onError),
+      };
+    }
+
+    const version = `${child.endedAt}`;
+    if (this.shown.textsFor === version) return;
+    this.shown.textsFor = version;
+
+    this.project.client.call("child.get", place).then(({ task, output }) => {
+      const result = hasEnded(child.state) && output ? shortened(output) : undefined;
+      this.post({ type: "texts", ...place, task: shortened(task), result });
+    }, onError);
+  }
+
+  private hear(message: FromPage): void {
+    switch (message.type) {
+      case "ready":
+        this.rest();
+        this.isReady = true;
+        this.draw();
+        break;
+      case "select":
+        this.selected = { run: message.run, key: message.key };
+        this.draw();
+        break;
+      case "earlier":
+        this.shown?.reader.readBefore(message.before);
+        break;
+      case "command": {
+        const target = { root: this.project.project.root, run: this.runId, ...message.place };
+        if (boardCommands.includes(message.command))
+          void vscode.commands.executeCommand(`piLanes.${message.command}`, target);
+        break;
+      }
+      default: {
+        const { run, key } = message;
+        const receipt = (isTaken: boolean, text: string): void =>
+          this.post({ type: "receipt", run, key, isTaken, text: plainText(text) });
+        this.send(message).then(
+          (text) => receipt(true, text),
+          (error: unknown) => receipt(false, messageOf(error)),
+        );
+      }
+    }
+  }
+
+  /** Gives the words for a message that was taken, and throws for one that was not. */
+  private async send(message: FromPage & { type: "say" | "answer" }): Promise<string> {
+    const { client, env } = this.project;
+    const place = { run: message.run, key: message.key };
+    const child = this.stages.find((stage) => isAt(stage, place))?.child;
+
+    if (message.type === "answer") {
+      const form = child?.messages.find(({ id }) => id === message.question)?.form;
+      const text = form ? interviewAnswer(form, message.answers) : message.answers.join();
+      await client.call("question.answer", { id: message.question, text, by: "person", env });
+      return "Answered.";
+    }
+    if (child && hasEnded(child.state)) {
+      await client.call("run.resume", { ...place, message: message.text, env });
+      return "Resumed.";
+    }
+
+    const receipt = await client.call("child.steer", {
+      ...place,
+      id: newId(),
+      message: message.text,
+      ackTimeoutMs: 1,
+    });
+    if (receipt.error) throw new Error(describeReceipt(receipt));
+    return "Sent. It reads this after the step that it is in.";
+  }
+}
+
+/** Nothing can be fetched, and nothing runs but our one script. */
+function pageOf(webview: vscode.Webview, dist: vscode.Uri): string {
+  const nonce = randomUUID();
+  const [script, style] = ["board.js", "board.css"].map((name) =>
+    webview.asWebviewUri(vscode.Uri.joinPath(dist, name)),
+  );
+  const policy = `default-src 'none'; base-uri 'none'; form-action 'none'; style-src ${webview.cspSource}; font-src data:; script-src 'nonce-${nonce}'`;
+
+  return `<!doctype html>
+<html lang="en">
+  <head>
+    <meta charset="utf-8">
+    <meta http-equiv="Content-Security-Policy" content="${policy}">
+    <meta name="viewport" content="width=device-width, initial-scale=1">
+    <title>Board</title>
+    <link rel="stylesheet" href="${style}">
+  </head>
+  <body><script nonce="${nonce}" src="${script}"></script></body>
+</html>`;
+}

@@ -1,0 +1,84 @@
+import * as vscode from "vscode";
+import { messageOf } from "../../protocol/errors.ts";
+import { hasEnded } from "../../protocol/runs.ts";
+import type { OpenProject } from "../projects/open-project.ts";
+import type { Projects } from "../projects/projects.ts";
+import { chooseSubject, type Target } from "../target.ts";
+import { Board } from "./board.ts";
+
+const viewType = "piLanes.board";
+
+/** The open boards: at most one for each run. They come back after a reload. */
+export class Boards {
+  private readonly projects: Projects;
+  private readonly extension: vscode.Uri;
+  private readonly log: vscode.LogOutputChannel;
+  private readonly open = new Set<Board>();
+  private readonly subscriptions: vscode.Disposable;
+
+  constructor(projects: Projects, extension: vscode.Uri, log: vscode.LogOutputChannel) {
+    this.projects = projects;
+    this.extension = extension;
+    this.log = log;
+
+    this.subscriptions = vscode.Disposable.from(
+      projects.onDidChange(() => {
+        for (const board of this.open) board.schedule();
+      }),
+      vscode.window.registerWebviewPanelSerializer(viewType, {
+        deserializeWebviewPanel: (panel, state?: { address?: Target }) => this.revive(panel, state?.address),
+      }),
+    );
+  }
+
+  /** With one run at work and no other named, that is the one. */
+  async show(given: unknown, column = vscode.ViewColumn.Active): Promise<void> {
+    await this.projects.use();
+    const live = this.projects.all.flatMap(({ project, runs }) =>
+      runs
+        .filter(({ state, parent }) => !hasEnded(state) && !parent)
+        .map(({ id }) => ({ root: project.root, run: id })),
+    );
+    const subject = await chooseSubject(this.projects, given ?? (live.length === 1 ? live : undefined), {
+      prompt: "Show the board of which run?",
+      otherwise: "There is no run yet. Start one with Run Agent… or Run Workflow….",
+      run: ({ parent }) => !parent,
+    });
+    if (!subject) return;
+
+    const { project, run, child } = subject;
+    await project.keepWatching(run.id);
+    const known = [...this.open].find((board) => board.runId === run.id);
+    known?.panel.reveal();
+
+    const board =
+      known ?? this.adopt(vscode.window.createWebviewPanel(viewType, "Board", column), project, run.id);
+    if (child) board.select({ run: run.id, key: child.key });
+  }
+
+  dispose(): void {
+    this.subscriptions.dispose();
+  }
+
+  private async revive(panel: vscode.WebviewPanel, address: Target | undefined): Promise<void> {
+    try {
+      const project = this.projects.at(address?.root ?? "");
+      await project.keepWatching(address?.run ?? "");
+      this.adopt(panel, project, address?.run ?? "");
+    } catch (error) {
+      this.log.info(`A board was not opened again: ${messageOf(error)}`);
+      panel.dispose();
+    }
+  }
+
+  private adopt(panel: vscode.WebviewPanel, project: OpenProject, run: string): Board {
+    const board = new Board(panel, project, run, {
+      dist: vscode.Uri.joinPath(this.extension, "dist"),
+      log: this.log,
+    });
+    panel.iconPath = new vscode.ThemeIcon("graph-left");
+    panel.onDidDispose(() => this.open.delete(board));
+    this.open.add(board);
+    return board;
+  }
+}

@@ -1,0 +1,246 @@
+import { isReviewable } from "../../protocol/handoffs.ts";
+import { questionsIn, questionsOf } from "../../protocol/questions.ts";
+import { type ChildView, hasEnded, hasSettled, type RunView, type Spell } from "../../protocol/runs.ts";
+import {
+  childTitle,
+  describeChild,
+  describeDuration,
+  describeHandoff,
+  describeRun,
+  describeUsage,
+  joinFacts,
+  oneLine,
+  plainText,
+} from "../../protocol/wording.ts";
+import type { BoardModel, Button, ChildModel, Look, Place, StageModel } from "./messages.ts";
+
+// From runs to what the board shows, with no side effect.
+
+const mostStages = 200;
+const mostTicks = 5;
+/** In seconds. */
+const tickSteps = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21_600, 43_200, 86_400];
+
+const spellWords: Record<Spell["kind"], string> = {
+  queued: "Queued",
+  working: "Working",
+  waiting: "Waiting",
+  gate: "At its gate",
+};
+
+export interface Staged {
+  run: RunView;
+  child: ChildView;
+  depth: number;
+  /** The child of the board's own run that it is, or is nested in. */
+  top: ChildView;
+}
+
+/** The run's children, each followed by those of the runs that it started. */
+export function stagesOf(run: RunView, all: RunView[]): Staged[] {
+  const nested = Map.groupBy(
+    all.filter(({ parent }) => parent).sort((a, b) => a.startedAt - b.startedAt),
+    ({ parent }) => `${parent?.run}/${parent?.key}`,
+  );
+  const within = (owner: RunView, depth: number, above?: ChildView): Staged[] =>
+    owner.children.flatMap((child) => [
+      { run: owner, child, depth, top: above ?? child },
+      ...(nested.get(`${owner.id}/${child.key}`) ?? []).flatMap((each) =>
+        within(each, depth + 1, above ?? child),
+      ),
+    ]);
+  return within(run, 0);
+}
+
+export function isAt({ run, child }: Staged, place: Place | undefined): boolean {
+  return run.id === place?.run && child.key === place.key;
+}
+
+function lookOf(child: ChildView): Look {
+  return questionsOf(child).length > 0 ? "asking" : child.needsAttention ? "silent" : child.state;
+}
+
+const urgency: Look[] = ["asking", "silent", "paused", "failed", "running", "pending", "stopped", "complete"];
+
+export function byUrgency(stages: Staged[]): Staged[] {
+  return stages.toSorted((a, b) => urgency.indexOf(lookOf(a.child)) - urgency.indexOf(lookOf(b.child)));
+}
+
+export function boardOf(
+  root: string,
+  run: RunView,
+  stages: Staged[],
+  selected: Place | undefined,
+  now: number,
+): BoardModel {
+  const ends = stages.map(({ child }) => child.endedAt ?? now);
+  const end = ends.reduce(
+    (latest, each) => Math.max(latest, each),
+    hasSettled(run) ? (run.endedAt ?? now) : now,
+  );
+  const axis = new Axis(run.startedAt, end);
+
+  const kept = new Set(stages.length > mostStages ? byUrgency(stages).slice(0, mostStages) : stages);
+  const shown = stages.filter((stage) => kept.has(stage) || isAt(stage, selected));
+  const lanes = Map.groupBy(shown, ({ top }) => (top.stageOf ? `lane ${top.stageOf}` : top.key));
+  const chosen = stages.find((stage) => isAt(stage, selected));
+  const asks = questionsIn(run).length > 0;
+
+  return {
+    address: { root, run: run.id },
+    title: oneLine(run.name),
+    look: run.state === "paused" && asks ? "asking" : run.state,
+    facts: describeRun(run, now),
+    remarks: remarksOf(run.error, run.notices),
+    buttons: buttonsOf({
+      resume: run.state === "paused" && !asks,
+      stop: !hasEnded(run.state),
+      showResult: run.state === "complete",
+      retry: hasEnded(run.state),
+    }),
+    ticks: axis.ticks(),
+    lanes: [...lanes].map(([id, own]) => ({
+      id,
+      title: own[0]?.top.stageOf,
+      stages: own.map((stage) => stageOf(stage, axis, now)),
+    })),
+    more:
+      shown.length < stages.length
+        ? `${stages.length - shown.length} more children are in the Runs view.`
+        : undefined,
+    selected: chosen && childOf(chosen, now),
+  };
+}
+
+class Axis {
+  private readonly start: number;
+  private readonly spanMs: number;
+
+  constructor(start: number, end: number) {
+    this.start = start;
+    this.spanMs = Math.max(1000, end - start);
+  }
+
+  at(time: number): number {
+    return Math.min(1, Math.max(0, (time - this.start) / this.spanMs));
+  }
+
+  ticks(): BoardModel["ticks"] {
+    const least = this.spanMs / 1000 / mostTicks;
+    const stepMs = 1000 * (tickSteps.find((step) => step >= least) ?? Math.ceil(least / 86_400) * 86_400);
+
+    return Array.from({ length: Math.ceil((0.9 * this.spanMs) / stepMs) }, (_, index) => ({
+      left: this.at(this.start + index * stepMs),
+      label: describeDuration(index * stepMs).replace(/ 0[sm]$/, ""),
+    }));
+  }
+}
+
+function stageOf({ run, child, depth }: Staged, axis: Axis, now: number): StageModel {
+  const { key, label, stageOf: lane, startedAt, endedAt, spells, restores, usage } = child;
+  const [tokens, cost] = describeUsage(usage);
+
+  return {
+    run: run.id,
+    key,
+    title: lane && !label ? key.slice(lane.length + 1) : childTitle(child),
+    look: lookOf(child),
+    status: statusOf(child),
+    depth,
+    duration: startedAt === undefined ? "" : describeDuration((endedAt ?? now) - startedAt),
+    cost: cost || tokens || "",
+    bars: spells.map(({ kind, from, to = now }) => ({
+      kind,
+      left: axis.at(from),
+      width: axis.at(to) - axis.at(from),
+      words: `${spellWords[kind]} for ${describeDuration(to - from)}`,
+    })),
+    restores: restores.map(({ at, reason }) => ({
+      left: axis.at(at),
+      words: `Restored: ${oneLine(reason)}`,
+    })),
+  };
+}
+
+function statusOf(child: ChildView): string {
+  const { state, tool, gate, verdict, reusedFrom } = child;
+  const words: Partial<Record<Look, string>> = {
+    asking: "asks a question",
+    silent: "needs attention",
+    pending: "queued",
+  };
+
+  if (reusedFrom) return "reused";
+  if (gate && gate.state !== "passed") return `gate ${gate.state}`;
+  return words[lookOf(child)] ?? (tool ? oneLine(tool, 24) : (verdict ?? state));
+}
+
+function childOf({ run, child }: Staged, now: number): ChildModel {
+  const { state, pid, handoff, pause, error, gate, restores, messages, needsAttention } = child;
+  const [question] = questionsOf(child);
+  const alarm = needsAttention && messages.findLast(({ reason }) => reason === "needs_attention");
+  const restored = restores
+    .slice(-1)
+    .map(({ at, reason }) => `Restored at ${new Date(at).toLocaleTimeString()}: ${reason}.`);
+
+  return {
+    run: run.id,
+    key: child.key,
+    title: childTitle(child),
+    look: lookOf(child),
+    facts: joinFacts(
+      describeChild(child, now),
+      handoff && handoff.state !== "pending" && describeHandoff(handoff),
+    ),
+    remarks: remarksOf(error, [
+      ...(pause && !question ? [pause.message] : []),
+      ...(alarm ? [alarm.message] : []),
+      ...restored,
+    ]),
+    buttons: buttonsOf({
+      openTerminal: pid !== undefined,
+      review: handoff !== undefined && isReviewable(handoff),
+      resume: (state === "paused" && !question) || state === "failed" || state === "stopped",
+      stop: !hasEnded(state),
+    }),
+    question: question && {
+      id: question.id,
+      message: plainText(question.message),
+      form: question.form?.map((field) => ({
+        ...field,
+        question: plainText(field.question),
+        options: field.options?.map(plainText),
+      })),
+    },
+    takes: hasEnded(state)
+      ? child.attempt > 0 || child.reusedFrom
+        ? "resume"
+        : undefined
+      : gate
+        ? undefined
+        : "steer",
+  };
+}
+
+function remarksOf(error: string | undefined, warnings: string[]): BoardModel["remarks"] {
+  const remark = (level: "error" | "warning", text: string): BoardModel["remarks"][number] => ({
+    level,
+    text: plainText(text.slice(0, 2000)),
+  });
+  return [...(error ? [remark("error", error)] : []), ...warnings.map((text) => remark("warning", text))];
+}
+
+const buttons: Record<Button["command"], [title: string, icon: string]> = {
+  openTerminal: ["Open Terminal", "terminal"],
+  review: ["Review", "diff-multiple"],
+  showResult: ["Show Result", "output"],
+  resume: ["Resume", "debug-continue"],
+  retry: ["Retry", "debug-restart"],
+  stop: ["Stop", "debug-stop"],
+};
+
+function buttonsOf(offered: Partial<Record<Button["command"], boolean>>): Button[] {
+  return (Object.keys(offered) as Button["command"][])
+    .filter((command) => offered[command])
+    .map((command) => ({ command, title: buttons[command][0], icon: buttons[command][1] }));
+}

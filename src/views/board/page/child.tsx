@@ -1,0 +1,79 @@
+import type { JSX } from "preact";
+import { useLayoutEffect, useRef } from "preact/hooks";
+import type { ChildModel, TranscriptItem } from "../messages.ts";
+import { Composer, type Receipt } from "./composer.tsx";
+import { tell } from "./editor.ts";
+import { Buttons, LookIcon, Markdown, Remarks } from "./parts.tsx";
+import { Transcript } from "./transcript.tsx";
+
+/** What has come about the selected child, beside its row. */
+export interface Details {
+  task?: string;
+  result?: string;
+  items: TranscriptItem[];
+  hasEarlier: boolean;
+  receipt?: Receipt;
+}
+
+/** Within this many pixels of the end, the transcript follows what is added. */
+const followsWithin = 40;
+
+export function Child({ child, details }: { child: ChildModel; details: Details }): JSX.Element {
+  const { run, key, title, look, facts, buttons, remarks, question } = child;
+  const { task, result, items, hasEarlier, receipt } = details;
+  const scroller = useRef<HTMLDivElement>(null);
+  const isFollowing = useRef(true);
+
+  useLayoutEffect(() => {
+    if (scroller.current && isFollowing.current) scroller.current.scrollTop = scroller.current.scrollHeight;
+  }, [items, result, task, question?.id]);
+
+  const noteScroll = ({ currentTarget }: { currentTarget: HTMLElement }): void => {
+    const { scrollHeight, scrollTop, clientHeight } = currentTarget;
+    isFollowing.current = scrollHeight - scrollTop - clientHeight < followsWithin;
+  };
+
+  return (
+    <section class="child" aria-label={title}>
+      <header>
+        <h2>
+          <LookIcon look={look} />
+          <span class="title">{title}</span>
+        </h2>
+        <Buttons buttons={buttons} place={{ run, key }} of={title} />
+        <p class="facts">{facts}</p>
+      </header>
+      <Remarks remarks={remarks} />
+      <div
+        class="conversation"
+        ref={scroller}
+        role="log"
+        aria-live="off"
+        aria-label="Transcript"
+        // biome-ignore lint/a11y/noNoninteractiveTabindex: the keys must be able to scroll it
+        tabIndex={0}
+        onScroll={noteScroll}
+      >
+        <h3>Task</h3>
+        <p class="said">{task}</p>
+        {hasEarlier && (
+          <button
+            type="button"
+            class="link"
+            onClick={() => tell({ type: "earlier", before: items[0]?.offset ?? 0 })}
+          >
+            Show earlier messages
+          </button>
+        )}
+        <Transcript items={items} shownApart={[task, result]} />
+        {result !== undefined && (
+          <>
+            <h3>Result</h3>
+            <Markdown text={result} />
+          </>
+        )}
+      </div>
+      <Composer key={question?.id} child={child} receipt={receipt} />
+    </section>
+  );
+}

@@ -1,0 +1,143 @@
+import type { JSX } from "preact";
+import { useEffect, useState } from "preact/hooks";
+import type { Field } from "../../../protocol/questions.ts";
+import type { ChildModel, ToPage } from "../messages.ts";
+import { idOf, keep, kept, tell } from "./editor.ts";
+import { Icon } from "./parts.tsx";
+
+export type Receipt = ToPage & { type: "receipt" };
+
+/** For each field: what was typed, and then the options that were chosen. */
+type Draft = string[][];
+
+const wording = {
+  steer: { label: "Steer", hint: "Tell it something while it works" },
+  resume: { label: "Resume", hint: "Ask it for more" },
+  answer: { label: "Answer", hint: "Your answer" },
+};
+
+/** The box in which the person steers, answers or resumes. What they wrote stays until it has been taken. */
+export function Composer({ child, receipt }: { child: ChildModel; receipt?: Receipt }): JSX.Element | null {
+  const { run, key, question, takes } = child;
+  const name = question?.id ?? idOf(child);
+  const [draft, setDraft] = useState<Draft>(kept().drafts?.[name] ?? []);
+  const [isSending, setSending] = useState(false);
+
+  const write = (next: Draft): void => {
+    const { [name]: _, ...others } = kept().drafts ?? {};
+    keep({ drafts: next.length > 0 ? { ...others, [name]: next } : others });
+    setDraft(next);
+  };
+  useEffect(() => {
+    if (isSending && receipt?.isTaken) write([]);
+    setSending(false);
+  }, [receipt]);
+
+  const purpose = question ? "answer" : takes;
+  if (!purpose) return null;
+
+  const { label, hint } = wording[purpose];
+  const fields = question?.form ?? [{ question: hint }];
+  const answers = fields.map((_, index) => {
+    const [typed = "", ...chosen] = draft[index] ?? [];
+    return [...chosen, typed.trim()].filter(Boolean).join(", ");
+  });
+  const canSend = !isSending && answers.every(Boolean);
+
+  const send = (): void => {
+    if (!canSend) return;
+    setSending(true);
+    tell(
+      question
+        ? { type: "answer", run, key, question: question.id, answers }
+        : { type: "say", run, key, text: answers.join() },
+    );
+  };
+
+  return (
+    <div class={question ? "composer asks" : "composer"}>
+      {question && (
+        <p class="question" role="alert">
+          <Icon name="question" tone="asking" />
+          <span>{question.message}</span>
+        </p>
+      )}
+      {fields.map((field, index) => (
+        <Input
+          key={index}
+          field={field}
+          isTitled={question?.form !== undefined}
+          value={draft[index] ?? []}
+          onChange={(value) => write(fields.map((_, each) => (each === index ? value : (draft[each] ?? []))))}
+          onEnter={send}
+        />
+      ))}
+      <div class="send">
+        <span role="status" class={receipt?.isTaken === false ? "refused" : ""}>
+          {receipt?.text}
+        </span>
+        <button type="button" class="primary" disabled={!canSend} onClick={send}>
+          {label}
+        </button>
+      </div>
+    </div>
+  );
+}
+
+interface InputProps {
+  field: Field;
+  isTitled: boolean;
+  value: string[];
+  onChange: (value: string[]) => void;
+  onEnter: () => void;
+}
+
+function Input({
+  field: { question, options, isMultiple },
+  isTitled,
+  value,
+  onChange,
+  onEnter,
+}: InputProps): JSX.Element {
+  const [typed = "", ...chosen] = value;
+  const toggled = (option: string): string[] =>
+    !isMultiple
+      ? [option]
+      : chosen.includes(option)
+        ? chosen.filter((each) => each !== option)
+        : [...chosen, option];
+
+  const box = (
+    <textarea
+      rows={1}
+      aria-label={options ? `${question} Something else` : question}
+      placeholder={options ? "Something else" : isTitled ? "" : question}
+      value={typed}
+      onInput={(event) => onChange([event.currentTarget.value, ...chosen])}
+      onKeyDown={(event) => {
+        if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
+        event.preventDefault();
+        onEnter();
+      }}
+    />
+  );
+  if (!isTitled) return box;
+
+  return (
+    <fieldset>
+      <legend>{question}</legend>
+      {options?.map((option) => (
+        <label key={option}>
+          <input
+            type={isMultiple ? "checkbox" : "radio"}
+            name={question}
+            checked={chosen.includes(option)}
+            onChange={() => onChange([typed, ...toggled(option)])}
+          />
+          {option}
+        </label>
+      ))}
+      {box}
+    </fieldset>
+  );
+}

@@ -1,0 +1,126 @@
+import type { JSX } from "preact";
+import type { BoardModel, StageModel } from "../messages.ts";
+import { idOf, tell } from "./editor.ts";
+import { LookIcon } from "./parts.tsx";
+
+function percent(part: number): string {
+  return `${(part * 100).toFixed(2)}%`;
+}
+
+function select({ run, key }: StageModel): void {
+  tell({ type: "select", run, key });
+}
+
+/** The swim lanes, as one list: the arrow keys move through its stages. */
+export function Lanes({ board: { lanes, ticks, selected, more } }: { board: BoardModel }): JSX.Element {
+  const stages = lanes.flatMap((lane) => lane.stages);
+  const current = stages.findIndex((stage) => selected && idOf(stage) === idOf(selected));
+  if (stages.length === 0) return <p class="empty">This run has started no child.</p>;
+
+  const onKeyDown = (event: KeyboardEvent): void => {
+    const places: Record<string, number> = {
+      ArrowDown: current + 1,
+      ArrowUp: current - 1,
+      Home: 0,
+      End: stages.length - 1,
+    };
+    const next = stages[places[event.key] ?? -1];
+    if (!next) return;
+
+    event.preventDefault();
+    select(next);
+    document.getElementById(idOf(next))?.scrollIntoView({ block: "nearest" });
+  };
+
+  return (
+    <section class="timeline" aria-label="Timeline">
+      <div class="stage axis" aria-hidden="true">
+        <div class="track">
+          {ticks.map(({ left, label }) => (
+            <span key={label} style={{ left: percent(left) }}>
+              {label}
+            </span>
+          ))}
+        </div>
+      </div>
+      <div
+        class="lanes"
+        role="listbox"
+        aria-label="Children"
+        tabIndex={0}
+        aria-activedescendant={selected && idOf(selected)}
+        onKeyDown={onKeyDown}
+      >
+        {lanes.map(({ id, title, stages: own }) => (
+          // biome-ignore lint/a11y/useSemanticElements: a listbox can hold no fieldset
+          <div
+            key={id}
+            class={title ? "lane named" : "lane"}
+            role="group"
+            aria-label={title && `Lane ${title}`}
+          >
+            {title && (
+              <div class="lane-title" aria-hidden="true">
+                {title}
+              </div>
+            )}
+            {own.map((stage) => (
+              <Stage key={idOf(stage)} stage={stage} ticks={ticks} isSelected={stage === stages[current]} />
+            ))}
+          </div>
+        ))}
+      </div>
+      {more && <p class="empty">{more}</p>}
+    </section>
+  );
+}
+
+function Stage({
+  stage,
+  ticks,
+  isSelected,
+}: {
+  stage: StageModel;
+  ticks: BoardModel["ticks"];
+  isSelected: boolean;
+}): JSX.Element {
+  const { title, look, status, depth, duration, cost, bars, restores } = stage;
+  const waits = bars.filter(({ kind }) => kind === "waiting");
+  const spoken = [...waits, ...restores].map(({ words }) => words).join(", ");
+
+  return (
+    // biome-ignore lint/a11y/useKeyWithClickEvents lint/a11y/useFocusableInteractive: the list has the focus, and takes the keys
+    <div
+      id={idOf(stage)}
+      class={`stage ${look}`}
+      role="option"
+      aria-selected={isSelected}
+      onClick={() => select(stage)}
+    >
+      <div class="name" style={{ paddingLeft: `${depth * 16}px` }}>
+        <LookIcon look={look} />
+        <span class="title">{title}</span>
+        <span class="status">{status}</span>
+      </div>
+      <div class="track" aria-hidden="true">
+        {ticks.map(({ left, label }) => (
+          <span key={label} class="tick" style={{ left: percent(left) }} />
+        ))}
+        {bars.map(({ kind, left, width, words }, index) => (
+          <span
+            key={index}
+            class={`bar ${kind}`}
+            title={words}
+            style={{ left: percent(left), width: percent(width) }}
+          />
+        ))}
+        {restores.map(({ left, words }, index) => (
+          <span key={index} class="restore" title={words} style={{ left: percent(left) }} />
+        ))}
+      </div>
+      <div class="figure duration">{duration}</div>
+      <div class="figure cost">{cost}</div>
+      <span class="unseen">{spoken}</span>
+    </div>
+  );
+}

@@ -1,0 +1,75 @@
+import { type JSX, render } from "preact";
+import type { BoardModel, ToPage } from "../messages.ts";
+import { Child, type Details } from "./child.tsx";
+import { idOf, keep, kept, tell } from "./editor.ts";
+import { Lanes } from "./lanes.tsx";
+import { Buttons, LookIcon, Remarks } from "./parts.tsx";
+
+interface State {
+  board?: BoardModel;
+  details: Details;
+}
+
+/** A transcript that grows drops its start past this, and offers it again. */
+const mostItems = 600;
+const noDetails: Details = { items: [], hasEarlier: false };
+
+function reduce({ board, details }: State, message: ToPage): State {
+  const selected = board?.selected && idOf(board.selected);
+  if (message.type === "board") {
+    const isSame = message.board.selected && idOf(message.board.selected) === selected;
+    return { board: message.board, details: isSame ? details : noDetails };
+  }
+  return {
+    board,
+    details: idOf(message) === selected ? { ...details, ...changeOf(details, message) } : details,
+  };
+}
+
+function changeOf(details: Details, message: Exclude<ToPage, { type: "board" }>): Partial<Details> {
+  if (message.type === "texts") return { task: message.task, result: message.result };
+  if (message.type === "receipt") return { receipt: message };
+
+  const { where, items, hasEarlier } = message;
+  if (where === "latest") return { items, hasEarlier };
+  if (where === "before") {
+    const first = details.items[0]?.offset ?? Infinity;
+    return { items: [...items.filter(({ offset }) => offset < first), ...details.items], hasEarlier };
+  }
+
+  const all = [...details.items, ...items];
+  return { items: all.slice(-mostItems), hasEarlier: details.hasEarlier || all.length > mostItems };
+}
+
+function Page({ board, details }: State): JSX.Element | null {
+  if (!board) return null;
+  const { title, look, facts, buttons, remarks, selected } = board;
+
+  return (
+    <main>
+      <div class="run">
+        <header>
+          <h1>
+            <LookIcon look={look} />
+            <span class="title">{title}</span>
+          </h1>
+          <Buttons buttons={buttons} of="the run" />
+          <p class="facts">{facts}</p>
+        </header>
+        <Remarks remarks={remarks} />
+        <Lanes board={board} />
+      </div>
+      {selected && <Child key={idOf(selected)} child={selected} details={details} />}
+    </main>
+  );
+}
+
+let state: State = { details: noDetails };
+const root = document.body.appendChild(document.createElement("div"));
+
+addEventListener("message", ({ data }: MessageEvent<ToPage>) => {
+  state = reduce(state, data);
+  if (state.board && !kept().address) keep({ address: state.board.address });
+  render(<Page {...state} />, root);
+});
+tell({ type: "ready" });

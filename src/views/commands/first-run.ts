@@ -1,0 +1,63 @@
+import * as vscode from "vscode";
+import { findPi, findProgram, piPackage } from "../../checks/programs.ts";
+import { LanesError } from "../../protocol/errors.ts";
+import { oldestNode } from "../../protocol/version.ts";
+import { notify } from "../notifications.ts";
+import { windowEnvironment } from "../projects/environment.ts";
+
+/** Ticks off a step of the walkthrough. */
+export function noteReady(part: "hasPi" | "hasModel" | "hasApplied"): void {
+  void vscode.commands.executeCommand("setContext", `piLanes.${part}`, true);
+}
+
+/** Gives where it is, if it is anywhere. */
+export async function lookForPi(): Promise<string | undefined> {
+  // Whoever goes on to need it is told where we looked.
+  const pi = await findPi(windowEnvironment()).catch(() => undefined);
+  if (pi) noteReady("hasPi");
+  return pi;
+}
+
+export async function openWalkthrough({ extension }: vscode.ExtensionContext): Promise<void> {
+  await lookForPi();
+
+  // VS Code may read the walkthroughs of extensions only as the first one opens, too late to show ours.
+  for (let tries = 0; tries < 2; tries++)
+    await vscode.commands.executeCommand("workbench.action.openWalkthrough", `${extension.id}#start`);
+}
+
+/** Runs npm as a task, in a terminal where the person sees all that it does. */
+export async function installPi(): Promise<void> {
+  const found = await lookForPi();
+  if (found) return void notify("info", `pi is installed, at ${found}.`);
+
+  const env = windowEnvironment();
+  const npm = await findProgram("npm", env);
+  if (!npm)
+    throw new LanesError(
+      "refused",
+      `pi is installed with npm, which was not found. Install Node ${oldestNode} or later from nodejs.org, and try again.`,
+    );
+
+  const process = new vscode.ProcessExecution(npm, ["install", "--global", piPackage], {
+    env: { PATH: env.PATH ?? "" },
+  });
+  const task = new vscode.Task(
+    { type: "process" },
+    vscode.TaskScope.Workspace,
+    "Install pi",
+    "Pi Lanes",
+    process,
+    [],
+  );
+  const ended = Promise.withResolvers<void>();
+  const watch = vscode.tasks.onDidEndTask(
+    ({ execution }) => execution.task.name === task.name && ended.resolve(),
+  );
+  await Promise.resolve(vscode.tasks.executeTask(task))
+    .then(() => ended.promise)
+    .finally(() => watch.dispose());
+
+  if (!(await lookForPi())) throw new LanesError("no_pi", "pi was not installed. Its terminal says why.");
+  void notify("info", "pi is installed.");
+}

@@ -1,0 +1,78 @@
+import * as vscode from "vscode";
+import type { Library } from "../../protocol/api.ts";
+import { agentDirectory } from "../../protocol/environment.ts";
+import { messageOf } from "../../protocol/errors.ts";
+import type { OpenProject } from "../projects/open-project.ts";
+
+/** Saving a file brings several events. */
+const settleMs = 200;
+
+interface Known {
+  library?: Library;
+  problem?: string;
+  watch: vscode.Disposable;
+}
+
+/** Each project's workflows, templates and agents, from when they are first asked for, as their files change. */
+export class Libraries {
+  private readonly changed = new vscode.EventEmitter<void>();
+  readonly onDidChange = this.changed.event;
+
+  private readonly known = new Map<OpenProject, Known>();
+  private timer: NodeJS.Timeout | undefined;
+
+  /** Has nothing until it has come, and `onDidChange` then fires. */
+  of(project: OpenProject): Omit<Known, "watch"> {
+    if (!this.known.has(project)) {
+      this.known.set(project, { watch: this.watch(project) });
+      void this.fetch(project);
+    }
+    return this.known.get(project) as Known;
+  }
+
+  refresh(): void {
+    clearTimeout(this.timer);
+    this.timer = setTimeout(() => {
+      for (const project of this.known.keys()) void this.fetch(project);
+    }, settleMs);
+  }
+
+  dispose(): void {
+    clearTimeout(this.timer);
+    for (const { watch } of this.known.values()) watch.dispose();
+    this.changed.dispose();
+  }
+
+  private async fetch(project: OpenProject): Promise<void> {
+    const known = this.known.get(project) as Known;
+    if (project.isClosed) {
+      known.watch.dispose();
+      return void this.known.delete(project);
+    }
+
+    try {
+      const library = await project.client.call("library.list", { env: project.env, cwd: project.folder });
+      Object.assign(known, { library, problem: undefined });
+    } catch (error) {
+      known.problem = messageOf(error);
+    }
+    this.changed.fire();
+  }
+
+  /** pi's own folder holds sessions and our store, so only the parts of it that matter are watched. */
+  private watch({ project, env }: OpenProject): vscode.Disposable {
+    const user = vscode.Uri.file(agentDirectory(env));
+    const patterns = [
+      new vscode.RelativePattern(project.root, "{.pi,.agents,workflows,**/.pi/**,**/.agents/**,workflows/*}"),
+      new vscode.RelativePattern(user, "{settings.json,trust.json}"),
+      ...["agents", "prompts"].map(
+        (name) => new vscode.RelativePattern(vscode.Uri.joinPath(user, name), "**"),
+      ),
+    ];
+
+    const watchers = patterns.map((pattern) => vscode.workspace.createFileSystemWatcher(pattern));
+    for (const { onDidCreate, onDidChange, onDidDelete } of watchers)
+      for (const event of [onDidCreate, onDidChange, onDidDelete]) event(() => this.refresh());
+    return vscode.Disposable.from(...watchers);
+  }
+}

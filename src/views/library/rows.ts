@@ -1,0 +1,100 @@
+import type { Library } from "../../protocol/api.ts";
+import { joinFacts } from "../../protocol/wording.ts";
+import type { Row } from "../live-tree.ts";
+import { lines, stateIcons, warningIcon } from "../looks.ts";
+import type { OpenProject } from "../projects/open-project.ts";
+import type { Projects } from "../projects/projects.ts";
+import type { Libraries } from "./libraries.ts";
+
+/** What a row of the Library stands for. */
+export interface Holding {
+  kind: "workflow" | "template" | "agent";
+  name: string;
+  path: string;
+  isPackaged: boolean;
+}
+
+export function holdingOf(given: unknown): Holding | undefined {
+  return (given as Row | undefined)?.holding;
+}
+
+type Listed = Omit<Holding, "kind"> & { description: string; problem?: string };
+
+const groups = {
+  workflow: { label: "Workflows", icon: "type-hierarchy-sub" },
+  template: { label: "Prompt Templates", icon: "note" },
+  agent: { label: "Agents", icon: "hubot" },
+};
+
+/** The Library tree. With several projects, each has a row of its own. */
+export function libraryRows({ all }: Projects, libraries: Libraries): Row[] {
+  return all.flatMap((project) => {
+    const { root } = project.project;
+    const { library, problem } = libraries.of(project);
+    const trouble: Row[] = problem
+      ? [{ id: `${root}#problem`, label: problem, tooltip: problem, icon: stateIcons.failed }]
+      : [];
+    const rows = [...trouble, ...(library ? groupRows(project, library) : [])];
+
+    return all.length === 1
+      ? rows
+      : [{ id: root, label: project.name, icon: ["root-folder"], children: rows }];
+  });
+}
+
+function groupRows({ project: { root } }: OpenProject, { workflows, templates, agents }: Library): Row[] {
+  const listed: Record<Holding["kind"], Listed[]> = {
+    workflow: workflows,
+    template: templates.map((each) => ({ ...each, isPackaged: false })),
+    agent: agents.map((each) => ({ ...each, path: each.file, isPackaged: each.source === "packaged" })),
+  };
+
+  return (Object.keys(groups) as Holding["kind"][]).map((kind): Row => {
+    const [own = [], packaged = []] = [false, true].map((isOurs) =>
+      listed[kind]
+        .filter(({ isPackaged }) => isPackaged === isOurs)
+        .map((each) => holdingRow(root, kind, each)),
+    );
+    const id = `${root}#${kind}`;
+    const shelf: Row = {
+      id: `${id}#packaged`,
+      label: `Packaged ${kind}s`,
+      description: `${packaged.length}`,
+      children: packaged,
+    };
+
+    return {
+      root,
+      id,
+      label: groups[kind].label,
+      description: own.length + packaged.length === 0 ? "none yet" : undefined,
+      traits: [`${kind}s`],
+      isExpanded: true,
+      children: packaged.length > 0 ? [...own, shelf] : own,
+    };
+  });
+}
+
+function holdingRow(
+  root: string,
+  kind: Holding["kind"],
+  { name, path, isPackaged, description, problem }: Listed,
+): Row {
+  return {
+    root,
+    id: `${root}#${path}`,
+    holding: { kind, name, path, isPackaged },
+    label: name,
+    description: problem ?? description,
+    tooltip: lines(
+      `${name}: ${joinFacts(kind, isPackaged && "packaged")}`,
+      description,
+      problem,
+      !isPackaged && path,
+    ),
+    icon: problem ? warningIcon : [groups[kind].icon],
+    // Running an agent of a project that pi has no decision on is what brings the question of trust.
+    traits: ["holding", (!problem || kind === "agent") && "runnable"],
+    command: "piLanes.library.open",
+  };
+}

@@ -1,0 +1,43 @@
+import { Worker } from "node:worker_threads";
+import { LanesError, problemOf } from "../../protocol/errors.ts";
+import type { HostThreadNews, HostThreadSetup } from "../../protocol/hosting.ts";
+import { runtimeFile } from "../../protocol/runtime.ts";
+
+/** The orchestrator, as much as a window knows of it. */
+export interface Hosting {
+  /** Lets go of the project, and says whether work was left. */
+  close(): Promise<boolean>;
+}
+
+/** Tries to make this window the project's host. A thread that crashes lets go as a process would. */
+export async function startHosting(
+  setup: HostThreadSetup,
+  onCrash: (error: Error) => void,
+): Promise<Hosting | undefined> {
+  const thread = new Worker(runtimeFile(setup.runtime, "host-thread.cjs"), {
+    workerData: setup,
+    execArgv: [],
+  });
+  const hosting = Promise.withResolvers<undefined>();
+  const ending = Promise.withResolvers<HostThreadNews & { type: "ended" }>();
+
+  thread.on("message", (news: HostThreadNews) =>
+    news.type === "hosting" ? hosting.resolve(undefined) : ending.resolve(news),
+  );
+  thread.on("error", (error: Error) => {
+    onCrash(error);
+    ending.resolve({ type: "ended", hadWork: true, problem: problemOf(error) });
+  });
+  const ended = ending.promise.finally(() => void thread.terminate());
+
+  const early = await Promise.race([hosting.promise, ended]);
+  if (early?.problem) throw new LanesError(early.problem.code, early.problem.message);
+  if (early) return undefined;
+
+  return {
+    async close() {
+      thread.postMessage("close");
+      return (await ended).hadWork;
+    },
+  };
+}

@@ -1,0 +1,63 @@
+import * as vscode from "vscode";
+import { questionsOf } from "../protocol/questions.ts";
+import type { ChildView } from "../protocol/runs.ts";
+import { count, joinFacts } from "../protocol/wording.ts";
+import type { Projects } from "./projects/projects.ts";
+
+const redrawMs = 100;
+
+/** A child that only waits for its own is counted by those. */
+export function needsPerson({ pause, needsAttention }: ChildView): boolean {
+  return (pause !== undefined && pause.cause !== "nested") || needsAttention === true;
+}
+
+interface Badged {
+  setBadge(badge: vscode.ViewBadge | undefined): void;
+}
+
+/** Keeps the status bar item, and the badges that add up on the activity bar's icon. */
+export function showStatus(projects: Projects, views: { runs: Badged; handoffs: Badged }): vscode.Disposable {
+  const item = vscode.window.createStatusBarItem("piLanes.status", vscode.StatusBarAlignment.Left);
+  item.name = "Pi Lanes";
+  let timer: NodeJS.Timeout | undefined;
+  let shown = "";
+
+  const draw = (): void => {
+    timer = undefined;
+    const runs = projects.all.flatMap((project) => project.runs);
+    const children = runs.flatMap((run) => run.children);
+
+    const running = children.filter(({ state }) => state === "running").length;
+    const waiting = children.filter(needsPerson).length;
+    const asks = children.some((child) => questionsOf(child).length > 0);
+    const ready = runs.flatMap(({ id, children }) =>
+      children.filter(({ handoff }) => handoff?.run === id && ["ready", "attention"].includes(handoff.state)),
+    ).length;
+
+    const state = [running, waiting, asks, ready].join();
+    if (state === shown) return;
+    shown = state;
+
+    const waitingWords = `${waiting} waiting for you`;
+    views.runs.setBadge(waiting > 0 ? { value: waiting, tooltip: waitingWords } : undefined);
+    views.handoffs.setBadge(
+      ready > 0 ? { value: ready, tooltip: `${count(ready, "handoff")} to review` } : undefined,
+    );
+
+    const words = `Pi Lanes: ${joinFacts(running > 0 && `${running} running`, waiting > 0 && waitingWords)}`;
+    item.text = [running > 0 && `$(hubot) ${running}`, waiting > 0 && `$(question) ${waiting}`]
+      .filter(Boolean)
+      .join("  ");
+    item.tooltip = words;
+    item.accessibilityInformation = { label: words };
+    item.backgroundColor = waiting > 0 ? new vscode.ThemeColor("statusBarItem.warningBackground") : undefined;
+    item.command = asks ? "piLanes.answer" : "piLanes.runs.focus";
+    if (running + waiting > 0) item.show();
+    else item.hide();
+  };
+
+  const watch = projects.onDidChange(() => {
+    timer ??= setTimeout(draw, redrawMs);
+  });
+  return vscode.Disposable.from(item, watch, { dispose: () => clearTimeout(timer) });
+}

@@ -8,5 +8,7 @@ ensureGitAndTmux();
 ensureBuilt();
 
 const named = process.argv.slice(2).map((name) => `${name}.js`);
-for (const file of named.length > 0 ? named : readdirSync(join(root, "bench")))
+for (const file of named.length > 0
+  ? named
+  : readdirSync(join(root, "bench")).filter((name) => name.endsWith(".js")))
   await import(`../bench/${file}`);

@@ -46,8 +46,8 @@ const delegator = z.object({
   is: z.union([z.object({ lead }), z.object({ parent: attempt })]),
   heritage,
   mayUseGates: z.boolean(),
-  /** Where it works. Its trust in that folder counts for the project's root alone. */
-  folder: z.string(),
+  /** The folder that the person told its pi to trust, if they were asked. */
+  vouchedFor: z.string().optional(),
 });
 export type Delegator = z.infer<typeof delegator>;
 
@@ -98,6 +98,8 @@ export const hostParams = {
     key: z.string().optional(),
     message: inputText.optional(),
     env: environment,
+    /** A person may spend past a budget, and a model may not. */
+    isModel: z.boolean().optional(),
   }),
   /** Gives a new host the environment of a run that this client started. */
   "run.rejoin": z.object({ run, env: environment }),

@@ -14,7 +14,7 @@ export type News = { id: string; wakes: boolean } & (
   | { type: "started" | "ended" }
   | { type: "said" | "answered"; child: ChildView; message: ChildMessageView }
   /** `finished` is a child that was resumed after its run had ended. */
-  | { type: "paused" | "finished"; child: ChildView }
+  | { type: "paused" | "interrupted" | "finished"; child: ChildView }
 );
 
 /** Pauses that only a person can end, and that they did not bring about. */
@@ -24,8 +24,14 @@ export function answerLetterId(question: string): string {
   return `${question}.answer`;
 }
 
-/** All that there is to tell of a run as it stands. Questions are left out for a pi that cannot reply. */
-export function newsOf(run: RunView, { canReply }: { canReply: boolean }): News[] {
+export interface Reader {
+  canReply: boolean;
+  /** No person talks to it, who might have it take up a child that it has interrupted. */
+  isUnattended: boolean;
+}
+
+/** All that there is to tell of a run as it stands. */
+export function newsOf(run: RunView, { canReply, isUnattended }: Reader): News[] {
   const news: News[] = hasEnded(run.state)
     ? []
     : [{ type: "started", id: `${run.id}.started`, wakes: false }];
@@ -43,6 +49,8 @@ export function newsOf(run: RunView, { canReply }: { canReply: boolean }): News[
     const { runId, attempt, pause, endedAt = 0 } = child;
     if (pause && personsPauses.includes(pause.cause))
       news.push({ type: "paused", id: `${runId}.${attempt}.${pause.cause}`, wakes: false, child });
+    if (pause?.cause === "interrupted" && isUnattended)
+      news.push({ type: "interrupted", id: `${runId}.${attempt}.interrupted`, wakes: true, child });
     if (endedAt > (run.endedAt ?? Infinity))
       news.push({ type: "finished", id: `${runId}.${endedAt}`, wakes: true, child });
   }

@@ -213,7 +213,7 @@ export type Lead = z.infer<typeof lead>;
 export const heritage = z.object({
   model: z.string().optional(),
   /** What a fork starts from: a session file, up to this entry. */
-  conversation: z.object({ file: z.string(), leaf: z.string() }).optional(),
+  conversation: z.object({ file: z.string(), leaf: z.string(), cwd: z.string() }).optional(),
 });
 export type Heritage = z.infer<typeof heritage>;
 

@@ -3,6 +3,7 @@ import { existsSync, readFileSync, realpathSync, statSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
 import { agentDirectory, resolveUserPath } from "./environment.ts";
 import { LanesError } from "./errors.ts";
+import type { ProcessIdentity } from "./params.ts";
 
 export interface Project {
   /** The real path of git's top level, else of the folder. */
@@ -71,7 +72,14 @@ export function activeRunsFolder(store: string): string {
   return join(store, "runs", ".active-runs");
 }
 
-/** Holds the identity of the pi that has a lead's session open. It stays behind if that is killed. */
+export interface LeadPresence {
+  /** The pi that has the session open, or was killed with it. */
+  pi?: ProcessIdentity;
+  /** Its open runs, for as long as the session is not saved. */
+  runs: string[];
+}
+
+/** Holds a `LeadPresence`. */
 export function leadFile(store: string, lead: string): string {
   return join(store, "leads", shortHash(lead));
 }

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { rmSync } from "node:fs";
-import { leadSessions, lettersToLeads, openLead, printLead, subagent } from "../support/lead.js";
+import { leadSessions, lettersToLeads, onRun, openLead, printLead, subagent } from "../support/lead.js";
 import { bash, Gate, handIn, lastSaid, say } from "../support/model.js";
 import { eventually } from "../support/processes.js";
 import { eachInWorld, writeFiles } from "../support/world.js";
@@ -16,6 +16,11 @@ describe("an interactive lead", () => {
   const results = () => lettersToLeads(world).map((text) => /did \w+/.exec(text)?.[0] ?? text);
   const runOf = async (task) =>
     (await world.json("status")).runs.find(({ children }) => children[0]?.label === task);
+  const untilNoLead = () =>
+    eventually(
+      "the lead is gone",
+      () => !world.processes().some(({ command, owner }) => !owner && /^pi\b/.test(command)),
+    );
   const ended = async (task) => world.json("wait", (await runOf(task)).id);
 
   it("is woken once by each result: when idle, busy, reloaded, and closed in between", async () => {
@@ -68,14 +73,15 @@ describe("an interactive lead", () => {
     );
   });
 
-  it("answers a result that it died on, without being shown it again", async () => {
-    const reading = new Gate();
+  it("answers a result that it died or was hung up on, without being shown it again", async () => {
+    const [reading, rereading] = [new Gate(), new Gate()];
     const child = world.model.hold("look");
     world.model.on(
       "go",
       subagent(scout("look")),
       say("Started."),
       reading.before(say("never")),
+      rereading.before(say("never")),
       say("Answered at last."),
     );
 
@@ -84,16 +90,21 @@ describe("an interactive lead", () => {
     await reading.reached;
     await world.killEverything();
 
+    const hungUp = await openLead(world, "--continue");
+    await rereading.reached;
+    await hungUp.close();
+    await untilNoLead();
+
     const lead = await openLead(world, "--continue");
     await lead.shows(/Answered at last/);
     await lead.close();
     assert.deepEqual(results(), [
       "did look",
-      "pi ended before you had answered the message above. Answer it now.",
+      ...Array(2).fill("pi ended before you had answered the message above. Answer it now."),
     ]);
   });
 
-  it("shows a live card while it blocks, and stops the run on Esc but not on a hang-up", async () => {
+  it("shows a live card while it blocks, and stops the run on Esc but not on /compact or a hang-up", async () => {
     const gates = ["first", "second"].map((task) => world.model.hold(task));
     world.model.on("go", subagent(scout("first", { async: false })));
 
@@ -107,11 +118,13 @@ describe("an interactive lead", () => {
     world.model.on("go", subagent(scout("second", { async: false })), acknowledge);
     await lead.enter("again");
     await gates[1].reached;
+    await lead.enter("/compact");
+    await lead.shows(/was aborted.*was aborted.*compact/is);
+    world.model.on("go", onRun("wait"), acknowledge);
+    await lead.enter("wait");
+    await lead.shows(/action="wait"/);
     await lead.close();
-    await eventually(
-      "the lead is gone",
-      () => !world.processes().some(({ command, owner }) => !owner && /^pi\b/.test(command)),
-    );
+    await untilNoLead();
     gates[1].open();
     assert.equal((await ended("second")).state, "complete");
 
@@ -125,7 +138,7 @@ describe("an interactive lead", () => {
       tools.includes("structured_output")
         ? handIn({ known: "Little.", questions: ["Which currency?"] })
         : say(`did ${task.slice(0, 30)}`);
-    const lead = await openLead(world);
+    const lead = await openLead(world, "--session-id", "unsaved");
 
     await lead.enter("/run scout what is --bg for?");
     await lead.shows(/did what is --bg for\?/);
@@ -141,10 +154,18 @@ describe("an interactive lead", () => {
     assert.equal(world.model.requests.filter(({ tools }) => tools.includes("subagent")).length, 0);
 
     world.model.on("Run ", (request) => say(`Over to you: ${/1\. .*/.exec(lastSaid(request))}`));
-    await lead.enter("/gather-context-and-clarify add discounts");
-    await lead.shows(/Over to you: 1\. Which currency\?/);
     await lead.enter("/subagents-doctor");
     await lead.shows(/✓ tmux/);
-    await lead.close();
+
+    // pi has saved nothing yet, since its model has not been spoken to.
+    const gathering = world.model.hold("Find the files");
+    await lead.enter("/gather-context-and-clarify add discounts");
+    await gathering.reached;
+    await world.killEverything();
+    gathering.open();
+
+    const again = await openLead(world, "--session-id", "unsaved");
+    await again.shows(/Over to you: 1\. Which currency\?/);
+    await again.close();
   });
 });

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { ask, printLead, replyWith, subagent, toolResults } from "../support/lead.js";
+import { ask, onRun, printLead, replyWith, subagent, toolResults } from "../support/lead.js";
 import { bash, Gate, handIn, lastSaid, say } from "../support/model.js";
 import { eventually, kill } from "../support/processes.js";
 import { eachInWorld, writeFiles } from "../support/world.js";
@@ -98,16 +98,17 @@ describe("a child that delegates", () => {
       now({ agent: "scout", task: "x", gate: "true" }),
       subagent({ action: "stop", id: other.id }),
       script({ resume: other.result, task: "x" }),
+      now({ workflow: "parallel", args: { tasks: Array(4).fill({ agent: "scout", task: "x" }) } }),
       now({ agent: "boss", task: "deeper" }),
       now({ agent: "scout", task: "x" }),
-      now({ agent: "scout", task: "x" }),
+      onRun("resume", { message: "x" }),
       say("done"),
     );
 
     const run = await world.run(
       `await runs.run("lone", { agent: "lone", task: "alone" });
       return (await runs.run("b", { agent: "picky", task: "manage" })).output;`,
-      ...["--max-children", "4", "--usage-budget", '{"tokens":{"hard":400000}}'],
+      ...["--max-children", "5", "--usage-budget", '{"tokens":{"hard":400000}}'],
     );
     assert.equal(run.result, "done");
     assert.match(toolResults(world, "alone")[0], /1 level deep.*Do the work yourself/);
@@ -118,9 +119,10 @@ describe("a child that delegates", () => {
       /has bash/,
       /started no run/,
       /which you did not start/,
+      /would make 6 children.*limit is 5/,
       /did it myself/,
-      /spent its budget/,
-      /limit is 4/,
+      /budget of 400000 tokens is spent/,
+      /budget of 400000 tokens is spent/,
     ];
     for (const [index, pattern] of expected.entries())
       assert.match(toolResults(world, "manage")[index], pattern);
@@ -149,6 +151,16 @@ describe("a child that delegates", () => {
     );
     assert.ok(!world.processes().some(({ command }) => command === "sleep 600"));
     assert.match((await world.cli("diff", id, "b")).stdout, /\+made/);
+  });
+
+  it("has its child's own handoff applied to the checkout, after its worktree has gone", async () => {
+    world.model.on("build", bash("echo made > made.txt"), say("did build"));
+    world.model.on("manage", worker("build", { worktree: true, async: false }), relay);
+    const { children, nested } = await world.run(boss(", worktree: true"));
+
+    assert.equal(children[0].handoff.worktreePath, undefined);
+    assert.equal((await world.json("apply", nested[0].id)).state, "applied");
+    assert.equal(world.read("made.txt"), "made\n");
   });
 
   for (const [how, steps] of [

@@ -88,7 +88,7 @@ describe("a child's question", () => {
     assert.equal((await world.json("wait", id)).result, "I decide");
   });
 
-  it("ends the wait of its own lead, is hidden from another, and takes the first answer", async () => {
+  it("ends every wait of its own lead, is hidden from another, and takes the first answer", async () => {
     const update = call("contact_supervisor", { reason: "progress_update", message: "Halfway." });
     const interview = call("contact_supervisor", {
       interview: '{"title":"Details","questions":["Name?",{"question":"Store?","options":["A","B"]}]}',
@@ -98,17 +98,18 @@ describe("a child's question", () => {
     world.model.on("work", update, ask("Which?"), interview, last.before(say("built")));
     world.model.on(
       "go",
-      subagent({ agent: "worker", task: "work", async: false }),
+      { calls: ["work", "slow"].flatMap((task) => subagent({ agent: "worker", task, async: false }).calls) },
       once(first, replyWith("This one.")),
       say("waiting"),
       once(second, replyWith("Too late.")),
       say("waiting"),
       echo,
     );
+    const slow = world.model.hold("slow");
     const lead = printLead(world, "go");
 
     assert.match(
-      lastSaid(await first.reached),
+      (await first.reached).messages.at(-2).text,
       /Update from "main".*Halfway\..*waits for an answer:\n\nWhich\?.*Still at work/s,
     );
     const [{ id, run }] = await world.json("questions");
@@ -134,8 +135,11 @@ describe("a child's question", () => {
     second.open();
     last.open();
 
-    assert.match((await lead).stdout, /built/);
-    assert.match(toolResults(world, "go")[2], /The person has already answered that: "Basket, A"/);
+    await world.json("wait", run);
+    slow.open();
+
+    assert.match((await lead).stdout, /did slow/);
+    assert.match(toolResults(world, "go")[3], /The person has already answered that: "Basket, A"/);
     assert.deepEqual(
       toolResults(world, "work").map((text) => text.split("\n").at(-1)),
       ["Sent. Go on with your task.", "This one.", "Basket, A"],

@@ -107,7 +107,10 @@ describe("a lead in print mode", () => {
     const wrong = [
       [{}, /Say what to run.*\nCall it like this: subagent\(\{ agent/],
       [{ agent: "worker" }, /task is missing/],
-      [{ agent: "wroker", task: "x" }, /no agent "wroker". Did you mean "worker"/],
+      [
+        { subagent_type: "wroker", message: "x", run_in_background: true, description: "d" },
+        /no agent "wroker". Did you mean "worker"/,
+      ],
       [{ agent: "worker", task: "x", worktre: true }, /no param "worktre". Did you mean "worktree"/],
       [{ agent: "worker", task: "x", model: "nothing" }, /no model "nothing"/],
       [{ agent: "worker", task: "x", options: { task: "y" } }, /"task" is given twice/],
@@ -156,6 +159,7 @@ describe("a lead in print mode", () => {
       subagent({ agent: "worker", task: "build", worktree: true }),
       once(working, onRun("steer", { message: "be brief", ackTimeoutMs: 1 })),
       onRun("interrupt"),
+      say("That will do."),
       onRun("status"),
       onRun("resume", { message: "go on" }),
       once(resumed, onRun("stop")),
@@ -178,6 +182,8 @@ describe("a lead in print mode", () => {
       /now complete\.\n\nbuilt/,
     ];
     const results = toolResults(world, "go");
+    assert.match(lettersToLeads(world)[0], /is still interrupted/);
+    assert.doesNotMatch(results[7], /Still at work/);
     for (const [index, pattern] of expected.entries()) assert.match(results[index], pattern);
 
     assert.match(
@@ -275,6 +281,10 @@ describe("a lead in print mode", () => {
 
     assert.match(await tryAgent(), /not trusted/);
     assert.match(await tryAgent("--approve"), /complete/);
+
+    // pi had nothing to ask about when it started.
+    world.model.on("later", write(".pi/settings.json", "{}"), subagent({ agent: "own", task: "x" }), echo);
+    assert.match((await printLead(world, "later")).stdout, /not trusted/);
   });
 
   it("starts beside another extension that has the tool, and says which one serves", async () => {

@@ -5,6 +5,7 @@ import { dirname, join } from "node:path";
 import { lock } from "proper-lockfile";
 import writeFileAtomic from "write-file-atomic";
 import * as z from "zod";
+import { guardedByPi } from "../../checks/guarded.ts";
 import { agentDirectory as agentDirectoryOf } from "../../protocol/environment.ts";
 import type { Environment } from "../../protocol/params.ts";
 import type { Project } from "../../protocol/project.ts";
@@ -12,17 +13,7 @@ import { readPiFile, readSettingsIn, type Scope } from "./settings.ts";
 
 const trustFile = z.record(z.string(), z.boolean().nullable());
 
-/** What pi loads only from a trusted project, and the agents that we add to that. */
-const guardedByPi = [
-  "settings.json",
-  "mcp.json",
-  "extensions",
-  "skills",
-  "prompts",
-  "themes",
-  "SYSTEM.md",
-  "APPEND_SYSTEM.md",
-].map((name) => join(".pi", name));
+/** What counts only in a trusted project. */
 const guarded = [...guardedByPi, join(".pi", "agents")];
 
 function withAncestors(folder: string): string[] {
@@ -84,11 +75,6 @@ export function needsTrust(root: string, cwd: string): boolean {
       .map((folder) => join(folder, ".agents", "skills")),
   ];
   return paths.some((path) => existsSync(path));
-}
-
-/** pi asks only where it has something to load. Elsewhere it calls a folder trusted that nobody has vouched for. */
-export function piAsksAbout(folder: string): boolean {
-  return [...guardedByPi, join(".agents", "skills")].some((name) => existsSync(join(folder, name)));
 }
 
 /** Saves the person's answer where pi saves its own, under pi's lock, so that `/trust` can change it. */

@@ -11,6 +11,7 @@ import { readSettings } from "../agents/settings.ts";
 import { nestedProject, personalScope, saveTrust } from "../agents/trust.ts";
 import type { Applies } from "../applies/applies.ts";
 import type { TerminalBackend } from "../backends/terminal.ts";
+import { checkBudget } from "../children/budget.ts";
 import { seatOf } from "../children/contact.ts";
 import { interrupt, resume, stop } from "../children/intervention.ts";
 import { answer, listQuestions } from "../children/questions.ts";
@@ -94,9 +95,10 @@ export function handlersFor(host: HostParts, session: Session): Handlers<HostApi
     "run.interrupt": ({ run, key }) => interrupt(runs.find(run), key),
     "run.rejoin": ({ run, env }) => runs.has(run) && drivers.offerEnvironment(runs.get(run), env, "starter"),
 
-    async "run.resume"({ run: id, key, message, env }) {
+    async "run.resume"({ run: id, key, message, env, isModel }) {
       const run = key === undefined ? runs.find(id) : runs.find(id).origin(key).run;
       await drivers.takenUp();
+      if (isModel) checkBudget(run);
       await resume(run, key, message);
       drivers.offerEnvironment(run, env, "person");
     },

@@ -24,7 +24,7 @@ export function awaitedBy({ run, child }: Placed): Awaited | undefined {
   const canReply = toolsOf(child.plan)?.includes(delegationTools.replies) ?? false;
   const news = own
     .filter((each) => !isSettled(each.state) || !child.consumed.has(`${each.id}.ended`))
-    .flatMap((each) => newsOf(runView(each), { canReply }));
+    .flatMap((each) => newsOf(runView(each), { canReply, isUnattended: true }));
   if (news.some(({ id, wakes }) => wakes && !child.consumed.has(id))) return { type: "news" };
 
   const live = own.filter(({ state }) => !isSettled(state));

@@ -1,3 +1,4 @@
+import { LanesError } from "../../protocol/errors.ts";
 import type { Run } from "../store/runs.ts";
 import { totalUsage } from "../store/view.ts";
 
@@ -13,4 +14,10 @@ export function reachedLimit(run: Run, kind: "soft" | "hard"): string | undefine
     if (used.costUsd >= costUsd) return `$${costUsd}`;
   }
   return undefined;
+}
+
+export function checkBudget(run: Run): void {
+  const spent = reachedLimit(run, "hard");
+  if (spent)
+    throw new LanesError("budget_exhausted", `The budget of ${spent} is spent. Finish with what you have.`);
 }

@@ -39,6 +39,8 @@ export async function gatherEvidence(
     // A pi that is held in a tool goes on waiting, whatever it has been asked since.
     isAwaiting: report?.isAwaiting && (isOfBrief || presence.type === "joined"),
     awaited: awaitedBy(charge),
+    hasSlot,
+    isQueued: child.phase.state === "pending",
     alarmAfterMs: mayRaiseAlarm
       ? (run.state.spec.attentionAfterMs ?? limits.defaultAttentionAfterMs)
       : undefined,

@@ -39,10 +39,11 @@ export async function stopNested({ run, child }: Placed, signal: AbortSignal): P
   await run.until(() => own.every(({ state }) => isSettled(state)), signal);
 }
 
-/** Cuts the turn of a child, or of each one at work, until it is resumed. Gives their keys. */
+/** Cuts the turn of a child, or of each one at work, with all below it, until it is resumed. Gives their keys. */
 export function interrupt(run: Run, key: string | undefined): string[] {
   const pause = { cause: "interrupted", message: "It was interrupted. Resume it, or stop it." } as const;
-  const keys = (key === undefined ? [...run.state.unsettled] : [run.child(key)])
+  const children = key === undefined ? [...run.state.unsettled] : [run.child(key)];
+  const keys = children
     .filter((child) => child.phase.state === "running" && openAttempt(child) && !child.brief.gated)
     .map(({ plan }) => plan.key);
 
@@ -52,6 +53,7 @@ export function interrupt(run: Run, key: string | undefined): string[] {
       { type: "child.paused", key, pause },
     ]),
   );
+  for (const nested of run.nested(children)) interrupt(nested, undefined);
   return keys;
 }
 
@@ -74,6 +76,9 @@ export async function resume(run: Run, key: string | undefined, message: string 
     );
   }
 
+  const wasInterrupted = children.some(
+    ({ phase }) => phase.state === "paused" && phase.pause.cause === "interrupted",
+  );
   for (const child of children) {
     if (!message && hasUnjudgedAnswer(child)) rerunGate(run, child);
     else if (await needsBrief(run, child, message)) await brief({ run, child }, message);
@@ -82,8 +87,8 @@ export async function resume(run: Run, key: string | undefined, message: string 
   const lost = key === undefined ? lostHostCommands(run.state) : [];
   run.record(...lost.map(({ name }): Entry => ({ type: "command.released", name })));
 
-  const nested = key === undefined || !message ? run.nested(key === undefined ? undefined : children) : [];
-  for (const each of nested) if (isWaiting(each.state)) await resume(each, undefined, undefined);
+  for (const each of run.nested(key === undefined ? undefined : children))
+    if (isWaiting(each.state) && (!message || wasInterrupted)) await resume(each, undefined, undefined);
   releaseIfStale(run);
 }
 

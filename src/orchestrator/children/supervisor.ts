@@ -130,7 +130,7 @@ export class Supervisor {
       case "pause":
         return run.record({ type: "child.paused", key, pause: verdict.pause });
       case "continue":
-        return run.record({ type: "child.continued", key });
+        return run.record({ type: "child.continued", key, isQueued: verdict.isQueued });
       case "alarm":
         return raiseAlarm(this.charge, verdict.quietMs);
       case "wait":

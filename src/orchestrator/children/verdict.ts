@@ -38,6 +38,8 @@ export interface Evidence {
   /** The same file says that the child does nothing but wait. */
   isAwaiting?: boolean;
   awaited?: Awaited;
+  hasSlot?: boolean;
+  isQueued?: boolean;
   /** How long a silence calls for the person's attention, if one can now. */
   alarmAfterMs?: number;
   stopReason?: string;
@@ -65,7 +67,7 @@ export type Verdict =
   | { action: "endProcesses" }
   | { action: "stop"; reason: string }
   | { action: "pause"; pause: Pause }
-  | { action: "continue" }
+  | { action: "continue"; isQueued?: boolean }
   | { action: "alarm"; quietMs: number }
   /** Look again on the next event, and by then at the latest. */
   | { action: "wait"; ms?: number };
@@ -146,6 +148,10 @@ function decideJoined(quietMs: number, evidence: Evidence): Verdict {
   const { progress, isAwaiting, alarmAfterMs } = evidence;
   const pause = pauseOf(progress) ?? awaitedPause(evidence);
 
+  // Its clock stands until it can work again.
+  if (!pause && evidence.pause?.cause === "question" && !evidence.hasSlot)
+    return { action: "continue", isQueued: true };
+  if (!pause && evidence.isQueued && (evidence.hasSlot || isDormant(evidence))) return { action: "continue" };
   if (pause || evidence.pause || isAwaiting || alarmAfterMs === undefined) return holdAt(pause, evidence);
   return quietMs < alarmAfterMs
     ? { action: "wait", ms: alarmAfterMs - quietMs }

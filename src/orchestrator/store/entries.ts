@@ -168,7 +168,8 @@ export const journalEntry = z.discriminatedUnion("type", [
   // It has answered, and its gate decides the rest.
   entry("child.gated", { key, answer: success }),
   entry("child.paused", { key, pause }),
-  entry("child.continued", { key }),
+  // One that `isQueued` has its answer, and waits for a slot.
+  entry("child.continued", { key, isQueued: z.boolean().optional() }),
   entry("child.stopping", { key, reason: z.string(), isTimeout: z.boolean().optional() }),
   // `revision` counts the captures of the worktree that it worked in.
   entry("child.settled", { key, outcome: childOutcome, usage, revision: z.int().optional() }),

@@ -205,7 +205,7 @@ function foldChild(run: RunState, entry: ChildEntry, at: number): Child {
       child.phase = { state: "paused", pause: entry.pause };
       break;
     case "child.continued":
-      child.phase = working;
+      child.phase = entry.isQueued ? { state: "pending" } : working;
       break;
     case "child.stopping":
       child.isTimedOut ||= !child.stopReason && entry.isTimeout === true;

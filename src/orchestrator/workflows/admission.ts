@@ -102,7 +102,8 @@ export class Admission {
   private async fresh(child: Newcomer, parsed: Parsed, group: Group): Promise<Role> {
     const role = await this.cast(child.key, parsed.params, group);
     const place = await this.place(child, role.cwd, parsed, group);
-    const task = role.isFork ? forkedTask(role.task, this.run.state.spec.cwd, place) : role.task;
+    const forked = role.isFork && this.run.state.spec.heritage?.conversation;
+    const task = forked ? forkedTask(role.task, forked.cwd, place) : role.task;
     return { ...role, ...place, task };
   }
 
@@ -150,14 +151,14 @@ export class Admission {
     }
 
     const { source } = handoff.worktree;
-    if (checkoutOf(cwd) !== source) {
+    if (placement.homeOf(checkoutOf(cwd)) !== source) {
       throw new LanesError(
         "invalid_params",
         `Cannot launch "${child.key}": its lane's worktree is of ${source}, and its cwd is not. Give it "worktree: false", or a lane of its own.`,
       );
     }
     if (own.baseRef) idle.push("baseRef");
-    return placement.following(child, { run, child: earlier }, handoff, relative(source, cwd));
+    return placement.following(child, { run, child: earlier }, handoff, relative(checkoutOf(cwd), cwd));
   }
 
   private async continuing(

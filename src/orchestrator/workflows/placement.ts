@@ -42,8 +42,15 @@ export class Placement {
 
   /** In a new worktree, in the folder that answers to `cwd`. */
   async isolated(child: Newcomer, cwd: string, params: ChildParams): Promise<Place> {
-    const worktree = this.newWorktree(child, await this.baseFor(cwd, params));
-    return { worktree, cwd: join(worktree.path, relative(worktree.source, cwd)) };
+    const base = await this.baseFor(cwd, params);
+    const worktree = this.newWorktree(child, { ...base, source: this.homeOf(base.source) });
+    return { worktree, cwd: join(worktree.path, relative(base.source, cwd)) };
+  }
+
+  /** The checkout that work in this one is applied to. A parent's worktree may be gone by then, so it is not that. */
+  homeOf(checkout: string): string {
+    const above = this.run.enclosing().flatMap(({ parent }) => parent?.run.handoffOf(parent.child) ?? []);
+    return above.find(({ worktree }) => worktree.path === checkout)?.worktree.source ?? checkout;
   }
 
   /**

@@ -4,7 +4,7 @@ import { agentDirectory as agentDirectoryOf } from "../../protocol/environment.t
 import { LanesError } from "../../protocol/errors.ts";
 import type { Project } from "../../protocol/project.ts";
 import type { Scope } from "../agents/settings.ts";
-import { needsTrust, nestedProject, piAsksAbout, savedTrust, untrustedNotice } from "../agents/trust.ts";
+import { needsTrust, nestedProject, savedTrust, untrustedNotice } from "../agents/trust.ts";
 import type { Runs } from "../store/runs.ts";
 import { parentOf } from "./authority.ts";
 
@@ -49,6 +49,6 @@ async function chosenTrust(
   if (parent) return parent.child.plan.trusted && parent.run.state.spec.trusted;
   if (trust === "approve" || trust === "deny") return trust === "approve";
 
-  // A lead that does not trust its folder denies, so this one does, perhaps for its session only.
-  return (delegator && (await realpath(delegator.folder)) === root && piAsksAbout(root)) || undefined;
+  // They may have said so for that session only.
+  return (delegator?.vouchedFor && (await realpath(delegator.vouchedFor)) === root) || undefined;
 }

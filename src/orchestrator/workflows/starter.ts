@@ -12,6 +12,7 @@ import { Catalog, mayBringModels } from "../agents/catalog.ts";
 import { readSettings } from "../agents/settings.ts";
 import { trustWithin } from "../agents/trust.ts";
 import { checkBackendIsReady } from "../backends/choose.ts";
+import { checkBudget } from "../children/budget.ts";
 import type { Services } from "../services.ts";
 import { findMission } from "../store/missions.ts";
 import type { RunSpec } from "../store/plans.ts";
@@ -154,6 +155,7 @@ export class Starter {
 
     const authority = authorityOf(job, parent, settings);
     if (parent) checkRoom(parent.run, 1);
+    if (parent) checkBudget(parent.run);
     checkWish({ authority, heritage }, { context: defaults.context, hasGate: defaults.gate !== undefined });
 
     const wantedModels = launches.flatMap((launch) => {

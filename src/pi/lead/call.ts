@@ -37,6 +37,8 @@ const aliases = {
   prompt: "task",
   subagent_type: "agent",
   background: "async",
+  run_in_background: "async",
+  description: "label",
   maxRuntimeMs: "timeoutMs",
   globalConcurrencyLimit: "concurrency",
   maxSubagentSpawnsPerRun: "maxChildren",

@@ -81,7 +81,7 @@ export async function resume(delegation: Delegation, call: Call, turn: Turn): Pr
   const needsChild = message !== undefined || hasEnded(run.state);
   const child = needsChild ? childOf(subject, call, ({ state }) => state === "paused") : subject.child;
 
-  const request = { run: run.id, key: child?.key, message, env: delegation.env };
+  const request = { run: run.id, key: child?.key, message, env: delegation.env, isModel: true };
   await delegation.following.follow(own, (client) => client.call("run.resume", request));
 
   // The script has had this child's first answer, and the news of a nested run is for the child that started it.

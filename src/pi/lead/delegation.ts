@@ -1,4 +1,5 @@
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
+import { piAsksAbout } from "../../checks/guarded.ts";
 import type { Delegator, HostApi, RetryRequest, StartRequest } from "../../protocol/api.ts";
 import type { ClientOptions } from "../../protocol/client.ts";
 import { portableEnvironment } from "../../protocol/environment.ts";
@@ -9,7 +10,7 @@ import type { RunDetail } from "../../protocol/runs.ts";
 import { newId, requestRun } from "../../protocol/starting.ts";
 import { delegationTools, type TranscriptEntry } from "../../protocol/transcript.ts";
 import { nameSome, oneLine, plainText } from "../../protocol/wording.ts";
-import type { Inbox } from "../inbox.ts";
+import { type Inbox, isPrinting } from "../inbox.ts";
 import { Following } from "./following.ts";
 import { Ledger } from "./ledger.ts";
 
@@ -29,6 +30,9 @@ export interface Standing {
   awaiting: (wait: () => Promise<boolean>) => Promise<boolean>;
 }
 
+/** As pi found each folder when it first opened it. What a checkout has brought since, nobody has vouched for. */
+const wasAskedAbout = new Map<string, boolean>();
+
 /** One session's dealings with the runs that it starts. It ends with the session, and on a reload. */
 export class Delegation {
   readonly pi: ExtensionAPI;
@@ -47,13 +51,18 @@ export class Delegation {
     this.context = context;
     this.inbox = inbox;
     this.standing = standing;
+    if (!wasAskedAbout.has(context.cwd)) wasAskedAbout.set(context.cwd, piAsksAbout(context.cwd));
     this.ledger = new Ledger(pi, context, standing.id);
+    const isLead = "lead" in standing.identity();
     this.following = new Following({
       ledger: this.ledger,
       inbox,
       reach: { ...standing.reach, store: standing.project.store },
-      env: "lead" in standing.identity() ? this.env : undefined,
-      canReply: () => !this.isDisplaced && pi.getActiveTools().includes(delegationTools.replies),
+      env: isLead ? this.env : undefined,
+      reader: () => ({
+        canReply: !this.isDisplaced && pi.getActiveTools().includes(delegationTools.replies),
+        isUnattended: !isLead || isPrinting(context),
+      }),
     });
   }
 
@@ -64,7 +73,7 @@ export class Delegation {
       is: this.standing.identity(),
       heritage: heritageOf(context, by),
       mayUseGates: by === "person" || pi.getActiveTools().includes("bash"),
-      folder: context.cwd,
+      vouchedFor: wasAskedAbout.get(context.cwd) ? context.cwd : undefined,
     };
 
     const request = { ...order, env: this.env, trust: trustOf(context), delegator };
@@ -130,7 +139,7 @@ export class Delegation {
   }
 }
 
-function heritageOf({ model, sessionManager }: ExtensionContext, by: "person" | "model"): Heritage {
+function heritageOf({ model, sessionManager, cwd }: ExtensionContext, by: "person" | "model"): Heritage {
   const branch = sessionManager.getBranch() as TranscriptEntry[];
   // A fork ends before any step whose calls are still under way, such as the one that starts it.
   const step = branch.findLastIndex(({ message }) => message?.role === "assistant");
@@ -143,11 +152,11 @@ function heritageOf({ model, sessionManager }: ExtensionContext, by: "person" | 
     : undefined;
   return {
     model: model && model.provider !== "unknown" ? `${model.provider}/${model.id}` : undefined,
-    conversation: file && leaf ? { file, leaf } : undefined,
+    conversation: file && leaf ? { file, leaf, cwd } : undefined,
   };
 }
 
-/** pi also calls a project trusted when it found nothing there to ask about, so the host looks into that. */
+/** pi also calls a project trusted when it found nothing there to ask about, so that alone approves nothing. */
 function trustOf(context: ExtensionContext): StartRequest["trust"] {
   const flags = process.argv.slice(2, process.argv.includes("--") ? process.argv.indexOf("--") : undefined);
   if (!context.isProjectTrusted()) return "deny";

@@ -1,6 +1,6 @@
 import { Client, type ClientOptions, type Host } from "../../protocol/client.ts";
 import { hasCode, messageOf } from "../../protocol/errors.ts";
-import { type Letter, type News, newsOf } from "../../protocol/letters.ts";
+import { type Letter, type News, newsOf, type Reader } from "../../protocol/letters.ts";
 import type { Environment } from "../../protocol/params.ts";
 import { applyChange, hasSettled, type RunChange, type RunView } from "../../protocol/runs.ts";
 import type { Inbox } from "../inbox.ts";
@@ -15,7 +15,7 @@ export interface Follower {
   reach: Pick<ClientOptions, "store" | "summon" | "patienceMs">;
   /** For each new host, unless a bridge sees to that. */
   env?: Environment;
-  canReply: () => boolean;
+  reader: () => Reader;
 }
 
 /** Watches a session's open runs, and turns their news into letters. It is connected only while it has to be. */
@@ -43,6 +43,14 @@ export class Following {
   /** Whether there is news to come that the model must have. */
   get isAwaiting(): boolean {
     return this.follower.ledger.open.some((id) => this.awaits(id));
+  }
+
+  /** The model cannot answer it while any of its calls blocks. */
+  get hasUnreadQuestion(): boolean {
+    const views = this.follower.ledger.open.flatMap((id) => this.views.get(id) ?? []);
+    return views
+      .flatMap((view) => this.unread(view))
+      .some((news) => news.type === "said" && news.message.isOpen);
   }
 
   awaits(id: string): boolean {
@@ -93,6 +101,7 @@ export class Following {
       this.changes.add(change);
       this.hushed.delete(run);
       ledger.mark(run, true);
+      this.follower.inbox.changed();
 
       try {
         return await effect(client);
@@ -153,7 +162,7 @@ export class Following {
   }
 
   private unread(view: RunView): News[] {
-    const news = newsOf(view, { canReply: this.follower.canReply() });
+    const news = newsOf(view, this.follower.reader());
     return this.follower.inbox
       .unseen(news)
       .map((each) => (each.type === "ended" && this.hushed.has(view.id) ? { ...each, wakes: false } : each));
@@ -178,7 +187,8 @@ export class Following {
   private letterOf(view: RunView, news: News): Letter | undefined {
     const { id, wakes } = news;
     const text = this.texts.get(id);
-    if (typeof text === "string") return { id, text, timing: wakes ? "step" : "quiet" };
+    if (typeof text === "string")
+      return { id, text, timing: news.type === "interrupted" ? "turn" : wakes ? "step" : "quiet" };
     if (text) return undefined;
 
     const written = this.using((client) => tell(client, view, news)).then(

@@ -3,13 +3,14 @@ import { bareEnvironment, portableEnvironment } from "../../protocol/environment
 import { locateProject } from "../../protocol/project.ts";
 import { questionsIn, questionText } from "../../protocol/questions.ts";
 import { installRuntime, startServe } from "../../protocol/runtime.ts";
-import { conversationOf, delegationTools, proseOf, type TranscriptEntry } from "../../protocol/transcript.ts";
+import { delegationTools, proseOf, type TranscriptEntry } from "../../protocol/transcript.ts";
 import { oneLine, plainText } from "../../protocol/wording.ts";
 import { Inbox, isPrinting } from "../inbox.ts";
 import { registerCommands } from "./commands.ts";
 import { Delegation, type Standing } from "./delegation.ts";
-import { announcePresence } from "./presence.ts";
+import { keepPresence } from "./presence.ts";
 import { registerTools, subagentDescription } from "./tools.ts";
+import { repeatUnanswered, witnessEscapes } from "./unanswered.ts";
 import { showWidget } from "./widget.ts";
 
 /** Set while a copy of this extension serves the session. A pi may have two: one installed, and one from the editor. */
@@ -20,7 +21,7 @@ export function activateLead(pi: ExtensionAPI, packageFolder: string): void {
   // Print mode starts its own turn, and refuses to while another is under way.
   const inbox = new Inbox({ mayDeliver: (context, isIdle) => !isIdle || !isPrinting(context) });
   let delegation: Delegation | undefined;
-  let withdrawPresence: (() => void) | undefined;
+  let leave: (() => void) | undefined;
 
   pi.on("agent_before_settle", (_event, context) =>
     delegation && isPrinting(context) ? awaitReports(delegation) : undefined,
@@ -35,14 +36,15 @@ export function activateLead(pi: ExtensionAPI, packageFolder: string): void {
     delegation = new Delegation(pi, context, inbox, standingOf(pi, context, packageFolder));
     equip(delegation);
     showWidget(delegation);
-    withdrawPresence = announcePresence(delegation);
+    witnessEscapes(delegation);
+    leave = keepPresence(delegation);
     if (reason !== "reload") repeatUnanswered(delegation);
     void delegation.following.resume();
   });
 
   pi.on("session_shutdown", () => {
     if (delegation) Reflect.deleteProperty(globalThis, served);
-    withdrawPresence?.();
+    leave?.();
     delegation?.close();
     delegation = undefined;
   });
@@ -95,15 +97,6 @@ function equip(delegation: Delegation): void {
     : `The subagent tool is served by Pi Lanes, not by ${other}. You can remove that or turn it off in "pi config".`;
   if (context.hasUI) context.ui.notify(text, "warning");
   else console.error(text);
-}
-
-/** pi does not go on by itself, so a letter that it died on would have been shown and never acted on. */
-function repeatUnanswered({ context, inbox, ledger }: Delegation): void {
-  const last = conversationOf(context.sessionManager.getBranch() as TranscriptEntry[]).at(-1);
-  if (last?.message.role !== "message" || ledger.all.length === 0) return;
-
-  const text = "pi ended before you had answered the message above. Answer it now.";
-  inbox.offer("session", [{ id: `${last.id}.again`, text, timing: "step" }]);
 }
 
 /** Print mode exits when its turn ends, so the turn is held open until there is news, or none is to come. */

@@ -24,7 +24,7 @@ type Args = StartRequest["args"];
 const runFields = Object.keys(runOptions.shape).filter((name) => name !== "defaults");
 const sourceFields = ["workflow", "workflowScript", "workflowScriptPath"];
 /** They concern the call, and not the run. */
-const callFields = ["action", "id", "async", "chatProgress", "args", ...sourceFields];
+const callFields = ["action", "id", "key", "async", "chatProgress", "args", ...sourceFields];
 
 function split(fields: Fields, names: string[]): [named: Fields, others: Fields] {
   const entries = Object.entries(fields).filter(([, value]) => value !== undefined);
@@ -55,7 +55,7 @@ export async function orderOf(call: Call, context: ExtensionContext): Promise<Or
   };
 }
 
-function directOrder({ agent, task, key: _, ...call }: Call, { cwd }: ExtensionContext): Order {
+function directOrder({ agent, message, task = message, ...call }: Call, { cwd }: ExtensionContext): Order {
   if (!agent || !task?.trim()) {
     const cause = agent ? "task is missing." : task ? "agent is missing." : "Say what to run.";
     throw miscall(`${cause} The action "list" names the agents, and "guide" tells the rest.`, examples.agent);
@@ -64,12 +64,16 @@ function directOrder({ agent, task, key: _, ...call }: Call, { cwd }: ExtensionC
     throw miscall("args is for a workflow. Put what the child needs in its task.", examples.agent);
 
   const [ofRun, params] = split(split(call, callFields)[1], runFields);
+  const objection = Object.entries(params)
+    .map(([name, value]) => objectionTo(name, value))
+    .find(Boolean);
+  if (objection) throw miscall(objection, examples.agent);
   return { work: { type: "agent", agent, task }, cwd, args: params as Args, options: optionsOf(ofRun) };
 }
 
 /** What is set on a run is the default of each of its children. */
 export function optionsOf(call: Fields): RunOptions {
-  const { isolation, ...fields } = split(call, callFields)[1];
+  const { isolation, label: _, ...fields } = split(call, callFields)[1];
   const [ofRun, rest] = split(fields, runFields);
   const [defaults, strays] = split(rest, Object.keys(childDefaults.shape));
 

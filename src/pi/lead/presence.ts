@@ -1,33 +1,46 @@
-import { rmSync } from "node:fs";
-import { mkdir } from "node:fs/promises";
+import { existsSync, mkdirSync, readFileSync, rmSync } from "node:fs";
 import { dirname } from "node:path";
 import writeFileAtomic from "write-file-atomic";
 import { identify } from "../../protocol/processes.ts";
-import { leadFile } from "../../protocol/project.ts";
+import { type LeadPresence, leadFile } from "../../protocol/project.ts";
 import type { Delegation } from "./delegation.ts";
 
 /**
- * Says which process has the session, from when that has a run. The editor then shows its terminal, rather than open
- * the session a second time. Gives the way to take that back.
+ * Keeps a lead's file in the store, from when it has a run. By it the editor finds the lead's terminal, and a session
+ * that pi never saved finds its runs: pi saves none before its model is spoken to. Gives the way to leave.
  */
-export function announcePresence({ inbox, ledger, standing }: Delegation): () => void {
+export function keepPresence({ inbox, ledger, standing, context }: Delegation): () => void {
   const file = leadFile(standing.project.store, standing.id);
-  let isAnnounced = false;
+  const unsaved = (): string[] =>
+    existsSync(context.sessionManager.getSessionFile() ?? "") ? [] : ledger.open;
+  let pi: LeadPresence["pi"];
+  let written: string | undefined;
 
-  const announce = async (): Promise<void> => {
-    await mkdir(dirname(file), { recursive: true, mode: 0o700 });
-    await writeFileAtomic(file, JSON.stringify(await identify(process.pid)), { fsync: false });
+  const write = (presence: LeadPresence): void => {
+    const text = JSON.stringify(presence);
+    if (text === written) return;
+    written = text;
+
+    try {
+      mkdirSync(dirname(file), { recursive: true, mode: 0o700 });
+      if (presence.pi || presence.runs.length > 0) writeFileAtomic.sync(file, text);
+      else rmSync(file, { force: true });
+    } catch {
+      // The host shares this disk, and is the one that tells the person.
+    }
   };
-  const stop = inbox.onChange(() => {
-    if (isAnnounced || ledger.all.length === 0) return;
-    isAnnounced = true;
-    // The host shares this disk, and is the one that tells the person.
-    announce().catch(() => {});
+
+  if (ledger.all.length === 0 && existsSync(file))
+    for (const run of (JSON.parse(readFileSync(file, "utf8")) as LeadPresence).runs) ledger.mark(run, true);
+
+  const stop = inbox.onChange(() => ledger.all.length > 0 && write({ pi, runs: unsaved() }));
+  void identify(process.pid).then((found) => {
+    pi = found;
+    inbox.changed();
   });
-  inbox.changed();
 
   return () => {
     stop();
-    if (isAnnounced) rmSync(file, { force: true });
+    if (written) write({ runs: unsaved() });
   };
 }

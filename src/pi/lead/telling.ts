@@ -41,6 +41,8 @@ export async function tell(client: Client, run: RunView, news: News): Promise<st
       return plainText(
         `${who(news.child)} is paused, and waits for the person. ${news.child.pause?.message}`,
       );
+    case "interrupted":
+      return `${who(news.child)} is still interrupted, and its run waits for that. Resume it or stop it.`;
     case "finished": {
       const { children } = await client.call("run.get", { run: run.id });
       const {
@@ -78,10 +80,10 @@ export async function describeResult(client: Client, run: RunDetail): Promise<st
   const failures = failedChildren(run)
     .filter(({ error = "" }) => !run.error?.includes(error))
     .map(({ key, error = "" }) => `"${key}" failed: ${oneLine(error, 400)}`);
-  const handoffs = [run, ...run.nested].flatMap(({ children }) =>
+  const handoffs = [run, ...run.nested].flatMap(({ id, children }) =>
     children.flatMap(({ key, handoff }) =>
       handoff?.state === "ready" || handoff?.state === "attention"
-        ? `Not yet in the checkout: "${handoff.lane ?? key}", ${describeHandoff(handoff)}, ${handoff.patchPath}. The person reviews and applies it.`
+        ? `Not yet in the checkout: "${handoff.lane ?? key}"${id === run.id ? "" : ` of run ${id}`}, ${describeHandoff(handoff)}, ${handoff.patchPath}. The person reviews and applies it.`
         : [],
     ),
   );
@@ -90,12 +92,20 @@ export async function describeResult(client: Client, run: RunDetail): Promise<st
     `Run ${run.id} (${oneLine(run.name, 60)}): ${describeRun(run, Date.now())}\n`,
     conclusion && `${bounded(conclusion, file)}\n`,
     ...[failures, handoffs, run.notices.map((notice) => oneLine(notice, 400))].flatMap(some),
-    (run.state === "failed" || failures.length > 0) &&
-      'The action "retry" runs it again, and reuses what succeeded.',
+    (run.state === "failed" || failures.length > 0) && mending(run),
     file && `Full text: ${file}`,
     run.workflowReceiptPath && `Receipt, with each child's output: ${run.workflowReceiptPath}`,
     mission && `Mission: ${mission.id} (${mission.status})`,
   );
+}
+
+function mending(run: RunDetail): string {
+  const boss = failedChildren(run).find(({ key }) =>
+    run.nested.some(({ parent }) => parent?.run === run.id && parent.key === key),
+  );
+  return boss
+    ? `Use the action "resume" on "${boss.key}" first: it keeps what its own children did, which "retry" would have done again.`
+    : 'The action "retry" runs it again, and reuses what succeeded.';
 }
 
 /** `whole` names where the rest is. */

@@ -60,6 +60,7 @@ export async function awaitNews(
   const isOver = (): boolean =>
     isLate ||
     inbox.hasWaking(isTheirs) ||
+    following.hasUnreadQuestion ||
     following.trouble !== undefined ||
     !runs.some((run) => following.awaits(run));
   const wasWaitedOut = await standing.awaiting(() => inbox.until(isOver, signal));
@@ -68,7 +69,7 @@ export async function awaitNews(
   if (!wasWaitedOut) return undefined;
 
   const { text, letters } = lettersFrom(delegation, runs);
-  const live = runs.filter((run) => following.awaits(run) && !letters.includes(`${run}.ended`));
+  const live = runs.filter((run) => !following.hasSettled(run));
   const rest =
     live.length > 0 &&
     `Still at work, in the background: ${live.join(", ")}. The result will come to you as a message.`;
@@ -77,8 +78,22 @@ export async function awaitNews(
 
 /** Esc stops the run that the person was waiting for. A hang-up, which looks the same at first, leaves it at work. */
 export async function stopIfEscaped(delegation: Delegation, run: string): Promise<void> {
+  const { pi } = delegation;
+  let isDetour = false;
+  const note = (): undefined => {
+    isDetour = true;
+  };
+  // These abort the turn too.
+  const stops = [
+    pi.on("session_before_compact", note),
+    pi.on("session_compact_failed", note),
+    pi.on("session_before_tree", note),
+  ];
+
   await sleep(outlivesAbortMs);
   if (delegation.isClosed) return;
+  for (const stop of stops) stop();
+  if (isDetour) return;
 
   delegation.following.hush(run);
   await delegation.ask("run.stop", { run });

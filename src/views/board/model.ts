@@ -145,7 +145,7 @@ function stageOf({ run, child, depth }: Staged, axis: Axis, now: number): StageM
     key,
     title: lane && !label ? key.slice(lane.length + 1) : childTitle(child),
     look: lookOf(child),
-    status: statusOf(child),
+    status: joinFacts(statusOf(child), restores.length > 0 && "restored"),
     depth,
     duration: startedAt === undefined ? "" : describeDuration((endedAt ?? now) - startedAt),
     cost: cost || tokens || "",

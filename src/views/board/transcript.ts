@@ -74,7 +74,13 @@ function itemOf({ message }: Spoken, offset: number): TranscriptItem {
     .map(({ id = "", name = "", arguments: args }) => ({
       id,
       name: oneLine(name, 64),
-      gist: oneLine(Object.values(args ?? {}).find((value) => typeof value === "string") ?? "", 160),
+      gist: oneLine(
+        Object.values(args ?? {})
+          .filter((value) => typeof value === "string")
+          .map((text) => text.slice(0, 160))
+          .join(" "),
+        160,
+      ),
       args: shortened(JSON.stringify(args ?? {}, null, 2)),
     }));
 

@@ -6,7 +6,7 @@ import { notify } from "../notifications.ts";
 import { windowEnvironment } from "../projects/environment.ts";
 
 /** Ticks off a step of the walkthrough. */
-export function noteReady(part: "hasPi" | "hasModel" | "hasApplied"): void {
+export function noteReady(part: "hasPi" | "hasRun" | "hasApplied" | "hasModel"): void {
   void vscode.commands.executeCommand("setContext", `piLanes.${part}`, true);
 }
 
@@ -19,11 +19,10 @@ export async function lookForPi(): Promise<string | undefined> {
 }
 
 export async function openWalkthrough({ extension }: vscode.ExtensionContext): Promise<void> {
+  // VS Code reads the walkthroughs of extensions on first need, too late for the one that is opening. This does nothing else.
+  await vscode.commands.executeCommand("welcome.markStepIncomplete", `${extension.id}#none`);
   await lookForPi();
-
-  // VS Code may read the walkthroughs of extensions only as the first one opens, too late to show ours.
-  for (let tries = 0; tries < 2; tries++)
-    await vscode.commands.executeCommand("workbench.action.openWalkthrough", `${extension.id}#start`);
+  await vscode.commands.executeCommand("workbench.action.openWalkthrough", `${extension.id}#start`);
 }
 
 /** Runs npm as a task, in a terminal where the person sees all that it does. */

@@ -3,10 +3,10 @@ import { existsSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 import * as vscode from "vscode";
 import { findPi } from "../../checks/programs.ts";
-import { ifMissing, LanesError } from "../../protocol/errors.ts";
+import { ifMissing } from "../../protocol/errors.ts";
 import type { Lead, ProcessIdentity } from "../../protocol/params.ts";
 import { lineageOf, liveness } from "../../protocol/processes.ts";
-import { leadFile } from "../../protocol/project.ts";
+import { type LeadPresence, leadFile } from "../../protocol/project.ts";
 import { runtimeFile } from "../../protocol/runtime.ts";
 import type { OpenProject } from "../projects/open-project.ts";
 import type { Projects } from "../projects/projects.ts";
@@ -42,17 +42,13 @@ export async function openLead(projects: Projects, terminals: Terminals, given: 
       `That lead is open in a terminal outside this window (pid ${pi.pid}).`,
     );
 
-  if (!lead.sessionFile || !existsSync(lead.sessionFile))
-    throw new LanesError(
-      "not_found",
-      "That lead has no saved session. Use Show Result on its runs, or start a new lead.",
-    );
-  await openPi(subject.project, ["--session", lead.sessionFile]);
+  const { id, sessionFile = "" } = lead;
+  await openPi(subject.project, existsSync(sessionFile) ? ["--session", sessionFile] : ["--session-id", id]);
 }
 
 async function livePi({ project }: OpenProject, { id }: Lead): Promise<ProcessIdentity | undefined> {
   const text = await readFile(leadFile(project.store, id), "utf8").catch(ifMissing);
-  const pi = text ? (JSON.parse(text) as ProcessIdentity) : undefined;
+  const pi = text ? (JSON.parse(text) as LeadPresence).pi : undefined;
   return pi && (await liveness(pi)) !== "dead" ? pi : undefined;
 }
 

@@ -5,6 +5,7 @@ import type { RunDetail } from "../../protocol/runs.ts";
 import { newId, type RunRequest, requestRun } from "../../protocol/starting.ts";
 import type { OpenProject } from "../projects/open-project.ts";
 import { notificationText } from "../text.ts";
+import { noteReady } from "./first-run.ts";
 
 /** What every run from this window starts with. A setting that is left alone defers to pi's `lanes` settings. */
 export function windowDefaults(
@@ -33,9 +34,11 @@ export async function startRun(project: OpenProject, request: RunRequest): Promi
   project.adopt(id);
 
   await vscode.commands.executeCommand("piLanes.runs.focus", { preserveFocus: true });
-  return vscode.window.withProgress({ location: { viewId: "piLanes.runs" } }, () =>
+  const run = await vscode.window.withProgress({ location: { viewId: "piLanes.runs" } }, () =>
     requestRun(project.client, id, request, askTrust),
   );
+  if (run) noteReady("hasRun");
+  return run;
 }
 
 async function askTrust(question: string): Promise<boolean | undefined> {

@@ -149,7 +149,7 @@ async function announce(
 export async function undoApply(projects: Projects, given: unknown): Promise<ApplyView | undefined> {
   const { root, apply } = (given ?? {}) as Partial<Row>;
   await projects.use();
-  const project = root ? projects.at(root) : await projects.choose();
+  const project = root ? projects.at(root) : await projectWithApply(projects);
   if (!project) return undefined;
 
   const last = await project.client.call("apply.last", {});
@@ -167,6 +167,13 @@ export async function undoApply(projects: Projects, given: unknown): Promise<App
   const undone = await project.client.call("apply.undo", { id: newId() });
   void notify("info", describeApply(undone).join(" "));
   return undone;
+}
+
+/** Asks only if there is something to undo in several. */
+async function projectWithApply(projects: Projects): Promise<OpenProject | undefined> {
+  const lasts = await Promise.all(projects.all.map(({ client }) => client.call("apply.last", {})));
+  const [only, other] = projects.all.filter((_, index) => lasts[index]);
+  return only && !other ? only : projects.choose();
 }
 
 export async function cancelTrain(projects: Projects, given: unknown): Promise<void> {

@@ -27,7 +27,7 @@ const groups = {
 };
 
 /** The Library tree. With several projects, each has a row of its own. */
-export function libraryRows({ all }: Projects, libraries: Libraries): Row[] {
+export function libraryRows({ own: all }: Projects, libraries: Libraries): Row[] {
   return all.flatMap((project) => {
     const { root } = project.project;
     const { library, problem } = libraries.of(project);
@@ -59,6 +59,7 @@ function groupRows({ project: { root } }: OpenProject, { workflows, templates, a
     const shelf: Row = {
       id: `${id}#packaged`,
       label: `Packaged ${kind}s`,
+      icon: ["package"],
       description: `${packaged.length}`,
       children: packaged,
     };

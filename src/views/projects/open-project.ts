@@ -30,6 +30,7 @@ const runsPerPage = 20;
 /** A project in this window: always a client of its host, and that host too whenever the lock is free. */
 export class OpenProject {
   readonly project: Project;
+  name: string;
   /** Where runs start: the workspace folder, which may lie below the project's root. */
   readonly folder: string;
   /** What it has beyond the window's own environment. It holds no secret. */
@@ -60,6 +61,7 @@ export class OpenProject {
   ) {
     this.parts = parts;
     this.project = place.project;
+    this.name = basename(place.project.root);
     this.folder = place.folder;
     this.extraEnvironment = place.env ?? {};
     this.onChange = onChange;
@@ -89,10 +91,6 @@ export class OpenProject {
     this.terminalWatch = parts.terminals.onDidClose((pid) => {
       this.client.connected?.call("window.terminalClosed", { pid }).catch(() => {});
     });
-  }
-
-  get name(): string {
-    return basename(this.project.root);
   }
 
   /** For the runs that this window starts. */

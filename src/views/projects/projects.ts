@@ -28,6 +28,11 @@ export class Projects {
     return [...this.byRoot.values()];
   }
 
+  /** The person's own, without the demo. */
+  get own(): OpenProject[] {
+    return this.all.filter((project) => !this.guests.has(project));
+  }
+
   at(root: string): OpenProject {
     const project = this.byRoot.get(root);
     if (project) return project;
@@ -50,12 +55,12 @@ export class Projects {
 
   /** The project of a file or a row, or the only one, or the one that the person picks. */
   async choose(given?: unknown): Promise<OpenProject | undefined> {
-    const { all } = this;
+    const all = this.own;
     const holder =
       given instanceof vscode.Uri
         ? this.holding(given)
         : this.byRoot.get((given as { root?: string })?.root ?? "");
-    if (all.length === 0)
+    if (all.length === 0 && !holder)
       throw new LanesError("refused", "Pi Lanes works on a project. Open a folder first.");
     if (holder || all.length === 1) return holder ?? all[0];
 
@@ -69,6 +74,7 @@ export class Projects {
 
   addGuest(folder: string, env: Environment): OpenProject {
     const guest = this.open(folder, env);
+    guest.name = "demo";
     this.guests.add(guest);
     return guest;
   }

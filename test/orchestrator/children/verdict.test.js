@@ -18,9 +18,9 @@ const delegating = { isAwaiting: true, awaited: { type: "others" } };
 const quiet = (quietMs) => ({ presence: { type: "joined", quietMs }, alarmAfterMs: 1000 });
 
 /** A verdict in a few words. */
-function gist({ action, outcome, loss, pause }) {
+function gist({ action, outcome, loss, pause, isQueued }) {
   const resume = loss && `${loss.notice ? "continue" : "relaunch"} ${loss.resumes}`;
-  return [action, outcome?.state, resume, pause?.cause].filter(Boolean).join(": ");
+  return [action, outcome?.state, resume, pause?.cause, isQueued && "queued"].filter(Boolean).join(": ");
 }
 
 const table = [
@@ -98,7 +98,9 @@ const table = [
     "continue",
   ],
   ["a question", { presence: joined, ...asking }, "pause: question"],
-  ["an answer", { presence: joined, isAwaiting: true, pause: pause("question") }, "continue"],
+  ["an answer", { presence: joined, isAwaiting: true, pause: pause("question") }, "continue: queued"],
+  ["an answer and no slot yet", { presence: joined, isQueued: true }, "wait"],
+  ["an answer and a slot", { presence: joined, isQueued: true, hasSlot: true }, "continue"],
   ["a death on a question", { presence: cut(), ...asking, resumes: 3 }, "endAttempt: continue 1"],
   ["a question and no process", { presence: none, ...asking, pause: pause("question") }, "wait"],
   ["an answer and no process", { presence: none, isAwaiting: true }, "launch"],

@@ -10,7 +10,7 @@ import { World } from "../test/support/world.js";
 import { addPastRuns } from "./support/history.js";
 
 const changes = 15;
-const activations = 5;
+const activations = 7;
 const streamsForMs = 20_000;
 
 const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];

@@ -10,8 +10,19 @@ const sandbox = "src/orchestrator/workflows/sandbox";
 
 const forNode = { platform: "node", target: "node22", format: "cjs" };
 
+/** esbuild would copy the whole of VS Code's API for each file that imports it, which slows activation. */
+const oneVscode = {
+  name: "one-vscode",
+  setup(plugin) {
+    plugin.onResolve({ filter: /^vscode$/ }, ({ path, namespace }) =>
+      namespace === "once" ? { path, external: true } : { path, namespace: "once" },
+    );
+    plugin.onLoad({ filter: /./, namespace: "once" }, () => ({ contents: 'export * from "vscode";' }));
+  },
+};
+
 const bundles = {
-  "extension.cjs": { ...forNode, entry: "src/extension.ts", external: ["vscode"] },
+  "extension.cjs": { ...forNode, entry: "src/extension.ts", plugins: [oneVscode] },
   "host-thread.cjs": { ...forNode, entry: "src/host-thread.ts" },
   "board.js": { entry: "src/views/board/page/main.tsx", target: "es2023", format: "iife", minify: true },
   "board.css": { entry: "src/views/board/page/board.css", loader: { ".ttf": "dataurl" } },

@@ -87,7 +87,7 @@ async function shootAll(state) {
     await editor.setTheme(...theme);
     await shoot(`${state}-${name}`);
   }
-  if (state !== "empty") await editor.command("View: Toggle Primary Side Bar");
+  if (state !== "empty") await editor.command("View: Toggle Primary Side Bar Visibility");
   await page.setViewportSize({ width: 448, height: 860 });
   await shoot(`${state}-narrow`);
   await page.setViewportSize({ width: 1400, height: 860 });

@@ -2,13 +2,15 @@ import { closeSync, openSync } from "node:fs";
 import { Client } from "../protocol/client.ts";
 import { terminalEnvironment } from "../protocol/environment.ts";
 import { hasCode, messageOf } from "../protocol/errors.ts";
-import { identify } from "../protocol/processes.ts";
+import { giveWay, identify } from "../protocol/processes.ts";
 
 /**
  * What a backend starts: it trades a one-time ticket for an environment and a command line, and becomes
  * pi under the same pid. With a ticket that is spent or revoked, as in a revived terminal, it does nothing.
  */
 async function launch([store = "", run = "", key = "", attempt = "", ticket = ""]: string[]): Promise<void> {
+  await giveWay();
+
   const self = await identify(process.pid);
   if (!self) throw new Error("Cannot identify this process.");
 

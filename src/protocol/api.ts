@@ -1,13 +1,7 @@
 import * as z from "zod";
 import type { Assignment, LaunchOrder } from "./bridge.ts";
-import {
-  type ApplyView,
-  type ChangedFile,
-  type CleanReport,
-  type HandoffView,
-  objectId,
-  reviewComment,
-} from "./handoffs.ts";
+import { objectId, reviewComment } from "./handoff-schemas.ts";
+import type { ApplyView, ChangedFile, CleanReport, HandoffView } from "./handoffs.ts";
 import {
   environment,
   heritage,

@@ -1,5 +1,6 @@
 import { execFile } from "node:child_process";
-import { readdir, readFile } from "node:fs/promises";
+import { readdir, readFile, writeFile } from "node:fs/promises";
+import { constants, getPriority, setPriority } from "node:os";
 import { promisify } from "node:util";
 import { ownerVariable } from "./environment.ts";
 import { hasCode } from "./errors.ts";
@@ -103,6 +104,14 @@ export async function identify(pid: number): Promise<ProcessIdentity | undefined
 export async function lineageOf(pid: number): Promise<number[]> {
   const parentPid = (await platform.find(pid))?.parentPid;
   return parentPid ? [pid, ...(await lineageOf(parentPid))] : [pid];
+}
+
+/** Lowers the priority of this process, which must lead a session, so that many children leave the editor its cores. */
+export async function giveWay(): Promise<void> {
+  const nice = Math.max(getPriority(), constants.priority.PRIORITY_BELOW_NORMAL);
+  setPriority(nice);
+  // Where Linux shares cores out by session, this is the priority that counts. Elsewhere there is no such file.
+  await writeFile("/proc/self/autogroup", String(nice), { flag: "r+" }).catch(() => {});
 }
 
 export type Liveness = "alive" | "dead" | "unknown";

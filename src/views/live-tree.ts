@@ -27,7 +27,9 @@ export interface Row extends Partial<Target> {
   children?: Row[];
 }
 
-const redrawMs = 30;
+const redrawMs = 10;
+/** VS Code shows a change at once only if none came for 200 ms before it, and else puts it off again with each. */
+const calmMs = 210;
 const clockMs = 1000;
 
 /**
@@ -45,6 +47,9 @@ export class LiveTree implements vscode.TreeDataProvider<Row> {
   private roots: Row[] = [];
   private timer: NodeJS.Timeout | undefined;
   private isDue = false;
+  /** What VS Code has yet to be told of, and when it last was. */
+  private untold = noDifferences();
+  private toldAt = -Infinity;
 
   constructor(id: string, projects: Projects, draw: LiveTree["draw"]) {
     this.projects = projects;
@@ -66,7 +71,7 @@ export class LiveTree implements vscode.TreeDataProvider<Row> {
 
   /** While VS Code fetches the rows anew, it knows of no selection. */
   async selected(): Promise<Row | undefined> {
-    for (let tries = 0; tries < 50 && this.view.selection.length === 0; tries++) await sleep(redrawMs);
+    for (let tries = 0; tries < 150 && this.view.selection.length === 0; tries++) await sleep(redrawMs);
     return this.view.selection[0];
   }
 
@@ -121,23 +126,37 @@ export class LiveTree implements vscode.TreeDataProvider<Row> {
     if (!this.view.visible) return;
 
     const { all } = this.projects;
-    this.view.message = all.flatMap(({ notices }) => notices.map(plainText)).join("\n") || undefined;
-
     const before = this.roots;
-    const { stale, sprouted }: Differences = { stale: [], sprouted: [] };
-    this.roots = merge(before, this.draw(this.projects, Date.now()), { stale, sprouted });
+    this.roots = merge(before, this.draw(this.projects, Date.now()), this.untold);
+    if (idsOf(before) !== idsOf(this.roots)) Object.assign(this.untold, { isWhole: true, isNews: true });
 
-    if (idsOf(before) !== idsOf(this.roots)) this.changed.fire(undefined);
-    else if (stale.length > 0) this.changed.fire(stale);
+    // A clock or a count waits for the next second, to leave the way free for a change of state.
+    const waitMs = this.toldAt + (this.untold.isNews ? calmMs : clockMs) - performance.now();
+    if (waitMs > 0) {
+      this.timer = setTimeout(() => this.redraw(), waitMs);
+      return;
+    }
+    this.tell();
 
-    // VS Code keeps a row shut that it first knew as a leaf. One that has gone meanwhile need not open.
-    for (const row of sprouted)
-      this.view.reveal(row, { select: false, expand: true }).then(undefined, () => {});
+    const message = all.flatMap(({ notices }) => notices.map(plainText)).join("\n");
+    if (message !== (this.view.message ?? "")) this.view.message = message || undefined;
 
     const hasClock = all.some(({ runs }) =>
       runs.some(({ children }) => children.some(({ state }) => !hasEnded(state))),
     );
     if (hasClock) this.timer = setTimeout(() => this.redraw(), clockMs);
+  }
+
+  private tell(): void {
+    const { isWhole, stale, sprouted } = this.untold;
+    if (!isWhole && stale.size === 0) return;
+
+    this.untold = noDifferences();
+    this.toldAt = performance.now();
+    this.changed.fire(isWhole ? undefined : [...stale]);
+    // VS Code keeps a row shut that it first knew as a leaf. One that has gone meanwhile need not open.
+    for (const row of sprouted)
+      this.view.reveal(row, { select: false, expand: true }).then(undefined, () => {});
   }
 }
 
@@ -145,14 +164,25 @@ function idsOf(rows: Row[] = []): string {
   return rows.map(({ id }) => id).join("\n");
 }
 
+function outlineOf({ icon, traits, children }: Row): string {
+  return JSON.stringify([icon, traits, children && idsOf(children)]);
+}
+
 function lookOf({ children, ...row }: Row): string {
   return JSON.stringify([row, children && idsOf(children)]);
 }
 
 interface Differences {
-  stale: Row[];
+  isWhole: boolean;
+  /** Some row has another icon or other children. */
+  isNews: boolean;
+  stale: Set<Row>;
   /** They have their first children, and are to show them. */
   sprouted: Row[];
+}
+
+function noDifferences(): Differences {
+  return { isWhole: false, isNews: false, stale: new Set(), sprouted: [] };
 }
 
 /** VS Code knows a row by its object, so the old objects take the new content. */
@@ -163,7 +193,8 @@ function merge(before: Row[], after: Row[], found: Differences): Row[] {
     const old = known.get(row.id);
     if (!old) return row;
 
-    if (lookOf(old) !== lookOf(row)) found.stale.push(old);
+    if (lookOf(old) !== lookOf(row)) found.stale.add(old);
+    found.isNews ||= outlineOf(old) !== outlineOf(row);
     if (row.isExpanded && row.children && !old.children) found.sprouted.push(old);
     return Object.assign(old, row, {
       children: row.children && merge(old.children ?? [], row.children, found),

@@ -136,7 +136,7 @@ describe("the cockpit", () => {
         }
       }
 
-      await editor.command("View: Toggle Primary Side Bar");
+      await editor.command("View: Toggle Primary Side Bar Visibility");
       await editor.page.setViewportSize({ width: 448, height: 860 });
       const widths = () =>
         editor.board.locator("main").evaluate(({ clientWidth, scrollWidth }) => [clientWidth, scrollWidth]);

@@ -8,7 +8,7 @@ import type { Run, Runs } from "../store/runs.ts";
 import type { Child } from "../store/state.ts";
 import { childView, runHeader } from "../store/view.ts";
 
-const batchMs = 20;
+const batchMs = 10;
 
 /**
  * Sends one watcher a snapshot and then what changes. One batch is under way at a time, so a watcher that

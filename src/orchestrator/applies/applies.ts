@@ -3,7 +3,7 @@ import { rm } from "node:fs/promises";
 import PQueue from "p-queue";
 import { portableEnvironment } from "../../protocol/environment.ts";
 import { LanesError, messageOf, problemOf } from "../../protocol/errors.ts";
-import { type ApplyView, applyView } from "../../protocol/handoffs.ts";
+import { type ApplyView, applyView } from "../../protocol/handoff-schemas.ts";
 import type { Environment } from "../../protocol/params.ts";
 import { readWorktreeSettings, scopeOf } from "../agents/settings.ts";
 import type { Services } from "../services.ts";

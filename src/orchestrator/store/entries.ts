@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { applyView, reviewComment } from "../../protocol/handoffs.ts";
+import { applyView, reviewComment } from "../../protocol/handoff-schemas.ts";
 import { problem, processIdentity, steerMode } from "../../protocol/params.ts";
 import { answerers, contactReasons } from "../../protocol/questions.ts";
 import { partialReasons, pauseCauses } from "../../protocol/runs.ts";

@@ -1,5 +1,5 @@
 import * as vscode from "vscode";
-import { describeFinding, type Finding, runDoctor } from "../../checks/doctor.ts";
+import type { Finding } from "../../checks/doctor.ts";
 import { notify } from "../notifications.ts";
 import type { Projects } from "../projects/projects.ts";
 import { noteReady } from "./first-run.ts";
@@ -11,6 +11,7 @@ export async function doctor(
   const open = await projects.choose();
   if (!open) return undefined;
 
+  const { describeFinding, runDoctor } = await import("../../checks/doctor.ts");
   const findings = await vscode.window.withProgress(
     { location: vscode.ProgressLocation.Window, title: "Checking Pi Lanes" },
     () => runDoctor(open.project, open.env, () => open.client.call("status", { limit: 1 })),

@@ -1,5 +1,4 @@
 import * as vscode from "vscode";
-import { checkScript, readWorkflow } from "../../checks/script.ts";
 import type { Json, WorkflowSource } from "../../protocol/params.ts";
 import { enclosingCheckout } from "../../protocol/project.ts";
 import type { RunDetail } from "../../protocol/runs.ts";
@@ -31,7 +30,7 @@ export async function runWorkflow(projects: Projects, given: unknown): Promise<R
 /** What runs is what the person sees in the editor. */
 export async function readSavedWorkflow(path: string): Promise<WorkflowSource> {
   await vscode.workspace.textDocuments.find(({ uri, isDirty }) => isDirty && uri.fsPath === path)?.save();
-  return readWorkflow(path);
+  return (await import("../../checks/script.ts")).readWorkflow(path);
 }
 
 async function pickWorkflow({ client, env, folder }: OpenProject): Promise<string | undefined> {
@@ -55,7 +54,7 @@ async function pickWorkflow({ client, env, folder }: OpenProject): Promise<strin
 
 /** Asks for each of the args that the script reads by name. */
 async function askArgs(source: WorkflowSource): Promise<Record<string, Json> | undefined> {
-  const names = checkScript(source).argNames;
+  const names = (await import("../../checks/script.ts")).checkScript(source).argNames;
   const args: Record<string, Json> = {};
 
   for (const [index, name] of names.entries()) {

@@ -1,4 +1,5 @@
 import type { JSX } from "preact";
+import { useEffect } from "preact/hooks";
 import type { BoardModel, StageModel } from "../messages.ts";
 import { idOf, tell } from "./editor.ts";
 import { LookIcon } from "./parts.tsx";
@@ -15,6 +16,10 @@ function select({ run, key }: StageModel): void {
 export function Lanes({ board: { lanes, ticks, selected, more } }: { board: BoardModel }): JSX.Element {
   const stages = lanes.flatMap((lane) => lane.stages);
   const current = stages.findIndex((stage) => selected && idOf(stage) === idOf(selected));
+  const selectedId = selected && idOf(selected);
+  useEffect(() => {
+    document.getElementById(selectedId ?? "")?.scrollIntoView({ block: "nearest" });
+  }, [selectedId]);
   if (stages.length === 0) return <p class="empty">This run has started no child.</p>;
 
   const onKeyDown = (event: KeyboardEvent): void => {
@@ -29,7 +34,6 @@ export function Lanes({ board: { lanes, ticks, selected, more } }: { board: Boar
 
     event.preventDefault();
     select(next);
-    document.getElementById(idOf(next))?.scrollIntoView({ block: "nearest" });
   };
 
   return (
@@ -48,7 +52,7 @@ export function Lanes({ board: { lanes, ticks, selected, more } }: { board: Boar
         role="listbox"
         aria-label="Children"
         tabIndex={0}
-        aria-activedescendant={selected && idOf(selected)}
+        aria-activedescendant={selectedId}
         onKeyDown={onKeyDown}
       >
         {lanes.map(({ id, title, stages: own }) => (

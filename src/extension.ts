@@ -4,9 +4,9 @@ import { Authoring } from "./views/authoring/authoring.ts";
 import { Boards } from "./views/board/boards.ts";
 import { answer } from "./views/commands/answer.ts";
 import { resume, retry, steer, stop } from "./views/commands/control.ts";
-import { tryDemo } from "./views/commands/demo.ts";
+import { reopenDemo, tryDemo } from "./views/commands/demo.ts";
 import { doctor } from "./views/commands/doctor.ts";
-import { installPi, lookForPi, openWalkthrough } from "./views/commands/first-run.ts";
+import { installPi, lookForPi, openWalkthrough, watchForModel } from "./views/commands/first-run.ts";
 import { newLead, openLead } from "./views/commands/lead.ts";
 import { registerCommands } from "./views/commands/register.ts";
 import { runAgent, runWorkflow } from "./views/commands/run.ts";
@@ -103,6 +103,8 @@ export function activate(context: vscode.ExtensionContext): void {
     getStarted: () => openWalkthrough(context),
     installPi,
     doctor: () => doctor(all, log),
+    openFolder: () => vscode.commands.executeCommand("vscode.openFolder"),
+    openSettings: () => vscode.commands.executeCommand("workbench.action.openSettings", "piLanes.piPath"),
     showLog: () => log.show(),
     tryDemo: () => tryDemo(all, context),
   });
@@ -113,11 +115,13 @@ export function activate(context: vscode.ExtensionContext): void {
       new HandoffFiles(all),
       new ResultDocuments(all),
       announceRuns(all),
+      watchForModel(all),
       showStatus(all, { runs, handoffs }),
     ],
     changes.onDidChange(() => handoffs.schedule()),
     libraries.onDidChange(() => library.schedule()),
   );
+  reopenDemo(all, context);
   setImmediate(() => void lookForPi());
 }
 

@@ -1,5 +1,6 @@
 import { constants } from "node:fs";
 import { access } from "node:fs/promises";
+import { homedir } from "node:os";
 import { dirname } from "node:path";
 import type { Status } from "../protocol/api.ts";
 import { hasCode, messageOf } from "../protocol/errors.ts";
@@ -9,7 +10,7 @@ import { unwritableStore } from "../protocol/runtime.ts";
 import { isAtLeast } from "../protocol/version.ts";
 import { count, nameSome, plainText } from "../protocol/wording.ts";
 import { listModels } from "./models.ts";
-import { checkNodeUnder, checkPlatform, findPi, findProgram, versionOf } from "./programs.ts";
+import { checkNodeUnder, findPi, findProgram, versionOf } from "./programs.ts";
 
 export interface Finding {
   name: "pi" | "model" | "git" | "tmux" | "store";
@@ -22,26 +23,29 @@ type Outcome = Omit<Finding, "name">;
 
 const oldest = { pi: "1.11.0", git: "2.38", tmux: "3.2" };
 
-/** `askHost` is called only where a store exists, since only the host may open the journal. */
-export async function runDoctor(
-  project: Project,
-  env: Environment,
-  askHost: () => Promise<Status>,
-): Promise<Finding[]> {
+interface Patient {
+  project: Project;
+  /** Called only where a store exists, since only the host may open the journal. */
+  askHost: () => Promise<Status>;
+}
+
+/** With no project, as in an empty window, it checks only the programs and the model. */
+export async function runDoctor(env: Environment, patient?: Patient): Promise<Finding[]> {
+  const project = patient?.project;
   const pi = attempt("pi", () => checkPi(env));
 
   return Promise.all([
     pi,
     attempt("model", async () => {
       if ((await pi).state === "failed") return { state: "warning", message: "Not checked: mend pi first." };
-      const models = await listModels({ pi: await findPi(env), cwd: project.root, env });
+      const models = await listModels({ pi: await findPi(env), cwd: project?.root ?? homedir(), env });
       return { state: "ok", message: `${count(models.length, "model")} ready: ${nameSome(models, 3)}` };
     }),
     attempt("git", () => checkGit(project, env)),
     attempt("tmux", () =>
       checkOptional("tmux", "-V", env, "Without it, children run in VS Code's terminals and need a window"),
     ),
-    attempt("store", () => checkStore(project, askHost)),
+    ...(patient ? [attempt("store", () => checkStore(patient))] : []),
   ]);
 }
 
@@ -59,7 +63,6 @@ async function attempt(name: Finding["name"], check: () => Promise<Outcome>): Pr
 }
 
 async function checkPi(env: Environment): Promise<Outcome> {
-  checkPlatform();
   const pi = await findPi(env);
   const found = await versionOf(pi, "--version", env);
 
@@ -86,9 +89,9 @@ async function checkOptional(
   return { state: "warning", message: `${cause}. ${loss}. Install ${name} ${oldest[name]} or later.` };
 }
 
-async function checkGit(project: Project, env: Environment): Promise<Outcome> {
+async function checkGit(project: Project | undefined, env: Environment): Promise<Outcome> {
   const git = await checkOptional("git", "--version", env, "Without it, children cannot have worktrees");
-  if (git.state !== "ok" || enclosingCheckout(project.root)) return git;
+  if (git.state !== "ok" || !project || enclosingCheckout(project.root)) return git;
 
   return {
     state: "warning",
@@ -96,7 +99,7 @@ async function checkGit(project: Project, env: Environment): Promise<Outcome> {
   };
 }
 
-async function checkStore(project: Project, askHost: () => Promise<Status>): Promise<Outcome> {
+async function checkStore({ project, askHost }: Patient): Promise<Outcome> {
   if (!hasStore(project)) {
     await checkCreatable(project.store);
     return { state: "ok", message: `The first run will create ${project.store}` };

@@ -28,6 +28,7 @@ export async function versionOf(file: string, flag: string, env: Environment): P
 }
 
 export async function findPi(env: Environment): Promise<string> {
+  checkPlatform();
   const named = env.PI_LANES_PI;
   const found = await findProgram(named?.includes("/") ? resolveUserPath(named, env) : named || "pi", env);
   if (found) return found;
@@ -35,7 +36,7 @@ export async function findPi(env: Environment): Promise<string> {
   throw new LanesError(
     "no_pi",
     named
-      ? `PI_LANES_PI names "${named}", which is not a program. Correct it, or unset it to use the pi on PATH.`
+      ? `PI_LANES_PI names "${named}", which is not a program. Correct it, or unset it to use the pi on PATH. In VS Code it is the setting piLanes.piPath.`
       : `Cannot find pi. Install it with "npm install -g ${piPackage}", or name it in PI_LANES_PI. Looked in: ${env.PATH ?? ""}. VS Code also looks in ${usualPlacesInWords}.`,
   );
 }

@@ -28,7 +28,11 @@ export function showStatus(projects: Projects, views: { runs: Badged; handoffs: 
     const children = runs.flatMap((run) => run.children);
 
     const running = children.filter(({ state }) => state === "running").length;
-    const waiting = children.filter(needsPerson).length;
+    // A run may be paused with none of its children, as by a full disk.
+    const stuck = runs.filter(
+      ({ state, children }) => state === "paused" && !children.some(({ pause }) => pause),
+    );
+    const waiting = children.filter(needsPerson).length + stuck.length;
     const asks = children.some((child) => questionsOf(child).length > 0);
     const ready = runs.flatMap(({ id, children }) =>
       children.filter(({ handoff }) => handoff?.run === id && ["ready", "attention"].includes(handoff.state)),

@@ -147,7 +147,10 @@ describe("the cockpit", () => {
     });
 
     it("keeps the board and a half-written answer through a reload, and merges the questions into one notification", async () => {
+      const other = editor.board.getByPlaceholder("Something else");
+      await other.fill("Redis");
       await editor.board.getByRole("radio", { name: "SQLite" }).check();
+      assert.equal(await other.inputValue(), "");
       await editor.reload();
       await editor.notification("2 questions wait for an answer: site, docs").waitFor();
       await editor.clearNotifications();

@@ -76,6 +76,8 @@ describe("a first run", () => {
       await editor.notification("2 handoffs to review").waitFor();
       await editor.clearNotifications();
 
+      await editor.reload();
+      await editor.row("Handoffs", "Format money").waitFor();
       await press("Review a handoff", "Review");
       await editor.pick("Format money");
       await page.locator(".multiDiffEntry .header", { hasText: "money.js" }).waitFor();

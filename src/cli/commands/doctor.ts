@@ -2,9 +2,10 @@ import { describeFinding, runDoctor } from "../../checks/doctor.ts";
 import type { Invocation } from "../invocation.ts";
 
 export async function doctor(invocation: Invocation): Promise<number> {
-  const checks = await runDoctor(invocation.project, invocation.env, () =>
-    invocation.connect().call("status", { limit: 1 }),
-  );
+  const checks = await runDoctor(invocation.env, {
+    project: invocation.project,
+    askHost: () => invocation.connect().call("status", { limit: 1 }),
+  });
   const ok = checks.every(({ state }) => state !== "failed");
 
   invocation.answer({ ok, checks }, () => checks.map(describeFinding));

@@ -1,7 +1,7 @@
 import { randomInt } from "node:crypto";
 import { existsSync } from "node:fs";
 import { listModels, namedModel, resolveModel } from "../../checks/models.ts";
-import { checkNodeUnder, checkPlatform, findPi } from "../../checks/programs.ts";
+import { checkNodeUnder, findPi } from "../../checks/programs.ts";
 import { checkScript } from "../../checks/script.ts";
 import type { RetryRequest, StartRequest } from "../../protocol/api.ts";
 import { LanesError } from "../../protocol/errors.ts";
@@ -139,7 +139,6 @@ export class Starter {
     const { runtime } = this.services;
     if (this.runs.has(id)) return this.runs.get(id);
 
-    checkPlatform();
     const launches = job.launches ?? checkScript(source).launches;
     const parent = parentOf(this.runs, delegator);
     const pi = parent?.run.state.spec.pi ?? (await findPi(env));

@@ -1,7 +1,7 @@
 import * as vscode from "vscode";
 import type { Projects } from "../projects/projects.ts";
 import { slotAt } from "./context.ts";
-import { type Described, globals, members, params, resultFields, snippets } from "./reference.ts";
+import { type Described, globals, laneFields, members, params, resultFields, snippets } from "./reference.ts";
 
 const { Variable, Method, Property, Field, Snippet, Value } = vscode.CompletionItemKind;
 
@@ -20,7 +20,9 @@ function offersAt(before: string): Offer[] {
     case "resultField":
       return [[resultFields, Field]];
     case "param":
-      return [[params, Property]];
+      return [[slot.isKeyed ? { key: laneFields.key, ...params } : params, Property]];
+    case "laneField":
+      return [[laneFields, Property]];
     case "name":
       return [
         [globals, Variable],
@@ -41,9 +43,12 @@ export async function complete(
   projects: Projects,
   document: vscode.TextDocument,
   position: vscode.Position,
+  trigger = ".",
 ): Promise<vscode.CompletionItem[]> {
   const before = textBefore(document, position);
   if (slotAt(before).type === "agentName") return agentNames(projects, document);
+  // Any other quote may end a string, and Enter after it must not take an offer.
+  if (trigger !== ".") return [];
 
   // JavaScript's own offers for a member take in its dot, and would match better than any that did not.
   const [typed = "", dot = ""] = /(\.?)[\w$]*$/.exec(before.slice(-200)) ?? [];

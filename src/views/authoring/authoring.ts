@@ -46,9 +46,9 @@ export class Authoring {
         // By language alone, as JavaScript's own is: VS Code asks only the providers that match best.
         "javascript",
         {
-          provideCompletionItems: async (document, position) =>
+          provideCompletionItems: async (document, position, _token, { triggerCharacter }) =>
             isWorkflow(document)
-              ? (await import("./assistance.ts")).complete(projects, document, position)
+              ? (await import("./assistance.ts")).complete(projects, document, position, triggerCharacter)
               : [],
         },
         ...[".", '"', "'"],
@@ -87,6 +87,9 @@ export class Authoring {
       this.timers.delete(document);
       if (isWorkflow(document) && !document.isClosed) void this.check(document);
       else this.diagnostics.delete(document.uri);
+
+      const scripts = vscode.workspace.textDocuments.filter(isWorkflow).map(({ uri }) => uri.path);
+      void vscode.commands.executeCommand("setContext", "piLanes.scripts", scripts);
     };
     clearTimeout(this.timers.get(document));
     this.timers.set(document, setTimeout(look, checkAfterMs));

@@ -5,7 +5,9 @@ export type Slot =
   | { type: "member"; of: string }
   /** A field of a variable that holds a child's result. */
   | { type: "resultField" }
-  | { type: "param" }
+  /** `isKeyed` says that the key is among the params, not before them. */
+  | { type: "param"; isKeyed: boolean }
+  | { type: "laneField" }
   | { type: "agentName" }
   | { type: "name" }
   /** Within a string or a comment. */
@@ -34,7 +36,9 @@ export function slotAt(before: string): Slot {
   }
 
   const startsField = tokens.at(-1) === "{" || tokens.at(-1) === ",";
-  return startsField && isInParams(openingsIn(tokens)) ? { type: "param" } : { type: "name" };
+  const call = startsField ? callAround(openingsIn(tokens)) : undefined;
+  if (!call) return { type: "name" };
+  return call === "runs.lanes" ? { type: "laneField" } : { type: "param", isKeyed: call !== "runs.run" };
 }
 
 /** `undefined` if the text ends in a string or a comment. A name is added, to see whether it comes out as one. */
@@ -61,11 +65,11 @@ function openingsIn(tokens: string[]): Opening[] {
   return open;
 }
 
-/** In the first object within a launch, or within the stages of a lane. */
-function isInParams(open: Opening[]): boolean {
-  const start = open.findLastIndex(({ after }) => /^runs\.(run|all)$|stages:$/.test(after));
+/** The launch, or the stages of a lane, in whose first object this is. */
+function callAround(open: Opening[]): string | undefined {
+  const start = open.findLastIndex(({ after }) => /^runs\.(run|all|lanes)$|stages:$/.test(after));
   const objects = open
     .slice(start + 1)
     .filter(({ bracket, after }) => bracket === "{" && !after.endsWith("=>"));
-  return start >= 0 && objects.length === 1 && objects[0] === open.at(-1);
+  return objects.length === 1 && objects[0] === open.at(-1) ? open[start]?.after : undefined;
 }

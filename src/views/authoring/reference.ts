@@ -95,6 +95,11 @@ export const params: Record<keyof ChildParams, string> = {
   lane: "`{ version: 1, key, mode, sourceRef, claims, outputPaths }`, for display.",
 };
 
+export const laneFields = {
+  key: "Names it among its fellows, and in a retry.",
+  stages: "The children of the lane, which run one after another.",
+};
+
 export const resultFields: Record<string, string> = {
   output: "The child's answer.",
   ok: "Whether it succeeded.",

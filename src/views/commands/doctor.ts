@@ -1,20 +1,23 @@
 import * as vscode from "vscode";
 import type { Finding } from "../../checks/doctor.ts";
 import { notify } from "../notifications.ts";
+import { windowEnvironment } from "../projects/environment.ts";
 import type { Projects } from "../projects/projects.ts";
-import { noteReady } from "./first-run.ts";
+import { noteReady, remediesForPi } from "./first-run.ts";
 
 export async function doctor(
   projects: Projects,
   log: vscode.LogOutputChannel,
 ): Promise<Finding[] | undefined> {
-  const open = await projects.choose();
-  if (!open) return undefined;
+  const hasProject = projects.own.length > 0;
+  const open = hasProject ? await projects.choose() : undefined;
+  if (hasProject && !open) return undefined;
 
+  const patient = open && { project: open.project, askHost: () => open.client.call("status", { limit: 1 }) };
   const { describeFinding, runDoctor } = await import("../../checks/doctor.ts");
   const findings = await vscode.window.withProgress(
     { location: vscode.ProgressLocation.Window, title: "Checking Pi Lanes" },
-    () => runDoctor(open.project, open.env, () => open.client.call("status", { limit: 1 })),
+    () => runDoctor(open?.env ?? windowEnvironment(), patient),
   );
   for (const finding of findings) log.info(describeFinding(finding));
   for (const { name, state } of findings) {
@@ -26,7 +29,7 @@ export async function doctor(
     findings.find(({ state }) => state === "failed") ?? findings.find(({ state }) => state === "warning");
   const level = worst?.state === "failed" ? "error" : worst ? "warning" : "info";
   void notify(level, worst?.message ?? "pi, the model, git, tmux and the store are all ready.", {
-    "Install pi": worst?.name === "pi" && ["installPi"],
+    ...(worst?.name === "pi" && remediesForPi()),
     "Open pi": worst?.name === "model" && ["newLead"],
     "Show Details": ["showLog"],
   });

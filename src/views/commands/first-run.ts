@@ -1,13 +1,25 @@
 import * as vscode from "vscode";
-import { findPi, findProgram, piPackage } from "../../checks/programs.ts";
+import { checkPlatform, findPi, findProgram, piPackage } from "../../checks/programs.ts";
 import { LanesError } from "../../protocol/errors.ts";
 import { oldestNode } from "../../protocol/version.ts";
 import { notify } from "../notifications.ts";
 import { windowEnvironment } from "../projects/environment.ts";
+import type { Projects } from "../projects/projects.ts";
 
 /** Ticks off a step of the walkthrough. */
 export function noteReady(part: "hasPi" | "hasRun" | "hasApplied" | "hasModel"): void {
   void vscode.commands.executeCommand("setContext", `piLanes.${part}`, true);
+}
+
+/** A child that has answered, outside the demo, shows that there is a model. */
+export function watchForModel(projects: Projects): vscode.Disposable {
+  const watch = projects.onDidChange((update) => {
+    if (!update || !projects.own.includes(update.project)) return;
+    if (!update.run.children.some(({ state }) => state === "complete")) return;
+    noteReady("hasModel");
+    watch.dispose();
+  });
+  return watch;
 }
 
 /** Gives where it is, if it is anywhere. */
@@ -19,14 +31,23 @@ export async function lookForPi(): Promise<string | undefined> {
 }
 
 export async function openWalkthrough({ extension }: vscode.ExtensionContext): Promise<void> {
-  // VS Code reads the walkthroughs of extensions on first need, too late for the one that is opening. This does nothing else.
-  await vscode.commands.executeCommand("welcome.markStepIncomplete", `${extension.id}#none`);
+  // VS Code reads the walkthroughs of extensions on first need, too late for the one that is opening.
+  // Asking after a step that there is not makes it read them, and then fails.
+  await vscode.commands.executeCommand("welcome.markStepIncomplete", "none").then(undefined, () => {});
   await lookForPi();
   await vscode.commands.executeCommand("workbench.action.openWalkthrough", `${extension.id}#start`);
 }
 
+/** Installing one does not help while the settings name another. */
+export function remediesForPi(): Parameters<typeof notify>[2] {
+  return windowEnvironment().PI_LANES_PI
+    ? { "Open Settings": ["openSettings"] }
+    : { "Install pi": ["installPi"] };
+}
+
 /** Runs npm as a task, in a terminal where the person sees all that it does. */
 export async function installPi(): Promise<void> {
+  checkPlatform();
   const found = await lookForPi();
   if (found) return void notify("info", `pi is installed, at ${found}.`);
 

@@ -1,6 +1,7 @@
 import * as vscode from "vscode";
 import { hasCode, LanesError, messageOf } from "../../protocol/errors.ts";
 import { notify } from "../notifications.ts";
+import { remediesForPi } from "./first-run.ts";
 
 /** The commands that act on all of the selected rows. */
 const several = ["apply", "applyWithCheck", "discard", "bringBack", "compare"];
@@ -19,8 +20,9 @@ export function registerCommands(
         return await command((isOnSeveral ? selection : argument) as never);
       } catch (error) {
         log.error(error instanceof LanesError ? error.message : (error as Error));
+        const remedies = hasCode(error, "no_pi") && name !== "installPi" ? remediesForPi() : {};
         void notify("error", messageOf(error), {
-          "Install pi": name !== "installPi" && hasCode(error, "no_pi") && ["installPi"],
+          ...remedies,
           "Run Doctor": hasCode(error, "old_node", "no_model", "no_backend") && ["doctor"],
           "Show Log": (!(error instanceof LanesError) || hasCode(error, "internal", "host_unreachable")) && [
             "showLog",

@@ -27,6 +27,9 @@ const ways = [
   },
 ];
 
+/** What the person has typed and not yet run. It is offered again, so that an Esc or a refusal loses nothing. */
+let unstarted: string[] = [];
+
 export async function runTasks(projects: Projects): Promise<RunDetail | undefined> {
   const project = await projects.choose();
   const texts = project && (await askTasks());
@@ -44,7 +47,14 @@ export async function runTasks(projects: Projects): Promise<RunDetail | undefine
     agent ? { agent, task, label: oneLine(task, 48), worktree: edits } : task,
   );
   const work = { type: "named", name: agent ? "parallel" : "build-and-review" } as const;
-  return startRun(project, { ...windowDefaults(project), cwd: project.folder, args: { tasks }, work });
+  const run = await startRun(project, {
+    ...windowDefaults(project),
+    cwd: project.folder,
+    args: { tasks },
+    work,
+  });
+  if (run) unstarted = [];
+  return run;
 }
 
 async function askTasks(): Promise<string[] | undefined> {
@@ -57,11 +67,13 @@ async function askTasks(): Promise<string[] | undefined> {
         tasks.length > 0
           ? "Another task, or nothing if that is all."
           : "Each task gets an agent that knows only that task.",
+      value: unstarted[tasks.length],
       ignoreFocusOut: true,
       validateInput: (text) => (text.trim() || tasks.length > 0 ? undefined : "Write a task."),
     });
     if (text === undefined) return undefined;
     if (text.trim() === "") break;
+    unstarted[tasks.length] = text.trim();
     tasks.push(text.trim());
   }
   return tasks;

@@ -3,6 +3,7 @@ import * as vscode from "vscode";
 import { LanesError } from "../../protocol/errors.ts";
 import type { Environment } from "../../protocol/params.ts";
 import { hasStore, isWithin, locateProject } from "../../protocol/project.ts";
+import { notify } from "../notifications.ts";
 import { pickText } from "../text.ts";
 import { OpenProject, type RunUpdate, type WindowParts } from "./open-project.ts";
 
@@ -61,7 +62,9 @@ export class Projects {
         ? this.holding(given)
         : this.byRoot.get((given as { root?: string })?.root ?? "");
     if (all.length === 0 && !holder)
-      throw new LanesError("refused", "Pi Lanes works on a project. Open a folder first.");
+      return void notify("info", "Pi Lanes works on a project. Open a folder first.", {
+        "Open Folder": ["openFolder"],
+      });
     if (holder || all.length === 1) return holder ?? all[0];
 
     const items = all.map((open) => ({

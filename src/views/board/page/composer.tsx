@@ -2,13 +2,11 @@ import type { JSX } from "preact";
 import { useEffect, useState } from "preact/hooks";
 import type { Field } from "../../../protocol/questions.ts";
 import type { ChildModel, ToPage } from "../messages.ts";
-import { idOf, keep, kept, tell } from "./editor.ts";
+import { type Draft, draftName, keepUnsentAnswers, noteSent, readDraft, writeDraft } from "./drafts.ts";
+import { tell } from "./editor.ts";
 import { Icon } from "./parts.tsx";
 
 export type Receipt = ToPage & { type: "receipt" };
-
-/** For each field: what was typed, and then the options that were chosen. */
-type Draft = string[][];
 
 const wording = {
   steer: { label: "Steer", hint: "Tell it something while it works" },
@@ -16,22 +14,20 @@ const wording = {
   answer: { label: "Answer", hint: "Your answer" },
 };
 
-/** The box in which the person steers, answers or resumes. What they wrote stays until it has been taken. */
+/** The box in which the person steers, answers or resumes. */
 export function Composer({ child, receipt }: { child: ChildModel; receipt?: Receipt }): JSX.Element | null {
   const { run, key, question, takes } = child;
-  const name = question?.id ?? idOf(child);
-  const [draft, setDraft] = useState<Draft>(kept().drafts?.[name] ?? []);
+  const name = draftName(child, question?.id);
+  const [, setWritten] = useState<Draft>();
   const [isSending, setSending] = useState(false);
+  useEffect(() => setSending(false), [receipt]);
 
+  if (!question) keepUnsentAnswers(child);
+  const draft = readDraft(name);
   const write = (next: Draft): void => {
-    const { [name]: _, ...others } = kept().drafts ?? {};
-    keep({ drafts: next.length > 0 ? { ...others, [name]: next } : others });
-    setDraft(next);
+    writeDraft(name, next);
+    setWritten(next);
   };
-  useEffect(() => {
-    if (isSending && receipt?.isTaken) write([]);
-    setSending(false);
-  }, [receipt]);
 
   const purpose = question ? "answer" : takes;
   if (!purpose) return null;
@@ -46,6 +42,7 @@ export function Composer({ child, receipt }: { child: ChildModel; receipt?: Rece
 
   const send = (): void => {
     if (!canSend) return;
+    noteSent(child, name);
     setSending(true);
     tell(
       question
@@ -100,12 +97,13 @@ function Input({
   onEnter,
 }: InputProps): JSX.Element {
   const [typed = "", ...chosen] = value;
-  const toggled = (option: string): string[] =>
-    !isMultiple
-      ? [option]
-      : chosen.includes(option)
-        ? chosen.filter((each) => each !== option)
-        : [...chosen, option];
+  // With a single choice, an option and something else rule each other out.
+  const write = (text: string): void => onChange(isMultiple ? [text, ...chosen] : [text]);
+  const toggle = (option: string): void => {
+    const others = chosen.filter((each) => each !== option);
+    if (!isMultiple) onChange(["", option]);
+    else onChange(chosen.includes(option) ? [typed, ...others] : [typed, ...others, option]);
+  };
 
   const box = (
     <textarea
@@ -113,7 +111,7 @@ function Input({
       aria-label={options ? `${question} Something else` : question}
       placeholder={options ? "Something else" : isTitled ? "" : question}
       value={typed}
-      onInput={(event) => onChange([event.currentTarget.value, ...chosen])}
+      onInput={(event) => write(event.currentTarget.value)}
       onKeyDown={(event) => {
         if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
         event.preventDefault();
@@ -132,7 +130,7 @@ function Input({
             type={isMultiple ? "checkbox" : "radio"}
             name={question}
             checked={chosen.includes(option)}
-            onChange={() => onChange([typed, ...toggled(option)])}
+            onChange={() => toggle(option)}
           />
           {option}
         </label>

@@ -1,6 +1,7 @@
 import { type JSX, render } from "preact";
 import type { BoardModel, ToPage } from "../messages.ts";
 import { Child, type Details } from "./child.tsx";
+import { noteReceipt } from "./drafts.ts";
 import { idOf, keep, kept, tell } from "./editor.ts";
 import { Lanes } from "./lanes.tsx";
 import { Buttons, LookIcon, Remarks } from "./parts.tsx";
@@ -68,6 +69,7 @@ let state: State = { details: noDetails };
 const root = document.body.appendChild(document.createElement("div"));
 
 addEventListener("message", ({ data }: MessageEvent<ToPage>) => {
+  if (data.type === "receipt") noteReceipt(data, data.isTaken);
   state = reduce(state, data);
   if (state.board && !kept().address) keep({ address: state.board.address });
   render(<Page {...state} />, root);

@@ -221,7 +221,7 @@ describe("the cockpit", () => {
       await editor
         .notification('1 error. Pi Lanes has no param "worktre". Did you mean "worktree"?')
         .waitFor();
-      await page.locator(".squiggly-error").waitFor();
+      await page.locator(".squiggly-error").first().waitFor();
       await editor.screenshot("cockpit-3-authoring");
 
       await editor.command("File: Revert File");

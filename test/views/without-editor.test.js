@@ -20,7 +20,7 @@ describe("what the views work out by themselves:", () => {
       'runs.run("a", { task: "{", wor': "param",
       "runs.all(keys.map((key) => ({ key, ": "param",
       'runs.lanes([{ key: "a", stages: [{ key: "b" }, { ': "param",
-      'runs.lanes([{ key: "a", ': "name",
+      'runs.lanes([{ key: "a", ': "laneField",
       'runs.run("a", { outputSchema: { ': "name",
       'runs.run("a", {}); const b = { ': "name",
       'runs.run("a", { agent: "sc': "agentName",

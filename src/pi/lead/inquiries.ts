@@ -122,9 +122,10 @@ export async function diff(delegation: Delegation, call: Call): Promise<string> 
 }
 
 export async function doctor(delegation: Delegation): Promise<string> {
-  const checks = await runDoctor(delegation.standing.project, delegation.env, () =>
-    delegation.ask("status", { limit: 1 }),
-  );
+  const checks = await runDoctor(delegation.env, {
+    project: delegation.standing.project,
+    askHost: () => delegation.ask("status", { limit: 1 }),
+  });
   return checks.map(describeCheck).join("\n");
 }
 

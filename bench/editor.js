@@ -7,13 +7,13 @@ import { Editor } from "../test/support/editor.js";
 import { call, say } from "../test/support/model.js";
 import { eventually } from "../test/support/processes.js";
 import { World } from "../test/support/world.js";
+import { median } from "./support/figures.js";
 import { addPastRuns } from "./support/history.js";
 
 const changes = 15;
 const activations = 7;
 const streamsForMs = 20_000;
 
-const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
 const rows = [];
 
 function report(what, values, target) {

@@ -40,6 +40,12 @@ const bundles = {
     format: "esm",
     external: ["@earendil-works/pi-ai"],
   },
+  "standby-entry.mjs": {
+    ...forNode,
+    entry: "src/pi/standby-entry.ts",
+    format: "esm",
+    external: ["@earendil-works/*"],
+  },
   "lead-entry.mjs": { ...forNode, entry: "src/pi/lead-entry.ts", format: "esm" },
   "inside-pi.cjs": { ...forNode, entry: "src/pi/index.ts" },
   "sandbox.cjs": { ...forNode, entry: `${sandbox}/worker.ts` },

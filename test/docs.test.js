@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { existsSync, globSync, readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { handIn, say } from "./support/model.js";
-import { eachInWorld, repository } from "./support/world.js";
+import { eachInWorld, headless, repository } from "./support/world.js";
 
 const pages = globSync(["*.md", "docs/*.md"], { cwd: repository }).sort();
 const read = (page) => readFileSync(join(repository, page), "utf8");
@@ -44,7 +44,7 @@ describe("the docs", () => {
       world = given;
       world.model.fallback = ({ task, tools }) =>
         tools.includes("structured_output") ? handIn({ verdict: "ok", files: [] }) : say(`did ${task}`);
-    });
+    }, headless);
 
     for (const { code, place } of pages.flatMap((page) => examplesIn(page, "js"))) {
       it(`the script at ${place}`, async () => {

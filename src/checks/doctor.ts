@@ -43,7 +43,12 @@ export async function runDoctor(env: Environment, patient?: Patient): Promise<Fi
     }),
     attempt("git", () => checkGit(project, env)),
     attempt("tmux", () =>
-      checkOptional("tmux", "-V", env, "Without it, children run in VS Code's terminals and need a window"),
+      checkOptional(
+        "tmux",
+        "-V",
+        env,
+        "Without it, children run in VS Code's terminals, or headless where there is no window",
+      ),
     ),
     ...(patient ? [attempt("store", () => checkStore(patient))] : []),
   ]);

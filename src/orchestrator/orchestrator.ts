@@ -13,6 +13,9 @@ import { type HostParts, handlersFor } from "./api/handlers.ts";
 import { Session } from "./api/session.ts";
 import { socketPaths } from "./api/sockets.ts";
 import { Applies } from "./applies/applies.ts";
+import { HeadlessBackend } from "./backends/headless.ts";
+import { launcherRequest } from "./backends/launcher.ts";
+import { Standbys } from "./backends/standbys.ts";
 import { TerminalBackend } from "./backends/terminal.ts";
 import { TmuxBackend } from "./backends/tmux.ts";
 import { expireOldRuns, retentionCutoff } from "./handoffs/cleanup.ts";
@@ -73,11 +76,17 @@ export class Orchestrator {
     this.closed = once(this.closing.signal, "abort").then(() => this.closing.signal.reason.cause);
 
     const terminals = new TerminalBackend();
-    const tmux = new TmuxBackend(tmuxSocket, join(runtime.folder, "resources", "tmux.conf"));
+    const standbys = new Standbys(project.store, runtime);
+    const tmux = new TmuxBackend({
+      socket: tmuxSocket,
+      configuration: join(runtime.folder, "resources", "tmux.conf"),
+      standbys,
+      launcherOfSpare: (id) => launcherRequest(options, "Spare", [id]),
+    });
     const services: Services = {
       project,
       runtime,
-      backends: { tmux, terminal: terminals },
+      backends: { tmux, terminal: terminals, headless: new HeadlessBackend(standbys) },
       startedAt: Date.now(),
       closing: this.closing.signal,
       log: (message) => writeHostLog(project.store, message),
@@ -89,7 +98,7 @@ export class Orchestrator {
     drivers.once("rested", (run) => void this.enforceRetention(run));
     const describeSelf = (): HostInfo | null =>
       onDemand && !drivers.hasWorked ? null : { pid: process.pid, kind };
-    this.parts = { kind, services, runs, drivers, applies, terminals, describeSelf };
+    this.parts = { kind, services, runs, drivers, applies, terminals, standbys, describeSelf };
 
     // Later, so that the call which met the damage gets its answer.
     journal.onDamage = (error) => setTimeout(() => this.close(error), 100);
@@ -158,15 +167,18 @@ export class Orchestrator {
 
   private async restIfIdle(): Promise<void> {
     if (!this.parts.drivers.isIdle) return;
+    this.parts.standbys.rest();
     await Promise.all(Object.values(this.parts.services.backends).map((backend) => backend.rest()));
     this.closeIfIdle();
   }
 
-  /** A window does not keep a host alive, since it takes the lock itself when that comes free. */
+  /** A window does not keep a host alive, since it takes the lock itself when that comes free. Nor does an idle pool. */
   private closeIfIdle(): void {
     clearTimeout(this.idleTimer);
     if (!this.options.onDemand || this.closing.signal.aborted || this.hasWork) return;
-    if ([...this.sessions].some(({ role, callsUnderWay }) => role !== "window" || callsUnderWay > 0)) return;
+    const isNeeded = ({ role, callsUnderWay }: Session): boolean =>
+      callsUnderWay > 0 || (role !== "window" && role !== "standby");
+    if ([...this.sessions].some(isNeeded)) return;
 
     const onlyAnswered = this.hasServed && !this.parts.drivers.hasWorked && this.sessions.size === 0;
     this.idleTimer = setTimeout(() => this.hasWork || this.close(), onlyAnswered ? 0 : lingerMs);

@@ -1,4 +1,5 @@
-// All that runs inside pi. Its two entries load it.
+// All that runs inside pi. Its three entries load it.
 
 export { activateBridge } from "./bridge/index.ts";
 export { activateLead } from "./lead/index.ts";
+export { standBy } from "./standby/index.ts";

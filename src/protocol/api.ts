@@ -1,5 +1,5 @@
 import * as z from "zod";
-import type { Assignment, LaunchOrder } from "./bridge.ts";
+import type { Assignment, LaunchOrder, Ticket } from "./bridge.ts";
 import { objectId, reviewComment } from "./handoff-schemas.ts";
 import type { ApplyView, ChangedFile, CleanReport, HandoffView } from "./handoffs.ts";
 import {
@@ -60,7 +60,7 @@ export const hostParams = {
   hello: z.object({
     protocol: z.int(),
     version: z.string(),
-    role: z.enum(["command", "window", "lead", "launcher", "bridge"]),
+    role: z.enum(["command", "window", "lead", "launcher", "standby", "bridge"]),
   }),
   status: z.object({ limit: z.int().min(1) }),
   /** Asks for `changed` calls: first a snapshot, of one run with its nested ones or of the recent ones, and then what changes. */
@@ -110,6 +110,7 @@ export const hostParams = {
 
   "child.steer": child.extend({ id, ...steerParams.shape }),
   "child.get": child,
+  /** A headless child is first moved to one, at the end of its step. */
   "child.terminal": child,
   "handoff.patch": child,
   "handoff.files": child.extend({
@@ -154,6 +155,16 @@ export const hostParams = {
   "window.terminalClosed": z.object({ pid: z.int() }),
 
   "launcher.redeem": attempt.extend({ ticket: z.string(), process: processIdentity, parentPid: z.int() }),
+  "launcher.standBy": z.object({ id: z.string() }),
+  /** `seats` names the attempts that it hosts. */
+  "standby.join": z.object({
+    id: z.string(),
+    role: z.enum(["pool", "spare"]),
+    habitat: z.string(),
+    pid: z.int(),
+    seats: z.array(z.string()),
+  }),
+  "standby.vacated": z.object({ id: z.string(), seat: z.string() }),
   "bridge.join": attempt.extend({
     secret: z.string(),
     env: environment,
@@ -232,6 +243,9 @@ interface HostResults {
   "apply.undo": ApplyView;
   /** `null` for a ticket that is spent or revoked. */
   "launcher.redeem": LaunchOrder | null;
+  "launcher.standBy": LaunchOrder | null;
+  /** `false` for one that is not wanted. */
+  "standby.join": boolean;
   /** `false` for an attempt that is over. */
   "bridge.join": boolean;
 }
@@ -254,6 +268,8 @@ export interface TerminalRequest {
 export type ClientApi = {
   changed: { params: { runs: RunChange[]; applies: ApplyView[] }; result: undefined };
   "terminal.open": { params: TerminalRequest; result: undefined };
+  "standby.open": { params: { seat: string; ticket: Ticket }; result: undefined };
+  "standby.evict": { params: { seat: string }; result: undefined };
   "bridge.assign": { params: Assignment; result: undefined };
 };
 

@@ -13,9 +13,16 @@ export interface AttemptAddress {
   attempt: number;
 }
 
+/** Entitles one process, once, to become an attempt. */
+export interface Ticket extends AttemptAddress {
+  ticket: string;
+}
+
 /** What a launcher gets for its ticket. */
 export interface LaunchOrder {
   file: string;
+  /** Our extension, which is not among the `args`. */
+  extension: string;
   args: string[];
   cwd: string;
   env: Environment;
@@ -24,6 +31,18 @@ export interface LaunchOrder {
 
 /** Holds a `BridgeSetup` as JSON. The bridge takes it out of pi's environment. */
 export const bridgeVariable = "PI_LANES_BRIDGE";
+
+/** Holds a `StandbySetup` as JSON. */
+export const standbyVariable = "PI_LANES_STANDBY";
+
+/** A pi that is started before its work is known. A pool hosts many attempts, and a spare becomes one. */
+export interface StandbySetup {
+  store: string;
+  id: string;
+  role: "pool" | "spare";
+  /** A digest of the pi and the environment that it serves. */
+  habitat: string;
+}
 
 export interface BridgeSetup {
   project: Project;
@@ -61,6 +80,8 @@ export interface Assignment {
   toolBudget?: ToolBudget;
   toolTimeoutMs?: number;
   interactive: boolean;
+  /** It is to go on in another place, so it exits at the end of its step. */
+  isMoving: boolean;
 }
 
 export type Answer =

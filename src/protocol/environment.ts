@@ -11,7 +11,7 @@ const terminalVariables =
 
 /** Variables that name one process, pi session or git operation. A child must not think that it is that one. */
 const sessionVariables =
-  /^(_|PWD|OLDPWD|SHLVL|PI_LANES_(BRIDGE|OWNER)|PI_SUBAGENT_CHILD|PI_(SESSION_ID|SESSION_FILE|PROVIDER|MODEL|REASONING_LEVEL)|GIT_(DIR|WORK_TREE|INDEX_FILE|PREFIX)|ELECTRON_RUN_AS_NODE|VSCODE_.*)$/;
+  /^(_|PWD|OLDPWD|SHLVL|PI_LANES_(BRIDGE|OWNER|STANDBY)|PI_SUBAGENT_CHILD|PI_(SESSION_ID|SESSION_FILE|PROVIDER|MODEL|REASONING_LEVEL)|GIT_(DIR|WORK_TREE|INDEX_FILE|PREFIX)|ELECTRON_RUN_AS_NODE|VSCODE_.*)$/;
 
 /** Variables that say where things are, and hold no secret. */
 const locationVariables =

@@ -22,6 +22,9 @@ export const limits = {
   childMessageCharacters: 16 * 1024,
   /** A lead, its children and theirs. */
   defaultMaxDepth: 2,
+  defaultSpares: 1,
+  /** In one project, whatever its runs ask for. */
+  spares: 4,
   defaultAttentionAfterMs: 10 * 60 * 1000,
   missionStateBytes: 256 * 1024,
   schemaCharacters: 64 * 1024,

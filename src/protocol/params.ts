@@ -3,7 +3,7 @@ import type { ErrorCode } from "./errors.ts";
 import { limits } from "./limits.ts";
 import { thinkingLevels } from "./thinking.ts";
 
-export const backendNames = ["tmux", "terminal"] as const;
+export const backendNames = ["tmux", "terminal", "headless"] as const;
 export type BackendName = (typeof backendNames)[number];
 
 export const backendChoice = z.enum(["auto", ...backendNames]);

@@ -4,6 +4,7 @@ import { LanesError } from "../protocol/errors.ts";
 import { childTitle } from "../protocol/wording.ts";
 import type { Projects } from "./projects/projects.ts";
 import { addressOf, type ChildSubject, chooseChild } from "./target.ts";
+import { notificationText } from "./text.ts";
 
 const iconPath = new vscode.ThemeIcon("hubot");
 
@@ -35,11 +36,15 @@ export class Terminals {
 
   async show(subject: ChildSubject): Promise<void> {
     const { project, child } = subject;
-    const access = await project.client.call("child.terminal", addressOf(subject));
+    const asking = project.client.call("child.terminal", addressOf(subject));
+    const title = notificationText(`${childTitle(child)} moves to a terminal when its step ends.`);
+    const access = await (child.backend === "headless"
+      ? vscode.window.withProgress({ location: vscode.ProgressLocation.Notification, title }, () => asking)
+      : asking);
     if (access.type === "integrated")
       return this.showHolder([access.pid], "That child's terminal is in another VS Code window.");
 
-    const attempt = `${child.runId}/${child.attempt}`;
+    const attempt = access.args.join();
     const options = { name: childTitle(child), shellPath: access.file, shellArgs: access.args, iconPath };
     const terminal =
       this.attached.get(attempt) ??

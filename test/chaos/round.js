@@ -12,7 +12,7 @@ import { phases, Trap } from "./trap.js";
 import { agents, flags, personsAnswer, progressOf, reply, script, taskOf } from "./workload.js";
 
 /** "allocation" and "capture" are the host, caught in that phase. "apply" is everything, caught in one or in its undo. */
-const victimsInRun = ["host", "child", "tmux", "everything", "lead", ...Object.keys(phases)];
+const victimsInRun = ["host", "child", "backend", "everything", "lead", ...Object.keys(phases)];
 export const victims = [...victimsInRun, "apply"];
 
 const blow = fc.record({
@@ -32,13 +32,16 @@ const stuckMs = 60_000;
  * even seed a lead starts the run and answers its question, and with an odd one a person does.
  */
 export async function playRound(seed, mostKills = 50) {
-  const round = new Round(await World.create(), seed % 2 === 0);
+  const round = new Round(await World.create(lanesFor(seed)), seed % 2 === 0);
   try {
     return await round.play(await fc.sample(blow, { seed, numRuns: 100, unbiased: true }), mostKills);
   } finally {
     await round.world.close({ expectQuiet: false });
   }
 }
+
+/** Of every four seeds, two are for the pool and two for tmux with its spares. */
+const lanesFor = (seed) => (seed % 4 < 2 ? { backend: "headless" } : { backend: "tmux", spares: 1 });
 
 const taskIn = ({ key }) => (key === "main" ? "errand" : key.split(".").at(-1));
 
@@ -185,11 +188,15 @@ class Round {
     }
     if (victim !== "host" && victim !== "lead" && this.#isFragile) return false;
 
-    const pis = world.pis();
+    // A spare may have become a child by now, and is a victim either way.
+    const pis = [...world.pis(), ...world.standbys("spare"), ...world.standbys("pool")];
     const targets = {
       host: world.hosts(),
       child: pis.length > 0 ? [pis[pick % pis.length]] : [],
-      tmux: world.processes().filter(({ command }) => /^tmux.* start-server/.test(command)),
+      backend: [
+        ...world.processes().filter(({ command }) => /^tmux.* start-server/.test(command)),
+        ...world.standbys("pool"),
+      ],
       everything: world.processes(),
       lead: world.processes().filter(({ pid }) => pid === this.#lead?.pid),
     }[victim];

@@ -3,7 +3,7 @@ import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { bash, say } from "../support/model.js";
 import { eventually, isAlive } from "../support/processes.js";
-import { eachInWorld, writeFiles } from "../support/world.js";
+import { eachInWorld, headless, writeFiles } from "../support/world.js";
 
 const writers = (...keys) =>
   `await runs.all(${JSON.stringify(keys)}.map((key) => ({ key, agent: "worker", task: key, worktree: true })));`;
@@ -12,7 +12,7 @@ describe("handoffs from the command line", () => {
   let world;
   eachInWorld((given) => {
     world = given;
-  });
+  }, headless);
 
   const states = async (id) => (await world.json("status", id)).children.map(({ handoff }) => handoff.state);
 

@@ -3,13 +3,13 @@ import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { say, write } from "../support/model.js";
 import { eventually } from "../support/processes.js";
-import { eachInWorld, writeFiles } from "../support/world.js";
+import { eachInWorld, headless, writeFiles } from "../support/world.js";
 
 describe("gates and host commands", () => {
   let world;
   eachInWorld((given) => {
     world = given;
-  });
+  }, headless);
 
   /** Counts its runs, and ends when the test lets it. */
   const held = 'echo run >> "$HOME/runs"; until [ -e "$HOME/go" ]; do sleep 0.05; done; echo went';

@@ -1,13 +1,13 @@
 import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
 import { bash, call, handIn, lastSaid, say, write } from "../support/model.js";
-import { eachInWorld } from "../support/world.js";
+import { eachInWorld, headless } from "../support/world.js";
 
 describe("lanes", () => {
   let world;
   eachInWorld((given) => {
     world = given;
-  });
+  }, headless);
 
   const lanes = (lanes) =>
     `return runs.lanes(${JSON.stringify(Object.entries(lanes).map(([key, stages]) => ({ key, stages })))});`;

@@ -1,12 +1,12 @@
 import assert from "node:assert/strict";
 import { handIn, lastSaid, say, write } from "../support/model.js";
-import { eachInWorld, writeFiles } from "../support/world.js";
+import { eachInWorld, headless, writeFiles } from "../support/world.js";
 
 describe("the packaged workflow", () => {
   let world;
   eachInWorld((given) => {
     world = given;
-  });
+  }, headless);
 
   const run = (name, args, ...flags) => world.json("run", name, "--args", JSON.stringify(args), ...flags);
   const finding = (priority) => ({ priority, where: "a.js:1", problem: `a ${priority}`, fix: "mend it" });

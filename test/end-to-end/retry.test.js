@@ -1,13 +1,13 @@
 import assert from "node:assert/strict";
 import { join } from "node:path";
 import { Gate, lastSaid, say, write } from "../support/model.js";
-import { eachInWorld, writeFiles } from "../support/world.js";
+import { eachInWorld, headless, writeFiles } from "../support/world.js";
 
 describe("retry", () => {
   let world;
   eachInWorld((given) => {
     world = given;
-  });
+  }, headless);
 
   const step = (key, task = key, more = "") =>
     `await runs.run("${key}", { agent: "worker", task: "${task}", ${more} });`;

@@ -1,12 +1,12 @@
 import assert from "node:assert/strict";
 import { join } from "node:path";
-import { eachInWorld, writeFiles } from "../support/world.js";
+import { eachInWorld, headless, writeFiles } from "../support/world.js";
 
 describe("what was set up for pi-subagents", () => {
   let world;
   eachInWorld((given) => {
     world = given;
-  });
+  }, headless);
 
   it("keeps a child under its ceilings before anything is paid for", async () => {
     world.configureModel({ models: [{ id: "stand-in", reasoning: true }, { id: "dear" }] });

@@ -4,13 +4,13 @@ import { join } from "node:path";
 import { execa } from "execa";
 import { lettersToLeads, onRun, printLead, subagent, toolResults } from "../support/lead.js";
 import { bash, call, Gate, lastSaid, say, write } from "../support/model.js";
-import { eachInWorld, repository, writeFiles } from "../support/world.js";
+import { eachInWorld, headless, repository, writeFiles } from "../support/world.js";
 
 describe("a lead in print mode", () => {
   let world;
   eachInWorld((given) => {
     world = given;
-  });
+  }, headless);
 
   const echo = (request) => say(lastSaid(request));
   const calls = (...all) => ({ calls: all.map((args) => ({ name: "subagent", args })) });

@@ -40,10 +40,13 @@ export function writeFiles(folder, files) {
 export class World {
   /** The program and arguments that stand for `pi-lanes`. */
   command = [process.execPath, join(repository, "dist", "cli.cjs")];
+  /** Under every `configure`. A spare costs a pi that most tests would not use. */
+  lanes = { spares: 0 };
   #clients = [];
 
-  static async create() {
+  static async create(lanes) {
     const world = new World();
+    Object.assign(world.lanes, lanes);
     world.model = await ScriptedModel.start();
     world.home = scratchFolder();
     world.root = join(world.home, "basket");
@@ -70,7 +73,9 @@ export class World {
   /** Rewrites the user's pi settings. */
   configure(settings) {
     const base = { defaultProvider: provider, defaultModel: model, retry: { baseDelayMs: 10 } };
-    writeFiles(this.agentDirectory, { "settings.json": { ...base, ...settings } });
+    writeFiles(this.agentDirectory, {
+      "settings.json": { ...base, ...settings, lanes: { ...this.lanes, ...settings.lanes } },
+    });
   }
 
   configureModel(changes) {
@@ -181,7 +186,12 @@ export class World {
 
   /** The children's pi processes. pi rewrites its command line as it starts. */
   pis() {
-    return this.processes().filter(({ command, owner }) => owner && /^pi\b|\/pi --session/.test(command));
+    return this.processes().filter(({ command, owner }) => owner && /^pi\b|\/pi --extension/.test(command));
+  }
+
+  /** The processes that were started as a "pool" or as a "spare". */
+  standbys(role) {
+    return this.processes().filter(({ standby }) => standby?.includes(`"role":"${role}"`));
   }
 
   async killHost() {
@@ -224,12 +234,15 @@ export class World {
   }
 }
 
-/** Gives each test of a suite its own world. */
-export function eachInWorld(receive) {
+/** For a suite of many children that is not about where they run. It takes a fraction of the time. */
+export const headless = { backend: "headless" };
+
+/** Gives each test of a suite its own world, with these as its `lanes` settings. */
+export function eachInWorld(receive, lanes) {
   let world;
 
   beforeEach(async () => {
-    world = await World.create();
+    world = await World.create(lanes);
     await receive(world);
   });
   afterEach(function () {

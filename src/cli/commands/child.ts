@@ -28,7 +28,12 @@ export async function diff(invocation: Invocation, run: string, key: string): Pr
 
 export async function attach(invocation: Invocation, run: string, key: string): Promise<number> {
   invocation.requireRuns(run);
-  const access = await invocation.connect().call("child.terminal", { run, key });
+  const client = invocation.connect();
+  const { backend, state } = await client.call("child.get", { run, key });
+  if (backend === "headless" && state === "running")
+    console.error("It moves to a terminal when its step ends.");
+
+  const access = await client.call("child.terminal", { run, key });
   invocation.close();
 
   if (access.type === "integrated") {

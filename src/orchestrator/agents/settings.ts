@@ -30,6 +30,7 @@ const lanesSettings = z.object({
   maxChildren: maxChildren.optional(),
   maxSubagentDepth: z.int().min(0).optional(),
   attentionAfterMs: z.int().min(1).optional(),
+  spares: z.int().min(0).max(limits.spares).optional(),
   retentionDays: z.number().min(0).optional(),
   worktree: z
     .object({

@@ -1,5 +1,5 @@
 import { realpath } from "node:fs/promises";
-import type { HostApi, Library, TerminalAccess } from "../../protocol/api.ts";
+import type { HostApi, Library } from "../../protocol/api.ts";
 import type { AttemptAddress } from "../../protocol/bridge.ts";
 import { agentDirectory } from "../../protocol/environment.ts";
 import { LanesError } from "../../protocol/errors.ts";
@@ -10,17 +10,17 @@ import { Catalog } from "../agents/catalog.ts";
 import { readSettings } from "../agents/settings.ts";
 import { nestedProject, personalScope, saveTrust } from "../agents/trust.ts";
 import type { Applies } from "../applies/applies.ts";
+import type { Standbys } from "../backends/standbys.ts";
 import type { TerminalBackend } from "../backends/terminal.ts";
 import { checkBudget } from "../children/budget.ts";
-import { seatOf } from "../children/contact.ts";
 import { interrupt, resume, stop } from "../children/intervention.ts";
 import { answer, listQuestions } from "../children/questions.ts";
 import { steer } from "../children/steering.ts";
 import type { Supervisor } from "../children/supervisor.ts";
+import { terminalOf } from "../children/terminal.ts";
 import type { Services } from "../services.ts";
 import { findMission, listMissions } from "../store/missions.ts";
 import type { Runs } from "../store/runs.ts";
-import { type Child, openAttempt } from "../store/state.ts";
 import { childDetail, runDetail, runView } from "../store/view.ts";
 import type { Drivers } from "../workflows/drivers.ts";
 import { listWorkflows } from "../workflows/library.ts";
@@ -37,19 +37,18 @@ export interface HostParts {
   drivers: Drivers;
   applies: Applies;
   terminals: TerminalBackend;
+  standbys: Standbys;
   /** `null` for a host that was started only to answer a question. */
   describeSelf: () => HostInfo | null;
 }
 
 /** The API, for one client. Each handler only finds the part that does the work. */
 export function handlersFor(host: HostParts, session: Session): Handlers<HostApi> {
-  const { services, runs, drivers, terminals } = host;
+  const { services, runs, drivers, terminals, standbys } = host;
   const { peer } = session;
   const starter = new Starter(services, runs, drivers);
   const feed = new Feed(peer, runs, host.applies);
   let joined: Supervisor | undefined;
-
-  const childAt = ({ run, key }: { run: string; key: string }): Child => runs.find(run).origin(key).child;
 
   const supervisorAt = ({ run: id, key }: AttemptAddress): Supervisor | undefined => {
     const run = runs.has(id) ? runs.get(id) : undefined;
@@ -118,12 +117,15 @@ export function handlersFor(host: HostParts, session: Session): Handlers<HostApi
       return steer(run, run.child(key), message, services.closing);
     },
     "child.get": ({ run, key }) => childDetail(runs.find(run), runs.find(run).child(key)),
-    "child.terminal": (address) => terminalOf(services, childAt(address)),
+    "child.terminal": ({ run, key }) => terminalOf(services, runs.find(run).origin(key)),
     ...handoffHandlers(host, feed),
 
     "window.terminalClosed": ({ pid }) => terminals.noteClosed(peer, pid),
 
     "launcher.redeem": (params) => supervisorAt(params)?.contact.redeem(params) ?? null,
+    "launcher.standBy": ({ id }) => standbys.takeOrder(id),
+    "standby.join": (params) => standbys.join(peer, params),
+    "standby.vacated": ({ id, seat }) => standbys.get(id)?.vacate(seat),
     "bridge.ring": ({ tool }) => joined?.contact.ring(peer, tool),
     "bridge.proceed": () => Promise.race([joined?.slot.held, peer.closed]),
     "bridge.leaving": () => joined?.contact.noteLeaving(peer),
@@ -168,14 +170,4 @@ async function listLibrary(
     workflows: await listWorkflows(services),
     templates: await listTemplates(scope),
   };
-}
-
-async function terminalOf({ backends }: Services, child: Child): Promise<TerminalAccess> {
-  const attempt = openAttempt(child);
-  const access = attempt && (await backends[child.plan.backend].show(seatOf(child, attempt)));
-  if (access) return access;
-
-  const why =
-    child.phase.state === "settled" ? "it has ended. Resume it to talk to it again" : "it is not running now";
-  throw new LanesError("refused", `"${child.plan.key}" has no terminal: ${why}.`);
 }

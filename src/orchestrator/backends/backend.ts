@@ -1,4 +1,6 @@
 import type { TerminalAccess, TerminalRequest } from "../../protocol/api.ts";
+import type { Ticket } from "../../protocol/bridge.ts";
+import type { Habitat } from "./standbys.ts";
 
 /** An attempt, as a backend knows it. */
 export interface Seat {
@@ -8,9 +10,17 @@ export interface Seat {
   process?: { pid: number; parentPid: number };
 }
 
+export interface Arrival {
+  ticket: Ticket;
+  /** The program that redeems the ticket, where the attempt has a process of its own. */
+  launcher: TerminalRequest;
+  /** After a change of host, this takes a moment to come by. */
+  habitat: () => Promise<Habitat>;
+}
+
 /**
- * A place for attempts to live. It starts, finds and shows them, and is given no task and no secret.
- * An attempt is ended by ending its processes, and its terminal goes with them.
+ * A place for attempts to live. It starts, finds and shows them, and is given no task. An attempt that has a
+ * process of its own is ended by ending that, and its terminal goes with it.
  */
 export interface Backend {
   /** Why a child was restored, if this backend did not outlive it. */
@@ -19,7 +29,16 @@ export interface Backend {
   /** What must happen before anything can start here, if anything must. */
   obstacle(): string | undefined;
 
-  start(seat: Seat, launcher: TerminalRequest): Promise<void>;
+  start(seat: Seat, arrival: Arrival): Promise<void>;
+
+  /** More attempts are likely, so it may start pi for them now. This never fails: `start` will say why. */
+  standBy?(habitat: Habitat, spares: number): void;
+
+  /** Where attempts share a process, which may therefore be ended only if one will not leave it. */
+  readonly sharing?: {
+    hasLeft(seat: Seat): boolean;
+    askToLeave(seat: Seat): void;
+  };
 
   /** Whether a launcher that has not yet redeemed its ticket still may. */
   holds(seat: Seat): Promise<boolean>;

@@ -3,24 +3,34 @@ import type { BackendName } from "../../protocol/params.ts";
 import type { Services } from "../services.ts";
 import { TmuxBackend } from "./tmux.ts";
 
-/** `auto` is tmux where it is installed, else the integrated terminal. */
-export async function chooseBackend(choice: BackendName | "auto" = "auto"): Promise<BackendName> {
-  if (choice === "terminal") return choice;
-  if (await TmuxBackend.find()) return "tmux";
-  if (choice === "auto") return "terminal";
+type Choice = BackendName | "auto" | undefined;
 
-  throw new LanesError("no_backend", 'tmux is not on PATH. Install it, or use the backend "terminal".');
+/** `auto` is tmux where it is installed, else the integrated terminal where there is a window, else headless. */
+export async function chooseBackend({ backends }: Services, choice: Choice = "auto"): Promise<BackendName> {
+  if (choice === "terminal" || choice === "headless") return choice;
+  if (await TmuxBackend.find()) return "tmux";
+  if (choice === "auto") return backends.terminal.obstacle() ? "headless" : "terminal";
+
+  throw new LanesError("no_backend", 'tmux is not on PATH. Install it, or use the backend "headless".');
 }
 
-/** A run that is under way waits for a window. One that nobody could see begin is refused instead. */
-export async function checkBackendIsReady(
-  { backends }: Services,
-  choice?: BackendName | "auto",
-): Promise<void> {
-  if (!backends[await chooseBackend(choice)].obstacle()) return;
+/** For a child that a person is to talk to. */
+export async function chooseTerminal(services: Services, choice?: Choice): Promise<BackendName> {
+  const backend = await chooseBackend(services, choice === "headless" ? "auto" : choice);
+  if (backend !== "headless") return backend;
 
   throw new LanesError(
     "no_backend",
-    "Children have nowhere to run: no VS Code window is connected. Open the project there and show the Pi Lanes view, or install tmux and use that backend.",
+    "There is no terminal to be had. Install tmux, or open the project in VS Code.",
+  );
+}
+
+/** A run that is under way waits for a window. One that nobody could see begin is refused instead. */
+export function checkBackendIsReady({ backends }: Services, backend: BackendName): void {
+  if (!backends[backend].obstacle()) return;
+
+  throw new LanesError(
+    "no_backend",
+    "Children have nowhere to run: no VS Code window is connected. Open the project there and show the Pi Lanes view, or use another backend.",
   );
 }

@@ -1,7 +1,7 @@
-import type { ClientApi, TerminalAccess, TerminalRequest } from "../../protocol/api.ts";
+import type { ClientApi, TerminalAccess } from "../../protocol/api.ts";
 import { LanesError } from "../../protocol/errors.ts";
 import type { Peer } from "../../protocol/peer.ts";
-import type { Backend, Seat } from "./backend.ts";
+import type { Arrival, Backend, Seat } from "./backend.ts";
 
 type WindowPeer = Peer<ClientApi>;
 
@@ -27,7 +27,7 @@ export class TerminalBackend implements Backend {
     return this.windows.size > 0 ? undefined : needsWindow;
   }
 
-  async start({ name }: Seat, launcher: TerminalRequest): Promise<void> {
+  async start({ name }: Seat, { launcher }: Arrival): Promise<void> {
     const [window, seen] = [...this.windows].at(-1) ?? [];
     if (!window || !seen) throw new LanesError("no_backend", needsWindow);
 

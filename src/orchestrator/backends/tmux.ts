@@ -4,20 +4,30 @@ import { findProgram } from "../../checks/programs.ts";
 import type { TerminalAccess, TerminalRequest } from "../../protocol/api.ts";
 import { portableEnvironment } from "../../protocol/environment.ts";
 import { LanesError } from "../../protocol/errors.ts";
+import { limits } from "../../protocol/limits.ts";
 import { nodeMode } from "../../protocol/runtime.ts";
-import type { Backend, Seat } from "./backend.ts";
+import type { Arrival, Backend, Seat } from "./backend.ts";
+import type { Habitat, Standby, Standbys } from "./standbys.ts";
+
+/** A child waits for a spare that is still starting, since that is ahead of a new pi. */
+const spareStartsWithinMs = 10_000;
+
+interface TmuxParts {
+  socket: string;
+  configuration: string;
+  standbys: Standbys;
+  launcherOfSpare: (id: string) => TerminalRequest;
+}
 
 /** Each attempt is a session on the project's own tmux server, which never reads the person's configuration. */
 export class TmuxBackend implements Backend {
   readonly loss = "its tmux server was lost";
-  private readonly socket: string;
-  private readonly configuration: string;
+  private readonly parts: TmuxParts;
   /** Keeps `rest` from ending the server under a `start`, and two starts from each making a server. */
   private readonly queue = new PQueue({ concurrency: 1 });
 
-  constructor(socket: string, configuration: string) {
-    this.socket = socket;
-    this.configuration = configuration;
+  constructor(parts: TmuxParts) {
+    this.parts = parts;
   }
 
   static find(): Promise<string | undefined> {
@@ -28,15 +38,21 @@ export class TmuxBackend implements Backend {
     return undefined;
   }
 
-  async start({ name }: Seat, { file, args, env }: TerminalRequest): Promise<void> {
-    // The server must outlive its last pane, or a deliberate close would look like a crash.
-    const stay = ["set-option", "-s", "exit-empty", "off"];
-    const open = ["new-session", "-d", "-s", name, "-x", "140", "-y", "40", "--", file, ...args];
+  async start({ name }: Seat, { ticket, launcher, habitat }: Arrival): Promise<void> {
+    const spare = this.spares().length > 0 ? this.spares(await habitat())[0] : undefined;
+    spare?.seats.add(name);
 
-    const { failed, stderr } = await this.queue.add(() =>
-      this.tmux(["start-server", ";", ...stay, ";", ...open], env),
-    );
-    if (failed) throw new LanesError("no_backend", `tmux could not open a session: ${stderr}`);
+    if (spare && (await this.seat(spare, name))) await spare.open(name, ticket);
+    else await this.open(name, launcher);
+  }
+
+  standBy(habitat: Habitat, wanted: number): void {
+    const { standbys, launcherOfSpare } = this.parts;
+
+    while (this.spares(habitat).length < wanted && this.spares().length < limits.spares) {
+      const spare = standbys.expect("spare", habitat, spareStartsWithinMs);
+      this.open(nameOf(spare), launcherOfSpare(spare.setup.id)).catch(() => spare.dismiss());
+    }
   }
 
   async holds({ name }: Seat): Promise<boolean> {
@@ -49,7 +65,7 @@ export class TmuxBackend implements Backend {
     return {
       type: "command",
       file,
-      args: ["-u", "-S", this.socket, "attach-session", "-t", `=${seat.name}`],
+      args: ["-u", "-S", this.parts.socket, "attach-session", "-t", `=${seat.name}`],
     };
   }
 
@@ -63,9 +79,35 @@ export class TmuxBackend implements Backend {
     await this.queue.add(() => this.tmux(["set-option", "-s", "exit-empty", "on"]));
   }
 
+  /** Those that nobody has taken. */
+  private spares(habitat?: Habitat): Standby[] {
+    return this.parts.standbys.list("spare", habitat).filter(({ seats }) => seats.size === 0);
+  }
+
+  /** Gives a spare's session the attempt's name. Returns whether the spare was there to have it. */
+  private async seat(spare: Standby, name: string): Promise<boolean> {
+    const hasJoined = await spare.joined().then(Boolean, () => false);
+    if (hasJoined && !(await this.tmux(["rename-session", "-t", `=${nameOf(spare)}`, name])).failed)
+      return true;
+
+    spare.dismiss();
+    return false;
+  }
+
+  private async open(name: string, { file, args, env }: TerminalRequest): Promise<void> {
+    // The server must outlive its last pane, or a deliberate close would look like a crash.
+    const stay = ["set-option", "-s", "exit-empty", "off"];
+    const open = ["new-session", "-d", "-s", name, "-x", "140", "-y", "40", "--", file, ...args];
+
+    const { failed, stderr } = await this.queue.add(() =>
+      this.tmux(["start-server", ";", ...stay, ";", ...open], env),
+    );
+    if (failed) throw new LanesError("no_backend", `tmux could not open a session: ${stderr}`);
+  }
+
   /** A server keeps the environment of the client that starts it, so a client gets no more than a launcher. */
   private tmux(args: string[], env: NodeJS.ProcessEnv = nodeMode): Promise<TmuxResult> {
-    return execa("tmux", ["-u", "-S", this.socket, "-f", this.configuration, ...args], {
+    return execa("tmux", ["-u", "-S", this.parts.socket, "-f", this.parts.configuration, ...args], {
       cwd: "/",
       env: { ...env, PATH: process.env.PATH },
       extendEnv: false,
@@ -73,6 +115,10 @@ export class TmuxBackend implements Backend {
       timeout: 20_000,
     });
   }
+}
+
+function nameOf({ setup }: Standby): string {
+  return `spare-${setup.id.slice(0, 8)}`;
 }
 
 interface TmuxResult {

@@ -37,6 +37,7 @@ export function assignmentOf({ run, child }: Placed): Assignment {
     toolBudget: plan.toolBudget,
     toolTimeoutMs: plan.toolTimeoutMs,
     interactive: plan.interactive,
+    isMoving: child.attempts.at(-1)?.backend !== child.backend,
   };
 }
 

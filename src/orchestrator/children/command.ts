@@ -4,14 +4,14 @@ import type { ChildPlan } from "../store/plans.ts";
 import type { Child } from "../store/state.ts";
 
 /** pi's command line for a child. It holds no task, prompt or secret: those go through the bridge. */
-export function piArguments({ plan, reported }: Child, files: { session: string; bridge: string }): string[] {
+export function piArguments({ plan, reported }: Child, session: string): string[] {
   const { agent } = plan;
   // What pi once chose is what it keeps, whatever its defaults have become.
   const model = reported.model ?? plan.model;
   const thinking = reported.thinking ?? (model && hasThinkingSuffix(model) ? undefined : agent.thinking);
 
   return [
-    ...["--session", files.session, "--extension", files.bridge, trustFlag(plan.trusted)],
+    ...["--session", session, trustFlag(plan.trusted)],
     ...(model ? ["--model", model] : []),
     ...(thinking ? ["--thinking", thinking] : []),
     ...toolArguments(plan),

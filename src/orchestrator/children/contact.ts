@@ -116,14 +116,11 @@ export class Contact {
         : undefined,
       mayDelegate: toolsOf(plan)?.includes(delegationTools.subagent) ?? false,
     };
-    const files = {
-      session: run.layout.session(plan),
-      bridge: runtimeFile(services.runtime, "child-entry.mjs"),
-    };
 
     return {
       file: run.state.spec.pi,
-      args: piArguments(child, files),
+      extension: runtimeFile(services.runtime, "child-entry.mjs"),
+      args: piArguments(child, run.layout.session(plan)),
       cwd: plan.cwd,
       env: {
         ...env,
@@ -168,15 +165,16 @@ export class Contact {
     if (bridge === this.heard.bridge) this.heard.leavingAt = performance.now();
   }
 
-  /** Gives a bridge that has joined the brief or the letters that it does not have yet. */
-  assign(): void {
+  /** Gives a bridge that has joined the brief or the letters that it does not have yet. Returns whether there were any. */
+  assign(): boolean {
     const { child } = this.charge;
     const { heard } = this;
-    const due = [child.brief.number, ...lettersFor(child).map(({ id }) => id)].join();
-    if (!heard.bridge || heard.assigned === due) return;
+    const due = [child.brief.number, child.backend, ...lettersFor(child).map(({ id }) => id)].join();
+    if (!heard.bridge || heard.assigned === due) return false;
 
     heard.assigned = due;
     // If this is lost, the bridge joins again and is told again, or its pi is found dead.
     heard.bridge.call("bridge.assign", assignmentOf(this.charge)).catch(() => {});
+    return true;
   }
 }

@@ -29,7 +29,7 @@ export async function gatherEvidence(
   const report = await readReport(charge);
   if (report) takeNews(charge, report);
 
-  const backendNeed = services.backends[child.plan.backend].obstacle();
+  const backendNeed = services.backends[child.backend].obstacle();
   const isUnstarted = child.attempts.length === 0 && child.brief.number === 1;
   const isOfBrief = report?.brief === child.brief.number;
   const mayRaiseAlarm = hasSlot && !hasRaisedAlarm(child);

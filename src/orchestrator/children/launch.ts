@@ -1,28 +1,42 @@
 import { messageOf } from "../../protocol/errors.ts";
-import { nodeMode, runtimeFile } from "../../protocol/runtime.ts";
 import { oneLine } from "../../protocol/wording.ts";
+import { launcherRequest } from "../backends/launcher.ts";
+import type { Habitat } from "../backends/standbys.ts";
 import { type Attempt, openAttempt } from "../store/state.ts";
 import { type Charge, newToken, seatOf } from "./contact.ts";
 
-/** Records a new attempt, and has the child's backend start the launcher with its ticket. */
-export async function startAttempt({ services, run, child }: Charge): Promise<void> {
-  const { key, label, backend } = child.plan;
-  const ticket = newToken();
-  run.record({ type: "attempt.started", key, ticket: ticket.digest });
+/** Records a new attempt, and gives the child's backend the ticket for it. */
+export async function startAttempt(charge: Charge): Promise<void> {
+  const { services, run, child } = charge;
+  const { key, label } = child.plan;
+  const { token, digest } = newToken();
+  run.record({ type: "attempt.started", key, ticket: digest });
   run.show(child, { tool: undefined });
 
   const attempt = openAttempt(child) as Attempt;
-  const launcher = runtimeFile(services.runtime, "launcher.cjs");
-  await services.backends[backend]
+  const { number } = attempt;
+  await services.backends[attempt.backend]
     .start(seatOf(child, attempt), {
-      title: oneLine(label || key, 40),
-      file: services.runtime.node,
-      args: [launcher, services.project.store, run.id, key, String(attempt.number), ticket.token],
-      env: { HOME: process.env.HOME ?? "/", PATH: process.env.PATH ?? "", ...nodeMode },
+      ticket: { run: run.id, key, attempt: number, ticket: token },
+      launcher: launcherRequest(services, oneLine(label || key, 40), [token, run.id, key, String(number)]),
+      habitat: () => habitatOf(charge),
     })
     .catch((error: unknown) => {
       if (attempt.redeemed || attempt.isOver) return;
       const loss = { reason: oneLine(messageOf(error), 600), resumes: child.brief.resumes + 1 };
       run.record({ type: "attempt.ended", key, loss });
     });
+}
+
+/** Has a pi ready for the child that follows this one. */
+export async function standBy(charge: Charge): Promise<void> {
+  const { services, run, child } = charge;
+  const habitat = await habitatOf(charge);
+  const { spares } = run.state.spec;
+  if (spares && !run.state.ending && child.plan.backend === child.backend)
+    services.backends[child.backend].standBy?.(habitat, spares);
+}
+
+async function habitatOf({ run, environment }: Charge): Promise<Habitat> {
+  return { pi: run.state.spec.pi, env: await environment.get() };
 }

@@ -11,10 +11,17 @@ import type { Presence } from "./verdict.ts";
 const witnessMs = 3000;
 const launcherMs = 60_000;
 
+/** Only on proof. */
+export async function isGone({ services, child }: Charge, attempt: Attempt): Promise<boolean> {
+  if (!attempt.redeemed || services.backends[attempt.backend].sharing?.hasLeft(seatOf(child, attempt)))
+    return true;
+  return (await liveness(attempt.redeemed.process)) === "dead";
+}
+
 /** Gathers what can be known of an attempt that is not over. It changes nothing. */
 export async function presenceOf(charge: Charge, attempt: Attempt, { heard }: Contact): Promise<Presence> {
   const { services, run, child } = charge;
-  const backend = services.backends[child.plan.backend];
+  const backend = services.backends[attempt.backend];
   const seat = seatOf(child, attempt);
   const silentMs = performance.now() - heard.silentSince;
 
@@ -29,7 +36,7 @@ export async function presenceOf(charge: Charge, attempt: Attempt, { heard }: Co
   }
 
   if (heard.bridge) return { type: "joined", quietMs: performance.now() - heard.lastSignAt };
-  if ((await liveness(attempt.redeemed.process)) !== "dead") return { type: "silent", forMs: silentMs };
+  if (!(await isGone(charge, attempt))) return { type: "silent", forMs: silentMs };
 
   if (heard.leavingAt !== undefined && performance.now() - heard.leavingAt < witnessMs)
     return { type: "leaving" };
@@ -44,6 +51,7 @@ export async function presenceOf(charge: Charge, attempt: Attempt, { heard }: Co
   const complaint = await readFile(run.layout.stderr(child.plan, attempt.number), "utf8").catch(ifMissing);
 
   let reason = wasOutlived ? "its pi process died" : backend.loss;
+  if (wasOutlived && attempt.backend !== child.backend) reason = "you opened its terminal";
   if (complaint?.trim() && ending.type === "unasked") reason = `pi exited with: ${oneLine(complaint, 600)}`;
   if (attempt.redeemed.process.boot !== (await identify(process.pid))?.boot) reason = "the machine restarted";
 

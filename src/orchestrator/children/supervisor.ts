@@ -2,7 +2,6 @@ import { mkdir } from "node:fs/promises";
 import type PQueue from "p-queue";
 import { messageOf } from "../../protocol/errors.ts";
 import type { Gate } from "../../protocol/params.ts";
-import { liveness } from "../../protocol/processes.ts";
 import { Doorbell } from "../doorbell.ts";
 import { isStoreFailure, persevere } from "../persevere.ts";
 import type { ChildOutcome, Entry, Success } from "../store/entries.ts";
@@ -10,16 +9,17 @@ import { type Attempt, openAttempt } from "../store/state.ts";
 import { usageOf } from "../store/view.ts";
 import { raiseAlarm } from "./alarm.ts";
 import { reachedLimit } from "./budget.ts";
-import { type Charge, Contact, ownerOf, readReport } from "./contact.ts";
+import { type Charge, Contact, readReport } from "./contact.ts";
 import { Deadline } from "./deadline.ts";
-import { endProcesses } from "./ending.ts";
 import { gatherEvidence } from "./evidence.ts";
 import { endGate, passGate } from "./gate.ts";
 import { inheritSession } from "./inheritance.ts";
 import { stopNested } from "./intervention.ts";
-import { startAttempt } from "./launch.ts";
+import { standBy, startAttempt } from "./launch.ts";
 import { saveOutput } from "./output.ts";
+import { isGone } from "./presence.ts";
 import { Slot } from "./slot.ts";
+import { sweep } from "./sweep.ts";
 import { Tenancy } from "./tenancy.ts";
 import { decide, lookEveryMs, needsSlot, type Verdict } from "./verdict.ts";
 
@@ -134,7 +134,7 @@ export class Supervisor {
       case "alarm":
         return raiseAlarm(this.charge, verdict.quietMs);
       case "wait":
-        this.contact.assign();
+        if (this.contact.assign()) await standBy(this.charge);
         return this.doorbell.wait(verdict.ms);
     }
   }
@@ -204,13 +204,10 @@ export class Supervisor {
 
   /** Ends all that the child's attempts so far have left running. They must be over. */
   private async sweep(): Promise<void> {
-    const { services, child } = this.charge;
-    const attempts = child.attempts.slice(this.sweptAttempt);
+    const attempts = this.charge.child.attempts.slice(this.sweptAttempt);
     if (attempts.length === 0) return;
 
-    const owners = attempts.map((attempt) => ownerOf(child, attempt));
-    const processes = attempts.flatMap(({ redeemed }) => redeemed?.process ?? []);
-    await endProcesses({ owners, processes }, services.closing);
+    await sweep(this.charge, attempts);
     this.sweptAttempt += attempts.length;
   }
 
@@ -229,14 +226,14 @@ export class Supervisor {
     if (child.phase.state === "settled") run.record({ type: "child.tidied", key: child.plan.key });
   }
 
-  private async awaitExit({ redeemed, startedAt }: Attempt): Promise<void> {
+  private async awaitExit(attempt: Attempt): Promise<void> {
     const { services, run, child } = this.charge;
     const { version } = child;
-    const isGone = !redeemed || (await liveness(redeemed.process)) === "dead";
+    const hasGone = await isGone(this.charge, attempt);
     const isWanted = child.plan.interactive || (await readReport(this.charge))?.occupied;
     if (child.version !== version) return;
 
-    if (!isGone && !child.stopReason && isWanted) {
+    if (!hasGone && !child.stopReason && isWanted) {
       this.isLingering = true;
       this.exitDueAt = undefined;
       this.onLingering();
@@ -246,15 +243,15 @@ export class Supervisor {
     }
 
     this.exitDueAt ??= performance.now() + graceMs;
-    if (!isGone && !child.stopReason && performance.now() < this.exitDueAt) return this.doorbell.wait(25);
+    if (!hasGone && !child.stopReason && performance.now() < this.exitDueAt) return this.doorbell.wait(25);
 
     // The person may have gone on working with it, also under an earlier host.
-    const mayHaveWorked = this.isLingering || isWanted || startedAt < services.startedAt;
-    if (mayHaveWorked && isGone) await this.tenancy?.capture();
+    const mayHaveWorked = this.isLingering || isWanted || attempt.startedAt < services.startedAt;
+    if (mayHaveWorked && hasGone) await this.tenancy?.capture();
     if (child.phase.state !== "settled") return;
 
     run.record({ type: "attempt.ended", key: child.plan.key });
-    if (isGone) return;
+    if (hasGone) return;
 
     await this.sweep();
     if (mayHaveWorked) await this.tenancy?.capture();

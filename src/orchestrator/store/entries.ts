@@ -1,6 +1,6 @@
 import * as z from "zod";
 import { applyView, reviewComment } from "../../protocol/handoff-schemas.ts";
-import { problem, processIdentity, steerMode } from "../../protocol/params.ts";
+import { backendNames, problem, processIdentity, steerMode } from "../../protocol/params.ts";
 import { answerers, contactReasons } from "../../protocol/questions.ts";
 import { partialReasons, pauseCauses } from "../../protocol/runs.ts";
 import { childAddress, childPlan, childResult, json, runSpec } from "./plans.ts";
@@ -178,6 +178,8 @@ export const journalEntry = z.discriminatedUnion("type", [
   entry("child.outdated", { key }),
 
   // Tickets and secrets are stored as digests. Starting or ending an attempt revokes all before it.
+  // Its next attempts are on this backend.
+  entry("child.moved", { key, backend: z.enum(backendNames) }),
   entry("attempt.started", { key, ticket: z.string() }),
   entry("attempt.redeemed", { key, process: processIdentity, parentPid: z.int(), secret: z.string() }),
   entry("attempt.joined", { key, model: z.string().optional(), thinking: z.string().optional() }),

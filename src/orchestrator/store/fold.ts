@@ -136,6 +136,7 @@ function addChild(run: RunState, plan: ChildPlan, at: number): Child {
     delegations: [],
     revision: 0,
     isTimedOut: false,
+    backend: plan.backend,
     attempts: [],
     spells: [],
     restores: [],
@@ -229,10 +230,14 @@ function foldChild(run: RunState, entry: ChildEntry, at: number): Child {
       child.isOutdated = true;
       break;
 
+    case "child.moved":
+      child.backend = entry.backend;
+      break;
     case "attempt.started":
       child.attempts.push({
         number: child.attempts.length + 1,
         startedAt: at,
+        backend: child.backend,
         ticket: entry.ticket,
         isOver: false,
       });

@@ -16,6 +16,11 @@ export function gateName(child: Named, brief: number): string {
   return `${slugOf(child)}-gate-${brief}`;
 }
 
+/** What pools and spares write to stderr. */
+export function standbyLogFile(store: string): string {
+  return join(store, "standby.log");
+}
+
 export function worktreesFolder(store: string): string {
   return join(store, "worktrees");
 }

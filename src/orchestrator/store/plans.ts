@@ -60,6 +60,7 @@ export const runSpec = z.object({
   heritage: heritage.optional(),
   authority: authority.optional(),
   attentionAfterMs: z.int().optional(),
+  spares: z.int().optional(),
   /** It is `spawn_sub`'s, and has that tool's files. */
   isErrand: z.boolean().optional(),
 });

@@ -1,4 +1,4 @@
-import type { Json, ProcessIdentity, SteerMode } from "../../protocol/params.ts";
+import type { BackendName, Json, ProcessIdentity, SteerMode } from "../../protocol/params.ts";
 import type { ChildMessageView } from "../../protocol/questions.ts";
 import type { ScriptLog, Spell, Usage } from "../../protocol/runs.ts";
 import type { ChildOutcome, Pause, Reply, RunEnding, ScriptOutcome, Success } from "./entries.ts";
@@ -10,6 +10,7 @@ import type { Worktree } from "./worktree-state.ts";
 export interface Attempt {
   number: number;
   startedAt: number;
+  backend: BackendName;
   ticket: string;
   redeemed?: { process: ProcessIdentity; parentPid: number; secret: string };
   /** Its ticket and secret are void. Its processes may have yet to be ended. */
@@ -64,6 +65,8 @@ export interface Child {
   success?: Success & { brief: number; revision: number };
   /** Of the worktree that it works in, when it last settled. */
   revision: number;
+  /** Where its next attempt starts. */
+  backend: BackendName;
   attempts: Attempt[];
   spells: Spell[];
   restores: { at: number; reason: string }[];

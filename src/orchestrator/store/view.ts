@@ -95,7 +95,7 @@ export function childView(run: Run, child: Child): ChildView {
     lane: plan.lane,
     state: phase.state === "settled" ? phase.outcome.state : phase.state,
     attempt: child.attempts.length,
-    backend: plan.backend,
+    backend: (openAttempt(child) ?? child).backend,
     pid: hasLeftForGate ? undefined : openAttempt(child)?.redeemed?.process.pid,
     cwd: plan.cwd,
     sessionFile: origin.run.layout.session(plan),

@@ -8,7 +8,7 @@ import { Catalog, mayBringModels } from "../agents/catalog.ts";
 import { readSettings, type Scope, type Settings, scopeOf } from "../agents/settings.ts";
 import { ceilingOf } from "../agents/subagents.ts";
 import { needsTrust, trustWithin, untrustedNotice } from "../agents/trust.ts";
-import { chooseBackend } from "../backends/choose.ts";
+import { chooseBackend, chooseTerminal } from "../backends/choose.ts";
 import type { RunEnvironment } from "../children/environment.ts";
 import { checkRetained } from "../handoffs/review.ts";
 import type { Services } from "../services.ts";
@@ -95,7 +95,7 @@ export class Admission {
       fingerprint,
       label: params.label,
       lane: params.lane,
-      backend: await chooseBackend(params.backend),
+      backend: await (role.interactive ? chooseTerminal : chooseBackend)(this.services, params.backend),
     };
   }
 

@@ -4,6 +4,7 @@ import { listModels, namedModel, resolveModel } from "../../checks/models.ts";
 import { checkNodeUnder, findPi } from "../../checks/programs.ts";
 import { checkScript } from "../../checks/script.ts";
 import type { RetryRequest, StartRequest } from "../../protocol/api.ts";
+import { portableEnvironment } from "../../protocol/environment.ts";
 import { LanesError } from "../../protocol/errors.ts";
 import { limits } from "../../protocol/limits.ts";
 import { newId } from "../../protocol/starting.ts";
@@ -11,7 +12,7 @@ import { oneLine } from "../../protocol/wording.ts";
 import { Catalog, mayBringModels } from "../agents/catalog.ts";
 import { readSettings } from "../agents/settings.ts";
 import { trustWithin } from "../agents/trust.ts";
-import { checkBackendIsReady } from "../backends/choose.ts";
+import { checkBackendIsReady, chooseBackend } from "../backends/choose.ts";
 import { checkBudget } from "../children/budget.ts";
 import type { Services } from "../services.ts";
 import { findMission } from "../store/missions.ts";
@@ -164,7 +165,8 @@ export class Starter {
         ? []
         : (namedModel(launch.model, defaults.model, agent?.model) ?? []);
     });
-    await checkBackendIsReady(this.services, defaults.backend);
+    const backend = await chooseBackend(this.services, defaults.backend);
+    checkBackendIsReady(this.services, backend);
 
     // Asking pi takes most of a second. If it has no model at all, the first child says so.
     const models =
@@ -202,8 +204,13 @@ export class Starter {
       heritage,
       authority,
       attentionAfterMs: settings.attentionAfterMs,
+      // A lone child has no next.
+      spares: source.script === directScript ? 0 : (settings.spares ?? limits.defaultSpares),
       isErrand: job.isErrand,
     };
+    // A pool can start while the script does. The first child would gain nothing by a spare.
+    if (!parent) this.services.backends[backend].standBy?.({ pi, env: portableEnvironment(env) }, 0);
+
     const run = this.runs.has(id)
       ? this.runs.get(id)
       : this.runs.create(id, spec, [...notices, ...(job.notices ?? [])]);

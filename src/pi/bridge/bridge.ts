@@ -1,16 +1,18 @@
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
 import type { Assignment, BridgeSetup, Progress, Report } from "../../protocol/bridge.ts";
-import { lettersIn, type TranscriptEntry } from "../../protocol/transcript.ts";
+import { handedIn, lettersIn, type TranscriptEntry } from "../../protocol/transcript.ts";
 import { oneLine } from "../../protocol/wording.ts";
 import { Inbox, outlivesAbortMs } from "../inbox.ts";
 import { Voice } from "./contact-tool.ts";
 import { Delivery, holdsForDraft, untaken } from "./delivery.ts";
+import { registerDiffTool } from "./diff-tool.ts";
 import { registerHandInTool } from "./hand-in.ts";
 import { Link } from "./link.ts";
 import { Nesting } from "./nesting.ts";
 import { missingFrom, shapePrompt } from "./prompt.ts";
 import { Reporter } from "./reporter.ts";
 import {
+  branchOf,
   hasDraft,
   hasModelFailed,
   ownEntries,
@@ -27,7 +29,7 @@ const draftCheckMs = 200;
 
 /** Gives a child's pi its assignment, and reports what becomes of it. It works on with no host. */
 export class Bridge {
-  readonly setup: BridgeSetup;
+  private readonly setup: BridgeSetup;
   private readonly library: PiLibrary;
   private readonly link: Link;
   private readonly reporter: Reporter;
@@ -61,11 +63,8 @@ export class Bridge {
     this.link = new Link(setup, {
       handlers: { "bridge.assign": (assignment) => this.accept(assignment) },
       context: () => this.session?.context,
-      onDisowned: () => {
-        // Left to finish its turn, it would spend money on work that nobody can collect or stop.
-        this.session?.context.abort();
-        this.exit();
-      },
+      // Left to finish its turn, it would spend money on work that nobody can collect or stop.
+      onDisowned: () => this.quit(),
     });
 
     const report = (): void => this.report(this.progress);
@@ -79,6 +78,7 @@ export class Bridge {
   attach(pi: ExtensionAPI): void {
     this.inbox.attach(pi);
     this.voice.register(pi);
+    if (this.setup.diffBase) registerDiffTool(pi, this.setup.diffBase);
     this.nesting.attach(pi);
     this.followSession(pi);
     this.followTurns(pi);
@@ -92,6 +92,13 @@ export class Bridge {
         void this.advance();
       },
     });
+  }
+
+  /** Does what the end of its process would, where that goes on. */
+  close(): void {
+    this.exiting = true;
+    this.nesting.close();
+    void this.detach(true);
   }
 
   private followSession(pi: ExtensionAPI): void {
@@ -146,7 +153,10 @@ export class Bridge {
     pi.on("session_compact_failed", ({ aborted, reason }) => {
       this.wasRecoveryCancelled = aborted && reason === "overflow";
     });
-    pi.on("turn_end", () => this.report(this.progress));
+    pi.on("turn_end", ({ toolResults }, context) => {
+      this.report(this.progress);
+      if (this.assignment?.isMoving && toolResults.length > 0 && !handedIn(branchOf(context))) this.quit();
+    });
     pi.on("agent_settled", ({ aborted }, context) => this.settle(aborted, context));
 
     pi.on("tool_execution_start", ({ toolCallId, toolName }) => {
@@ -293,6 +303,11 @@ export class Bridge {
   private exitIfDone(): void {
     if (!this.session || !this.hasAnswered || !this.reporter.isSaved || this.assignment?.interactive) return;
     if (!this.isOccupied(this.session.context)) this.exit();
+  }
+
+  private quit(): void {
+    this.session?.context.abort();
+    this.exit();
   }
 
   private exit(): void {

@@ -29,6 +29,7 @@ export class Link {
   private readonly owner: LinkOwner;
   private readonly env = portableEnvironment(process.env);
   private readonly client: Client;
+  private isClosed = false;
 
   constructor(setup: BridgeSetup, owner: LinkOwner) {
     this.setup = setup;
@@ -72,10 +73,12 @@ export class Link {
     const farewell = isPersonsWill ? this.client.connected?.call("bridge.leaving", {}) : undefined;
     const patience = new Promise((resolve) => setTimeout(resolve, farewellMs));
     await Promise.race([farewell, patience]).catch(() => {});
+    this.isClosed = true;
     this.client.close();
   }
 
   private redial(error: unknown): void {
+    if (this.isClosed) return;
     this.owner.context()?.ui.setStatus("pi-lanes", `Pi Lanes: ${messageOf(error)}`);
     setTimeout(() => this.dial(), redialMs).unref();
   }

@@ -41,9 +41,11 @@ export class Nesting {
       showWidget(this.delegation);
       this.caughtUp = this.delegation.following.resume();
     });
-    pi.on("session_shutdown", () => {
-      this.delegation?.close();
-      this.delegation = undefined;
-    });
+    pi.on("session_shutdown", () => this.close());
+  }
+
+  close(): void {
+    this.delegation?.close();
+    this.delegation = undefined;
   }
 }

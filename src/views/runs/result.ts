@@ -14,7 +14,10 @@ export async function openChild(projects: Projects, terminals: Terminals, given:
   const subject = await chooseChild(projects, given, choice);
   if (!subject) return;
 
-  const { pid, gate, handoff } = await onceStarted(projects, subject);
+  const { pid, backend, gate, handoff } = await onceStarted(projects, subject);
+  // A click is too slight a thing to move it.
+  if (pid !== undefined && backend === "headless")
+    return vscode.commands.executeCommand("piLanes.showBoard", targetOf(subject));
   if (pid !== undefined) return terminals.show(subject);
 
   const log = gate && gate.state !== "passed" ? gate.logPath : handoff?.setupLogPath;

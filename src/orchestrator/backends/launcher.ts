@@ -1,0 +1,17 @@
+import type { TerminalRequest } from "../../protocol/api.ts";
+import type { Project } from "../../protocol/project.ts";
+import { nodeMode, type Runtime, runtimeFile } from "../../protocol/runtime.ts";
+
+/** How a terminal starts the launcher. It holds no secret, since terminals save such things. */
+export function launcherRequest(
+  { runtime, project }: { runtime: Runtime; project: Project },
+  title: string,
+  args: string[],
+): TerminalRequest {
+  return {
+    title,
+    file: runtime.node,
+    args: [runtimeFile(runtime, "launcher.cjs"), project.store, ...args],
+    env: { HOME: process.env.HOME ?? "/", PATH: process.env.PATH ?? "", ...nodeMode },
+  };
+}

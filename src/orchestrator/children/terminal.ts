@@ -1,0 +1,37 @@
+import type { TerminalAccess } from "../../protocol/api.ts";
+import { LanesError } from "../../protocol/errors.ts";
+import { chooseTerminal } from "../backends/choose.ts";
+import type { Services } from "../services.ts";
+import type { Placed } from "../store/runs.ts";
+import { type Child, openAttempt } from "../store/state.ts";
+import { seatOf } from "./contact.ts";
+
+/** How a person can look in on a child. One that is headless is first moved to a terminal. */
+export async function terminalOf(services: Services, { run, child }: Placed): Promise<TerminalAccess> {
+  if (child.backend === "headless" && isAtWork(child)) {
+    const backend = await chooseTerminal(services);
+    if (isAtWork(child)) run.record({ type: "child.moved", key: child.plan.key, backend });
+  }
+  await run.until(() => !isAtWork(child) || hasArrived(child), services.closing);
+
+  const attempt = openAttempt(child);
+  const access = attempt && (await services.backends[attempt.backend].show(seatOf(child, attempt)));
+  if (access) return access;
+
+  throw new LanesError("refused", `"${child.plan.key}" has no terminal: ${whyNot(child)}`);
+}
+
+function isAtWork({ phase, brief, attempts, backend }: Child): boolean {
+  const isBetweenPlaces = phase.state === "pending" && (attempts.at(-1)?.backend ?? backend) !== backend;
+  return (phase.state === "running" || isBetweenPlaces) && !brief.gated;
+}
+
+function hasArrived(child: Child): boolean {
+  const attempt = openAttempt(child);
+  return attempt?.backend === child.backend && attempt.redeemed !== undefined;
+}
+
+function whyNot({ phase }: Child): string {
+  if (phase.state === "settled") return "it has ended. Resume it to talk to it again.";
+  return `it is not running now.${phase.state === "paused" ? ` ${phase.pause.message}` : ""}`;
+}

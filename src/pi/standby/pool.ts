@@ -1,0 +1,74 @@
+import type { StandbySetup, Ticket } from "../../protocol/bridge.ts";
+import { Client, type Host } from "../../protocol/client.ts";
+import type { PiLibrary } from "../bridge/session.ts";
+import { redeem } from "../order.ts";
+import type { Sdk } from "./session.ts";
+import { divideProcess, Tenant } from "./tenant.ts";
+
+/** Hosts headless attempts. It works on through a change of host, and exits once it has neither a host nor an attempt. */
+export class Pool {
+  private readonly setup: StandbySetup;
+  private readonly sdk: Sdk;
+  private readonly library: PiLibrary;
+  private readonly client: Client;
+  private readonly tenants = new Map<string, Tenant>();
+
+  constructor(setup: StandbySetup, sdk: Sdk, library: PiLibrary) {
+    this.setup = setup;
+    this.sdk = sdk;
+    this.library = library;
+    this.client = new Client({
+      store: setup.store,
+      role: "standby",
+      giveUpMs: 5000,
+      handlers: {
+        "standby.open": ({ seat, ticket }) => void this.open(seat, ticket),
+        "standby.evict": ({ seat }) => this.tenants.get(seat)?.leave(),
+      },
+      greet: (host) => this.join(host),
+      onLost: () => this.redial(),
+    });
+    divideProcess();
+    sdk.initTheme();
+  }
+
+  dial(): void {
+    this.client.connect().catch(() => this.redial());
+  }
+
+  /** The bridges start a host if there is none. */
+  private redial(): void {
+    this.exitIfIdle();
+    setTimeout(() => this.dial(), 1000);
+  }
+
+  private async join(host: Host): Promise<void> {
+    const { store: _, ...self } = this.setup;
+    void host.closed.then(() => this.exitIfIdle());
+
+    const isWanted = await host.call("standby.join", {
+      ...self,
+      pid: process.pid,
+      seats: [...this.tenants.keys()],
+    });
+    if (!isWanted) this.exitIfIdle();
+  }
+
+  private async open(seat: string, ticket: Ticket): Promise<void> {
+    const tenant = new Tenant(this.sdk, this.library);
+    this.tenants.set(seat, tenant);
+
+    // The host finds a ticket unused, and issues another.
+    const order = await redeem(this.client, ticket).catch(() => null);
+    if (order) await tenant.live(order);
+    this.tenants.delete(seat);
+
+    if (!this.client.connected) this.exitIfIdle();
+    // If this is lost, the next join says the same.
+    await this.client.call("standby.vacated", { id: this.setup.id, seat }).catch(() => {});
+  }
+
+  private exitIfIdle(): void {
+    if (this.tenants.size === 0) process.exit(0);
+  }
+}

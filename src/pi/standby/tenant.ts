@@ -1,0 +1,88 @@
+import { AsyncLocalStorage } from "node:async_hooks";
+import { appendFile } from "node:fs/promises";
+import { setTimeout as sleep } from "node:timers/promises";
+import type { AgentSessionRuntime, ExtensionFactory } from "@earendil-works/pi-coding-agent";
+import type { LaunchOrder } from "../../protocol/bridge.ts";
+import { messageOf } from "../../protocol/errors.ts";
+import { openBridge } from "../bridge/index.ts";
+import type { PiLibrary } from "../bridge/session.ts";
+import { openSession, type Sdk } from "./session.ts";
+
+/** As long as a pi of its own has between SIGTERM and SIGKILL. */
+const politeMs = 2000;
+
+/** What would be a process's own. */
+interface Share {
+  env: NodeJS.ProcessEnv;
+  cwd: string;
+  exit: (error?: unknown) => void;
+}
+
+const shares = new AsyncLocalStorage<Share>();
+
+/**
+ * Gives the code of each tenant, pi's and its extensions', an environment, a folder and a crash of its own. So
+ * whatever a tenant starts bears its mark, and can be ended with it.
+ */
+export function divideProcess(): void {
+  const { env, cwd, exit } = process;
+  Object.defineProperty(process, "env", { get: () => shares.getStore()?.env ?? env });
+  process.cwd = () => shares.getStore()?.cwd ?? cwd();
+
+  process.on("uncaughtException", (error) => {
+    const share = shares.getStore();
+    if (share) return share.exit(error);
+
+    console.error(error);
+    exit(1);
+  });
+}
+
+/** One attempt in a pool. */
+export class Tenant {
+  private readonly sdk: Sdk;
+  private readonly library: PiLibrary;
+  private readonly leaving = Promise.withResolvers<unknown>();
+  private isLeaving = false;
+  private runtime: AgentSessionRuntime | undefined;
+
+  constructor(sdk: Sdk, library: PiLibrary) {
+    this.sdk = sdk;
+    this.library = library;
+  }
+
+  leave(error?: unknown): void {
+    this.isLeaving = true;
+    this.leaving.resolve(error);
+  }
+
+  /** Resolves once it has left, and can write no more to its session. */
+  live(order: LaunchOrder): Promise<void> {
+    const env = { ...process.env, ...order.env, PWD: order.cwd };
+
+    return shares.run({ env, cwd: order.cwd, exit: (error) => this.leave(error) }, async () => {
+      const bridge = openBridge(this.library);
+      this.start(order, (pi) => bridge?.attach(pi)).catch((error: unknown) => this.leave(error));
+      const error = await this.leaving.promise;
+      bridge?.close();
+
+      // Neither a full disk nor an extension that fails to shut down may keep it here.
+      if (error) await appendFile(order.stderrFile, `${messageOf(error)}\n`, { mode: 0o600 }).catch(() => {});
+      await Promise.race([this.runtime?.dispose(), sleep(politeMs)]).catch(() => {});
+      this.runtime?.session.dispose();
+    });
+  }
+
+  private async start({ args }: LaunchOrder, bridge: ExtensionFactory): Promise<void> {
+    const runtime = await openSession(this.sdk, {
+      args,
+      bridge,
+      isWanted: () => !this.isLeaving,
+    });
+    if (this.isLeaving) return runtime.session.dispose();
+
+    this.runtime = runtime;
+    // Not "print", in which extensions expect no more than one turn.
+    await runtime.session.bindExtensions({ mode: "rpc", shutdownHandler: () => this.leave() });
+  }
+}

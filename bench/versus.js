@@ -5,6 +5,7 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { execa } from "execa";
 import { call, say, write } from "../test/support/model.js";
+import { eventually } from "../test/support/processes.js";
 import { repository, World, writeFiles } from "../test/support/world.js";
 import { median, memoryMiB } from "./support/figures.js";
 
@@ -103,6 +104,8 @@ async function measure(workload, side) {
     await execa("pi", ["--extension", side.package, "--print", "lead"], options);
     assert.equal(seen.jobs.filter(Boolean).length, workload.children, seen.result);
     assert.match(seen.result, /done/);
+    // A process saves its compiled code as it exits.
+    if (workload.isWarmUp) await eventually("all have exited", () => world.processes().length === 0);
     return workload.figure(seen);
   } finally {
     clearInterval(scale);
@@ -114,7 +117,7 @@ if (!existsSync(rivalFolder))
   await execa("npm", ["install", "--prefix", rivalFolder, "--ignore-scripts", "--legacy-peer-deps", rival]);
 
 // Each side first fills the caches of compiled code, as any earlier use would have.
-for (const side of [ours("headless"), inProcess]) await measure(fanOut(1), side);
+for (const side of [ours("headless"), inProcess]) await measure({ ...fanOut(1), isWarmUp: true }, side);
 
 const table = [];
 for (const [index, { sides, target, ...workload }] of workloads.entries()) {

@@ -21,6 +21,12 @@ const oneVscode = {
   },
 };
 
+const programApart = {
+  name: "program-apart",
+  setup: (plugin) =>
+    plugin.onResolve({ filter: /program\.ts$/ }, () => ({ path: "./program.cjs", external: true })),
+};
+
 const bundles = {
   "extension.cjs": { ...forNode, entry: "src/extension.ts", plugins: [oneVscode] },
   "host-thread.cjs": { ...forNode, entry: "src/host-thread.ts" },
@@ -31,16 +37,19 @@ const bundles = {
     ...forNode,
     entry: "src/cli/main.ts",
     target: "node18",
-    define: { "import.meta.dirname": "__dirname" },
+    supported: { "dynamic-import": false },
+    plugins: [programApart],
   },
+  "program.cjs": { ...forNode, entry: "src/cli/program.ts", define: { "import.meta.dirname": "__dirname" } },
   "launcher.cjs": { ...forNode, entry: "src/pi/launcher.ts" },
-  "child-entry.mjs": {
+  // pi lends its own libraries to what it compiles. JavaScript it leaves to Node, which may find another copy.
+  "child-entry.ts": {
     ...forNode,
     entry: "src/pi/child-entry.ts",
     format: "esm",
     external: ["@earendil-works/pi-ai"],
   },
-  "standby-entry.mjs": {
+  "standby-entry.ts": {
     ...forNode,
     entry: "src/pi/standby-entry.ts",
     format: "esm",

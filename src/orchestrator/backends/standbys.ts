@@ -114,7 +114,7 @@ export class Standbys {
 
     standby.order = {
       file: habitat.pi,
-      extension: runtimeFile(this.runtime, "standby-entry.mjs"),
+      extension: runtimeFile(this.runtime, "standby-entry.ts"),
       args: ["--no-session", "--no-extensions", trustFlag(false)],
       cwd: "/",
       env: { ...habitat.env, [standbyVariable]: JSON.stringify(setup) },

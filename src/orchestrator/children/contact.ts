@@ -119,7 +119,7 @@ export class Contact {
 
     return {
       file: run.state.spec.pi,
-      extension: runtimeFile(services.runtime, "child-entry.mjs"),
+      extension: runtimeFile(services.runtime, "child-entry.ts"),
       args: piArguments(child, run.layout.session(plan)),
       cwd: plan.cwd,
       env: {

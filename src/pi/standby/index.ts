@@ -2,7 +2,7 @@ import { type StandbySetup, standbyVariable } from "../../protocol/bridge.ts";
 import { giveWay } from "../../protocol/processes.ts";
 import type { PiLibrary } from "../bridge/session.ts";
 import { Pool } from "./pool.ts";
-import type { Sdk } from "./session.ts";
+import type { Sdk } from "./services.ts";
 import { beSpare } from "./spare.ts";
 
 export async function standBy(sdk: Sdk, library: PiLibrary): Promise<never> {

@@ -2,7 +2,7 @@ import type { StandbySetup, Ticket } from "../../protocol/bridge.ts";
 import { Client, type Host } from "../../protocol/client.ts";
 import type { PiLibrary } from "../bridge/session.ts";
 import { redeem } from "../order.ts";
-import type { Sdk } from "./session.ts";
+import type { Sdk } from "./services.ts";
 import { divideProcess, Tenant } from "./tenant.ts";
 
 /** Hosts headless attempts. It works on through a change of host, and exits once it has neither a host nor an attempt. */

@@ -1,7 +1,7 @@
 import type { StandbySetup, Ticket } from "../../protocol/bridge.ts";
 import { Client } from "../../protocol/client.ts";
 import { enter, redeem } from "../order.ts";
-import type { Sdk } from "./session.ts";
+import type { Sdk } from "./services.ts";
 
 /**
  * Waits, with pi's code loaded, for one ticket. Then it runs pi from the top with that attempt's command line, so it
@@ -17,6 +17,7 @@ export async function beSpare({ store, ...self }: StandbySetup, sdk: Sdk): Promi
   });
 
   try {
+    await rehearse(sdk);
     const host = await client.connect();
     const isWanted = await host.call("standby.join", { ...self, pid: process.pid, seats: [] });
     const ticket = isWanted && (await Promise.race([given.promise, host.closed]));
@@ -30,4 +31,15 @@ export async function beSpare({ store, ...self }: StandbySetup, sdk: Sdk): Promi
     console.error(error);
     process.exit(1);
   }
+}
+
+/** Code is slow the first time that it runs, so this runs what a start will, with nobody's extensions. */
+async function rehearse(sdk: Sdk): Promise<void> {
+  const services = await sdk.createAgentSessionServices({
+    cwd: process.cwd(),
+    settingsManager: sdk.SettingsManager.inMemory(),
+    resourceLoaderOptions: { noExtensions: true },
+  });
+  const sessionManager = sdk.SessionManager.inMemory();
+  (await sdk.createAgentSessionFromServices({ services, sessionManager })).session.dispose();
 }

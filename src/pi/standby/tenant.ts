@@ -1,12 +1,13 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 import { appendFile } from "node:fs/promises";
 import { setTimeout as sleep } from "node:timers/promises";
-import type { AgentSessionRuntime, ExtensionFactory } from "@earendil-works/pi-coding-agent";
+import type { AgentSession, ExtensionFactory } from "@earendil-works/pi-coding-agent";
 import type { LaunchOrder } from "../../protocol/bridge.ts";
 import { messageOf } from "../../protocol/errors.ts";
 import { openBridge } from "../bridge/index.ts";
 import type { PiLibrary } from "../bridge/session.ts";
-import { openSession, type Sdk } from "./session.ts";
+import type { Sdk } from "./services.ts";
+import { closeSession, openSession } from "./session.ts";
 
 /** As long as a pi of its own has between SIGTERM and SIGKILL. */
 const politeMs = 2000;
@@ -44,7 +45,7 @@ export class Tenant {
   private readonly library: PiLibrary;
   private readonly leaving = Promise.withResolvers<unknown>();
   private isLeaving = false;
-  private runtime: AgentSessionRuntime | undefined;
+  private session: AgentSession | undefined;
 
   constructor(sdk: Sdk, library: PiLibrary) {
     this.sdk = sdk;
@@ -68,21 +69,21 @@ export class Tenant {
 
       // Neither a full disk nor an extension that fails to shut down may keep it here.
       if (error) await appendFile(order.stderrFile, `${messageOf(error)}\n`, { mode: 0o600 }).catch(() => {});
-      await Promise.race([this.runtime?.dispose(), sleep(politeMs)]).catch(() => {});
-      this.runtime?.session.dispose();
+      await Promise.race([this.session && closeSession(this.session), sleep(politeMs)]).catch(() => {});
+      this.session?.dispose();
     });
   }
 
   private async start({ args }: LaunchOrder, bridge: ExtensionFactory): Promise<void> {
-    const runtime = await openSession(this.sdk, {
+    const session = await openSession(this.sdk, {
       args,
       bridge,
       isWanted: () => !this.isLeaving,
     });
-    if (this.isLeaving) return runtime.session.dispose();
+    if (this.isLeaving) return session.dispose();
 
-    this.runtime = runtime;
+    this.session = session;
     // Not "print", in which extensions expect no more than one turn.
-    await runtime.session.bindExtensions({ mode: "rpc", shutdownHandler: () => this.leave() });
+    await session.bindExtensions({ mode: "rpc", shutdownHandler: () => this.leave() });
   }
 }

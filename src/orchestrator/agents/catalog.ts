@@ -8,6 +8,7 @@ import type { AgentSummary, Library } from "../../protocol/api.ts";
 import { hasCode, LanesError, messageOf } from "../../protocol/errors.ts";
 import { isWithin } from "../../protocol/project.ts";
 import type { Runtime } from "../../protocol/runtime.ts";
+import { forEachFile } from "../disk.ts";
 import { type Agent, agentFieldNames, agentName, defineAgent, type LaunchableAgent } from "./definition.ts";
 import { parseFrontmatter, withLine } from "./frontmatter.ts";
 import { projectFolders, type Scope, type Settings } from "./settings.ts";
@@ -56,12 +57,15 @@ export class Catalog {
     const passedOver = await Promise.all(excluded.map((folder) => realpath(folder).catch(() => folder)));
     const catalog = new Catalog(passedOver);
 
-    for (const [source, folders] of sources) {
-      for (const folder of folders) {
-        for (const file of await catalog.filesIn(folder))
-          catalog.add(await catalog.read(file, source, settings), scope);
-      }
-    }
+    const listed = await Promise.all(
+      sources.flatMap(([source, folders]) =>
+        folders.map(async (folder) => (await catalog.filesIn(folder)).map((file) => ({ file, source }))),
+      ),
+    );
+    const agents = await forEachFile(listed.flat(), ({ file, source }) =>
+      catalog.read(file, source, settings),
+    );
+    for (const agent of agents) catalog.add(agent, scope);
     return catalog;
   }
 

@@ -1,3 +1,4 @@
+import { existsSync } from "node:fs";
 import { execa } from "execa";
 import PQueue from "p-queue";
 import { findProgram } from "../../checks/programs.ts";
@@ -75,6 +76,7 @@ export class TmuxBackend implements Backend {
   }
 
   async rest(): Promise<void> {
+    if (!existsSync(this.parts.socket)) return;
     // This fails when there is no server, which is the aim.
     await this.queue.add(() => this.tmux(["set-option", "-s", "exit-empty", "on"]));
   }

@@ -154,7 +154,9 @@ export class Bridge {
       this.wasRecoveryCancelled = aborted && reason === "overflow";
     });
     pi.on("turn_end", ({ toolResults }, context) => {
-      this.report(this.progress);
+      // After its last step comes its answer, which says all that this would.
+      if (toolResults.length > 0 || this.inbox.hasWaking() || this.nesting.isAwaiting)
+        this.report(this.progress);
       if (this.assignment?.isMoving && toolResults.length > 0 && !handedIn(branchOf(context))) this.quit();
     });
     pi.on("agent_settled", ({ aborted }, context) => this.settle(aborted, context));

@@ -23,6 +23,8 @@ const colours: Record<Tone, ThemeColor> = {
 /** Keeps a tree of the session's live runs above pi's editor. */
 export function showWidget(delegation: Delegation): void {
   const { context, inbox } = delegation;
+  if (!context.hasUI) return;
+
   let shown = "";
   let clock: NodeJS.Timeout | undefined;
 

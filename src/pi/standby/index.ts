@@ -1,3 +1,4 @@
+import { setFlagsFromString } from "node:v8";
 import { type StandbySetup, standbyVariable } from "../../protocol/bridge.ts";
 import { giveWay } from "../../protocol/processes.ts";
 import type { PiLibrary } from "../bridge/session.ts";
@@ -12,6 +13,8 @@ export async function standBy(sdk: Sdk, library: PiLibrary): Promise<never> {
   if (setup.role === "spare") {
     await beSpare(setup, sdk);
   } else {
+    // Sessions that open together would else have V8 keep tens of MiB for new objects.
+    setFlagsFromString("--semi-space-growth-factor=1");
     await giveWay();
     new Pool(setup, sdk, library).dial();
   }

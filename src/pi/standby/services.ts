@@ -48,9 +48,10 @@ export async function loadServices(
   return loading;
 }
 
-/** A provider that an extension brings belongs to that extension's session. */
+/** A provider or a virtual model that an extension brings belongs to that extension's session. */
 function sharedCatalogue({ modelRuntime }: Pi.AgentSessionServices): Pi.ModelRuntime | undefined {
-  return modelRuntime.getRegisteredProviderIds().length === 0 ? modelRuntime : undefined;
+  const hasVirtual = modelRuntime.getModels().some(({ api }) => api === "pi-virtual");
+  return hasVirtual || modelRuntime.getRegisteredProviderIds().length > 0 ? undefined : modelRuntime;
 }
 
 function resourcesOf(

@@ -16,7 +16,7 @@ export class Sandbox {
       env: {},
       execArgv: [],
       // Deep enough that QuickJS reports an endless recursion before the thread itself overflows.
-      resourceLimits: { stackSizeMb: 32 },
+      resourceLimits: { stackSizeMb: 32, maxYoungGenerationSizeMb: 2 },
     });
     this.ready = once(this.worker, "message");
   }

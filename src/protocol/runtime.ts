@@ -61,8 +61,8 @@ export function unwritableStore(folder: string, cause: unknown): LanesError {
  */
 export async function startServe(runtime: Runtime, project: Project, env: Environment): Promise<void> {
   const args = [runtimeFile(runtime, "cli.cjs"), "-C", project.root, "serve", "--on-demand", "--json"];
-  // A host makes little garbage, and V8 would set 48 MiB aside for it.
-  const serve = spawn(runtime.node, ["--max-semi-space-size=1", ...args], {
+  // Left to itself, V8 lets garbage grow to twice the size of all else.
+  const serve = spawn(runtime.node, ["--max-semi-space-size=1", "--heap-growing-percent=25", ...args], {
     cwd: runtime.folder,
     env: { ...env, ...nodeMode, PI_LANES_HOME: dirname(project.store) },
     detached: true,

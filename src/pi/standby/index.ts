@@ -13,8 +13,9 @@ export async function standBy(sdk: Sdk, library: PiLibrary): Promise<never> {
   if (setup.role === "spare") {
     await beSpare(setup, sdk);
   } else {
-    // Sessions that open together would else have V8 keep tens of MiB for new objects.
+    // Left to itself, V8 lets the garbage of finished sessions grow to twice the size of all else.
     setFlagsFromString("--semi-space-growth-factor=1");
+    setFlagsFromString("--heap-growing-percent=25");
     await giveWay();
     new Pool(setup, sdk, library).dial();
   }

@@ -1,0 +1,23 @@
+import { setFlagsFromString } from "node:v8";
+import { type StandbySetup, standbyVariable } from "../../protocol/bridge.ts";
+import { giveWay } from "../../protocol/processes.ts";
+import type { PiLibrary } from "../bridge/session.ts";
+import { Pool } from "./pool.ts";
+import type { Sdk } from "./services.ts";
+import { beSpare } from "./spare.ts";
+
+export async function standBy(sdk: Sdk, library: PiLibrary): Promise<never> {
+  const setup = JSON.parse(process.env[standbyVariable] ?? "") as StandbySetup;
+  delete process.env[standbyVariable];
+
+  if (setup.role === "spare") {
+    await beSpare(setup, sdk);
+  } else {
+    // Left to itself, V8 lets the garbage of finished sessions grow to twice the size of all else.
+    setFlagsFromString("--semi-space-growth-factor=1");
+    setFlagsFromString("--heap-growing-percent=25");
+    await giveWay();
+    new Pool(setup, sdk, library).dial();
+  }
+  return new Promise(() => {});
+}

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { mkdirSync, symlinkSync } from "node:fs";
+import { existsSync, mkdirSync, readFileSync, symlinkSync } from "node:fs";
 import { delimiter, join } from "node:path";
 import which from "which";
 import { bash, Gate, lastSaid, say } from "../support/model.js";
@@ -54,11 +54,12 @@ describe("a pool", () => {
     await world.json("wait", id);
   });
 
-  it("loses only the child whose extension crashes, hangs on or fails to load", async () => {
+  it("loses only the child whose extension crashes, exits, hangs on or fails to load", async () => {
     writeFiles(world.agentDirectory, {
-      "extensions/moody.js": `export default (pi) => {
-        let task;
+      "extensions/moody.ts": `let task;
+      export default (pi) => {
         pi.on("before_agent_start", ({ prompt }) => {
+          if (task || prompt === "quit") process.exit(3);
           task = prompt;
           if (task === "crash") return new Promise(() => setTimeout(() => { throw new Error("Boom"); }));
         });
@@ -68,14 +69,38 @@ describe("a pool", () => {
       "agents/broken.js": 'export default () => { throw new Error("Bad wiring"); };',
     });
 
-    const { result, children } = await world.run(fanOut("crash", "cling", "calm"));
+    const { result, children } = await world.run(fanOut("crash", "quit", "cling", "calm"));
     assert.match(result[0], /pi exited with: Boom/);
-    assert.deepEqual(result.slice(1), ["did cling", "did calm"]);
+    assert.match(result[1], /called process.exit\(3\)/);
+    assert.deepEqual(result.slice(2), ["did cling", "did calm"]);
     assert.deepEqual(
-      children.slice(1).map(({ attempt }) => attempt),
+      children.slice(2).map(({ attempt }) => attempt),
       [1, 1],
     );
     assert.match((await world.json("run", "--agent", "broken", "--task", "x")).error, /Bad wiring/);
+  });
+
+  it("lets nothing of a stopped child write to its session any more", async () => {
+    writeFiles(world.agentDirectory, {
+      "extensions/late.ts": `import fs from "node:fs";
+      export default (pi) => pi.on("message_end", async ({ message }) => {
+        if (!JSON.stringify(message).includes("did late")) return;
+        fs.writeFileSync("${world.home}/held", "");
+        while (!fs.existsSync("${world.home}/go")) await new Promise((resolve) => setTimeout(resolve, 20));
+        setTimeout(() => fs.writeFileSync("${world.home}/gone", ""), 100);
+      });`,
+    });
+    const gate = world.model.hold("stay");
+    const id = await world.start(fanOut("late", "stay"));
+    await eventually("the handler is at work", () => existsSync(join(world.home, "held")));
+    await world.cli("stop", id, "late");
+    const { sessionFile } = await world.untilChild(id, "late", ({ state }) => state === "stopped");
+
+    writeFiles(world.home, { go: "" });
+    await eventually("the handler has returned", () => existsSync(join(world.home, "gone")));
+    assert.doesNotMatch(readFileSync(sessionFile, { encoding: "utf8", flag: "a+" }), /did late/);
+    gate.open();
+    await world.json("wait", id);
   });
 
   it("lets a child move to a terminal when its step ends, on the same session, with nothing done twice", async () => {

@@ -18,6 +18,7 @@ type Role = StandbySetup["role"];
 
 /** Against a child that works for longer, the second that a cold pi costs does not matter. */
 const idleMs = 120_000;
+const answersWithinMs = 30_000;
 
 /** The host's end of a pool or a spare. Either exits by itself once it has neither a host nor an attempt. */
 export class Standby {
@@ -54,7 +55,16 @@ export class Standby {
 
   async open(seat: string, ticket: Ticket): Promise<void> {
     this.seats.add(seat);
-    await (await this.joined()).call("standby.open", { seat, ticket });
+    const peer = await this.joined();
+
+    // One that is frozen is given nothing more.
+    const patience = setTimeout(() => this.dismiss(), answersWithinMs);
+    await peer
+      .call("standby.open", { seat, ticket })
+      .catch(() => {
+        throw new LanesError("no_backend", `its ${this.setup.role} did not answer`);
+      })
+      .finally(() => clearTimeout(patience));
   }
 
   vacate(seat: string): void {

@@ -6,7 +6,7 @@ import { endProcesses } from "./ending.ts";
 import { isGone } from "./presence.ts";
 
 /** A pool gives a session two seconds to end, so only one that is frozen takes this long. */
-const leavesWithinMs = 10_000;
+const leavesWithinMs = 30_000;
 const askEveryMs = 50;
 
 /** Ends attempts that are over, and all that they have left running. */
@@ -24,8 +24,10 @@ async function processToEnd(charge: Charge, attempt: Attempt): Promise<ProcessId
   const { sharing } = services.backends[attempt.backend];
   const deadline = performance.now() + leavesWithinMs;
 
-  while (sharing && performance.now() < deadline) {
+  while (sharing) {
     if (await isGone(charge, attempt)) return undefined;
+    if (performance.now() > deadline) break;
+
     sharing.askToLeave(seatOf(child, attempt));
     await sleep(askEveryMs, undefined, { signal: services.closing });
   }

@@ -42,9 +42,17 @@ export async function openSession(
 
 /** As pi does on SIGTERM. */
 export async function closeSession(session: Pi.AgentSession): Promise<void> {
+  // A turn that has yet to begin would not notice the abort.
+  session.agent.subscribe(() => session.agent.abort());
   await session.abort();
   await session.extensionRunner.emit({ type: "session_shutdown", reason: "quit" });
   await session.modelRuntime.settleCredentialWrites();
+}
+
+/** As SIGKILL would: a handler that is still at work must not write to a file that the next attempt has. */
+export function killSession(session: Pi.AgentSession): void {
+  session.dispose();
+  session.sessionManager._persist = () => {};
 }
 
 /** The model that is named, else one of `enabledModels`. With neither, the SDK takes the session's or the default. */
@@ -63,6 +71,12 @@ async function chooseModel(
     if (error) throw new Error(error);
     return { model, thinkingLevel: thinking ?? thinkingLevel };
   }
+
+  // The SDK lacks this provider, and would fall back on some other, perhaps a paid one.
+  if (settingsManager.getDefaultProvider() === "llama.cpp")
+    throw new Error(
+      "Your default model is llama.cpp's, which a headless child cannot use. Use another backend.",
+    );
 
   const patterns = settingsManager.getEnabledModels() ?? [];
   if (patterns.length === 0 || sessionManager.buildSessionContext().messages.length > 0)

@@ -7,7 +7,7 @@ import { messageOf } from "../../protocol/errors.ts";
 import { openBridge } from "../bridge/index.ts";
 import type { PiLibrary } from "../bridge/session.ts";
 import type { Sdk } from "./services.ts";
-import { closeSession, openSession } from "./session.ts";
+import { closeSession, killSession, openSession } from "./session.ts";
 
 /** As long as a pi of its own has between SIGTERM and SIGKILL. */
 const politeMs = 2000;
@@ -29,6 +29,14 @@ export function divideProcess(): void {
   const { env, cwd, exit } = process;
   Object.defineProperty(process, "env", { get: () => shares.getStore()?.env ?? env });
   process.cwd = () => shares.getStore()?.cwd ?? cwd();
+  process.exit = (code) => {
+    const share = shares.getStore();
+    if (!share) return exit(code);
+
+    const error = new Error(`An extension called process.exit(${code ?? ""}).`);
+    share.exit(error);
+    throw error;
+  };
 
   process.on("uncaughtException", (error) => {
     const share = shares.getStore();
@@ -70,7 +78,7 @@ export class Tenant {
       // Neither a full disk nor an extension that fails to shut down may keep it here.
       if (error) await appendFile(order.stderrFile, `${messageOf(error)}\n`, { mode: 0o600 }).catch(() => {});
       await Promise.race([this.session && closeSession(this.session), sleep(politeMs)]).catch(() => {});
-      this.session?.dispose();
+      if (this.session) killSession(this.session);
     });
   }
 
@@ -80,7 +88,7 @@ export class Tenant {
       bridge,
       isWanted: () => !this.isLeaving,
     });
-    if (this.isLeaving) return session.dispose();
+    if (this.isLeaving) return killSession(session);
 
     this.session = session;
     // Not "print", in which extensions expect no more than one turn.

@@ -71,11 +71,10 @@ describe("a pool", () => {
 
     const { result, children } = await world.run(fanOut("crash", "quit", "cling", "calm"));
     assert.match(result[0], /pi exited with: Boom/);
-    assert.match(result[1], /called process.exit\(3\)/);
-    assert.deepEqual(result.slice(2), ["did cling", "did calm"]);
+    assert.deepEqual(result.slice(1), ["did quit", "did cling", "did calm"]);
     assert.deepEqual(
-      children.slice(2).map(({ attempt }) => attempt),
-      [1, 1],
+      children.slice(1).map(({ attempt }) => attempt),
+      [2, 1, 1],
     );
     assert.match((await world.json("run", "--agent", "broken", "--task", "x")).error, /Bad wiring/);
   });

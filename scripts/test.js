@@ -17,7 +17,7 @@ ensureChromium();
 ensureCodeServer();
 ensureBuilt();
 
-const { globSync, rmSync } = await import("node:fs");
+const { globSync, rmSync, statSync } = await import("node:fs");
 const { default: Mocha } = await import("mocha");
 const { packExtension } = await import("./code-server.js");
 
@@ -29,15 +29,35 @@ const failedChecks = checks.filter(([name, ...args]) => !run(`node_modules/.bin/
 rmSync(".tools/runtime", { recursive: true, force: true });
 await packExtension();
 
-const mocha = new Mocha({ timeout: 180_000, slow: 30_000, parallel: true, jobs: 2, forbidOnly: true });
-mocha.files = chosen.length > 0 ? chosen : globSync("test/**/*.test.js").sort().reverse();
+/** Resolves to mocha's counts. */
+function runSuites(files, jobs) {
+  const mocha = new Mocha({ timeout: 180_000, slow: 30_000, parallel: true, jobs, forbidOnly: true });
+  mocha.files = files;
+  return new Promise((resolve) => {
+    const runner = mocha.run((failures) => resolve({ ...runner.stats, failures }));
+  });
+}
 
-const runner = mocha.run((failures) => {
-  const { passes, pending } = runner.stats;
-  const failed = failures + failedChecks;
+// Two editors fill two cores, while the other suites often wait. Of each kind, the longest start first.
+const files =
+  chosen.length > 0 ? chosen : globSync("test/**/*.test.js").sort((a, b) => weightOf(b) - weightOf(a));
+const { editors = [], others = [] } = Object.groupBy(files, (file) =>
+  file.includes("/views/") ? "editors" : "others",
+);
 
-  console.log(
-    `${passes + checks.length - failedChecks} passed, ${failed} failed${pending > 0 ? `, ${pending} skipped` : ""}`,
-  );
-  process.exitCode = failed > 0 || passes === 0 ? 1 : 0;
-});
+let [passed, failed, skipped] = [checks.length - failedChecks, failedChecks, 0];
+for (const [group, jobs] of [
+  [editors, 2],
+  [others, 3],
+].filter(([group]) => group.length > 0)) {
+  const { passes, failures, pending } = await runSuites(group, jobs);
+  passed += passes;
+  failed += failures;
+  skipped += pending;
+}
+console.log(`${passed} passed, ${failed} failed${skipped > 0 ? `, ${skipped} skipped` : ""}`);
+process.exitCode = failed > 0 || passed === checks.length ? 1 : 0;
+
+function weightOf(file) {
+  return /live-run|chaos|backends|package\./.test(file) ? Number.MAX_SAFE_INTEGER : statSync(file).size;
+}

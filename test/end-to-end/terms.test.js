@@ -2,13 +2,13 @@ import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { bash, call, Gate, handIn, lastSaid, say } from "../support/model.js";
 import { kill } from "../support/processes.js";
-import { eachInWorld, writeFiles } from "../support/world.js";
+import { eachInWorld, headless, writeFiles } from "../support/world.js";
 
 describe("a child's terms", () => {
   let world;
   eachInWorld((given) => {
     world = given;
-  });
+  }, headless);
 
   /** Each child's task is its key. */
   const group = (children) =>
@@ -105,7 +105,7 @@ describe("a child's terms", () => {
 
     const id = await world.start(script, "--tool-budget", '{"soft":1,"hard":2}');
     await held.reached;
-    await kill(world.pis()[0].pid);
+    await kill(world.standbys("pool")[0].pid);
 
     assert.equal((await world.json("wait", id)).result, "done");
     const results = world.model.requests.at(-1).messages.filter(({ role }) => role === "tool");

@@ -35,7 +35,11 @@ export class Editor {
       },
     });
 
-    editor.browser = await chromium.launch({ executablePath: ensureChromium() });
+    editor.browser = await chromium.launch({
+      executablePath: ensureChromium(),
+      // Or it would emulate a graphics card.
+      args: ["--disable-gpu", "--disable-software-rasterizer"],
+    });
     editor.context = await editor.browser.newContext({ viewport: { width: 1400, height: 860 } });
     // With no graphics card, a spinner or a blinking cursor keeps a core busy.
     await editor.context.addInitScript(() => {

@@ -10,7 +10,7 @@ export async function eventually(what, check, limitMs = 45_000) {
     const value = await check();
     if (value) return value;
     if (performance.now() > deadline) throw new Error(`Gave up waiting until ${what}.`);
-    await sleep(25);
+    await sleep(50);
   }
 }
 

@@ -58,24 +58,24 @@ describe("the palette", () => {
       ${ending}`;
     writeFiles(world.root, {
       ".pi/settings.json": {},
-      "workflows/ask.js": script(`throw new Error("[not a link](command:workbench.action.quit)");`),
+      "workflows/quiz.js": script(`throw new Error("[not a link](command:workbench.action.quit)");`),
     });
 
     await editor.command("Pi Lanes: Run Workflow");
-    await editor.pick("ask");
-    await editor.answer("ask (1/1)", "prices");
+    await editor.pick("quiz");
+    await editor.answer("quiz (1/1)", "prices");
     await editor.notification("can run code").waitFor();
     await editor.screenshot("trust");
     await editor.press("can run code", "Trust");
 
-    const failure = editor.notification("ask failed");
+    const failure = editor.notification("quiz failed");
     await failure.waitFor();
     assert.equal(await failure.locator(".notification-list-item-message a").count(), 0);
     assert.equal(JSON.parse(readFileSync(join(world.agentDirectory, "trust.json")))[world.root], true);
 
-    writeFiles(world.root, { "workflows/ask.js": script("return first.output.toUpperCase();") });
-    await editor.press("ask failed", "Retry");
-    await editor.press("ask (complete", "Show Result");
+    writeFiles(world.root, { "workflows/quiz.js": script("return first.output.toUpperCase();") });
+    await editor.press("quiz failed", "Retry");
+    await editor.press("quiz (complete", "Show Result");
     await editor.page.locator(".view-line", { hasText: "DID PRICES" }).waitFor();
     assert.equal(world.model.requestsFor("prices").length, 1);
   });

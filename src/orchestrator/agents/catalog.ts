@@ -66,6 +66,7 @@ export class Catalog {
       catalog.read(file, source, settings),
     );
     for (const agent of agents) catalog.add(agent, scope);
+    catalog.problems.sort((a, b) => a.file.localeCompare(b.file));
     return catalog;
   }
 

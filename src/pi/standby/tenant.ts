@@ -76,9 +76,9 @@ export class Tenant {
       bridge?.close();
 
       // Neither a full disk nor an extension that fails to shut down may keep it here.
-      if (error) await appendFile(order.stderrFile, `${messageOf(error)}\n`, { mode: 0o600 }).catch(() => {});
       await Promise.race([this.session && closeSession(this.session), sleep(politeMs)]).catch(() => {});
       if (this.session) killSession(this.session);
+      if (error) await appendFile(order.stderrFile, `${messageOf(error)}\n`, { mode: 0o600 }).catch(() => {});
     });
   }
 

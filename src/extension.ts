@@ -7,7 +7,14 @@ import { resume, retry, steer, stop } from "./views/commands/control.ts";
 import { reopenDemo, tryDemo } from "./views/commands/demo.ts";
 import { doctor } from "./views/commands/doctor.ts";
 import { installPi, lookForPi, openWalkthrough, watchForModel } from "./views/commands/first-run.ts";
-import { newLead, openLead } from "./views/commands/lead.ts";
+import {
+  broadcast,
+  closeMain,
+  messageLead,
+  newLead,
+  newLeadWithRole,
+  openLead,
+} from "./views/commands/lead.ts";
 import { registerCommands } from "./views/commands/register.ts";
 import { runAgent, runWorkflow } from "./views/commands/run.ts";
 import { askAboutSelection, runTasks } from "./views/commands/tasks.ts";
@@ -19,6 +26,7 @@ import { handoffRows } from "./views/handoffs/rows.ts";
 import { newHolding, openHolding, runHolding } from "./views/library/commands.ts";
 import { Libraries } from "./views/library/libraries.ts";
 import { libraryRows } from "./views/library/rows.ts";
+import { addSchedule, changeSchedule } from "./views/library/schedules.ts";
 import { LiveTree } from "./views/live-tree.ts";
 import { Projects } from "./views/projects/projects.ts";
 import { ReviewComments, reviewedHandoff, type ShownComment, sendComments } from "./views/review/comments.ts";
@@ -55,6 +63,10 @@ export function activate(context: vscode.ExtensionContext): void {
     showBoard: (target) => boards.show(target),
     showBoardBeside: (target) => boards.show(target, vscode.ViewColumn.Beside),
     newLead: () => newLead(all),
+    newLeadWithRole: () => newLeadWithRole(all),
+    messageLead: (row) => messageLead(all, row),
+    broadcast: () => broadcast(all),
+    closeMain: (row) => closeMain(all, row),
     openLead: (target) => openLead(all, terminals, target),
     answer: (target) => answer(all, target),
     "runs.answer": async () => answer(all, await runs.selected()),
@@ -99,6 +111,11 @@ export function activate(context: vscode.ExtensionContext): void {
     "library.run": (row) => runHolding(all, row),
     "library.open": async (row) => openHolding(row ?? (await library.selected())),
     "library.refresh": () => libraries.refresh(),
+    schedule: (row) => addSchedule(all, row),
+    runSchedule: (row) => changeSchedule(all, "run", row),
+    pauseSchedule: (row) => changeSchedule(all, "pause", row),
+    resumeSchedule: (row) => changeSchedule(all, "resume", row),
+    removeSchedule: (row) => changeSchedule(all, "remove", row),
 
     getStarted: () => openWalkthrough(context),
     installPi,

@@ -36,12 +36,16 @@ export class Invocation {
     return client;
   }
 
-  /** For commands about an existing run, which have no business making a store. */
   requireRuns(run: string): void {
+    this.requireStore(`run "${run}"`);
+  }
+
+  /** For commands about something that exists, which have no business making a store. */
+  requireStore(subject: string): void {
     if (hasStore(this.project)) return;
     throw new LanesError(
       "not_found",
-      `There is no run "${run}": nothing has been run in ${this.project.root}. Use -C for another project.`,
+      `There is no ${subject}: nothing has been run in ${this.project.root}. Use -C for another project.`,
     );
   }
 

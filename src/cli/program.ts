@@ -13,8 +13,11 @@ import { answer, questions } from "./commands/questions.ts";
 import { retry, run, wait } from "./commands/run.ts";
 import { status } from "./commands/status.ts";
 import { validate } from "./commands/validate.ts";
+import { defineLeads, defineSchedules } from "./groups.ts";
 import { Invocation } from "./invocation.ts";
-import { wholeNumber, withRunFlags, withTrustFlags } from "./run-flags.ts";
+import { wholeNumber, withRunFlags, withTrustFlags, withWorkFlags } from "./run-flags.ts";
+
+const detachFlag = ["--detach", "print the run and return at once"] as const;
 
 /** These stand before the command or after it. */
 function withCommonFlags(command: Command): Command {
@@ -32,14 +35,14 @@ function defineProgram(): Command {
     .configureOutput({ outputError: () => {} })
     .exitOverride();
 
-  const command = (signature: string, description: string, example: string): Command =>
-    withCommonFlags(program.command(signature))
+  const command = (signature: string, description: string, example: string, parent = program): Command =>
+    withCommonFlags(parent.command(signature))
       .description(description)
       .addHelpText("after", `\nExample:\n  pi-lanes ${example}`);
 
   let common = {};
   program.hook("preAction", (_program, chosen) => {
-    common = { ...program.opts(), ...chosen.opts() };
+    common = { ...program.opts(), ...chosen.parent?.opts(), ...chosen.opts() };
   });
 
   const act = async (work: (invocation: Invocation) => Promise<number>): Promise<void> => {
@@ -48,21 +51,17 @@ function defineProgram(): Command {
   };
 
   withRunFlags(
-    command(
-      "run [workflow] [words...]",
-      "run a workflow or a prompt template, by path or name, or one agent",
-      'run --agent scout --task "Map src/"',
-    )
-      .option("--agent <name>", "run one child instead of a workflow")
-      .addOption(new Option("--task <text>", "that child's task").conflicts("taskFile"))
-      .option("--task-file <file>", "read the task from a file")
-      .option("--subagent <name>", "run a template's steps with this agent")
-      .addOption(
-        new Option("--fresh", "start a template's steps afresh, even if it says fork").conflicts("fork"),
-      )
-      .addOption(new Option("--fork").hideHelp())
-      .addOption(new Option("--bg").hideHelp()),
-  ).action((workflow, words, flags) => act((it) => run(it, [workflow ?? [], words].flat(), flags)));
+    withWorkFlags(
+      command(
+        "run [workflow] [words...]",
+        "run a workflow or a prompt template, by path or name, or one agent",
+        'run --agent scout --task "Map src/"',
+      ),
+    ),
+  )
+    .option(...detachFlag)
+    .addOption(new Option("--bg").hideHelp())
+    .action((workflow, words, flags) => act((it) => run(it, [workflow ?? [], words].flat(), flags)));
 
   command("validate <file>", "check a script without running it", "validate workflows/ship.js").action(
     (file) => act((it) => validate(it, file)),
@@ -101,9 +100,11 @@ function defineProgram(): Command {
     'answer 9c41 "Keep the old route too"',
   ).action((id, words) => act((it) => answer(it, id, words)));
 
-  command("attach <run> <key>", "open a child's terminal", "attach 3fa9 api").action((id, key) =>
-    act((it) => attach(it, id, key)),
-  );
+  command(
+    "attach [run] [key]",
+    "open a child's terminal, or the tree of all that is in tmux",
+    "attach 3fa9 api",
+  ).action((id, key) => act((it) => attach(it, id, key)));
 
   command("stop <run> [key]", "stop a run, or one child", "stop 3fa9 api").action((id, key) =>
     act((it) => stop(it, id, key)),
@@ -121,7 +122,9 @@ function defineProgram(): Command {
       "run again, reusing what is unchanged and succeeded",
       "retry 3fa9 workflows/ship.js",
     ),
-  ).action((id, file, flags) => act((it) => retry(it, id, file, flags)));
+  )
+    .option(...detachFlag)
+    .action((id, file, flags) => act((it) => retry(it, id, file, flags)));
 
   command("diff <run> <key>", "print a handoff's patch", "diff 3fa9 api | less").action((id, key) =>
     act((it) => diff(it, id, key)),
@@ -178,6 +181,9 @@ function defineProgram(): Command {
   command("missions [id]", "list the recent missions, or show one with its state", "missions")
     .option("--limit <n>", "how many to list", wholeNumber, 20)
     .action((id, { limit }) => act((it) => missions(it, id, limit)));
+
+  defineSchedules({ command, act });
+  defineLeads({ command, act });
 
   command("doctor", "check pi, the model, git, tmux and the store", "doctor").action(() =>
     act(async (it) => (await import("./commands/doctor.ts")).doctor(it)),

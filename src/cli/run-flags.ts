@@ -2,6 +2,7 @@ import { resolve } from "node:path";
 import { type Command, InvalidArgumentError, Option } from "commander";
 import { readTextFile } from "../checks/text-file.ts";
 import type { StartRequest } from "../protocol/api.ts";
+import { placeInHerdr } from "../protocol/environment.ts";
 import { LanesError, messageOf } from "../protocol/errors.ts";
 import { backendChoice, describeIssues, runOptions, scriptArgs } from "../protocol/params.ts";
 import type { Invocation } from "./invocation.ts";
@@ -58,8 +59,20 @@ export function withRunFlags(command: Command): Command {
     .option("--max-children <n>", "children in all (default: 64)", wholeNumber)
     .option("--mission <title>", "the title of the run's new mission")
     .option("--no-mission", "belong to no mission, and have no state")
-    .option("--mission-id <id>", "join this mission, and share its state")
-    .option("--detach", "print the run and return at once");
+    .option("--mission-id <id>", "join this mission, and share its state");
+}
+
+/** What to run, where no file or name says so. */
+export function withWorkFlags(command: Command): Command {
+  return command
+    .option("--agent <name>", "run one child instead of a workflow")
+    .addOption(new Option("--task <text>", "that child's task").conflicts("taskFile"))
+    .option("--task-file <file>", "read the task from a file")
+    .option("--subagent <name>", "run a template's steps with this agent")
+    .addOption(
+      new Option("--fresh", "start a template's steps afresh, even if it says fork").conflicts("fork"),
+    )
+    .addOption(new Option("--fork").hideHelp());
 }
 
 export async function argsOf(
@@ -84,7 +97,7 @@ export async function argsOf(
 export function starterOf(
   { env }: Invocation,
   flags: RunFlags,
-): Pick<StartRequest, "env" | "trust" | "options"> {
+): Pick<StartRequest, "env" | "trust" | "options" | "herdr"> {
   const { model, backend, worktree, baseRef, snapshot, gate, toolBudget } = flags;
   const { concurrency, maxChildren, timeoutMs, usageBudget, mission, missionId, approve } = flags;
   const options = runOptions.safeParse({
@@ -103,6 +116,7 @@ export function starterOf(
   const undecided = process.stdin.isTTY && process.stderr.isTTY ? "ask" : "unattended";
   return {
     env,
+    herdr: placeInHerdr(process.env),
     options: options.data,
     trust: approve === undefined ? undecided : approve ? "approve" : "deny",
   };

@@ -14,16 +14,23 @@ import { Session } from "./api/session.ts";
 import { socketPaths } from "./api/sockets.ts";
 import { Applies } from "./applies/applies.ts";
 import { HeadlessBackend } from "./backends/headless.ts";
+import { HerdrBackend } from "./backends/herdr.ts";
 import { launcherRequest } from "./backends/launcher.ts";
 import { Standbys } from "./backends/standbys.ts";
 import { TerminalBackend } from "./backends/terminal.ts";
 import { TmuxBackend } from "./backends/tmux.ts";
+import { Mirror } from "./displays/mirror.ts";
 import { expireOldRuns, retentionCutoff } from "./handoffs/cleanup.ts";
 import { writeHostLog } from "./host-log.ts";
+import { Leads } from "./leads/leads.ts";
+import { Mains } from "./leads/mains.ts";
+import { orderTaker } from "./schedules/orders.ts";
+import { Schedules } from "./schedules/schedules.ts";
 import type { Services } from "./services.ts";
 import { Journal } from "./store/journal.ts";
 import { type Run, Runs } from "./store/runs.ts";
 import { Drivers } from "./workflows/drivers.ts";
+import { Starter } from "./workflows/starter.ts";
 
 export interface HostOptions {
   project: Project;
@@ -45,6 +52,7 @@ export class Orchestrator {
   private readonly options: HostOptions;
   private readonly journal: Journal;
   private readonly parts: HostParts;
+  private readonly mirror: Mirror;
   private readonly closing = new AbortController();
   private readonly server = createServer((socket) => this.accept(socket));
   private readonly sessions = new Set<Session>();
@@ -83,10 +91,11 @@ export class Orchestrator {
       standbys,
       launcherOfSpare: (id) => launcherRequest(options, "Spare", [id]),
     });
+    const herdr = new HerdrBackend(this.closing.signal);
     const services: Services = {
       project,
       runtime,
-      backends: { tmux, terminal: terminals, headless: new HeadlessBackend(standbys) },
+      backends: { tmux, terminal: terminals, herdr, headless: new HeadlessBackend(standbys) },
       startedAt: Date.now(),
       closing: this.closing.signal,
       log: (message) => writeHostLog(project.store, message),
@@ -96,16 +105,31 @@ export class Orchestrator {
     const drivers = new Drivers(services, runs).on("rested", () => void this.restIfIdle());
     const applies = new Applies(services, runs).on("rested", () => this.closeIfIdle());
     drivers.once("rested", (run) => void this.enforceRetention(run));
+    herdr.on("server", () => drivers.wakeAll());
+
+    const starter = new Starter(services, runs, drivers);
+    const schedules = new Schedules(services, runs, orderTaker(starter));
+    schedules.shelf.on("changed", () => this.closeIfIdle());
+    const leads = new Leads(journal, herdr);
+    const mains = new Mains(services, runs, leads).on("rested", () => void this.restIfIdle());
+    this.mirror = new Mirror(services, { runs, leads, applies });
+
     const describeSelf = (): HostInfo | null =>
-      onDemand && !drivers.hasWorked ? null : { pid: process.pid, kind };
-    this.parts = { kind, services, runs, drivers, applies, terminals, standbys, describeSelf };
+      onDemand && !drivers.hasWorked && schedules.isIdle && leads.present().length === 0
+        ? null
+        : { pid: process.pid, kind };
+    this.parts = {
+      ...{ kind, services, runs, drivers, starter, applies, schedules, leads, mains },
+      ...{ terminals, standbys, describeSelf },
+    };
 
     // Later, so that the call which met the damage gets its answer.
     journal.onDamage = (error) => setTimeout(() => this.close(error), 100);
   }
 
   private get hasWork(): boolean {
-    return !this.parts.drivers.isIdle || !this.parts.applies.isIdle;
+    const { drivers, applies, schedules } = this.parts;
+    return !drivers.isIdle || !applies.isIdle || !schedules.isIdle;
   }
 
   /** Lets go at once, as a crash would. Children work on, and the next host finds them. */
@@ -128,7 +152,8 @@ export class Orchestrator {
     await once(this.server.listen(socket), "listening");
     await writeFileAtomic(addressFile(project.store), socket, { fsync: false });
 
-    if (this.hasWork) this.parts.services.log(`Pi Lanes ${version} (${kind}) takes up the interrupted runs.`);
+    if (!this.parts.drivers.isIdle)
+      this.parts.services.log(`Pi Lanes ${version} (${kind}) takes up the interrupted runs.`);
     // The children of a journal that was lost leave as they rejoin, and their tmux server must then go too.
     if (this.journal.notices().length > 0) void this.restIfIdle();
     this.closeIfIdle();
@@ -180,7 +205,8 @@ export class Orchestrator {
       callsUnderWay > 0 || (role !== "window" && role !== "standby");
     if ([...this.sessions].some(isNeeded)) return;
 
-    const onlyAnswered = this.hasServed && !this.parts.drivers.hasWorked && this.sessions.size === 0;
+    const onlyAnswered =
+      this.hasServed && !this.parts.drivers.hasWorked && this.sessions.size === 0 && this.mirror.isBlank;
     this.idleTimer = setTimeout(() => this.hasWork || this.close(), onlyAnswered ? 0 : lingerMs);
   }
 }

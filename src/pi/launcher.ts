@@ -1,11 +1,11 @@
 import { Client } from "../protocol/client.ts";
 import { terminalEnvironment } from "../protocol/environment.ts";
 import { hasCode, messageOf } from "../protocol/errors.ts";
-import { giveWay } from "../protocol/processes.ts";
+import { giveWay, identifySelf } from "../protocol/processes.ts";
 import { enter, redeem } from "./order.ts";
 
 /**
- * What a terminal starts: it trades a one-time ticket, an attempt's or a spare's, for an environment and a command
+ * What a terminal starts: it trades a one-time ticket, an attempt's, a spare's or a main's, for an environment and a command
  * line, and becomes pi under the same pid. With a ticket that is spent or revoked, as in a revived terminal, it does nothing.
  */
 async function launch([store = "", ticket = "", run, key = "", attempt]: string[]): Promise<void> {
@@ -14,7 +14,7 @@ async function launch([store = "", ticket = "", run, key = "", attempt]: string[
   const client = new Client({ store, role: "launcher", giveUpMs: 5000 });
   const asking = run
     ? redeem(client, { run, key, attempt: Number(attempt), ticket })
-    : client.call("launcher.standBy", { id: ticket });
+    : client.call("launcher.collect", { ticket, process: await identifySelf() });
   const order = await asking.catch((error: unknown) => {
     // The next host will find this ticket unused, and issue another.
     if (hasCode(error, "host_unreachable")) return null;

@@ -1,16 +1,20 @@
 import { closeSync, openSync } from "node:fs";
 import type { LaunchOrder, Ticket } from "../protocol/bridge.ts";
 import type { Client } from "../protocol/client.ts";
-import { identify } from "../protocol/processes.ts";
+import { placeInHerdr } from "../protocol/environment.ts";
+import { identifySelf } from "../protocol/processes.ts";
 
 // How a process becomes an attempt.
 
 /** `null` for a ticket that is spent or revoked. */
 export async function redeem(client: Client, ticket: Ticket): Promise<LaunchOrder | null> {
-  const self = await identify(process.pid);
-  if (!self) throw new Error("Cannot identify this process.");
-
-  return client.call("launcher.redeem", { ...ticket, process: self, parentPid: process.ppid });
+  const pane = placeInHerdr(process.env)?.pane;
+  return client.call("launcher.redeem", {
+    ...ticket,
+    process: await identifySelf(),
+    parentPid: process.ppid,
+    pane,
+  });
 }
 
 /** Makes the whole process ready to be the order's pi. Gives pi's arguments. */

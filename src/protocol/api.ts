@@ -2,8 +2,13 @@ import * as z from "zod";
 import type { Assignment, LaunchOrder, Ticket } from "./bridge.ts";
 import { objectId, reviewComment } from "./handoff-schemas.ts";
 import type { ApplyView, ChangedFile, CleanReport, HandoffView } from "./handoffs.ts";
+import { duties, type LeadView, roles } from "./leads.ts";
+import type { Letter } from "./letters.ts";
+import { limits } from "./limits.ts";
 import {
+  catchUp,
   environment,
+  herdrPlace,
   heritage,
   inputText,
   lead,
@@ -12,6 +17,7 @@ import {
   scriptArgs,
   steerParams,
   templateCall,
+  timingWish,
   type WorkflowSource,
   workflowSource,
 } from "./params.ts";
@@ -25,6 +31,7 @@ import type {
   RunView,
   SteerReceipt,
 } from "./runs.ts";
+import type { ScheduleView } from "./schedules.ts";
 
 /** A run's id, or enough of its start to be unambiguous. */
 const run = z.string().min(1);
@@ -53,7 +60,31 @@ const starter = z.object({
   trust: z.enum(["ask", "unattended", "approve", "deny"]),
   options: runOptions,
   delegator: delegator.optional(),
+  herdr: herdrPlace.optional(),
 });
+
+const start = starter.extend({
+  cwd: z.string(),
+  args: scriptArgs,
+  work: z.discriminatedUnion("type", [
+    z.object({ type: z.literal("script"), source: workflowSource }),
+    // `named` is a workflow or else a template. A `template` may also be given by its absolute path.
+    z.object({ type: z.literal(["named", "template"]), name: z.string(), call: templateCall.optional() }),
+    // Its `args` are more params for the child.
+    z.object({ type: z.literal("agent"), agent: z.string(), task: inputText }),
+    z.object({ type: z.literal("errand"), question: inputText, context: z.string().optional() }),
+  ]),
+});
+
+/** A schedule's id, the start of that, or its name. */
+const schedule = z.string().min(1);
+
+/** A lead's handle, or any of its id, title, duty or role that only it has. */
+const addressee = z.string().min(1);
+const leadMessage = inputText.refine(
+  (text) => text.length <= limits.childMessageCharacters,
+  "is over the limit of 16 KiB; put the bulk in a file and name the file",
+);
 
 /** What a client may ask of the host. */
 export const hostParams = {
@@ -70,18 +101,7 @@ export const hostParams = {
   "library.list": z.object({ env: environment, cwd: z.string(), trusted: z.boolean().optional() }),
   "trust.save": z.object({ env: environment, trusted: z.boolean() }),
 
-  "run.start": starter.extend({
-    cwd: z.string(),
-    args: scriptArgs,
-    work: z.discriminatedUnion("type", [
-      z.object({ type: z.literal("script"), source: workflowSource }),
-      // `named` is a workflow or else a template. A `template` may also be given by its absolute path.
-      z.object({ type: z.literal(["named", "template"]), name: z.string(), call: templateCall.optional() }),
-      // Its `args` are more params for the child.
-      z.object({ type: z.literal("agent"), agent: z.string(), task: inputText }),
-      z.object({ type: z.literal("errand"), question: inputText, context: z.string().optional() }),
-    ]),
-  }),
+  "run.start": start,
   "run.retry": starter.extend({ run, source: workflowSource.optional(), args: scriptArgs.optional() }),
   "run.get": z.object({ run }),
   "run.stop": z.object({ run, key: z.string().optional() }),
@@ -100,6 +120,43 @@ export const hostParams = {
 
   "missions.list": z.object({ id: z.string().min(1).optional(), limit: z.int().min(1) }),
 
+  /** The id is the schedule's. */
+  "schedule.add": start.extend({
+    name: z.string().min(1).max(256).optional(),
+    when: timingWish,
+    catchUp: catchUp.optional(),
+  }),
+  "schedule.list": z.object({}),
+  "schedule.pause": z.object({ schedule }),
+  "schedule.resume": z.object({ schedule, env: environment }),
+  "schedule.remove": z.object({ schedule }),
+  /** Starts it now, as the run of this id. */
+  "schedule.run": z.object({ schedule, id, env: environment }),
+
+  /** Makes this connection that of a lead with a role. Calls to `leads` on any other are the person's. */
+  "lead.join": z.object({
+    lead,
+    role: z.enum(roles),
+    duty: z.enum(duties).optional(),
+    process: processIdentity,
+    herdr: herdrPlace.optional(),
+  }),
+  "lead.resign": z.object({}),
+  /** Its session holds these letters. */
+  "lead.read": z.object({ ids: z.array(z.string()) }),
+  "leads.list": z.object({}),
+  /** With no `to`, to every other lead that is live. */
+  "leads.send": z.object({ id, to: addressee.optional(), text: leadMessage }),
+  /** Answers once the new main, which has this session id, has joined. */
+  "leads.open": starter.pick({ env: true, trust: true, delegator: true, herdr: true }).extend({
+    session: z.uuid(),
+    cwd: z.string(),
+    request: leadMessage,
+    duty: z.enum(duties).optional(),
+  }),
+  "leads.close": z.object({ lead: addressee }),
+  "leads.terminal": z.object({ lead: addressee }),
+
   "questions.list": z.object({}),
   "question.answer": z.object({
     id: z.string().min(1),
@@ -112,6 +169,8 @@ export const hostParams = {
   "child.get": child,
   /** A headless child is first moved to one, at the end of its step. */
   "child.terminal": child,
+  /** The tree of all that is in tmux. */
+  "tree.terminal": z.object({}),
   "handoff.patch": child,
   "handoff.files": child.extend({
     /** `lastReview` is the handoff as it was when it was last sent back to its child. */
@@ -154,8 +213,15 @@ export const hostParams = {
   /** A window saw the terminal of this process close, and was not closing itself. */
   "window.terminalClosed": z.object({ pid: z.int() }),
 
-  "launcher.redeem": attempt.extend({ ticket: z.string(), process: processIdentity, parentPid: z.int() }),
-  "launcher.standBy": z.object({ id: z.string() }),
+  /** `pane` is the launcher's own, in Herdr. */
+  "launcher.redeem": attempt.extend({
+    ticket: z.string(),
+    process: processIdentity,
+    parentPid: z.int(),
+    pane: z.string().optional(),
+  }),
+  /** For a pi that is no attempt: a spare, or a main. */
+  "launcher.collect": z.object({ ticket: z.string(), process: processIdentity }),
   /** `seats` names the attempts that it hosts. */
   "standby.join": z.object({
     id: z.string(),
@@ -202,7 +268,10 @@ export interface Library {
 }
 
 export type TerminalAccess =
-  { type: "command"; file: string; args: string[] } | { type: "integrated"; pid: number };
+  | { type: "command"; file: string; args: string[] }
+  | { type: "integrated"; pid: number }
+  /** Herdr has brought the pane to the front. */
+  | { type: "herdr"; pane: string };
 
 export interface Status {
   host: HostInfo | null;
@@ -220,11 +289,24 @@ interface HostResults {
   /** The keys of the children that were at work. */
   "run.interrupt": string[];
   "missions.list": MissionView[];
+  "schedule.add": ScheduleView;
+  "schedule.list": ScheduleView[];
+  "schedule.pause": ScheduleView;
+  "schedule.resume": ScheduleView;
+  "schedule.remove": ScheduleView;
+  "schedule.run": RunDetail;
+  "leads.list": LeadView[];
+  /** Those that it went to. */
+  "leads.send": LeadView[];
+  "leads.open": LeadView;
+  "leads.close": LeadView;
+  "leads.terminal": TerminalAccess;
   "questions.list": Question[];
   "question.answer": Question;
   "child.steer": SteerReceipt;
   "child.get": ChildDetail;
   "child.terminal": TerminalAccess;
+  "tree.terminal": TerminalAccess | null;
   "handoff.patch": HandoffView;
   "handoff.files": ChangedFile[];
   "handoff.size": number;
@@ -243,7 +325,7 @@ interface HostResults {
   "apply.undo": ApplyView;
   /** `null` for a ticket that is spent or revoked. */
   "launcher.redeem": LaunchOrder | null;
-  "launcher.standBy": LaunchOrder | null;
+  "launcher.collect": LaunchOrder | null;
   /** `false` for one that is not wanted. */
   "standby.join": boolean;
   /** `false` for an attempt that is over. */
@@ -266,7 +348,13 @@ export interface TerminalRequest {
 
 /** What the host may ask of a client. */
 export type ClientApi = {
-  changed: { params: { runs: RunChange[]; applies: ApplyView[] }; result: undefined };
+  /** Leads and schedules come whole, to a watcher of all runs, when any of them has changed. */
+  changed: {
+    params: { runs: RunChange[]; applies: ApplyView[]; leads?: LeadView[]; schedules?: ScheduleView[] };
+    result: undefined;
+  };
+  /** All that it has yet to read. */
+  "lead.mail": { params: { letters: (Letter & { isPersons: boolean })[] }; result: undefined };
   "terminal.open": { params: TerminalRequest; result: undefined };
   "standby.open": { params: { seat: string; ticket: Ticket }; result: undefined };
   "standby.evict": { params: { seat: string }; result: undefined };

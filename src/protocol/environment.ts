@@ -1,6 +1,6 @@
 import { homedir } from "node:os";
 import { join, resolve } from "node:path";
-import type { Environment } from "./params.ts";
+import type { Environment, HerdrPlace } from "./params.ts";
 
 /** Marks every process that an attempt or a worktree operation starts, so that we can prove it ours. */
 export const ownerVariable = "PI_LANES_OWNER";
@@ -11,7 +11,7 @@ const terminalVariables =
 
 /** Variables that name one process, pi session or git operation. A child must not think that it is that one. */
 const sessionVariables =
-  /^(_|PWD|OLDPWD|SHLVL|PI_LANES_(BRIDGE|OWNER|STANDBY)|PI_SUBAGENT_CHILD|PI_(SESSION_ID|SESSION_FILE|PROVIDER|MODEL|REASONING_LEVEL)|GIT_(DIR|WORK_TREE|INDEX_FILE|PREFIX)|ELECTRON_RUN_AS_NODE|VSCODE_.*)$/;
+  /^(_|PWD|OLDPWD|SHLVL|PI_LANES_(BRIDGE|OWNER|ROLE|STANDBY)|PI_SUBAGENT_CHILD|PI_(SESSION_ID|SESSION_FILE|PROVIDER|MODEL|REASONING_LEVEL)|GIT_(DIR|WORK_TREE|INDEX_FILE|PREFIX)|ELECTRON_RUN_AS_NODE|VSCODE_.*)$/;
 
 /** Variables that say where things are, and hold no secret. */
 const locationVariables =
@@ -36,6 +36,11 @@ export function portableEnvironment(env: NodeJS.ProcessEnv): Environment {
 
 export function terminalEnvironment(env: NodeJS.ProcessEnv): Environment {
   return select(env, (name) => terminalVariables.test(name));
+}
+
+export function placeInHerdr(env: NodeJS.ProcessEnv): HerdrPlace | undefined {
+  const { HERDR_SOCKET_PATH: socket, HERDR_WORKSPACE_ID: workspace, HERDR_PANE_ID: pane } = env;
+  return env.HERDR_ENV && socket && workspace && pane ? { socket, workspace, pane } : undefined;
 }
 
 /** For a host started from within one run, whose environment must not reach the others. */

@@ -18,7 +18,7 @@ export type News = { id: string; wakes: boolean } & (
 );
 
 /** Pauses that only a person can end, and that they did not bring about. */
-const personsPauses: PauseCause[] = ["prompt", "silent", "backend", "environment", "stale", "gate"];
+const personsPauses: PauseCause[] = ["prompt", "silent", "backend", "environment", "stale", "gate", "pane"];
 
 export function answerLetterId(question: string): string {
   return `${question}.answer`;

@@ -17,7 +17,7 @@ export const limits = {
   requestCharacters: 64 * MiB,
   /** Steers that one child has yet to consume. */
   queuedSteers: 32,
-  /** Questions and updates from one attempt, and the size of each. */
+  /** Questions and updates from one attempt, and the size of each, or of a message between leads. */
   childMessages: 100,
   childMessageCharacters: 16 * 1024,
   /** A lead, its children and theirs. */
@@ -25,6 +25,12 @@ export const limits = {
   defaultSpares: 1,
   /** In one project, whatever its runs ask for. */
   spares: 4,
+  /** Live mains that other mains have opened, in one project. */
+  openedMains: 2,
+  /** Messages that one lead has yet to read, and that it may send before a person next speaks to it. */
+  unreadMessages: 32,
+  unattendedMessages: 50,
+  schedules: 100,
   defaultAttentionAfterMs: 10 * 60 * 1000,
   missionStateBytes: 256 * 1024,
   schemaCharacters: 64 * 1024,

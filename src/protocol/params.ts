@@ -3,7 +3,7 @@ import type { ErrorCode } from "./errors.ts";
 import { limits } from "./limits.ts";
 import { thinkingLevels } from "./thinking.ts";
 
-export const backendNames = ["tmux", "terminal", "headless"] as const;
+export const backendNames = ["tmux", "terminal", "herdr", "headless"] as const;
 export type BackendName = (typeof backendNames)[number];
 
 export const backendChoice = z.enum(["auto", ...backendNames]);
@@ -208,6 +208,21 @@ export type TemplateCall = z.infer<typeof templateCall>;
 /** A pi that a person talks to. Its id is that of its session. */
 export const lead = z.object({ id: z.string(), title: z.string(), sessionFile: z.string().optional() });
 export type Lead = z.infer<typeof lead>;
+
+/** Where in Herdr a process runs. */
+export const herdrPlace = z.object({ socket: z.string(), workspace: z.string(), pane: z.string() });
+export type HerdrPlace = z.infer<typeof herdrPlace>;
+
+/** When a schedule fires, as a person wrote it. `zone` is theirs unless they named another. */
+export const timingWish = z.object({
+  at: shortText.optional(),
+  every: shortText.optional(),
+  cron: shortText.optional(),
+  zone: shortText,
+});
+export type TimingWish = z.infer<typeof timingWish>;
+
+export const catchUp = z.enum(["latest", "none"], 'must be "latest" or "none"');
 
 /** What the children of a run take from the pi that started it. */
 export const heritage = z.object({

@@ -100,6 +100,12 @@ export async function identify(pid: number): Promise<ProcessIdentity | undefined
   return entry && { pid, startedAt: entry.startedAt, boot: await platform.boot() };
 }
 
+export async function identifySelf(): Promise<ProcessIdentity> {
+  const self = await identify(process.pid);
+  if (!self) throw new Error("Cannot identify this process.");
+  return self;
+}
+
 /** A pid, and those of its parent, that one's parent and so on. */
 export async function lineageOf(pid: number): Promise<number[]> {
   const parentPid = (await platform.find(pid))?.parentPid;

@@ -19,6 +19,7 @@ export const pauseCauses = [
   "question",
   "nested",
   "interrupted",
+  "pane",
 ] as const;
 export type PauseCause = (typeof pauseCauses)[number];
 
@@ -129,6 +130,8 @@ export interface RunHeader {
   startedAt: number;
   endedAt?: number;
   retryOf?: string;
+  /** The schedule that started it. */
+  scheduleId?: string;
   workflowReceiptPath?: string;
   /** Holds its files, such as `result.md`. */
   folder: string;

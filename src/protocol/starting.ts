@@ -2,6 +2,7 @@ import { randomBytes } from "node:crypto";
 import type { RetryRequest, StartRequest } from "./api.ts";
 import type { Client } from "./client.ts";
 import { hasCode, messageOf } from "./errors.ts";
+import type { Environment } from "./params.ts";
 import type { RunDetail } from "./runs.ts";
 
 export type RunRequest = Omit<StartRequest, "id"> | Omit<RetryRequest, "id">;
@@ -10,21 +11,23 @@ export function newId(): string {
   return randomBytes(6).toString("hex");
 }
 
-/**
- * Starts or retries a run. If the project's trust is undecided, the person is asked, and their answer is
- * saved with pi's own. Resolves to `undefined` if they give none.
- */
-export async function requestRun(
-  client: Client,
-  id: string,
-  request: RunRequest,
-  askTrust: (question: string) => Promise<boolean | undefined>,
-): Promise<RunDetail | undefined> {
-  const send = (): Promise<RunDetail> =>
-    "work" in request
-      ? client.call("run.start", { ...request, id })
-      : client.call("run.retry", { ...request, id });
+/** Starts or retries a run. */
+export function requestRun(client: Client, id: string, request: RunRequest): Promise<RunDetail> {
+  return "work" in request
+    ? client.call("run.start", { ...request, id })
+    : client.call("run.retry", { ...request, id });
+}
 
+/**
+ * Makes a request. If that needs the project's trust decided, the person is asked, and their answer is saved with
+ * pi's own. Resolves to `undefined` if they give none.
+ */
+export async function withTrust<Value>(
+  client: Client,
+  env: Environment,
+  send: () => Promise<Value>,
+  askTrust: (question: string) => Promise<boolean | undefined>,
+): Promise<Value | undefined> {
   try {
     return await send();
   } catch (error) {
@@ -33,7 +36,7 @@ export async function requestRun(
     const trusted = await askTrust(messageOf(error));
     if (trusted === undefined) return undefined;
 
-    await client.call("trust.save", { env: request.env, trusted });
+    await client.call("trust.save", { env, trusted });
     return send();
   }
 }

@@ -16,7 +16,7 @@ interface Line {
   facts: string;
 }
 
-const marks: Record<ChildStatus, string> = {
+export const marks: Record<ChildStatus, string> = {
   pending: "○",
   running: "●",
   paused: "‖",

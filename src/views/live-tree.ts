@@ -23,6 +23,9 @@ export interface Row extends Partial<Target> {
   apply?: string;
   log?: string;
   holding?: Holding;
+  /** The id of the lead or the schedule that it stands for. */
+  lead?: string;
+  schedule?: string;
   isExpanded?: boolean;
   children?: Row[];
 }

@@ -1,7 +1,8 @@
 import * as vscode from "vscode";
-import type { TerminalRequest } from "../protocol/api.ts";
+import type { TerminalAccess, TerminalRequest } from "../protocol/api.ts";
 import { LanesError } from "../protocol/errors.ts";
 import { childTitle } from "../protocol/wording.ts";
+import { notify } from "./notifications.ts";
 import type { Projects } from "./projects/projects.ts";
 import { addressOf, type ChildSubject, chooseChild } from "./target.ts";
 import { notificationText } from "./text.ts";
@@ -41,11 +42,16 @@ export class Terminals {
     const access = await (child.backend === "headless"
       ? vscode.window.withProgress({ location: vscode.ProgressLocation.Notification, title }, () => asking)
       : asking);
+    await this.enter(access, childTitle(child));
+  }
+
+  async enter(access: TerminalAccess, name: string): Promise<void> {
     if (access.type === "integrated")
-      return this.showHolder([access.pid], "That child's terminal is in another VS Code window.");
+      return this.showHolder([access.pid], "That terminal is in another VS Code window.");
+    if (access.type === "herdr") return void notify("info", `${name} is in Herdr, which now shows its pane.`);
 
     const attempt = access.args.join();
-    const options = { name: childTitle(child), shellPath: access.file, shellArgs: access.args, iconPath };
+    const options = { name, shellPath: access.file, shellArgs: access.args, iconPath };
     const terminal =
       this.attached.get(attempt) ??
       vscode.window.createTerminal({ ...options, env: { TMUX: null }, isTransient: true });

@@ -119,4 +119,32 @@ describe("the palette", () => {
     await editor.page.locator(".view-line", { hasText: /^3.tests.failed/ }).waitFor();
     await editor.screenshot("lanes");
   });
+
+  it("schedules a workflow, refusing a bad expression as it is typed, and shows its next and last run", async () => {
+    writeFiles(world.root, { "workflows/nightly.js": "return 1;" });
+    await editor.command("Pi Lanes: Schedule");
+    await editor.pick("nightly");
+    await editor.pick("By a cron expression");
+    await editor.answer("Schedule", "0 25 * * *");
+    await editor.page.getByText("is not a cron expression").first().waitFor();
+    await editor.answer("Schedule", "0 9 1 1 * Asia/Tokyo");
+
+    const row = (text) =>
+      editor.row("Library", new RegExp(`nightly: schedule, 0 9 1 1 . .Asia/Tokyo. ${text}`));
+    await editor.act(row("next .* not run yet"), "Run Schedule Now");
+    await row("next .* last .*, complete").waitFor();
+    await editor.screenshot("schedule");
+    await editor.act(row("next"), "Pause Schedule");
+    await row("paused").waitFor();
+  });
+
+  it("opens a lead with a role, which stands in the tree and takes a message", async () => {
+    world.model.on("A message from the person", say("Message taken."));
+    await editor.command("Pi Lanes: New Lead with a Role");
+    await editor.pick("main integrator");
+    await editor.act(editor.row("Runs", /^Lead: .*main integrator/), "Send a Message to a Lead…");
+    await editor.answer("Message to", "Hold the train");
+    await editor.terminalShowing(/Hold the train.*Message taken/).waitFor();
+    await editor.screenshot("role");
+  });
 });

@@ -2,6 +2,7 @@ import { createReadStream } from "node:fs";
 import { pipeline } from "node:stream/promises";
 import { LanesError } from "../../protocol/errors.ts";
 import { plainText } from "../../protocol/wording.ts";
+import { enter } from "../attach.ts";
 import type { Invocation } from "../invocation.ts";
 
 export async function diff(invocation: Invocation, run: string, key: string): Promise<number> {
@@ -26,34 +27,26 @@ export async function diff(invocation: Invocation, run: string, key: string): Pr
   return 0;
 }
 
-export async function attach(invocation: Invocation, run: string, key: string): Promise<number> {
+export async function attach(invocation: Invocation, run?: string, key?: string): Promise<number> {
+  if (run === undefined) return attachToTree(invocation);
+  if (key === undefined)
+    throw new LanesError("usage", "Name the child too, or neither to choose from the tree.");
+
   invocation.requireRuns(run);
   const client = invocation.connect();
   const { backend, state } = await client.call("child.get", { run, key });
   if (backend === "headless" && state === "running")
     console.error("It moves to a terminal when its step ends.");
 
-  const access = await client.call("child.terminal", { run, key });
-  invocation.close();
+  return enter(invocation, await client.call("child.terminal", { run, key }));
+}
 
-  if (access.type === "integrated") {
-    throw new LanesError(
-      "refused",
-      `"${key}" runs in an integrated terminal. Open it from the Runs view in VS Code.`,
-    );
-  }
-  if (invocation.json) {
-    invocation.answer(access, () => []);
-    return 0;
-  }
-  if (!process.stdin.isTTY) throw new LanesError("usage", "attach needs a terminal. Run it in one.");
-
-  const { execa } = await import("execa");
-  // Our server is not the person's own, so attaching from inside theirs is safe.
-  const { failed } = await execa(access.file, access.args, {
-    stdio: "inherit",
-    env: { TMUX: undefined },
-    reject: false,
-  });
-  return failed ? 1 : 0;
+async function attachToTree(invocation: Invocation): Promise<number> {
+  invocation.requireStore("child");
+  const access = await invocation.connect().call("tree.terminal", {});
+  if (access) return enter(invocation, access);
+  throw new LanesError(
+    "refused",
+    'Nothing is in tmux now. Name a run and a child; "pi-lanes status" lists them.',
+  );
 }

@@ -1,7 +1,8 @@
 import { hasStore } from "../../protocol/project.ts";
 import type { MissionView } from "../../protocol/runs.ts";
-import { count, describeUsage, joinFacts, oneLine, plainText } from "../../protocol/wording.ts";
+import { count, describeUsage, joinFacts, plainText } from "../../protocol/wording.ts";
 import type { Invocation } from "../invocation.ts";
+import { table } from "../table.ts";
 
 export async function agents(invocation: Invocation, approve: boolean | undefined): Promise<number> {
   const library = await invocation
@@ -63,21 +64,4 @@ export async function missions(
       : []),
   ]);
   return 0;
-}
-
-/** The last column takes what room is left. */
-function table(rows: string[][]): string[] {
-  const cells = rows.map((row) =>
-    row.map((cell, column) => oneLine(cell, column < row.length - 1 ? 60 : 300)),
-  );
-  const widthOf = (column: number): number =>
-    cells.reduce((width, row) => Math.max(width, row[column]?.length ?? 0), 0);
-  const widths = cells[0]?.map((_, column) => widthOf(column)) ?? [];
-
-  return cells.map((row) =>
-    row
-      .map((cell, column) => cell.padEnd(widths[column] ?? 0))
-      .join("  ")
-      .trimEnd(),
-  );
 }

@@ -4,11 +4,20 @@ import type { ApplyView } from "../../protocol/handoffs.ts";
 import type { Peer } from "../../protocol/peer.ts";
 import type { RunChange } from "../../protocol/runs.ts";
 import type { Applies } from "../applies/applies.ts";
+import type { Leads } from "../leads/leads.ts";
+import type { Schedules } from "../schedules/schedules.ts";
 import type { Run, Runs } from "../store/runs.ts";
 import type { Child } from "../store/state.ts";
 import { childView, runHeader } from "../store/view.ts";
 
 const batchMs = 10;
+
+interface Watched {
+  runs: Runs;
+  applies: Applies;
+  leads: Leads;
+  schedules: Schedules;
+}
 
 /**
  * Sends one watcher a snapshot and then what changes. One batch is under way at a time, so a watcher that
@@ -21,13 +30,17 @@ export class Feed {
   private readonly sent = new Map<string, number>();
   private readonly watched = new Set<Run>();
   private readonly dirtyApplies = new Map<string, ApplyView>();
+  /** Lists that are sent whole, and which of them are due. */
+  private readonly lists: Pick<Watched, "leads" | "schedules">;
+  private readonly dirtyLists = new Set<"leads" | "schedules">();
   private watchesAll = false;
   private watchesApplies = false;
   private flushing: Promise<void> = Promise.resolve();
   private isScheduled = false;
 
-  constructor(peer: Peer<ClientApi>, runs: Runs, applies: Applies) {
+  constructor(peer: Peer<ClientApi>, { runs, applies, leads, schedules }: Watched) {
     this.peer = peer;
+    this.lists = { leads, schedules };
 
     const onChanged = (run: Run, children: Child[]): void => {
       const enclosing = run.enclosing();
@@ -45,7 +58,14 @@ export class Feed {
     };
     applies.on("changed", onApply);
 
+    const onLeads = (): void => this.markList("leads");
+    const onSchedules = (): void => this.markList("schedules");
+    leads.shelf.on("changed", onLeads);
+    schedules.shelf.on("changed", onSchedules);
+
     void peer.closed.then(() => {
+      leads.shelf.off("changed", onLeads);
+      schedules.shelf.off("changed", onSchedules);
       runs.off("changed", onChanged);
       applies.off("changed", onApply);
     });
@@ -61,6 +81,8 @@ export class Feed {
   /** Resolves once the watcher has taken the snapshot. */
   async watch(runs: Run[], { andLater }: { andLater: boolean }): Promise<void> {
     this.watchesAll ||= andLater;
+    this.markList("leads");
+    this.markList("schedules");
     for (const run of runs) {
       if (!andLater) this.watched.add(run);
       this.mark(run, []);
@@ -75,6 +97,12 @@ export class Feed {
     this.schedule();
   }
 
+  private markList(name: "leads" | "schedules"): void {
+    if (!this.watchesAll) return;
+    this.dirtyLists.add(name);
+    this.schedule();
+  }
+
   private schedule(): void {
     if (this.isScheduled) return;
     this.isScheduled = true;
@@ -86,11 +114,14 @@ export class Feed {
     await sleep(batchMs);
     const runs = [...this.dirty].map(([run, children]) => this.changeOf(run, children));
     const applies = [...this.dirtyApplies.values()];
+    const leads = this.dirtyLists.has("leads") ? this.lists.leads.list() : undefined;
+    const schedules = this.dirtyLists.has("schedules") ? this.lists.schedules.list() : undefined;
     this.dirty.clear();
+    this.dirtyLists.clear();
     this.dirtyApplies.clear();
     this.isScheduled = false;
 
-    await this.peer.call("changed", { runs, applies });
+    await this.peer.call("changed", { runs, applies, leads, schedules });
   }
 
   private changeOf(run: Run, changed: Set<Child>): RunChange {

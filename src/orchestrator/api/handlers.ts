@@ -18,13 +18,17 @@ import { answer, listQuestions } from "../children/questions.ts";
 import { steer } from "../children/steering.ts";
 import type { Supervisor } from "../children/supervisor.ts";
 import { terminalOf } from "../children/terminal.ts";
+import type { Leads } from "../leads/leads.ts";
+import type { Mains } from "../leads/mains.ts";
+import type { Schedules } from "../schedules/schedules.ts";
 import type { Services } from "../services.ts";
 import { findMission, listMissions } from "../store/missions.ts";
+import type { LeadRecord } from "../store/records.ts";
 import type { Runs } from "../store/runs.ts";
 import { childDetail, runDetail, runView } from "../store/view.ts";
 import type { Drivers } from "../workflows/drivers.ts";
 import { listWorkflows } from "../workflows/library.ts";
-import { Starter } from "../workflows/starter.ts";
+import type { Starter } from "../workflows/starter.ts";
 import { listTemplates } from "../workflows/templates.ts";
 import { Feed } from "./feed.ts";
 import { handoffHandlers } from "./handoff-handlers.ts";
@@ -35,7 +39,11 @@ export interface HostParts {
   services: Services;
   runs: Runs;
   drivers: Drivers;
+  starter: Starter;
   applies: Applies;
+  schedules: Schedules;
+  leads: Leads;
+  mains: Mains;
   terminals: TerminalBackend;
   standbys: Standbys;
   /** `null` for a host that was started only to answer a question. */
@@ -44,16 +52,25 @@ export interface HostParts {
 
 /** The API, for one client. Each handler only finds the part that does the work. */
 export function handlersFor(host: HostParts, session: Session): Handlers<HostApi> {
-  const { services, runs, drivers, terminals, standbys } = host;
+  const { services, runs, drivers, starter, schedules, leads, mains, terminals, standbys } = host;
   const { peer } = session;
-  const starter = new Starter(services, runs, drivers);
-  const feed = new Feed(peer, runs, host.applies);
+  const feed = new Feed(peer, host);
   let joined: Supervisor | undefined;
 
   const supervisorAt = ({ run: id, key }: AttemptAddress): Supervisor | undefined => {
     const run = runs.has(id) ? runs.get(id) : undefined;
     const child = run?.state.children.get(key);
     return run && child && drivers.of(run)?.supervisorOf(child);
+  };
+
+  /** A lead that has lost its place must not pass for the person. */
+  const caller = (): LeadRecord | undefined => {
+    const lead = leads.at(peer);
+    if (lead || session.role !== "lead") return lead;
+    throw new LanesError(
+      "refused",
+      "This session has no role here, or another pi has it open. Enter /role again.",
+    );
   };
 
   return {
@@ -104,6 +121,22 @@ export function handlersFor(host: HostParts, session: Session): Handlers<HostApi
 
     "missions.list": ({ id, limit }) => (id ? [findMission(runs, id)] : listMissions(runs, limit)),
 
+    "schedule.add": (request) => schedules.add(request),
+    "schedule.list": () => schedules.list(),
+    "schedule.pause": ({ schedule }) => schedules.pause(schedule),
+    "schedule.resume": ({ schedule, env }) => schedules.resume(schedule, env),
+    "schedule.remove": ({ schedule }) => schedules.remove(schedule),
+    "schedule.run": async ({ schedule, id, env }) => runDetail(await schedules.runNow(schedule, id, env)),
+
+    "lead.join": (params) => leads.join(peer, params),
+    "lead.resign": () => leads.resign(peer),
+    "lead.read": ({ ids }) => leads.markRead(peer, ids),
+    "leads.list": () => leads.list(),
+    "leads.send": (params) => leads.send(caller(), params),
+    "leads.open": (params) => mains.open(caller(), params),
+    "leads.close": ({ lead }) => mains.close(caller(), lead),
+    "leads.terminal": ({ lead }) => mains.terminalOf(lead),
+
     "questions.list": () => listQuestions(runs),
     async "question.answer"({ id, text, by, env }) {
       await drivers.takenUp();
@@ -118,12 +151,14 @@ export function handlersFor(host: HostParts, session: Session): Handlers<HostApi
     },
     "child.get": ({ run, key }) => childDetail(runs.find(run), runs.find(run).child(key)),
     "child.terminal": ({ run, key }) => terminalOf(services, runs.find(run).origin(key)),
+    "tree.terminal": async () => (await services.backends.tmux.showTree()) ?? null,
     ...handoffHandlers(host, feed),
 
     "window.terminalClosed": ({ pid }) => terminals.noteClosed(peer, pid),
 
     "launcher.redeem": (params) => supervisorAt(params)?.contact.redeem(params) ?? null,
-    "launcher.standBy": ({ id }) => standbys.takeOrder(id),
+    "launcher.collect": ({ ticket, process }) =>
+      standbys.takeOrder(ticket) ?? mains.takeOrder(ticket, process),
     "standby.join": (params) => standbys.join(peer, params),
     "standby.vacated": ({ id, seat }) => standbys.get(id)?.vacate(seat),
     "bridge.ring": ({ tool }) => joined?.contact.ring(peer, tool),

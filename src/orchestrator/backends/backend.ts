@@ -1,19 +1,28 @@
 import type { TerminalAccess, TerminalRequest } from "../../protocol/api.ts";
 import type { Ticket } from "../../protocol/bridge.ts";
+import type { HerdrPlace } from "../../protocol/params.ts";
+import type { Pane } from "../store/entries.ts";
 import type { Habitat } from "./standbys.ts";
 
-/** An attempt, as a backend knows it. */
+/** An attempt, or a main that another has opened, as a backend knows it. */
 export interface Seat {
   /** Unique, and made of letters, digits, dashes and underscores. */
   name: string;
   /** Known once the launcher has redeemed its ticket. */
-  process?: { pid: number; parentPid: number };
+  process?: { pid: number; parentPid?: number };
+  pane?: Pane;
 }
 
-export interface Arrival {
-  ticket: Ticket;
-  /** The program that redeems the ticket, where the attempt has a process of its own. */
+/** All that a terminal is given. */
+export interface Opening {
+  /** The program that redeems the ticket. */
   launcher: TerminalRequest;
+  /** Where whoever asked for it is. */
+  herdr?: HerdrPlace;
+}
+
+export interface Arrival extends Opening {
+  ticket: Ticket;
   /** After a change of host, this takes a moment to come by. */
   habitat: () => Promise<Habitat>;
 }
@@ -50,4 +59,9 @@ export interface Backend {
 
   /** No run is at work: let go of whatever is kept open for the next attempt. */
   rest(): Promise<void>;
+}
+
+/** One that can hold any pi that a person is to talk to. */
+export interface TerminalsBackend extends Backend {
+  open(seat: Seat, opening: Opening): Promise<void>;
 }

@@ -1,13 +1,27 @@
 import { LanesError } from "../../protocol/errors.ts";
-import type { BackendName } from "../../protocol/params.ts";
+import type { BackendName, HerdrPlace } from "../../protocol/params.ts";
 import type { Services } from "../services.ts";
 import { TmuxBackend } from "./tmux.ts";
 
 type Choice = BackendName | "auto" | undefined;
 
-/** `auto` is tmux where it is installed, else the integrated terminal where there is a window, else headless. */
-export async function chooseBackend({ backends }: Services, choice: Choice = "auto"): Promise<BackendName> {
+/**
+ * `auto` is Herdr for whoever asks from inside it, else tmux where it is installed, else the integrated terminal where
+ * there is a window, else headless.
+ */
+export async function chooseBackend(
+  { backends }: Services,
+  choice: Choice = "auto",
+  herdr?: HerdrPlace,
+): Promise<BackendName> {
   if (choice === "terminal" || choice === "headless") return choice;
+  if (herdr && choice !== "tmux") return "herdr";
+  if (choice === "herdr")
+    throw new LanesError(
+      "no_backend",
+      "This was not started inside Herdr. Start it in a pane there, or use another backend.",
+    );
+
   if (await TmuxBackend.find()) return "tmux";
   if (choice === "auto") return backends.terminal.obstacle() ? "headless" : "terminal";
 
@@ -15,8 +29,12 @@ export async function chooseBackend({ backends }: Services, choice: Choice = "au
 }
 
 /** For a child that a person is to talk to. */
-export async function chooseTerminal(services: Services, choice?: Choice): Promise<BackendName> {
-  const backend = await chooseBackend(services, choice === "headless" ? "auto" : choice);
+export async function chooseTerminal(
+  services: Services,
+  choice?: Choice,
+  herdr?: HerdrPlace,
+): Promise<Exclude<BackendName, "headless">> {
+  const backend = await chooseBackend(services, choice === "headless" ? "auto" : choice, herdr);
   if (backend !== "headless") return backend;
 
   throw new LanesError(

@@ -1,7 +1,7 @@
 import type { ClientApi, TerminalAccess } from "../../protocol/api.ts";
 import { LanesError } from "../../protocol/errors.ts";
 import type { Peer } from "../../protocol/peer.ts";
-import type { Arrival, Backend, Seat } from "./backend.ts";
+import type { Opening, Seat, TerminalsBackend } from "./backend.ts";
 
 type WindowPeer = Peer<ClientApi>;
 
@@ -9,7 +9,7 @@ const needsWindow =
   "It needs an integrated terminal. Open the project in VS Code and show the Pi Lanes view.";
 
 /** Each attempt is an integrated terminal in the VS Code window that connected last. */
-export class TerminalBackend implements Backend {
+export class TerminalBackend implements TerminalsBackend {
   readonly loss = "its terminal or its pi process was lost";
   /** In the order of connecting: after a lost connection, an older window may linger for hours, unseen. */
   private readonly windows = new Map<WindowPeer, { opened: Set<string>; closedPids: Set<number> }>();
@@ -27,7 +27,11 @@ export class TerminalBackend implements Backend {
     return this.windows.size > 0 ? undefined : needsWindow;
   }
 
-  async start({ name }: Seat, { launcher }: Arrival): Promise<void> {
+  start(seat: Seat, opening: Opening): Promise<void> {
+    return this.open(seat, opening);
+  }
+
+  async open({ name }: Seat, { launcher }: Opening): Promise<void> {
     const [window, seen] = [...this.windows].at(-1) ?? [];
     if (!window || !seen) throw new LanesError("no_backend", needsWindow);
 

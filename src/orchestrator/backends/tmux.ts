@@ -7,11 +7,13 @@ import { portableEnvironment } from "../../protocol/environment.ts";
 import { LanesError } from "../../protocol/errors.ts";
 import { limits } from "../../protocol/limits.ts";
 import { nodeMode } from "../../protocol/runtime.ts";
-import type { Arrival, Backend, Seat } from "./backend.ts";
+import type { Arrival, Opening, Seat, TerminalsBackend } from "./backend.ts";
 import type { Habitat, Standby, Standbys } from "./standbys.ts";
 
 /** A child waits for a spare that is still starting, since that is ahead of a new pi. */
 const spareStartsWithinMs = 10_000;
+/** A client can send its server 16 KiB. */
+const commandsPerCall = 30;
 
 interface TmuxParts {
   socket: string;
@@ -21,7 +23,7 @@ interface TmuxParts {
 }
 
 /** Each attempt is a session on the project's own tmux server, which never reads the person's configuration. */
-export class TmuxBackend implements Backend {
+export class TmuxBackend implements TerminalsBackend {
   readonly loss = "its tmux server was lost";
   private readonly parts: TmuxParts;
   /** Keeps `rest` from ending the server under a `start`, and two starts from each making a server. */
@@ -44,7 +46,19 @@ export class TmuxBackend implements Backend {
     spare?.seats.add(name);
 
     if (spare && (await this.seat(spare, name))) await spare.open(name, ticket);
-    else await this.open(name, launcher);
+    else await this.open({ name }, { launcher });
+  }
+
+  async open({ name }: Seat, { launcher }: Opening): Promise<void> {
+    const { file, args, env } = launcher;
+    // The server must outlive its last pane, or a deliberate close would look like a crash.
+    const stay = ["set-option", "-s", "exit-empty", "off"];
+    const open = ["new-session", "-d", "-s", name, "-x", "140", "-y", "40", "--", file, ...args];
+
+    const { failed, stderr } = await this.queue.add(() =>
+      this.tmux(["start-server", ";", ...stay, ";", ...open], env),
+    );
+    if (failed) throw new LanesError("no_backend", `tmux could not open a session: ${stderr}`);
   }
 
   standBy(habitat: Habitat, wanted: number): void {
@@ -52,7 +66,9 @@ export class TmuxBackend implements Backend {
 
     while (this.spares(habitat).length < wanted && this.spares().length < limits.spares) {
       const spare = standbys.expect("spare", habitat, spareStartsWithinMs);
-      this.open(nameOf(spare), launcherOfSpare(spare.setup.id)).catch(() => spare.dismiss());
+      this.open({ name: nameOf(spare) }, { launcher: launcherOfSpare(spare.setup.id) }).catch(() =>
+        spare.dismiss(),
+      );
     }
   }
 
@@ -63,11 +79,14 @@ export class TmuxBackend implements Backend {
   async show(seat: Seat): Promise<TerminalAccess | undefined> {
     const file = await TmuxBackend.find();
     if (!file || !(await this.holds(seat))) return undefined;
-    return {
-      type: "command",
-      file,
-      args: ["-u", "-S", this.parts.socket, "attach-session", "-t", `=${seat.name}`],
-    };
+    // The flag changes nothing for a window of one pane. It tells `tmux.conf` that this client needs no tree.
+    return this.attaching(file, "-f", "active-pane", "-t", `=${seat.name}`);
+  }
+
+  /** Attaching to no session in particular opens the tree. */
+  async showTree(): Promise<TerminalAccess | undefined> {
+    const file = await TmuxBackend.find();
+    return file && !(await this.tmux(["has-session"])).failed ? this.attaching(file) : undefined;
   }
 
   async outlived({ process }: Seat): Promise<boolean> {
@@ -79,6 +98,22 @@ export class TmuxBackend implements Backend {
     if (!existsSync(this.parts.socket)) return;
     // This fails when there is no server, which is the aim.
     await this.queue.add(() => this.tmux(["set-option", "-s", "exit-empty", "on"]));
+  }
+
+  /** Runs commands in turn, on a server that is there. Each word is taken as it stands. Returns whether all worked. */
+  async runAll(commands: string[][]): Promise<boolean> {
+    for (let from = 0; from < commands.length; from += commandsPerCall) {
+      // A semicolon at the end of a word would end the command.
+      const words = commands
+        .slice(from, from + commandsPerCall)
+        .flatMap((command) => [";", ...command.map((word) => word.replace(/;$/, "\\;"))]);
+      if ((await this.tmux(words.slice(1))).failed) return false;
+    }
+    return true;
+  }
+
+  private attaching(file: string, ...flags: string[]): TerminalAccess {
+    return { type: "command", file, args: ["-u", "-S", this.parts.socket, "attach-session", ...flags] };
   }
 
   /** Those that nobody has taken. */
@@ -94,17 +129,6 @@ export class TmuxBackend implements Backend {
 
     spare.dismiss();
     return false;
-  }
-
-  private async open(name: string, { file, args, env }: TerminalRequest): Promise<void> {
-    // The server must outlive its last pane, or a deliberate close would look like a crash.
-    const stay = ["set-option", "-s", "exit-empty", "off"];
-    const open = ["new-session", "-d", "-s", name, "-x", "140", "-y", "40", "--", file, ...args];
-
-    const { failed, stderr } = await this.queue.add(() =>
-      this.tmux(["start-server", ";", ...stay, ";", ...open], env),
-    );
-    if (failed) throw new LanesError("no_backend", `tmux could not open a session: ${stderr}`);
   }
 
   /** A server keeps the environment of the client that starts it, so a client gets no more than a launcher. */

@@ -9,6 +9,7 @@ import { runtimeFile } from "../../protocol/runtime.ts";
 import { delegationTools } from "../../protocol/transcript.ts";
 import type { Seat } from "../backends/backend.ts";
 import type { Services } from "../services.ts";
+import type { Entry } from "../store/entries.ts";
 import { slugOf } from "../store/layout.ts";
 import type { Run } from "../store/runs.ts";
 import { type Attempt, type Child, openAttempt } from "../store/state.ts";
@@ -33,10 +34,11 @@ function digestOf(token: string): string {
   return createHash("sha256").update(token).digest("hex");
 }
 
-export function seatOf(child: Child, { number, redeemed }: Attempt): Seat {
+export function seatOf(child: Child, { number, redeemed, pane }: Attempt): Seat {
   return {
     name: `${slugOf(child.plan)}-${number}`,
     process: redeemed && { pid: redeemed.process.pid, parentPid: redeemed.parentPid },
+    pane,
   };
 }
 
@@ -91,7 +93,7 @@ export class Contact {
   async redeem(params: HostApi["launcher.redeem"]["params"]): Promise<LaunchOrder | null> {
     const { services, run, child, environment } = this.charge;
     const { plan } = child;
-    const env = await environment.get();
+    const [env, seen] = await Promise.all([environment.get(), this.locate(params)]);
 
     // The process that redeemed a ticket may do so again, in case its first host died before answering.
     const attempt = openAttempt(child);
@@ -101,7 +103,7 @@ export class Contact {
 
     const secret = newToken();
     const { key, process, parentPid } = params;
-    run.record({ type: "attempt.redeemed", key, process, parentPid, secret: secret.digest });
+    run.record({ type: "attempt.redeemed", key, process, parentPid, secret: secret.digest }, ...seen);
     this.heard.generation = environment.generation;
 
     const setup: BridgeSetup = {
@@ -131,6 +133,17 @@ export class Contact {
       },
       stderrFile: run.layout.stderr(plan, attempt.number),
     };
+  }
+
+  /** No pi starts in Herdr before its pane is on record. */
+  private async locate({ key, attempt, pane: id }: HostApi["launcher.redeem"]["params"]): Promise<Entry[]> {
+    const { services, run, child } = this.charge;
+    const socket = run.state.spec.herdr?.socket;
+    if (openAttempt(child)?.backend !== "herdr" || !socket || !id) return [];
+
+    const sighting = await services.backends.herdr.sight({ socket, id });
+    const terminal = sighting.type === "open" ? sighting.pane.terminal_id : undefined;
+    return [{ type: "pane.seen", key, attempt, pane: { socket, id, terminal } }];
   }
 
   /** Returns whether the bridge belongs to the attempt that is open. */

@@ -6,6 +6,7 @@ import { hasRaisedAlarm } from "./alarm.ts";
 import { awaitedBy } from "./awaited.ts";
 import { reachedLimit } from "./budget.ts";
 import { type Charge, type Contact, readReport } from "./contact.ts";
+import type { PaneWatch } from "./panes.ts";
 import { presenceOf } from "./presence.ts";
 import type { Evidence, Presence } from "./verdict.ts";
 
@@ -18,7 +19,7 @@ const stale: Pause = {
 export async function gatherEvidence(
   charge: Charge,
   contact: Contact,
-  { isSwept, hasSlot }: { isSwept: boolean; hasSlot: boolean },
+  { isSwept, hasSlot, paneHold }: { isSwept: boolean; hasSlot: boolean; paneHold: PaneWatch["hold"] },
 ): Promise<Evidence> {
   const { services, run, child, environment } = charge;
   const attempt = openAttempt(child);
@@ -51,11 +52,12 @@ export async function gatherEvidence(
     resumes: child.brief.resumes,
     losses: child.brief.losses,
     lastLoss: child.restores.at(-1)?.reason,
-    obstacle: run.state.isStale
-      ? stale
-      : backendNeed
-        ? { cause: "backend", message: backendNeed }
-        : undefined,
+    obstacle: [
+      run.state.isStale && stale,
+      paneHold !== "looking" && paneHold,
+      backendNeed && ({ cause: "backend", message: backendNeed } as const),
+    ].find((each) => typeof each === "object"),
+    isPaneInDoubt: paneHold === "looking",
     hasNewEnvironment: environment.generation > (contact.heard.generation ?? 0),
     sessionFile: run.layout.session(child.plan),
   };

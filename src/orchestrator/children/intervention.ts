@@ -128,7 +128,7 @@ async function needsBrief(run: Run, child: Child, message: string | undefined): 
   if (phase.state !== "paused") return phase.state === "settled";
 
   const { cause } = phase.pause;
-  if (cause === "backend" || (cause === "prompt" && !(await wasNeverAsked(run, child))))
+  if (cause === "backend" || cause === "pane" || (cause === "prompt" && !(await wasNeverAsked(run, child))))
     throw refusal(child, phase.pause.message);
 
   // These wait for something else, and then go on as they were.

@@ -1,5 +1,6 @@
 import { messageOf } from "../../protocol/errors.ts";
 import { oneLine } from "../../protocol/wording.ts";
+import { chooseBackend } from "../backends/choose.ts";
 import { launcherRequest } from "../backends/launcher.ts";
 import type { Habitat } from "../backends/standbys.ts";
 import { type Attempt, openAttempt } from "../store/state.ts";
@@ -9,6 +10,10 @@ import { type Charge, newToken, seatOf } from "./contact.ts";
 export async function startAttempt(charge: Charge): Promise<void> {
   const { services, run, child } = charge;
   const { key, label } = child.plan;
+  const { herdr } = run.state.spec;
+  if (child.backend === "herdr" && !(await services.backends.herdr.hasRoom(herdr))) return leaveHerdr(charge);
+  if (child.stopReason) return;
+
   const { token, digest } = newToken();
   run.record({ type: "attempt.started", key, ticket: digest });
   run.show(child, { tool: undefined });
@@ -19,13 +24,21 @@ export async function startAttempt(charge: Charge): Promise<void> {
     .start(seatOf(child, attempt), {
       ticket: { run: run.id, key, attempt: number, ticket: token },
       launcher: launcherRequest(services, oneLine(label || key, 40), [token, run.id, key, String(number)]),
+      herdr,
       habitat: () => habitatOf(charge),
     })
-    .catch((error: unknown) => {
+    .catch(async (error: unknown) => {
       if (attempt.redeemed || attempt.isOver) return;
       const loss = { reason: oneLine(messageOf(error), 600), resumes: child.brief.resumes + 1 };
       run.record({ type: "attempt.ended", key, loss });
+      if (attempt.backend === "herdr") await leaveHerdr(charge);
     });
+}
+
+async function leaveHerdr({ services, run, child }: Charge): Promise<void> {
+  const backend = await chooseBackend(services);
+  run.record({ type: "child.moved", key: child.plan.key, backend });
+  run.note(`Herdr could not take a child, which went to the backend "${backend}" instead.`);
 }
 
 /** Has a pi ready for the child that follows this one. */

@@ -51,7 +51,8 @@ export async function presenceOf(charge: Charge, attempt: Attempt, { heard }: Co
   const complaint = await readFile(run.layout.stderr(child.plan, attempt.number), "utf8").catch(ifMissing);
 
   let reason = wasOutlived ? "its pi process died" : backend.loss;
-  if (wasOutlived && attempt.backend !== child.backend) reason = "you opened its terminal";
+  if (wasOutlived && attempt.backend === "headless" && child.backend !== "headless")
+    reason = "you opened its terminal";
   if (complaint?.trim() && ending.type === "unasked") reason = `pi exited with: ${oneLine(complaint, 600)}`;
   if (attempt.redeemed.process.boot !== (await identify(process.pid))?.boot) reason = "the machine restarted";
 

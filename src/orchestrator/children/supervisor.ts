@@ -17,6 +17,7 @@ import { inheritSession } from "./inheritance.ts";
 import { stopNested } from "./intervention.ts";
 import { standBy, startAttempt } from "./launch.ts";
 import { saveOutput } from "./output.ts";
+import { PaneWatch } from "./panes.ts";
 import { isGone } from "./presence.ts";
 import { Slot } from "./slot.ts";
 import { sweep } from "./sweep.ts";
@@ -39,6 +40,7 @@ export class Supervisor {
   private readonly charge: Charge;
   private readonly onLingering: () => void;
   private readonly doorbell = new Doorbell();
+  private readonly panes: PaneWatch;
   private readonly tenancy: Tenancy | undefined;
   /** Absent until this host has taken the run up, and so knows how much of the time since counts. */
   private deadline: Deadline | undefined;
@@ -53,6 +55,7 @@ export class Supervisor {
     this.onLingering = onLingering;
     this.contact = new Contact(charge, () => this.wake());
     this.slot = new Slot(queues, () => this.wake());
+    this.panes = new PaneWatch(charge, () => this.wake());
     this.tenancy = handoff && new Tenancy(charge, handoff);
 
     if (charge.child.phase.state !== "settled") this.takeSlot();
@@ -71,10 +74,14 @@ export class Supervisor {
     this.deadline.update();
 
     while (!child.isTidied) {
-      await persevere(services, run, () =>
-        child.phase.state === "settled" ? this.seeOff() : this.seeThrough(),
-      );
+      await persevere(services, run, async () => {
+        const { version } = child;
+        await this.panes.look();
+        if (child.version === version)
+          await (child.phase.state === "settled" ? this.seeOff() : this.seeThrough());
+      });
     }
+    this.panes.close();
   }
 
   private async seeThrough(): Promise<void> {
@@ -89,6 +96,7 @@ export class Supervisor {
     const evidence = await gatherEvidence(this.charge, this.contact, {
       isSwept: this.sweptAttempt >= child.attempts.length,
       hasSlot: this.slot.isHeld,
+      paneHold: this.panes.hold,
     });
     if (child.version !== version) return;
 
@@ -218,7 +226,7 @@ export class Supervisor {
     this.slot.release();
 
     if (attempt) return this.awaitExit(attempt);
-    if (!run.state.ending) return this.doorbell.wait();
+    if (!run.state.ending || this.panes.hold === "looking") return this.doorbell.wait();
 
     const { version } = child;
     await Promise.all([this.sweep(), endGate(this.charge)]);

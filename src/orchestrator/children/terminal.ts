@@ -9,7 +9,7 @@ import { seatOf } from "./contact.ts";
 /** How a person can look in on a child. One that is headless is first moved to a terminal. */
 export async function terminalOf(services: Services, { run, child }: Placed): Promise<TerminalAccess> {
   if (child.backend === "headless" && isAtWork(child)) {
-    const backend = await chooseTerminal(services);
+    const backend = await chooseTerminal(services, "auto", run.state.spec.herdr);
     if (isAtWork(child)) run.record({ type: "child.moved", key: child.plan.key, backend });
   }
   await run.until(() => !isAtWork(child) || hasArrived(child), services.closing);

@@ -7,7 +7,7 @@ import type { Ending } from "./transcript.ts";
 // What to do about an unfinished child. A first launch, a crash and a change of host all come through here.
 
 export const lookEveryMs = 15_000;
-const looksBeforePause = 8;
+export const looksBeforePause = 8;
 const resumesWithoutProgress = 3;
 /** For a child that gets a little way, again and again, before whatever kills it. */
 const resumesInAll = 30;
@@ -54,6 +54,8 @@ export interface Evidence {
   losses: number;
   /** What keeps anything from starting now. */
   obstacle?: Pause;
+  /** A pane that it had in Herdr is not yet accounted for. */
+  isPaneInDoubt?: boolean;
   /** The host has been given an environment that the latest attempt did not have. */
   hasNewEnvironment: boolean;
   sessionFile: string;
@@ -179,6 +181,7 @@ function decideIdle(evidence: Evidence): Verdict {
     return { action: "settle", outcome: { state: "failed", error } };
   }
   if (obstacle) return holdAt(obstacle, evidence);
+  if (evidence.isPaneInDoubt) return { action: "wait" };
   return pause ? { action: "continue" } : { action: "launch" };
 }
 

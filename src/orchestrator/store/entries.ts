@@ -93,6 +93,9 @@ const loss = z.object({
 });
 export type Loss = z.infer<typeof loss>;
 
+const pane = z.object({ socket: z.string(), id: z.string(), terminal: z.string().optional() });
+export type Pane = z.infer<typeof pane>;
+
 const capture = z.object({
   /** The commit that the patch applies to, and its tree. */
   base: z.string(),
@@ -177,13 +180,21 @@ export const journalEntry = z.discriminatedUnion("type", [
   // It was reused, and should not be again.
   entry("child.outdated", { key }),
 
-  // Tickets and secrets are stored as digests. Starting or ending an attempt revokes all before it.
   // Its next attempts are on this backend.
   entry("child.moved", { key, backend: z.enum(backendNames) }),
+
+  // Tickets and secrets are stored as digests. Starting or ending an attempt revokes all before it.
   entry("attempt.started", { key, ticket: z.string() }),
   entry("attempt.redeemed", { key, process: processIdentity, parentPid: z.int(), secret: z.string() }),
   entry("attempt.joined", { key, model: z.string().optional(), thinking: z.string().optional() }),
   entry("attempt.ended", { key, loss: loss.optional() }),
+
+  // An attempt was seen in this pane of Herdr's. If a plain pi is restored there, the pane is `closing`, and then
+  // either `spared`, to be proved again, or `gone`. The next `attempt.started` is the resume.
+  entry("pane.seen", { key, attempt: z.int(), pane }),
+  entry("pane.closing", { key, attempt: z.int(), process: processIdentity }),
+  entry("pane.spared", { key, attempt: z.int() }),
+  entry("pane.gone", { key, attempt: z.int() }),
 
   entry("worktree.changed", { key, presence: worktreePresence, furnishing: furnishing.optional() }),
   // Another child works in it. One that has ended may still have processes there, until it is `gone`.

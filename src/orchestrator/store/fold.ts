@@ -268,6 +268,18 @@ function foldChild(run: RunState, entry: ChildEntry, at: number): Child {
       }
       break;
 
+    case "pane.seen":
+      required(child.attempts[entry.attempt - 1], entry).pane = { ...entry.pane };
+      break;
+    case "pane.closing":
+    case "pane.spared":
+      required(child.attempts[entry.attempt - 1]?.pane, entry).closing =
+        "process" in entry ? entry.process : undefined;
+      break;
+    case "pane.gone":
+      required(child.attempts[entry.attempt - 1], entry).pane = undefined;
+      break;
+
     default:
       if (foldWorktree(required(child.worktree, entry), entry, at)) child.isTidied = false;
   }

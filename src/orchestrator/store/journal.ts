@@ -154,6 +154,24 @@ export class Journal {
     return this.applies(clause, JSON.stringify(states), limit);
   }
 
+  /** What a `Shelf` holds, oldest first. */
+  records<Value>(kind: string, parse: (record: unknown) => Value): Value[] {
+    return this.parsed(
+      kind,
+      parse,
+      this.query("SELECT record FROM records WHERE kind = ? ORDER BY rowid", kind),
+    );
+  }
+
+  saveRecord(kind: string, id: string, record: object): void {
+    const sql = "INSERT INTO records VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET record = excluded.record";
+    this.query(sql, kind, id, JSON.stringify(record));
+  }
+
+  forgetRecord(kind: string, id: string): void {
+    this.query("DELETE FROM records WHERE kind = ? AND id = ?", kind, id);
+  }
+
   /** Says, for as long as a damaged journal lies in the store, that the list of runs is not whole. */
   notices(): string[] {
     return readdirSync(this.store)
@@ -220,11 +238,22 @@ export class Journal {
   }
 
   private applies(clause: string, ...values: SQLInputValue[]): ApplyRecord[] {
-    const rows = this.query(`SELECT record FROM applies ${clause}`, ...values);
+    return this.parsed(
+      "apply",
+      applyRecord.parse,
+      this.query(`SELECT record FROM applies ${clause}`, ...values),
+    );
+  }
+
+  private parsed<Value>(
+    kind: string,
+    parse: (record: unknown) => Value,
+    rows: Record<string, unknown>[],
+  ): Value[] {
     try {
-      return rows.map(({ record }) => applyRecord.parse(JSON.parse(`${record}`)));
+      return rows.map(({ record }) => parse(JSON.parse(`${record}`)));
     } catch {
-      throw this.setAside("the record of an apply cannot be read");
+      throw this.setAside(`the record of some ${kind} cannot be read`);
     }
   }
 

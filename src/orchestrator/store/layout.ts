@@ -21,6 +21,11 @@ export function standbyLogFile(store: string): string {
   return join(store, "standby.log");
 }
 
+/** What the mains that other mains open write to stderr. */
+export function mainLogFile(store: string): string {
+  return join(store, "mains.log");
+}
+
 export function worktreesFolder(store: string): string {
   return join(store, "worktrees");
 }

@@ -4,6 +4,7 @@ import {
   ceiling,
   childDefaults,
   gate,
+  herdrPlace,
   heritage,
   type Json,
   jsonSchema,
@@ -55,7 +56,10 @@ export const runSpec = z.object({
   /** Of the script's `Math.random`. */
   seed: z.int(),
   retryOf: z.string().optional(),
+  scheduleId: z.string().optional(),
   lead: lead.optional(),
+  /** Where it, or the run that it is nested in, was started. */
+  herdr: herdrPlace.optional(),
   parent: childAddress.optional(),
   heritage: heritage.optional(),
   authority: authority.optional(),

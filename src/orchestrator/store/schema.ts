@@ -10,4 +10,5 @@ export const migrations = [
    CREATE INDEX runs_by_mission ON runs (mission);
    CREATE TABLE mission_state (mission TEXT NOT NULL, name TEXT NOT NULL, value TEXT NOT NULL, PRIMARY KEY (mission, name)) STRICT;
    CREATE TABLE applies (seq INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, state TEXT NOT NULL, record TEXT NOT NULL) STRICT;`,
+  "CREATE TABLE records (kind TEXT NOT NULL, id TEXT NOT NULL, record TEXT NOT NULL, PRIMARY KEY (kind, id)) STRICT",
 ];

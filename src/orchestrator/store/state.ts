@@ -1,7 +1,7 @@
 import type { BackendName, Json, ProcessIdentity, SteerMode } from "../../protocol/params.ts";
 import type { ChildMessageView } from "../../protocol/questions.ts";
 import type { ScriptLog, Spell, Usage } from "../../protocol/runs.ts";
-import type { ChildOutcome, Pause, Reply, RunEnding, ScriptOutcome, Success } from "./entries.ts";
+import type { ChildOutcome, Pane, Pause, Reply, RunEnding, ScriptOutcome, Success } from "./entries.ts";
 import type { ChildPlan, RunSpec } from "./plans.ts";
 import type { Worktree } from "./worktree-state.ts";
 
@@ -13,6 +13,8 @@ export interface Attempt {
   backend: BackendName;
   ticket: string;
   redeemed?: { process: ProcessIdentity; parentPid: number; secret: string };
+  /** In Herdr, until it is known to be gone. `closing` is the restored pi for whose sake we are closing it. */
+  pane?: Pane & { closing?: ProcessIdentity };
   /** Its ticket and secret are void. Its processes may have yet to be ended. */
   isOver: boolean;
 }

@@ -43,6 +43,7 @@ export function runHeader(run: Run): RunHeader {
     startedAt,
     endedAt: ended?.at,
     retryOf: spec.retryOf,
+    scheduleId: spec.scheduleId,
     workflowReceiptPath: ended?.receiptPath,
     folder: run.layout.folder,
     notices: [...notices, ...lostHostCommands(run.state).map(({ message }) => message), ...troubles],

@@ -95,7 +95,11 @@ export class Admission {
       fingerprint,
       label: params.label,
       lane: params.lane,
-      backend: await (role.interactive ? chooseTerminal : chooseBackend)(this.services, params.backend),
+      backend: await (role.interactive ? chooseTerminal : chooseBackend)(
+        this.services,
+        params.backend,
+        this.run.state.spec.herdr,
+      ),
     };
   }
 

@@ -7,6 +7,7 @@ import type { RetryRequest, StartRequest } from "../../protocol/api.ts";
 import { portableEnvironment } from "../../protocol/environment.ts";
 import { LanesError } from "../../protocol/errors.ts";
 import { limits } from "../../protocol/limits.ts";
+import type { BackendName } from "../../protocol/params.ts";
 import { newId } from "../../protocol/starting.ts";
 import { oneLine } from "../../protocol/wording.ts";
 import { Catalog, mayBringModels } from "../agents/catalog.ts";
@@ -29,9 +30,23 @@ import type { NamedWork } from "./templates.ts";
 /** A direct child is a workflow of one step. */
 const directScript = 'return (await runs.run("main", args)).output;';
 
-interface Job extends Omit<StartRequest, "work">, NamedWork {
+export interface Job extends Omit<StartRequest, "work">, NamedWork {
   earlier?: Run;
   isErrand?: boolean;
+  scheduleId?: string;
+  /** Its script was found to be a packaged one, in a copy that may since have been replaced. */
+  wasPackaged?: boolean;
+  /** Its environment is the host's. */
+  isBorrowed?: boolean;
+}
+
+function directJob(request: Omit<Job, "source">, name: string, args: Job["args"]): Job {
+  const { params } = parseParams({ key: "main", params: args }, request.options.defaults ?? {});
+  const { agent, model, context, gate } = params;
+  checkIsolation("main", params);
+
+  const launches = [{ agent, model, context, hasGate: Boolean(gate) }];
+  return { ...request, source: { name, script: directScript }, args, launches };
 }
 
 /** Checks all that can be known beforehand, so that a run which cannot work is never recorded. */
@@ -46,36 +61,27 @@ export class Starter {
     this.drivers = drivers;
   }
 
-  async start({ work, ...request }: StartRequest): Promise<Run> {
+  async start(request: StartRequest): Promise<Run> {
+    return this.begin(await this.jobOf(request));
+  }
+
+  async jobOf({ work, ...request }: StartRequest): Promise<Job> {
     switch (work.type) {
       case "script":
-        return this.begin({ ...request, source: work.source });
+        return { ...request, source: work.source };
       case "named":
       case "template": {
         const { scope } = await decideScope(this.services.project, this.runs, request);
         const named = await namedWork(this.services, scope, work);
-        return this.begin({ ...request, ...named, args: { ...request.args, ...named.args } });
+        return { ...request, ...named, args: { ...request.args, ...named.args } };
       }
       case "agent": {
         const { agent, task } = work;
-        return this.direct(request, agent, { label: oneLine(task, 48), ...request.args, agent, task });
+        return directJob(request, agent, { label: oneLine(task, 48), ...request.args, agent, task });
       }
       case "errand":
-        return this.direct(
-          { ...request, isErrand: true },
-          "spawn_sub",
-          errandOf(work.question, work.context),
-        );
+        return directJob({ ...request, isErrand: true }, "spawn_sub", errandOf(work.question, work.context));
     }
-  }
-
-  private direct(request: Omit<Job, "source">, name: string, args: Job["args"]): Promise<Run> {
-    const { params } = parseParams({ key: "main", params: args }, request.options.defaults ?? {});
-    const { agent, model, context, gate } = params;
-    checkIsolation("main", params);
-
-    const launches = [{ agent, model, context, hasGate: Boolean(gate) }];
-    return this.begin({ ...request, source: { name, script: directScript }, args, launches });
   }
 
   async retry({ run: id, source, args, options, ...request }: RetryRequest): Promise<Run> {
@@ -122,6 +128,7 @@ export class Starter {
         defaults: { ...defaults, ...options.defaults },
       },
       earlier,
+      wasPackaged: earlier.state.spec.isPackaged && (source?.script ?? script) === script,
       isErrand: earlier.state.spec.isErrand && !source && !args,
     });
   }
@@ -135,11 +142,29 @@ export class Starter {
     return namedWork(this.services, scope, { type: "template", name: template.path, call: template.call });
   }
 
-  private async begin(job: Job): Promise<Run> {
-    const { id, env, source, args, options, earlier, delegator } = job;
-    const { runtime } = this.services;
+  async begin(job: Job): Promise<Run> {
+    const { id, env, delegator, isBorrowed } = job;
     if (this.runs.has(id)) return this.runs.get(id);
+    const { spec, backend, models, notices } = await this.check(job);
 
+    // It may have been stopped while we were checking.
+    const parent = parentOf(this.runs, delegator);
+    // A pool can start while the script does. The first child would gain nothing by a spare.
+    if (!parent) this.services.backends[backend].standBy?.({ pi: spec.pi, env: portableEnvironment(env) }, 0);
+
+    const run = this.runs.has(id) ? this.runs.get(id) : this.runs.create(id, spec, notices);
+    const driver = this.drivers.of(run);
+    if (!parent) this.drivers.offerEnvironment(run, env, isBorrowed ? "child" : "starter");
+    if (driver) driver.admission.models = models;
+    return run;
+  }
+
+  /** Changes nothing. */
+  async check(
+    job: Job,
+  ): Promise<{ spec: RunSpec; backend: BackendName; models?: string[]; notices: string[] }> {
+    const { env, source, args, options, earlier, delegator } = job;
+    const { runtime } = this.services;
     const launches = job.launches ?? checkScript(source).launches;
     const parent = parentOf(this.runs, delegator);
     const pi = parent?.run.state.spec.pi ?? (await findPi(env));
@@ -165,7 +190,8 @@ export class Starter {
         ? []
         : (namedModel(launch.model, defaults.model, agent?.model) ?? []);
     });
-    const backend = await chooseBackend(this.services, defaults.backend);
+    const herdr = parent ? parent.run.state.spec.herdr : job.herdr;
+    const backend = await chooseBackend(this.services, defaults.backend, herdr);
     checkBackendIsReady(this.services, backend);
 
     // Asking pi takes most of a second. If it has no model at all, the first child says so.
@@ -188,10 +214,7 @@ export class Starter {
       timeoutMs: options.timeoutMs,
       usageBudget: options.usageBudget,
       mission,
-      // The copy that a retry's script came from may be that of an earlier version.
-      isPackaged:
-        (earlier?.state.spec.isPackaged && earlier.state.spec.script === source.script) ||
-        (await isPackaged(this.services, source)),
+      isPackaged: job.wasPackaged || (await isPackaged(this.services, source)),
       trusted,
       nested,
       pi,
@@ -199,8 +222,9 @@ export class Starter {
       seed: randomInt(2 ** 47),
       retryOf: earlier?.id,
       lead: delegator && "lead" in delegator.is ? delegator.is.lead : undefined,
-      // It may have been stopped while we were checking.
-      parent: parent && parentOf(this.runs, delegator) && addressOf(parent),
+      herdr,
+      scheduleId: job.scheduleId,
+      parent: parent && addressOf(parent),
       heritage,
       authority,
       attentionAfterMs: settings.attentionAfterMs,
@@ -208,17 +232,7 @@ export class Starter {
       spares: source.script === directScript ? 0 : (settings.spares ?? limits.defaultSpares),
       isErrand: job.isErrand,
     };
-    // A pool can start while the script does. The first child would gain nothing by a spare.
-    if (!parent) this.services.backends[backend].standBy?.({ pi, env: portableEnvironment(env) }, 0);
-
-    const run = this.runs.has(id)
-      ? this.runs.get(id)
-      : this.runs.create(id, spec, [...notices, ...(job.notices ?? [])]);
-
-    const driver = this.drivers.of(run);
-    if (!parent) this.drivers.offerEnvironment(run, env, "starter");
-    if (driver) driver.admission.models = models;
-    return run;
+    return { spec, backend, models, notices: [...notices, ...(job.notices ?? [])] };
   }
 
   private missionOf(

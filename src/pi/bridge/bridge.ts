@@ -1,12 +1,13 @@
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
 import type { Assignment, BridgeSetup, Progress, Report } from "../../protocol/bridge.ts";
-import { handedIn, lettersIn, type TranscriptEntry } from "../../protocol/transcript.ts";
+import { contactTool, handedIn, lettersIn, type TranscriptEntry } from "../../protocol/transcript.ts";
 import { oneLine } from "../../protocol/wording.ts";
 import { Inbox, outlivesAbortMs } from "../inbox.ts";
 import { Voice } from "./contact-tool.ts";
 import { Delivery, holdsForDraft, untaken } from "./delivery.ts";
 import { registerDiffTool } from "./diff-tool.ts";
 import { registerHandInTool } from "./hand-in.ts";
+import { blockedSignal } from "./herdr.ts";
 import { Link } from "./link.ts";
 import { Nesting } from "./nesting.ts";
 import { missingFrom, shapePrompt } from "./prompt.ts";
@@ -39,7 +40,9 @@ export class Bridge {
   private readonly nesting: Nesting;
 
   /** Absent before the session starts, during a reload, and once pi is exiting. */
-  private session: { pi: ExtensionAPI; context: ExtensionContext } | undefined;
+  private session:
+    | { pi: ExtensionAPI; context: ExtensionContext; setBlocked: (is: boolean) => void }
+    | undefined;
   private assignment: Assignment | undefined;
   private delivery = new Delivery();
   private progress: Progress = { state: "working" };
@@ -103,7 +106,7 @@ export class Bridge {
 
   private followSession(pi: ExtensionAPI): void {
     pi.on("session_start", (_event, context) => {
-      this.session = { pi, context };
+      this.session = { pi, context, setBlocked: blockedSignal(pi) };
       this.equip();
       this.link.dial();
       void this.advance();
@@ -290,6 +293,8 @@ export class Bridge {
     this.reportedLetters = consumed.length;
     this.progress = progress;
     this.occupied = this.isOccupied(context);
+    const isAsking = this.waiting.isAwaiting && [...this.tools.values()].includes(contactTool);
+    this.session.setBlocked(isAsking || progress.state === "waiting" || progress.state === "escaped");
     this.reporter.write({
       brief: this.assignment.brief,
       progress,

@@ -8,6 +8,7 @@ import { interrupt, launch, resume, retry, steer, stop, wait } from "./controls.
 import type { Delegation } from "./delegation.ts";
 import { diff, doctor, list, missions, status, validate } from "./inquiries.ts";
 import { orderOf } from "./orders.ts";
+import { scheduleActions } from "./schedules.ts";
 import type { Reply, Turn } from "./waiting.ts";
 
 type Action = (delegation: Delegation, call: Call, turn: Turn) => Promise<Reply | string>;
@@ -27,6 +28,7 @@ const actions: Record<string, Action> = {
   guide: ({ standing }) => readFile(join(standing.packageFolder, "resources", "guide.md"), "utf8"),
   "mission.list": missions,
   "mission.show": missions,
+  ...scheduleActions,
 };
 
 /** Does what a call of `subagent` asks. */

@@ -39,6 +39,9 @@ const aliases = {
   background: "async",
   run_in_background: "async",
   description: "label",
+  scheduleId: "id",
+  timeZone: "timezone",
+  tz: "timezone",
   maxRuntimeMs: "timeoutMs",
   globalConcurrencyLimit: "concurrency",
   maxSubagentSpawnsPerRun: "maxChildren",
@@ -81,6 +84,13 @@ const structures = [
 ];
 /** A launch needs no action, and some models name one anyway. */
 const launchWords = ["run", "launch", "start", "spawn", "delegate", "execute"];
+const actionAliases = new Map([
+  ["schedule", "schedule.create"],
+  ["schedule.add", "schedule.create"],
+  ["schedule.show", "schedule.list"],
+  ["schedule.history", "schedule.list"],
+  ["schedule.remove", "schedule.delete"],
+]);
 
 export function callOf(given: unknown): Call {
   const fields = Object.entries(fieldsOf(given, aliases, examples.agent))
@@ -95,7 +105,9 @@ export function callOf(given: unknown): Call {
 
   const { action, ...rest } = call;
   const name = action?.trim().toLowerCase();
-  return name === undefined || launchWords.includes(name) ? rest : { ...rest, action: name };
+  return name === undefined || launchWords.includes(name)
+    ? rest
+    : { ...rest, action: actionAliases.get(name) ?? name };
 }
 
 function typed(name: string, value: unknown): unknown {

@@ -1,10 +1,12 @@
 import type { ExtensionCommandContext } from "@earendil-works/pi-coding-agent";
 import { messageOf } from "../../protocol/errors.ts";
+import { officeText, parseOffice } from "../../protocol/leads.ts";
 import type { Json } from "../../protocol/params.ts";
 import { wordsOf } from "../../protocol/starting.ts";
 import { plainText } from "../../protocol/wording.ts";
 import { isPrinting } from "../inbox.ts";
 import type { Delegation, Order } from "./delegation.ts";
+import type { Role } from "./role.ts";
 
 type Command = [
   description: string,
@@ -40,11 +42,16 @@ const commands: Record<string, Command> = {
 };
 
 /** A name that another extension or a prompt template has stays theirs, and ours gets a prefix. */
-export function registerCommands(delegation: Delegation): void {
+export function registerCommands(delegation: Delegation, role: Role): void {
   const { pi } = delegation;
   const taken = new Set(pi.getCommands().map(({ name }) => name));
 
-  for (const [name, [description, act]] of Object.entries(commands)) {
+  const takeRole: Command = [
+    "Work with the project's other leads: member | main [coordinator | integrator | standing] | none",
+    (_delegation, text, context) => changeRole(role, text.trim(), context),
+  ];
+
+  for (const [name, [description, act]] of Object.entries({ ...commands, role: takeRole })) {
     pi.registerCommand(taken.has(name) ? `lanes-${name}` : name, {
       description,
       handler: (text, context) =>
@@ -58,6 +65,13 @@ export function registerCommands(delegation: Delegation): void {
 function say(context: ExtensionCommandContext, text: string, level: "info" | "error"): void {
   if (context.hasUI) context.ui.notify(plainText(text), level);
   else console.error(plainText(text));
+}
+
+async function changeRole(role: Role, text: string, context: ExtensionCommandContext): Promise<void> {
+  if (text) await role.change(text.toLowerCase() === "none" ? undefined : parseOffice(text));
+
+  const none = "This lead has no role. Give it one with /role member, /role main or /role main coordinator.";
+  say(context, role.office ? `This lead is a ${officeText(role.office)}.` : none, "info");
 }
 
 /** Takes flags off both ends of a text, and leaves the text between them as it was typed. */

@@ -1,21 +1,23 @@
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
 import { piAsksAbout } from "../../checks/guarded.ts";
 import type { Delegator, HostApi, RetryRequest, StartRequest } from "../../protocol/api.ts";
-import type { ClientOptions } from "../../protocol/client.ts";
-import { portableEnvironment } from "../../protocol/environment.ts";
+import type { Client, ClientOptions } from "../../protocol/client.ts";
+import { placeInHerdr, portableEnvironment } from "../../protocol/environment.ts";
 import { hasCode, LanesError } from "../../protocol/errors.ts";
 import type { Heritage } from "../../protocol/params.ts";
 import type { Project } from "../../protocol/project.ts";
 import type { RunDetail } from "../../protocol/runs.ts";
-import { newId, requestRun } from "../../protocol/starting.ts";
+import { newId, requestRun, withTrust } from "../../protocol/starting.ts";
 import { delegationTools, type TranscriptEntry } from "../../protocol/transcript.ts";
 import { nameSome, oneLine, plainText } from "../../protocol/wording.ts";
 import { type Inbox, isPrinting } from "../inbox.ts";
 import { Following } from "./following.ts";
 import { Ledger } from "./ledger.ts";
 
-type Given = "id" | "env" | "trust" | "delegator";
-export type Order = Omit<StartRequest, Given> | Omit<RetryRequest, Given>;
+type Credentials = Pick<StartRequest, "env" | "trust" | "delegator" | "herdr">;
+type Given = "id" | keyof Credentials;
+export type StartOrder = Omit<StartRequest, Given>;
+export type Order = StartOrder | Omit<RetryRequest, Given>;
 
 /** What differs between a lead and a child that delegates. */
 export interface Standing {
@@ -66,21 +68,30 @@ export class Delegation {
     });
   }
 
-  async start(order: Order, by: "person" | "model"): Promise<RunDetail> {
+  /** What the host must know of us to start anything. */
+  credentials(by: "person" | "model"): Credentials {
     const { context, pi } = this;
-    const id = newId();
     const delegator = {
       is: this.standing.identity(),
       heritage: heritageOf(context, by),
       mayUseGates: by === "person" || pi.getActiveTools().includes("bash"),
       vouchedFor: wasAskedAbout.get(context.cwd) ? context.cwd : undefined,
     };
+    return { env: this.env, trust: trustOf(context), delegator, herdr: placeInHerdr(process.env) };
+  }
 
-    const request = { ...order, env: this.env, trust: trustOf(context), delegator };
-    const run = await this.following.follow(id, (client) =>
-      requestRun(client, id, request, (question) => askTrust(context, question)),
+  start(order: Order, by: "person" | "model"): Promise<RunDetail> {
+    const id = newId();
+    const request = { ...order, ...this.credentials(by) };
+    return this.following.follow(id, (client) =>
+      this.trusting(client, () => requestRun(client, id, request)),
     );
-    if (run) return run;
+  }
+
+  /** Asks the person about the project's trust, if the request needs that decided. */
+  async trusting<Value>(client: Client, send: () => Promise<Value>): Promise<Value> {
+    const value = await withTrust(client, this.env, send, (question) => askTrust(this.context, question));
+    if (value) return value;
     throw new LanesError(
       "refused",
       "Nothing was started: the person has not said whether the project is trusted.",

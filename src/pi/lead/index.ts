@@ -9,6 +9,7 @@ import { Inbox, isPrinting } from "../inbox.ts";
 import { registerCommands } from "./commands.ts";
 import { Delegation, type Standing } from "./delegation.ts";
 import { keepPresence } from "./presence.ts";
+import { Role } from "./role.ts";
 import { registerTools, subagentDescription } from "./tools.ts";
 import { repeatUnanswered, witnessEscapes } from "./unanswered.ts";
 import { showWidget } from "./widget.ts";
@@ -16,11 +17,12 @@ import { showWidget } from "./widget.ts";
 /** Set while a copy of this extension serves the session. A pi may have two: one installed, and one from the editor. */
 const served = Symbol.for("pi-lanes.lead");
 
-/** Makes a pi a lead. Until the session starts a run, or has one open, nothing is started or written. */
+/** Makes a pi a lead. Until the session starts a run, has one open or has a role, nothing is started or written. */
 export function activateLead(pi: ExtensionAPI, packageFolder: string): void {
   // Print mode starts its own turn, and refuses to while another is under way.
   const inbox = new Inbox({ mayDeliver: (context, isIdle) => !isIdle || !isPrinting(context) });
   let delegation: Delegation | undefined;
+  let role: Role | undefined;
   let leave: (() => void) | undefined;
 
   pi.on("agent_before_settle", (_event, context) =>
@@ -28,24 +30,37 @@ export function activateLead(pi: ExtensionAPI, packageFolder: string): void {
   );
   inbox.attach(pi);
 
+  pi.on("before_agent_start", ({ systemPromptOptions: options }) => {
+    if (role?.prompt)
+      options.appendSystemPrompt = [options.appendSystemPrompt, role.prompt].filter(Boolean).join("\n\n");
+  });
+  pi.on("before_provider_request", () => role?.refresh());
+  pi.on("input", ({ source }) => {
+    if (source !== "extension") role?.hearPerson();
+  });
+
   // Not before: pi refuses to start if two extensions bring a tool of the same name as they load.
   pi.on("session_start", ({ reason }, context) => {
     if (Reflect.has(globalThis, served)) return;
     Reflect.set(globalThis, served, true);
 
     delegation = new Delegation(pi, context, inbox, standingOf(pi, context, packageFolder));
-    equip(delegation);
+    role = new Role(delegation);
+    equip(delegation, role);
     showWidget(delegation);
     witnessEscapes(delegation);
     leave = keepPresence(delegation);
     if (reason !== "reload") repeatUnanswered(delegation);
     void delegation.following.resume();
+    role.restore();
   });
 
   pi.on("session_shutdown", () => {
     if (delegation) Reflect.deleteProperty(globalThis, served);
     leave?.();
+    role?.close();
     delegation?.close();
+    role = undefined;
     delegation = undefined;
   });
 }
@@ -80,14 +95,14 @@ function standingOf(
 }
 
 /** Of two tools of one name, pi uses that of the extension which it loaded first. */
-function equip(delegation: Delegation): void {
+function equip(delegation: Delegation, role: Role): void {
   const { pi, context } = delegation;
   const server = (): ReturnType<ExtensionAPI["getAllTools"]>[number] | undefined =>
     pi.getAllTools().find(({ name }) => name === delegationTools.subagent);
 
   const rival = server()?.sourceInfo;
   registerTools(delegation);
-  registerCommands(delegation);
+  registerCommands(delegation, role);
   if (!rival) return;
 
   delegation.isDisplaced = server()?.description !== subagentDescription;

@@ -15,7 +15,7 @@ import {
 import { proseOf, type TranscriptEntry } from "../../protocol/transcript.ts";
 import { type Fields, miscall } from "../loose.ts";
 import { type Call, examples } from "./call.ts";
-import type { Order } from "./delegation.ts";
+import type { StartOrder } from "./delegation.ts";
 
 // From a call of `subagent` to a request for the host.
 
@@ -33,7 +33,7 @@ function split(fields: Fields, names: string[]): [named: Fields, others: Fields]
   ) as [Fields, Fields];
 }
 
-export async function orderOf(call: Call, context: ExtensionContext): Promise<Order> {
+export async function orderOf(call: Call, context: ExtensionContext): Promise<StartOrder> {
   const legacy = Object.keys(call).map(legacyAdvice).find(Boolean);
   if (legacy) throw miscall(legacy, examples.script);
 
@@ -55,7 +55,10 @@ export async function orderOf(call: Call, context: ExtensionContext): Promise<Or
   };
 }
 
-function directOrder({ agent, message, task = message, ...call }: Call, { cwd }: ExtensionContext): Order {
+function directOrder(
+  { agent, message, task = message, ...call }: Call,
+  { cwd }: ExtensionContext,
+): StartOrder {
   if (!agent || !task?.trim()) {
     const cause = agent ? "task is missing." : task ? "agent is missing." : "Say what to run.";
     throw miscall(`${cause} The action "list" names the agents, and "guide" tells the rest.`, examples.agent);

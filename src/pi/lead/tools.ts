@@ -17,7 +17,7 @@ interface Tool<Call> extends Pick<ToolDefinition, "name" | "label" | "descriptio
   run: (call: Call, turn: Turn) => Promise<Reply>;
 }
 
-function register<Call>(
+export function register<Call>(
   pi: ExtensionAPI,
   { properties, required, prepare, run, ...names }: Tool<Call>,
 ): void {
@@ -42,7 +42,7 @@ export const subagentDescription = `Delegate to child agents. Give one of:
 - workflowScript: JavaScript, e.g. return runs.all([{key:'a',agent:'reviewer',task:'...'}]). Steps in order: await runs.run(key,{agent,task}), which gives {output}.
 - workflow (a name or path) and args.
 - action: list, status, wait, steer, interrupt, resume, stop, retry, diff, validate, doctor, guide; with id, key, message.
-A child sees only its task. Runs go to the background and their result comes as a message: never poll, just end your turn. async:false blocks. Read guide before a longer script, and for options such as worktree, model and context:'fork'.`;
+A child sees only its task. Runs go to the background and their result comes as a message: never poll, just end your turn. async:false blocks. Read guide before a longer script, and for schedules and options such as worktree, model and context:'fork'.`;
 
 /** What the tools do is loaded on first use, since it brings the parser and the schemas. */
 export function registerTools(delegation: Delegation): void {

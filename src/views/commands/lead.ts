@@ -4,16 +4,41 @@ import { readFile } from "node:fs/promises";
 import * as vscode from "vscode";
 import { findPi } from "../../checks/programs.ts";
 import { ifMissing } from "../../protocol/errors.ts";
+import {
+  describeDelivery,
+  describeLead,
+  type LeadView,
+  officeText,
+  roleVariable,
+} from "../../protocol/leads.ts";
 import type { Lead, ProcessIdentity } from "../../protocol/params.ts";
 import { lineageOf, liveness } from "../../protocol/processes.ts";
 import { type LeadPresence, leadFile } from "../../protocol/project.ts";
 import { runtimeFile } from "../../protocol/runtime.ts";
+import { newId } from "../../protocol/starting.ts";
+import { oneLine } from "../../protocol/wording.ts";
+import type { Row } from "../live-tree.ts";
+import { notify } from "../notifications.ts";
 import type { OpenProject } from "../projects/open-project.ts";
 import type { Projects } from "../projects/projects.ts";
-import { chooseSubject } from "../target.ts";
 import type { Terminals } from "../terminals.ts";
+import { pickText } from "../text.ts";
 
-export async function newLead(projects: Projects): Promise<void> {
+interface Known {
+  project: OpenProject;
+  /** A `LeadView`, if it has a role. */
+  lead: Lead & Partial<LeadView>;
+}
+
+const offices = {
+  main: "Owns a piece of work, and may open another main",
+  "main coordinator": "Splits requests among the leads",
+  "main integrator": "Brings finished handoffs together",
+  "main standing": "Stays for requests as they come",
+  member: "Does its own work, and reports to a main",
+};
+
+export async function newLead(projects: Projects, role?: string): Promise<void> {
   const project = await projects.choose();
   if (!project) return;
 
@@ -22,28 +47,91 @@ export async function newLead(projects: Projects): Promise<void> {
     vscode.commands.executeCommand("piLanes.runs.focus", { preserveFocus: true }),
   ]);
   // With its id on the command line, a terminal that VS Code revives opens the same conversation.
-  await openPi(project, ["--session-id", randomUUID()]);
+  await openPi(project, ["--session-id", randomUUID()], role);
 }
 
-/** Shows the terminal of a run's lead, or opens its session again if no pi has it. */
-export async function openLead(projects: Projects, terminals: Terminals, given: unknown): Promise<void> {
-  const subject = await chooseSubject(projects, given, {
-    prompt: "Open the lead of which run?",
-    otherwise: "No lead has started a run yet.",
-    run: ({ lead }) => lead !== undefined,
+export async function newLeadWithRole(projects: Projects): Promise<void> {
+  const items = Object.entries(offices).map(([label, description]) => ({ label, description }));
+  const picked = await vscode.window.showQuickPick(items, {
+    placeHolder: "What is it among the project's leads?",
   });
-  const lead = subject?.run.lead;
-  if (!subject || !lead) return;
+  if (picked) await newLead(projects, picked.label);
+}
 
-  const pi = await livePi(subject.project, lead);
-  if (pi)
+/** Shows a lead's terminal, or opens its session again if no pi has it. */
+export async function openLead(projects: Projects, terminals: Terminals, given: unknown): Promise<void> {
+  const { project, lead } = (await chooseLead(projects, given, "Open which lead?", () => true)) ?? {};
+  if (!project || !lead) return;
+
+  const pid = lead.pid ?? (await livePi(project, lead))?.pid;
+  if (pid && lead.backend)
+    return terminals.enter(
+      await project.client.call("leads.terminal", { lead: lead.id }),
+      oneLine(lead.title, 40),
+    );
+  if (pid)
     return terminals.showHolder(
-      await lineageOf(pi.pid),
-      `That lead is open in a terminal outside this window (pid ${pi.pid}).`,
+      await lineageOf(pid),
+      `That lead is open in a terminal outside this window (pid ${pid}).`,
     );
 
-  const { id, sessionFile = "" } = lead;
-  await openPi(subject.project, existsSync(sessionFile) ? ["--session", sessionFile] : ["--session-id", id]);
+  const { id, sessionFile = "", role, duty } = lead;
+  const args = existsSync(sessionFile) ? ["--session", sessionFile] : ["--session-id", id];
+  await openPi(project, args, role && officeText({ role, duty }));
+}
+
+export async function messageLead(projects: Projects, given: unknown): Promise<void> {
+  const known = await chooseLead(projects, given, "Send a message to which lead?", ({ role }) => role);
+  if (known) await send(known.project, known.lead);
+}
+
+export async function broadcast(projects: Projects): Promise<void> {
+  const project = await projects.choose();
+  if (project) await send(project);
+}
+
+export async function closeMain(projects: Projects, given: unknown): Promise<void> {
+  const known = await chooseLead(projects, given, "Close which main?", ({ openedBy }) => openedBy);
+  await known?.project.client.call("leads.close", { lead: known.lead.id });
+}
+
+async function send({ client }: OpenProject, lead?: Lead): Promise<void> {
+  const title = lead ? `Message to ${pickText(lead.title)}` : "Message to every live lead that has a role";
+  const text = await vscode.window.showInputBox({ title, ignoreFocusOut: true });
+  if (!text?.trim()) return;
+
+  const recipients = await client.call("leads.send", { id: newId(), to: lead?.id, text });
+  vscode.window.setStatusBarMessage(describeDelivery(recipients), 8000);
+}
+
+/** That of the row or the run which the command was given, or else the one that the person picks. */
+async function chooseLead(
+  projects: Projects,
+  given: unknown,
+  placeHolder: string,
+  fits: (lead: Known["lead"]) => unknown,
+): Promise<Known | undefined> {
+  await projects.use();
+  const all = projects.all.flatMap((project) => {
+    const leads = [...project.runs.toReversed().flatMap(({ lead }) => lead ?? []), ...project.leads];
+    return [...new Map(leads.map((lead) => [lead.id, lead])).values()].map(
+      (lead): Known => ({ project, lead }),
+    );
+  });
+
+  const { root, run = "", lead: id } = (given ?? {}) as Partial<Row>;
+  const meant = root && (id ?? projects.at(root).run(run)?.lead?.id);
+  if (meant) return all.find(({ project, lead }) => project.project.root === root && lead.id === meant);
+
+  const items = all
+    .filter(({ lead }) => fits(lead))
+    .map((known) => ({
+      label: pickText(known.lead.title),
+      description: known.lead.role && describeLead(known.lead as LeadView),
+      known,
+    }));
+  if (items.length > 0) return (await vscode.window.showQuickPick(items.reverse(), { placeHolder }))?.known;
+  return void notify("info", "There is no such lead yet.", { "New Lead with a Role…": ["newLeadWithRole"] });
 }
 
 async function livePi({ project }: OpenProject, { id }: Lead): Promise<ProcessIdentity | undefined> {
@@ -52,7 +140,7 @@ async function livePi({ project }: OpenProject, { id }: Lead): Promise<ProcessId
   return pi && (await liveness(pi)) !== "dead" ? pi : undefined;
 }
 
-async function openPi(project: OpenProject, args: string[]): Promise<void> {
+async function openPi(project: OpenProject, args: string[], role?: string): Promise<void> {
   const pi = await findPi(project.env);
 
   const terminal = vscode.window.createTerminal({
@@ -60,7 +148,12 @@ async function openPi(project: OpenProject, args: string[]): Promise<void> {
     shellPath: pi,
     shellArgs: ["--extension", runtimeFile(project.runtime(), "lead-entry.mjs"), ...args],
     // VS Code saves these to disk, so they hold no secret.
-    env: { ...project.extraEnvironment, PI_LANES_PI: pi, PATH: project.env.PATH },
+    env: {
+      ...{ ...project.extraEnvironment, PI_LANES_PI: pi, PATH: project.env.PATH },
+      [roleVariable]: role ?? null,
+      // The editor may have been started from a pane of Herdr's, and this is not that pane.
+      HERDR_ENV: null,
+    },
     cwd: project.folder,
     // A conversation needs more room than the panel has.
     location: vscode.TerminalLocation.Editor,

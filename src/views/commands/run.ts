@@ -1,4 +1,5 @@
 import * as vscode from "vscode";
+import type { StartRequest } from "../../protocol/api.ts";
 import type { Json, WorkflowSource } from "../../protocol/params.ts";
 import { enclosingCheckout } from "../../protocol/project.ts";
 import type { RunDetail } from "../../protocol/runs.ts";
@@ -9,6 +10,15 @@ import { notificationText, pickText } from "../text.ts";
 import { startRun, windowDefaults } from "./start.ts";
 
 export async function runWorkflow(projects: Projects, given: unknown): Promise<RunDetail | undefined> {
+  const chosen = await chooseWorkflow(projects, given);
+  return chosen && startRun(chosen.project, chosen.request);
+}
+
+/** Asks for whatever of the project, the script and its args the command was not given. */
+export async function chooseWorkflow(
+  projects: Projects,
+  given: unknown,
+): Promise<{ project: OpenProject; request: Omit<StartRequest, "id"> } | undefined> {
   const named = given instanceof vscode.Uri ? given.fsPath : holdingOf(given)?.path;
   const project = await projects.choose(given);
   const path = project && (named ?? (await pickWorkflow(project)));
@@ -16,15 +26,8 @@ export async function runWorkflow(projects: Projects, given: unknown): Promise<R
 
   const source = await readSavedWorkflow(path);
   const args = await askArgs(source);
-  return (
-    args &&
-    startRun(project, {
-      ...windowDefaults(project),
-      cwd: project.folder,
-      args,
-      work: { type: "script", source },
-    })
-  );
+  const work = { type: "script", source } as const;
+  return args && { project, request: { ...windowDefaults(project), cwd: project.folder, args, work } };
 }
 
 /** What runs is what the person sees in the editor. */

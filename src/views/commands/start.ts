@@ -2,7 +2,7 @@ import * as vscode from "vscode";
 import type { StartRequest } from "../../protocol/api.ts";
 import type { ChildDefaults } from "../../protocol/params.ts";
 import type { RunDetail } from "../../protocol/runs.ts";
-import { newId, type RunRequest, requestRun } from "../../protocol/starting.ts";
+import { newId, type RunRequest, requestRun, withTrust } from "../../protocol/starting.ts";
 import type { OpenProject } from "../projects/open-project.ts";
 import { notificationText } from "../text.ts";
 import { noteReady } from "./first-run.ts";
@@ -35,13 +35,13 @@ export async function startRun(project: OpenProject, request: RunRequest): Promi
 
   await vscode.commands.executeCommand("piLanes.runs.focus", { preserveFocus: true });
   const run = await vscode.window.withProgress({ location: { viewId: "piLanes.runs" } }, () =>
-    requestRun(project.client, id, request, askTrust),
+    withTrust(project.client, request.env, () => requestRun(project.client, id, request), askTrust),
   );
   if (run) noteReady("hasRun");
   return run;
 }
 
-async function askTrust(question: string): Promise<boolean | undefined> {
+export async function askTrust(question: string): Promise<boolean | undefined> {
   const text = notificationText(`${question} Your answer is saved for pi as well.`);
   const answer = await vscode.window.showWarningMessage(text, "Trust", "Do Not Trust");
   return answer && answer === "Trust";

@@ -17,6 +17,9 @@ export function runHolding(projects: Projects, row: Row): Promise<RunDetail | un
 }
 
 export async function openHolding(row: Row | undefined): Promise<void> {
+  // A schedule runs its own copy of the script, so what there is to see of it is its last run.
+  if (row?.schedule && row.run)
+    return vscode.commands.executeCommand("piLanes.showBoard", { root: row.root, run: row.run });
   if (!row?.holding) return;
 
   await vscode.window.showTextDocument(vscode.Uri.file(row.holding.path));

@@ -1,4 +1,5 @@
 import type { Library } from "../../protocol/api.ts";
+import { describeLast, describeNext, describeTiming, type ScheduleView } from "../../protocol/schedules.ts";
 import { joinFacts } from "../../protocol/wording.ts";
 import type { Row } from "../live-tree.ts";
 import { lines, stateIcons, warningIcon } from "../looks.ts";
@@ -34,7 +35,7 @@ export function libraryRows({ own: all }: Projects, libraries: Libraries): Row[]
     const trouble: Row[] = problem
       ? [{ id: `${root}#problem`, label: problem, tooltip: problem, icon: stateIcons.failed }]
       : [];
-    const rows = [...trouble, ...(library ? groupRows(project, library) : [])];
+    const rows = [...trouble, ...(library ? [...groupRows(project, library), schedulesRow(project)] : [])];
 
     return all.length === 1
       ? rows
@@ -95,7 +96,40 @@ function holdingRow(
     ),
     icon: problem ? warningIcon : [groups[kind].icon],
     // Running an agent of a project that pi has no decision on is what brings the question of trust.
-    traits: ["holding", (!problem || kind === "agent") && "runnable"],
+    traits: ["holding", kind === "workflow" && "schedulable", (!problem || kind === "agent") && "runnable"],
     command: "piLanes.library.open",
+  };
+}
+
+function schedulesRow({ project: { root }, schedules }: OpenProject): Row {
+  return {
+    root,
+    id: `${root}#schedules`,
+    label: "Schedules",
+    description: schedules.length === 0 ? "none yet" : undefined,
+    traits: ["schedules"],
+    isExpanded: true,
+    children: schedules.map((schedule) => scheduleRow(root, schedule)),
+  };
+}
+
+function scheduleRow(root: string, schedule: ScheduleView): Row {
+  const { id, name, state, timing, last, scriptPath } = schedule;
+  const hasFailed = last?.state === "failed" || last?.state === "refused";
+
+  return {
+    ...{ root, run: last?.run, schedule: id },
+    id: `${root}#${id}`,
+    label: name,
+    description: joinFacts(describeNext(schedule), describeLast(schedule)),
+    tooltip: lines(
+      `${name}: schedule, ${describeTiming(timing)}`,
+      ...[describeNext(schedule), describeLast(schedule), last?.error],
+      scriptPath && `It runs ${scriptPath} as that stood when it was scheduled.`,
+    ),
+    icon: hasFailed ? warningIcon : state === "paused" ? stateIcons.paused : ["watch"],
+    traits: ["schedule", state === "active" && "pausable", state === "paused" && "unpausable"],
+    command: "piLanes.library.open",
+    holding: scriptPath ? { kind: "workflow", name, path: scriptPath, isPackaged: false } : undefined,
   };
 }

@@ -4,10 +4,12 @@ import { Client, type Host } from "../../protocol/client.ts";
 import { messageOf } from "../../protocol/errors.ts";
 import { RunMirror } from "../../protocol/events.ts";
 import type { ApplyView } from "../../protocol/handoffs.ts";
+import type { LeadView } from "../../protocol/leads.ts";
 import type { Environment } from "../../protocol/params.ts";
 import { hostLogFile, type Project } from "../../protocol/project.ts";
 import { hasEnded, type RunChange, type RunView } from "../../protocol/runs.ts";
 import { installRuntime, type Runtime, startServe } from "../../protocol/runtime.ts";
+import type { ScheduleView } from "../../protocol/schedules.ts";
 import type { Terminals } from "../terminals.ts";
 import { windowEnvironment } from "./environment.ts";
 import { type Hosting, startHosting } from "./hosting.ts";
@@ -42,6 +44,8 @@ export class OpenProject {
   isClosed = false;
   /** The one that changed last comes first. */
   applies: ApplyView[] = [];
+  leads: LeadView[] = [];
+  schedules: ScheduleView[] = [];
 
   private readonly parts: WindowParts;
   private readonly onChange: (update?: RunUpdate) => void;
@@ -70,9 +74,12 @@ export class OpenProject {
       store: this.project.store,
       role: "window",
       handlers: {
-        changed: ({ runs, applies }) => {
+        changed: ({ runs, applies, leads, schedules }) => {
+          this.leads = leads ?? this.leads;
+          this.schedules = schedules ?? this.schedules;
           this.noteRuns(runs);
           this.noteApplies(applies);
+          if (leads ?? schedules) this.onChange();
         },
         "terminal.open": (request) => parts.terminals.launch(request),
       },
@@ -127,7 +134,7 @@ export class OpenProject {
     await this.watch(await this.client.connect());
   }
 
-  /** If this window was driving runs, `serve` takes them over. */
+  /** If this window was driving runs or schedules, `serve` takes them over. */
   async close(): Promise<void> {
     this.isClosed = true;
     this.terminalWatch.dispose();

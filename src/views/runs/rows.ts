@@ -1,6 +1,16 @@
+import { describeLead, type LeadView } from "../../protocol/leads.ts";
 import type { Lead } from "../../protocol/params.ts";
 import { questionsIn, questionsOf, questionText } from "../../protocol/questions.ts";
 import { type ChildView, hasEnded, type RunView, sumUsage } from "../../protocol/runs.ts";
+import {
+  type Bearer,
+  bearerAbove,
+  childBearer,
+  depthOf,
+  leadBearer,
+  type Tokens,
+  tokensOf,
+} from "../../protocol/tokens.ts";
 import {
   childTitle,
   describeChild,
@@ -20,51 +30,44 @@ import { targetOf } from "../target.ts";
 /** What the rows of one project are drawn from. */
 interface Scene {
   project: OpenProject;
-  /** Nested runs, oldest first, by the id of their parent's row. */
+  /** Runs, oldest first, by the id of the bearer that their children stand under. */
   nested: Map<string, RunView[]>;
+  bearers: Map<string, Bearer>;
   namesProject: boolean;
   now: number;
 }
 
 const questionIcon: Icon = ["question", "testing.iconQueued"];
 
-function childId(run: string | undefined, key: string | undefined): string {
-  return `${run}/${key}`;
+function tokensFor({ bearers }: Scene, id: string): Tokens {
+  return (bearers.get(id) as Bearer).tokens;
 }
 
 /** What needs the person comes first, then what is at work. */
 function urgencyOf(run: RunView, scene: Scene): number {
   const needsPerson =
     run.state === "paused" || run.children.some((child) => child.pause ?? child.needsAttention);
-  const nested = run.children.flatMap(({ key }) => scene.nested.get(childId(run.id, key)) ?? []);
+  const nested = run.children.flatMap(({ key }) => scene.nested.get(childBearer(run.id, key)) ?? []);
   return Math.min(
     needsPerson ? 0 : Number(hasEnded(run.state)) + 1,
     ...nested.map((each) => urgencyOf(each, scene)),
   );
 }
 
-/** The Runs tree. A lead stands where the most urgent of its runs would, and equals stand by age. */
+/** The Runs tree. A lead stands where the most urgent of its runs would, and equals stand by their tokens, newest first. */
 export function runRows({ all }: Projects, now: number): Row[] {
   const roots = all.flatMap((project) => {
-    const { runs } = project;
-    const nested = Map.groupBy(runs.toReversed(), ({ parent }) => childId(parent?.run, parent?.key));
-    const scene = { project, nested, namesProject: all.length > 1, now };
-    return runs
-      .filter(({ parent }) => !parent)
-      .map((run) => ({ scene, run, urgency: urgencyOf(run, scene) }));
-  });
-  roots.sort((a, b) => a.urgency - b.urgency || b.run.startedAt - a.run.startedAt);
+    const { runs, leads } = project;
+    const nested = Map.groupBy(runs.toReversed(), bearerAbove);
+    const scene = { project, nested, bearers: tokensOf({ runs, leads }), namesProject: all.length > 1, now };
 
-  const rows = [...Map.groupBy(roots, ({ run }) => run.lead?.id ?? run.id).values()].map((group) => {
-    const [{ scene, run }] = group as [(typeof roots)[number]];
-    return run.lead
-      ? leadRow(
-          scene,
-          run.lead,
-          group.map((each) => each.run),
-        )
-      : runRow(scene, run);
+    return [...scene.bearers]
+      .filter(([, { tokens }]) => depthOf(tokens) === 0)
+      .flatMap(([id, { tokens }]) => rootOf(scene, id, tokens) ?? []);
   });
+  const rows = roots
+    .sort((a, b) => a.urgency - b.urgency || b.order.localeCompare(a.order))
+    .map(({ row }) => row);
 
   const older: Row = {
     id: "older",
@@ -75,20 +78,46 @@ export function runRows({ all }: Projects, now: number): Row[] {
   return all.some(({ hasOlderRuns }) => hasOlderRuns) ? [...rows, older] : rows;
 }
 
-function leadRow(scene: Scene, { id, title }: Lead, runs: RunView[]): Row {
+function rootOf(
+  scene: Scene,
+  id: string,
+  tokens: Tokens,
+): { row: Row; urgency: number; order: string } | undefined {
+  const ranked = (scene.nested.get(id) ?? [])
+    .map((run) => ({ run, urgency: urgencyOf(run, scene) }))
+    .sort((a, b) => a.urgency - b.urgency || b.run.startedAt - a.run.startedAt);
+  const runs = ranked.map(({ run }) => run);
+  const [first] = runs;
+
+  const withRole = scene.project.leads.find((lead) => leadBearer(lead.id) === id);
+  const isPresent = withRole !== undefined && (withRole.state !== "away" || withRole.unread > 0);
+  if (!first && !isPresent) return undefined;
+
+  const lead = withRole ?? first?.lead;
+  return {
+    row: lead ? leadRow(scene, lead, runs, withRole) : runRow(scene, first as RunView),
+    urgency: Math.min(ranked[0]?.urgency ?? 2, isPresent ? 1 : 2),
+    order: tokens.sb_order,
+  };
+}
+
+function leadRow(scene: Scene, { id }: Lead, runs: RunView[], withRole: LeadView | undefined): Row {
   const { project, namesProject } = scene;
+  const { sb_name, sb_mark, sb_opened_by } = tokensFor(scene, leadBearer(id));
   const usage = describeUsage(sumUsage(runs.map((run) => run.usage)));
+  const absence = withRole?.state !== "live" && withRole?.state;
 
   return {
-    ...targetOf({ project, run: runs[0] as RunView }),
-    id: `lead:${id}`,
-    label: title,
-    description: joinFacts(namesProject && project.name, "lead", ...usage),
-    tooltip: `Lead: ${title}`,
+    root: project.project.root,
+    id: leadBearer(id),
+    lead: id,
+    label: sb_name,
+    description: joinFacts(namesProject && project.name, sb_mark, absence, ...usage),
+    tooltip: lines(`Lead: ${sb_name}`, withRole && joinFacts(withRole.handle, describeLead(withRole))),
     icon: ["comment-discussion"],
-    traits: ["lead"],
+    traits: ["lead", withRole && "addressable", sb_opened_by && "closable"],
     isExpanded: runs.some(({ state }) => !hasEnded(state)),
-    children: runs.map((run) => runRow({ ...scene, namesProject: false }, run)),
+    children: runs.length > 0 ? runs.map((run) => runRow({ ...scene, namesProject: false }, run)) : undefined,
   };
 }
 
@@ -108,7 +137,7 @@ function runRow(scene: Scene, run: RunView): Row {
     ...targetOf({ project, run }),
     id: run.id,
     label: run.name,
-    description: joinFacts(namesProject && !run.parent && project.name, facts),
+    description: joinFacts(namesProject && !run.parent && project.name, run.scheduleId && "scheduled", facts),
     tooltip: lines(
       `${run.name}: ${facts}`,
       `Run ${run.id}, started ${new Date(run.startedAt).toLocaleString()}`,
@@ -132,14 +161,19 @@ function laneAndChildRows(scene: Scene, run: RunView): Row[] {
   return [...groups].map(([lane, stages]): Row => {
     if (typeof lane !== "string") return childRow(scene, run, lane);
 
-    const { state, verdict } = stages.at(-1) as ChildView;
+    const { key, state, verdict } = stages.at(-1) as ChildView;
+    const { sb_step } = tokensFor(scene, childBearer(run.id, key));
     const isBlocked = state === "failed" || state === "stopped" || verdict === "blocked";
     const holder = stages.find(({ handoff }) => handoff);
     return {
       ...(holder && targetOf({ project, run, child: holder })),
       id: `${run.id}:${lane}`,
       label: lane,
-      description: joinFacts(isBlocked && "blocked", holder?.handoff && describeHandoff(holder.handoff)),
+      description: joinFacts(
+        !hasEnded(state) && sb_step,
+        isBlocked && "blocked",
+        holder?.handoff && describeHandoff(holder.handoff),
+      ),
       tooltip: `Lane ${lane}: ${isBlocked ? "blocked" : state}`,
       icon: isBlocked ? warningIcon : stateIcons[state],
       traits: holder?.handoff && handoffTraits(holder.handoff),
@@ -158,7 +192,8 @@ function childRow(scene: Scene, run: RunView, child: ChildView): Row {
     ({ at, reason }) => `Restored at ${new Date(at).toLocaleTimeString()}: ${reason}.`,
   );
 
-  const id = childId(run.id, child.key);
+  const id = childBearer(run.id, child.key);
+  const { sb_name } = tokensFor(scene, id);
   const target = targetOf({ project, run, child });
   const questions = questionsOf(child).map(
     (question): Row => ({
@@ -179,7 +214,7 @@ function childRow(scene: Scene, run: RunView, child: ChildView): Row {
   return {
     ...target,
     id,
-    label: stageOf && !child.label ? child.key.slice(stageOf.length + 1) : childTitle(child),
+    label: stageOf && !child.label ? child.key.slice(stageOf.length + 1) : sb_name,
     description: joinFacts(state === "paused" && !asks && "paused", facts),
     tooltip: lines(
       `${childTitle(child)}: ${state}`,

@@ -4,8 +4,10 @@ import { join } from "node:path";
 import { DatabaseSync } from "node:sqlite";
 import { Journal } from "../../../src/orchestrator/store/journal.ts";
 import { listMissions } from "../../../src/orchestrator/store/missions.ts";
+import { leadRecord, scheduleRecord } from "../../../src/orchestrator/store/records.ts";
 import { Runs } from "../../../src/orchestrator/store/runs.ts";
 import { migrations } from "../../../src/orchestrator/store/schema.ts";
+import { Shelf } from "../../../src/orchestrator/store/shelf.ts";
 import { runDetail } from "../../../src/orchestrator/store/view.ts";
 import { repository, scratchFolder } from "../../support/world.js";
 
@@ -22,6 +24,10 @@ describe("a saved journal", () => {
       const [cut, shipped] = listMissions(runs, 10);
       const [first, retry, unfinished] = [...shipped.runs, ...cut.runs].map((id) => runDetail(runs.get(id)));
       const applies = journal.appliesIn(["applied"]);
+      const [schedules, leads] = [
+        ["schedule", scheduleRecord],
+        ["lead", leadRecord],
+      ].map((kind) => new Shelf(journal, ...kind).all);
       journal.close();
       rmSync(store, { recursive: true });
 
@@ -45,6 +51,13 @@ describe("a saved journal", () => {
         ["applied"],
       );
       assert.deepEqual([unfinished.state, unfinished.children[0].attempt], ["running", 1]);
+      assert.deepEqual(
+        [
+          schedules.map(({ timing }) => timing.expression),
+          leads.map(({ duty, mail }) => [duty, mail.length]),
+        ],
+        version < 2 ? [[], []] : [["0 9 * * 1"], [["standing", 1]]],
+      );
     });
   }
 });

@@ -1,0 +1,42 @@
+import { describeDelivery, describeLead } from "../../protocol/leads.ts";
+import { hasStore } from "../../protocol/project.ts";
+import { newId } from "../../protocol/starting.ts";
+import { enter } from "../attach.ts";
+import type { Invocation } from "../invocation.ts";
+import { table } from "../table.ts";
+
+export async function listLeads(invocation: Invocation): Promise<number> {
+  const leads = hasStore(invocation.project) ? await invocation.connect().call("leads.list", {}) : [];
+  invocation.answer(leads, () =>
+    leads.length > 0
+      ? table(leads.map((lead) => [lead.handle, lead.title, describeLead(lead)]))
+      : ["No lead has a role. Enter /role in a pi to give it one."],
+  );
+  return 0;
+}
+
+/** With no addressee, to all. */
+export async function sendToLeads(
+  invocation: Invocation,
+  to: string | undefined,
+  words: string[],
+): Promise<number> {
+  invocation.requireStore("lead");
+  const recipients = await invocation
+    .connect()
+    .call("leads.send", { id: newId(), to, text: words.join(" ") });
+  invocation.answer(recipients, () => [describeDelivery(recipients)]);
+  return 0;
+}
+
+export async function closeLead(invocation: Invocation, lead: string): Promise<number> {
+  invocation.requireStore("lead");
+  const closed = await invocation.connect().call("leads.close", { lead });
+  invocation.answer(closed, () => [`Closed ${closed.handle}. Its session stays.`]);
+  return 0;
+}
+
+export async function attachLead(invocation: Invocation, lead: string): Promise<number> {
+  invocation.requireStore("lead");
+  return enter(invocation, await invocation.connect().call("leads.terminal", { lead }));
+}

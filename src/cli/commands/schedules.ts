@@ -1,0 +1,64 @@
+import { parseTiming } from "../../checks/timing.ts";
+import { hasStore } from "../../protocol/project.ts";
+import { describeSchedule, localZone, type ScheduleView } from "../../protocol/schedules.ts";
+import { newId } from "../../protocol/starting.ts";
+import type { Invocation } from "../invocation.ts";
+import { requestOf, trusting } from "../request.ts";
+import type { RunFlags } from "../run-flags.ts";
+import { table } from "../table.ts";
+
+interface ScheduleFlags extends RunFlags {
+  at?: string;
+  every?: string;
+  cron?: string;
+  timezone?: string;
+  name?: string;
+  catchUp?: ScheduleView["catchUp"];
+}
+
+function rows(schedules: ScheduleView[]): string[] {
+  return table(schedules.map((each) => [each.id, each.name, describeSchedule(each)]));
+}
+
+export async function addSchedule(
+  invocation: Invocation,
+  operands: string[],
+  flags: ScheduleFlags,
+): Promise<number> {
+  const { at, every, cron, timezone: zone = localZone(), name, catchUp } = flags;
+  const when = { at, every, cron, zone };
+  // Before a host is started for it.
+  parseTiming(when, Date.now());
+
+  const request = { ...(await requestOf(invocation, operands, flags)), id: newId(), name, when, catchUp };
+  const client = invocation.connect();
+  const schedule = await trusting(invocation, client, () => client.call("schedule.add", request));
+  invocation.answer(schedule, () => rows([schedule]));
+  return 0;
+}
+
+export async function listSchedules(invocation: Invocation): Promise<number> {
+  const all = hasStore(invocation.project) ? await invocation.connect().call("schedule.list", {}) : [];
+  invocation.answer(all, () =>
+    all.length > 0 ? rows(all) : ['No schedules yet. See "pi-lanes schedule add --help".'],
+  );
+  return 0;
+}
+
+export async function changeSchedule(
+  invocation: Invocation,
+  change: "pause" | "resume" | "remove",
+  schedule: string,
+): Promise<number> {
+  invocation.requireStore(`schedule "${schedule}"`);
+  const changed = await invocation.connect().call(`schedule.${change}`, { schedule, env: invocation.env });
+  invocation.answer(changed, () => (change === "remove" ? [`Removed ${changed.name}.`] : rows([changed])));
+  return 0;
+}
+
+export async function runSchedule(invocation: Invocation, schedule: string): Promise<number> {
+  invocation.requireStore(`schedule "${schedule}"`);
+  const run = await invocation.connect().call("schedule.run", { schedule, id: newId(), env: invocation.env });
+  invocation.answer(run, () => [run.id]);
+  return 0;
+}

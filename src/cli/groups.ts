@@ -1,0 +1,80 @@
+import { type Command, Option } from "commander";
+import { catchUp } from "../protocol/params.ts";
+import { attachLead, closeLead, listLeads, sendToLeads } from "./commands/leads.ts";
+import { addSchedule, changeSchedule, listSchedules, runSchedule } from "./commands/schedules.ts";
+import type { Invocation } from "./invocation.ts";
+import { withRunFlags, withWorkFlags } from "./run-flags.ts";
+
+// The commands that have commands of their own. Alone, each lists.
+
+interface Definer {
+  command(signature: string, description: string, example: string, parent?: Command): Command;
+  act(work: (invocation: Invocation) => Promise<number>): Promise<void>;
+}
+
+export function defineSchedules({ command, act }: Definer): void {
+  const group = command("schedule", "run workflows by the clock", "schedule add nightly --every 1d");
+  group.action(() => act(listSchedules));
+
+  const example = 'schedule add workflows/triage.js --cron "0 9 * * 1-5"';
+  const add = command("add [workflow] [words...]", "store what run would start, and when to", example, group)
+    .option("--at <time>", 'once: "+30m", "09:00" or "2030-01-31 09:00"')
+    .option("--every <duration>", "at an interval, in s, m, h or d")
+    .option("--cron <expression>", "by a cron expression")
+    .option("--timezone <zone>", "for --at and --cron, such as Europe/Berlin (default: yours)")
+    .addOption(
+      new Option("--catch-up <which>", "of the missed times (default: latest)").choices(catchUp.options),
+    )
+    .option("--name <name>", "what to call it (default: the workflow's name)");
+  withRunFlags(withWorkFlags(add)).action((workflow, words, flags) =>
+    act((it) => addSchedule(it, [workflow ?? [], words].flat(), flags)),
+  );
+
+  command("list", "list the schedules, with their next and last run", "schedule list", group).action(() =>
+    act(listSchedules),
+  );
+  command("run <schedule>", "start one now, and print its run", "schedule run triage", group).action(
+    (schedule) => act((it) => runSchedule(it, schedule)),
+  );
+
+  const changes = [
+    ["pause", "let no time fire until it is resumed"],
+    ["resume", "let it fire again, with this shell's environment"],
+    ["remove", "remove one; its runs stay"],
+  ] as const;
+  for (const [change, description] of changes)
+    command(`${change} <schedule>`, description, `schedule ${change} triage`, group).action((schedule) =>
+      act((it) => changeSchedule(it, change, schedule)),
+    );
+}
+
+export function defineLeads({ command, act }: Definer): void {
+  const group = command("leads", "list the leads that have a role, and reach them", "leads");
+  group.action(() => act(listLeads));
+
+  command("list", "list them", "leads list", group).action(() => act(listLeads));
+  command(
+    "send <lead> <message...>",
+    "send one a message",
+    'leads send integrator "Hold the train"',
+    group,
+  ).action((lead, words) => act((it) => sendToLeads(it, lead, words)));
+  command(
+    "broadcast <message...>",
+    "send a message to all that are live",
+    'leads broadcast "Wrap up"',
+    group,
+  ).action((words) => act((it) => sendToLeads(it, undefined, words)));
+  command(
+    "attach <lead>",
+    "open the terminal of a main that another opened",
+    "leads attach 3fa9c2",
+    group,
+  ).action((lead) => act((it) => attachLead(it, lead)));
+  command(
+    "close <lead>",
+    "close such a main, or forget a lead that is away",
+    "leads close 3fa9c2",
+    group,
+  ).action((lead) => act((it) => closeLead(it, lead)));
+}

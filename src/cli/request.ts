@@ -1,0 +1,100 @@
+import { existsSync, statSync } from "node:fs";
+import { resolve } from "node:path";
+import { createInterface } from "node:readline/promises";
+import { readWorkflow } from "../checks/script.ts";
+import { readTextFile } from "../checks/text-file.ts";
+import type { StartRequest } from "../protocol/api.ts";
+import type { Client } from "../protocol/client.ts";
+import { LanesError } from "../protocol/errors.ts";
+import { describeIssues, inputText } from "../protocol/params.ts";
+import { withTrust } from "../protocol/starting.ts";
+import { plainText } from "../protocol/wording.ts";
+import type { Invocation } from "./invocation.ts";
+import { argsOf, type RunFlags, starterOf } from "./run-flags.ts";
+
+// From a command line to the request for a run, be that now or by a schedule.
+
+export async function requestOf(
+  invocation: Invocation,
+  operands: string[],
+  flags: RunFlags,
+): Promise<Omit<StartRequest, "id">> {
+  const work = await workOf(invocation, operands, flags);
+  const starter = starterOf(invocation, flags);
+  return { ...starter, cwd: invocation.cwd, args: (await argsOf(invocation, flags)) ?? {}, work };
+}
+
+/** Asks the person about the project's trust, if the request needs that decided. */
+export async function trusting<Value>(
+  { env }: Invocation,
+  client: Client,
+  send: () => Promise<Value>,
+): Promise<Value> {
+  const value = await withTrust(client, env, send, askTrust);
+  if (value) return value;
+  throw new LanesError(
+    "refused",
+    "Nothing was started. Answer the question, or use --approve or --no-approve.",
+  );
+}
+
+async function workOf(
+  { cwd }: Invocation,
+  [workflow, ...words]: string[],
+  flags: RunFlags,
+): Promise<StartRequest["work"]> {
+  const { agent, task, taskFile, subagent, fresh, fork } = flags;
+  const hasTask = task !== undefined || taskFile !== undefined;
+
+  if (workflow !== undefined && agent === undefined && !hasTask) {
+    const path = resolve(cwd, workflow);
+    const isFile = /\/|\.(m?js|md)$/.test(workflow) || (existsSync(path) && statSync(path).isFile());
+    if (!isFile || path.endsWith(".md")) {
+      const context = fork ? "fork" : fresh ? "fresh" : undefined;
+      return {
+        type: isFile ? "template" : "named",
+        name: isFile ? path : workflow,
+        call: { words, agent: subagent, context },
+      };
+    }
+
+    if (words.length === 0 && !(subagent || fresh || fork))
+      return { type: "script", source: await readWorkflow(path) };
+    throw new LanesError(
+      "usage",
+      "Words, --subagent, --fresh and --fork are for prompt templates. Give a script's file its input with --args.",
+    );
+  }
+
+  if (
+    workflow !== undefined ||
+    agent === undefined ||
+    !hasTask ||
+    (flags.args ?? flags.argsFile) !== undefined
+  ) {
+    throw new LanesError(
+      "usage",
+      'Give either a workflow, or --agent with --task or --task-file. See "pi-lanes run --help".',
+    );
+  }
+
+  const text = inputText.safeParse(task ?? (await readTextFile(resolve(cwd, taskFile ?? ""))));
+  if (!text.success) throw new LanesError("bad_input", `The task ${describeIssues(text.error)}.`);
+  return { type: "agent", agent, task: text.data };
+}
+
+async function askTrust(question: string): Promise<boolean | undefined> {
+  const prompt = createInterface({ input: process.stdin, output: process.stderr });
+
+  try {
+    while (true) {
+      const answer = await prompt.question(`${plainText(question)} [y/n] `);
+      if (/^\s*(y|yes|n|no)\s*$/i.test(answer)) return /y/i.test(answer);
+    }
+  } catch {
+    // Ctrl-C or Ctrl-D, which is no answer.
+    return undefined;
+  } finally {
+    prompt.close();
+  }
+}

@@ -1,0 +1,147 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { identify, liveness } from "../../protocol/processes.ts";
+import { oneLine } from "../../protocol/wording.ts";
+import type { Pause } from "../store/entries.ts";
+import { type Attempt, openAttempt } from "../store/state.ts";
+import type { Charge } from "./contact.ts";
+import { decideRestore, type PaneVerdict } from "./restore.ts";
+import { lookEveryMs, looksBeforePause } from "./verdict.ts";
+
+const firstLookMs = 250;
+const secondLookMs = 1000;
+/** How long a child waits for Herdr to come back before it goes on elsewhere. */
+const restartMs = 10_000;
+const closesWithinMs = 5000;
+const mostCloses = 3;
+
+type Paned = Attempt & Required<Pick<Attempt, "pane">>;
+
+/** Keeps an eye on the panes in Herdr that a child has had, until each is gone, and closes one that was restored. */
+export class PaneWatch {
+  /** What keeps the child from being given a new process. */
+  hold: "looking" | Pause | undefined;
+  private readonly charge: Charge;
+  private readonly wake: () => void;
+  private readonly suspects = new Map<Attempt, { pid: number; at: number }>();
+  /** What had happened by the last look, and how many looks there have been since it did. */
+  private situation = "";
+  private situationAt = 0;
+  private looks = 0;
+  private closes = 0;
+  private timer: NodeJS.Timeout | undefined;
+  private isDue = false;
+
+  constructor(charge: Charge, wake: () => void) {
+    this.charge = charge;
+    this.wake = wake;
+  }
+
+  /** Costs nothing unless a look is due, or the child or a server has come or gone. */
+  async look(): Promise<void> {
+    const { services, child } = this.charge;
+    const attempts = child.attempts.filter((attempt): attempt is Paned => attempt.pane !== undefined);
+    const epochs = attempts.map(({ pane }) => services.backends.herdr.server(pane.socket).epoch);
+    const situation = [child.attempts.length, child.brief.number, openAttempt(child)?.number, epochs].join();
+
+    if (situation !== this.situation) Object.assign(this, { situationAt: performance.now(), looks: 0 });
+    else if (!this.isDue) return;
+
+    clearTimeout(this.timer);
+    const found: [Paned, PaneVerdict["is"]][] = [];
+    for (const attempt of attempts) found.push([attempt, await this.lookAt(attempt)]);
+    Object.assign(this, { situation, isDue: false, looks: this.looks + 1 });
+
+    const holds = found.map(([{ pane }, state]) => this.holdFor(pane?.id, state));
+    this.hold = holds.find((hold) => hold === "looking") ?? holds.find(Boolean);
+    if (found.some(([, state]) => state !== "gone" && state !== "ours")) this.lookAgain();
+  }
+
+  close(): void {
+    clearTimeout(this.timer);
+  }
+
+  private holdFor(id: string | undefined, state: PaneVerdict["is"]): PaneWatch["hold"] {
+    const { run, child } = this.charge;
+    if (state === "gone" || state === "other" || state === "ours") return undefined;
+    if (state === "unreachable")
+      return performance.now() - this.situationAt < restartMs ? "looking" : undefined;
+    if (this.looks < looksBeforePause) return "looking";
+
+    const message = `Pane ${oneLine(id ?? "", 40)} in Herdr may hold a pi on this child's session, ${run.layout.session(child.plan)}. Close that pane, and the child goes on by itself. Or stop the child, and keep that pi.`;
+    return { cause: "pane", message };
+  }
+
+  private lookAgain(): void {
+    const backedOff = Math.min(firstLookMs * 2 ** (this.looks - 1), lookEveryMs);
+    this.timer = setTimeout(
+      () => {
+        this.isDue = true;
+        this.wake();
+      },
+      this.suspects.size > 0 && this.closes < mostCloses ? secondLookMs : backedOff,
+    ).unref();
+  }
+
+  private async lookAt(attempt: Paned): Promise<PaneVerdict["is"]> {
+    const { run, child } = this.charge;
+    const address = { key: child.plan.key, attempt: attempt.number };
+    const verdict = await this.judge(attempt);
+    if (verdict.is !== "suspect") this.suspects.delete(attempt);
+
+    switch (verdict.is) {
+      case "gone":
+        // While its attempt is open, the pane is also the evidence of how that ended.
+        if (attempt.isOver) run.record({ type: "pane.gone", ...address });
+        break;
+      case "ours":
+        if (verdict.terminal !== attempt.pane.terminal)
+          run.record({
+            type: "pane.seen",
+            ...address,
+            pane: { ...attempt.pane, terminal: verdict.terminal },
+          });
+        break;
+      case "suspect":
+        if (this.suspects.get(attempt)?.pid !== verdict.pid)
+          this.suspects.set(attempt, { pid: verdict.pid, at: performance.now() });
+        break;
+      case "unclosed":
+        run.record({ type: "pane.spared", ...address });
+        break;
+      case "restored":
+        return this.closePane(attempt, verdict.pid);
+    }
+    return verdict.is;
+  }
+
+  private async judge(attempt: Paned): Promise<PaneVerdict> {
+    const { services, run, child } = this.charge;
+    const { pane, redeemed } = attempt;
+    const own = redeemed && (await liveness(redeemed.process)) !== "dead" ? redeemed.process : undefined;
+    const suspect = this.suspects.get(attempt);
+
+    return decideRestore({
+      sessionFile: run.layout.session(child.plan),
+      terminal: pane.terminal,
+      ownPid: own?.pid,
+      suspect: suspect && performance.now() - suspect.at > secondLookMs / 2 ? suspect.pid : undefined,
+      closing: pane.closing && { hasExited: (await liveness(pane.closing)) === "dead" },
+      sighting: await services.backends.herdr.sight(pane),
+    });
+  }
+
+  private async closePane(attempt: Paned, pid: number): Promise<PaneVerdict["is"]> {
+    const { services, run, child } = this.charge;
+    const process = await identify(pid);
+    if (!process || !attempt.isOver || this.closes >= mostCloses) return "unknown";
+
+    this.closes++;
+    run.record({ type: "pane.closing", key: child.plan.key, attempt: attempt.number, process });
+    await services.backends.herdr.close(attempt.pane);
+
+    const deadline = performance.now() + closesWithinMs;
+    while ((await this.judge(attempt)).is !== "gone" && performance.now() < deadline)
+      await sleep(100, undefined, { signal: services.closing });
+    return this.lookAt(attempt);
+  }
+}

@@ -1,0 +1,117 @@
+import { shortHash } from "../../protocol/project.ts";
+import { childBearer, leadBearer, tokensOf, towerTokens } from "../../protocol/tokens.ts";
+import { oneLine } from "../../protocol/wording.ts";
+import type { Applies } from "../applies/applies.ts";
+import { seatOf } from "../children/contact.ts";
+import { Doorbell } from "../doorbell.ts";
+import type { Leads } from "../leads/leads.ts";
+import type { Services } from "../services.ts";
+import type { Run, Runs } from "../store/runs.ts";
+import { type Child, isSettled, openAttempt } from "../store/state.ts";
+import { runView } from "../store/view.ts";
+import type { Display, Exhibit, Picture } from "./display.ts";
+import { HerdrDisplay } from "./herdr.ts";
+import { TmuxDisplay } from "./tmux.ts";
+
+const batchMs = 200;
+export const refreshMs = 4 * 60 * 1000;
+
+type Whereabouts = Pick<Exhibit, "session" | "pane" | "agent">;
+
+interface Sources {
+  runs: Runs;
+  leads: Leads;
+  applies: Applies;
+}
+
+/** Keeps the tokens in tmux and Herdr in step with the journal. Nothing waits for it, or reads them back. */
+export class Mirror {
+  /** There is nothing that it would have to clear. */
+  isBlank = true;
+  private readonly services: Services;
+  private readonly sources: Sources;
+  private readonly displays: Display[];
+  private readonly doorbell = new Doorbell();
+  private refreshAt = 0;
+  private timer: NodeJS.Timeout | undefined;
+
+  constructor(services: Services, sources: Sources) {
+    const { tmux, herdr } = services.backends;
+    this.services = services;
+    this.sources = sources;
+    this.displays = [new TmuxDisplay(tmux), new HerdrDisplay(herdr)];
+
+    const onChange = (): void => {
+      this.timer ??= setTimeout(() => this.doorbell.ring(), batchMs).unref();
+    };
+    sources.runs.on("recorded", onChange);
+    sources.leads.shelf.on("changed", onChange);
+    sources.applies.on("changed", onChange);
+    herdr.on("server", () => {
+      this.refreshAt = 0;
+      onChange();
+    });
+    services.closing.addEventListener("abort", () => this.doorbell.ring());
+
+    this.follow().catch((error: Error) => services.closing.aborted || services.log(`${error.stack}`));
+  }
+
+  private async follow(): Promise<void> {
+    while (!this.services.closing.aborted) {
+      // By the wall clock, as leases are.
+      const isWhole = Date.now() >= this.refreshAt;
+      if (isWhole) this.refreshAt = Date.now() + refreshMs;
+      this.timer = undefined;
+
+      const picture = this.picture();
+      await Promise.all(this.displays.map((display) => display.show(picture, { isWhole })));
+      this.isBlank = picture.exhibits.length === 0;
+      await this.doorbell.wait(this.isBlank ? undefined : this.refreshAt - Date.now());
+    }
+  }
+
+  private picture(): Picture {
+    const { runs, leads, applies } = this.sources;
+    const roots = new Set(runs.journal.idsWith("active").map((id) => runs.get(id).root));
+    const shown = [...roots].flatMap((root) => root.family());
+    const live = shown.filter(({ state }) => !isSettled(state)).map(({ state }) => state.spec);
+    const present = leads.present();
+
+    const whereabouts = new Map<string, Whereabouts>();
+    for (const { lead, herdr } of live)
+      if (lead && herdr)
+        whereabouts.set(leadBearer(lead.id), { pane: { socket: herdr.socket, id: herdr.pane } });
+    for (const record of present) {
+      const { name, pane } = leads.seatOf(record);
+      const session = record.opened?.backend === "tmux" && record.process ? name : undefined;
+      if (pane || session) whereabouts.set(leadBearer(record.id), { pane, session });
+    }
+    for (const run of shown)
+      for (const child of run.state.children.values()) {
+        const found = whereaboutsOf(run, child);
+        if (found) whereabouts.set(childBearer(run.id, child.plan.key), found);
+      }
+
+    const places = [...live, ...present].flatMap(({ herdr }) => herdr ?? []);
+    if (whereabouts.size + places.length === 0) return { exhibits: [], tower: {}, places };
+
+    const bearers = tokensOf({ runs: shown.map(runView), leads: present.map((each) => leads.viewOf(each)) });
+    return {
+      exhibits: [...bearers].map(([id, bearer]) => ({ ...bearer, ...whereabouts.get(id) })),
+      tower: towerTokens(`pi-lanes-${shortHash(this.services.project.store)}`, applies.recent()),
+      places,
+    };
+  }
+}
+
+function whereaboutsOf(run: Run, child: Child): Whereabouts | undefined {
+  const attempt = openAttempt(child);
+  if (attempt?.redeemed && attempt.backend === "tmux") return { session: seatOf(child, attempt).name };
+  if (!attempt?.pane?.terminal) return undefined;
+
+  const { phase, plan, brief } = child;
+  const pause = phase.state === "paused" ? phase.pause : undefined;
+  const state = pause ? "blocked" : phase.state === "running" && !brief.gated ? "working" : "idle";
+  const message = pause && oneLine(pause.message, 80);
+  return { pane: attempt.pane, agent: { state, message, agent_session_path: run.layout.session(plan) } };
+}

@@ -1,0 +1,161 @@
+import type { ClientApi, HostApi } from "../../protocol/api.ts";
+import { LanesError } from "../../protocol/errors.ts";
+import { type LeadView, officeText } from "../../protocol/leads.ts";
+import { limits } from "../../protocol/limits.ts";
+import type { Peer } from "../../protocol/peer.ts";
+import { shortHash } from "../../protocol/project.ts";
+import { nameSome, oneLine } from "../../protocol/wording.ts";
+import type { Seat } from "../backends/backend.ts";
+import type { HerdrBackend } from "../backends/herdr.ts";
+import type { Journal } from "../store/journal.ts";
+import { type LeadRecord, leadRecord } from "../store/records.ts";
+import { Shelf } from "../store/shelf.ts";
+
+type LeadPeer = Peer<ClientApi>;
+export type Mail = LeadRecord["mail"][number];
+
+/** One with nothing to read is forgotten after this long away. Its session still has its role. */
+const forgetAfterMs = 7 * 24 * 60 * 60 * 1000;
+
+export function handleOf(id: string): string {
+  return shortHash(id).slice(0, 6);
+}
+
+export function mailFrom(sender: LeadRecord | undefined, id: string, text: string, kind = "message"): Mail {
+  if (!sender) return { id, text: `A ${kind} from the person:\n\n${text}`, isPersons: true };
+
+  const who = `lead ${handleOf(sender.id)} (${officeText(sender)}, "${oneLine(sender.title, 60)}")`;
+  return { id, text: `A ${kind} from ${who}:\n\n${text}`, isPersons: false };
+}
+
+/** The project's leads that have a role, and the messages between them. */
+export class Leads {
+  /** Its `changed` also follows a lead's coming and going. */
+  readonly shelf: Shelf<LeadRecord>;
+  /** The ids of the mains that this host is opening. */
+  readonly opening = new Set<string>();
+  private readonly herdr: HerdrBackend;
+  private readonly peers = new Map<string, LeadPeer>();
+
+  constructor(journal: Journal, herdr: HerdrBackend) {
+    this.herdr = herdr;
+    this.shelf = new Shelf(journal, "lead", leadRecord);
+  }
+
+  list(): LeadView[] {
+    return this.shelf.all.map((record) => this.viewOf(record));
+  }
+
+  /** Those that are connected or opening. */
+  present(): LeadRecord[] {
+    return this.shelf.all.filter(({ id }) => this.stateOf(id) !== "away");
+  }
+
+  stateOf(id: string): LeadView["state"] {
+    return this.peers.has(id) ? "live" : this.opening.has(id) ? "opening" : "away";
+  }
+
+  viewOf({ id, title, sessionFile, role, duty, since, process, opened, mail }: LeadRecord): LeadView {
+    const state = this.stateOf(id);
+    return {
+      ...{ id, handle: handleOf(id), title, sessionFile, role, duty, state, since },
+      pid: state === "live" ? process?.pid : undefined,
+      unread: mail.length,
+      openedBy: opened && handleOf(opened.by),
+      backend: opened?.backend,
+    };
+  }
+
+  seatOf({ id, process, herdr }: LeadRecord): Seat {
+    const name = `main-${handleOf(id)}`;
+    return {
+      name,
+      process,
+      pane: herdr ? { socket: herdr.socket, id: herdr.pane } : this.herdr.paneOf(name),
+    };
+  }
+
+  /** The lead whose connection this is. */
+  at(peer: LeadPeer): LeadRecord | undefined {
+    return this.shelf.all.find(({ id }) => this.peers.get(id) === peer);
+  }
+
+  /** A word that fits several means the one that is there. */
+  find(word: string): LeadRecord {
+    const wanted = word.trim().toLowerCase();
+    const fits = ({ id, title, role, duty }: LeadRecord): boolean =>
+      [id, handleOf(id), title.toLowerCase(), role, duty].includes(wanted);
+    const present = this.present().filter(fits);
+    const [match, other] = present.length > 0 ? present : this.shelf.all.filter(fits);
+    if (match && !other) return match;
+
+    const known = this.list().map((lead) => `${lead.handle} (${officeText(lead)})`);
+    const cause = `${match ? "More than one lead" : "No lead"} goes by "${oneLine(word, 60)}".`;
+    const next =
+      known.length > 0 ? `Name one of: ${nameSome(known)}.` : "Enter /role in a pi to make it known.";
+    throw new LanesError("not_found", `${cause} ${next}`);
+  }
+
+  join(peer: LeadPeer, { lead, role, duty, process, herdr }: HostApi["lead.join"]["params"]): void {
+    const now = Date.now();
+    const known = this.shelf.get(lead.id) ?? { since: now, mail: [] };
+    const office = { role, duty: role === "main" ? duty : undefined };
+    // Until the person has spoken to it, an opened main goes by its request.
+    const title = "opened" in known && known.opened && lead.title === "pi" ? known.title : lead.title;
+
+    if (this.peers.get(lead.id) !== peer) void peer.closed.then(() => this.leave(lead.id, peer));
+    this.peers.set(lead.id, peer);
+    this.post(this.shelf.save({ ...known, ...lead, ...office, title, process, herdr, seenAt: now }));
+
+    for (const { id, seenAt, mail } of this.shelf.all)
+      if (this.stateOf(id) === "away" && mail.length === 0 && now - seenAt > forgetAfterMs)
+        this.shelf.forget(id);
+  }
+
+  resign(peer: LeadPeer): void {
+    const lead = this.at(peer);
+    if (lead) this.shelf.forget(lead.id);
+  }
+
+  /** Asking twice does no harm, since a session takes each id once. */
+  send(sender: LeadRecord | undefined, { id, to, text }: HostApi["leads.send"]["params"]): LeadView[] {
+    const addressed = to === undefined ? this.present() : [this.find(to)];
+    const recipients = addressed.filter((lead) => lead.id !== sender?.id);
+    if (recipients.length === 0) {
+      const cause = to === undefined ? "There is no lead with a role to hear it." : "That lead is you.";
+      throw new LanesError("refused", `${cause} Nothing was sent.`);
+    }
+
+    const due = recipients.filter(({ mail }) => !mail.some((each) => each.id === id));
+    const full = due.find(({ mail }) => mail.length >= limits.unreadMessages);
+    if (full)
+      throw new LanesError(
+        "limit",
+        `Lead ${handleOf(full.id)} has ${limits.unreadMessages} unread messages, which is the limit. Nothing was sent. Wait until it has read them.`,
+      );
+
+    const mail = mailFrom(sender, id, text, to === undefined ? "broadcast" : "message");
+    for (const lead of due) this.post(this.shelf.save({ ...lead, mail: [...lead.mail, mail] }));
+    return recipients.map(({ id }) => this.viewOf(this.shelf.get(id) as LeadRecord));
+  }
+
+  markRead(peer: LeadPeer, ids: string[]): void {
+    const lead = this.at(peer);
+    if (lead) this.shelf.update(lead.id, { mail: lead.mail.filter(({ id }) => !ids.includes(id)) });
+  }
+
+  private leave(id: string, peer: LeadPeer): void {
+    if (this.peers.get(id) !== peer) return;
+    this.peers.delete(id);
+    this.shelf.emit("changed");
+  }
+
+  private post({ id, mail }: LeadRecord): void {
+    const letters = mail.map((each) => ({ ...each, timing: "step" as const }));
+    // If this is lost, it joins again and is told again.
+    this.peers
+      .get(id)
+      ?.call("lead.mail", { letters })
+      .catch(() => {});
+  }
+}

@@ -1,0 +1,48 @@
+import { existsSync } from "node:fs";
+import { withPiOnPath } from "../../checks/usual-places.ts";
+import { portableEnvironment } from "../../protocol/environment.ts";
+import { LanesError } from "../../protocol/errors.ts";
+import type { Environment } from "../../protocol/params.ts";
+import type { StandingOrder } from "../store/records.ts";
+import type { Starter } from "../workflows/starter.ts";
+import type { OrderTaker } from "./schedules.ts";
+
+const borrowedNotice =
+  "The environment that its schedule was added with went with an earlier host, so it has this host's. To give it yours, resume the schedule.";
+
+/** A schedule's runs start as any other does, from what was stored when it was added. */
+export function orderTaker(starter: Starter): OrderTaker {
+  return {
+    async orderFor({ delegator: asker, ...request }) {
+      const lead = asker && "lead" in asker.is ? asker.is.lead : undefined;
+      if (asker && !lead)
+        throw new LanesError("refused", "A child cannot add a schedule. Ask your supervisor.");
+
+      // Neither a lead's conversation nor the trust that only its session has outlasts that session.
+      const delegator = asker &&
+        lead && { is: { lead }, heritage: { model: asker.heritage.model }, mayUseGates: asker.mayUseGates };
+      const trust = delegator && request.trust === "approve" ? "unattended" : request.trust;
+
+      const job = await starter.jobOf({ ...request, delegator, trust, herdr: undefined });
+      const { isPackaged = false, cwd, pi, agentDirectory } = (await starter.check(job)).spec;
+      return {
+        ...{ source: job.source, args: job.args, options: job.options, delegator },
+        ...{ isPackaged, cwd, pi, agentDirectory },
+        trust: trust === "ask" ? "unattended" : trust,
+      };
+    },
+
+    fulfil: (order, { env, ...ids }) =>
+      starter.begin({
+        ...order,
+        ...ids,
+        wasPackaged: order.isPackaged,
+        ...(env ? { env } : { env: hostEnvironment(order), isBorrowed: true, notices: [borrowedNotice] }),
+      }),
+  };
+}
+
+function hostEnvironment({ pi, agentDirectory }: StandingOrder): Environment {
+  const own = { ...portableEnvironment(process.env), PI_CODING_AGENT_DIR: agentDirectory };
+  return withPiOnPath({ ...own, ...(existsSync(pi) && { PI_LANES_PI: pi }) });
+}

@@ -1,0 +1,262 @@
+import { latestDue, nextDue, parseTiming } from "../../checks/timing.ts";
+import type { HostApi } from "../../protocol/api.ts";
+import { LanesError, messageOf } from "../../protocol/errors.ts";
+import { limits } from "../../protocol/limits.ts";
+import type { Environment } from "../../protocol/params.ts";
+import type { ScheduleView } from "../../protocol/schedules.ts";
+import { newId } from "../../protocol/starting.ts";
+import { nameSome, oneLine } from "../../protocol/wording.ts";
+import { isStoreFailure } from "../persevere.ts";
+import type { Services } from "../services.ts";
+import { type ScheduleRecord, type StandingOrder, scheduleRecord } from "../store/records.ts";
+import type { Run, Runs } from "../store/runs.ts";
+import { Shelf } from "../store/shelf.ts";
+import { isSettled } from "../store/state.ts";
+import { runHeader } from "../store/view.ts";
+
+type AddRequest = HostApi["schedule.add"]["params"];
+
+/** Timers stand still while the machine sleeps, so the clock is read this often. */
+const lookEveryMs = 30_000;
+/** A time that is found later than this was missed. */
+const graceMs = 2 * lookEveryMs;
+const retryMs = 5000;
+
+export interface Clock {
+  now(): number;
+  /** Calls back once, no sooner than this. Gives the way to call that off. */
+  after(ms: number, callback: () => Promise<void>): () => void;
+}
+
+const systemClock: Clock = {
+  now: Date.now,
+  after(ms, callback) {
+    const timer = setTimeout(callback, ms);
+    return () => clearTimeout(timer);
+  },
+};
+
+export interface OrderTaker {
+  /** Checks all that starting the run would. */
+  orderFor(request: AddRequest): Promise<StandingOrder>;
+  /** Starts the run, unless it has been. With no `env`, it borrows the host's. */
+  fulfil(order: StandingOrder, firing: { id: string; scheduleId: string; env?: Environment }): Promise<Run>;
+}
+
+/** Starts runs by the clock: once for each due time, whatever dies, and never two of one schedule at once. */
+export class Schedules {
+  /** Its `changed` also follows a change in a schedule's last run. */
+  readonly shelf: Shelf<ScheduleRecord>;
+  private readonly services: Pick<Services, "closing" | "log">;
+  private readonly runs: Runs;
+  private readonly starter: OrderTaker;
+  private readonly clock: Clock;
+  /** Of whoever added or resumed each. They go with this host. */
+  private readonly environments = new Map<string, Environment>();
+  private readonly firings = new Map<string, Promise<Run>>();
+  private callOff = (): void => {};
+
+  constructor(services: Schedules["services"], runs: Runs, starter: OrderTaker, clock = systemClock) {
+    this.services = services;
+    this.runs = runs;
+    this.starter = starter;
+    this.clock = clock;
+    this.shelf = new Shelf(runs.journal, "schedule", scheduleRecord);
+
+    runs.on("recorded", ({ state }) => state.spec.scheduleId && this.shelf.emit("changed"));
+    services.closing.addEventListener("abort", () => this.callOff());
+    this.setAlarm();
+  }
+
+  get isIdle(): boolean {
+    return this.shelf.all.every((schedule) => !schedule.firing && nextOf(schedule) === undefined);
+  }
+
+  list(): ScheduleView[] {
+    return this.shelf.all.map((schedule) => this.viewOf(schedule));
+  }
+
+  async add(request: AddRequest): Promise<ScheduleView> {
+    const { id, name, when, catchUp = "latest", env } = request;
+    const now = this.clock.now();
+    if (!this.shelf.get(id)) {
+      const timing = parseTiming(when, now);
+      const order = await this.starter.orderFor(request);
+      this.makeRoom();
+
+      const title = oneLine(name ?? "", 80) || oneLine(order.source.name, 80);
+      this.shelf.save({ id, name: title, timing, catchUp, order, isPaused: false, doneUntil: now });
+    }
+
+    this.environments.set(id, env);
+    return this.changed(id);
+  }
+
+  pause(word: string): ScheduleView {
+    const { id } = this.find(word);
+    this.shelf.update(id, { isPaused: true });
+    return this.changed(id);
+  }
+
+  /** What came due during the pause is left out, unless that was its only time. */
+  resume(word: string, env: Environment): ScheduleView {
+    const { id, isPaused, timing, doneUntil } = this.find(word);
+    const skipsAhead = isPaused && timing.type !== "once";
+    this.shelf.update(id, {
+      isPaused: false,
+      doneUntil: Math.max(doneUntil, skipsAhead ? this.clock.now() : 0),
+    });
+    this.environments.set(id, env);
+    return this.changed(id);
+  }
+
+  /** A run of it that is at work goes on. */
+  remove(word: string): ScheduleView {
+    const schedule = this.find(word);
+    this.shelf.forget(schedule.id);
+    this.environments.delete(schedule.id);
+    this.setAlarm();
+    return { ...this.viewOf(schedule), state: "done", nextAt: undefined };
+  }
+
+  async runNow(word: string, run: string, env: Environment): Promise<Run> {
+    const schedule = this.find(word);
+    if (this.runs.has(run)) return this.runs.get(run);
+    if (schedule.firing?.run !== run && this.isAtWork(schedule))
+      throw new LanesError(
+        "refused",
+        `A run of "${schedule.name}" is still at work. Wait for it, or stop it.`,
+      );
+
+    this.environments.set(schedule.id, env);
+    this.shelf.update(schedule.id, { firing: { at: this.clock.now(), run } });
+    return this.fire(schedule.id).finally(() => this.setAlarm(retryMs));
+  }
+
+  private find(word: string): ScheduleRecord {
+    const { all } = this.shelf;
+    const named = all.filter(({ name }) => name === word);
+    const [match, other] = named.length > 0 ? named : all.filter(({ id }) => id.startsWith(word));
+    if (match && !other) return match;
+
+    const known = nameSome(all.map(({ id, name }) => `${id} (${name})`)) || "none";
+    const cause = `${match ? "More than one schedule" : "No schedule"} goes by "${oneLine(word, 80)}"`;
+    throw new LanesError("not_found", `${cause}. This project's schedules: ${known}.`);
+  }
+
+  private makeRoom(): void {
+    if (this.shelf.all.length < limits.schedules) return;
+
+    const done = this.list().find(({ state }) => state === "done");
+    if (!done)
+      throw new LanesError("limit", `A project has at most ${limits.schedules} schedules. Remove one.`);
+    this.shelf.forget(done.id);
+  }
+
+  private changed(id: string): ScheduleView {
+    this.setAlarm();
+    return this.viewOf(this.shelf.get(id) as ScheduleRecord);
+  }
+
+  private setAlarm(leastMs = 0): void {
+    this.callOff();
+    const waiting = this.shelf.all.filter(({ id }) => !this.firings.has(id));
+    const times = waiting.flatMap((schedule) => (schedule.firing ? 0 : (nextOf(schedule) ?? [])));
+    if (times.length === 0 || this.services.closing.aborted) return;
+
+    const untilDue = Math.min(...times) - this.clock.now();
+    this.callOff = this.clock.after(untilDue > 0 ? Math.min(untilDue, lookEveryMs) : leastMs, () =>
+      this.look(),
+    );
+  }
+
+  private async look(): Promise<void> {
+    const looks = this.shelf.all.map(async ({ id }) => {
+      try {
+        this.takeDueTime(this.shelf.get(id) as ScheduleRecord);
+        if (this.shelf.get(id)?.firing) await this.fire(id);
+        this.setAlarm();
+      } catch (error) {
+        if (!this.services.closing.aborted)
+          this.services.log(`Schedule ${id} did not start: ${messageOf(error)}`);
+        this.setAlarm(retryMs);
+      }
+    });
+    await Promise.all(looks);
+  }
+
+  /** Decides what becomes of the latest time that has come, and of all before it, in one write. */
+  private takeDueTime(schedule: ScheduleRecord): void {
+    const { id, timing, doneUntil, isPaused, catchUp, firing } = schedule;
+    const now = this.clock.now();
+    const at = isPaused || firing ? undefined : latestDue(timing, doneUntil, now);
+    if (at === undefined) return;
+
+    const isMissed = catchUp === "none" && now - at > graceMs;
+    const outcome = isMissed ? "missed" : this.isAtWork(schedule) && "skipped";
+    this.shelf.update(id, {
+      doneUntil: at,
+      ...(outcome ? { last: { at, outcome } } : { firing: { at, run: newId() } }),
+    });
+  }
+
+  private fire(id: string): Promise<Run> {
+    const firing = this.firings.get(id) ?? this.start(id).finally(() => this.firings.delete(id));
+    this.firings.set(id, firing);
+    return firing;
+  }
+
+  private async start(id: string): Promise<Run> {
+    const { order, firing } = this.shelf.get(id) as Required<ScheduleRecord>;
+    const { at } = firing;
+
+    const run = await this.starter
+      .fulfil(order, { id: firing.run, scheduleId: id, env: this.environments.get(id) })
+      .catch((error: unknown) => {
+        if (!isStoreFailure(error))
+          this.shelf.update(id, {
+            firing: undefined,
+            last: { at, outcome: "refused", error: messageOf(error) },
+          });
+        throw error;
+      });
+    this.shelf.update(id, { firing: undefined, lastRun: run.id, last: { at, outcome: "started" } });
+    return run;
+  }
+
+  private lastRunOf({ lastRun }: ScheduleRecord): Run | undefined {
+    return lastRun !== undefined && this.runs.has(lastRun) ? this.runs.get(lastRun) : undefined;
+  }
+
+  private isAtWork(schedule: ScheduleRecord): boolean {
+    const run = this.lastRunOf(schedule);
+    return schedule.firing !== undefined || (run !== undefined && !isSettled(run.state));
+  }
+
+  private viewOf(schedule: ScheduleRecord): ScheduleView {
+    const { id, name, timing, catchUp, isPaused, order, last, firing, doneUntil } = schedule;
+    const run = this.lastRunOf(schedule);
+    const header = run && runHeader(run);
+    const hasTimeLeft = firing !== undefined || nextDue(timing, doneUntil) !== undefined;
+
+    return {
+      ...{ id, name, timing, catchUp, scriptPath: order.source.path, args: order.args },
+      state: !hasTimeLeft ? "done" : isPaused ? "paused" : "active",
+      nextAt: nextOf(schedule),
+      last:
+        last &&
+        (last.outcome === "started"
+          ? { at: last.at, state: header?.state ?? "complete", run: header?.id, error: header?.error }
+          : {
+              at: last.at,
+              state: last.outcome,
+              run: last.outcome === "skipped" ? header?.id : undefined,
+              error: last.error,
+            }),
+    };
+  }
+}
+
+function nextOf({ isPaused, timing, doneUntil }: ScheduleRecord): number | undefined {
+  return isPaused ? undefined : nextDue(timing, doneUntil);
+}

@@ -1,0 +1,194 @@
+import type { ClientApi, HostApi } from "../../protocol/api.ts";
+import { Client, type Host } from "../../protocol/client.ts";
+import { placeInHerdr } from "../../protocol/environment.ts";
+import { messageOf } from "../../protocol/errors.ts";
+import { type Office, officeText, parseOffice, roleVariable } from "../../protocol/leads.ts";
+import { limits } from "../../protocol/limits.ts";
+import type { Lead } from "../../protocol/params.ts";
+import { identifySelf } from "../../protocol/processes.ts";
+import type { TranscriptEntry } from "../../protocol/transcript.ts";
+import { oneLine } from "../../protocol/wording.ts";
+import type { Delegation } from "./delegation.ts";
+import { leadsTool, registerLeadsTool } from "./leads-tool.ts";
+
+const entryType = "pi-lanes-role";
+const redialMs = 5000;
+
+/** A fork has the marks of the session that it came from, and not its role. */
+interface Mark {
+  owner: string;
+  office: Office | null;
+}
+
+const prompts = {
+  member: "You are a member. Do your own work, and tell a main what it needs to know or decide.",
+  main: "You are a main. You own a piece of work from request to result, and may open one other main for a request that is separate from it.",
+  coordinator:
+    "As coordinator, split requests among the leads, keep their work from overlapping, and report on the whole.",
+  integrator:
+    "As integrator, bring finished handoffs together, see that the result passes its checks, and send conflicts back to their authors.",
+  standing: "As a standing main, stay for requests as they come, and answer each to whoever sent it.",
+};
+
+/** A session's role among the project's leads. With one it stays connected, and with none it costs nothing. */
+export class Role {
+  office: Office | undefined;
+  private readonly delegation: Delegation;
+  private client: Client | undefined;
+  private unread: ClientApi["lead.mail"]["params"]["letters"] = [];
+  private joinedAs = "";
+  /** Since a person last spoke to it. */
+  private sent = 0;
+
+  constructor(delegation: Delegation) {
+    this.delegation = delegation;
+    delegation.inbox.onChange(() => this.acknowledge());
+  }
+
+  get prompt(): string | undefined {
+    if (!this.office) return undefined;
+    const { role, duty } = this.office;
+    const common = `Other leads work on this project. The tool ${leadsTool} reaches them, and what they send comes as a message: never poll, and send no mere thanks.`;
+    return [common, prompts[role], duty && prompts[duty]].filter(Boolean).join(" ");
+  }
+
+  /** Takes up the role that the session had, or else the one that its pi was started with. */
+  restore(): void {
+    const { context, standing } = this.delegation;
+    const given = process.env[roleVariable]?.trim();
+    // It is for the first session of this pi, and for no pi that its tools start.
+    delete process.env[roleVariable];
+
+    const marks = (context.sessionManager.getEntries() as TranscriptEntry[])
+      .flatMap(({ customType, data }) => (customType === entryType ? (data as Mark) : []))
+      .filter(({ owner }) => owner === standing.id);
+    const mark = marks.at(-1);
+    if (mark?.office) this.assume(mark.office);
+    else if (!mark && given) this.mark(parseOffice(given));
+    if (this.office) this.dial();
+  }
+
+  /** Resolves once the host knows. */
+  async change(office: Office | undefined): Promise<void> {
+    if (!office) await this.client?.call("lead.resign", {});
+    this.mark(office);
+    if (office) await this.join(await this.connect());
+  }
+
+  ask<Method extends keyof HostApi>(
+    method: Method,
+    params: HostApi[Method]["params"],
+  ): Promise<HostApi[Method]["result"]> {
+    if (!this.client) throw new Error("This session has no role. The person can give it one with /role.");
+    return this.client.call(method, params);
+  }
+
+  /** Two leads could answer each other for ever. */
+  countMessage(): void {
+    if (++this.sent <= limits.unattendedMessages) return;
+    throw new Error(
+      `You have sent ${limits.unattendedMessages} messages since a person last spoke to you, which is the limit. Tell the person where things stand, and end your turn.`,
+    );
+  }
+
+  hearPerson(): void {
+    this.sent = 0;
+  }
+
+  /** Tells the host of a new title. */
+  refresh(): void {
+    // The next connection does, if this one fails.
+    if (this.client?.connected) this.join(this.client.connected).catch(() => {});
+  }
+
+  close(): void {
+    this.client?.close();
+    this.client = undefined;
+  }
+
+  private mark(office: Office | undefined): void {
+    const { pi, standing } = this.delegation;
+    pi.appendEntry<Mark>(entryType, { owner: standing.id, office: office ?? null });
+    this.assume(office);
+  }
+
+  private assume(office: Office | undefined): void {
+    const { pi, inbox } = this.delegation;
+    this.office = office;
+    if (office) registerLeadsTool(this.delegation, this);
+
+    const others = pi.getActiveTools().filter((name) => name !== leadsTool);
+    pi.setActiveTools(office ? [...others, leadsTool] : others);
+    this.showStatus();
+    if (office) return;
+
+    this.close();
+    inbox.offer(leadsTool, []);
+  }
+
+  private connect(): Promise<Host> {
+    const { standing } = this.delegation;
+    this.client ??= new Client({
+      ...standing.reach,
+      store: standing.project.store,
+      role: "lead",
+      handlers: { "lead.mail": ({ letters }) => this.receive(letters) },
+      greet: (host) => {
+        this.joinedAs = "";
+        return this.join(host);
+      },
+      onLost: (error) => this.redial(error),
+    });
+    return this.client.connect();
+  }
+
+  private dial(): void {
+    if (this.office && !this.delegation.isClosed)
+      this.connect().catch((error: unknown) => this.redial(error));
+  }
+
+  private redial(error: unknown): void {
+    this.showStatus(messageOf(error));
+    setTimeout(() => this.dial(), redialMs).unref();
+  }
+
+  private async join(host: Host): Promise<void> {
+    const self = await identifySelf();
+    if (!this.office || this.delegation.isClosed) return;
+
+    const { lead } = this.delegation.standing.identity() as { lead: Lead };
+    const claim = { lead, ...this.office, process: self, herdr: placeInHerdr(process.env) };
+    if (JSON.stringify(claim) === this.joinedAs) return;
+
+    await host.call("lead.join", claim);
+    this.joinedAs = JSON.stringify(claim);
+    this.showStatus();
+  }
+
+  private showStatus(trouble?: string): void {
+    if (this.delegation.isClosed) return;
+    const text =
+      this.office && [officeText(this.office), trouble && oneLine(trouble)].filter(Boolean).join(": ");
+    this.delegation.context.ui.setStatus(entryType, text);
+  }
+
+  private receive(letters: Role["unread"]): void {
+    if (this.delegation.isClosed) return;
+    const { inbox } = this.delegation;
+    const isNew = ({ id }: { id: string }): boolean => !this.unread.some((known) => known.id === id);
+    if (letters.filter(isNew).some(({ isPersons }) => isPersons)) this.hearPerson();
+
+    this.unread = letters;
+    inbox.offer(leadsTool, letters);
+  }
+
+  private acknowledge(): void {
+    if (this.unread.length === 0 || this.delegation.isClosed) return;
+
+    const unseen = this.delegation.inbox.unseen(this.unread);
+    const ids = this.unread.filter((letter) => !unseen.includes(letter)).map(({ id }) => id);
+    this.unread = unseen;
+    // If this is lost, they are sent again, and passed over.
+    if (ids.length > 0) this.client?.call("lead.read", { ids }).catch(() => {});
+  }
+}

@@ -1,0 +1,70 @@
+import type { Json } from "./params.ts";
+import type { RunStatus } from "./runs.ts";
+import { joinFacts } from "./wording.ts";
+
+// How schedules look from outside. `pi-lanes --json` prints these.
+
+export type Timing =
+  | { type: "once"; at: number }
+  /** Due at each whole multiple of `ms` after `from`. */
+  | { type: "every"; ms: number; from: number }
+  | { type: "cron"; expression: string; zone: string };
+
+export interface ScheduleView {
+  id: string;
+  name: string;
+  timing: Timing;
+  catchUp: "latest" | "none";
+  /** One that is `done` has no time left. */
+  state: "active" | "paused" | "done";
+  nextAt?: number;
+  scriptPath?: string;
+  args: Record<string, Json>;
+  /** The last time that it came due, or was run by hand. */
+  last?: {
+    at: number;
+    /** How its run stands, or else why it has none. */
+    state: RunStatus | "skipped" | "missed" | "refused";
+    run?: string;
+    error?: string;
+  };
+}
+
+export const durationUnits = { d: 86_400_000, h: 3_600_000, m: 60_000, s: 1000 };
+
+export function localZone(): string {
+  // Node names no zone if TZ holds one that it does not know, and then keeps UTC.
+  return new Intl.DateTimeFormat().resolvedOptions().timeZone ?? "UTC";
+}
+
+/** In the reader's zone. */
+export function describeTime(at: number): string {
+  return new Date(at).toLocaleString("sv-SE").replace(/:00$/, "");
+}
+
+export function describeTiming(timing: Timing): string {
+  if (timing.type === "once") return "once";
+  if (timing.type === "cron") return `${timing.expression} (${timing.zone})`;
+
+  const [unit, size] = Object.entries(durationUnits).find(([, each]) => timing.ms % each === 0) ?? ["ms", 1];
+  return `every ${timing.ms / size}${unit}`;
+}
+
+export function describeNext({ state, nextAt }: ScheduleView): string {
+  return nextAt === undefined ? state : `next ${describeTime(nextAt)}`;
+}
+
+export function describeLast({ last }: ScheduleView): string {
+  return last ? `last ${describeTime(last.at)}, ${last.state}` : "not run yet";
+}
+
+export function describeSchedule(schedule: ScheduleView): string {
+  const { timing, last } = schedule;
+  return joinFacts(
+    describeTiming(timing),
+    describeNext(schedule),
+    describeLast(schedule),
+    last?.run && `run ${last.run}`,
+    last?.error,
+  );
+}

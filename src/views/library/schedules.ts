@@ -1,0 +1,108 @@
+import * as vscode from "vscode";
+import { messageOf } from "../../protocol/errors.ts";
+import type { TimingWish } from "../../protocol/params.ts";
+import { describeNext, describeSchedule, describeTime, localZone } from "../../protocol/schedules.ts";
+import { newId, withTrust } from "../../protocol/starting.ts";
+import { chooseWorkflow } from "../commands/run.ts";
+import { askTrust } from "../commands/start.ts";
+import type { Row } from "../live-tree.ts";
+import { notify } from "../notifications.ts";
+import type { OpenProject } from "../projects/open-project.ts";
+import type { Projects } from "../projects/projects.ts";
+import { notificationText, pickText } from "../text.ts";
+
+const kinds = [
+  { field: "every", label: "$(sync) At an interval", prompt: "Such as 30m, 6h or 1d." },
+  {
+    field: "cron",
+    label: "$(calendar) By a cron expression",
+    prompt: "Such as 0 9 * * 1-5. A time zone may follow.",
+  },
+  {
+    field: "at",
+    label: "$(watch) Once",
+    prompt: "Such as +30m, 09:00 or 2030-01-31 09:00. A time zone may follow.",
+  },
+] as const;
+
+export async function addSchedule(projects: Projects, given: unknown): Promise<void> {
+  const chosen = await chooseWorkflow(projects, given);
+  const when = chosen && (await askTiming());
+  if (!chosen || !when) return;
+
+  const { client, env } = chosen.project;
+  const request = { ...chosen.request, id: newId(), when };
+  const schedule = await withTrust(client, env, () => client.call("schedule.add", request), askTrust);
+  if (!schedule) return;
+
+  await vscode.commands.executeCommand("piLanes.library.focus", { preserveFocus: true });
+  void notify("info", `Scheduled ${schedule.name} as it stands now: ${describeNext(schedule)}.`);
+}
+
+async function askTiming(): Promise<TimingWish | undefined> {
+  const items = kinds.map((kind) => ({ ...kind, description: kind.prompt.replace(/\. .*|\.$/, "") }));
+  const kind = await vscode.window.showQuickPick(items, { placeHolder: "When should it run?" });
+  if (!kind) return undefined;
+
+  const { nextDue, parseTiming } = await import("../../checks/timing.ts");
+  const wishOf = (text: string): TimingWish => {
+    const [, time = text, zone = localZone()] =
+      /^(.*\S)\s+([A-Za-z]+\/[A-Za-z][\w/+-]*|UTC)\s*$/.exec(text) ?? [];
+    return { [kind.field]: time, zone };
+  };
+
+  const text = await vscode.window.showInputBox({
+    title: "Schedule",
+    prompt: kind.prompt,
+    ignoreFocusOut: true,
+    validateInput(text) {
+      try {
+        const first = nextDue(parseTiming(wishOf(text), Date.now()), Date.now()) ?? Date.now();
+        return {
+          message: `First at ${describeTime(first)}.`,
+          severity: vscode.InputBoxValidationSeverity.Info,
+        };
+      } catch (error) {
+        return text.trim() ? notificationText(messageOf(error)) : kind.prompt;
+      }
+    },
+  });
+  return text ? wishOf(text) : undefined;
+}
+
+export async function changeSchedule(
+  projects: Projects,
+  change: "run" | "pause" | "resume" | "remove",
+  given: unknown,
+): Promise<void> {
+  const { project, schedule } = (await chooseSchedule(projects, change, given)) ?? {};
+  if (!project || !schedule) return;
+
+  if (change === "remove") {
+    const { name } = project.schedules.find(({ id }) => id === schedule) ?? {};
+    const question = notificationText(`Remove the schedule ${name}? Its runs stay.`);
+    if (!(await vscode.window.showWarningMessage(question, { modal: true }, "Remove"))) return;
+  }
+  await project.client.call(`schedule.${change}`, { schedule, id: newId(), env: project.env });
+}
+
+async function chooseSchedule(
+  projects: Projects,
+  change: string,
+  given: unknown,
+): Promise<{ project: OpenProject; schedule: string } | undefined> {
+  const { root, schedule } = (given ?? {}) as Partial<Row>;
+  if (root && schedule) return { project: projects.at(root), schedule };
+
+  await projects.use();
+  const items = projects.own.flatMap((project) =>
+    project.schedules.map((each) => ({
+      label: pickText(each.name),
+      description: pickText(describeSchedule(each)),
+      ...{ project, schedule: each.id },
+    })),
+  );
+  if (items.length > 0)
+    return vscode.window.showQuickPick(items, { placeHolder: `Which schedule do you want to ${change}?` });
+  return void notify("info", "There is no schedule yet.", { "Schedule…": ["schedule"] });
+}

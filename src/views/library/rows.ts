@@ -35,7 +35,11 @@ export function libraryRows({ own: all }: Projects, libraries: Libraries): Row[]
     const trouble: Row[] = problem
       ? [{ id: `${root}#problem`, label: problem, tooltip: problem, icon: stateIcons.failed }]
       : [];
-    const rows = [...trouble, ...(library ? [...groupRows(project, library), schedulesRow(project)] : [])];
+    const files = library ? groupRows(project, library) : [];
+    // What starts by itself is not to be scrolled to.
+    const shelves =
+      project.schedules.length > 0 ? [schedulesRow(project), ...files] : [...files, schedulesRow(project)];
+    const rows = [...trouble, ...(library ? shelves : [])];
 
     return all.length === 1
       ? rows

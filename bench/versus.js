@@ -9,7 +9,7 @@ import { eventually } from "../test/support/processes.js";
 import { repository, World, writeFiles } from "../test/support/world.js";
 import { median, memoryMiB } from "./support/figures.js";
 
-const rounds = Number(process.env.ROUNDS ?? 3);
+const rounds = Number(process.env.ROUNDS ?? 5);
 const rival = "pi-subagents@0.88.1";
 const rivalFolder = join(repository, ".tools", rival);
 

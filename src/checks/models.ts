@@ -1,4 +1,3 @@
-import { execa } from "execa";
 import { LanesError } from "../protocol/errors.ts";
 import type { Environment } from "../protocol/params.ts";
 import { thinkingLevels } from "../protocol/thinking.ts";
@@ -32,6 +31,7 @@ export function trustFlag(trusted: boolean): string {
 
 /** The models that pi has credentials for, as `provider/id`. Rejects if pi cannot start or has none. */
 export async function listModels({ pi, cwd, env, trusted }: PiSetting): Promise<string[]> {
+  const { execa } = await import("execa");
   const args = ["--list-models", ...(trusted === undefined ? [] : [trustFlag(trusted)])];
   const listing = await execa(pi, args, {
     cwd,

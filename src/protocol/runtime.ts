@@ -15,6 +15,9 @@ export interface Runtime {
 
 export const nodeMode = { ELECTRON_RUN_AS_NODE: "1" };
 
+/** Left to itself, V8 lets garbage grow to twice the size of all else, and spends 25 MiB on optimising QuickJS. */
+const frugalFlags = ["--max-semi-space-size=1", "--heap-growing-percent=25", "--liftoff-only"];
+
 export function runtimeFile(runtime: Runtime, name: string): string {
   return join(runtime.folder, "dist", name);
 }
@@ -61,8 +64,7 @@ export function unwritableStore(folder: string, cause: unknown): LanesError {
  */
 export async function startServe(runtime: Runtime, project: Project, env: Environment): Promise<void> {
   const args = [runtimeFile(runtime, "cli.cjs"), "-C", project.root, "serve", "--on-demand", "--json"];
-  // Left to itself, V8 lets garbage grow to twice the size of all else.
-  const serve = spawn(runtime.node, ["--max-semi-space-size=1", "--heap-growing-percent=25", ...args], {
+  const serve = spawn(runtime.node, [...frugalFlags, ...args], {
     cwd: runtime.folder,
     env: { ...env, ...nodeMode, PI_LANES_HOME: dirname(project.store) },
     detached: true,

@@ -10,5 +10,7 @@ export const oldestNode = "22.19.0";
 
 /** Compares dotted version numbers, such as `22.9.0` with `22.19.0`. */
 export function isAtLeast(found: string, wanted: string): boolean {
-  return found.localeCompare(wanted, "en", { numeric: true }) >= 0;
+  // Not `localeCompare`, which would load ICU's tables into every process.
+  const padded = (version: string): string => version.replace(/\d+/g, (part) => part.padStart(8, "0"));
+  return padded(found) >= padded(wanted);
 }

@@ -1,5 +1,4 @@
 import { existsSync } from "node:fs";
-import { execa } from "execa";
 import PQueue from "p-queue";
 import { findProgram } from "../../checks/programs.ts";
 import type { TerminalAccess, TerminalRequest } from "../../protocol/api.ts";
@@ -132,7 +131,9 @@ export class TmuxBackend implements TerminalsBackend {
   }
 
   /** A server keeps the environment of the client that starts it, so a client gets no more than a launcher. */
-  private tmux(args: string[], env: NodeJS.ProcessEnv = nodeMode): Promise<TmuxResult> {
+  private async tmux(args: string[], env: NodeJS.ProcessEnv = nodeMode): Promise<TmuxResult> {
+    // Loading it is a tenth of a host's start.
+    const { execa } = await import("execa");
     return execa("tmux", ["-u", "-S", this.parts.socket, "-f", this.parts.configuration, ...args], {
       cwd: "/",
       env: { ...env, PATH: process.env.PATH },

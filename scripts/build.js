@@ -1,4 +1,5 @@
 // Bundles the source into dist/. Everything that runs is in those files, so the package needs no dependencies.
+// `--debug` adds source maps.
 import { createHash } from "node:crypto";
 import { readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
@@ -80,6 +81,11 @@ const results = await Promise.all(
       minifyWhitespace: true,
       minifySyntax: true,
       lineLimit: 200,
+      ...(process.argv.includes("--debug") && {
+        sourcemap: "inline",
+        sourceRoot: `${dist}/`,
+        minifySyntax: false,
+      }),
       legalComments: "none",
       logLevel: "warning",
       ...options,

@@ -48,7 +48,7 @@ const { editors = [], others = [] } = Object.groupBy(files, (file) =>
 let [passed, failed, skipped] = [checks.length - failedChecks, failedChecks, 0];
 for (const [group, jobs] of [
   [editors, 2],
-  [others, 3],
+  [others, 4],
 ].filter(([group]) => group.length > 0)) {
   const { passes, failures, pending } = await runSuites(group, jobs);
   passed += passes;
@@ -59,5 +59,7 @@ console.log(`${passed} passed, ${failed} failed${skipped > 0 ? `, ${skipped} ski
 process.exitCode = failed > 0 || passed === checks.length ? 1 : 0;
 
 function weightOf(file) {
-  return /live-run|chaos|backends|package\./.test(file) ? Number.MAX_SAFE_INTEGER : statSync(file).size;
+  return /live-run|chaos|herdr\.test|backends|package\./.test(file)
+    ? Number.MAX_SAFE_INTEGER
+    : statSync(file).size;
 }

@@ -7,21 +7,19 @@ import { hasCode, messageOf } from "../protocol/errors.ts";
 import type { Environment } from "../protocol/params.ts";
 import { enclosingCheckout, hasStore, type Project } from "../protocol/project.ts";
 import { unwritableStore } from "../protocol/runtime.ts";
-import { isAtLeast } from "../protocol/version.ts";
+import { isAtLeast, oldest } from "../protocol/version.ts";
 import { count, nameSome, plainText } from "../protocol/wording.ts";
 import { listModels } from "./models.ts";
 import { checkNodeUnder, findPi, findProgram, versionOf } from "./programs.ts";
 
-export interface Finding {
+export interface Check {
   name: "pi" | "model" | "git" | "tmux" | "store";
   state: "ok" | "warning" | "failed";
   /** What was found and, unless all is well, how to mend it. */
   message: string;
 }
 
-type Outcome = Omit<Finding, "name">;
-
-const oldest = { pi: "1.11.0", git: "2.38", tmux: "3.2" };
+type Outcome = Omit<Check, "name">;
 
 interface Patient {
   project: Project;
@@ -30,7 +28,7 @@ interface Patient {
 }
 
 /** With no project, as in an empty window, it checks only the programs and the model. */
-export async function runDoctor(env: Environment, patient?: Patient): Promise<Finding[]> {
+export async function runDoctor(env: Environment, patient?: Patient): Promise<Check[]> {
   const project = patient?.project;
   const pi = attempt("pi", () => checkPi(env));
 
@@ -54,12 +52,12 @@ export async function runDoctor(env: Environment, patient?: Patient): Promise<Fi
   ]);
 }
 
-export function describeFinding({ name, state, message }: Finding): string {
+export function describeCheck({ name, state, message }: Check): string {
   const marks = { ok: "✓", warning: "!", failed: "✗" };
   return `${marks[state]} ${name.padEnd(5)}  ${plainText(message)}`;
 }
 
-async function attempt(name: Finding["name"], check: () => Promise<Outcome>): Promise<Finding> {
+async function attempt(name: Check["name"], check: () => Promise<Outcome>): Promise<Check> {
   try {
     return { name, ...(await check()) };
   } catch (error) {

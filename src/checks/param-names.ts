@@ -87,3 +87,8 @@ export function asksForAcceptance(acceptance: unknown): boolean {
   >;
   return (Boolean(level) && level !== "none" && level !== "auto") || Object.keys(more).length > 0;
 }
+
+/** The `worktree` that pi-subagents' `isolation` stands for. What is neither of its words is left to be refused. */
+export function worktreeFor(isolation: unknown): unknown {
+  return isolation === "worktree" || (isolation === "none" ? false : isolation);
+}

@@ -19,7 +19,7 @@ export class Follower {
     this.progress = new Progress(quiet);
 
     this.client = invocation.connect({
-      serveEnvironment: ownRun ? bareEnvironment(env) : env,
+      serveEnvironment: ownRun ? bareEnvironment(env) : undefined,
       handlers: {
         changed: ({ runs }) => {
           for (const change of runs)

@@ -1,13 +1,13 @@
 import { dirname, resolve } from "node:path";
 import { Client, type ClientOptions } from "../protocol/client.ts";
-import { portableEnvironment } from "../protocol/environment.ts";
+import { bareEnvironment, ownerVariable, portableEnvironment } from "../protocol/environment.ts";
 import { LanesError } from "../protocol/errors.ts";
 import type { Environment } from "../protocol/params.ts";
 import { hasStore, locateProject, type Project } from "../protocol/project.ts";
 import { installRuntime, type Runtime, startServe } from "../protocol/runtime.ts";
 
 export interface Connection extends Pick<ClientOptions, "handlers" | "greet" | "onLost"> {
-  /** The environment of the `serve` that is started if there is no host. The default is our own. */
+  /** The environment of the `serve` that is started if there is no host. The default is our own, unless that is a run's. */
   serveEnvironment?: Environment;
 }
 
@@ -29,8 +29,9 @@ export class Invocation {
     return installRuntime(dirname(import.meta.dirname), this.project);
   }
 
-  connect({ serveEnvironment = this.env, ...options }: Connection = {}): Client {
-    const summon = (): Promise<void> => startServe(this.runtime(), this.project, serveEnvironment);
+  connect({ serveEnvironment, ...options }: Connection = {}): Client {
+    const env = serveEnvironment ?? (process.env[ownerVariable] ? bareEnvironment(this.env) : this.env);
+    const summon = (): Promise<void> => startServe(this.runtime(), this.project, env);
     const client = new Client({ store: this.project.store, role: "command", summon, ...options });
     this.clients.push(client);
     return client;

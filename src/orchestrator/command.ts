@@ -11,8 +11,9 @@ import { limits } from "../protocol/limits.ts";
 import type { Environment, ProcessIdentity } from "../protocol/params.ts";
 import { identify, liveness } from "../protocol/processes.ts";
 import { describeDuration, plainText } from "../protocol/wording.ts";
-import { endProcesses } from "./children/ending.ts";
 import { Doorbell } from "./doorbell.ts";
+import { endProcesses } from "./end-processes.ts";
+import { sleptSince } from "./sleep.ts";
 
 /** A shell command that may run long, such as a set-up or a check. */
 export interface Command {
@@ -61,9 +62,12 @@ export async function runCommand(command: Command, signal: AbortSignal): Promise
   const doorbell = new Doorbell();
   const isRejoined = existsSync(logOf(stem));
   const start = isRejoined ? await readStart(stem) : await startCommand(command, () => doorbell.ring());
+  let [since, lookedAt] = [start.at, Date.now()];
 
   while (true) {
     signal.throwIfAborted();
+    since += sleptSince(lookedAt);
+    lookedAt = Date.now();
 
     // In this order: once it is known to be dead, its exit status is final.
     const isDead = !start.process || (await liveness(start.process)) === "dead";
@@ -73,7 +77,7 @@ export async function runCommand(command: Command, signal: AbortSignal): Promise
     if (isDead)
       return isRejoined ? { type: "lost" } : { type: "failed", cause: "was killed", wasKilled: true };
 
-    const isLate = Date.now() - start.at > timeoutMs;
+    const isLate = lookedAt - since > timeoutMs;
     const files = await Promise.all([logOf(stem), stdoutOf(stem)].map((file) => stat(file).catch(ifMissing)));
     if (isLate || files.some((file) => file && file.size > limits.commandOutputBytes)) {
       await endProcesses({ owners: [owner] }, signal);
@@ -111,7 +115,8 @@ async function startCommand(
   const log = await open(logOf(stem), "a", 0o600);
   const stdout = isSplit ? await open(stdoutOf(stem), "a", 0o600) : log;
 
-  const shell = spawn("/bin/sh", ["-c", wrapper, "sh", text, `${stem}.exit`], {
+  // macOS hides the environment of its own shells, so the mark is this one's name too.
+  const shell = spawn("/bin/sh", ["-c", wrapper, `${ownerVariable}=${owner}`, text, `${stem}.exit`], {
     cwd,
     env: { ...env, PWD: cwd, [ownerVariable]: owner },
     detached: true,

@@ -1,4 +1,4 @@
-import { open } from "node:fs/promises";
+import { constants, copyFile, lstat, open, readlink, rm, symlink } from "node:fs/promises";
 import PQueue from "p-queue";
 
 /** Resolves once a file's content would outlast a power cut. */
@@ -24,4 +24,13 @@ export async function forEachFile<Item, Value>(
 ): Promise<Value[]> {
   const queue = new PQueue({ concurrency: filesAtOnce });
   return allOf(items.map((item, index) => queue.add(() => work(item, index))));
+}
+
+/** The copy has the original's permissions, and is on the disk when this resolves. */
+export async function duplicate(original: Buffer, copy: Buffer): Promise<void> {
+  await rm(copy, { force: true });
+  if ((await lstat(original)).isSymbolicLink()) return symlink(await readlink(original, "buffer"), copy);
+
+  await copyFile(original, copy, constants.COPYFILE_FICLONE);
+  await flush(copy);
 }

@@ -1,3 +1,5 @@
+import { limits } from "../protocol/limits.ts";
+
 /** Wakes one waiting loop. A ring that comes while the loop is busy is kept for its next wait. */
 export class Doorbell {
   private hasRung = false;
@@ -11,9 +13,9 @@ export class Doorbell {
   async wait(timeoutMs?: number): Promise<void> {
     if (!this.hasRung) {
       const { promise, resolve } = Promise.withResolvers<void>();
-      // Node fires a timer at once if its delay does not fit 31 bits. Waking early is harmless.
+      // Waking early is harmless.
       const timer =
-        timeoutMs === undefined ? undefined : setTimeout(resolve, Math.min(timeoutMs, 2 ** 31 - 1));
+        timeoutMs === undefined ? undefined : setTimeout(resolve, Math.min(timeoutMs, limits.timerMs));
       this.wake = resolve;
       await promise;
       clearTimeout(timer);

@@ -7,11 +7,11 @@ import { LanesError, messageOf } from "../protocol/errors.ts";
 import { addressFile, type Project } from "../protocol/project.ts";
 import type { HostInfo } from "../protocol/runs.ts";
 import { type Runtime, unwritableStore } from "../protocol/runtime.ts";
+import { socketPaths } from "../protocol/sockets.ts";
 import { version } from "../protocol/version.ts";
 import { personalScope } from "./agents/trust.ts";
 import { type HostParts, handlersFor } from "./api/handlers.ts";
 import { Session } from "./api/session.ts";
-import { socketPaths } from "./api/sockets.ts";
 import { Applies } from "./applies/applies.ts";
 import { HeadlessBackend } from "./backends/headless.ts";
 import { HerdrBackend } from "./backends/herdr.ts";
@@ -20,10 +20,10 @@ import { Standbys } from "./backends/standbys.ts";
 import { TerminalBackend } from "./backends/terminal.ts";
 import { TmuxBackend } from "./backends/tmux.ts";
 import { Mirror } from "./displays/mirror.ts";
-import { expireOldRuns, retentionCutoff } from "./handoffs/cleanup.ts";
 import { writeHostLog } from "./host-log.ts";
 import { Leads } from "./leads/leads.ts";
 import { Mains } from "./leads/mains.ts";
+import { dayMs, enforceRetention, markInUse, retentionCutoff } from "./retention.ts";
 import { orderTaker } from "./schedules/orders.ts";
 import { Schedules } from "./schedules/schedules.ts";
 import type { Services } from "./services.ts";
@@ -57,6 +57,7 @@ export class Orchestrator {
   private readonly server = createServer((socket) => this.accept(socket));
   private readonly sessions = new Set<Session>();
   private idleTimer: NodeJS.Timeout | undefined;
+  private retainedAt = 0;
   private hasServed = false;
 
   /** Becomes the project's host and takes up its runs. Resolves to `undefined` if another process is the host. */
@@ -104,7 +105,7 @@ export class Orchestrator {
     const runs = new Runs(project.store, journal);
     const drivers = new Drivers(services, runs).on("rested", () => void this.restIfIdle());
     const applies = new Applies(services, runs).on("rested", () => this.closeIfIdle());
-    drivers.once("rested", (run) => void this.enforceRetention(run));
+    drivers.on("rested", (run) => void this.enforceRetention(run));
     herdr.on("server", () => drivers.wakeAll());
 
     const starter = new Starter(services, runs, drivers);
@@ -148,6 +149,12 @@ export class Orchestrator {
   private async listen(socket: string): Promise<void> {
     const { project, kind } = this.options;
 
+    // A store that cannot take this says so by other ways.
+    const keepRuntime = (): void => void markInUse(this.options.runtime).catch(() => {});
+    const daily = setInterval(keepRuntime, dayMs).unref();
+    this.closing.signal.addEventListener("abort", () => clearInterval(daily));
+    keepRuntime();
+
     rmSync(socket, { force: true });
     await once(this.server.listen(socket), "listening");
     await writeFileAtomic(addressFile(project.store), socket, { fsync: false });
@@ -176,15 +183,17 @@ export class Orchestrator {
     this.closeIfIdle();
   }
 
-  /** Once in a host's life, by the settings of the first run that it sees to its end. */
+  /** At most daily, by the settings of a run that has just been seen to its end. */
   private async enforceRetention(run: Run): Promise<void> {
-    const { services, runs, applies } = this.parts;
+    const { services } = this.parts;
+    if (Date.now() - this.retainedAt < dayMs) return;
+    this.retainedAt = Date.now();
+
     try {
-      const cutoff = await retentionCutoff(
-        await personalScope(services.project, { PI_CODING_AGENT_DIR: run.state.spec.agentDirectory }),
-      );
-      await applies.expire(cutoff);
-      await expireOldRuns(runs, cutoff);
+      const scope = await personalScope(services.project, {
+        PI_CODING_AGENT_DIR: run.state.spec.agentDirectory,
+      });
+      await enforceRetention(this.parts, await retentionCutoff(scope));
     } catch (error) {
       if (!this.closing.signal.aborted) services.log(`Retention was not enforced: ${messageOf(error)}`);
     }

@@ -6,6 +6,7 @@ import type { Run } from "./store/runs.ts";
 
 const firstDelayMs = 250;
 const longestDelayMs = 5000;
+const mendedAfterMs = 1000;
 
 /** A failure of the disk under us, which says nothing about the work that met it. */
 export function isStoreFailure(error: unknown): boolean {
@@ -23,10 +24,17 @@ export async function persevere<Value>(
 ): Promise<Value> {
   const { closing, project, log } = services;
 
+  const clear = (): void => run.setTrouble(step, undefined);
+
   for (let delay = firstDelayMs; ; delay = Math.min(delay * 2, longestDelayMs)) {
     closing.throwIfAborted();
+    // A step may go on for hours. The trouble is over once it has outlasted its start.
+    const mended = delay > firstDelayMs ? setTimeout(clear, mendedAfterMs).unref() : undefined;
+
     try {
-      return await step();
+      const value = await step().finally(() => clearTimeout(mended));
+      clear();
+      return value;
     } catch (error) {
       closing.throwIfAborted();
       const isRaw = isStoreFailure(error) && !hasCode(error, "store_unwritable");
@@ -35,8 +43,6 @@ export async function persevere<Value>(
 
       run.setTrouble(step, `${message} The run goes on by itself once this is mended.`);
       await sleep(delay, undefined, { signal: closing });
-    } finally {
-      run.setTrouble(step, undefined);
     }
   }
 }

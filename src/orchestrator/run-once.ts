@@ -1,6 +1,6 @@
 import { oneLine } from "../protocol/wording.ts";
-import { endProcesses } from "./children/ending.ts";
 import { type Command, type CommandEnd, runCommand } from "./command.ts";
+import { endProcesses } from "./end-processes.ts";
 import type { Entry } from "./store/entries.ts";
 import type { Run } from "./store/runs.ts";
 

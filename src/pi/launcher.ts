@@ -24,7 +24,8 @@ async function launch([store = "", ticket = "", run, key = "", attempt]: string[
   if (!order) return;
 
   const env = { ...order.env, ...terminalEnvironment(process.env), PWD: order.cwd };
-  process.execve?.(order.file, [order.file, ...enter(order)], env);
+  if (!process.execve) throw new Error(`Node ${process.versions.node} is too old. Update it, or VS Code.`);
+  process.execve(order.file, [order.file, ...enter(order)], env);
 }
 
 launch(process.argv.slice(2)).catch((error: unknown) => {

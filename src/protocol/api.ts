@@ -15,6 +15,7 @@ import {
   processIdentity,
   runOptions,
   scriptArgs,
+  shellCommand,
   steerParams,
   templateCall,
   timingWish,
@@ -200,7 +201,7 @@ export const hostParams = {
     /** With no key, all of that run's handoffs that wait. */
     handoffs: z.array(child.partial({ key: true }).extend({ files: z.array(z.string()).min(1).optional() })),
     markers: z.boolean(),
-    check: inputText.optional(),
+    check: shellCommand.optional(),
     /** Where the check runs, as a folder of the checkout. */
     cwd: z.string(),
     env: environment,

@@ -1,11 +1,14 @@
 import { once } from "node:events";
 import { readFile } from "node:fs/promises";
 import { connect } from "node:net";
+import { dirname } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { ClientApi, HostApi } from "./api.ts";
 import { hasCode, LanesError } from "./errors.ts";
+import { limits } from "./limits.ts";
 import { type Handlers, Peer } from "./peer.ts";
 import { addressFile, hostLogFile } from "./project.ts";
+import { isPrivate } from "./sockets.ts";
 import { protocolVersion, version } from "./version.ts";
 
 export type Host = Peer<HostApi>;
@@ -23,6 +26,8 @@ export interface ClientOptions {
   greet?: (host: Host) => Promise<void>;
   /** Given this, the client reconnects as soon as its host goes, and reports here if it cannot. */
   onLost?: (error: unknown) => void;
+  /** Given this too, it tries again this long after each failure, until it is closed. */
+  redialMs?: number;
 }
 
 const dialEveryMs = 50;
@@ -35,17 +40,25 @@ export class Client {
   connected: Host | undefined;
   private readonly options: ClientOptions;
   private connection: Promise<Host> | undefined;
+  private redial: NodeJS.Timeout | undefined;
   private closed = false;
 
   constructor(options: ClientOptions) {
     this.options = options;
   }
 
-  /** Asks the next host if this one goes before it answers. Every method is safe to ask twice. */
+  /** Asks the next host if this one goes before it answers. No method takes effect twice for that. */
   async call<Method extends keyof HostApi>(
     method: Method,
     params: HostApi[Method]["params"],
   ): Promise<HostApi[Method]["result"]> {
+    // The host would only hang up.
+    if (Buffer.byteLength(JSON.stringify(params)) > limits.messageBytes - 1024)
+      throw new LanesError(
+        "bad_input",
+        "The request is over the limit of 16 MiB. Put the bulk in a file and name the file.",
+      );
+
     for (let hosts = 1; ; hosts++) {
       const host = await this.connect();
       try {
@@ -72,8 +85,22 @@ export class Client {
     return this.connection;
   }
 
+  /** Connects in the background. A failure goes to `onLost`. */
+  stayConnected(): void {
+    const { onLost, redialMs } = this.options;
+    clearTimeout(this.redial);
+    if (this.closed) return;
+
+    this.connect().catch((error: unknown) => {
+      if (this.closed) return;
+      if (redialMs) this.redial = setTimeout(() => this.stayConnected(), redialMs);
+      onLost?.(error);
+    });
+  }
+
   close(): void {
     this.closed = true;
+    clearTimeout(this.redial);
     // A connection that failed has nothing to close, and its callers have the error.
     this.connection?.then((host) => host.close()).catch(() => {});
   }
@@ -81,8 +108,7 @@ export class Client {
   private reconnect(): void {
     this.connected = undefined;
     this.connection = undefined;
-    const { onLost } = this.options;
-    if (onLost && !this.closed) this.connect().catch((error: unknown) => this.closed || onLost(error));
+    if (this.options.onLost) this.stayConnected();
   }
 
   private async findHost(): Promise<Host> {
@@ -112,7 +138,10 @@ export class Client {
     let host: Host;
 
     try {
-      const socket = connect(await readFile(addressFile(store), "utf8"));
+      const address = await readFile(addressFile(store), "utf8");
+      if (!isPrivate(dirname(address))) return undefined;
+
+      const socket = connect(address);
       await once(socket, "connect");
       host = new Peer(socket, (method, params) => handlers[method as keyof ClientApi]?.(params as never));
     } catch {

@@ -15,7 +15,7 @@ const sessionVariables =
 
 /** Variables that say where things are, and hold no secret. */
 const locationVariables =
-  /^(HOME|PATH|XDG_CONFIG_HOME|NODE_COMPILE_CACHE|GIT_CONFIG_(GLOBAL|SYSTEM|NOSYSTEM)|PI_CODING_AGENT_DIR|PI_LANES_HOME|PI_LANES_PI)$/;
+  /^(HOME|PATH|TMPDIR|TZ|XDG_CONFIG_HOME|NODE_COMPILE_CACHE|GIT_CONFIG_(GLOBAL|SYSTEM|NOSYSTEM)|PI_CODING_AGENT_DIR|PI_LANES_HOME|PI_LANES_PI)$/;
 
 function select(env: NodeJS.ProcessEnv, wanted: (name: string) => boolean): Environment {
   const entries = Object.entries(env).filter(([name, value]) => value !== undefined && wanted(name));
@@ -25,6 +25,9 @@ function select(env: NodeJS.ProcessEnv, wanted: (name: string) => boolean): Envi
 /** What a process hands on to the children of a run that it starts. */
 export function portableEnvironment(env: NodeJS.ProcessEnv): Environment {
   const portable = select(env, (name) => !terminalVariables.test(name) && !sessionVariables.test(name));
+
+  // VS Code's helper cannot work without its own variables.
+  if (env.VSCODE_GIT_ASKPASS_MAIN) delete portable.GIT_ASKPASS;
 
   // The host and the children work in other folders than we do.
   for (const name of ["PI_CODING_AGENT_DIR", "PI_LANES_HOME", "PI_LANES_PI"]) {

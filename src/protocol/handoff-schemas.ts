@@ -19,7 +19,7 @@ export const reviewComment = z.object({
 export type ReviewComment = z.infer<typeof reviewComment>;
 
 /** One handoff in an apply. */
-export const applyStep = z.object({
+const applyStep = z.object({
   run: z.string(),
   key: z.string(),
   title: z.string(),

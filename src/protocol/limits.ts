@@ -3,6 +3,8 @@ const MiB = 1024 * 1024;
 export const limits = {
   /** Each of a script, a task and a run's args. */
   inputBytes: MiB,
+  /** One message to the host, which may hold each of those, escaped. */
+  messageBytes: 16 * MiB,
   defaultConcurrency: 8,
   defaultMaxChildren: 64,
   maxChildren: 4096,
@@ -45,6 +47,8 @@ export const limits = {
   scriptLogCharacters: 4 * MiB,
   /** What one set-up, check, gate or host command may print. */
   commandOutputBytes: 64 * MiB,
+  /** Node fires a timer at once if its delay is longer. */
+  timerMs: 2 ** 31 - 1,
   /** One side of one file in the diff editor. */
   viewedFileBytes: 50 * MiB,
 } as const;

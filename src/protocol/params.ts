@@ -173,7 +173,7 @@ export type SteerMode = z.infer<typeof steerMode>;
 export const steerParams = z.object({
   message: inputText,
   mode: steerMode.optional(),
-  ackTimeoutMs: positive.max(2 ** 31 - 1).optional(),
+  ackTimeoutMs: positive.max(limits.timerMs).optional(),
 });
 export type SteerParams = z.infer<typeof steerParams>;
 

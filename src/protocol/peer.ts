@@ -26,9 +26,23 @@ export class Peer<Remote extends Api> {
   private readonly socket: Socket;
   private readonly rpc: MessageConnection;
 
-  constructor(socket: Socket, answer: (method: string, params: unknown) => unknown) {
+  /** The other end is cut off once it has sent `mostBytes` without finishing a message. */
+  constructor(socket: Socket, answer: (method: string, params: unknown) => unknown, mostBytes = Infinity) {
+    let bytesByLastMessage = 0;
     this.socket = socket;
-    this.rpc = createMessageConnection(new SocketMessageReader(socket), new SocketMessageWriter(socket));
+    this.rpc = createMessageConnection(
+      new SocketMessageReader(socket),
+      new SocketMessageWriter(socket),
+      undefined,
+      {
+        messageStrategy: {
+          handleMessage(message, next) {
+            bytesByLastMessage = socket.bytesRead;
+            return next(message);
+          },
+        },
+      },
+    );
 
     this.rpc.onRequest(async (method, params) => {
       try {
@@ -48,6 +62,7 @@ export class Peer<Remote extends Api> {
       });
     });
     this.rpc.listen();
+    socket.on("data", () => socket.bytesRead - bytesByLastMessage > mostBytes && socket.destroy());
   }
 
   get isOpen(): boolean {

@@ -1,4 +1,4 @@
-import { execFile } from "node:child_process";
+import { type ExecFileException, execFile } from "node:child_process";
 import { readdir, readFile, writeFile } from "node:fs/promises";
 import { constants, getPriority, setPriority } from "node:os";
 import { promisify } from "node:util";
@@ -28,6 +28,12 @@ interface Platform {
 
 const ownerPattern = new RegExp(`(?:^|[\\0 ])${ownerVariable}=([\\w.-]+)`);
 
+/** It has gone, or is another user's. */
+function ifNotOurs(error: unknown): undefined {
+  if (hasCode(error, "ENOENT", "ESRCH", "EACCES", "EPERM")) return undefined;
+  throw error;
+}
+
 const linux: Platform = {
   async boot() {
     return (await readFile("/proc/sys/kernel/random/boot_id", "utf8")).trim();
@@ -51,10 +57,9 @@ const linux: Platform = {
     for (const name of await readdir("/proc")) {
       if (!/^\d+$/.test(name)) continue;
 
-      // What we may not read belongs to another user, and is not ours.
-      const entry = await this.find(Number(name)).catch(() => undefined);
-      const environ = await readFile(`/proc/${name}/environ`, "latin1").catch(() => "");
-      if (entry) processes.push({ ...entry, owner: ownerPattern.exec(environ)?.[1] });
+      const entry = await this.find(Number(name)).catch(ifNotOurs);
+      const environ = await readFile(`/proc/${name}/environ`, "latin1").catch(ifNotOurs);
+      if (entry) processes.push({ ...entry, owner: ownerPattern.exec(environ ?? "")?.[1] });
     }
     return processes;
   },
@@ -71,20 +76,27 @@ const macos: Platform = {
   },
 
   async find(pid) {
-    return (await this.list()).find((entry) => entry.pid === pid);
+    // With no such process, ps prints nothing and exits with 1.
+    const [found] = await psTable("-p", String(pid)).catch((error: ExecFileException) => {
+      if (error.code === 1 && !error.stderr) return [];
+      throw error;
+    });
+    return found;
   },
 
-  async list() {
-    const table = await output("/bin/ps", "-xEww", "-o", "pid=,ppid=,state=,lstart=,command=");
-    const rows = table.matchAll(/^ *(\d+) +(\d+) +[^Z ]\S* +(\w+ \w+ +\d+ [\d:]+ \d+) (.*)$/gm);
-    return [...rows].map(([, pid, parentPid, startedAt = "", command = ""]) => ({
-      pid: Number(pid),
-      parentPid: Number(parentPid),
-      startedAt,
-      owner: ownerPattern.exec(command)?.[1],
-    }));
-  },
+  list: () => psTable("-xE"),
 };
+
+async function psTable(...selection: string[]): Promise<OwnedProcess[]> {
+  const table = await output("/bin/ps", ...selection, "-ww", "-o", "pid=,ppid=,state=,lstart=,command=");
+  const rows = table.matchAll(/^ *(\d+) +(\d+) +[^Z ]\S* +(\w+ \w+ +\d+ [\d:]+ \d+) (.*)$/gm);
+  return [...rows].map(([, pid, parentPid, startedAt = "", command = ""]) => ({
+    pid: Number(pid),
+    parentPid: Number(parentPid),
+    startedAt,
+    owner: ownerPattern.exec(command)?.[1],
+  }));
+}
 
 const platform = process.platform === "darwin" ? macos : linux;
 
@@ -94,10 +106,13 @@ export function listProcesses(): Promise<OwnedProcess[]> {
   return platform.list();
 }
 
+let boot: string | undefined;
+
 /** Who has this pid now, if anyone. */
 export async function identify(pid: number): Promise<ProcessIdentity | undefined> {
   const entry = await platform.find(pid);
-  return entry && { pid, startedAt: entry.startedAt, boot: await platform.boot() };
+  boot ??= await platform.boot();
+  return entry && { pid, startedAt: entry.startedAt, boot };
 }
 
 export async function identifySelf(): Promise<ProcessIdentity> {

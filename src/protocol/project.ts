@@ -31,7 +31,12 @@ export function locateProject(folder: string, env: NodeJS.ProcessEnv): Project {
   const name = basename(root)
     .replace(/[^\w-]+/g, "-")
     .slice(0, 40);
-  return { root, store: join(home, `${name}-${shortHash(root)}`) };
+  return { root, store: join(realPathOf(home), `${name}-${shortHash(root)}`) };
+}
+
+/** Also of a path that has yet to be made. */
+export function realPathOf(path: string): string {
+  return existsSync(path) ? realpathSync.native(path) : join(realPathOf(dirname(path)), basename(path));
 }
 
 /** The top level of the git checkout that holds a real path. */

@@ -8,6 +8,9 @@ export const protocolVersion = 1;
 /** The oldest Node that pi runs on. */
 export const oldestNode = "22.19.0";
 
+/** The oldest that we work with. */
+export const oldest = { pi: "1.11.0", git: "2.38", tmux: "3.2" };
+
 /** Compares dotted version numbers, such as `22.9.0` with `22.19.0`. */
 export function isAtLeast(found: string, wanted: string): boolean {
   // Not `localeCompare`, which would load ICU's tables into every process.

@@ -1,13 +1,17 @@
-import { stripVTControlCharacters } from "node:util";
 import type { HandoffView } from "./handoffs.ts";
 import type { Json } from "./params.ts";
 import { type ChildView, hasEnded, type RunView, type SteerReceipt, type Usage } from "./runs.ts";
 
 // The words for runs and children, which the editor and the command line share.
 
+/** Node's own pattern for these takes quadratic time. Of any other sequence, what is left is plain text. */
+const escapeSequence =
+  // biome-ignore lint/suspicious/noControlCharactersInRegex: they are what it is for
+  /(?:\x1b\[|\x9b)[0-?]{0,64}[ -/]{0,8}[@-~]|\x1b\][^\x07\x1b]{0,4096}(?:\x07|\x1b\\)|\x1b[()][0-B]/g;
+
 /** Text that a terminal will only print: no escape sequence, and no control character but tab and newline. */
 export function plainText(text: string): string {
-  return stripVTControlCharacters(text).replace(/[^\P{Cc}\t\n]|[\u202a-\u202e\u2066-\u2069]/gu, "");
+  return text.replace(escapeSequence, "").replace(/[^\P{Cc}\t\n]|[\u202a-\u202e\u2066-\u2069]/gu, "");
 }
 
 /** Plain text for a row or a title, with an ellipsis where it was cut. */
@@ -58,6 +62,10 @@ function describeEffort(work: { startedAt?: number; endedAt?: number; usage: Usa
 
 export function joinFacts(...facts: (string | false | undefined)[]): string {
   return facts.filter(Boolean).join(" · ");
+}
+
+export function lines(...texts: (string | false | undefined)[]): string {
+  return plainText(texts.filter(Boolean).join("\n"));
 }
 
 export function childTitle(child: Pick<ChildView, "key" | "label">): string {

@@ -13,7 +13,3 @@ export const stateIcons: Record<ChildStatus, Icon> = {
 };
 
 export const warningIcon: Icon = ["warning", "list.warningForeground"];
-
-export function lines(...texts: (string | undefined | false)[]): string {
-  return texts.filter(Boolean).join("\n");
-}

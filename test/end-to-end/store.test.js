@@ -1,5 +1,13 @@
 import assert from "node:assert/strict";
-import { existsSync, mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
+import {
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  statSync,
+  utimesSync,
+  writeFileSync,
+} from "node:fs";
 import { connect } from "node:net";
 import { dirname, join } from "node:path";
 import { DatabaseSync } from "node:sqlite";
@@ -94,11 +102,43 @@ describe("the store and its host", () => {
       connect(socket).on("close", resolve).end("Content-Length: 3\r\n\r\n{{{").resume(),
     );
 
+    const endless = connect(socket).on("error", () => {});
+    endless.write(`Content-Length: ${2 ** 32}\r\n\r\n${" ".repeat(17 * 2 ** 20)}`);
+    await new Promise((resolve) => endless.on("close", resolve).resume());
+    await assert.rejects(client.call("run.get", { run: "x".repeat(17 * 2 ** 20) }), /limit of 16 MiB/);
+
+    // A client keeps its environment from a socket that another user could have made.
+    symlinkSync(socket, join(world.root, "open.host"));
+    chmodSync(world.root, 0o755);
+    writeFiles(world.home, { "elsewhere/host-address": join(world.root, "open.host") });
+    const wary = world.client({ store: join(world.home, "elsewhere"), giveUpMs: 200 });
+    await assert.rejects(wary.connect(), { code: "host_unreachable" });
+
     const hello = (protocol) => client.call("hello", { protocol, version: "9.9.9", role: "command" });
     await assert.rejects(hello(0), { code: "version_mismatch", message: /Update the pi-lanes package/ });
     await assert.rejects(hello(99), { code: "version_mismatch", message: /Update "pi-lanes serve"/ });
     await assert.rejects(client.call("run.get", { run: 5 }), { code: "bad_input" });
     assert.equal((await client.call("status", { limit: 1 })).host.pid, serve.pid);
+  });
+
+  it("forgets old runs and unused copies of itself when a run ends", async () => {
+    const monthAgo = Date.now() - 31 * 24 * 60 * 60 * 1000;
+    const old = await world.run("return 1;");
+    await eventually("the host has gone", () => world.hosts().length === 0);
+    const database = new DatabaseSync(join(world.store, "journal.db"));
+    database.prepare("UPDATE entries SET at = ?").run(monthAgo);
+    database.close();
+
+    const copy = join(dirname(world.store), "runtime", `0.0.1-${old.id}`);
+    mkdirSync(copy);
+    utimesSync(copy, new Date(monthAgo), new Date(monthAgo));
+
+    const { id } = await world.run("return 2;");
+    await eventually("both are gone", () => !existsSync(old.folder) && !existsSync(copy));
+    assert.deepEqual(
+      (await world.json("status")).runs.map((run) => run.id),
+      [id],
+    );
   });
 
   it("shows other tools a run's status, and marks it while it is live", async () => {

@@ -30,6 +30,7 @@ export class Editor {
         "workbench.reduceMotion": "on",
         // An editor that is slow to open takes the focus late.
         "workbench.quickOpen.closeOnFocusLost": false,
+        "typescript.tsserver.useSyntaxServer": "never",
         "typescript.disableAutomaticTypeAcquisition": true,
         ...settings,
       },

@@ -13,10 +13,10 @@ import { delimiter, dirname, join } from "node:path";
 import { execa } from "execa";
 import { model, provider, providerConfig } from "../../demo/model/server.ts";
 import { copySampleProject } from "../../demo/prepare.ts";
-import { socketPaths } from "../../src/orchestrator/api/sockets.ts";
 import { Client } from "../../src/protocol/client.ts";
 import { locateProject } from "../../src/protocol/project.ts";
 import { applyChange } from "../../src/protocol/runs.ts";
+import { socketPaths } from "../../src/protocol/sockets.ts";
 import { ScriptedModel } from "./model.js";
 import { eventually, kill, processesWithHome, signal } from "./processes.js";
 

@@ -1,4 +1,4 @@
-import { describeFinding, runDoctor } from "../../checks/doctor.ts";
+import { describeCheck, runDoctor } from "../../checks/doctor.ts";
 import type { Invocation } from "../invocation.ts";
 
 export async function doctor(invocation: Invocation): Promise<number> {
@@ -8,6 +8,6 @@ export async function doctor(invocation: Invocation): Promise<number> {
   });
   const ok = checks.every(({ state }) => state !== "failed");
 
-  invocation.answer({ ok, checks }, () => checks.map(describeFinding));
+  invocation.answer({ ok, checks }, () => checks.map(describeCheck));
   return ok ? 0 : 1;
 }

@@ -1,17 +1,8 @@
 import { once } from "node:events";
-import { createReadStream, existsSync, unwatchFile, watchFile } from "node:fs";
-import { createInterface } from "node:readline";
-import { LanesError } from "../../protocol/errors.ts";
+import { existsSync, unwatchFile, watchFile } from "node:fs";
 import { hasEnded } from "../../protocol/runs.ts";
-import {
-  blocksOf,
-  conversationOf,
-  logText,
-  parseEntry,
-  proseOf,
-  type Spoken,
-} from "../../protocol/transcript.ts";
-import { nameSome } from "../../protocol/wording.ts";
+import { entriesIn } from "../../protocol/session-file.ts";
+import { blocksOf, conversationOf, logText, proseOf, type Spoken } from "../../protocol/transcript.ts";
 import { Follower } from "../follow.ts";
 import type { Invocation } from "../invocation.ts";
 
@@ -25,18 +16,13 @@ export async function logs(
 ): Promise<number> {
   invocation.requireRuns(run);
   const follower = new Follower(invocation, { quiet: true });
-  const { id, children } = await follower.client.call("run.get", { run });
-  const file = children.find((child) => child.key === key)?.sessionFile;
-  if (!file) {
-    const keys = nameSome(children.map((child) => child.key)) || "none";
-    throw new LanesError("not_found", `Run ${id} has no child "${key}". Its children: ${keys}.`);
-  }
+  const { sessionFile: file } = await follower.client.call("child.get", { run, key });
 
   const printer = new Printer(file, invocation.json);
   if (follows) {
     // A failure to print comes up again in the last round, below.
     watchFile(file, { interval: lookEveryMs }, () => printer.catchUp().catch(() => {}));
-    const ended = follower.follow(id, (view) =>
+    const ended = follower.follow(run, (view) =>
       view.children.some((child) => child.key === key && hasEnded(child.state)),
     );
     await Promise.all([printer.catchUp(), ended]).finally(() => unwatchFile(file));
@@ -72,18 +58,11 @@ class Printer {
 
   private async printRest(): Promise<void> {
     if (!existsSync(this.file)) return;
-    let next = this.offset;
 
-    // One character for each byte, so that lengths are offsets.
-    for await (const line of createInterface(
-      createReadStream(this.file, { start: this.offset, encoding: "latin1" }),
-    )) {
-      const entry = parseEntry(Buffer.from(line, "latin1").toString());
-      // A line that is no entry may be one that pi is still writing, so it is read again.
-      if (entry) this.offset = next + line.length;
-      next += line.length + 1;
-
-      for (const spoken of conversationOf(entry ? [entry] : [])) await this.print(spoken);
+    // A last line that is no entry may be one that pi is still writing, and is read again.
+    for await (const { entry, end } of entriesIn(this.file, this.offset)) {
+      this.offset = end;
+      for (const spoken of conversationOf([entry])) await this.print(spoken);
     }
   }
 

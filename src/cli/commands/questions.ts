@@ -1,4 +1,3 @@
-import { LanesError } from "../../protocol/errors.ts";
 import { hasStore } from "../../protocol/project.ts";
 import { questionText } from "../../protocol/questions.ts";
 import { plainText } from "../../protocol/wording.ts";
@@ -17,12 +16,7 @@ export async function questions(invocation: Invocation): Promise<number> {
 }
 
 export async function answer(invocation: Invocation, id: string, words: string[]): Promise<number> {
-  if (!hasStore(invocation.project))
-    throw new LanesError(
-      "not_found",
-      `Nothing has been run in ${invocation.project.root}. Use -C for another project.`,
-    );
-
+  invocation.requireStore(`question "${id}"`);
   const { env } = invocation;
   const question = await invocation
     .connect()

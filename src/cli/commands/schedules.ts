@@ -1,4 +1,5 @@
 import { parseTiming } from "../../checks/timing.ts";
+import { bareEnvironment } from "../../protocol/environment.ts";
 import { hasStore } from "../../protocol/project.ts";
 import { describeSchedule, localZone, type ScheduleView } from "../../protocol/schedules.ts";
 import { newId } from "../../protocol/starting.ts";
@@ -31,7 +32,8 @@ export async function addSchedule(
   parseTiming(when, Date.now());
 
   const request = { ...(await requestOf(invocation, operands, flags)), id: newId(), name, when, catchUp };
-  const client = invocation.connect();
+  // The environment is this schedule's, and must not become a host's.
+  const client = invocation.connect({ serveEnvironment: bareEnvironment(invocation.env) });
   const schedule = await trusting(invocation, client, () => client.call("schedule.add", request));
   invocation.answer(schedule, () => rows([schedule]));
   return 0;

@@ -85,6 +85,7 @@ export class Feed {
     this.markList("schedules");
     for (const run of runs) {
       if (!andLater) this.watched.add(run);
+      this.sent.delete(run.id);
       this.mark(run, []);
     }
     await this.flushing;

@@ -1,14 +1,11 @@
-import { realpath } from "node:fs/promises";
-import type { HostApi, Library } from "../../protocol/api.ts";
+import type { HostApi } from "../../protocol/api.ts";
 import type { AttemptAddress } from "../../protocol/bridge.ts";
 import { agentDirectory } from "../../protocol/environment.ts";
 import { LanesError } from "../../protocol/errors.ts";
 import type { Handlers } from "../../protocol/peer.ts";
 import type { HostInfo } from "../../protocol/runs.ts";
 import { protocolVersion, version } from "../../protocol/version.ts";
-import { Catalog } from "../agents/catalog.ts";
-import { readSettings } from "../agents/settings.ts";
-import { nestedProject, personalScope, saveTrust } from "../agents/trust.ts";
+import { saveTrust } from "../agents/trust.ts";
 import type { Applies } from "../applies/applies.ts";
 import type { Standbys } from "../backends/standbys.ts";
 import type { TerminalBackend } from "../backends/terminal.ts";
@@ -27,9 +24,8 @@ import type { LeadRecord } from "../store/records.ts";
 import type { Runs } from "../store/runs.ts";
 import { childDetail, runDetail, runView } from "../store/view.ts";
 import type { Drivers } from "../workflows/drivers.ts";
-import { listWorkflows } from "../workflows/library.ts";
+import { listLibrary } from "../workflows/library.ts";
 import type { Starter } from "../workflows/starter.ts";
-import { listTemplates } from "../workflows/templates.ts";
 import { Feed } from "./feed.ts";
 import { handoffHandlers } from "./handoff-handlers.ts";
 import type { Session } from "./session.ts";
@@ -188,21 +184,4 @@ function checkProtocol(client: HostApi["hello"]["params"], kind: HostInfo["kind"
     "version_mismatch",
     `This copy (${client.version}) cannot talk to the project's host, ${hostName}, which is ${version}. Update ${hostIsOlder ? `${hostName} and restart it` : clientName}.`,
   );
-}
-
-async function listLibrary(
-  services: Services,
-  { env, cwd, trusted }: HostApi["library.list"]["params"],
-): Promise<Library> {
-  const personal = await personalScope(services.project, env);
-  const nested = await nestedProject(personal.agentDirectory, personal.root, await realpath(cwd));
-  const scope = { ...personal, nested, trusted: trusted ?? personal.trusted };
-  const catalog = await Catalog.load(services.runtime, scope, await readSettings(scope));
-
-  return {
-    agents: catalog.summaries(),
-    problems: catalog.problems,
-    workflows: await listWorkflows(services),
-    templates: await listTemplates(scope),
-  };
 }

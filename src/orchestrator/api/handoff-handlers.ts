@@ -3,7 +3,7 @@ import type { HostApi } from "../../protocol/api.ts";
 import { LanesError } from "../../protocol/errors.ts";
 import type { Handlers } from "../../protocol/peer.ts";
 import { personalScope } from "../agents/trust.ts";
-import { clean, releaseWorktrees, retentionCutoff } from "../handoffs/cleanup.ts";
+import { clean, releaseWorktrees } from "../handoffs/cleanup.ts";
 import { bringBack, createBranch, discard } from "../handoffs/decisions.ts";
 import { authorOf, saveComment, sendComments, sendConflict } from "../handoffs/feedback.ts";
 import {
@@ -15,6 +15,7 @@ import {
   objectSize,
   readObject,
 } from "../handoffs/review.ts";
+import { retentionCutoff } from "../retention.ts";
 import type { Services } from "../services.ts";
 import type { Handoff } from "../store/runs.ts";
 import { handoffView } from "../store/view.ts";

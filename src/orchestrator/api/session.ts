@@ -1,6 +1,7 @@
 import type { Socket } from "node:net";
 import { type ClientApi, type HostApi, hostParams } from "../../protocol/api.ts";
 import { LanesError } from "../../protocol/errors.ts";
+import { limits } from "../../protocol/limits.ts";
 import { describeIssues } from "../../protocol/params.ts";
 import { type Handlers, Peer } from "../../protocol/peer.ts";
 
@@ -17,7 +18,7 @@ export class Session {
     handlersFor: (session: Session) => Handlers<HostApi>,
     onAnswered: (error?: unknown) => void,
   ) {
-    this.peer = new Peer(socket, async (method, params) => {
+    const answer = async (method: string, params: unknown): Promise<unknown> => {
       this.callsUnderWay++;
       let failure: unknown;
       try {
@@ -29,7 +30,8 @@ export class Session {
         this.callsUnderWay--;
         onAnswered(failure);
       }
-    });
+    };
+    this.peer = new Peer(socket, answer, limits.messageBytes);
     this.handlers = handlersFor(this);
   }
 

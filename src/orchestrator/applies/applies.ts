@@ -1,5 +1,6 @@
 import { EventEmitter } from "node:events";
 import { rm } from "node:fs/promises";
+import { setTimeout as sleep } from "node:timers/promises";
 import PQueue from "p-queue";
 import { portableEnvironment } from "../../protocol/environment.ts";
 import { LanesError, messageOf, problemOf } from "../../protocol/errors.ts";
@@ -14,12 +15,15 @@ import { type ApplyRequest, planApply } from "./request.ts";
 import { Train } from "./train.ts";
 import { portionsOf, Writer } from "./writer.ts";
 
+const rejoinMs = 1000;
+
 /** The project's applies: each is checked, merged, recorded and only then written, by this host or by the next. */
 export class Applies extends EventEmitter<{ changed: [ApplyView]; rested: [] }> {
   private readonly services: Services;
   private readonly runs: Runs;
   private readonly writer: Writer;
   private readonly underWay = new Map<string, { done: Promise<ApplyView>; cancel: AbortController }>();
+  private readonly rejoins = new Map<string, (env: Environment) => void>();
   /** Whatever reads a checkout in order to write to it takes its turn here. */
   private readonly turns = new PQueue({ concurrency: 1 });
 
@@ -32,10 +36,9 @@ export class Applies extends EventEmitter<{ changed: [ApplyView]; rested: [] }> 
 
     // If this fails, the next apply or undo tries again, and has someone to tell.
     for (const record of runs.journal.appliesIn(["checking", "writing", "undoing"])) {
-      const env = portableEnvironment(process.env);
-      this.track(record.id, (signal) => this.drive(record, env, signal)).catch((error: unknown) =>
-        services.log(messageOf(error)),
-      );
+      this.track(record.id, async (signal) =>
+        this.drive(record, await this.environmentFor(record), signal),
+      ).catch((error: unknown) => services.log(messageOf(error)));
     }
   }
 
@@ -57,6 +60,7 @@ export class Applies extends EventEmitter<{ changed: [ApplyView]; rested: [] }> 
 
   /** Resolves when it is over. Asking again with the same id waits for the same apply. */
   start(request: ApplyRequest): Promise<ApplyView> {
+    this.rejoins.get(request.id)?.(request.env);
     return this.track(request.id, async (signal) => {
       const record =
         this.runs.journal.apply(request.id) ?? (await planApply(this.services, this.runs, request));
@@ -94,6 +98,15 @@ export class Applies extends EventEmitter<{ changed: [ApplyView]; rested: [] }> 
         await rm(applyFolder(this.services.project.store, id), { recursive: true, force: true });
       }
     });
+  }
+
+  /** A check may need the environment of whoever asked for it, and they ask each new host again. */
+  private async environmentFor({ id, train, state }: ApplyRecord): Promise<Environment> {
+    const own = portableEnvironment(process.env);
+    if (!train || state !== "checking") return own;
+
+    const rejoined = new Promise<Environment>((resolve) => this.rejoins.set(id, resolve));
+    return Promise.race([rejoined, sleep(rejoinMs, own)]).finally(() => this.rejoins.delete(id));
   }
 
   private async drive(record: ApplyRecord, env: Environment, cancel: AbortSignal): Promise<ApplyRecord> {

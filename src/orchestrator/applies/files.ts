@@ -1,10 +1,9 @@
 import { createHash } from "node:crypto";
 import type { Stats } from "node:fs";
-import { constants, createReadStream } from "node:fs";
-import { copyFile, lstat, mkdir, readdir, readlink, rm, symlink } from "node:fs/promises";
+import { createReadStream } from "node:fs";
+import { lstat, mkdir, readdir, readlink } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { ifMissing } from "../../protocol/errors.ts";
-import { flush } from "../disk.ts";
 import { type Name, placeOf, textOf } from "../worktrees/names.ts";
 
 // Single files of a checkout, by their names in git. A link is a file here, and is never followed.
@@ -31,15 +30,6 @@ export async function fingerprint(folder: string, name: Name): Promise<string> {
   const hash = createHash("sha256");
   for await (const chunk of createReadStream(place)) hash.update(chunk);
   return `${found.mode & 0o100} ${hash.digest("hex")}`;
-}
-
-/** The copy has the original's permissions, and is on the disk when this resolves. */
-export async function duplicate(original: Buffer, copy: Buffer): Promise<void> {
-  await rm(copy, { force: true });
-  if ((await lstat(original)).isSymbolicLink()) return symlink(await readlink(original, "buffer"), copy);
-
-  await copyFile(original, copy, constants.COPYFILE_FICLONE);
-  await flush(copy);
 }
 
 /** Makes the folders that a path lies in. Rejects if a file or a link stands where one must be. */

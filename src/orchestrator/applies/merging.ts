@@ -1,3 +1,4 @@
+import type { Stats } from "node:fs";
 import { chmod } from "node:fs/promises";
 import { basename } from "node:path";
 import { LanesError } from "../../protocol/errors.ts";
@@ -40,11 +41,26 @@ export async function readCheckout(git: Git, portions: Portion[]): Promise<strin
   const names = [...new Set(entries.flatMap(({ name }) => [name, ...foldersOf(name)]))];
   const found = await forEachFile(names, (name) => fileAt(git.options.cwd, name));
   const present = names.filter((_, index) => found[index]);
+  checkCase(names, found);
 
   // Where the person has changed none of these files, nothing else in the checkout can bear on the merge.
   const [base, otherBase] = new Set(portions.map((portion) => captureOf(portion).baseTree));
   if (base && !otherBase && (await areAsTheyWere(git, entries, present))) return base;
   return readTrackedTree(git, present);
+}
+
+/** Where the file system ignores case, two names would be one file, and removing the old would remove the new. */
+function checkCase(names: Name[], found: (Stats | undefined)[]): void {
+  const byFile = Map.groupBy(
+    names,
+    (name, index) => found[index] && `${found[index].ino} ${textOf(name).toLowerCase()}`,
+  );
+  const [, twins] = [...byFile].find(([file, all]) => file && all.length > 1) ?? [];
+  if (twins)
+    throw new LanesError(
+      "refused",
+      `${twins.map(textOf).join(" and ")} are one file here. Nothing was applied. Make a branch of the handoff, and merge that.`,
+    );
 }
 
 /** How the handoff differs from its base, now or as it was applied before. */

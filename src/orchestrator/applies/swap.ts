@@ -3,9 +3,9 @@ import { dirname, join } from "node:path";
 import { ifMissing, LanesError, messageOf } from "../../protocol/errors.ts";
 import { shortHash } from "../../protocol/project.ts";
 import { nameSome } from "../../protocol/wording.ts";
-import { forEachFile } from "../disk.ts";
+import { duplicate, forEachFile } from "../disk.ts";
 import { foldersOf, type Name, placeOf, textOf } from "../worktrees/names.ts";
-import { duplicate, fileAt, fingerprint, inspect, makeRoom } from "./files.ts";
+import { fileAt, fingerprint, inspect, makeRoom } from "./files.ts";
 
 /**
  * A change to some files of a checkout that happens whole or not at all. Both versions of each file are

@@ -2,10 +2,10 @@ import { mkdir } from "node:fs/promises";
 import { join } from "node:path";
 import { hasCode, LanesError } from "../../protocol/errors.ts";
 import { nameSome } from "../../protocol/wording.ts";
-import { flush, forEachFile } from "../disk.ts";
+import { duplicate, flush, forEachFile } from "../disk.ts";
 import type { Git } from "../worktrees/git.ts";
 import { foldersOf, type Name, placeOf, textOf } from "../worktrees/names.ts";
-import { duplicate, fileAt, fingerprint, inspect } from "./files.ts";
+import { fileAt, fingerprint, inspect } from "./files.ts";
 import type { Swap } from "./swap.ts";
 
 /**

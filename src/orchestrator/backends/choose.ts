@@ -1,7 +1,7 @@
 import { LanesError } from "../../protocol/errors.ts";
 import type { BackendName, HerdrPlace } from "../../protocol/params.ts";
+import { oldest } from "../../protocol/version.ts";
 import type { Services } from "../services.ts";
-import { TmuxBackend } from "./tmux.ts";
 
 type Choice = BackendName | "auto" | undefined;
 
@@ -22,10 +22,13 @@ export async function chooseBackend(
       "This was not started inside Herdr. Start it in a pane there, or use another backend.",
     );
 
-  if (await TmuxBackend.find()) return "tmux";
+  if (await backends.tmux.find()) return "tmux";
   if (choice === "auto") return backends.terminal.obstacle() ? "headless" : "terminal";
 
-  throw new LanesError("no_backend", 'tmux is not on PATH. Install it, or use the backend "headless".');
+  throw new LanesError(
+    "no_backend",
+    `tmux ${oldest.tmux} or later is not on PATH. Install it, or use the backend "headless".`,
+  );
 }
 
 /** For a child that a person is to talk to. */

@@ -1,11 +1,12 @@
 import { existsSync } from "node:fs";
 import PQueue from "p-queue";
-import { findProgram } from "../../checks/programs.ts";
+import { findProgram, versionOf } from "../../checks/programs.ts";
 import type { TerminalAccess, TerminalRequest } from "../../protocol/api.ts";
 import { portableEnvironment } from "../../protocol/environment.ts";
 import { LanesError } from "../../protocol/errors.ts";
 import { limits } from "../../protocol/limits.ts";
 import { nodeMode } from "../../protocol/runtime.ts";
+import { isAtLeast, oldest } from "../../protocol/version.ts";
 import type { Arrival, Opening, Seat, TerminalsBackend } from "./backend.ts";
 import type { Habitat, Standby, Standbys } from "./standbys.ts";
 
@@ -27,13 +28,22 @@ export class TmuxBackend implements TerminalsBackend {
   private readonly parts: TmuxParts;
   /** Keeps `rest` from ending the server under a `start`, and two starts from each making a server. */
   private readonly queue = new PQueue({ concurrency: 1 });
+  private checked: string | undefined;
 
   constructor(parts: TmuxParts) {
     this.parts = parts;
   }
 
-  static find(): Promise<string | undefined> {
-    return findProgram("tmux", portableEnvironment(process.env));
+  /** The program, if there is one that is recent enough. */
+  async find(): Promise<string | undefined> {
+    const env = portableEnvironment(process.env);
+    const file = await findProgram("tmux", env);
+    if (!file || file === this.checked) return file;
+
+    // A build from source may name no version.
+    if (!isAtLeast((await versionOf(file, "-V", env)) ?? oldest.tmux, oldest.tmux)) return undefined;
+    this.checked = file;
+    return file;
   }
 
   obstacle(): undefined {
@@ -76,7 +86,7 @@ export class TmuxBackend implements TerminalsBackend {
   }
 
   async show(seat: Seat): Promise<TerminalAccess | undefined> {
-    const file = await TmuxBackend.find();
+    const file = await this.find();
     if (!file || !(await this.holds(seat))) return undefined;
     // The flag changes nothing for a window of one pane. It tells `tmux.conf` that this client needs no tree.
     return this.attaching(file, "-f", "active-pane", "-t", `=${seat.name}`);
@@ -84,7 +94,7 @@ export class TmuxBackend implements TerminalsBackend {
 
   /** Attaching to no session in particular opens the tree. */
   async showTree(): Promise<TerminalAccess | undefined> {
-    const file = await TmuxBackend.find();
+    const file = await this.find();
     return file && !(await this.tmux(["has-session"])).failed ? this.attaching(file) : undefined;
   }
 
@@ -112,7 +122,8 @@ export class TmuxBackend implements TerminalsBackend {
   }
 
   private attaching(file: string, ...flags: string[]): TerminalAccess {
-    return { type: "command", file, args: ["-u", "-S", this.parts.socket, "attach-session", ...flags] };
+    // If our server has just gone, this must not start one with the person's environment.
+    return { type: "command", file, args: ["-u", "-N", "-S", this.parts.socket, "attach-session", ...flags] };
   }
 
   /** Those that nobody has taken. */

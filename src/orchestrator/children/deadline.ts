@@ -1,8 +1,8 @@
+import { limits } from "../../protocol/limits.ts";
 import { describeDuration } from "../../protocol/wording.ts";
 import type { Charge } from "./contact.ts";
 
 const againMs = 1000;
-const longestTimerMs = 2 ** 31 - 1;
 
 /** Stops a child that has used up its `timeoutMs`. Only the time for which it is running counts. */
 export class Deadline {
@@ -17,7 +17,7 @@ export class Deadline {
   update(): void {
     clearTimeout(this.timer);
     const leftMs = this.leftMs();
-    if (leftMs !== undefined) this.lookIn(Math.min(Math.max(0, leftMs), longestTimerMs));
+    if (leftMs !== undefined) this.lookIn(Math.min(Math.max(0, leftMs), limits.timerMs));
   }
 
   private lookIn(ms: number): void {
@@ -40,6 +40,7 @@ export class Deadline {
 
     try {
       const reason = `It timed out after ${describeDuration(timeoutMs)}. Its session and files are kept: resume it, or retry with a larger timeoutMs.`;
+      run.runs.now();
       if ((this.leftMs() ?? 1) > 0) this.update();
       else run.record({ type: "child.stopping", key, reason, isTimeout: true });
     } catch {

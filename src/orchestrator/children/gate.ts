@@ -4,12 +4,12 @@ import { limits } from "../../protocol/limits.ts";
 import type { Gate, Json } from "../../protocol/params.ts";
 import { oneLine } from "../../protocol/wording.ts";
 import { logOf, outputTail, stdoutOf } from "../command.ts";
+import { endProcesses } from "../end-processes.ts";
 import { isStoreFailure } from "../persevere.ts";
 import { runOnce } from "../run-once.ts";
 import type { ChildOutcome, Success } from "../store/entries.ts";
 import { gateName } from "../store/layout.ts";
 import type { Charge } from "./contact.ts";
-import { endProcesses } from "./ending.ts";
 import { stoppedOutcome } from "./verdict.ts";
 
 const quotedBytes = 4000;

@@ -2,8 +2,8 @@ import { createWriteStream } from "node:fs";
 import { rename } from "node:fs/promises";
 import { pipeline } from "node:stream/promises";
 import { hasCode } from "../../protocol/errors.ts";
+import { entriesIn } from "../../protocol/session-file.ts";
 import type { Placed } from "../store/runs.ts";
-import { entriesIn } from "./transcript.ts";
 
 /** A conversation that a child's own starts as a copy of. */
 interface Source {

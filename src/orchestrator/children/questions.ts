@@ -1,31 +1,29 @@
 import { LanesError } from "../../protocol/errors.ts";
 import { type ChildMessageView, type Question, questionsIn } from "../../protocol/questions.ts";
 import { oneLine } from "../../protocol/wording.ts";
-import type { Run, Runs } from "../store/runs.ts";
+import type { Runs } from "../store/runs.ts";
 import { runView } from "../store/view.ts";
 import { releaseIfStale } from "./intervention.ts";
 
-/** A child that waits for an answer keeps its run active. */
-function activeRuns(runs: Runs): Run[] {
-  return runs.journal.idsWith("active").map((id) => runs.get(id));
-}
-
-/** The open ones, oldest first. */
+/** The open ones, oldest first. A child that waits for an answer keeps its run active. */
 export function listQuestions(runs: Runs): Question[] {
-  return activeRuns(runs)
+  return runs
+    .active()
     .flatMap((run) => questionsIn(runView(run)))
     .sort((a, b) => a.askedAt - b.askedAt);
 }
 
 /** The first answer wins, and giving that one again does nothing. `prefix` is a question's id, or its start. */
 export function answer(runs: Runs, prefix: string, given: NonNullable<ChildMessageView["answer"]>): Question {
-  const [found, other] = activeRuns(runs).flatMap((run) =>
-    [...run.state.children.values()].flatMap(({ plan: { key }, messages }) =>
-      [...messages.values()]
-        .filter(({ id, isOpen, answer }) => id.startsWith(prefix) && (isOpen || answer))
-        .map((question) => ({ run, key, question })),
-    ),
-  );
+  const [found, other] = runs
+    .active()
+    .flatMap((run) =>
+      [...run.state.children.values()].flatMap(({ plan: { key }, messages }) =>
+        [...messages.values()]
+          .filter(({ id, isOpen, answer }) => id.startsWith(prefix) && (isOpen || answer))
+          .map((question) => ({ run, key, question })),
+      ),
+    );
   if (!found || other) {
     const cause = found
       ? `More than one question starts with "${prefix}"`

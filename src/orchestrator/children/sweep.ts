@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { ProcessIdentity } from "../../protocol/params.ts";
+import { endProcesses } from "../end-processes.ts";
 import type { Attempt } from "../store/state.ts";
 import { type Charge, ownerOf, seatOf } from "./contact.ts";
-import { endProcesses } from "./ending.ts";
 import { isGone } from "./presence.ts";
 
 /** A pool gives a session two seconds to end, so only one that is frozen takes this long. */

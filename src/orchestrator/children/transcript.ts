@@ -1,6 +1,4 @@
-import { createReadStream } from "node:fs";
 import { open } from "node:fs/promises";
-import { createInterface } from "node:readline";
 import type { Answer } from "../../protocol/bridge.ts";
 import {
   answerOf,
@@ -33,21 +31,6 @@ const firstWindowBytes = 64 * 1024;
 const hangUp =
   /\bSIGHUP\b|\b(exit|exited with) code 129\b|^(This operation|The operation|Request|Operation) (was )?aborted/;
 const abortedTool = /\b(Command|Operation) aborted\s*$/;
-
-/** A whole session file, one entry at a time. */
-export async function* entriesIn(
-  sessionFile: string,
-): AsyncIterable<{ entry: TranscriptEntry; line: string }> {
-  const input = createReadStream(sessionFile);
-  try {
-    for await (const line of createInterface(input)) {
-      const entry = parseEntry(line);
-      if (entry) yield { entry, line };
-    }
-  } finally {
-    input.destroy();
-  }
-}
 
 /** Reads back from the end of the file, no further than the last finished step or than `offset`. */
 export async function readEnding(sessionFile: string, offset: number, wantsValue = false): Promise<Ending> {

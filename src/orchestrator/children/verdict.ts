@@ -88,7 +88,12 @@ export function decide(evidence: Evidence): Verdict {
 
   if (presence.type === "over") return { action: "endProcesses" };
   if (presence.type === "none") return decideIdle(evidence);
-  if (stopReason) return { action: "endAttempt" };
+  if (stopReason) {
+    const last = presence.type === "dead" && progress?.state !== "escaped" && decideDead(presence, evidence);
+    return last && last.action === "settle" && last.outcome.state === "complete"
+      ? last
+      : { action: "endAttempt" };
+  }
   if (progress?.state === "unable") return decideUnable(progress, evidence);
 
   switch (presence.type) {

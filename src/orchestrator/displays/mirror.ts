@@ -14,7 +14,7 @@ import { HerdrDisplay } from "./herdr.ts";
 import { TmuxDisplay } from "./tmux.ts";
 
 const batchMs = 200;
-export const refreshMs = 4 * 60 * 1000;
+const refreshMs = 4 * 60 * 1000;
 
 type Whereabouts = Pick<Exhibit, "session" | "pane" | "agent">;
 
@@ -72,7 +72,7 @@ export class Mirror {
 
   private picture(): Picture {
     const { runs, leads, applies } = this.sources;
-    const roots = new Set(runs.journal.idsWith("active").map((id) => runs.get(id).root));
+    const roots = new Set(runs.active().map(({ root }) => root));
     const shown = [...roots].flatMap((root) => root.family());
     const live = shown.filter(({ state }) => !isSettled(state)).map(({ state }) => state.spec);
     const present = leads.present();

@@ -47,7 +47,7 @@ function menuOf(exhibits: Exhibit[]): string[][] {
   const rows = (exhibits.length > mostRows ? current : exhibits).slice(0, mostRows);
 
   const items = rows.map(({ session }, index) => {
-    const text = `#{q/h:@row${index}}`;
+    const text = `#{q/e:@row${index}}`;
     return session ? `'${text}' '' 'switch-client -t =${session}'` : `'-${text}' '' ''`;
   });
   const rest = exhibits.length - rows.length;

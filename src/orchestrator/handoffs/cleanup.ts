@@ -3,7 +3,6 @@ import { readdir, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { ifMissing } from "../../protocol/errors.ts";
 import type { CleanReport } from "../../protocol/handoffs.ts";
-import { readSettings, type Scope } from "../agents/settings.ts";
 import type { Services } from "../services.ts";
 import { worktreesFolder } from "../store/layout.ts";
 import type { Handoff, Run, Runs } from "../store/runs.ts";
@@ -12,15 +11,6 @@ import { handoffStatus, isAtWork, type Worktree } from "../store/worktree-state.
 import { Git } from "../worktrees/git.ts";
 import { keeperOf } from "../worktrees/keeper.ts";
 import { letGo } from "../worktrees/repository.ts";
-
-const dayMs = 24 * 60 * 60 * 1000;
-const defaultRetentionDays = 30;
-
-/** The time before which what was decided is no longer kept. */
-export async function retentionCutoff(scope: Scope): Promise<number> {
-  const { retentionDays = defaultRetentionDays } = await readSettings(scope);
-  return Date.now() - retentionDays * dayMs;
-}
 
 /** Removes the worktrees that are due and provably saved, and says why each other one stays. */
 export async function releaseWorktrees(
@@ -68,7 +58,7 @@ export async function clean(services: Services, runs: Runs, cutoff: number): Pro
 }
 
 /** Retention alone, which looks only at runs that nothing has happened to since the cutoff. */
-export async function expireOldRuns(runs: Runs, cutoff: number): Promise<void> {
+export async function expireOldHandoffs(runs: Runs, cutoff: number): Promise<void> {
   for (const id of runs.journal.idsRetainedSince(cutoff)) await expire(ownHandoffs(runs.get(id)), cutoff);
 }
 

@@ -1,6 +1,7 @@
 import { LanesError } from "../../protocol/errors.ts";
 import { oneLine } from "../../protocol/wording.ts";
-import type { Handoff } from "../store/runs.ts";
+import type { Entry } from "../store/entries.ts";
+import type { Handoff, Run } from "../store/runs.ts";
 import { handoffStatus, isAtWork } from "../store/worktree-state.ts";
 import { Git } from "../worktrees/git.ts";
 import { checkRetained, finishedCapture, handoffName } from "./review.ts";
@@ -12,19 +13,24 @@ export function discard(handoffs: Handoff[]): void {
   const busy = handoffs.find(({ child, worktree }) => isAtWork(child, worktree));
   if (busy) throw new LanesError("refused", `"${handoffName(busy)}" is still at work. Stop it first.`);
 
-  for (const { run, child, worktree } of handoffs) {
-    if (handoffStatus(child, worktree) !== "discarded")
-      run.record({ type: "handoff.discarded", key: child.plan.key });
-  }
+  decide(
+    "handoff.discarded",
+    handoffs.filter((handoff) => !isDiscarded(handoff)),
+  );
 }
 
 export function bringBack(handoffs: Handoff[]): void {
   for (const handoff of handoffs) checkRetained(handoff);
+  decide("handoff.broughtBack", handoffs.filter(isDiscarded));
+}
 
-  for (const { run, child, worktree } of handoffs) {
-    if (handoffStatus(child, worktree) === "discarded")
-      run.record({ type: "handoff.broughtBack", key: child.plan.key });
-  }
+function isDiscarded({ child, worktree }: Handoff): boolean {
+  return handoffStatus(child, worktree) === "discarded";
+}
+
+function decide(type: "handoff.discarded" | "handoff.broughtBack", handoffs: Handoff[]): void {
+  const batches = handoffs.map(({ run, child }): [Run, Entry[]] => [run, [{ type, key: child.plan.key }]]);
+  handoffs[0]?.run.runs.record(...batches);
 }
 
 /** Keeps the child's own commits, with one more in the person's name for what it left uncommitted. */

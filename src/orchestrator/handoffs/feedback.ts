@@ -54,7 +54,7 @@ export async function sendComments(services: Services, handoff: Handoff): Promis
   return comments.length;
 }
 
-export function commentsMessage(comments: ReviewComment[]): string {
+function commentsMessage(comments: ReviewComment[]): string {
   const inOrder = comments.toSorted((a, b) => a.path.localeCompare(b.path) || a.line - b.line);
   const items = inOrder.map(({ path, line, endLine, side, quote, text }) => {
     const place = `${path}:${line}${endLine > line ? `-${endLine}` : ""}`;

@@ -17,7 +17,7 @@ import { trustWithin } from "../agents/trust.ts";
 import { chooseTerminal } from "../backends/choose.ts";
 import { launcherRequest } from "../backends/launcher.ts";
 import { newToken } from "../children/contact.ts";
-import { endProcesses } from "../children/ending.ts";
+import { endProcesses } from "../end-processes.ts";
 import type { Services } from "../services.ts";
 import { mainLogFile } from "../store/layout.ts";
 import type { LeadRecord } from "../store/records.ts";

@@ -76,6 +76,14 @@ export class Schedules {
     return this.shelf.all.map((schedule) => this.viewOf(schedule));
   }
 
+  /** The last run of each, and of any mission that one joins. */
+  runsInUse(): string[] {
+    return this.shelf.all.flatMap(({ lastRun, order: { options } }) => {
+      const [mission] = options.missionId ? this.runs.journal.missions(options.missionId, 1) : [];
+      return [lastRun, mission?.runs.at(-1)].filter((run) => run !== undefined);
+    });
+  }
+
   async add(request: AddRequest): Promise<ScheduleView> {
     const { id, name, when, catchUp = "latest", env } = request;
     const now = this.clock.now();
@@ -128,9 +136,8 @@ export class Schedules {
         `A run of "${schedule.name}" is still at work. Wait for it, or stop it.`,
       );
 
-    this.environments.set(schedule.id, env);
     this.shelf.update(schedule.id, { firing: { at: this.clock.now(), run } });
-    return this.fire(schedule.id).finally(() => this.setAlarm(retryMs));
+    return this.fire(schedule.id, env).finally(() => this.setAlarm(retryMs));
   }
 
   private find(word: string): ScheduleRecord {
@@ -200,18 +207,18 @@ export class Schedules {
     });
   }
 
-  private fire(id: string): Promise<Run> {
-    const firing = this.firings.get(id) ?? this.start(id).finally(() => this.firings.delete(id));
+  private fire(id: string, env = this.environments.get(id)): Promise<Run> {
+    const firing = this.firings.get(id) ?? this.start(id, env).finally(() => this.firings.delete(id));
     this.firings.set(id, firing);
     return firing;
   }
 
-  private async start(id: string): Promise<Run> {
+  private async start(id: string, env: Environment | undefined): Promise<Run> {
     const { order, firing } = this.shelf.get(id) as Required<ScheduleRecord>;
     const { at } = firing;
 
     const run = await this.starter
-      .fulfil(order, { id: firing.run, scheduleId: id, env: this.environments.get(id) })
+      .fulfil(order, { id: firing.run, scheduleId: id, env })
       .catch((error: unknown) => {
         if (!isStoreFailure(error))
           this.shelf.update(id, {

@@ -140,8 +140,8 @@ const key = z.string();
 export const journalEntry = z.discriminatedUnion("type", [
   entry("run.started", { spec: runSpec }),
   entry("run.noted", { notice: z.string() }),
-  // A new host has taken the run up. A stale one launches nothing until a person releases it. `idleMs` is
-  // how long nothing of it had been running.
+  // A new host has taken the run up, or the machine has woken. A stale run launches nothing until a person releases
+  // it. `idleMs` is how long nothing of it had been running.
   entry("run.recovered", { isStale: z.boolean(), idleMs: z.number() }),
   entry("run.released", {}),
   // The run's fate is decided. Its children are then stopped and tidied, and only then has it ended.

@@ -1,8 +1,8 @@
 import { createWriteStream, existsSync } from "node:fs";
 import { join } from "node:path";
 import { pipeline } from "node:stream/promises";
+import { entriesIn } from "../../protocol/session-file.ts";
 import { conversationOf, logText } from "../../protocol/transcript.ts";
-import { entriesIn } from "../children/transcript.ts";
 import { write } from "./exports.ts";
 import type { Run } from "./runs.ts";
 

@@ -5,6 +5,7 @@ import { LanesError, messageOf } from "../../protocol/errors.ts";
 import type { Json } from "../../protocol/params.ts";
 import { unwritableStore } from "../../protocol/runtime.ts";
 import { type ApplyRecord, applyRecord, journalEntry, type Recorded } from "./entries.ts";
+import { linksOf } from "./links.ts";
 import { migrations } from "./schema.ts";
 
 /**
@@ -15,6 +16,8 @@ export type Standing = "active" | "undecided" | "retained" | "closed";
 
 const fileName = "journal.db";
 const setAsidePrefix = "damaged-journal-";
+
+const lastEntryAt = "(SELECT at FROM entries WHERE run = runs.id ORDER BY seq DESC LIMIT 1)";
 
 /** SQLite's primary result codes. */
 const sqlite = { busy: 5, corrupt: 11, notADatabase: 26 };
@@ -68,7 +71,10 @@ export class Journal {
       this.transaction(() => {
         const insert = this.database.prepare("INSERT INTO entries (run, at, entry) VALUES (?, ?, ?)");
         for (const record of records) {
-          insert.run(record.run, record.at, JSON.stringify(record.entry));
+          // One that could not be read back would cost the whole journal.
+          const text = JSON.stringify(record.entry);
+          journalEntry.parse(JSON.parse(text));
+          insert.run(record.run, record.at, text);
           this.index(record);
         }
       }),
@@ -87,6 +93,9 @@ export class Journal {
   /** Hands a run's entries to `interpret`. Entries that make no sense count as damage. */
   read<Value>(run: string, interpret: (records: Recorded[]) => Value): Value {
     const rows = this.query("SELECT at, entry FROM entries WHERE run = ? ORDER BY seq", run);
+    if (rows.length === 0 && this.ids("WHERE id = ?", run).length === 0)
+      throw new LanesError("not_found", `This project has no run ${run}. It may be past its retention.`);
+
     try {
       return interpret(
         rows.map((row) => ({
@@ -117,8 +126,31 @@ export class Journal {
 
   /** Retained runs whose last entry is no later than the cutoff. */
   idsRetainedSince(cutoff: number): string[] {
-    const last = "SELECT at FROM entries WHERE run = runs.id ORDER BY seq DESC LIMIT 1";
-    return this.ids(`WHERE standing = 'retained' AND (${last}) <= ?`, cutoff);
+    return this.ids(`WHERE standing = 'retained' AND ${lastEntryAt} <= ?`, cutoff);
+  }
+
+  /** Forgets the closed runs that are that old, unless a run that stays leads to them. Each becomes a `litter` record. */
+  forgetRuns(cutoff: number, spared: string[]): void {
+    const due = `WITH RECURSIVE
+      old AS (SELECT id FROM runs WHERE standing = 'closed' AND ${lastEntryAt} <= ? AND id NOT IN (SELECT value FROM json_each(?))),
+      needed (id) AS (SELECT target FROM links WHERE run NOT IN old UNION SELECT target FROM links JOIN needed ON run = needed.id)
+      SELECT id FROM old WHERE id NOT IN needed`;
+    const ids = JSON.stringify(this.query(due, cutoff, JSON.stringify(spared)).map(({ id }) => id));
+    if (ids === "[]") return;
+
+    this.guard(() =>
+      this.transaction(() => {
+        for (const place of ["entries WHERE run", "links WHERE run", "runs WHERE id"])
+          this.query(`DELETE FROM ${place} IN (SELECT value FROM json_each(?))`, ids);
+        this.query(
+          "DELETE FROM mission_state WHERE NOT EXISTS (SELECT 1 FROM runs WHERE mission = mission_state.mission)",
+        );
+        this.query(
+          "INSERT INTO records SELECT 'litter', value, json_object('id', value) FROM json_each(?)",
+          ids,
+        );
+      }),
+    );
   }
 
   /** The missions whose ids start so, the one with the newest run first, each with its runs in order. */
@@ -201,7 +233,8 @@ export class Journal {
       throw this.setAside("it is empty, though runs have been made here");
     }
 
-    this.database.exec("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL");
+    // On macOS only a full sync reaches the disk.
+    this.database.exec("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON");
     if (found < migrations.length) {
       const steps = [...migrations.slice(found), `PRAGMA user_version = ${migrations.length}`];
       this.transaction(() => this.database.exec(steps.join(";")));
@@ -210,6 +243,8 @@ export class Journal {
 
   private index({ run, entry }: Recorded): void {
     this.setStanding(run, "active");
+    for (const target of new Set(linksOf(entry)))
+      this.query("INSERT OR IGNORE INTO links VALUES (?, ?)", run, target);
     if (entry.type === "run.started")
       this.query("UPDATE runs SET mission = ? WHERE id = ?", entry.spec.mission?.id ?? null, run);
     if (entry.type === "script.answered" && entry.sets) {

@@ -76,3 +76,6 @@ export const leadRecord = lead.extend({
   mail: z.array(z.object({ id: z.string(), text: z.string(), isPersons: z.boolean() })),
 });
 export type LeadRecord = z.infer<typeof leadRecord>;
+
+/** A run that the journal has forgotten, and whose folder may be removed. */
+export const litterRecord = z.object({ id: z.string().regex(/^[\w-]+$/) });

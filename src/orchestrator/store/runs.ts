@@ -2,6 +2,7 @@ import { EventEmitter, once } from "node:events";
 import { LanesError } from "../../protocol/errors.ts";
 import type { Usage } from "../../protocol/runs.ts";
 import { nameSome } from "../../protocol/wording.ts";
+import { sleptSince } from "../sleep.ts";
 import type { Entry, Recorded } from "./entries.ts";
 import { fold, initialState } from "./fold.ts";
 import type { Journal, Standing } from "./journal.ts";
@@ -145,6 +146,7 @@ export class Runs extends EventEmitter<Record<"recorded" | "changed", [run: Run,
   readonly journal: Journal;
   /** Weak, so that a run is in memory at most once, and only while something uses it. */
   private readonly loaded = new Map<string, WeakRef<Run>>();
+  private lookedAt = Date.now();
 
   constructor(store: string, journal: Journal) {
     super();
@@ -153,9 +155,24 @@ export class Runs extends EventEmitter<Record<"recorded" | "changed", [run: Run,
     this.journal = journal;
   }
 
+  /** The time, once the runs at work have been told of any sleep before it. The host asks at every heartbeat. */
+  now(): number {
+    const idleMs = sleptSince(this.lookedAt);
+    this.lookedAt = Date.now();
+
+    const woken: Entry[] = [{ type: "run.recovered", isStale: false, idleMs }];
+    if (idleMs > 0) this.record(...this.active().map((run): [Run, Entry[]] => [run, woken]));
+    return Date.now();
+  }
+
+  /** Those that have work left, oldest first. */
+  active(): Run[] {
+    return this.journal.idsWith("active").map((id) => this.get(id));
+  }
+
   /** Commits entries of any number of runs together, and then applies them. */
   record(...batches: [Run, Entry[]][]): void {
-    const at = Date.now();
+    const at = this.now();
     const recordsOf = ([{ id }, entries]: [Run, Entry[]]): Recorded[] =>
       entries.map((entry) => ({ run: id, at, entry }));
     const filled = batches.filter(([, entries]) => entries.length > 0);
@@ -173,7 +190,7 @@ export class Runs extends EventEmitter<Record<"recorded" | "changed", [run: Run,
       { type: "run.started", spec },
       ...notices.map((notice) => ({ type: "run.noted" as const, notice })),
     ];
-    const at = Date.now();
+    const at = this.now();
     const parent = spec.parent && this.at(spec.parent);
     const link: Recorded | undefined = parent && {
       run: parent.run.id,

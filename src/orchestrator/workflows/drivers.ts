@@ -2,6 +2,7 @@ import { EventEmitter } from "node:events";
 import type { Environment } from "../../protocol/params.ts";
 import type { Lender } from "../children/environment.ts";
 import type { Services } from "../services.ts";
+import { heartbeatMs } from "../sleep.ts";
 import type { Run, Runs } from "../store/runs.ts";
 import { Driver } from "./driver.ts";
 
@@ -16,12 +17,16 @@ export class Drivers extends EventEmitter<{ rested: [Run] }> {
     super();
     this.services = services;
 
-    const interrupted = runs.journal.idsWith("active").map((id) => runs.get(id));
+    const interrupted = runs.active();
     runs.on("recorded", (run, children) => {
       (this.drivers.get(run) ?? this.start(run, false)).wake(children);
       if (run.parent) this.of(run.parent.run)?.wake([run.parent.child]);
     });
-    services.closing.addEventListener("abort", () => this.wakeAll());
+    const heartbeat = setInterval(() => beat(runs), heartbeatMs).unref();
+    services.closing.addEventListener("abort", () => {
+      clearInterval(heartbeat);
+      this.wakeAll();
+    });
     for (const run of interrupted) this.start(run, true);
   }
 
@@ -63,5 +68,13 @@ export class Drivers extends EventEmitter<{ rested: [Run] }> {
     // Only a closing host ends a driver early, and the next one starts it again.
     driver.drive(isRecovery, onRest).catch(() => {});
     return driver;
+  }
+}
+
+function beat(runs: Runs): void {
+  try {
+    runs.now();
+  } catch {
+    // The store cannot be written, which each run reports when it meets that too.
   }
 }

@@ -1,17 +1,18 @@
 import { existsSync } from "node:fs";
-import { readdir } from "node:fs/promises";
+import { readdir, realpath } from "node:fs/promises";
 import { basename, dirname, extname, isAbsolute, join } from "node:path";
 import { suggest } from "../../checks/nearest.ts";
 import { readWorkflow } from "../../checks/script.ts";
 import { readTextFile } from "../../checks/text-file.ts";
-import type { Library } from "../../protocol/api.ts";
+import type { HostApi, Library } from "../../protocol/api.ts";
 import { ifMissing, LanesError, messageOf } from "../../protocol/errors.ts";
 import type { TemplateCall, WorkflowSource } from "../../protocol/params.ts";
-import type { Scope } from "../agents/settings.ts";
-import { untrustedNotice } from "../agents/trust.ts";
+import { Catalog } from "../agents/catalog.ts";
+import { readSettings, type Scope } from "../agents/settings.ts";
+import { nestedProject, personalScope, untrustedNotice } from "../agents/trust.ts";
 import type { Services } from "../services.ts";
 import type { RunSpec } from "../store/plans.ts";
-import { compileTemplate, findTemplates, type NamedWork } from "./templates.ts";
+import { compileTemplate, findTemplates, listTemplates, type NamedWork } from "./templates.ts";
 
 /** These mean the same in every project, since a name is all that a permission can go by. */
 const reservedNames = ["review", "run-ci", "parallel"];
@@ -56,7 +57,24 @@ async function findWorkflows(services: Services): Promise<{ name: string; path: 
   return (await Promise.all(found)).flat();
 }
 
-export async function listWorkflows(services: Services): Promise<Library["workflows"]> {
+export async function listLibrary(
+  services: Services,
+  { env, cwd, trusted }: HostApi["library.list"]["params"],
+): Promise<Library> {
+  const personal = await personalScope(services.project, env);
+  const nested = await nestedProject(personal.agentDirectory, personal.root, await realpath(cwd));
+  const scope = { ...personal, nested, trusted: trusted ?? personal.trusted };
+  const catalog = await Catalog.load(services.runtime, scope, await readSettings(scope));
+
+  return {
+    agents: catalog.summaries(),
+    problems: catalog.problems,
+    workflows: await listWorkflows(services),
+    templates: await listTemplates(scope),
+  };
+}
+
+async function listWorkflows(services: Services): Promise<Library["workflows"]> {
   const listed = (await findWorkflows(services)).map(async ({ name, path }) => {
     const description = await readTextFile(path).then(
       (script) => /^\s*\/\/ *(.*)/.exec(script)?.[1] ?? "",

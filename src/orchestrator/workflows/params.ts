@@ -1,4 +1,4 @@
-import { idleParams, isParam, objectionTo } from "../../checks/param-names.ts";
+import { idleParams, isParam, objectionTo, worktreeFor } from "../../checks/param-names.ts";
 import { LanesError } from "../../protocol/errors.ts";
 import { canonicalJson } from "../../protocol/json.ts";
 import {
@@ -51,7 +51,7 @@ export function parseParams({ key, params: given, stage }: Launching, defaults: 
 /** Takes pi-subagents' other names for a param. */
 function translate(given: Record<string, Json>, refuse: (cause: string) => Error): Record<string, Json> {
   const { maxRuntimeMs, isolation, ...params } = given;
-  const worktree = isolation === "worktree" || (isolation === "none" ? false : isolation);
+  const worktree = worktreeFor(isolation) as Json | undefined;
 
   for (const [alias, name, value] of [
     ["maxRuntimeMs", "timeoutMs", maxRuntimeMs],

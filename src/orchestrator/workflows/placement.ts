@@ -2,7 +2,7 @@ import { join, relative } from "node:path";
 import { resolveUserPath } from "../../protocol/environment.ts";
 import { LanesError } from "../../protocol/errors.ts";
 import type { ChildParams } from "../../protocol/params.ts";
-import { isWithin, type Project } from "../../protocol/project.ts";
+import { isWithin, type Project, realPathOf } from "../../protocol/project.ts";
 import type { Settings } from "../agents/settings.ts";
 import { slugOf, worktreesFolder } from "../store/layout.ts";
 import type { ChildPlan, Stage, WorktreePlan } from "../store/plans.ts";
@@ -79,7 +79,9 @@ export class Placement {
   private newWorktree({ key, id, stage }: Newcomer, base: Base): WorktreePlan {
     const { project } = this;
     const { dir } = this.settings.worktree ?? {};
-    const folder = dir ? resolveUserPath(dir, process.env, project.root) : worktreesFolder(project.store);
+    const folder = dir
+      ? realPathOf(resolveUserPath(dir, process.env, project.root))
+      : worktreesFolder(project.store);
 
     if (dir && isWithin(base.source, folder)) {
       throw new LanesError(

@@ -147,7 +147,8 @@ export class Player {
       if (value) return value;
 
       const isTimed = timeoutMs !== undefined && !isWaiting(state);
-      const leftMs = isTimed ? timeoutMs - state.spentMs - (Date.now() - state.updatedAt) : undefined;
+      const now = this.run.runs.now();
+      const leftMs = isTimed ? timeoutMs - state.spentMs - (now - state.updatedAt) : undefined;
       if (isTimed && Number(leftMs) <= 0) {
         const message = `The run used up its ${describeDuration(timeoutMs)}. Retry it with more time: what has finished is reused.`;
         this.end({ state: "failed", problem: { code: "timeout", message } });

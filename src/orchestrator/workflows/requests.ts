@@ -108,7 +108,7 @@ async function serveSteer({ run, signal }: Serving, call: RequestCall & { type: 
   return { value: await steer(run, child, { ...options, message, id: `${run.id}.${call.id}` }, signal) };
 }
 
-const hostParams = z.strictObject({
+const hostCommandParams = z.strictObject({
   kind: z.literal("command"),
   command: shellCommand,
   timeoutMs: z.int().min(1).max(86_400_000),
@@ -134,7 +134,12 @@ async function serveHost(
     );
   }
 
-  const { kind, command: text, timeoutMs, output } = parse(`runs.host("${key}")`, hostParams, call.params);
+  const {
+    kind,
+    command: text,
+    timeoutMs,
+    output,
+  } = parse(`runs.host("${key}")`, hostCommandParams, call.params);
   const command = { name: `${key}-${call.id}`, owner: hostCommandOwner(run), cwd: spec.cwd, isSplit: true };
   const { end, stem } = await runOnce(run, { ...command, text, timeoutMs, env: await environment() }, signal);
 

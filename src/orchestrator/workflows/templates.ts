@@ -171,7 +171,7 @@ function stepOf(template: Template, index: number, { words, agent, context }: Te
 }
 
 /** `$1`, `$@`, `$ARGUMENTS`, `${2:-default}`, `${@:2}` and `${@:2:1}`, as in pi. What is put in is not read again. */
-export function substitute(text: string, words: string[]): string {
+function substitute(text: string, words: string[]): string {
   const named = (name: string): string =>
     /^\d/.test(name) ? (words[Number(name) - 1] ?? "") : words.join(" ");
   const pattern =

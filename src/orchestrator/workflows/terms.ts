@@ -53,18 +53,20 @@ export function outputOf(
 
 export type Writer = Pick<ChildPlan, "key" | "output">;
 
-/** Two answers in one file would lose one of them. */
+/** Two answers in one file would lose one of them. On macOS, case makes no other file. */
 export function checkOutputsDiffer(run: Run, newcomers: Writer[]): void {
   if (!newcomers.some(({ output }) => output)) return;
-  const writers = new Map([...run.state.children].map(([key, { plan }]) => [plan.output?.path, key]));
+  const writers = new Map(
+    [...run.state.children].map(([key, { plan }]) => [plan.output?.path.toLowerCase(), key]),
+  );
 
   for (const { key, output } of newcomers) {
-    const other = output && writers.get(output.path);
+    const other = output && writers.get(output.path.toLowerCase());
     if (other)
       throw new LanesError(
         "invalid_params",
         `Cannot launch "${key}": "${other}" has the same output. Give each its own file.`,
       );
-    writers.set(output?.path, key);
+    writers.set(output?.path.toLowerCase(), key);
   }
 }

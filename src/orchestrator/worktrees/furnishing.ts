@@ -64,7 +64,7 @@ async function copyUnshared(checkout: string, worktree: string, path: string): P
 }
 
 /** What an ignore pattern matches. A folder ends in a slash, and stands for all in it. */
-export async function ignoredPaths(git: Git): Promise<string[]> {
+async function ignoredPaths(git: Git): Promise<string[]> {
   const options = ["--porcelain", "-z", "--no-renames", "--ignored=matching", "--untracked-files=all"];
   const records = await git.records("status", ...options, "--ignore-submodules=all");
   return records.filter((record) => record.startsWith("!! ")).map((record) => record.slice(3));

@@ -1,6 +1,7 @@
 import { lstat, mkdir, readdir, rename } from "node:fs/promises";
 import { dirname, join } from "node:path";
-import { forEachFile } from "../disk.ts";
+import { hasCode } from "../../protocol/errors.ts";
+import { duplicate, forEachFile } from "../disk.ts";
 import type { Worktree } from "../store/worktree-state.ts";
 import type { Git } from "./git.ts";
 import { type Name, placeOf } from "./names.ts";
@@ -40,7 +41,11 @@ async function filesIn(root: string, folder: Name): Promise<Name[]> {
 export async function moveAside({ path }: Worktree, names: Name[], folder: string): Promise<void> {
   await forEachFile(names, async (name) => {
     await mkdir(placeOf(folder, dirname(name)), { recursive: true, mode: 0o700 });
-    await rename(placeOf(path, name), placeOf(folder, name));
+    await rename(placeOf(path, name), placeOf(folder, name)).catch((error: unknown) => {
+      // `lanes.worktree.dir` is on another disk. The original goes with its worktree.
+      if (!hasCode(error, "EXDEV")) throw error;
+      return duplicate(placeOf(path, name), placeOf(folder, name));
+    });
   });
 }
 

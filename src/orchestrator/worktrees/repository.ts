@@ -36,7 +36,8 @@ export async function worktreeGit(source: Git, worktree: Place): Promise<Git> {
 
 /** A git that was killed leaves its lock behind. Only for our own refs, while no git of ours is at them. */
 export async function clearRefLock({ commonDirectory }: Place, ref: string): Promise<void> {
-  await rm(join(commonDirectory, `${ref}.lock`), { force: true });
+  // Where refs are kept in a reftable, `refs/heads` is a file.
+  await rm(join(commonDirectory, `${ref}.lock`)).catch(ifMissing);
 }
 
 /** Keeps an object from git's garbage collection, under a ref of the worktree's own. */

@@ -65,7 +65,7 @@ export function readTrackedTree(checkout: Git, others: Name[]): Promise<string> 
   });
 }
 
-export async function ignoredAmong(git: Git, names: Name[]): Promise<Name[]> {
+async function ignoredAmong(git: Git, names: Name[]): Promise<Name[]> {
   if (names.length === 0) return [];
 
   // The prefix keeps a name that starts with a colon from being read as a pattern.

@@ -29,7 +29,6 @@ export class Link {
   private readonly owner: LinkOwner;
   private readonly env = portableEnvironment(process.env);
   private readonly client: Client;
-  private isClosed = false;
 
   constructor(setup: BridgeSetup, owner: LinkOwner) {
     this.setup = setup;
@@ -44,12 +43,13 @@ export class Link {
       handlers: owner.handlers,
       ...this.reach,
       greet: (host) => this.join(host),
-      onLost: (error) => this.redial(error),
+      onLost: (error) => owner.context()?.ui.setStatus("pi-lanes", `Pi Lanes: ${messageOf(error)}`),
+      redialMs,
     });
   }
 
   dial(): void {
-    this.client.connect().catch((error: unknown) => this.redial(error));
+    this.client.stayConnected();
   }
 
   /** Joining again tells the host the new model. So does the next connection, if this one fails. */
@@ -73,14 +73,7 @@ export class Link {
     const farewell = isPersonsWill ? this.client.connected?.call("bridge.leaving", {}) : undefined;
     const patience = new Promise((resolve) => setTimeout(resolve, farewellMs));
     await Promise.race([farewell, patience]).catch(() => {});
-    this.isClosed = true;
     this.client.close();
-  }
-
-  private redial(error: unknown): void {
-    if (this.isClosed) return;
-    this.owner.context()?.ui.setStatus("pi-lanes", `Pi Lanes: ${messageOf(error)}`);
-    setTimeout(() => this.dial(), redialMs).unref();
   }
 
   private async join(host: Host): Promise<void> {

@@ -1,7 +1,7 @@
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
 import type { BridgeSetup } from "../../protocol/bridge.ts";
 import type { Inbox } from "../inbox.ts";
-import { Delegation, type Standing } from "../lead/delegation.ts";
+import { Delegation, type Footing } from "../lead/delegation.ts";
 import { registerTools } from "../lead/tools.ts";
 import { showWidget } from "../lead/widget.ts";
 
@@ -11,14 +11,14 @@ export class Nesting {
   caughtUp: Promise<void> | undefined;
   private readonly setup: BridgeSetup;
   private readonly inbox: Inbox;
-  private readonly standing: Standing;
+  private readonly footing: Footing;
   private delegation: Delegation | undefined;
 
-  constructor(setup: BridgeSetup, inbox: Inbox, ways: Pick<Standing, "reach" | "awaiting">) {
+  constructor(setup: BridgeSetup, inbox: Inbox, ways: Pick<Footing, "reach" | "awaiting">) {
     const { address, project, runtime } = setup;
     this.setup = setup;
     this.inbox = inbox;
-    this.standing = {
+    this.footing = {
       ...ways,
       id: `${address.run}/${address.key}`,
       project,
@@ -36,7 +36,7 @@ export class Nesting {
     if (!this.setup.mayDelegate) return;
 
     pi.on("session_start", (_event, context) => {
-      this.delegation = new Delegation(pi, context, this.inbox, this.standing);
+      this.delegation = new Delegation(pi, context, this.inbox, this.footing);
       registerTools(this.delegation);
       showWidget(this.delegation);
       this.caughtUp = this.delegation.following.resume();

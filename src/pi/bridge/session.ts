@@ -8,7 +8,7 @@ import { neverHandedIn } from "./hand-in.ts";
 // What the bridge reads from the pi that it lives in.
 
 interface Billed {
-  usage?: { totalTokens: number; cost: { total: number } };
+  usage?: { totalTokens?: number; cost?: { total: number } };
   message?: Billed;
 }
 
@@ -24,7 +24,11 @@ export function branchOf(context: ExtensionContext): TranscriptEntry[] {
 /** Counts what pi's own totals count: answers, nested calls in tools, compactions and cache warming. */
 export function usageIn(entries: TranscriptEntry[]): Usage {
   const usages = (entries as Billed[]).flatMap((entry) => entry.usage ?? entry.message?.usage ?? []);
-  return sumUsage(usages.map(({ totalTokens, cost }) => ({ tokens: totalTokens, costUsd: cost.total })));
+  // A model that lacks one of its prices costs NaN.
+  const known = (amount: unknown): number => (Number.isFinite(amount) ? (amount as number) : 0);
+  return sumUsage(
+    usages.map(({ totalTokens, cost }) => ({ tokens: known(totalTokens), costUsd: known(cost?.total) })),
+  );
 }
 
 function lastAnswer(context: ExtensionContext): { entry?: TranscriptEntry; branch: TranscriptEntry[] } {

@@ -1,5 +1,6 @@
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
 import type { Assignment } from "../../protocol/bridge.ts";
+import { limits } from "../../protocol/limits.ts";
 import type { Ceiling } from "../../protocol/params.ts";
 import { thinkingLevels } from "../../protocol/thinking.ts";
 import { waitingTools } from "../../protocol/transcript.ts";
@@ -38,7 +39,7 @@ export function enforceTerms(pi: ExtensionAPI, { assignment, owesNothingYet, fai
     if (!ms || waitingTools.includes(toolName)) return;
 
     const error = `Its call to ${oneLine(toolName, 64)} timed out after ${describeDuration(ms)}. Resume it, or raise toolTimeoutMs.`;
-    timers.set(toolCallId, setTimeout(() => fail(error, context), Math.min(ms, 2 ** 31 - 1)).unref());
+    timers.set(toolCallId, setTimeout(() => fail(error, context), Math.min(ms, limits.timerMs)).unref());
   });
   pi.on("tool_execution_end", ({ toolCallId }) => {
     clearTimeout(timers.get(toolCallId));

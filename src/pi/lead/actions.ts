@@ -25,7 +25,7 @@ const actions: Record<string, Action> = {
   retry,
   diff,
   doctor,
-  guide: ({ standing }) => readFile(join(standing.packageFolder, "resources", "guide.md"), "utf8"),
+  guide: ({ footing }) => readFile(join(footing.packageFolder, "resources", "guide.md"), "utf8"),
   "mission.list": missions,
   "mission.show": missions,
   ...scheduleActions,

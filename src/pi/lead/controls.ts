@@ -3,14 +3,14 @@ import { describeIssues, steerParams } from "../../protocol/params.ts";
 import { questionsOf } from "../../protocol/questions.ts";
 import { hasEnded, hasSettled } from "../../protocol/runs.ts";
 import { newId } from "../../protocol/starting.ts";
-import { describeReceipt, nameSome } from "../../protocol/wording.ts";
+import { describeReceipt, lines, nameSome } from "../../protocol/wording.ts";
 import { miscall } from "../loose.ts";
 import { actionExample, type Call } from "./call.ts";
 import type { Delegation, Order } from "./delegation.ts";
 import { status } from "./inquiries.ts";
 import { optionsOf, workOf } from "./orders.ts";
 import { childOf, subjectOf } from "./subjects.ts";
-import { describeStart, lines } from "./telling.ts";
+import { describeStart } from "./telling.ts";
 import { awaitNews, lettersFrom, type Reply, stopIfEscaped, type Turn } from "./waiting.ts";
 
 // The actions that start, wait for and change runs.

@@ -20,7 +20,7 @@ export type StartOrder = Omit<StartRequest, Given>;
 export type Order = StartOrder | Omit<RetryRequest, Given>;
 
 /** What differs between a lead and a child that delegates. */
-export interface Standing {
+export interface Footing {
   /** Owns the runs. */
   id: string;
   project: Project;
@@ -39,7 +39,7 @@ const wasAskedAbout = new Map<string, boolean>();
 export class Delegation {
   readonly pi: ExtensionAPI;
   readonly context: ExtensionContext;
-  readonly standing: Standing;
+  readonly footing: Footing;
   readonly inbox: Inbox;
   readonly ledger: Ledger;
   readonly following: Following;
@@ -48,18 +48,18 @@ export class Delegation {
   isDisplaced = false;
   isClosed = false;
 
-  constructor(pi: ExtensionAPI, context: ExtensionContext, inbox: Inbox, standing: Standing) {
+  constructor(pi: ExtensionAPI, context: ExtensionContext, inbox: Inbox, footing: Footing) {
     this.pi = pi;
     this.context = context;
     this.inbox = inbox;
-    this.standing = standing;
+    this.footing = footing;
     if (!wasAskedAbout.has(context.cwd)) wasAskedAbout.set(context.cwd, piAsksAbout(context.cwd));
-    this.ledger = new Ledger(pi, context, standing.id);
-    const isLead = "lead" in standing.identity();
+    this.ledger = new Ledger(pi, context, footing.id);
+    const isLead = "lead" in footing.identity();
     this.following = new Following({
       ledger: this.ledger,
       inbox,
-      reach: { ...standing.reach, store: standing.project.store },
+      reach: { ...footing.reach, store: footing.project.store },
       env: isLead ? this.env : undefined,
       reader: () => ({
         canReply: !this.isDisplaced && pi.getActiveTools().includes(delegationTools.replies),
@@ -72,7 +72,7 @@ export class Delegation {
   credentials(by: "person" | "model"): Credentials {
     const { context, pi } = this;
     const delegator = {
-      is: this.standing.identity(),
+      is: this.footing.identity(),
       heritage: heritageOf(context, by),
       mayUseGates: by === "person" || pi.getActiveTools().includes("bash"),
       vouchedFor: wasAskedAbout.get(context.cwd) ? context.cwd : undefined,

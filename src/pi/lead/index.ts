@@ -7,7 +7,7 @@ import { delegationTools, proseOf, type TranscriptEntry } from "../../protocol/t
 import { oneLine, plainText } from "../../protocol/wording.ts";
 import { Inbox, isPrinting } from "../inbox.ts";
 import { registerCommands } from "./commands.ts";
-import { Delegation, type Standing } from "./delegation.ts";
+import { Delegation, type Footing } from "./delegation.ts";
 import { keepPresence } from "./presence.ts";
 import { Role } from "./role.ts";
 import { registerTools, subagentDescription } from "./tools.ts";
@@ -44,7 +44,7 @@ export function activateLead(pi: ExtensionAPI, packageFolder: string): void {
     if (Reflect.has(globalThis, served)) return;
     Reflect.set(globalThis, served, true);
 
-    delegation = new Delegation(pi, context, inbox, standingOf(pi, context, packageFolder));
+    delegation = new Delegation(pi, context, inbox, footingOf(pi, context, packageFolder));
     role = new Role(delegation);
     equip(delegation, role);
     showWidget(delegation);
@@ -65,11 +65,11 @@ export function activateLead(pi: ExtensionAPI, packageFolder: string): void {
   });
 }
 
-function standingOf(
+function footingOf(
   pi: ExtensionAPI,
   { cwd, sessionManager }: ExtensionContext,
   packageFolder: string,
-): Standing {
+): Footing {
   const project = locateProject(cwd, process.env);
   const id = sessionManager.getSessionId();
 

@@ -1,17 +1,17 @@
 import { open } from "node:fs/promises";
-import { describeFinding as describeCheck, runDoctor } from "../../checks/doctor.ts";
+import { describeCheck, runDoctor } from "../../checks/doctor.ts";
 import { describeFinding } from "../../checks/script.ts";
 import { examine } from "../../checks/validation.ts";
 import { questionsOf } from "../../protocol/questions.ts";
 import { hasEnded } from "../../protocol/runs.ts";
 import { drawRun, drawTree } from "../../protocol/tree.ts";
-import { describeHandoff, nameSome, oneLine } from "../../protocol/wording.ts";
+import { describeHandoff, lines, nameSome, oneLine } from "../../protocol/wording.ts";
 import { miscall } from "../loose.ts";
 import { type Call, examples } from "./call.ts";
 import type { Delegation } from "./delegation.ts";
 import { workOf } from "./orders.ts";
 import { childOf, subjectOf } from "./subjects.ts";
-import { bounded, describeQuestion, describeResult, lines } from "./telling.ts";
+import { bounded, describeQuestion, describeResult } from "./telling.ts";
 import type { Reply } from "./waiting.ts";
 
 // The actions that change nothing.
@@ -123,7 +123,7 @@ export async function diff(delegation: Delegation, call: Call): Promise<string> 
 
 export async function doctor(delegation: Delegation): Promise<string> {
   const checks = await runDoctor(delegation.env, {
-    project: delegation.standing.project,
+    project: delegation.footing.project,
     askHost: () => delegation.ask("status", { limit: 1 }),
   });
   return checks.map(describeCheck).join("\n");

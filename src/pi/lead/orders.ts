@@ -1,7 +1,7 @@
 import { statSync } from "node:fs";
 import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
 import { legacyAdvice } from "../../checks/legacy.ts";
-import { idleParams, objectionTo } from "../../checks/param-names.ts";
+import { idleParams, objectionTo, worktreeFor } from "../../checks/param-names.ts";
 import { readWorkflow } from "../../checks/script.ts";
 import type { StartRequest } from "../../protocol/api.ts";
 import { resolveUserPath } from "../../protocol/environment.ts";
@@ -88,7 +88,7 @@ export function optionsOf(call: Fields): RunOptions {
     if (objection) throw miscall(objection, examples.script);
   }
 
-  const worktree = isolation === "worktree" || (isolation === "none" ? false : isolation);
+  const worktree = worktreeFor(isolation);
   const { mission } = ofRun;
   const parsed = runOptions.safeParse({
     ...ofRun,
@@ -140,7 +140,7 @@ function inline(script: string): { type: "script"; source: WorkflowSource } {
 }
 
 function unfenced(script: string): string {
-  return (/^\s*```/.test(script) && fencedIn(script.trim(), ".*")[0]) || script;
+  return (/^\s*```/.test(script) && fencedIn(script.trim(), "(?:\\S+(?: \\S+)?)?")[0]) || script;
 }
 
 function fencedIn(text: string, info: string): string[] {

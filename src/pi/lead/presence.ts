@@ -9,8 +9,8 @@ import type { Delegation } from "./delegation.ts";
  * Keeps a lead's file in the store, from when it has a run. By it the editor finds the lead's terminal, and a session
  * that pi never saved finds its runs: pi saves none before its model is spoken to. Gives the way to leave.
  */
-export function keepPresence({ inbox, ledger, standing, context }: Delegation): () => void {
-  const file = leadFile(standing.project.store, standing.id);
+export function keepPresence({ inbox, ledger, footing, context }: Delegation): () => void {
+  const file = leadFile(footing.project.store, footing.id);
   const unsaved = (): string[] =>
     existsSync(context.sessionManager.getSessionFile() ?? "") ? [] : ledger.open;
   let pi: LeadPresence["pi"];

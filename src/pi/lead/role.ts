@@ -54,25 +54,28 @@ export class Role {
 
   /** Takes up the role that the session had, or else the one that its pi was started with. */
   restore(): void {
-    const { context, standing } = this.delegation;
+    const { context, footing } = this.delegation;
     const given = process.env[roleVariable]?.trim();
     // It is for the first session of this pi, and for no pi that its tools start.
     delete process.env[roleVariable];
 
     const marks = (context.sessionManager.getEntries() as TranscriptEntry[])
       .flatMap(({ customType, data }) => (customType === entryType ? (data as Mark) : []))
-      .filter(({ owner }) => owner === standing.id);
+      .filter(({ owner }) => owner === footing.id);
     const mark = marks.at(-1);
     if (mark?.office) this.assume(mark.office);
     else if (!mark && given) this.mark(parseOffice(given));
-    if (this.office) this.dial();
+    if (this.office) this.line().stayConnected();
   }
 
   /** Resolves once the host knows. */
   async change(office: Office | undefined): Promise<void> {
     if (!office) await this.client?.call("lead.resign", {});
     this.mark(office);
-    if (office) await this.join(await this.connect());
+    if (!office) return;
+
+    this.line().stayConnected();
+    await this.join(await this.line().connect());
   }
 
   ask<Method extends keyof HostApi>(
@@ -107,8 +110,8 @@ export class Role {
   }
 
   private mark(office: Office | undefined): void {
-    const { pi, standing } = this.delegation;
-    pi.appendEntry<Mark>(entryType, { owner: standing.id, office: office ?? null });
+    const { pi, footing } = this.delegation;
+    pi.appendEntry<Mark>(entryType, { owner: footing.id, office: office ?? null });
     this.assume(office);
   }
 
@@ -126,37 +129,28 @@ export class Role {
     inbox.offer(leadsTool, []);
   }
 
-  private connect(): Promise<Host> {
-    const { standing } = this.delegation;
+  private line(): Client {
+    const { footing } = this.delegation;
     this.client ??= new Client({
-      ...standing.reach,
-      store: standing.project.store,
+      ...footing.reach,
+      store: footing.project.store,
       role: "lead",
       handlers: { "lead.mail": ({ letters }) => this.receive(letters) },
       greet: (host) => {
         this.joinedAs = "";
         return this.join(host);
       },
-      onLost: (error) => this.redial(error),
+      onLost: (error) => this.showStatus(messageOf(error)),
+      redialMs,
     });
-    return this.client.connect();
-  }
-
-  private dial(): void {
-    if (this.office && !this.delegation.isClosed)
-      this.connect().catch((error: unknown) => this.redial(error));
-  }
-
-  private redial(error: unknown): void {
-    this.showStatus(messageOf(error));
-    setTimeout(() => this.dial(), redialMs).unref();
+    return this.client;
   }
 
   private async join(host: Host): Promise<void> {
     const self = await identifySelf();
     if (!this.office || this.delegation.isClosed) return;
 
-    const { lead } = this.delegation.standing.identity() as { lead: Lead };
+    const { lead } = this.delegation.footing.identity() as { lead: Lead };
     const claim = { lead, ...this.office, process: self, herdr: placeInHerdr(process.env) };
     if (JSON.stringify(claim) === this.joinedAs) return;
 

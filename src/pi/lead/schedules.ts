@@ -19,9 +19,8 @@ function row(schedule: ScheduleView): string {
 }
 
 /** What a child starts must end with it, and count against its budgets. */
-function checkIsLead({ standing }: Delegation): void {
-  if (!("lead" in standing.identity()))
-    throw new Error("Schedules are not for a child. Ask your supervisor.");
+function checkIsLead({ footing }: Delegation): void {
+  if (!("lead" in footing.identity())) throw new Error("Schedules are not for a child. Ask your supervisor.");
 }
 
 function scheduleIn(delegation: Delegation, { action, id, name }: Call): string {

@@ -8,6 +8,7 @@ import {
   describeHandoff,
   describeRun,
   failedChildren,
+  lines,
   oneLine,
   plainText,
   resultText,
@@ -44,13 +45,8 @@ export async function tell(client: Client, run: RunView, news: News): Promise<st
     case "interrupted":
       return `${who(news.child)} is still interrupted, and its run waits for that. Resume it or stop it.`;
     case "finished": {
-      const { children } = await client.call("run.get", { run: run.id });
-      const {
-        state,
-        error,
-        output = "",
-        sessionFile,
-      } = children.find(({ key }) => key === news.child.key) ?? {};
+      const address = { run: run.id, key: news.child.key };
+      const { state, error, output = "", sessionFile } = await client.call("child.get", address);
       return `${who(news.child)} was resumed, and is now ${state}.\n\n${bounded(error ?? output, sessionFile)}`;
     }
   }
@@ -120,8 +116,4 @@ function some(items: string[]): string[] {
   return items.length > mostListed
     ? [...items.slice(0, mostListed), `… and ${items.length - mostListed} more.`]
     : items;
-}
-
-export function lines(...texts: (string | false | undefined)[]): string {
-  return plainText(texts.filter(Boolean).join("\n"));
 }

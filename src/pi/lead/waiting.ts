@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { limits } from "../../protocol/limits.ts";
 import type { RunView } from "../../protocol/runs.ts";
 import { drawTree } from "../../protocol/tree.ts";
 import { type Choice, outlivesAbortMs } from "../inbox.ts";
@@ -42,7 +43,7 @@ export async function awaitNews(
   { signal, update }: Turn,
   patienceMs = defaultPatienceMs,
 ): Promise<Reply | undefined> {
-  const { inbox, following, standing } = delegation;
+  const { inbox, following, footing } = delegation;
   const isTheirs: Choice = (_, source) => runs.includes(source);
 
   let isLate = false;
@@ -51,7 +52,7 @@ export async function awaitNews(
       isLate = true;
       inbox.changed();
     },
-    Math.min(patienceMs, 2 ** 31 - 1),
+    Math.min(patienceMs, limits.timerMs),
   );
   const draw = (): void => update?.(treesOf(delegation, runs, cardRows).join("\n"));
   const card = update && setInterval(draw, cardEveryMs);
@@ -63,7 +64,7 @@ export async function awaitNews(
     following.hasUnreadQuestion ||
     following.trouble !== undefined ||
     !runs.some((run) => following.awaits(run));
-  const wasWaitedOut = await standing.awaiting(() => inbox.until(isOver, signal));
+  const wasWaitedOut = await footing.awaiting(() => inbox.until(isOver, signal));
   clearTimeout(patience);
   clearInterval(card);
   if (!wasWaitedOut) return undefined;

@@ -26,20 +26,16 @@ export class Pool {
         "standby.evict": ({ seat }) => this.tenants.get(seat)?.leave(),
       },
       greet: (host) => this.join(host),
-      onLost: () => this.redial(),
+      // The bridges start a host if there is none.
+      onLost: () => this.exitIfIdle(),
+      redialMs: 1000,
     });
     divideProcess();
     sdk.initTheme();
   }
 
   dial(): void {
-    this.client.connect().catch(() => this.redial());
-  }
-
-  /** The bridges start a host if there is none. */
-  private redial(): void {
-    this.exitIfIdle();
-    setTimeout(() => this.dial(), 1000);
+    this.client.stayConnected();
   }
 
   private async join(host: Host): Promise<void> {

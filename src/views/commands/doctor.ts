@@ -1,25 +1,22 @@
 import * as vscode from "vscode";
-import type { Finding } from "../../checks/doctor.ts";
+import type { Check } from "../../checks/doctor.ts";
 import { notify } from "../notifications.ts";
 import { windowEnvironment } from "../projects/environment.ts";
 import type { Projects } from "../projects/projects.ts";
 import { noteReady, remediesForPi } from "./first-run.ts";
 
-export async function doctor(
-  projects: Projects,
-  log: vscode.LogOutputChannel,
-): Promise<Finding[] | undefined> {
+export async function doctor(projects: Projects, log: vscode.LogOutputChannel): Promise<Check[] | undefined> {
   const hasProject = projects.own.length > 0;
   const open = hasProject ? await projects.choose() : undefined;
   if (hasProject && !open) return undefined;
 
   const patient = open && { project: open.project, askHost: () => open.client.call("status", { limit: 1 }) };
-  const { describeFinding, runDoctor } = await import("../../checks/doctor.ts");
+  const { describeCheck, runDoctor } = await import("../../checks/doctor.ts");
   const findings = await vscode.window.withProgress(
     { location: vscode.ProgressLocation.Window, title: "Checking Pi Lanes" },
     () => runDoctor(open?.env ?? windowEnvironment(), patient),
   );
-  for (const finding of findings) log.info(describeFinding(finding));
+  for (const finding of findings) log.info(describeCheck(finding));
   for (const { name, state } of findings) {
     if (state === "ok" && name === "pi") noteReady("hasPi");
     if (state === "ok" && name === "model") noteReady("hasModel");

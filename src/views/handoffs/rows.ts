@@ -8,9 +8,9 @@ import {
   pathsOf,
 } from "../../protocol/handoffs.ts";
 import { hasEnded } from "../../protocol/runs.ts";
-import { count, describeHandoff, handoffTitle, joinFacts, nameSome } from "../../protocol/wording.ts";
+import { count, describeHandoff, handoffTitle, joinFacts, lines, nameSome } from "../../protocol/wording.ts";
 import type { Icon, Row } from "../live-tree.ts";
-import { lines, warningIcon } from "../looks.ts";
+import { warningIcon } from "../looks.ts";
 import type { Projects } from "../projects/projects.ts";
 import { type ChildSubject, targetOf } from "../target.ts";
 import type { HandoffChanges } from "./changes.ts";

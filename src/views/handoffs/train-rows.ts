@@ -1,7 +1,7 @@
 import { type ApplyStep, type ApplyView, describeApply, describeStep } from "../../protocol/handoffs.ts";
-import { joinFacts } from "../../protocol/wording.ts";
+import { joinFacts, lines } from "../../protocol/wording.ts";
 import type { Icon, Row } from "../live-tree.ts";
-import { lines, stateIcons, warningIcon } from "../looks.ts";
+import { stateIcons, warningIcon } from "../looks.ts";
 import type { OpenProject } from "../projects/open-project.ts";
 
 const stepIcons: Record<ApplyStep["state"], Icon> = {

@@ -1,8 +1,8 @@
 import type { Library } from "../../protocol/api.ts";
 import { describeLast, describeNext, describeTiming, type ScheduleView } from "../../protocol/schedules.ts";
-import { joinFacts } from "../../protocol/wording.ts";
+import { joinFacts, lines } from "../../protocol/wording.ts";
 import type { Row } from "../live-tree.ts";
-import { lines, stateIcons, warningIcon } from "../looks.ts";
+import { stateIcons, warningIcon } from "../looks.ts";
 import type { OpenProject } from "../projects/open-project.ts";
 import type { Projects } from "../projects/projects.ts";
 import type { Libraries } from "./libraries.ts";

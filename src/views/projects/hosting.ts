@@ -1,10 +1,11 @@
 import { Worker } from "node:worker_threads";
 import { LanesError, problemOf } from "../../protocol/errors.ts";
 import type { HostThreadNews, HostThreadSetup } from "../../protocol/hosting.ts";
-import { runtimeFile } from "../../protocol/runtime.ts";
+import { type Runtime, runtimeFile } from "../../protocol/runtime.ts";
 
 /** The orchestrator, as much as a window knows of it. */
 export interface Hosting {
+  runtime: Runtime;
   /** Lets go of the project, and says whether work was left. */
   close(): Promise<boolean>;
 }
@@ -35,6 +36,7 @@ export async function startHosting(
   if (early) return undefined;
 
   return {
+    runtime: setup.runtime,
     async close() {
       thread.postMessage("close");
       return (await ended).hadWork;

@@ -57,6 +57,7 @@ export class OpenProject {
   private readonly terminalWatch: vscode.Disposable;
   private hosting: Hosting | undefined;
   private limit = runsPerPage;
+  private shedAt = Infinity;
 
   constructor(
     parts: WindowParts,
@@ -79,15 +80,16 @@ export class OpenProject {
           this.schedules = schedules ?? this.schedules;
           this.noteRuns(runs);
           this.noteApplies(applies);
+          this.shedOldRuns();
           if (leads ?? schedules) this.onChange();
         },
         "terminal.open": (request) => parts.terminals.launch(request),
       },
       summon: async () => {
+        const runtime = this.runtime();
         this.hosting =
-          (await startHosting({ project: this.project, runtime: this.runtime() }, (error) =>
-            parts.log.error(error),
-          )) ?? this.hosting;
+          (await startHosting({ project: this.project, runtime }, (error) => parts.log.error(error))) ??
+          this.hosting;
         if (this.isClosed) await this.hosting?.close();
       },
       greet: (host) => this.greet(host),
@@ -140,7 +142,9 @@ export class OpenProject {
     this.terminalWatch.dispose();
     this.client.close();
 
-    if (await this.hosting?.close()) await startServe(this.runtime(), this.project, this.env);
+    // From the copy that it hosted from, since an update may have deleted our own folder.
+    const { hosting } = this;
+    if (hosting && (await hosting.close())) await startServe(hosting.runtime, this.project, this.env);
   }
 
   runtime(): Runtime {
@@ -157,6 +161,7 @@ export class OpenProject {
 
   private async watch(host: Host): Promise<void> {
     const known = [...this.mirrors.keys()];
+    this.shedAt = Infinity;
     const { runs, notices, hasOlder } = await host.call("watch", { limit: this.limit });
 
     // This host tells us nothing of a run that it does not have, so ours would stay as it is for ever.
@@ -164,9 +169,18 @@ export class OpenProject {
     // A host that lacks one has a new journal, and its notice says so.
     for (const run of this.keptRuns)
       if (!runs.includes(run)) await host.call("watch", { run }).catch(() => {});
+    this.shedAt = this.mirrors.size + 5 * runsPerPage;
     this.notices = notices;
     this.hasOlderRuns = hasOlder;
     this.onChange();
+  }
+
+  /** A schedule brings runs for as long as the window is open. A new listing drops the old ones. */
+  private shedOldRuns(): void {
+    const host = this.client.connected;
+    if (!host || this.mirrors.size <= this.shedAt) return;
+    // The next host is asked for a listing in any case.
+    this.watch(host).catch(() => {});
   }
 
   private noteApplies(changed: ApplyView[]): void {

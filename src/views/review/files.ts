@@ -5,7 +5,7 @@ import { shortHash } from "../../protocol/project.ts";
 import type { Projects } from "../projects/projects.ts";
 import type { Target } from "../target.ts";
 
-export const handoffScheme = "pi-lanes";
+const handoffScheme = "pi-lanes";
 
 /** One version of one file of a handoff. It names a git object, so its content never changes. */
 export interface HandoffFile extends Required<Pick<Target, "root" | "run" | "key">> {

@@ -73,9 +73,11 @@ export class ResultDocuments implements vscode.TextDocumentContentProvider {
 
   async provideTextDocumentContent(uri: vscode.Uri): Promise<string> {
     const { root, run, key } = JSON.parse(uri.query) as Target;
-    const detail = await this.projects.at(root).client.call("run.get", { run });
-    const child = detail.children.find((each) => each.key === key);
-    const sections = child ? childSections(child) : runSections(detail);
+    const { client } = this.projects.at(root);
+    const sections =
+      key === undefined
+        ? runSections(await client.call("run.get", { run }))
+        : childSections(await client.call("child.get", { run, key }));
     return `${plainText(sections.join("\n\n"))}\n`;
   }
 

@@ -19,10 +19,11 @@ import {
   describeUsage,
   failedChildren,
   joinFacts,
+  lines,
 } from "../../protocol/wording.ts";
 import { handoffTraits } from "../handoffs/rows.ts";
 import type { Icon, Row } from "../live-tree.ts";
-import { lines, stateIcons, warningIcon } from "../looks.ts";
+import { stateIcons, warningIcon } from "../looks.ts";
 import type { OpenProject } from "../projects/open-project.ts";
 import type { Projects } from "../projects/projects.ts";
 import { targetOf } from "../target.ts";

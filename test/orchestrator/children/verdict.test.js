@@ -65,7 +65,16 @@ const table = [
   ["an orderly exit a moment ago", { presence: { type: "leaving" } }, "wait"],
   ["a witnessed close", { presence: { type: "closed" }, progress: escaped }, "stop"],
   ["a stop of a live child", { presence: joined, stopReason: "x" }, "endAttempt"],
-  ["a stop and no process", { presence: finished, stopReason: "x" }, "endAttempt"],
+  [
+    "an answer in the transcript that crossed a stop",
+    { presence: finished, stopReason: "x" },
+    "settle: complete",
+  ],
+  [
+    "a stop and no process",
+    { presence: { ...finished, ending: { type: "unasked" } }, stopReason: "x" },
+    "endAttempt",
+  ],
   [
     "a stop with nothing left running",
     { presence: none, stopReason: "x", pause: pause("stale") },

@@ -28,9 +28,13 @@ describe("a saved journal", () => {
         ["schedule", scheduleRecord],
         ["lead", leadRecord],
       ].map((kind) => new Shelf(journal, ...kind).all);
+      for (const id of [first.id, retry.id]) journal.setStanding(id, "closed");
+      journal.forgetRuns(Number.MAX_SAFE_INTEGER, [retry.id]);
+      const isRetriedRunKept = runs.has(first.id);
       journal.close();
       rmSync(store, { recursive: true });
 
+      assert.ok(isRetriedRunKept);
       const childOf = (key) => first.children.find((child) => child.key === key);
       assert.deepEqual([shipped.title, shipped.state], ["Ship it", { round: 1 }]);
       assert.deepEqual(

@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { mkdirSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { DatabaseSync } from "node:sqlite";
+import { mock } from "node:test";
 import { Journal } from "../../../src/orchestrator/store/journal.ts";
 import { Runs } from "../../../src/orchestrator/store/runs.ts";
 import { planOf, specOf } from "../../support/stage.js";
@@ -21,6 +22,32 @@ describe("the journal", () => {
     mkdirSync(join(store, "runs"));
   });
   afterEach(() => rmSync(store, { recursive: true }));
+
+  it("takes no entry that it could not read back", () => {
+    const journal = Journal.open(store);
+    const run = new Runs(store, journal).get("abc");
+    assert.throws(() => run.record({ type: "run.recovered", isStale: false, idleMs: Number.NaN }), /idleMs/);
+
+    assert.equal(new Runs(store, journal).get("abc").state.length, run.state.length);
+    journal.close();
+  });
+
+  it("counts no time in which the machine slept against a run", () => {
+    mock.timers.enable({ apis: ["Date"], now: Date.now() });
+    const journal = Journal.open(store);
+    const run = new Runs(store, journal).get("abc");
+    run.note("awake");
+    const { spentMs } = run.state;
+
+    for (const ms of [9000, 8 * 3_600_000, 1000]) {
+      mock.timers.tick(ms);
+      run.runs.now();
+      run.note(`after ${ms}`);
+    }
+    mock.timers.reset();
+    journal.close();
+    assert.equal(run.state.spentMs - spentMs, 10_000);
+  });
 
   function alter(sql) {
     const database = new DatabaseSync(file);

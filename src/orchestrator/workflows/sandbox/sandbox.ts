@@ -5,6 +5,8 @@ import { limits } from "../../../protocol/limits.ts";
 import { type Runtime, runtimeFile } from "../../../protocol/runtime.ts";
 import { type Input, outOfMemory, type Step } from "./messages.ts";
 
+const lookEveryMs = 250;
+
 /** One script, in QuickJS on a thread of its own, where it can stall nothing else. */
 export class Sandbox {
   private readonly worker: Worker;
@@ -24,16 +26,38 @@ export class Sandbox {
   /** Runs the script until it needs another input. A script that breaks a limit ends in this step. */
   async step(input: Input, cancel: AbortSignal): Promise<Step> {
     await this.ready;
-    const timeout = AbortSignal.timeout(limits.scriptStepMs);
+    const overrun = new AbortController();
+    const watch = this.watchTime(overrun);
 
     try {
       this.worker.postMessage(input);
-      const [text] = await once(this.worker, "message", { signal: AbortSignal.any([timeout, cancel]) });
+      const [text] = await once(this.worker, "message", {
+        signal: AbortSignal.any([overrun.signal, cancel]),
+      });
       return JSON.parse(text) as Step;
     } catch (error) {
       cancel.throwIfAborted();
-      return { calls: [], log: [], end: { state: "failed", problem: explain(error, timeout.aborted) } };
+      return {
+        calls: [],
+        log: [],
+        end: { state: "failed", problem: explain(error, overrun.signal.aborted) },
+      };
+    } finally {
+      clearInterval(watch);
     }
+  }
+
+  /** Goes by the thread's own time, so that a machine which stalls fails no script. Few steps last until the first look. */
+  private watchTime(overrun: AbortController): NodeJS.Timeout {
+    let first: NodeJS.CpuUsage | undefined;
+
+    const look = async (): Promise<void> => {
+      first ??= await this.worker.cpuUsage();
+      const { user, system } = await this.worker.cpuUsage(first);
+      if ((user + system) / 1000 + lookEveryMs >= limits.scriptStepMs) overrun.abort();
+    };
+    // A thread that has ended fails its step by itself.
+    return setInterval(() => look().catch(() => {}), lookEveryMs);
   }
 
   async close(): Promise<void> {

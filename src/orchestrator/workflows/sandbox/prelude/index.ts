@@ -3,10 +3,10 @@ import { limits } from "../../../../protocol/limits.ts";
 import type { ScriptLog } from "../../../../protocol/runs.ts";
 import { type Input, outOfMemory, type ScriptEnd, type Step } from "../messages.ts";
 import { clock, makeDeterministic } from "./determinism.ts";
-import { calls, type Errand, errorCodes } from "./errands.ts";
 import { deepFreeze, toJson } from "./json.ts";
 import { lanes } from "./lanes.ts";
 import { all, launches, ref, refs, refuseLaunches, run, settleLaunch, unobservedKeys } from "./launches.ts";
+import { calls, errorCodes, type Pending } from "./pending.ts";
 import { host, requests, settleRequest, state, status, steer } from "./requests.ts";
 
 // This folder runs inside QuickJS, before the script. It is given no host function: JSON text goes in
@@ -86,8 +86,8 @@ function checkAllWasAwaited(): void {
   else if (error) failWith(error);
 }
 
-function isAnyAwaited(errands: Iterable<Errand>): boolean {
-  for (const { isPending, isObserved } of errands) if (isPending && isObserved) return true;
+function isAnyAwaited(all: Iterable<Pending>): boolean {
+  for (const { isPending, isObserved } of all) if (isPending && isObserved) return true;
   return false;
 }
 

@@ -1,8 +1,8 @@
 import { limits } from "../../../../protocol/limits.ts";
 import type { ChildResult } from "../../../store/plans.ts";
 import type { Launching } from "../messages.ts";
-import { Watched } from "./errands.ts";
 import { type Launch, launchGroup, launching } from "./launches.ts";
+import { Watched } from "./pending.ts";
 
 interface Lane {
   key: string;

@@ -2,10 +2,10 @@ import type { Problem } from "../../../../protocol/errors.ts";
 import { canonicalJson } from "../../../../protocol/json.ts";
 import type { ChildResult } from "../../../store/plans.ts";
 import type { Launching } from "../messages.ts";
-import { type Errand, failure, newErrand, send, Watched } from "./errands.ts";
 import { toJson } from "./json.ts";
+import { failure, newPending, type Pending, send, Watched } from "./pending.ts";
 
-export interface Launch extends Errand, PromiseWithResolvers<ChildResult> {
+export interface Launch extends Pending, PromiseWithResolvers<ChildResult> {
   key: string;
   call: number;
   identity: string;
@@ -37,7 +37,7 @@ export function launchGroup(group: Launching[], later: Launching[] = []): Launch
   const call = children.length > 0 ? send({ type: "launch", children, later: later.filter(isFresh) }) : 0;
 
   for (const child of children)
-    launches.set(child.key, { key: child.key, call, identity: canonicalJson(child), ...newErrand() });
+    launches.set(child.key, { key: child.key, call, identity: canonicalJson(child), ...newPending() });
   return group.map(({ key }) => launches.get(key) as Launch);
 }
 

@@ -1,10 +1,10 @@
 import type { Json } from "../../../../protocol/params.ts";
 import type { Reply } from "../../../store/entries.ts";
 import type { Request } from "../messages.ts";
-import { type Errand, failure, newErrand, send, Watched } from "./errands.ts";
 import { toJson } from "./json.ts";
+import { failure, newPending, type Pending, send, Watched } from "./pending.ts";
 
-interface Asked extends Errand, PromiseWithResolvers<Json | undefined> {
+interface Asked extends Pending, PromiseWithResolvers<Json | undefined> {
   /** How it is named if the script never observes it. Absent where that is no fault. */
   title?: string;
   error?: Error;
@@ -14,7 +14,7 @@ interface Asked extends Errand, PromiseWithResolvers<Json | undefined> {
 export const requests = new Map<number, Asked>();
 
 function ask(request: Request, title?: string): Promise<Json | undefined> {
-  const asked = { title, ...newErrand<Json | undefined>() };
+  const asked = { title, ...newPending<Json | undefined>() };
   requests.set(send(request), asked);
   return Watched.over([asked], asked.promise);
 }

@@ -2,14 +2,14 @@ import type { Problem } from "../../../../protocol/errors.ts";
 import type { Call, LaunchCall, Request } from "../messages.ts";
 
 /** Something that the script has set going, and that only the host can settle. */
-export interface Errand {
+export interface Pending {
   /** Made at the call, so that a later failure points at the script's own line. */
   site: Error;
   isPending: boolean;
   isObserved: boolean;
 }
 
-export function newErrand<Value>(): Errand & PromiseWithResolvers<Value> {
+export function newPending<Value>(): Pending & PromiseWithResolvers<Value> {
   return { site: new Error(), isPending: true, isObserved: false, ...Promise.withResolvers<Value>() };
 }
 
@@ -26,7 +26,7 @@ export function send(call: Omit<LaunchCall, "id"> | Request): number {
 /** The codes of the errors that we threw into the script, for when it lets one escape. */
 export const errorCodes = new WeakMap<object, Problem["code"]>();
 
-export function failure({ site }: Errand, { code, message }: Problem): Error {
+export function failure({ site }: Pending, { code, message }: Problem): Error {
   const error = Object.assign(new Error(message), { stack: site.stack });
   errorCodes.set(error, code);
   return error;
@@ -34,13 +34,13 @@ export function failure({ site }: Errand, { code, message }: Problem): Error {
 
 /** `await` bypasses `then` on a plain promise, but not on a subclass. */
 export class Watched<Value> extends Promise<Value> {
-  watched: Errand[] = [];
+  watched: Pending[] = [];
 
   static override get [Symbol.species](): PromiseConstructor {
     return Promise;
   }
 
-  static over<Value>(watched: Errand[], promise: Promise<Value>): Watched<Value> {
+  static over<Value>(watched: Pending[], promise: Promise<Value>): Watched<Value> {
     return Object.assign(new Watched<Value>((resolve) => resolve(promise)), { watched });
   }
 
@@ -49,7 +49,7 @@ export class Watched<Value> extends Promise<Value> {
     onFulfilled?: ((value: Value) => Fulfilled | PromiseLike<Fulfilled>) | null,
     onRejected?: ((reason: unknown) => Rejected | PromiseLike<Rejected>) | null,
   ): Promise<Fulfilled | Rejected> {
-    for (const errand of this.watched) errand.isObserved = true;
+    for (const each of this.watched) each.isObserved = true;
     return super.then(onFulfilled, onRejected);
   }
 }

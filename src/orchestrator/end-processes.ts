@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { hasCode, LanesError } from "../../protocol/errors.ts";
-import type { ProcessIdentity } from "../../protocol/params.ts";
-import { identify, listProcesses, liveness, type OwnedProcess } from "../../protocol/processes.ts";
+import { hasCode, LanesError } from "../protocol/errors.ts";
+import type { ProcessIdentity } from "../protocol/params.ts";
+import { identify, listProcesses, liveness, type OwnedProcess } from "../protocol/processes.ts";
 
 /** What proves a process ours: the mark in its environment, its recorded identity, or descent from either. */
 export interface Claim {
@@ -15,13 +15,14 @@ const checkEveryMs = 25;
 
 /** Resolves once nothing that the claim covers is alive, ignored signals and daemons included. */
 export async function endProcesses(claim: Claim, closing: AbortSignal): Promise<void> {
-  const started = performance.now();
+  let started: number | undefined;
 
   // What we are ending may start more before it goes, so only an empty list is the end.
   for (let targets = await findClaimed(claim); targets.length > 0; targets = await findClaimed(claim)) {
     let signalled: NodeJS.Signals | undefined;
 
     while (targets.length > 0) {
+      started ??= performance.now();
       const elapsed = performance.now() - started;
       if (elapsed > politeMs + forcefulMs) {
         const pids = targets.map(({ pid }) => pid).join(", ");
@@ -55,6 +56,9 @@ function send(pid: number, signal: NodeJS.Signals): void {
 
 async function findClaimed({ owners, processes = [] }: Claim): Promise<ProcessIdentity[]> {
   const states = await Promise.all(processes.map(liveness));
+  if (states.includes("unknown"))
+    throw new LanesError("refused", "Cannot tell whether a process of ours has ended.");
+
   const recorded = processes.filter((_, index) => states[index] === "alive").map(({ pid }) => pid);
   const table = await freshTable();
   const children = Map.groupBy(table, ({ parentPid }) => parentPid);

@@ -20,8 +20,8 @@ function textOf(...pieces) {
 }
 
 function holds(name, ...property) {
-  it(name, () => {
-    fc.assert(fc.property(...property), { seed: 10, numRuns: Number(process.env.FUZZ_RUNS ?? 400) });
+  it(name, async () => {
+    await fc.assert(fc.property(...property), { seed: 10, numRuns: Number(process.env.FUZZ_RUNS ?? 400) });
   });
 }
 

@@ -1,4 +1,5 @@
 import { type Command, Option } from "commander";
+import { LanesError } from "../protocol/errors.ts";
 import { catchUp } from "../protocol/params.ts";
 import { attachLead, closeLead, listLeads, sendToLeads } from "./commands/leads.ts";
 import { addSchedule, changeSchedule, listSchedules, runSchedule } from "./commands/schedules.ts";
@@ -12,9 +13,20 @@ interface Definer {
   act(work: (invocation: Invocation) => Promise<number>): Promise<void>;
 }
 
+function listAlone(group: Command, list: () => Promise<void>): void {
+  group.argument("[command]").action((word: string | undefined) => {
+    const names = group.commands.map((each) => each.name());
+    if (word === undefined) return list();
+    throw new LanesError(
+      "usage",
+      `There is no command "${group.name()} ${word}". Use one of: ${names.join(", ")}.`,
+    );
+  });
+}
+
 export function defineSchedules({ command, act }: Definer): void {
   const group = command("schedule", "run workflows by the clock", "schedule add nightly --every 1d");
-  group.action(() => act(listSchedules));
+  listAlone(group, () => act(listSchedules));
 
   const example = 'schedule add workflows/triage.js --cron "0 9 * * 1-5"';
   const add = command("add [workflow] [words...]", "store what run would start, and when to", example, group)
@@ -50,7 +62,7 @@ export function defineSchedules({ command, act }: Definer): void {
 
 export function defineLeads({ command, act }: Definer): void {
   const group = command("leads", "list the leads that have a role, and reach them", "leads");
-  group.action(() => act(listLeads));
+  listAlone(group, () => act(listLeads));
 
   command("list", "list them", "leads list", group).action(() => act(listLeads));
   command(

@@ -1,5 +1,5 @@
 import { once } from "node:events";
-import { rmSync } from "node:fs";
+import { existsSync, rmSync } from "node:fs";
 import { createServer, type Socket } from "node:net";
 import { join } from "node:path";
 import writeFileAtomic from "write-file-atomic";
@@ -109,7 +109,7 @@ export class Orchestrator {
     herdr.on("server", () => drivers.wakeAll());
 
     const starter = new Starter(services, runs, drivers);
-    const schedules = new Schedules(services, runs, orderTaker(starter));
+    const schedules = new Schedules(services, runs, orderTaker(starter, drivers));
     schedules.shelf.on("changed", () => this.closeIfIdle());
     const leads = new Leads(journal, herdr);
     const mains = new Mains(services, runs, leads).on("rested", () => void this.restIfIdle());
@@ -122,6 +122,8 @@ export class Orchestrator {
     this.parts = {
       ...{ kind, services, runs, drivers, starter, applies, schedules, leads, mains },
       ...{ terminals, standbys, describeSelf },
+      // Later, so that the call gets its answer.
+      makeWay: () => void (onDemand && setTimeout(() => this.close(), 10)),
     };
 
     // Later, so that the call which met the damage gets its answer.
@@ -209,7 +211,13 @@ export class Orchestrator {
   /** A window does not keep a host alive, since it takes the lock itself when that comes free. Nor does an idle pool. */
   private closeIfIdle(): void {
     clearTimeout(this.idleTimer);
-    if (!this.options.onDemand || this.closing.signal.aborted || this.hasWork) return;
+    const { onDemand, project } = this.options;
+    if (!onDemand || this.closing.signal.aborted) return;
+    // Or its schedules would keep it for ever, where no command can reach it.
+    if (this.parts.drivers.isIdle && !(existsSync(project.root) && existsSync(addressFile(project.store))))
+      return void setImmediate(() => this.close());
+    if (this.hasWork) return;
+
     const isNeeded = ({ role, callsUnderWay }: Session): boolean =>
       callsUnderWay > 0 || (role !== "window" && role !== "standby");
     if ([...this.sessions].some(isNeeded)) return;

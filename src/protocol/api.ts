@@ -95,6 +95,8 @@ export const hostParams = {
     role: z.enum(["command", "window", "lead", "launcher", "standby", "bridge"]),
   }),
   status: z.object({ limit: z.int().min(1) }),
+  /** A host that was started on demand closes, for one that a person has started. Any other stays. */
+  "host.makeWay": z.object({}),
   /** Asks for `changed` calls: first a snapshot, of one run with its nested ones or of the recent ones, and then what changes. */
   watch: z.object({ run: run.optional(), limit: z.int().min(1).optional() }),
 
@@ -123,7 +125,7 @@ export const hostParams = {
 
   /** The id is the schedule's. */
   "schedule.add": start.extend({
-    name: z.string().min(1).max(256).optional(),
+    name: z.string().optional(),
     when: timingWish,
     catchUp: catchUp.optional(),
   }),

@@ -48,6 +48,8 @@ export class LiveTree implements vscode.TreeDataProvider<Row> {
   private readonly view: vscode.TreeView<Row>;
   private readonly disposables: vscode.Disposable[];
   private roots: Row[] = [];
+  /** Rows that are to open, and have not. */
+  private readonly shut = new Set<Row>();
   private timer: NodeJS.Timeout | undefined;
   private isDue = false;
   /** What VS Code has yet to be told of, and when it last was. */
@@ -67,6 +69,8 @@ export class LiveTree implements vscode.TreeDataProvider<Row> {
     this.disposables = [
       ...[this.view, this.changed],
       this.view.onDidChangeVisibility(onShown),
+      this.view.onDidExpandElement(({ element }) => this.shut.delete(element)),
+      this.view.onDidCollapseElement(({ element }) => this.shut.delete(element)),
       projects.onDidChange(() => this.schedule()),
     ];
     onShown();
@@ -157,9 +161,18 @@ export class LiveTree implements vscode.TreeDataProvider<Row> {
     this.untold = noDifferences();
     this.toldAt = performance.now();
     this.changed.fire(isWhole ? undefined : [...stale]);
-    // VS Code keeps a row shut that it first knew as a leaf. One that has gone meanwhile need not open.
-    for (const row of sprouted)
-      this.view.reveal(row, { select: false, expand: true }).then(undefined, () => {});
+    for (const row of sprouted) void this.open(row);
+  }
+
+  /** VS Code keeps a row shut that it first knew as a leaf, and drops a reveal that crosses a refresh. */
+  private async open(row: Row): Promise<void> {
+    this.shut.add(row);
+    for (let tries = 0; tries < 5 && this.shut.has(row) && this.view.visible; tries++) {
+      // One that has gone meanwhile need not open.
+      await this.view.reveal(row, { select: false, expand: true }).then(undefined, () => {});
+      await sleep(calmMs * 2 ** tries);
+    }
+    this.shut.delete(row);
   }
 }
 

@@ -65,7 +65,7 @@ describe("the timing of a schedule", () => {
     ]);
   });
 
-  it("finds the same latest time as walking through them all, around both changes", () => {
+  it("finds the same latest time as walking through them all, around both changes", async () => {
     const minutes = (max) => fc.integer({ min: 0, max }).map((count) => count * 60_000);
     const wishes = [
       { cron: "*/20 * * * *" },
@@ -89,6 +89,6 @@ describe("the timing of a schedule", () => {
       minutes(240),
       agrees,
     );
-    fc.assert(property, { seed: 9, numRuns: 60 });
+    await fc.assert(property, { seed: 9, numRuns: 60 });
   });
 });

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { existsSync } from "node:fs";
+import { existsSync, rmSync } from "node:fs";
 import { printLead, subagent, toolResults } from "../support/lead.js";
 import { bash, lastSaid, say } from "../support/model.js";
 import { eventually } from "../support/processes.js";
@@ -58,6 +58,29 @@ describe("schedules", () => {
     await world.cli("schedule", "remove", "worker");
     const { runs } = await world.json("status");
     assert.equal((await world.json("wait", runs.at(-1).id)).result.trim(), "mine");
+    await eventually("the host has gone", () => world.hosts().length === 0);
+  });
+
+  it("go on with a key that is handed over after a restart, and under a host that a person starts", async () => {
+    const env = { KEY: "secret" };
+    world.configureModel({ apiKey: "$KEY" });
+    await world.json("schedule", "add", "--agent", "scout", "--task", "look", "--every", "2s", { env });
+    await world.killEverything();
+    const asked = world.model.requests.length;
+
+    await world.cli("status");
+    const serve = world.cli("serve");
+    await eventually("it is held up", async () => /paused/.test((await world.cli("schedule")).stdout));
+    assert.equal((await world.json("status")).host.pid, serve.pid);
+
+    await world.cli("schedule", "resume", "scout", { env });
+    await eventually("it has fired twice", () => world.model.requests.length >= asked + 2);
+    await world.cli("schedule", "remove", "scout");
+  });
+
+  it("let their host go once the project has been deleted", async () => {
+    await world.json("schedule", "add", world.script("return 1;"), "--every", "1s");
+    rmSync(world.root, { recursive: true });
     await eventually("the host has gone", () => world.hosts().length === 0);
   });
 

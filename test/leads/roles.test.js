@@ -135,7 +135,7 @@ describe("several leads", () => {
     const looking = await Terminal.run(world, ["leads", "attach", "integrator"]);
     await looking.shows(/integrator: second +Ctrl-b/);
     await looking.type("C-d");
-    await listed((all) => all[1].state === "away");
+    await first.shows(/Heard: Main \w{6}, which you opened, has ended/);
 
     world.model.on("first", open("fifth"), leads({ action: "close", to: "fifth" }), say("Closed it."));
     await first.enter("again");
@@ -146,5 +146,27 @@ describe("several leads", () => {
     await world.cli("leads", "close", third.handle);
     assert.equal(isAlive(third.pid), false);
     await Promise.all([first.close(), looking.close()]);
+  });
+
+  it("keep a message until the session that has read it is saved, and let go of a pi that leaves its session", async () => {
+    const gate = world.model.hold("A message from the person", say("never"), echo);
+    const session = ["--session-id", "0199aaaa-0000-7000-8000-000000000000"];
+    world.env.PI_LANES_ROLE = "member";
+    await openLead(world, ...session);
+    await listed((all) => all.length === 1);
+    await world.cli("leads", "send", "member", "Remember this");
+    await gate.reached;
+    await world.killEverything();
+
+    const again = await openLead(world, ...session);
+    await again.shows(/Heard: Remember this/);
+    await listed(([{ unread }]) => unread === 0);
+
+    await again.enter("/new");
+    await listed(([{ state }]) => state === "away");
+    await world.cli("leads", "close", "member");
+    await again.enter("still here?");
+    await again.shows(/did still here/);
+    await again.close();
   });
 });

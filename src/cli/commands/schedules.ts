@@ -1,4 +1,5 @@
 import { parseTiming } from "../../checks/timing.ts";
+import type { Client } from "../../protocol/client.ts";
 import { bareEnvironment } from "../../protocol/environment.ts";
 import { hasStore } from "../../protocol/project.ts";
 import { describeSchedule, localZone, type ScheduleView } from "../../protocol/schedules.ts";
@@ -21,6 +22,11 @@ function rows(schedules: ScheduleView[]): string[] {
   return table(schedules.map((each) => [each.id, each.name, describeSchedule(each)]));
 }
 
+/** The environment is for one schedule, and must not become a host's. */
+function connect(invocation: Invocation): Client {
+  return invocation.connect({ serveEnvironment: bareEnvironment(invocation.env) });
+}
+
 export async function addSchedule(
   invocation: Invocation,
   operands: string[],
@@ -32,8 +38,7 @@ export async function addSchedule(
   parseTiming(when, Date.now());
 
   const request = { ...(await requestOf(invocation, operands, flags)), id: newId(), name, when, catchUp };
-  // The environment is this schedule's, and must not become a host's.
-  const client = invocation.connect({ serveEnvironment: bareEnvironment(invocation.env) });
+  const client = connect(invocation);
   const schedule = await trusting(invocation, client, () => client.call("schedule.add", request));
   invocation.answer(schedule, () => rows([schedule]));
   return 0;
@@ -53,14 +58,14 @@ export async function changeSchedule(
   schedule: string,
 ): Promise<number> {
   invocation.requireStore(`schedule "${schedule}"`);
-  const changed = await invocation.connect().call(`schedule.${change}`, { schedule, env: invocation.env });
+  const changed = await connect(invocation).call(`schedule.${change}`, { schedule, env: invocation.env });
   invocation.answer(changed, () => (change === "remove" ? [`Removed ${changed.name}.`] : rows([changed])));
   return 0;
 }
 
 export async function runSchedule(invocation: Invocation, schedule: string): Promise<number> {
   invocation.requireStore(`schedule "${schedule}"`);
-  const run = await invocation.connect().call("schedule.run", { schedule, id: newId(), env: invocation.env });
+  const run = await connect(invocation).call("schedule.run", { schedule, id: newId(), env: invocation.env });
   invocation.answer(run, () => [run.id]);
   return 0;
 }

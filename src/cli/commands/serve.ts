@@ -1,9 +1,10 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { Orchestrator } from "../../orchestrator/orchestrator.ts";
+import { Client } from "../../protocol/client.ts";
 import { LanesError } from "../../protocol/errors.ts";
 import type { Invocation } from "../invocation.ts";
 
-/** Longer than a host that was started on demand lingers. */
+/** For a host that was started on demand to make way. */
 const lockPatienceMs = 5000;
 
 /** On demand, it answers with one line as soon as the project has a host, and exits when nothing needs it. */
@@ -16,8 +17,13 @@ export async function serve(invocation: Invocation, onDemand: boolean): Promise<
   const deadline = performance.now() + (onDemand ? 0 : lockPatienceMs);
 
   let orchestrator = await Orchestrator.open(options);
-  while (!orchestrator && performance.now() < deadline)
-    orchestrator = await sleep(100).then(() => Orchestrator.open(options));
+  while (!orchestrator && performance.now() < deadline) {
+    const client = new Client({ store: project.store, role: "command", giveUpMs: 100 });
+    // If it has gone by itself, so much the better.
+    await client.call("host.makeWay", {}).catch(() => {});
+    client.close();
+    orchestrator = await sleep(50).then(() => Orchestrator.open(options));
+  }
 
   if (!orchestrator && !onDemand) {
     throw new LanesError("refused", `${project.root} already has a host. "pi-lanes status" names it.`);

@@ -50,7 +50,14 @@ function parseBlock(block: string): { value?: object; fault?: { line: number; ca
       fault: { line: error.linePos?.[0].line ?? 1, cause: error.message.replace(/ at line \d+.*/s, "") },
     };
 
-  const value: unknown = document.toJS() ?? {};
+  let value: unknown;
+  try {
+    value = document.toJS() ?? {};
+  } catch {
+    return {
+      fault: { line: 1, cause: 'YAML takes a value that starts with "*" for an alias. Put it in quotes' },
+    };
+  }
   return typeof value === "object" && !Array.isArray(value)
     ? { value: { ...value } }
     : { fault: { line: 1, cause: 'the frontmatter must be "name: value" lines' } };

@@ -44,6 +44,7 @@ export interface HostParts {
   standbys: Standbys;
   /** `null` for a host that was started only to answer a question. */
   describeSelf: () => HostInfo | null;
+  makeWay: () => void;
 }
 
 /** The API, for one client. Each handler only finds the part that does the work. */
@@ -84,6 +85,8 @@ export function handlersFor(host: HostParts, session: Session): Handlers<HostApi
       runs: runs.list(limit).runs.map(runView),
       notices: runs.journal.notices(),
     }),
+
+    "host.makeWay": () => host.makeWay(),
 
     async watch({ run, limit = 1 }) {
       const listed =

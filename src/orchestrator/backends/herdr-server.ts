@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { connect, type Socket } from "node:net";
 import { createInterface } from "node:readline";
 import * as z from "zod";
-import { LanesError, messageOf } from "../../protocol/errors.ts";
+import { hasCode, LanesError, messageOf } from "../../protocol/errors.ts";
 
 // The part of Herdr's socket API that we use, as of Herdr 0.8.2.
 
@@ -50,6 +50,7 @@ const reply = z.object({
   result: z.unknown().optional(),
   error: z.object({ code: z.string(), message: z.string() }).optional(),
 });
+type Reply = z.infer<typeof reply>;
 
 const answersWithinMs = 5000;
 const redialMs = 500;
@@ -62,6 +63,8 @@ export class HerdrServer {
   epoch = 0;
   /** When one last went, by `performance.now()`. */
   lostAt = -Infinity;
+  /** Nothing listened when we last asked. A server that is slow, or answers badly, is still there. */
+  isAbsent = false;
   private readonly path: string;
   private readonly closing: AbortSignal;
   private readonly onChange: () => void;
@@ -82,10 +85,12 @@ export class HerdrServer {
     const socket = connect({ path: this.path, signal: this.closing });
     try {
       const { result, error } = await exchange(socket, method, params);
+      this.isAbsent = false;
       if (error?.code.endsWith("_not_found")) return undefined;
       if (error) throw new Error(error.message);
       return results[method].parse(result) as HerdrResult<Name>;
     } catch (error) {
+      this.isAbsent = hasCode(error, "ENOENT", "ECONNREFUSED");
       throw new LanesError("no_backend", `Herdr did not answer ${method}: ${messageOf(error)}`);
     } finally {
       socket.destroy();
@@ -100,7 +105,8 @@ export class HerdrServer {
     const socket = connect({ path: this.path, signal: this.closing }).unref();
     socket.once("close", () => setTimeout(() => this.watch(), redialMs).unref());
 
-    const onStarted = (): void => {
+    const onStarted = ({ error }: Reply): void => {
+      if (error) return void socket.destroy();
       socket.resume().once("close", () => {
         this.lostAt = performance.now();
         this.announce();
@@ -120,7 +126,7 @@ export class HerdrServer {
 }
 
 /** One line each way. */
-async function exchange(socket: Socket, method: string, params: object): Promise<z.infer<typeof reply>> {
+async function exchange(socket: Socket, method: string, params: object): Promise<Reply> {
   const lines = createInterface(socket);
   const timer = setTimeout(() => socket.destroy(new Error("it took too long")), answersWithinMs);
   // An error after the answer ends the socket, which is all that there is to know of it.

@@ -8,7 +8,8 @@ import { type HerdrResult, HerdrServer } from "./herdr-server.ts";
 
 /** What Herdr says of a pane. */
 export type Sighting =
-  | { type: "unreachable" | "gone" }
+  /** There is no server; it has no such pane; it does not say. */
+  | { type: "serverless" | "gone" | "unknown" }
   | {
       type: "open";
       pane: Omit<HerdrResult<"pane.get">["pane"], "tokens">;
@@ -113,7 +114,7 @@ export class HerdrBackend extends EventEmitter<{ server: [] }> implements Termin
         foreground: processes?.process_info.foreground_processes ?? [],
       };
     } catch {
-      return { type: "unreachable" };
+      return { type: server.isAbsent ? "serverless" : "unknown" };
     }
   }
 

@@ -20,12 +20,15 @@ type Paned = Attempt & Required<Pick<Attempt, "pane">>;
 export class PaneWatch {
   /** What keeps the child from being given a new process. */
   hold: "looking" | Pause | undefined;
+  /** A pane may be about to be closed, which a child that has ended stays for. */
+  isAboutToClose = false;
   private readonly charge: Charge;
   private readonly wake: () => void;
   private readonly suspects = new Map<Attempt, { pid: number; at: number }>();
   /** What had happened by the last look, and how many looks there have been since it did. */
   private situation = "";
   private situationAt = 0;
+  private serverlessSince: number | undefined;
   private looks = 0;
   private closes = 0;
   private timer: NodeJS.Timeout | undefined;
@@ -51,9 +54,17 @@ export class PaneWatch {
     for (const attempt of attempts) found.push([attempt, await this.lookAt(attempt)]);
     Object.assign(this, { situation, isDue: false, looks: this.looks + 1 });
 
+    const states = found.map(([, state]) => state);
+    this.serverlessSince = states.includes("serverless")
+      ? (this.serverlessSince ?? performance.now())
+      : undefined;
+    const isRecent = performance.now() - this.situationAt < restartMs;
+    this.isAboutToClose =
+      isRecent && states.some((state) => ["suspect", "unclosed", "unknown"].includes(state));
+
     const holds = found.map(([{ pane }, state]) => this.holdFor(pane?.id, state));
     this.hold = holds.find((hold) => hold === "looking") ?? holds.find(Boolean);
-    if (found.some(([, state]) => state !== "gone" && state !== "ours")) this.lookAgain();
+    if (states.some((state) => state !== "gone" && state !== "ours")) this.lookAgain();
   }
 
   close(): void {
@@ -63,16 +74,20 @@ export class PaneWatch {
   private holdFor(id: string | undefined, state: PaneVerdict["is"]): PaneWatch["hold"] {
     const { run, child } = this.charge;
     if (state === "gone" || state === "other" || state === "ours") return undefined;
-    if (state === "unreachable")
-      return performance.now() - this.situationAt < restartMs ? "looking" : undefined;
+    if (state === "serverless") return this.graceLeftMs() > 0 ? "looking" : undefined;
     if (this.looks < looksBeforePause) return "looking";
 
-    const message = `Pane ${oneLine(id ?? "", 40)} in Herdr may hold a pi on this child's session, ${run.layout.session(child.plan)}. Close that pane, and the child goes on by itself. Or stop the child, and keep that pi.`;
+    const message = `Pane ${oneLine(id ?? "", 40)} in Herdr may hold a pi on this child's session, ${run.layout.session(child.plan)}. Close that pane, or end a Herdr that hangs, and the child goes on by itself. Or stop the child, and keep that pi.`;
     return { cause: "pane", message };
   }
 
+  private graceLeftMs(): number {
+    return (this.serverlessSince ?? -Infinity) + restartMs - performance.now();
+  }
+
   private lookAgain(): void {
-    const backedOff = Math.min(firstLookMs * 2 ** (this.looks - 1), lookEveryMs);
+    const graceEndsInMs = this.graceLeftMs() > 0 ? this.graceLeftMs() + 1 : Infinity;
+    const backedOff = Math.min(firstLookMs * 2 ** (this.looks - 1), lookEveryMs, graceEndsInMs);
     this.timer = setTimeout(
       () => {
         this.isDue = true;

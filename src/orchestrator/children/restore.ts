@@ -21,7 +21,7 @@ export type PaneVerdict =
   /** Nothing there can hold the session: the pane is `gone`, or is put to some `other` use. */
   | { is: "gone" | "other" }
   /** A server that is gone may be back in a moment. */
-  | { is: "unreachable" }
+  | { is: "serverless" }
   /** A live handoff gives it a new terminal. */
   | { is: "ours"; terminal: string }
   /** It is `restored` when two looks in a row have found it so. */

@@ -226,7 +226,7 @@ export class Supervisor {
     this.slot.release();
 
     if (attempt) return this.awaitExit(attempt);
-    if (!run.state.ending || this.panes.hold === "looking") return this.doorbell.wait();
+    if (!run.state.ending || this.panes.isAboutToClose) return this.doorbell.wait();
 
     const { version } = child;
     await Promise.all([this.sweep(), endGate(this.charge)]);

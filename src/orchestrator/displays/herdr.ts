@@ -72,7 +72,8 @@ export class HerdrDisplay implements Display {
 
     const put = async (values: Values | undefined): Promise<void> => {
       const { workspace } = (await server.ask("workspace.get", { workspace_id })) ?? {};
-      if (!workspace || (workspace.tokens.tower ?? tower.tower) !== tower.tower) return;
+      const isFree = Object.keys(tower).every((name) => !workspace?.tokens[name]);
+      if (!workspace || !(isFree || workspace.tokens.tower === tower.tower)) return;
 
       const tokens = orNull(Object.keys(tower), values);
       await server.ask("workspace.report_metadata", { workspace_id, source, tokens, ttl_ms: leaseMs });

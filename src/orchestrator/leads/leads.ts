@@ -1,3 +1,4 @@
+import { EventEmitter } from "node:events";
 import type { ClientApi, HostApi } from "../../protocol/api.ts";
 import { LanesError } from "../../protocol/errors.ts";
 import { type LeadView, officeText } from "../../protocol/leads.ts";
@@ -29,7 +30,7 @@ export function mailFrom(sender: LeadRecord | undefined, id: string, text: strin
 }
 
 /** The project's leads that have a role, and the messages between them. */
-export class Leads {
+export class Leads extends EventEmitter<{ left: [LeadRecord] }> {
   /** Its `changed` also follows a lead's coming and going. */
   readonly shelf: Shelf<LeadRecord>;
   /** The ids of the mains that this host is opening. */
@@ -38,6 +39,7 @@ export class Leads {
   private readonly peers = new Map<string, LeadPeer>();
 
   constructor(journal: Journal, herdr: HerdrBackend) {
+    super();
     this.herdr = herdr;
     this.shelf = new Shelf(journal, "lead", leadRecord);
   }
@@ -66,8 +68,9 @@ export class Leads {
     };
   }
 
-  seatOf({ id, process, herdr }: LeadRecord): Seat {
-    const name = `main-${handleOf(id)}`;
+  seatOf({ id, since, process, herdr }: LeadRecord): Seat {
+    // Each launch has a name of its own, since the launcher of an earlier host may still hold the last.
+    const name = `main-${handleOf(id)}-${since.toString(36)}`;
     return {
       name,
       process,
@@ -106,10 +109,6 @@ export class Leads {
     if (this.peers.get(lead.id) !== peer) void peer.closed.then(() => this.leave(lead.id, peer));
     this.peers.set(lead.id, peer);
     this.post(this.shelf.save({ ...known, ...lead, ...office, title, process, herdr, seenAt: now }));
-
-    for (const { id, seenAt, mail } of this.shelf.all)
-      if (this.stateOf(id) === "away" && mail.length === 0 && now - seenAt > forgetAfterMs)
-        this.shelf.forget(id);
   }
 
   resign(peer: LeadPeer): void {
@@ -135,8 +134,14 @@ export class Leads {
       );
 
     const mail = mailFrom(sender, id, text, to === undefined ? "broadcast" : "message");
-    for (const lead of due) this.post(this.shelf.save({ ...lead, mail: [...lead.mail, mail] }));
+    for (const { id } of due) this.deliver(id, mail);
     return recipients.map(({ id }) => this.viewOf(this.shelf.get(id) as LeadRecord));
+  }
+
+  deliver(to: string, mail: Mail): void {
+    const lead = this.shelf.get(to);
+    if (lead)
+      this.post(this.shelf.save({ ...lead, mail: [...lead.mail.filter(({ id }) => id !== mail.id), mail] }));
   }
 
   markRead(peer: LeadPeer, ids: string[]): void {
@@ -146,8 +151,20 @@ export class Leads {
 
   private leave(id: string, peer: LeadPeer): void {
     if (this.peers.get(id) !== peer) return;
+    const [lead, now] = [this.shelf.get(id), Date.now()];
     this.peers.delete(id);
-    this.shelf.emit("changed");
+
+    try {
+      // Its pi may have gone on to another session, and is then no longer ours to count or to end.
+      this.shelf.update(id, { process: undefined, seenAt: now });
+      for (const { id, seenAt, mail } of this.shelf.all)
+        if (this.stateOf(id) === "away" && mail.length === 0 && now - seenAt > forgetAfterMs)
+          this.shelf.forget(id);
+    } catch {
+      // This host is closing, or its store cannot be written. The lead stays on record as it was.
+      return;
+    }
+    if (lead) this.emit("left", lead);
   }
 
   private post({ id, mail }: LeadRecord): void {

@@ -6,7 +6,7 @@ import { findPi } from "../../checks/programs.ts";
 import type { HostApi, TerminalAccess } from "../../protocol/api.ts";
 import type { LaunchOrder } from "../../protocol/bridge.ts";
 import { portableEnvironment } from "../../protocol/environment.ts";
-import { LanesError } from "../../protocol/errors.ts";
+import { LanesError, messageOf } from "../../protocol/errors.ts";
 import { type LeadView, officeText, roleVariable } from "../../protocol/leads.ts";
 import { limits } from "../../protocol/limits.ts";
 import type { ProcessIdentity } from "../../protocol/params.ts";
@@ -28,6 +28,7 @@ import { handleOf, type Leads, mailFrom } from "./leads.ts";
 type OpenRequest = HostApi["leads.open"]["params"];
 
 const startsWithinMs = 60_000;
+const exitsWithinMs = 3000;
 
 /** Opens a main for another, in a terminal of its own, and closes it again. */
 export class Mains extends EventEmitter<{ rested: [] }> {
@@ -44,6 +45,13 @@ export class Mains extends EventEmitter<{ rested: [] }> {
     this.services = services;
     this.runs = runs;
     this.leads = leads;
+
+    const onLeft = (lead: LeadRecord): void =>
+      void this.tellIfDead(lead).catch(
+        (error: unknown) => services.closing.aborted || services.log(messageOf(error)),
+      );
+    leads.on("left", onLeft);
+    for (const lead of leads.shelf.all) onLeft(lead);
   }
 
   open(opener: LeadRecord | undefined, request: OpenRequest): Promise<LeadView> {
@@ -94,8 +102,27 @@ export class Mains extends EventEmitter<{ rested: [] }> {
       backend && (await this.isAlive(lead)) && (await this.services.backends[backend].show(seat));
     if (access) return access;
 
-    const next = lead.sessionFile ? ` If no pi has it open, run: pi --session ${lead.sessionFile}` : "";
-    throw new LanesError("refused", `Lead ${handleOf(lead.id)} is in no terminal of ours.${next}`);
+    const again = `${roleVariable}="${officeText(lead)}" pi --session-id ${lead.id}`;
+    throw new LanesError(
+      "refused",
+      `Lead ${handleOf(lead.id)} is in no terminal of ours. If no pi has it open, run in its folder: ${again}`,
+    );
+  }
+
+  /** Or its opener, which does not poll, would wait for ever. */
+  private async tellIfDead({ id, opened, process }: LeadRecord): Promise<void> {
+    if (!opened || !process) return;
+    await sleep(exitsWithinMs, undefined, { signal: this.services.closing, ref: false });
+    if (
+      (await liveness(process)) !== "dead" ||
+      this.leads.stateOf(id) !== "away" ||
+      !this.leads.shelf.get(id)
+    )
+      return;
+
+    const text = `Main ${handleOf(id)}, which you opened, has ended without being closed. If it owed you something, open another or tell the person.`;
+    this.leads.deliver(opened.by, { id: `${id}.${process.pid}.ended`, text, isPersons: false });
+    this.leads.shelf.update(id, { process: undefined });
   }
 
   /** After a change of host, one may be alive and have yet to connect. */

@@ -4,6 +4,7 @@ import { portableEnvironment } from "../../protocol/environment.ts";
 import { LanesError } from "../../protocol/errors.ts";
 import type { Environment } from "../../protocol/params.ts";
 import type { StandingOrder } from "../store/records.ts";
+import type { Drivers } from "../workflows/drivers.ts";
 import type { Starter } from "../workflows/starter.ts";
 import type { OrderTaker } from "./schedules.ts";
 
@@ -11,12 +12,19 @@ const borrowedNotice =
   "The environment that its schedule was added with went with an earlier host, so it has this host's. To give it yours, resume the schedule.";
 
 /** A schedule's runs start as any other does, from what was stored when it was added. */
-export function orderTaker(starter: Starter): OrderTaker {
+export function orderTaker(starter: Starter, drivers: Drivers): OrderTaker {
   return {
     async orderFor({ delegator: asker, ...request }) {
       const lead = asker && "lead" in asker.is ? asker.is.lead : undefined;
       if (asker && !lead)
         throw new LanesError("refused", "A child cannot add a schedule. Ask your supervisor.");
+
+      const { backend, context = request.args.context } = request.options.defaults ?? {};
+      if (backend === "herdr" || context === "fork")
+        throw new LanesError(
+          "refused",
+          "A schedule starts from no pane and no conversation, so it cannot use Herdr or fork. Leave that out.",
+        );
 
       // Neither a lead's conversation nor the trust that only its session has outlasts that session.
       const delegator = asker &&
@@ -31,6 +39,8 @@ export function orderTaker(starter: Starter): OrderTaker {
         trust: trust === "ask" ? "unattended" : trust,
       };
     },
+
+    lend: (run, env) => drivers.offerEnvironment(run, env, "person"),
 
     fulfil: (order, { env, ...ids }) =>
       starter.begin({

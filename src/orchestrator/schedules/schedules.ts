@@ -3,6 +3,7 @@ import type { HostApi } from "../../protocol/api.ts";
 import { LanesError, messageOf } from "../../protocol/errors.ts";
 import { limits } from "../../protocol/limits.ts";
 import type { Environment } from "../../protocol/params.ts";
+import type { RunHeader } from "../../protocol/runs.ts";
 import type { ScheduleView } from "../../protocol/schedules.ts";
 import { newId } from "../../protocol/starting.ts";
 import { nameSome, oneLine } from "../../protocol/wording.ts";
@@ -41,6 +42,8 @@ export interface OrderTaker {
   orderFor(request: AddRequest): Promise<StandingOrder>;
   /** Starts the run, unless it has been. With no `env`, it borrows the host's. */
   fulfil(order: StandingOrder, firing: { id: string; scheduleId: string; env?: Environment }): Promise<Run>;
+  /** To a run that has had to borrow one. */
+  lend(run: Run, env: Environment): void;
 }
 
 /** Starts runs by the clock: once for each due time, whatever dies, and never two of one schedule at once. */
@@ -54,6 +57,8 @@ export class Schedules {
   /** Of whoever added or resumed each. They go with this host. */
   private readonly environments = new Map<string, Environment>();
   private readonly firings = new Map<string, Promise<Run>>();
+  /** Those that could not be dealt with, and when to try again. */
+  private readonly retries = new Map<string, number>();
   private callOff = (): void => {};
 
   constructor(services: Schedules["services"], runs: Runs, starter: OrderTaker, clock = systemClock) {
@@ -115,6 +120,9 @@ export class Schedules {
       doneUntil: Math.max(doneUntil, skipsAhead ? this.clock.now() : 0),
     });
     this.environments.set(id, env);
+
+    const run = this.lastRunOf(this.find(id));
+    if (run) this.starter.lend(run, env);
     return this.changed(id);
   }
 
@@ -137,7 +145,7 @@ export class Schedules {
       );
 
     this.shelf.update(schedule.id, { firing: { at: this.clock.now(), run } });
-    return this.fire(schedule.id, env).finally(() => this.setAlarm(retryMs));
+    return this.fire(schedule.id, env).finally(() => this.setAlarm());
   }
 
   private find(word: string): ScheduleRecord {
@@ -165,16 +173,17 @@ export class Schedules {
     return this.viewOf(this.shelf.get(id) as ScheduleRecord);
   }
 
-  private setAlarm(leastMs = 0): void {
+  private setAlarm(): void {
     this.callOff();
     const waiting = this.shelf.all.filter(({ id }) => !this.firings.has(id));
-    const times = waiting.flatMap((schedule) => (schedule.firing ? 0 : (nextOf(schedule) ?? [])));
+    const times = waiting.flatMap((schedule) => {
+      const dueAt = schedule.firing ? 0 : nextOf(schedule);
+      return dueAt === undefined ? [] : Math.max(dueAt, this.retries.get(schedule.id) ?? 0);
+    });
     if (times.length === 0 || this.services.closing.aborted) return;
 
     const untilDue = Math.min(...times) - this.clock.now();
-    this.callOff = this.clock.after(untilDue > 0 ? Math.min(untilDue, lookEveryMs) : leastMs, () =>
-      this.look(),
-    );
+    this.callOff = this.clock.after(Math.min(Math.max(0, untilDue), lookEveryMs), () => this.look());
   }
 
   private async look(): Promise<void> {
@@ -182,12 +191,13 @@ export class Schedules {
       try {
         this.takeDueTime(this.shelf.get(id) as ScheduleRecord);
         if (this.shelf.get(id)?.firing) await this.fire(id);
-        this.setAlarm();
+        this.retries.delete(id);
       } catch (error) {
         if (!this.services.closing.aborted)
           this.services.log(`Schedule ${id} did not start: ${messageOf(error)}`);
-        this.setAlarm(retryMs);
+        this.retries.set(id, this.clock.now() + retryMs);
       }
+      this.setAlarm();
     });
     await Promise.all(looks);
   }
@@ -258,7 +268,7 @@ export class Schedules {
               at: last.at,
               state: last.outcome,
               run: last.outcome === "skipped" ? header?.id : undefined,
-              error: last.error,
+              error: last.outcome === "skipped" ? whySkipped(header) : last.error,
             }),
     };
   }
@@ -266,4 +276,10 @@ export class Schedules {
 
 function nextOf({ isPaused, timing, doneUntil }: ScheduleRecord): number | undefined {
   return isPaused ? undefined : nextDue(timing, doneUntil);
+}
+
+function whySkipped(earlier: RunHeader | undefined): string {
+  return earlier?.state === "paused"
+    ? "The run before it is paused, and waits for you."
+    : "The run before it was still at work.";
 }

@@ -35,6 +35,7 @@ export function activateLead(pi: ExtensionAPI, packageFolder: string): void {
       options.appendSystemPrompt = [options.appendSystemPrompt, role.prompt].filter(Boolean).join("\n\n");
   });
   pi.on("before_provider_request", () => role?.refresh());
+  pi.on("turn_end", () => inbox.changed());
   pi.on("input", ({ source }) => {
     if (source !== "extension") role?.hearPerson();
   });

@@ -1,3 +1,4 @@
+import { existsSync } from "node:fs";
 import type { ClientApi, HostApi } from "../../protocol/api.ts";
 import { Client, type Host } from "../../protocol/client.ts";
 import { placeInHerdr } from "../../protocol/environment.ts";
@@ -74,6 +75,7 @@ export class Role {
     this.mark(office);
     if (!office) return;
 
+    this.joinedAs = "";
     this.line().stayConnected();
     await this.join(await this.line().connect());
   }
@@ -178,6 +180,8 @@ export class Role {
 
   private acknowledge(): void {
     if (this.unread.length === 0 || this.delegation.isClosed) return;
+    // pi saves no session before its model has answered, and until then the host has the only copy.
+    if (!existsSync(this.delegation.context.sessionManager.getSessionFile() ?? "/")) return;
 
     const unseen = this.delegation.inbox.unseen(this.unread);
     const ids = this.unread.filter((letter) => !unseen.includes(letter)).map(({ id }) => id);

@@ -59,7 +59,8 @@ const cases = [
     "gone",
   ],
   ["it is gone, and its pi is not", { closing: { hasExited: false }, sighting: { type: "gone" } }, "unknown"],
-  ["Herdr does not answer", { sighting: { type: "unreachable" } }, "unreachable"],
+  ["there is no Herdr", { sighting: { type: "serverless" } }, "serverless"],
+  ["Herdr is there, and does not answer", { sighting: { type: "unknown" } }, "unknown"],
 ];
 
 describe("a pane that a child had in Herdr", () => {

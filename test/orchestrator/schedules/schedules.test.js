@@ -51,6 +51,7 @@ describe("a schedule", () => {
     run.record({ type: "run.ending", ending: { state: "complete", result: 1 } }, { type: "run.ended" });
   const taker = {
     orderFor: async () => ({ ...order, cwd: "/", trust: "unattended", pi: "/pi", agentDirectory: "/agent" }),
+    lend: () => {},
     fulfil: async (_order, { id, scheduleId }) =>
       aroundStart(() => {
         if (stage.runs.has(id)) return stage.runs.get(id);
@@ -186,6 +187,22 @@ describe("a schedule", () => {
     aroundStart = working;
     await clock.pass(10 * minute);
     assert.deepEqual(began, [20]);
+  });
+
+  it("waits between tries while the store cannot be written, whatever other schedules there are", async () => {
+    let tries = 0;
+    await add({ every: "10m" });
+    await add({ every: "1d" }, { id: "b".repeat(12) });
+    stage.journal.saveRecord = () => {
+      assert.ok(++tries < 100);
+      throw new LanesError("store_unwritable", "Full.");
+    };
+    await clock.pass(10 * minute + 12_000);
+    assert.equal(tries, 3);
+
+    delete stage.journal.saveRecord;
+    await clock.pass(minute);
+    assert.equal(began.length, 1);
   });
 
   for (const [moment, hasCreated] of [

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { chmodSync, mkdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
-import { eachInWorld, writeFiles } from "../support/world.js";
+import { eachInWorld, headless, writeFiles } from "../support/world.js";
 
 const scout = ["run", "--agent", "scout", "--task", "look"];
 const isolated = ["run", "--agent", "worker", "--task", "work", "--worktree"];
@@ -10,7 +10,7 @@ describe("bad input gives one message, and leaves nothing behind:", () => {
   let world;
   eachInWorld((given) => {
     world = given;
-  });
+  }, headless);
 
   async function refuses(args, status, message, options = {}) {
     const { exitCode, stdout, stderr } = await world.cli(...args, options);

@@ -39,7 +39,7 @@ describe("pi-lanes on a terminal", () => {
     await gate.reached;
 
     const terminal = await Terminal.run(world, ["attach", id, "a"]);
-    await terminal.shows(/a visible task.*Pi Lanes · a-/s);
+    await terminal.shows(/a visible task.*scout: a +Ctrl-b/s);
     await terminal.close();
 
     gate.open();

@@ -16,13 +16,13 @@ import { DatabaseSync } from "node:sqlite";
 import { execa } from "execa";
 import { say, write } from "../support/model.js";
 import { eventually } from "../support/processes.js";
-import { eachInWorld, writeFiles } from "../support/world.js";
+import { eachInWorld, headless, writeFiles } from "../support/world.js";
 
 describe("the store and its host", () => {
   let world;
   eachInWorld((given) => {
     world = given;
-  });
+  }, headless);
 
   it("sets a damaged journal aside, says so from then on, and keeps the worktrees", async () => {
     world.model.on("task", write("work.txt", "precious"), say("done"));

@@ -3,13 +3,13 @@ import { rmSync } from "node:fs";
 import { leadSessions, lettersToLeads, onRun, openLead, printLead, subagent } from "../support/lead.js";
 import { bash, Gate, handIn, lastSaid, say } from "../support/model.js";
 import { eventually } from "../support/processes.js";
-import { eachInWorld, writeFiles } from "../support/world.js";
+import { eachInWorld, headless, writeFiles } from "../support/world.js";
 
 describe("an interactive lead", () => {
   let world;
   eachInWorld((given) => {
     world = given;
-  });
+  }, headless);
 
   const scout = (task, more) => ({ agent: "scout", task, ...more });
   const acknowledge = (request) => say(`Heard: ${/did \w+/.exec(lastSaid(request))}`);
@@ -19,7 +19,8 @@ describe("an interactive lead", () => {
   const untilNoLead = () =>
     eventually(
       "the lead is gone",
-      () => !world.processes().some(({ command, owner }) => !owner && /^pi\b/.test(command)),
+      () =>
+        !world.processes().some(({ command, owner, standby }) => !owner && !standby && /^pi\b/.test(command)),
     );
   const ended = async (task) => world.json("wait", (await runOf(task)).id);
 

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { ask, onRun, printLead, replyWith, subagent, toolResults } from "../support/lead.js";
 import { bash, Gate, handIn, lastSaid, say } from "../support/model.js";
 import { eventually, kill } from "../support/processes.js";
-import { eachInWorld, writeFiles } from "../support/world.js";
+import { eachInWorld, headless, writeFiles } from "../support/world.js";
 
 describe("a child that delegates", () => {
   let world;
@@ -14,7 +14,7 @@ describe("a child that delegates", () => {
       "agents/lone.md": "---\ntools: subagent\nmaxSubagentDepth: 1\n---\nYou delegate.",
       "agents/stray.md": "---\ntools: read, subagent_supervisor\n---\nYou cannot.",
     });
-  });
+  }, headless);
 
   const boss = (more = "") =>
     `return (await runs.run("b", { agent: "boss", task: "manage"${more} })).output;`;
@@ -168,6 +168,7 @@ describe("a child that delegates", () => {
     ["in a blocking call", [worker("build", { async: false })]],
   ]) {
     it(`is not started again until there is news, when it has died waiting ${how}`, async () => {
+      world.configure({ lanes: { backend: "tmux" } });
       const [cut, resumed] = [new Gate(), new Gate()];
       world.model.on("build", cut.before(say("never")), resumed.before(say("did build")));
       world.model.on("manage", ...steps, relay);

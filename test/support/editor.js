@@ -23,7 +23,7 @@ export class Editor {
       settings: {
         "workbench.colorTheme": "Default Dark Modern",
         "terminal.integrated.gpuAcceleration": "off",
-        "git.openRepositoryInParentFolders": "never",
+        "git.enabled": false,
         "files.autoSave": "off",
         "editor.cursorBlinking": "solid",
         "editor.minimap.enabled": false,

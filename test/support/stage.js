@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { rmSync } from "node:fs";
+import { setFlagsFromString } from "node:v8";
 import { reachedLimit } from "../../src/orchestrator/children/budget.ts";
 import { decide } from "../../src/orchestrator/children/verdict.ts";
 import { Journal } from "../../src/orchestrator/store/journal.ts";
@@ -8,6 +9,9 @@ import { queuedSteers } from "../../src/orchestrator/store/state.ts";
 import { Player } from "../../src/orchestrator/workflows/player.ts";
 import { LanesError } from "../../src/protocol/errors.ts";
 import { repository, scratchFolder } from "./world.js";
+
+// As in `serve`. Optimising QuickJS anew for each script would double what these tests cost.
+setFlagsFromString("--liftoff-only");
 
 export function specOf(script, more = {}) {
   const places = { cwd: "/project", pi: "/bin/pi", agentDirectory: "/agent", scriptPath: "/project/flow.js" };

@@ -40,7 +40,7 @@ describe("an apply", () => {
     // Where the file system minds case, a link stands in for one that does not.
     shop.sh("[ -e A.txt ] || ln a.txt A.txt");
 
-    await assert.rejects(shop.apply(work), /a\.txt are one file here.*Make a branch/i);
+    assert.match((await shop.apply(work)).error.message, /a\.txt are one file here.*Make a branch/i);
     assert.equal(shop.read("a.txt"), lines("a"));
   });
 

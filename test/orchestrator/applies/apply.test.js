@@ -2,6 +2,8 @@ import assert from "node:assert/strict";
 import { existsSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { sendConflict } from "../../../src/orchestrator/handoffs/feedback.ts";
+import { Git } from "../../../src/orchestrator/worktrees/git.ts";
+import { moveWorktree } from "../../../src/orchestrator/worktrees/move.ts";
 import { contentsOf, eachInWorkshop, lines, replace } from "../../support/workshop.js";
 import { writeFiles } from "../../support/world.js";
 
@@ -26,6 +28,17 @@ describe("an apply", () => {
     assert.match(shop.read("a.txt"), /^child\n.*staged\n.*unstaged\n.*committed\n$/s);
     assert.equal(statSync(join(shop.root, "a.txt")).mode & 0o777, 0o600);
     assert.deepEqual(state(), before);
+  });
+
+  it("marks a conflict that is sent back once, though a host died between merging and recording that", async () => {
+    const work = await shop.handoff(edit("a1", "child"));
+    shop.sh(`${edit("a1", "person")}; git commit -am Moved`);
+    const move = () =>
+      moveWorktree(new Git({ cwd: shop.root }), work.worktree, shop.git("rev-parse", "HEAD"));
+    await move();
+    await move();
+
+    assert.equal(readFileSync(join(work.worktree.path, "a.txt"), "utf8").match(/^<<<<<<< /gm).length, 1);
   });
 
   it("follows a file that the person has renamed", async () => {

@@ -1,5 +1,6 @@
 // A lane for each text in args.tasks: a worker builds it in a worktree, and a reviewer reads that.
-if (!Array.isArray(args.tasks) || args.tasks.length === 0) {
+const tasks = args.tasks ?? (args.task && [args.task]);
+if (!Array.isArray(tasks) || tasks.length === 0) {
   throw new Error('Give args.tasks, such as ["Add refunds", "Add invoices"].');
 }
 
@@ -15,7 +16,7 @@ const review = {
 const keyOf = (task, index) => [index + 1, ...(task.toLowerCase().match(/[a-z0-9]+/g) ?? []).slice(0, 4)].join("-").slice(0, 40);
 
 const board = await runs.lanes(
-  args.tasks.map((task, index) => ({
+  tasks.map((task, index) => ({
     key: keyOf(task, index),
     stages: [
       { key: "build", agent: "worker", task, worktree: true },
@@ -24,6 +25,10 @@ const board = await runs.lanes(
   })),
 );
 
-return board
-  .map(({ key, state, failedStage }) => `${key}: ${state === "complete" ? "built, and passed its review" : `blocked at ${failedStage}`}`)
-  .join("\n");
+const reports = [];
+for (const { key, state, failedStage } of board) {
+  const { findings = [] } = failedStage === "build" ? {} : ((await runs.status(`${key}.review`)).structuredOutput ?? {});
+  const outcome = state === "complete" ? "built, and passed its review" : `blocked at ${failedStage}`;
+  reports.push([`${key}: ${outcome}`, ...findings.map((finding) => `- ${finding}`)].join("\n"));
+}
+return reports.join("\n");

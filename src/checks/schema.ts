@@ -2,6 +2,7 @@ import { Ajv2019 } from "ajv/dist/2019.js";
 import { Ajv2020 } from "ajv/dist/2020.js";
 import type { Json, JsonSchema } from "../protocol/params.ts";
 import { nameSome } from "../protocol/wording.ts";
+import { inTime } from "./in-time.ts";
 
 /** Gives a check that says what is wrong with a value, if anything. Throws if the schema itself is not valid. */
 export function compileSchema({ $schema: _, ...schema }: JsonSchema): (value: Json) => string | undefined {
@@ -10,7 +11,11 @@ export function compileSchema({ $schema: _, ...schema }: JsonSchema): (value: Js
   const validate = new Dialect({ strict: false, allErrors: true, validateFormats: false }).compile(schema);
 
   return (value) => {
-    if (validate(value)) return undefined;
+    const isValid = inTime(() => validate(value));
+    if (isValid) return undefined;
+    if (isValid === undefined)
+      return "checking it took too long, as happens when a pattern in the schema backtracks";
+
     return nameSome(
       (validate.errors ?? []).map(({ instancePath, message }) => `value${instancePath} ${message}`),
     );

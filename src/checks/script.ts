@@ -3,11 +3,11 @@ import { simple as walk } from "acorn-walk";
 import { LanesError } from "../protocol/errors.ts";
 import type { WorkflowSource } from "../protocol/params.ts";
 import { fieldOf, groupsIn, memberOf, nameOf, textOf } from "./syntax.ts";
-import { readTextFile } from "./text-file.ts";
+import { type Reading, readTextFile } from "./text-file.ts";
 import { examine, type Finding } from "./validation.ts";
 
-export async function readWorkflow(path: string): Promise<WorkflowSource> {
-  const script = await readTextFile(path);
+export async function readWorkflow(path: string, reading?: Reading): Promise<WorkflowSource> {
+  const script = await readTextFile(path, reading);
   if (script.trim() === "")
     throw new LanesError("bad_input", `${path} is empty. Write a workflow in it first.`);
   return { name: basename(path, extname(path)), script, path };

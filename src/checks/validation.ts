@@ -2,6 +2,7 @@ import { type AnyNode, type CallExpression, type MemberExpression, type Program,
 import { fullAncestor as walk } from "acorn-walk";
 import { baseRef, childKey, describeIssues } from "../protocol/params.ts";
 import { oneLine } from "../protocol/wording.ts";
+import { inTime } from "./in-time.ts";
 import { objectionTo } from "./param-names.ts";
 import {
   calleeOf,
@@ -33,6 +34,13 @@ export interface Examination {
 
 /** Finds what is plainly wrong with a script. It runs nothing. */
 export function examine(script: string): Examination {
+  const tooLong = {
+    message: "It takes too long to check. Move its data into args, or into files that its children read.",
+  };
+  return inTime(() => examineWhole(script)) ?? { errors: [tooLong], warnings: [] };
+}
+
+function examineWhole(script: string): Examination {
   try {
     const program = parse(script, {
       ecmaVersion: "latest",

@@ -52,10 +52,19 @@ export class Follower {
 export function reportEnd(invocation: Invocation, run: RunDetail): number {
   invocation.answer(run, () => (run.result === null ? [] : [resultText(run.result)]));
 
+  // A judge, such as that of best-of-n, has chosen among them.
+  const { winner } = (run.result ?? {}) as { winner?: unknown };
   const reviews = [run, ...run.nested].flatMap(({ id, children }) => {
     const ready = children.filter(({ handoff }) => handoff?.state === "ready");
-    const diffs = ready.map(({ key, handoff }) => `To review: pi-lanes diff ${id} ${handoff?.lane ?? key}`);
-    return ready.length > 0 ? [...diffs, `To apply:  pi-lanes apply ${id}`] : [];
+    const names = new Map(ready.map(({ key, handoff }) => [handoff?.lane ?? key, handoff?.objection]));
+    const diffs = [...names].map(
+      ([name, objection]) => `To review: pi-lanes diff ${id} ${name}${objection ? `  # ${objection}` : ""}`,
+    );
+
+    const sound = [...names.keys()].filter((name) => !names.get(name));
+    const keys = typeof winner === "string" && names.has(winner) ? [winner] : sound;
+    const apply = ["To apply:  pi-lanes apply", id, ...(keys.length < names.size ? keys : [])].join(" ");
+    return keys.length > 0 ? [...diffs, apply] : diffs;
   });
   process.stderr.write(`${[...reviews, ...describeEnd(run)].join("\n")}\n`);
 

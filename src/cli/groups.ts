@@ -2,7 +2,13 @@ import { type Command, Option } from "commander";
 import { LanesError } from "../protocol/errors.ts";
 import { catchUp } from "../protocol/params.ts";
 import { attachLead, closeLead, listLeads, sendToLeads } from "./commands/leads.ts";
-import { addSchedule, changeSchedule, listSchedules, runSchedule } from "./commands/schedules.ts";
+import {
+  addSchedule,
+  changeSchedule,
+  listSchedules,
+  runSchedule,
+  showSchedule,
+} from "./commands/schedules.ts";
 import type { Invocation } from "./invocation.ts";
 import { withRunFlags, withWorkFlags } from "./run-flags.ts";
 
@@ -45,6 +51,12 @@ export function defineSchedules({ command, act }: Definer): void {
   command("list", "list the schedules, with their next and last run", "schedule list", group).action(() =>
     act(listSchedules),
   );
+  command(
+    "show <schedule>",
+    "print the script and args that it has stored",
+    "schedule show triage",
+    group,
+  ).action((schedule) => act((it) => showSchedule(it, schedule)));
   command("run <schedule>", "start one now, and print its run", "schedule run triage", group).action(
     (schedule) => act((it) => runSchedule(it, schedule)),
   );

@@ -73,9 +73,9 @@ function defineProgram(): Command {
 
   command("wait <run>", "follow a run to its end", "wait 3fa9").action((id) => act((it) => wait(it, id)));
 
-  command("logs <run> <key>", "print a child's transcript", "logs 3fa9 api -f")
+  command("logs <run> [key]", "print a child's transcript", "logs 3fa9 api -f")
     .option("-f, --follow", "go on until the child has ended")
-    .action((id, key, { follow = false }) => act((it) => logs(it, id, key, follow)));
+    .action((id, key = "main", { follow = false }) => act((it) => logs(it, id, key, follow)));
 
   command(
     "steer <run> <key> <message>",

@@ -59,7 +59,7 @@ async function workOf(
     }
 
     if (words.length === 0 && !(subagent || fresh || fork))
-      return { type: "script", source: await readWorkflow(path) };
+      return { type: "script", source: await readWorkflow(path, { mayBeStream: true }) };
     throw new LanesError(
       "usage",
       "Words, --subagent, --fresh and --fork are for prompt templates. Give a script's file its input with --args.",
@@ -78,7 +78,9 @@ async function workOf(
     );
   }
 
-  const text = inputText.safeParse(task ?? (await readTextFile(resolve(cwd, taskFile ?? ""))));
+  const text = inputText.safeParse(
+    task ?? (await readTextFile(resolve(cwd, taskFile ?? ""), { mayBeStream: true })),
+  );
   if (!text.success) throw new LanesError("bad_input", `The task ${describeIssues(text.error)}.`);
   return { type: "agent", agent, task: text.data };
 }

@@ -79,7 +79,8 @@ export async function argsOf(
   { cwd }: Invocation,
   { args, argsFile }: RunFlags,
 ): Promise<StartRequest["args"] | undefined> {
-  const text = argsFile === undefined ? args : await readTextFile(resolve(cwd, argsFile));
+  const text =
+    argsFile === undefined ? args : await readTextFile(resolve(cwd, argsFile), { mayBeStream: true });
   if (text === undefined) return undefined;
 
   try {

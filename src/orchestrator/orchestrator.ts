@@ -214,7 +214,7 @@ export class Orchestrator {
     const { onDemand, project } = this.options;
     if (!onDemand || this.closing.signal.aborted) return;
     // Or its schedules would keep it for ever, where no command can reach it.
-    if (this.parts.drivers.isIdle && !(existsSync(project.root) && existsSync(addressFile(project.store))))
+    if (this.parts.drivers.isIdle && !(existsSync(project.root) && existsSync(project.store)))
       return void setImmediate(() => this.close());
     if (this.hasWork) return;
 

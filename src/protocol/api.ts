@@ -130,6 +130,7 @@ export const hostParams = {
     catchUp: catchUp.optional(),
   }),
   "schedule.list": z.object({}),
+  "schedule.get": z.object({ schedule }),
   "schedule.pause": z.object({ schedule }),
   "schedule.resume": z.object({ schedule, env: environment }),
   "schedule.remove": z.object({ schedule }),
@@ -294,6 +295,7 @@ interface HostResults {
   "missions.list": MissionView[];
   "schedule.add": ScheduleView;
   "schedule.list": ScheduleView[];
+  "schedule.get": ScheduleView & { script: string };
   "schedule.pause": ScheduleView;
   "schedule.resume": ScheduleView;
   "schedule.remove": ScheduleView;

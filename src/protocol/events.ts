@@ -7,7 +7,15 @@ import {
   type RunView,
   type ScriptLog,
 } from "./runs.ts";
-import { describeChild, describeHandoff, describeRun, joinFacts, oneLine, plainText } from "./wording.ts";
+import {
+  describeChild,
+  describeHandoff,
+  describeRun,
+  joinFacts,
+  nameSome,
+  oneLine,
+  plainText,
+} from "./wording.ts";
 
 /** Something that happened in a run, as one line. */
 export interface RunEvent {
@@ -55,7 +63,7 @@ function remark(text: string): RunEvent {
   return { kind: "remark", text: plainText(text) };
 }
 
-function describeLog(line: ScriptLog): string {
+export function describeLog(line: ScriptLog): string {
   return line.kind === "emit" ? `emit: ${JSON.stringify(line.value)}` : `${line.level}: ${line.text}`;
 }
 
@@ -99,11 +107,19 @@ export function describeEnd(run: RunView): string[] {
   const failures = run.children.filter(
     ({ state, error = "" }) => state === "failed" && !run.error?.includes(error),
   );
+  const mended = run.children.filter(
+    ({ state, endedAt = 0 }) => state === "complete" && endedAt > (run.endedAt ?? Infinity),
+  );
   const byError = Map.groupBy(failures, ({ error }) => error);
 
   return [
     ...[...byError].map(([error, children]) => `${children.map(({ key }) => key).join(", ")}: ${error}`),
     ...(run.error ? [run.error] : []),
+    ...(run.state === "failed" && mended.length > 0
+      ? [
+          `${nameSome(mended.map(({ key }) => key))} has finished since. To go on from there: pi-lanes retry ${run.id}`,
+        ]
+      : []),
     `${oneLine(run.name)} (${run.id}) ${describeRun(run, Date.now())}`,
   ].map(plainText);
 }

@@ -25,6 +25,8 @@ export interface HandoffView {
   /** Counts the captures that found something new. */
   revision: number;
   changes?: { files: number; added: number; removed: number };
+  /** The last word on its work was against it: a gate that failed, or a verdict of "blocked". */
+  objection?: string;
   /** Those of its files that have been applied by themselves. */
   appliedFiles: string[];
   /** Comments that have yet to be sent. */

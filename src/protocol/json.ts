@@ -1,3 +1,4 @@
+import { limits } from "./limits.ts";
 import type { Json } from "./params.ts";
 
 /** The same text for equal values, whatever the order of their properties. */
@@ -7,4 +8,10 @@ export function canonicalJson(value: Json | object): string {
       ? Object.fromEntries(Object.entries(item).sort(([a], [b]) => (a < b ? -1 : 1)))
       : item,
   );
+}
+
+/** Whether it would overflow the stack of whatever walks it. */
+export function isTooDeep(value: unknown, levelsLeft: number = limits.jsonDepth): boolean {
+  if (typeof value !== "object" || value === null) return false;
+  return levelsLeft === 0 || Object.values(value).some((item) => isTooDeep(item, levelsLeft - 1));
 }

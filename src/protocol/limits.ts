@@ -35,6 +35,11 @@ export const limits = {
   schedules: 100,
   defaultAttentionAfterMs: 10 * 60 * 1000,
   missionStateBytes: 256 * 1024,
+  frontmatterCharacters: 64 * 1024,
+  /** Levels of JSON in args, a result or a value that is handed in. */
+  jsonDepth: 100,
+  /** For checking a script, or a value against a schema. */
+  checkMs: 3000,
   schemaCharacters: 64 * 1024,
   commandCharacters: 16 * 1024,
   /** What a gate may print as its JSON. */

@@ -1,5 +1,6 @@
 import * as z from "zod";
 import type { ErrorCode } from "./errors.ts";
+import { isTooDeep } from "./json.ts";
 import { limits } from "./limits.ts";
 import { thinkingLevels } from "./thinking.ts";
 
@@ -30,7 +31,8 @@ const json = z.json();
 export type Json = z.infer<typeof json>;
 
 export const scriptArgs = z
-  .record(z.string(), json, "must be a JSON object")
+  .custom((args) => !isTooDeep(args), `is over the limit of ${limits.jsonDepth} levels`)
+  .pipe(z.record(z.string(), json, "must be a JSON object"))
   .refine((args) => fitsInput(JSON.stringify(args)), tooLarge);
 
 /** A name that git resolves as a ref. Commit ids and expressions such as `HEAD~1` are not names. */

@@ -1,6 +1,6 @@
 import type { Json } from "./params.ts";
 import type { RunStatus } from "./runs.ts";
-import { joinFacts } from "./wording.ts";
+import { joinFacts, lines, oneLine } from "./wording.ts";
 
 // How schedules look from outside. `pi-lanes --json` prints these.
 
@@ -37,9 +37,9 @@ export function localZone(): string {
   return new Intl.DateTimeFormat().resolvedOptions().timeZone ?? "UTC";
 }
 
-/** In the reader's zone. */
+/** In the reader's zone, which it names. Swedish has dates as ISO does. */
 export function describeTime(at: number): string {
-  return new Date(at).toLocaleString("sv-SE").replace(/:00$/, "");
+  return new Date(at).toLocaleString("sv-SE", { timeZoneName: "short" }).replace(/:00 /, " ");
 }
 
 export function describeTiming(timing: Timing): string {
@@ -67,4 +67,13 @@ export function describeSchedule(schedule: ScheduleView): string {
     last?.run && `run ${last.run}`,
     last?.error,
   );
+}
+
+/** What it runs, as a script. */
+export function scheduleText(schedule: ScheduleView & { script: string }): string {
+  const remarks = [
+    `${schedule.name}: ${describeSchedule(schedule)}`,
+    `args: ${JSON.stringify(schedule.args)}`,
+  ];
+  return lines(...remarks.map((remark) => `// ${oneLine(remark, 2000)}`), `\n${schedule.script}`);
 }

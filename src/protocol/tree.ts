@@ -1,5 +1,14 @@
 import type { ChildStatus, ChildView, RunView } from "./runs.ts";
-import { childTitle, describeChild, describeHandoff, describeRun, joinFacts, oneLine } from "./wording.ts";
+import {
+  childTitle,
+  describeChild,
+  describeHandoff,
+  describeOrigin,
+  describeRun,
+  joinFacts,
+  oneLine,
+  runTitle,
+} from "./wording.ts";
 
 export type Tone = ChildStatus | "dim";
 
@@ -28,7 +37,9 @@ export const marks: Record<ChildStatus, string> = {
 const urgency: ChildStatus[] = ["paused", "running", "failed", "pending", "stopped", "complete"];
 
 export function drawRun(run: RunView, canvas: Canvas): string {
-  return draw(runLine(run, ""), canvas);
+  const { facts, ...line } = runLine(run, "");
+  const title = `${run.id}  ${runTitle(run)}`;
+  return draw({ ...line, title, facts: joinFacts(facts, describeOrigin(run)) }, canvas);
 }
 
 /** A run, its children, and under each those of `nested` that it started. Short of rows, what is at work stays. */

@@ -88,9 +88,19 @@ export function describeChild(child: ChildView, now: number): string {
     child.tool && oneLine(child.tool, 40),
     child.verdict,
     child.gate && `gate ${child.gate.state}`,
-    ...describeEffort(child, now),
+    ...describeEffort({ ...child, startedAt: child.startedAt && child.startedAt + restOf(child) }, now),
     child.model && oneLine(child.model),
   );
+}
+
+/** The time between its ending and its being resumed. */
+function restOf({ spells }: ChildView): number {
+  return spells.reduce((sum, { from }, index) => sum + from - (spells[index - 1]?.to ?? from), 0);
+}
+
+/** With its task, where it is one child. */
+export function runTitle({ name, children: [first, other] }: RunView): string {
+  return oneLine(first?.key === "main" && first.label && !other ? `${name}: ${first.label}` : name, 60);
 }
 
 export function failedChildren(run: Pick<RunView, "children">): ChildView[] {
@@ -102,22 +112,34 @@ const partialWords = { timeout: "out of time", budget_exhausted: "budget spent" 
 /** Names failed children whatever the script returned, so that a run of failures never reads as a success. */
 export function describeRun(run: Omit<RunView, "startedAt"> & { startedAt?: number }, now: number): string {
   const failed = failedChildren(run).map((child) => child.key);
+  const blocked = run.children.filter(({ verdict }) => verdict === "blocked");
+  const asking = run.children.filter(({ pause }) => pause?.cause === "question");
   const done = run.children.filter((child) => hasEnded(child.state)).length;
 
   return joinFacts(
     run.state === "running" ? `${done}/${run.children.length} done` : run.state,
     run.terminalOutcome && partialWords[run.terminalOutcome.reason],
     failed.length > 0 && `${count(failed.length, "child", "children")} failed: ${nameSome(failed, 3)}`,
+    blocked.length > 0 && `${blocked.length} blocked`,
+    asking.length > 0 && `${count(asking.length, "question")} open`,
     ...describeEffort(run, now),
   );
 }
 
-export function describeHandoff({ state, changes }: HandoffView): string {
+/** What tells it from other runs of the same name. */
+export function describeOrigin({ startedAt, retryOf }: RunView): string {
+  return joinFacts(
+    `${describeDuration(Date.now() - startedAt).split(" ")[0]} ago`,
+    retryOf && `retry of ${retryOf}`,
+  );
+}
+
+export function describeHandoff({ state, changes, objection }: HandoffView): string {
   const size = changes && `${count(changes.files, "file")} +${changes.added} −${changes.removed}`;
   if (state === "empty") return "no changes";
   if (state === "pending") return "in progress";
   if (state === "attention") return "needs attention";
-  return joinFacts(state !== "ready" && state, size);
+  return joinFacts(state !== "ready" && state, size, state === "ready" && objection);
 }
 
 export function describeReceipt({ key, state, error }: SteerReceipt): string {

@@ -4,8 +4,11 @@ import {
   childTitle,
   describeChild,
   describeHandoff,
+  describeOrigin,
   describeRun,
   handoffTitle,
+  joinFacts,
+  runTitle,
 } from "../protocol/wording.ts";
 import type { OpenProject } from "./projects/open-project.ts";
 import type { Projects } from "./projects/projects.ts";
@@ -143,8 +146,8 @@ async function pick(subjects: Subject[], choice: Choice, isMany = false): Promis
     const { run, child } = subject;
     const facts = child
       ? (choice.describeChild?.(child) ?? describeChild(child, now))
-      : describeRun(run, now);
-    const label = child ? `${run.name} › ${titleOf(child)}` : run.name;
+      : joinFacts(describeRun(run, now), describeOrigin(run));
+    const label = child ? `${run.name} › ${titleOf(child)}` : runTitle(run);
     return { label: pickText(label), description: pickText(facts), subject };
   });
 

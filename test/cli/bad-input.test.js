@@ -100,6 +100,8 @@ describe("bad input gives one message, and leaves nothing behind:", () => {
     await refuses(["run", world.script(" \n")], 2, /is empty/);
     await refuses(["run", world.script(`//${"x".repeat(2 ** 20)}`)], 2, /limit of 1 MiB/);
     await refuses(["run", "two-features", "--args", "[1]"], 2, /--args: must be a JSON object/);
+    const deep = `{"a":${"[".repeat(5000)}${"]".repeat(5000)}}`;
+    await refuses(["run", "two-features", "--args", deep], 2, /limit of 100 levels/);
   });
 
   it("wrong usage", async () => {
@@ -112,6 +114,8 @@ describe("bad input gives one message, and leaves nothing behind:", () => {
   it("broken settings", async () => {
     world.configure({ lanes: { concurrency: "many" } });
     await refuses(scout, 1, /settings\.json is not valid: lanes\.concurrency/);
+    world.configure({ lanes: { concurency: 2 } });
+    await refuses(scout, 1, /no setting "concurency"\. Did you mean "concurrency"/);
   });
 
   it("no window for the terminal backend", async () => {

@@ -42,7 +42,7 @@ describe("schedules", () => {
     assert.equal((await world.json("status")).runs.length, 1);
     assert.match(
       (await world.cli("schedule")).stdout,
-      /nightly +once · done · last [\d :-]+, complete · run \w{12}/,
+      /nightly +once · done · last [\d :-]+\S+, complete · run \w{12}/,
     );
     assert.equal((await world.json("schedule", "remove", daily.id.slice(0, 4))).name, "daily");
   });
@@ -118,7 +118,7 @@ describe("schedules", () => {
 
     const [refused, made, , result, paused, removed] = toolResults(world, "each Monday");
     assert.match(refused, /is not a cron expression/);
-    assert.match(made, /weekly: 0 9 \* \* 1 \(Asia\/Tokyo\) · next \S+ \d\d:\d\d · not run yet/);
+    assert.match(made, /weekly: 0 9 \* \* 1 \(Asia\/Tokyo\) · next \S+ \d\d:\d\d \S+ · not run yet/);
     assert.match(result, /did look/);
     assert.match(paused, /paused · last .*complete/);
     assert.match(removed, /^Removed/);

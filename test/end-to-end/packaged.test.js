@@ -87,6 +87,29 @@ describe("the packaged workflow", () => {
     assert.equal((await world.cli("apply", id, result.winner)).exitCode, 0);
   });
 
+  it("build-and-review gives the findings, and work that it blocks is applied only by name", async () => {
+    for (const name of ["good", "bad"]) world.model.on(name, write(`${name}.txt`, name), say("built"));
+    world.model.on("Review the changes", ({ task }) =>
+      handIn(
+        task.endsWith("bad")
+          ? { verdict: "blocked", findings: ["It leaks"] }
+          : { verdict: "ok", findings: [] },
+      ),
+    );
+    const { stdout, stderr } = await world.cli(
+      "run",
+      "build-and-review",
+      "--args",
+      '{"tasks":["good","bad"]}',
+    );
+    assert.equal(stdout, "1-good: built, and passed its review\n2-bad: blocked at review\n- It leaks");
+
+    const [, id] = /To apply: {2}pi-lanes apply (\w+) 1-good$/m.exec(stderr);
+    assert.match((await world.cli("handoffs")).stdout, /2-bad .* blocked by 2-bad\.review/);
+    assert.match((await world.json("apply", id)).error.message, /was rejected .*pi-lanes apply \w+ 1-good$/);
+    assert.deepEqual((await world.json("apply", id, "2-bad")).files, ["bad.txt"]);
+  });
+
   it("is listed beside templates and agents, and a template runs by name or path", async () => {
     writeFiles(world.agentDirectory, {
       "prompts/greet.md": "---\nsubagent: scout\n---\nGreet $2 $1",

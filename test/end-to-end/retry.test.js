@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { join } from "node:path";
-import { Gate, lastSaid, say, write } from "../support/model.js";
+import { bash, Gate, lastSaid, say, write } from "../support/model.js";
 import { eachInWorld, headless, writeFiles } from "../support/world.js";
 
 describe("retry", () => {
@@ -115,5 +115,25 @@ describe("retry", () => {
 
     const retried = await world.json("retry", id);
     assert.deepEqual([retried.result, reused(retried)], ["quick", ["slow", "quick"]]);
+  });
+
+  it("lets an uncommitted script have worktrees, tells a resumed child why its gate failed, and goes on from there", async () => {
+    world.model.on("gated", say("done"), bash("touch mended"), say("mended"));
+    const text =
+      'return (await runs.run("a", { agent: "worker", task: "gated", worktree: true, gate: "ls mended" })).output;';
+    writeFiles(world.root, { ".pi/workflows/new.js": text });
+    const { id } = await world.json("run", "new");
+
+    await world.cli("resume", id, "a");
+    assert.match(
+      (await world.cli("wait", id)).stderr,
+      /a has finished since\. To go on from there: pi-lanes retry/,
+    );
+    assert.match(lastSaid(world.model.requests[1]), /did not pass its check.*ls mended.*No such file/s);
+
+    writeFiles(world.root, { ".pi/workflows/new.js": "return 0;" });
+    const { result, notices } = await world.json("retry", id);
+    assert.deepEqual([result, world.model.requests.length], ["mended", 3]);
+    assert.match(notices.join(), /For the edited one: pi-lanes retry \w+ \S+new\.js/);
   });
 });

@@ -143,6 +143,17 @@ describe("the store and its host", () => {
     );
   });
 
+  it("says so when a receipt cannot be written, and invents none", async () => {
+    const gate = world.model.hold("look");
+    const { id, folder } = await world.json("run", "--agent", "scout", "--task", "look", "--detach");
+    mkdirSync(join(folder, "workflow-receipt.json"), { recursive: true });
+    gate.open();
+
+    const { state, workflowReceiptPath, notices } = await world.json("wait", id);
+    assert.deepEqual([state, workflowReceiptPath], ["complete", undefined]);
+    assert.match(notices.join(), /The receipt could not be written/);
+  });
+
   it("shows other tools a run's status, and marks it while it is live", async () => {
     const gate = world.model.hold("look");
     const { id } = await world.json("run", "--agent", "scout", "--task", "look", "--detach");

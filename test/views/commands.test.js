@@ -133,6 +133,8 @@ describe("the palette", () => {
       editor.row("Library", new RegExp(`nightly: schedule, 0 9 1 1 . .Asia/Tokyo. ${text}`));
     await editor.act(row("next .* not run yet"), "Run Schedule Now");
     await row("next .* last .*, complete").waitFor();
+    await editor.act(row("next"), "Open");
+    await editor.page.locator(".view-line", { hasText: /^return.1;/ }).waitFor();
     await editor.screenshot("schedule");
     await editor.act(row("next"), "Pause Schedule");
     await row("paused").waitFor();

@@ -1,4 +1,5 @@
 import type { SteerParams } from "../../protocol/params.ts";
+import { questionsIn } from "../../protocol/questions.ts";
 import { hasEnded, type RunView } from "../../protocol/runs.ts";
 import { newId } from "../../protocol/starting.ts";
 import { describeReceipt } from "../../protocol/wording.ts";
@@ -32,7 +33,10 @@ export async function resume(
   await client.call("run.resume", { run, key, message, env: invocation.env });
 
   const resumed = await client.call("run.get", { run });
-  invocation.answer(resumed, () => [`Resumed. To follow it: pi-lanes wait ${resumed.id}`]);
+  invocation.answer(resumed, () => [
+    ...questionsIn(resumed).map(({ id, key }) => `${key} waits for an answer: pi-lanes answer ${id} "…"`),
+    `Resumed. To follow it: pi-lanes wait ${resumed.id}`,
+  ]);
   return 0;
 }
 

@@ -2,7 +2,7 @@ import { parseTiming } from "../../checks/timing.ts";
 import type { Client } from "../../protocol/client.ts";
 import { bareEnvironment } from "../../protocol/environment.ts";
 import { hasStore } from "../../protocol/project.ts";
-import { describeSchedule, localZone, type ScheduleView } from "../../protocol/schedules.ts";
+import { describeSchedule, localZone, type ScheduleView, scheduleText } from "../../protocol/schedules.ts";
 import { newId } from "../../protocol/starting.ts";
 import type { Invocation } from "../invocation.ts";
 import { requestOf, trusting } from "../request.ts";
@@ -49,6 +49,13 @@ export async function listSchedules(invocation: Invocation): Promise<number> {
   invocation.answer(all, () =>
     all.length > 0 ? rows(all) : ['No schedules yet. See "pi-lanes schedule add --help".'],
   );
+  return 0;
+}
+
+export async function showSchedule(invocation: Invocation, schedule: string): Promise<number> {
+  invocation.requireStore(`schedule "${schedule}"`);
+  const found = await invocation.connect().call("schedule.get", { schedule });
+  invocation.answer(found, () => [scheduleText(found)]);
   return 0;
 }
 

@@ -1,4 +1,5 @@
 import type { Status } from "../../protocol/api.ts";
+import { describeLog } from "../../protocol/events.ts";
 import { hasStore } from "../../protocol/project.ts";
 import { questionsOf, questionText } from "../../protocol/questions.ts";
 import type { ChildView, RunDetail } from "../../protocol/runs.ts";
@@ -6,6 +7,9 @@ import { drawRun, drawTree } from "../../protocol/tree.ts";
 import { plainText } from "../../protocol/wording.ts";
 import { canvasOf } from "../canvas.ts";
 import type { Invocation } from "../invocation.ts";
+
+/** `--json` has them all. */
+const shownLogLines = 10;
 
 export async function status(
   invocation: Invocation,
@@ -41,6 +45,7 @@ function describeProject({ host, runs, notices }: Status): string[] {
 
 export function describeDetail(run: RunDetail): string[] {
   const remarks = [
+    ...run.log.slice(-shownLogLines).map(describeLog),
     ...run.notices,
     ...[run, ...run.nested].flatMap(({ children }) => children.flatMap(remarksOn)),
     ...(run.error ? [run.error] : []),

@@ -5,7 +5,7 @@ import { plainText } from "../../protocol/wording.ts";
 import type { Invocation } from "../invocation.ts";
 
 export async function validate(invocation: Invocation, file: string): Promise<number> {
-  const source = await readWorkflow(resolve(invocation.cwd, file));
+  const source = await readWorkflow(resolve(invocation.cwd, file), { mayBeStream: true });
   const { warnings, ...found } = examine(source.script);
   const errors = found.errors.map(({ isCaught: _, ...error }) => error);
   const ok = errors.length === 0;

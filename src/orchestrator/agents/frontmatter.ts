@@ -1,11 +1,14 @@
-import { parseDocument } from "yaml";
+import { LineCounter, parseDocument } from "yaml";
 import * as z from "zod";
+import { limits } from "../../protocol/limits.ts";
 
 export const flagField = z
   .union([z.boolean(), z.coerce.string().pipe(z.stringbool())], "must be true or false")
   .nullish();
 /** In an override, `false` clears what the file says. */
 export const textField = z.union([z.literal(false).transform(() => undefined), z.coerce.string()]).nullish();
+
+const strayRestriction = /^[ \t]+([\w-]{0,12}tools|read[-_]?only|permissions?)[ \t]*:/im;
 
 export interface Frontmattered {
   fields: Record<string, unknown>;
@@ -25,10 +28,15 @@ export function parseFrontmatter(text: string, known: string[]): Frontmattered |
   const closing = /^---[ \t]*$/m.exec(rest);
   if (!closing) throw new Error(`line ${linesBefore}: the frontmatter that starts here has no closing "---"`);
 
+  if (closing.index > limits.frontmatterCharacters)
+    throw new Error(
+      `line ${linesBefore}: the frontmatter is over the limit of 64 KiB. Move its bulk below it`,
+    );
+
   const mentionsKnown = new RegExp(`^[ \\t"']*(${known.join("|")})\\b`, "m");
   const fields: Record<string, unknown> = {};
 
-  for (const block of rest.slice(0, closing.index).split(/^(?=["']?[\w-]+["']?[ \t]*:)/m)) {
+  for (const block of respelt(rest.slice(0, closing.index), known).split(/^(?=["']?[\w-]+["']?[ \t]*:)/m)) {
     const { value, fault } = parseBlock(block);
     if (fault && mentionsKnown.test(block))
       throw new Error(`line ${linesBefore + fault.line}: ${fault.cause}`);
@@ -38,17 +46,39 @@ export function parseFrontmatter(text: string, known: string[]): Frontmattered |
   return { fields, body: rest.slice(closing.index + closing[0].length).trim() };
 }
 
+/** A restriction must not be lost to a capital, a dash or a pasted space. */
+function respelt(yaml: string, known: string[]): string {
+  const bare = (name: string): string => name.toLowerCase().replace(/[-_]/g, "");
+  const byBare = new Map(known.map((name) => [bare(name), name]));
+
+  return yaml
+    .replace(/^[ \u00a0]+/gm, (indent) => " ".repeat(indent.length))
+    .replace(/^([\w-]+)[ \t\u00a0]*[:：]\u00a0?/gm, (written, name: string) => {
+      const meant = known.includes(name) ? name : byBare.get(bare(name));
+      return meant ? `${meant}:${written.endsWith("\u00a0") ? " " : ""}` : written;
+    });
+}
+
 function lineBreaksIn(text: string): number {
   return text.split("\n").length - 1;
 }
 
 function parseBlock(block: string): { value?: object; fault?: { line: number; cause: string } } {
-  const document = parseDocument(quoteProse(block));
-  const [error] = document.errors;
-  if (error)
+  // A description would take it for more of its prose.
+  const strayAt = /^description:(?![ \t]*[|>])/.test(block) ? block.search(strayRestriction) : -1;
+  if (strayAt >= 0)
     return {
-      fault: { line: error.linePos?.[0].line ?? 1, cause: error.message.replace(/ at line \d+.*/s, "") },
+      fault: {
+        line: lineBreaksIn(block.slice(0, strayAt)) + 1,
+        cause: "this field is indented. Remove the space before it",
+      },
     };
+
+  // Its pretty errors take quadratic time.
+  const lineCounter = new LineCounter();
+  const document = parseDocument(quoteProse(block), { prettyErrors: false, lineCounter });
+  const [error] = document.errors;
+  if (error) return { fault: { line: lineCounter.linePos(error.pos[0]).line, cause: error.message } };
 
   let value: unknown;
   try {
@@ -92,5 +122,5 @@ function quoteProse(yaml: string): string {
 }
 
 function isQuoted(prose: string): boolean {
-  return /^["']/.test(prose) && parseDocument(prose).errors.length === 0;
+  return /^["']/.test(prose) && parseDocument(prose, { prettyErrors: false }).errors.length === 0;
 }

@@ -1,6 +1,7 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import * as z from "zod";
+import { suggest } from "../../checks/nearest.ts";
 import { readTextFile } from "../../checks/text-file.ts";
 import { resolveUserPath } from "../../protocol/environment.ts";
 import { LanesError, messageOf } from "../../protocol/errors.ts";
@@ -24,7 +25,17 @@ const copyPattern = z
     "must name something inside the checkout",
   );
 
-const lanesSettings = z.object({
+/** The key is ours alone, so a name that we do not know is a slip, and a limit that it meant would be lost. */
+function ownObject<Shape extends z.ZodRawShape>(shape: Shape): z.ZodObject<Shape, z.core.$strict> {
+  return z.strictObject(shape, {
+    error: (issue) =>
+      issue.code === "unrecognized_keys"
+        ? `has no setting "${issue.keys[0]}". ${suggest(issue.keys[0] ?? "", Object.keys(shape))}`
+        : undefined,
+  });
+}
+
+const lanesSettings = ownObject({
   backend: backendChoice.optional(),
   concurrency: concurrency.optional(),
   maxChildren: maxChildren.optional(),
@@ -32,16 +43,14 @@ const lanesSettings = z.object({
   attentionAfterMs: z.int().min(1).optional(),
   spares: z.int().min(0).max(limits.spares).optional(),
   retentionDays: z.number().min(0).optional(),
-  worktree: z
-    .object({
-      dir: z.string().min(1).optional(),
-      copy: z
-        .preprocess((value) => (typeof value === "string" ? [value] : value), z.array(copyPattern))
-        .optional(),
-      setup: z.string().optional(),
-      setupTimeoutMs: z.int().min(1).optional(),
-    })
-    .optional(),
+  worktree: ownObject({
+    dir: z.string().min(1).optional(),
+    copy: z
+      .preprocess((value) => (typeof value === "string" ? [value] : value), z.array(copyPattern))
+      .optional(),
+    setup: z.string().optional(),
+    setupTimeoutMs: z.int().min(1).optional(),
+  }).optional(),
 });
 
 /** The parts of a `settings.json` of pi's that concern us. */

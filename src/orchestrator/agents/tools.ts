@@ -18,6 +18,7 @@ const switches = z.record(z.string(), z.boolean());
 
 export const toolFields = z.object({
   tools: z.union([toolList, switches], "must be a list of names, with no + or -").optional(),
+  allowedTools: toolList.optional(),
   excludeTools: nameList.optional(),
   disallowed_tools: nameList.optional(),
   disallowedTools: nameList.optional(),
@@ -40,8 +41,8 @@ const foreignNames = new Map([
 export function toolLimits(
   fields: z.infer<typeof toolFields>,
 ): Pick<AgentProfile, "tools" | "excludeTools"> & { providers: string[] } {
-  const written =
-    Array.isArray(fields.tools) && !/^(inherit|all)$/i.test(fields.tools[0] ?? "") ? fields.tools : undefined;
+  const named = Array.isArray(fields.tools) ? fields.tools : fields.allowedTools;
+  const written = /^(inherit|all)$/i.test(named?.[0] ?? "") ? undefined : named;
   const isPath = (name: string): boolean => !/^mcp:|\(/.test(name) && /\/|\.[cm]?[jt]s$/.test(name);
   const listed = written?.filter((name) => !isPath(name)).map(toolName);
 

@@ -122,6 +122,7 @@ export function handlersFor(host: HostParts, session: Session): Handlers<HostApi
 
     "schedule.add": (request) => schedules.add(request),
     "schedule.list": () => schedules.list(),
+    "schedule.get": ({ schedule }) => schedules.get(schedule),
     "schedule.pause": ({ schedule }) => schedules.pause(schedule),
     "schedule.resume": ({ schedule, env }) => schedules.resume(schedule, env),
     "schedule.remove": ({ schedule }) => schedules.remove(schedule),

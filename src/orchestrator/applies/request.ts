@@ -11,6 +11,7 @@ import type { Services } from "../services.ts";
 import type { ApplyRecord } from "../store/entries.ts";
 import { applyFolder } from "../store/layout.ts";
 import type { Handoff, Runs } from "../store/runs.ts";
+import { objectionTo } from "../store/view.ts";
 import { handoffStatus, uncarriedOf } from "../store/worktree-state.ts";
 import { branchOf, resolveBase } from "../worktrees/base.ts";
 import { changesBetween } from "../worktrees/changes.ts";
@@ -25,11 +26,11 @@ export async function planApply(
   request: ApplyRequest,
 ): Promise<ApplyRecord> {
   const { id, check, markers } = request;
-  const chosen = request.handoffs.flatMap(({ run, key, files }) =>
-    handoffsIn(runs, run, key === undefined ? [] : [key], ["pending", "ready", "attention"]).map(
-      (handoff) => ({ handoff, files }),
-    ),
-  );
+  const chosen = request.handoffs.flatMap(({ run, key, files }) => {
+    const found = handoffsIn(runs, run, key === undefined ? [] : [key], ["pending", "ready", "attention"]);
+    if (key === undefined) checkNoneIsRejected(run, found);
+    return found.map((handoff) => ({ handoff, files }));
+  });
   const distinct = [...new Map(chosen.map((each) => [each.handoff.worktree, each])).values()];
 
   const [source, other] = new Set(distinct.map(({ handoff }) => handoff.worktree.source));
@@ -71,6 +72,21 @@ export async function planApply(
     tree: await git.line("rev-parse", `${base}^{tree}`),
   };
   return { ...record, train, branch: await branchOf(git) };
+}
+
+/** Rejected work is applied only by its name. */
+function checkNoneIsRejected(run: string, handoffs: Handoff[]): void {
+  const rejected = handoffs
+    .filter(objectionTo)
+    .map((handoff) => `${handoffName(handoff)}: ${objectionTo(handoff)}`);
+  if (rejected.length === 0) return;
+
+  const sound = handoffs.filter((handoff) => !objectionTo(handoff)).map(handoffName);
+  const example = (sound.length > 0 ? sound : handoffs.map(handoffName)).join(" ");
+  throw new LanesError(
+    "refused",
+    `Nothing was applied, since some of this work was rejected (${nameSome(rejected)}). Name what you want, as in: pi-lanes apply ${run} ${example}`,
+  );
 }
 
 async function planStep(

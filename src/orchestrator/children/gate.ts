@@ -1,5 +1,6 @@
 import { readFile, stat } from "node:fs/promises";
 import { messageOf } from "../../protocol/errors.ts";
+import { isTooDeep } from "../../protocol/json.ts";
 import { limits } from "../../protocol/limits.ts";
 import type { Gate, Json } from "../../protocol/params.ts";
 import { oneLine } from "../../protocol/wording.ts";
@@ -95,6 +96,9 @@ async function printedValue(file: string, { schema }: Gate): Promise<Json> {
   } catch (error) {
     throw new Error(`did not print one JSON value: ${oneLine(messageOf(error))}. See ${file}`);
   }
+
+  if (isTooDeep(value))
+    throw new Error(`printed JSON that is over ${limits.jsonDepth} levels deep. See ${file}`);
 
   const faults = schema && (await import("../../checks/schema.ts")).compileSchema(schema)(value);
   if (faults) throw new Error(`printed JSON that does not fit its schema: ${faults}. See ${file}`);

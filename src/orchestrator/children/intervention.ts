@@ -151,7 +151,9 @@ export async function brief(
   if (child.version !== version) return brief({ run, child }, message, ...alongside);
   checkIsNotEnding(run, child);
 
-  const text = neverAsked ? [child.brief.text, message].filter(Boolean).join("\n\n") : (message ?? goOn);
+  const text = neverAsked
+    ? [child.brief.text, message].filter(Boolean).join("\n\n")
+    : (message ?? whatNow(child));
   const isSilent = phase.state === "paused" && phase.pause.cause === "silent";
   const hasLeftForGate = child.brief.gated && !plan.interactive;
   const ended: Entry[] =
@@ -167,6 +169,14 @@ async function wasNeverAsked(run: Run, child: Child): Promise<boolean> {
 
 function refusal({ plan }: Child, why: string): LanesError {
   return new LanesError("refused", `Cannot resume "${plan.key}": ${why}`);
+}
+
+/** For a child that is resumed with no message. */
+function whatNow({ phase, brief }: Child): string {
+  const outcome = phase.state === "settled" ? phase.outcome : undefined;
+  return brief.gated && outcome?.state === "failed"
+    ? `Your work did not pass its check. Mend that, and then answer again.\n\n${outcome.error}`
+    : goOn;
 }
 
 const goOn =

@@ -33,5 +33,7 @@ function hasArrived(child: Child): boolean {
 
 function whyNot({ phase }: Child): string {
   if (phase.state === "settled") return "it has ended. Resume it to talk to it again.";
+  if (phase.state === "paused" && phase.pause.cause === "question")
+    return "it waits for an answer. Answer it first.";
   return `it is not running now.${phase.state === "paused" ? ` ${phase.pause.message}` : ""}`;
 }

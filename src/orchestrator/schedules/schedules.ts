@@ -81,6 +81,11 @@ export class Schedules {
     return this.shelf.all.map((schedule) => this.viewOf(schedule));
   }
 
+  get(word: string): ScheduleView & { script: string } {
+    const schedule = this.find(word);
+    return { ...this.viewOf(schedule), script: schedule.order.source.script };
+  }
+
   /** The last run of each, and of any mission that one joins. */
   runsInUse(): string[] {
     return this.shelf.all.flatMap(({ lastRun, order: { options } }) => {

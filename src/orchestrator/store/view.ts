@@ -85,7 +85,6 @@ export function childView(run: Run, child: Child): ChildView {
   const outcome = outcomeOf(child);
   const handoff = run.handoffOf(child);
   const hasLeftForGate = child.brief.gated && !plan.interactive;
-  const { verdict } = (structuredOutputOf(outcome) ?? {}) as { verdict?: Json };
 
   return {
     key: plan.key,
@@ -107,7 +106,7 @@ export function childView(run: Run, child: Child): ChildView {
     endedAt: phase.state === "settled" ? phase.at : undefined,
     error: outcome && "error" in outcome ? outcome.error : undefined,
     terminalOutcome: partialOutcomeOf(child),
-    verdict: typeof verdict === "string" ? oneLine(verdict, 40) : undefined,
+    verdict: verdictOf(outcome),
     outputReference: outcome?.outputPath,
     gate: gateView(origin.run, origin.child),
     pause: phase.state === "paused" ? phase.pause : undefined,
@@ -160,6 +159,7 @@ export function handoffView({ run, child, worktree }: Handoff): HandoffView {
     baseCommit: worktree.base,
     revision: captures.length,
     changes: capture?.changes,
+    objection: objectionTo({ run, child, worktree }),
     appliedFiles: partial.flatMap(({ files }) => files ?? []),
     comments: [...worktree.comments.values()],
     isRevised: sentBackAt !== undefined && sentBackAt !== capture?.tree,
@@ -167,6 +167,23 @@ export function handoffView({ run, child, worktree }: Handoff): HandoffView {
     isExpired,
     notes: isExpired ? [] : notesOn(worktree, run.layout.ignored(plan)),
   };
+}
+
+/** Goes by whoever ended last in its worktree, so that a revision overtakes an old review. */
+export function objectionTo({ run, child, worktree }: Handoff): string | undefined {
+  const workers = [child, ...[...worktree.guests.values()].map(({ guest }) => run.runs.at(guest).child)];
+  const endOf = ({ phase }: Child): number =>
+    phase.state === "settled" ? phase.at : Number.MAX_SAFE_INTEGER;
+  const last = workers.toSorted((a, b) => endOf(a) - endOf(b)).at(-1) as Child;
+
+  const outcome = outcomeOf(last);
+  if (outcome?.state === "failed" && last.brief.gated) return "gate failed";
+  return verdictOf(outcome) === "blocked" ? `blocked by ${last.plan.key}` : undefined;
+}
+
+function verdictOf(outcome: ChildOutcome | undefined): string | undefined {
+  const { verdict } = (structuredOutputOf(outcome) ?? {}) as { verdict?: Json };
+  return typeof verdict === "string" ? oneLine(verdict, 40) : undefined;
 }
 
 function notesOn(

@@ -34,8 +34,11 @@ export class Placement {
 
   async baseFor(cwd: string, { baseRef, snapshot }: ChildParams): Promise<Base> {
     const source = checkoutOf(cwd);
+    const { scriptPath } = this.run.state.spec;
     const request = JSON.stringify([source, baseRef ?? "HEAD", snapshot ?? false]);
-    const base = this.bases.get(request) ?? (await resolveBase(source, baseRef, snapshot));
+    const base =
+      this.bases.get(request) ??
+      (await resolveBase(source, baseRef, snapshot, scriptPath && realPathOf(scriptPath)));
     this.bases.set(request, base);
     return base;
   }

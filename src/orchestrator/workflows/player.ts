@@ -17,6 +17,8 @@ export interface Staff {
   environment: () => Promise<Environment>;
 }
 
+const mostErrorCharacters = 64 * 1024;
+
 /** What a script has set going and has yet to hear of: children by their keys, and calls that may get a reply. */
 interface Unheard {
   keys: Set<string>;
@@ -177,5 +179,8 @@ function endingOf(end: ScriptEnd, scriptPath: string | undefined): RunEnding {
   // The sandbox wraps the script in one line. A script that nobody wrote has no place worth naming.
   const [, line, column] = new RegExp(`${scriptFile}:(\\d+):(\\d+)`).exec(end.stack ?? "") ?? [];
   const place = line && scriptPath ? ` (${basename(scriptPath)}:${Number(line) - 1}:${column})` : "";
-  return { state: "failed", problem: { ...end.problem, message: end.problem.message + place } };
+  const { code, message } = end.problem;
+  const rest = message.length - mostErrorCharacters;
+  const shown = rest > 0 ? `${message.slice(0, mostErrorCharacters)}… and ${rest} more characters` : message;
+  return { state: "failed", problem: { code, message: shown + place } };
 }

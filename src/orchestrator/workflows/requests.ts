@@ -18,7 +18,7 @@ import { logOf, outputTail, stdoutOf } from "../command.ts";
 import { runOnce } from "../run-once.ts";
 import type { StateChange } from "../store/entries.ts";
 import type { Run } from "../store/runs.ts";
-import { childView } from "../store/view.ts";
+import { childDetail } from "../store/view.ts";
 import { checkReach } from "./authority.ts";
 import { isGranted } from "./library.ts";
 import { childById } from "./lineage.ts";
@@ -68,9 +68,19 @@ function statusOf(run: Run, target: string): object {
   const own = run.state.children.get(target);
   const placed = own ? { run, child: own } : (childById(run, target) ?? { run, child: run.child(target) });
   checkReach(run.parent, [placed.run]);
-  const { key, runId, agent, state, error, usage } = childView(placed.run, placed.child);
+  const { key, runId, agent, state, error, usage, structuredOutput } = childDetail(placed.run, placed.child);
 
-  return { key, runId, agent, state, ok: error === undefined, output: `${key}: ${state}`, error, usage };
+  return {
+    key,
+    runId,
+    agent,
+    state,
+    ok: error === undefined,
+    output: `${key}: ${state}`,
+    error,
+    usage,
+    structuredOutput,
+  };
 }
 
 function missionOf(run: Run): string {

@@ -3,6 +3,7 @@ import { existsSync } from "node:fs";
 import { listModels, namedModel, resolveModel } from "../../checks/models.ts";
 import { checkNodeUnder, findPi } from "../../checks/programs.ts";
 import { checkScript } from "../../checks/script.ts";
+import { readTextFile } from "../../checks/text-file.ts";
 import type { RetryRequest, StartRequest } from "../../protocol/api.ts";
 import { portableEnvironment } from "../../protocol/environment.ts";
 import { LanesError } from "../../protocol/errors.ts";
@@ -47,6 +48,15 @@ function directJob(request: Omit<Job, "source">, name: string, args: Job["args"]
 
   const launches = [{ agent, model, context, hasGate: Boolean(gate) }];
   return { ...request, source: { name, script: directScript }, args, launches };
+}
+
+/** A retry that is given no script runs the one that it had. */
+async function changeSince({ id, state }: Run): Promise<string[]> {
+  const { scriptPath, script, template } = state.spec;
+  const now = scriptPath && !template ? await readTextFile(scriptPath).catch(() => script) : script;
+  return now === script
+    ? []
+    : [`This retries the script as it was. For the edited one: pi-lanes retry ${id} ${scriptPath}`];
 }
 
 /** Checks all that can be known beforehand, so that a run which cannot work is never recorded. */
@@ -117,6 +127,7 @@ export class Starter {
       cwd,
       source: source ?? { name, script, path: scriptPath },
       args: args ?? earlier.state.spec.args,
+      ...(!source && { notices: await changeSince(earlier) }),
       ...(!source && (await this.templateAgain(earlier, request))),
       options: {
         concurrency,

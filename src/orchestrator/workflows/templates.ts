@@ -7,6 +7,7 @@ import type { LiteralLaunch } from "../../checks/script.ts";
 import { readTextFile } from "../../checks/text-file.ts";
 import type { Library } from "../../protocol/api.ts";
 import { ifMissing, LanesError, messageOf } from "../../protocol/errors.ts";
+import { limits } from "../../protocol/limits.ts";
 import {
   describeIssues,
   type Json,
@@ -143,6 +144,11 @@ function stepOf(template: Template, index: number, { words, agent, context }: Te
   const { name, body, subagent, model, skill, cwd } = template;
   const refuse = (cause: string): LanesError =>
     new LanesError("bad_input", `The prompt template "${name}" ${cause}`);
+
+  // A rough bound, which spares us making a task that would then be refused.
+  const put = (body.match(/\$\{?(@|ARGUMENTS|\d)/g)?.length ?? 0) * words.join(" ").length;
+  if (put > 16 * limits.inputBytes)
+    throw refuse("would be over the limit of 1 MiB with these arguments. Shorten either.");
 
   // Split first, so that an argument which says "{previous}" stays as it is.
   const parts = body.split("{previous}").map((part) => substitute(part, words));

@@ -1,3 +1,4 @@
+import { join } from "node:path";
 import { LanesError } from "../../protocol/errors.ts";
 import { enclosingCheckout } from "../../protocol/project.ts";
 import { nameSome } from "../../protocol/wording.ts";
@@ -20,13 +21,21 @@ export function checkoutOf(cwd: string): string {
   );
 }
 
-/** The commit that a worktree starts from. Refuses a checkout whose uncommitted work would be left behind. */
-export async function resolveBase(source: string, baseRef = "HEAD", snapshot = false): Promise<Base> {
+/**
+ * The commit that a worktree starts from. Refuses a checkout whose uncommitted work would be left behind. The `script`
+ * that asks for it is no such work.
+ */
+export async function resolveBase(
+  source: string,
+  baseRef = "HEAD",
+  snapshot = false,
+  script?: string,
+): Promise<Base> {
   const git = new Git({ cwd: source });
   const [commonDirectory, commit, uncommitted, rival] = await Promise.all([
     git.line("rev-parse", "--path-format=absolute", "--git-common-dir"),
     resolveRef(git, baseRef),
-    uncommittedFiles(git),
+    uncommittedFiles(git).then((paths) => paths.filter((path) => snapshot || join(source, path) !== script)),
     git.commitOf("refs/heads/pi-lanes"),
   ]);
 
@@ -49,7 +58,7 @@ export async function resolveBase(source: string, baseRef = "HEAD", snapshot = f
     const verb = uncommitted.length === 1 ? "has" : "have";
     throw new LanesError(
       "dirty_checkout",
-      `Cannot create a worktree: ${nameSome(uncommitted)} ${verb} uncommitted changes. Commit them, or run with --snapshot.`,
+      `Cannot create a worktree: ${nameSome(uncommitted)} ${verb} uncommitted changes. Commit them, or run with --snapshot. A retry reuses what has finished.`,
     );
   }
 

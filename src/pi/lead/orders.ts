@@ -140,21 +140,32 @@ function inline(script: string): { type: "script"; source: WorkflowSource } {
 }
 
 function unfenced(script: string): string {
-  return (/^\s*```/.test(script) && fencedIn(script.trim(), "(?:\\S+(?: \\S+)?)?")[0]) || script;
+  return (/^\s*```/.test(script) && fencedIn(script.trim(), /^/)[0]) || script;
 }
 
-function fencedIn(text: string, info: string): string[] {
-  const blocks = new RegExp(
-    `^ {0,3}(\`{3,}|~{3,})[ \\t]*${info}[ \\t]*\\r?\\n([^]*?)^ {0,3}\\1[ \\t]*\\r?$`,
-    "gm",
-  );
-  return [...text.matchAll(blocks)].map(([, , code]) => code as string);
+/** The code of each fenced block whose opening line goes on so. */
+function fencedIn(text: string, wanted: RegExp): string[] {
+  const blocks: string[] = [];
+  let open: { fence: string; info: string; code: string } | undefined;
+
+  for (const line of text.split(/(?<=\n)/)) {
+    const fence = /^ {0,3}(`{3,}|~{3,})/.exec(line)?.[1];
+    if (!open) {
+      open = fence ? { fence, info: line.trim().slice(fence.length).trim(), code: "" } : undefined;
+    } else if (fence?.startsWith(open.fence) && line.trim() === fence) {
+      if (wanted.test(open.info)) blocks.push(open.code);
+      open = undefined;
+    } else {
+      open.code += line;
+    }
+  }
+  return blocks;
 }
 
 function blockInReply({ sessionManager }: ExtensionContext): string {
   const branch = sessionManager.getBranch() as TranscriptEntry[];
   const reply = branch.findLast(({ message }) => message?.role === "assistant")?.message;
-  const [script, ...others] = fencedIn(reply ? proseOf(reply) : "", "(?:js|javascript)[ \\t]+workflow");
+  const [script, ...others] = fencedIn(reply ? proseOf(reply) : "", /^(js|javascript)\s+workflow$/);
   if (script && others.length === 0) return script;
 
   throw miscall(

@@ -24,7 +24,11 @@ export async function tell(client: Client, run: RunView, news: News): Promise<st
 
   switch (news.type) {
     case "started":
-      return describeStart(run);
+      // The person started it, and reads this too.
+      return lines(
+        `Run ${run.id} (${oneLine(run.name, 60)}) has started. Its result will follow as a message.`,
+        ...run.notices,
+      );
     case "ended":
       return describeResult(client, await client.call("run.get", { run: run.id }));
     case "said": {

@@ -57,6 +57,7 @@ export function isAt({ run, child }: Staged, place: Place | undefined): boolean 
 }
 
 function lookOf(child: ChildView): Look {
+  if (child.verdict === "blocked") return "failed";
   return questionsOf(child).length > 0 ? "asking" : child.needsAttention ? "silent" : child.state;
 }
 

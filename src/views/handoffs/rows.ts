@@ -66,12 +66,13 @@ function handoffRow(subject: ChildSubject, files: ChangedFile[], overlaps: Map<s
     handoff.isRevised && state === "ready" && "revised",
     shared.length > 0 && `overlaps ${nameSome(others, 2)}`,
     hasEnded(child.state) && child.state !== "complete" && `child ${child.state}`,
-    child.gate && `gate ${child.gate.state}`,
+    child.gate && !handoff.objection && `gate ${child.gate.state}`,
     handoff.isKept && "worktree kept",
     run.name,
   );
 
-  const waitingIcon: Icon = notes.length > 0 ? warningIcon : ["git-pull-request", "charts.green"];
+  const waitingIcon: Icon =
+    notes.length > 0 || handoff.objection ? warningIcon : ["git-pull-request", "charts.green"];
   const fileRows = files.slice(0, mostFileRows).map((file) => fileRow(subject, file, othersIn(file)));
   return {
     ...targetOf(subject),

@@ -9,6 +9,7 @@ import { runTemplate } from "../commands/template.ts";
 import type { Row } from "../live-tree.ts";
 import type { OpenProject } from "../projects/open-project.ts";
 import type { Projects } from "../projects/projects.ts";
+import { showSchedule } from "../runs/result.ts";
 import type { Holding } from "./rows.ts";
 
 export function runHolding(projects: Projects, row: Row): Promise<RunDetail | undefined> {
@@ -17,9 +18,7 @@ export function runHolding(projects: Projects, row: Row): Promise<RunDetail | un
 }
 
 export async function openHolding(row: Row | undefined): Promise<void> {
-  // A schedule runs its own copy of the script, so what there is to see of it is its last run.
-  if (row?.schedule && row.run)
-    return vscode.commands.executeCommand("piLanes.showBoard", { root: row.root, run: row.run });
+  if (row?.root && row.schedule) return showSchedule(row.root, row.schedule, row.label);
   if (!row?.holding) return;
 
   await vscode.window.showTextDocument(vscode.Uri.file(row.holding.path));

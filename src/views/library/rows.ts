@@ -122,7 +122,8 @@ function scheduleRow(root: string, schedule: ScheduleView): Row {
   const hasFailed = last?.state === "failed" || last?.state === "refused";
 
   return {
-    ...{ root, run: last?.run, schedule: id },
+    root,
+    schedule: id,
     id: `${root}#${id}`,
     label: name,
     description: joinFacts(describeNext(schedule), describeLast(schedule)),
@@ -132,8 +133,7 @@ function scheduleRow(root: string, schedule: ScheduleView): Row {
       scriptPath && `It runs ${scriptPath} as that stood when it was scheduled.`,
     ),
     icon: hasFailed ? warningIcon : state === "paused" ? stateIcons.paused : ["watch"],
-    traits: ["schedule", state === "active" && "pausable", state === "paused" && "unpausable"],
+    traits: ["schedule", "holding", state === "active" && "pausable", state === "paused" && "unpausable"],
     command: "piLanes.library.open",
-    holding: scriptPath ? { kind: "workflow", name, path: scriptPath, isPackaged: false } : undefined,
   };
 }

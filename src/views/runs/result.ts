@@ -1,5 +1,6 @@
 import * as vscode from "vscode";
 import { type ChildView, hasEnded, type RunDetail } from "../../protocol/runs.ts";
+import { scheduleText } from "../../protocol/schedules.ts";
 import { childTitle, plainText, resultText } from "../../protocol/wording.ts";
 import type { Projects } from "../projects/projects.ts";
 import { showOutput } from "../review/review.ts";
@@ -51,7 +52,11 @@ export async function showResult(projects: Projects, given: unknown): Promise<vo
   await vscode.window.showTextDocument(uriOf(scheme, `${name}.md`, { ...targetOf(subject) }));
 }
 
-/** A run's or a child's result as a read-only document. It is shown as source, so nothing in it is rendered. */
+export async function showSchedule(root: string, schedule: string, name: string): Promise<void> {
+  await vscode.window.showTextDocument(uriOf(scheme, `${name}.js`, { root, run: "", schedule }));
+}
+
+/** A result, or a schedule's script, as a read-only document. It is shown as source, so nothing in it is rendered. */
 export class ResultDocuments implements vscode.TextDocumentContentProvider {
   private readonly changed = new vscode.EventEmitter<vscode.Uri>();
   readonly onDidChange = this.changed.event;
@@ -72,8 +77,10 @@ export class ResultDocuments implements vscode.TextDocumentContentProvider {
   }
 
   async provideTextDocumentContent(uri: vscode.Uri): Promise<string> {
-    const { root, run, key } = JSON.parse(uri.query) as Target;
+    const { root, run, key, schedule } = JSON.parse(uri.query) as Target & { schedule?: string };
     const { client } = this.projects.at(root);
+    if (schedule) return scheduleText(await client.call("schedule.get", { schedule }));
+
     const sections =
       key === undefined
         ? runSections(await client.call("run.get", { run }))

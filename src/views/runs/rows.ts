@@ -17,7 +17,6 @@ import {
   describeHandoff,
   describeRun,
   describeUsage,
-  failedChildren,
   joinFacts,
   lines,
 } from "../../protocol/wording.ts";
@@ -143,7 +142,11 @@ function runRow(scene: Scene, run: RunView): Row {
       `${run.name}: ${facts}`,
       `Run ${run.id}, started ${new Date(run.startedAt).toLocaleString()}`,
     ),
-    icon: run.state === "complete" && failedChildren(run).length > 0 ? warningIcon : stateIcons[run.state],
+    icon:
+      run.state === "complete" &&
+      run.children.some(({ state, verdict }) => state === "failed" || verdict === "blocked")
+        ? warningIcon
+        : stateIcons[run.state],
     traits: [
       "run",
       isLive ? "stoppable" : "retryable",
@@ -159,29 +162,34 @@ function laneAndChildRows(scene: Scene, run: RunView): Row[] {
   const { project } = scene;
   const groups = Map.groupBy(run.children, (child) => child.stageOf ?? child);
 
-  return [...groups].map(([lane, stages]): Row => {
-    if (typeof lane !== "string") return childRow(scene, run, lane);
+  const needsPerson = (stages: ChildView[]): number =>
+    Number(stages.some((child) => child.pause ?? child.needsAttention));
 
-    const { key, state, verdict } = stages.at(-1) as ChildView;
-    const { sb_step } = tokensFor(scene, childBearer(run.id, key));
-    const isBlocked = state === "failed" || state === "stopped" || verdict === "blocked";
-    const holder = stages.find(({ handoff }) => handoff);
-    return {
-      ...(holder && targetOf({ project, run, child: holder })),
-      id: `${run.id}:${lane}`,
-      label: lane,
-      description: joinFacts(
-        !hasEnded(state) && sb_step,
-        isBlocked && "blocked",
-        holder?.handoff && describeHandoff(holder.handoff),
-      ),
-      tooltip: `Lane ${lane}: ${isBlocked ? "blocked" : state}`,
-      icon: isBlocked ? warningIcon : stateIcons[state],
-      traits: holder?.handoff && handoffTraits(holder.handoff),
-      isExpanded: true,
-      children: stages.map((child) => childRow(scene, run, child)),
-    };
-  });
+  return [...groups]
+    .sort(([, a], [, b]) => needsPerson(b) - needsPerson(a))
+    .map(([lane, stages]): Row => {
+      if (typeof lane !== "string") return childRow(scene, run, lane);
+
+      const { key, state, verdict } = stages.at(-1) as ChildView;
+      const { sb_step } = tokensFor(scene, childBearer(run.id, key));
+      const isBlocked = state === "failed" || state === "stopped" || verdict === "blocked";
+      const holder = stages.find(({ handoff }) => handoff);
+      return {
+        ...(holder && targetOf({ project, run, child: holder })),
+        id: `${run.id}:${lane}`,
+        label: lane,
+        description: joinFacts(
+          !hasEnded(state) && sb_step,
+          isBlocked && "blocked",
+          holder?.handoff && describeHandoff(holder.handoff),
+        ),
+        tooltip: `Lane ${lane}: ${isBlocked ? "blocked" : state}`,
+        icon: isBlocked ? warningIcon : stateIcons[state],
+        traits: holder?.handoff && handoffTraits(holder.handoff),
+        isExpanded: true,
+        children: stages.map((child) => childRow(scene, run, child)),
+      };
+    });
 }
 
 function childRow(scene: Scene, run: RunView, child: ChildView): Row {

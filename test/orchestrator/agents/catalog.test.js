@@ -42,6 +42,36 @@ describe("agents", () => {
     assert.deepEqual(catalog.resolve("scout").profile.tools, []);
   });
 
+  it("lose no restriction to its spelling, and say so of one that is indented", async () => {
+    const spellings = [
+      "Tools: read",
+      "allowed-tools: Read",
+      "tools\u00a0: read",
+      "tools：read",
+      "tools:\u00a0read",
+      "tools: read, bash\nread_Only: true",
+    ];
+    const files = [...spellings, " tools: read", "\u00a0tools: read"].map((line, index) => [
+      `user/agents/a${index}.md`,
+      agent(`description: d\n${line}`),
+    ]);
+    const catalog = await load(Object.fromEntries(files));
+
+    for (const index of spellings.keys())
+      assert.deepEqual(catalog.resolve(`a${index}`).profile.tools, ["read"]);
+    assert.deepEqual(
+      catalog.problems.map(({ message }) => /line 3: this field is indented/.test(message)),
+      [true, true],
+    );
+  });
+
+  it("are not read from a device, or past the limit of their frontmatter", async () => {
+    writeFiles(folder, { "project/.pi/agents/long.md": agent(`description: ${'"a" '.repeat(50_000)}`) });
+    symlinkSync("/dev/zero", join(folder, "project/.pi/agents/zero.md"));
+    const { problems } = await load({});
+    assert.match(problems.map(({ message }) => message).join(), /limit of 64 KiB.*a pipe or a device/);
+  });
+
   it("are packaged six strong", async () => {
     const summaries = (await load({})).summaries();
 

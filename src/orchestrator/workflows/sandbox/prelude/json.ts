@@ -1,6 +1,5 @@
+import { limits } from "../../../../protocol/limits.ts";
 import type { Json } from "../../../../protocol/params.ts";
-
-const deepest = 100;
 
 /** Copies a value that is about to leave the sandbox. What JSON would lose without a word is an error. */
 export function toJson(value: unknown, path: string, ancestors: unknown[] = []): Json {
@@ -14,7 +13,7 @@ export function toJson(value: unknown, path: string, ancestors: unknown[] = []):
   if (typeof value !== "object") return refuse(`a ${typeof value}`);
 
   if (ancestors.includes(value)) return refuse("a cycle");
-  if (ancestors.length >= deepest) return refuse(`nested more than ${deepest} deep`);
+  if (ancestors.length >= limits.jsonDepth) return refuse(`nested more than ${limits.jsonDepth} deep`);
   if (value instanceof Promise) return refuse("a promise that was not awaited");
   if (value instanceof Map || value instanceof Set || value instanceof RegExp)
     return refuse(`a ${value.constructor.name}`);

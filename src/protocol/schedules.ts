@@ -37,9 +37,18 @@ export function localZone(): string {
   return new Intl.DateTimeFormat().resolvedOptions().timeZone ?? "UTC";
 }
 
+const dateFields = {
+  year: "numeric",
+  month: "2-digit",
+  day: "2-digit",
+  hour: "2-digit",
+  minute: "2-digit",
+  second: "2-digit",
+} as const;
+
 /** In the reader's zone, which it names. Swedish has dates as ISO does. */
 export function describeTime(at: number): string {
-  return new Date(at).toLocaleString("sv-SE", { timeZoneName: "short" }).replace(/:00 /, " ");
+  return new Date(at).toLocaleString("sv-SE", { ...dateFields, timeZoneName: "short" }).replace(/:00 /, " ");
 }
 
 export function describeTiming(timing: Timing): string {

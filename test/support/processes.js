@@ -6,11 +6,12 @@ import { execaSync } from "execa";
 export async function eventually(what, check, limitMs = 45_000) {
   const deadline = performance.now() + limitMs;
 
-  while (true) {
+  // A look may start a process, and those that find nothing take the cores from what they wait for.
+  for (let pauseMs = 25; ; pauseMs = Math.min(pauseMs * 1.5, 250)) {
     const value = await check();
     if (value) return value;
     if (performance.now() > deadline) throw new Error(`Gave up waiting until ${what}.`);
-    await sleep(50);
+    await sleep(pauseMs);
   }
 }
 
@@ -25,8 +26,8 @@ function psTable() {
 }
 
 /** Tests ask for this many times a second, and starting `ps` would cost more than all else that they do. */
-function procTable() {
-  return readdirSync("/proc").flatMap((name) => {
+function procTable(names = readdirSync("/proc")) {
+  return names.flatMap((name) => {
     try {
       if (!/^\d+$/.test(name) || /\) [ZX] /.test(readFileSync(`/proc/${name}/stat`, "utf8"))) return [];
       const [command, env] = ["cmdline", "environ"].map((file) =>
@@ -53,7 +54,7 @@ export function processesWithHome(home) {
 }
 
 export function isAlive(pid) {
-  return table().some((entry) => entry.pid === pid);
+  return table([String(pid)]).some((entry) => entry.pid === pid);
 }
 
 export function signal(pid, name) {

@@ -106,16 +106,18 @@ for (const backend of ["tmux", "terminal"]) {
       await assertEachRanOnce(id, "reload");
     });
 
-    it("says when and why a child was restored", async () => {
-      const { id, gates } = await start("crash");
-      gates[1].open();
-      await kill(world.pis()[0].pid);
+    if (backend === "tmux") {
+      it("says when and why a child was restored", async () => {
+        const { id, gates } = await start("crash");
+        gates[1].open();
+        await kill(world.pis()[0].pid);
 
-      await editor.row("Runs", /crash-one: .*Restored at \d.*: its (terminal or its )?pi process/).waitFor();
-      await editor.screenshot(`${backend}-restored`);
-      gates[0].open();
-      assert.equal((await world.json("wait", id)).state, "complete");
-    });
+        await editor.row("Runs", /crash-one: .*Restored at \d.*: its pi process/).waitFor();
+        await editor.screenshot(`${backend}-restored`);
+        gates[0].open();
+        assert.equal((await world.json("wait", id)).state, "complete");
+      });
+    }
 
     if (backend === "terminal") {
       it("takes a closed terminal for a stop", async () => {

@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { EventEmitter } from "node:events";
 import { mock } from "node:test";
+import { setImmediate } from "node:timers/promises";
 import { HerdrBackend } from "../../../src/orchestrator/backends/herdr.ts";
 import { Mirror } from "../../../src/orchestrator/displays/mirror.ts";
 import { Leads } from "../../../src/orchestrator/leads/leads.ts";
@@ -97,12 +98,14 @@ describe("tokens", () => {
         ...{ closing: closing.signal, project: { store: stage.store }, log: assert.fail },
       };
       const { tokens } = herdr.shell;
-      const leaseEnd = () => tokens.kept.get("sb_role")?.until;
-      const tickUntil = (what, check) =>
-        eventually(what, () => {
-          if (check()) return true;
+      // Both ends are in this process, so a request takes a few turns of the event loop on any machine.
+      const pass = async (minutes, look = () => {}) => {
+        for (let second = 0; second < minutes * 60; second += 1) {
           mock.timers.tick(1000);
-        });
+          for (let turn = 0; turn < 8; turn += 1) await setImmediate();
+          look();
+        }
+      };
 
       mock.timers.enable({ apis: ["setTimeout", "Date"] });
       try {
@@ -114,27 +117,22 @@ describe("tokens", () => {
         const place = { socket: herdr.socket, workspace: "w1", pane: herdr.shell.id };
         const peer = { closed: new Promise(() => {}), call: async () => {} };
         leads.join(peer, { lead: { id: "L", title: "Ship it" }, role: "main", herdr: place });
-        await tickUntil("it has a lease", leaseEnd);
+        await pass(1);
 
-        for (const _ of [1, 2, 3]) {
-          const before = leaseEnd();
-          mock.timers.tick(4 * 60_000);
+        const [paneEnds, towerEnds] = [new Set(), new Set()];
+        await pass(13, () => {
           assert.equal(tokens.values.sb_role, "main");
-          await eventually("it is renewed", () => leaseEnd() >= before + 4 * 60_000);
-          await eventually(
-            "so is the tower",
-            () => herdr.workspaceTokens.kept.get("tower").until >= leaseEnd(),
-          );
-        }
+          paneEnds.add(tokens.kept.get("sb_role").until);
+          towerEnds.add(herdr.workspaceTokens.kept.get("tower").until);
+        });
+        assert.deepEqual([paneEnds.size, towerEnds.size], [4, 4]);
 
         const theirs = { source: "straw-boss", tokens: { sb_role: "member", tower: "theirs" } };
         for (const each of [tokens, herdr.workspaceTokens]) each.report(theirs);
         const writes = () => herdr.count("pane.report_metadata") + herdr.count("workspace.report_metadata");
         const [before, looks] = [writes(), herdr.count("pane.get")];
-        for (const round of [1, 2]) {
-          mock.timers.tick(4 * 60_000);
-          await tickUntil("it has looked", () => herdr.count("pane.get") >= looks + round);
-        }
+        await pass(8);
+        assert.equal(herdr.count("pane.get"), looks + 2);
         assert.deepEqual([writes(), tokens.values.sb_role], [before, "member"]);
       } finally {
         mock.timers.reset();

@@ -30,21 +30,16 @@ describe("what was set up for pi-subagents", () => {
     assert.equal(world.model.requests.length, 1);
   });
 
-  it("finds a package's own agent, and says which of its tools pi lacks", async () => {
+  it("finds a package's own template and agent, and says which of its tools pi lacks", async () => {
     writeFiles(world.root, {
       "pkg/.pi/agents/worker.md": "---\ntools: read, web_search, fetch*\n---\nCareful.",
+      "pkg/.pi/prompts/look.md": "---\nsubagent: worker\n---\nLook at $1.",
       "pkg/src/a.js": "",
     });
-    const flags = [
-      "--agent",
-      "worker",
-      "--task",
-      "look",
-      "--approve",
-      { cwd: join(world.root, "pkg", "src") },
-    ];
-    const { notices } = await world.json("run", ...flags);
+    const cwd = join(world.root, "pkg", "src");
+    const { result, notices } = await world.json("run", "look", "a.js", "--approve", { cwd });
 
+    assert.match(result, /Look at a\.js\./);
     assert.deepEqual(world.model.requests[0].tools, ["read", "contact_supervisor"]);
     assert.deepEqual(notices, ['pi has no tool "web_search", so worker works without it.']);
   });

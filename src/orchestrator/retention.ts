@@ -5,6 +5,7 @@ import type { Runtime } from "../protocol/runtime.ts";
 import { readSettings, type Scope } from "./agents/settings.ts";
 import type { Applies } from "./applies/applies.ts";
 import { expireOldHandoffs } from "./handoffs/cleanup.ts";
+import { rotateStderrLogs } from "./logs.ts";
 import type { Schedules } from "./schedules/schedules.ts";
 import type { Services } from "./services.ts";
 import { RunLayout } from "./store/layout.ts";
@@ -38,6 +39,7 @@ export async function enforceRetention(
   // Whatever the setting, a result must be there for whoever waits for it.
   await forgetOldRuns(runs, Math.min(cutoff, Date.now() - dayMs), schedules.runsInUse());
   await removeUnusedRuntimes(services.runtime);
+  rotateStderrLogs(services.project.store);
 }
 
 export async function forgetOldRuns(

@@ -2,6 +2,7 @@ import PQueue from "p-queue";
 import { LanesError } from "../../protocol/errors.ts";
 import type { Git } from "./git.ts";
 import { type Name, nameList, namesIn, textOf } from "./names.ts";
+import { clearRefLock } from "./repository.ts";
 import { withScratchIndex } from "./tree.ts";
 
 // Arithmetic on tree objects. No file of any checkout is read or written here.
@@ -50,13 +51,20 @@ export async function mergeTrees(
   const merged = await mergeCommits(git, ourCommit, theirCommit);
   if (!isForReading || merged.conflicts.length === 0) return merged;
 
-  return labelling.add(async () => {
-    const update = (input: string): Promise<string> => git.with({ input }).run("update-ref", "--stdin");
-    await update(`update refs/${labels.ours} ${ourCommit}\nupdate refs/${labels.theirs} ${theirCommit}\n`);
-    return mergeCommits(git, labels.ours, labels.theirs).finally(() =>
-      update(`delete refs/${labels.ours}\ndelete refs/${labels.theirs}\n`),
-    );
-  });
+  return labelling.add(() => mergeUnderLabels(git, ourCommit, theirCommit));
+}
+
+async function mergeUnderLabels(git: Git, ours: string, theirs: string): Promise<Merged> {
+  const commonDirectory = await git.line("rev-parse", "--path-format=absolute", "--git-common-dir");
+  for (const label of Object.values(labels)) await clearRefLock({ commonDirectory }, `refs/${label}`);
+
+  const change = (verb: string): Promise<string> => {
+    const input = `${verb} refs/${labels.ours} ${ours}\n${verb} refs/${labels.theirs} ${theirs}\n`;
+    return git.with({ input }).run("update-ref", "--stdin");
+  };
+  await change("update");
+  // The host of a linked checkout shares these refs. If it has moved them, the deletion fails, and so does the merge.
+  return mergeCommits(git, labels.ours, labels.theirs).finally(() => change("delete"));
 }
 
 async function mergeCommits(git: Git, ours: string, theirs: string): Promise<Merged> {

@@ -35,7 +35,10 @@ export async function worktreeGit(source: Git, worktree: Place): Promise<Git> {
 }
 
 /** A git that was killed leaves its lock behind. Only for our own refs, while no git of ours is at them. */
-export async function clearRefLock({ commonDirectory }: Place, ref: string): Promise<void> {
+export async function clearRefLock(
+  { commonDirectory }: Pick<Place, "commonDirectory">,
+  ref: string,
+): Promise<void> {
   // Where refs are kept in a reftable, `refs/heads` is a file.
   await rm(join(commonDirectory, `${ref}.lock`)).catch(ifMissing);
 }

@@ -41,6 +41,16 @@ describe("an apply", () => {
     assert.equal(readFileSync(join(work.worktree.path, "a.txt"), "utf8").match(/^<<<<<<< /gm).length, 1);
   });
 
+  it("marks a conflict though a git was killed while it labelled the sides of another", async () => {
+    const work = await shop.handoff(edit("a1", "child"));
+    shop.sh(edit("a1", "person"));
+    writeFiles(shop.root, { ".git/refs/pi-lanes/checkout.lock": "" });
+
+    await sendConflict(shop.services, work);
+    await work.revise("grep '^<<<<<<< pi-lanes/checkout' a.txt");
+    assert.equal(shop.git("for-each-ref", "refs/pi-lanes/checkout", "refs/pi-lanes/handoff"), "");
+  });
+
   it("follows a file that the person has renamed", async () => {
     const work = await shop.handoff(edit("a1", "child"));
     shop.sh("git mv a.txt renamed.txt; git commit -m Rename");

@@ -1,7 +1,10 @@
 import assert from "node:assert/strict";
-import { existsSync, mkdirSync } from "node:fs";
+import { existsSync, mkdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { rotateStderrLogs } from "../../../src/orchestrator/logs.ts";
 import { forgetOldRuns } from "../../../src/orchestrator/retention.ts";
 import { planOf, Stage, specOf } from "../../support/stage.js";
+import { writeFiles } from "../../support/world.js";
 
 describe("retention", () => {
   let stage;
@@ -56,6 +59,16 @@ describe("retention", () => {
     stage.journal.setStanding("nested", "closed");
     await forgetOldRuns(stage.runs, Date.now(), []);
     assert.deepEqual(left(), []);
+  });
+
+  it("keeps one full log of each kind", () => {
+    const full = "x".repeat(2 ** 20 + 1);
+    writeFiles(stage.store, { "mains.log": full, "mains.log.old": "older", "standby.log": "short" });
+    rotateStderrLogs(stage.store);
+
+    const read = (name) => readFileSync(join(stage.store, name), "utf8");
+    assert.equal(existsSync(join(stage.store, "mains.log")), false);
+    assert.deepEqual([read("mains.log.old") === full, read("standby.log")], [true, "short"]);
   });
 
   it("removes after a crash the files of a run that it had forgotten, and no others", async () => {

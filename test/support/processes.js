@@ -65,7 +65,16 @@ export function signal(pid, name) {
   }
 }
 
+/** Linux calls a process a zombie once its first thread has ended, but its sockets stay open until the last has. */
+function hasOtherThreads(pid) {
+  try {
+    return readdirSync(`/proc/${pid}/task`).length > 1;
+  } catch {
+    return false;
+  }
+}
+
 export async function kill(pid) {
   signal(pid, "SIGKILL");
-  await eventually(`process ${pid} is gone`, () => !isAlive(pid));
+  await eventually(`process ${pid} is gone`, () => !isAlive(pid) && !hasOtherThreads(pid));
 }

@@ -35,7 +35,9 @@ export class TerminalBackend implements TerminalsBackend {
     const [window, seen] = [...this.windows].at(-1) ?? [];
     if (!window || !seen) throw new LanesError("no_backend", needsWindow);
 
-    await window.call("terminal.open", launcher);
+    await window.call("terminal.open", launcher).catch((error: unknown) => {
+      throw window.isOpen ? error : new LanesError("no_backend", "its window went as it was starting");
+    });
     seen.opened.add(name);
   }
 

@@ -200,9 +200,13 @@ export class World {
 
   /** As a power cut would: nothing gets to see anything else die. */
   async killEverything() {
+    // What holds a terminal stops first and dies last: tmux wakes a stopped pane, and so does a hang-up.
+    const holdsTerminals = ({ command }) => /^(\S*\/)?tmux\b|--type=ptyHost/.test(command);
+
     for (let all = this.processes(); all.length > 0; all = this.processes()) {
+      all.sort((a, b) => holdsTerminals(b) - holdsTerminals(a));
       for (const { pid } of all) signal(pid, "SIGSTOP");
-      for (const { pid } of all) signal(pid, "SIGKILL");
+      for (const { pid } of all.toReversed()) signal(pid, "SIGKILL");
     }
   }
 

@@ -282,9 +282,19 @@ describe("the cockpit", () => {
         request.step === 0 ? call("write", { path: `${request.task}.txt`, content: "x" }) : say("Added."),
       );
       world.model.on("Review the changes", handIn({ verdict: "ok", findings: [] }));
-      await editor.openWindow({ workspace: join(world.home, "both.code-workspace") });
 
-      await editor.page.getByRole("treeitem", { name: "other" }).first().waitFor();
+      // In a browser, VS Code first shows a workspace from its cache, and now and then misses the file that follows.
+      await eventually("the workspace has its folders", async () => {
+        await editor.openWindow({ workspace: join(world.home, "both.code-workspace") });
+        const shown = editor.page
+          .getByRole("treeitem", { name: "other" })
+          .first()
+          .waitFor({ timeout: 10_000 });
+        return shown.then(
+          () => true,
+          () => false,
+        );
+      });
       await editor.command("Pi Lanes: Run Tasks in Parallel Lanes");
       await editor.pick("other");
       for (const [index, task] of ["Add refunds", "Add invoices", ""].entries())

@@ -31,6 +31,22 @@ for (const backend of ["tmux", "terminal"]) {
       return { id, gates };
     }
 
+    /** Only a window that is connected can list the workflows. */
+    function windowIsBack() {
+      return eventually("the window is back", async () => {
+        await editor.command("Pi Lanes: Run Workflow");
+        const listed = editor.page
+          .locator(".quick-input-widget")
+          .getByText("A scout, two workers side by side");
+        const isBack = await listed.waitFor({ timeout: 8000 }).then(
+          () => true,
+          () => false,
+        );
+        await editor.page.keyboard.press("Escape");
+        return isBack;
+      });
+    }
+
     async function assertEachRanOnce(id, name) {
       const { result, children } = await world.json("wait", id);
       assert.deepEqual(
@@ -38,8 +54,8 @@ for (const backend of ["tmux", "terminal"]) {
         ["one", "two", "three"].map((key) => `did ${name} ${key}`),
       );
       assert.deepEqual(
-        children.map(({ attempt }) => attempt),
-        [1, 1, 1],
+        children.map(({ attempt, restores }) => [attempt, ...restores]),
+        [[1], [1], [1]],
       );
       assert.equal(world.model.requestsFor(name).length, 3);
     }
@@ -97,6 +113,8 @@ for (const backend of ["tmux", "terminal"]) {
       await gates[1].reached;
 
       await Promise.all(editor.extensionHosts().map(({ pid }) => kill(pid)));
+      // Or the host might ask the dead window for the next terminal, and rightly count that attempt as lost.
+      if (backend === "terminal") await windowIsBack();
       gates[1].open();
 
       await editor.row("Runs", "reload-three: running").waitFor();

@@ -11,6 +11,14 @@ export const themes = {
   dark: ["Dark Modern", "vs-dark"],
 };
 
+/** For a click or a wait that is tried again if it times out. */
+export function succeeds(action) {
+  return action.then(
+    () => true,
+    () => false,
+  );
+}
+
 /** The real VS Code, with the packed extension installed, driven through a browser. */
 export class Editor {
   static async serve(world, { settings, ...options } = {}) {
@@ -142,10 +150,7 @@ export class Editor {
     await eventually(`a row offers ${title}`, async () => {
       await row.hover();
       const click = row.getByRole("button", { name: title, exact: true }).click({ timeout: 3000 });
-      return click.then(
-        () => true,
-        () => false,
-      );
+      return succeeds(click);
     });
   }
 
@@ -172,10 +177,7 @@ export class Editor {
       const plus = page
         .locator(".multiDiffEntry .editor.modified", { hasText: line })
         .locator(".comment-range-glyph.line-hover");
-      return plus.click({ timeout: 2000 }).then(
-        () => true,
-        () => false,
-      );
+      return succeeds(plus.click({ timeout: 2000 }));
     });
     await page.locator(".review-widget .comment-form .monaco-editor.focused").waitFor();
     await page.keyboard.insertText(text);

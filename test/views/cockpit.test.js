@@ -3,7 +3,7 @@ import { appendFileSync, existsSync, readFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { join } from "node:path";
 import { copySampleProject } from "../../demo/prepare.ts";
-import { inEditor, themes } from "../support/editor.js";
+import { inEditor, succeeds, themes } from "../support/editor.js";
 import { ask } from "../support/lead.js";
 import { bash, call, Gate, handIn, lastSaid, say, write } from "../support/model.js";
 import { eventually } from "../support/processes.js";
@@ -290,10 +290,7 @@ describe("the cockpit", () => {
           .getByRole("treeitem", { name: "other" })
           .first()
           .waitFor({ timeout: 10_000 });
-        return shown.then(
-          () => true,
-          () => false,
-        );
+        return succeeds(shown);
       });
       await editor.command("Pi Lanes: Run Tasks in Parallel Lanes");
       await editor.pick("other");

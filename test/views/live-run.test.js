@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { twoFeatures } from "../../demo/model/two-features.ts";
-import { inEditor } from "../support/editor.js";
+import { inEditor, succeeds } from "../support/editor.js";
 import { Gate, say } from "../support/model.js";
 import { eventually, kill } from "../support/processes.js";
 
@@ -38,10 +38,7 @@ for (const backend of ["tmux", "terminal"]) {
         const listed = editor.page
           .locator(".quick-input-widget")
           .getByText("A scout, two workers side by side");
-        const isBack = await listed.waitFor({ timeout: 8000 }).then(
-          () => true,
-          () => false,
-        );
+        const isBack = await succeeds(listed.waitFor({ timeout: 8000 }));
         await editor.page.keyboard.press("Escape");
         return isBack;
       });

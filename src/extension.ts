@@ -127,14 +127,22 @@ export function activate(context: vscode.ExtensionContext): void {
   });
 
   context.subscriptions.push(
-    ...[log, terminals, runs, changes, handoffs, libraries, library, comments, boards, authoring, commands],
-    ...[
-      new HandoffFiles(all),
-      new ResultDocuments(all),
-      announceRuns(all),
-      watchForModel(all),
-      showStatus(all, { runs, handoffs }),
-    ],
+    log,
+    terminals,
+    runs,
+    changes,
+    handoffs,
+    libraries,
+    library,
+    comments,
+    boards,
+    authoring,
+    commands,
+    new HandoffFiles(all),
+    new ResultDocuments(all),
+    announceRuns(all),
+    watchForModel(all),
+    showStatus(all, { runs, handoffs }),
     changes.onDidChange(() => handoffs.schedule()),
     libraries.onDidChange(() => library.schedule()),
   );

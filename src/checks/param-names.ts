@@ -24,27 +24,24 @@ const refused = new Map([
 
 /** Those that change only how pi-subagents shows, stores or schedules a child. */
 export const idleParams = new Set([
-  ...[
-    "async",
-    "foregroundOnly",
-    "fast",
-    "control",
-    "checkpointBeforeDeadlineMs",
-    "intercomBridge",
-    "agentContract",
-  ],
-  ...[
-    "phase",
-    "as",
-    "progress",
-    "includeProgress",
-    "chatProgress",
-    "artifacts",
-    "share",
-    "sessionDir",
-    "preflight",
-  ],
-  ...["mission", "missionId"],
+  "async",
+  "foregroundOnly",
+  "fast",
+  "control",
+  "checkpointBeforeDeadlineMs",
+  "intercomBridge",
+  "agentContract",
+  "phase",
+  "as",
+  "progress",
+  "includeProgress",
+  "chatProgress",
+  "artifacts",
+  "share",
+  "sessionDir",
+  "preflight",
+  "mission",
+  "missionId",
 ]);
 
 const otherNames = ["maxRuntimeMs", "isolation"];

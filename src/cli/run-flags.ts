@@ -103,7 +103,11 @@ export function starterOf(
   const { concurrency, maxChildren, timeoutMs, usageBudget, mission, missionId, approve } = flags;
   const options = runOptions.safeParse({
     defaults: { model, backend, worktree, baseRef, snapshot, gate, toolBudget },
-    ...{ concurrency, maxChildren, timeoutMs, usageBudget, missionId },
+    concurrency,
+    maxChildren,
+    timeoutMs,
+    usageBudget,
+    missionId,
     mission: mission ? { title: mission } : mission,
   });
 

@@ -120,8 +120,18 @@ export class Orchestrator {
         ? null
         : { pid: process.pid, kind };
     this.parts = {
-      ...{ kind, services, runs, drivers, starter, applies, schedules, leads, mains },
-      ...{ terminals, standbys, describeSelf },
+      kind,
+      services,
+      runs,
+      drivers,
+      starter,
+      applies,
+      schedules,
+      leads,
+      mains,
+      terminals,
+      standbys,
+      describeSelf,
       // Later, so that the call gets its answer.
       makeWay: () => void (onDemand && setTimeout(() => this.close(), 10)),
     };

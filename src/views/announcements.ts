@@ -109,7 +109,10 @@ function messagesIn({ project, run, before }: RunUpdate): Announcement[] {
       }
 
       return {
-        ...{ kind: "question", name, level: "info", text: `${name} asks: ${message}` },
+        kind: "question",
+        name,
+        level: "info",
+        text: `${name} asks: ${message}`,
         actions: { Answer: ["answer", { ...target, question: id }], "Show Board": ["showBoard", target] },
         isStillSo: () =>
           project.run(run.id)?.children.some((each) => questionsOf(each).some((open) => open.id === id)) ??

@@ -67,7 +67,8 @@ export class LiveTree implements vscode.TreeDataProvider<Row> {
       this.schedule();
     };
     this.disposables = [
-      ...[this.view, this.changed],
+      this.view,
+      this.changed,
       this.view.onDidChangeVisibility(onShown),
       this.view.onDidExpandElement(({ element }) => this.shut.delete(element)),
       this.view.onDidCollapseElement(({ element }) => this.shut.delete(element)),

@@ -60,7 +60,14 @@ export class Leads extends EventEmitter<{ left: [LeadRecord] }> {
   viewOf({ id, title, sessionFile, role, duty, since, process, opened, mail }: LeadRecord): LeadView {
     const state = this.stateOf(id);
     return {
-      ...{ id, handle: handleOf(id), title, sessionFile, role, duty, state, since },
+      id,
+      handle: handleOf(id),
+      title,
+      sessionFile,
+      role,
+      duty,
+      state,
+      since,
       pid: state === "live" ? process?.pid : undefined,
       unread: mail.length,
       openedBy: opened && handleOf(opened.by),

@@ -174,7 +174,12 @@ export class Mains extends EventEmitter<{ rested: [] }> {
 
     const title = oneLine(request.request, 60);
     const lead = leads.shelf.save({
-      ...{ id, title, role: "main", duty, since: Date.now(), seenAt: Date.now() },
+      id,
+      title,
+      role: "main",
+      duty,
+      since: Date.now(),
+      seenAt: Date.now(),
       opened: { by: opener.id, backend },
       mail: [mailFrom(opener, id, request.request, "request")],
     });

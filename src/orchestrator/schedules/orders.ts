@@ -34,8 +34,14 @@ export function orderTaker(starter: Starter, drivers: Drivers): OrderTaker {
       const job = await starter.jobOf({ ...request, delegator, trust, herdr: undefined });
       const { isPackaged = false, cwd, pi, agentDirectory } = (await starter.check(job)).spec;
       return {
-        ...{ source: job.source, args: job.args, options: job.options, delegator },
-        ...{ isPackaged, cwd, pi, agentDirectory },
+        source: job.source,
+        args: job.args,
+        options: job.options,
+        delegator,
+        isPackaged,
+        cwd,
+        pi,
+        agentDirectory,
         trust: trust === "ask" ? "unattended" : trust,
       };
     },

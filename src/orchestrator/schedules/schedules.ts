@@ -262,7 +262,12 @@ export class Schedules {
     const hasTimeLeft = firing !== undefined || nextDue(timing, doneUntil) !== undefined;
 
     return {
-      ...{ id, name, timing, catchUp, scriptPath: order.source.path, args: order.args },
+      id,
+      name,
+      timing,
+      catchUp,
+      scriptPath: order.source.path,
+      args: order.args,
       state: !hasTimeLeft ? "done" : isPaused ? "paused" : "active",
       nextAt: nextOf(schedule),
       last:

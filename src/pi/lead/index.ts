@@ -88,7 +88,9 @@ function footingOf(
   };
 
   return {
-    ...{ id, project, packageFolder },
+    id,
+    project,
+    packageFolder,
     identity: () => ({ lead: { id, title: title(), sessionFile: sessionManager.getSessionFile() } }),
     reach: { summon },
     awaiting: (wait) => wait(),

@@ -71,8 +71,12 @@ async function perform(
     case "open": {
       const { trust, ...credentials } = delegation.credentials("model");
       const { handle } = await role.ask("leads.open", {
-        ...{ ...credentials, trust: trust === "ask" ? "unattended" : trust },
-        ...{ session: randomUUID(), cwd: context.cwd, request: message, duty },
+        ...credentials,
+        trust: trust === "ask" ? "unattended" : trust,
+        session: randomUUID(),
+        cwd: context.cwd,
+        request: message,
+        duty,
       });
       return `Main ${handle} has your request. What it sends comes as a message. Close it when it is done.`;
     }
@@ -91,7 +95,9 @@ export function registerLeadsTool(delegation: Delegation, role: Role): void {
       "Reach the other leads of this project. list names them; send (to, message); broadcast (message). A main can open another main for a request (message, and optionally duty), and close it (to).",
     properties: {
       action: { ...text, enum: Object.keys(examples) },
-      ...{ to: text, message: text, duty: { ...text, enum: duties } },
+      to: text,
+      message: text,
+      duty: { ...text, enum: duties },
     },
     required: ["action"],
     prepare: callOf,

@@ -44,7 +44,10 @@ async function create(delegation: Delegation, given: Call): Promise<string> {
   const request = {
     ...(await orderOf(call, delegation.context)),
     ...delegation.credentials("model"),
-    ...{ id: newId(), name: asText(name) ?? id, when: when.data, catchUp: catching.data },
+    id: newId(),
+    name: asText(name) ?? id,
+    when: when.data,
+    catchUp: catching.data,
   };
   const schedule = await delegation.following.using((client) =>
     delegation.trusting(client, () => client.call("schedule.add", request)),

@@ -51,7 +51,9 @@ export class Authoring {
               ? (await import("./assistance.ts")).complete(projects, document, position, triggerCharacter)
               : [],
         },
-        ...[".", '"', "'"],
+        ".",
+        '"',
+        "'",
       ),
     );
     for (const document of workspace.textDocuments) this.schedule(document);

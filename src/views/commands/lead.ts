@@ -149,7 +149,9 @@ async function openPi(project: OpenProject, args: string[], role?: string): Prom
     shellArgs: ["--extension", runtimeFile(project.runtime(), "lead-entry.mjs"), ...args],
     // VS Code saves these to disk, so they hold no secret.
     env: {
-      ...{ ...project.extraEnvironment, PI_LANES_PI: pi, PATH: project.env.PATH },
+      ...project.extraEnvironment,
+      PI_LANES_PI: pi,
+      PATH: project.env.PATH,
       [roleVariable]: role ?? null,
       // The editor may have been started from a pane of Herdr's, and this is not that pane.
       HERDR_ENV: null,

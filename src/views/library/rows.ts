@@ -129,7 +129,9 @@ function scheduleRow(root: string, schedule: ScheduleView): Row {
     description: joinFacts(describeNext(schedule), describeLast(schedule)),
     tooltip: lines(
       `${name}: schedule, ${describeTiming(timing)}`,
-      ...[describeNext(schedule), describeLast(schedule), last?.error],
+      describeNext(schedule),
+      describeLast(schedule),
+      last?.error,
       scriptPath && `It runs ${scriptPath} as that stood when it was scheduled.`,
     ),
     icon: hasFailed ? warningIcon : state === "paused" ? stateIcons.paused : ["watch"],

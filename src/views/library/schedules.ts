@@ -99,7 +99,8 @@ async function chooseSchedule(
     project.schedules.map((each) => ({
       label: pickText(each.name),
       description: pickText(describeSchedule(each)),
-      ...{ project, schedule: each.id },
+      project,
+      schedule: each.id,
     })),
   );
   if (items.length > 0)

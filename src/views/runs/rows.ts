@@ -229,7 +229,10 @@ function childRow(scene: Scene, run: RunView, child: ChildView): Row {
       `${childTitle(child)}: ${state}`,
       // Without the clock, or the hover would close every second.
       hasEnded(state) ? facts : joinFacts(child.agent, child.model),
-      ...[child.pause?.message, child.error, update && `It last said: ${update.message}`, ...restores],
+      child.pause?.message,
+      child.error,
+      update && `It last said: ${update.message}`,
+      ...restores,
       lane && joinFacts(lane.mode, lane.sourceRef, lane.claims?.join(", ")),
       handoff && `Handoff: ${describeHandoff(handoff)}`,
     ),

@@ -58,7 +58,8 @@ export class Inbox {
     pi.on("before_agent_start", (_event, context) => {
       const isDue: Choice = ({ timing }) => timing !== "turn";
       if (this.due(isDue).length === 0 || !this.owner.mayDeliver(context, false)) return;
-      for (const letter of this.take(isDue)) pi.sendMessage(messageOf(letter), { deliverAs: "nextTurn" });
+      for (const letter of this.take(isDue))
+        pi.sendMessage(customMessageOf(letter), { deliverAs: "nextTurn" });
     });
     pi.on("turn_end", (event, context) => this.atBoundary(event, context, ({ timing }) => timing !== "turn"));
     pi.on("agent_before_settle", (event, context) => this.atBoundary(event, context, () => true));
@@ -128,7 +129,7 @@ export class Inbox {
     const [first] = this.due(({ timing }) => timing !== "quiet");
     // The others follow as the turn starts.
     for (const letter of this.take(({ id }) => !first || id === first.id))
-      this.session?.pi.sendMessage(messageOf(letter), { triggerTurn: first !== undefined });
+      this.session?.pi.sendMessage(customMessageOf(letter), { triggerTurn: first !== undefined });
   }
 
   /** What is due can also change by the hand of its owner. */
@@ -167,13 +168,13 @@ export class Inbox {
 
     const letters = this.take(choice).map((letter) => ({
       type: "custom_message" as const,
-      ...messageOf(letter),
+      ...customMessageOf(letter),
     }));
     return { entries: [...entries, ...letters], continue: true };
   }
 }
 
-function messageOf({ id, text, timing }: Letter): Parameters<ExtensionAPI["sendMessage"]>[0] {
+function customMessageOf({ id, text, timing }: Letter): Parameters<ExtensionAPI["sendMessage"]>[0] {
   const customType = timing === "quiet" ? noteType : letterType;
   return { customType, content: text, display: true, details: { letters: [id] } };
 }

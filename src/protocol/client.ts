@@ -85,15 +85,15 @@ export class Client {
     return this.connection;
   }
 
-  /** Connects in the background. A failure goes to `onLost`. */
-  stayConnected(): void {
+  /** Resolves after one try, and never rejects: a failure goes to `onLost`. */
+  async stayConnected(): Promise<void> {
     const { onLost, redialMs } = this.options;
     clearTimeout(this.redial);
     if (this.closed) return;
 
-    this.connect().catch((error: unknown) => {
+    await this.connect().catch((error: unknown) => {
       if (this.closed) return;
-      if (redialMs) this.redial = setTimeout(() => this.stayConnected(), redialMs);
+      if (redialMs) this.redial = setTimeout(() => void this.stayConnected(), redialMs);
       onLost?.(error);
     });
   }
@@ -108,7 +108,7 @@ export class Client {
   private reconnect(): void {
     this.connected = undefined;
     this.connection = undefined;
-    if (this.options.onLost) this.stayConnected();
+    if (this.options.onLost) void this.stayConnected();
   }
 
   private async findHost(): Promise<Host> {

@@ -93,6 +93,10 @@ export function describeChild(child: ChildView, now: number): string {
   );
 }
 
+export function describeRestore({ at, reason }: ChildView["restores"][number]): string {
+  return `Restored at ${new Date(at).toLocaleTimeString()}: ${reason}.`;
+}
+
 /** The time between its ending and its being resumed. */
 function restOf({ spells }: ChildView): number {
   return spells.reduce((sum, { from }, index) => sum + from - (spells[index - 1]?.to ?? from), 0);

@@ -121,7 +121,7 @@ export function defineAgent(
 
   const fields = parsed.data;
   const name = agentName(file, fields);
-  const problem = problemOf(fields);
+  const problem = whyUnlaunchable(fields);
   const skills = fields.skills ?? fields.skill;
 
   const launch: LaunchableAgent = {
@@ -172,7 +172,7 @@ function profileOf(name: string, file: string, fields: AgentFields, body: string
   };
 }
 
-function problemOf(fields: AgentFields): string | undefined {
+function whyUnlaunchable(fields: AgentFields): string | undefined {
   if (fields.disabled) return 'It is disabled. Remove "disabled" from its file or its override.';
   if (asksForAcceptance(fields.acceptance))
     return 'It needs "acceptance", which Pi Lanes does not have. Remove that field, and give its children a gate.';

@@ -5,6 +5,7 @@ import { gateName } from "../store/layout.ts";
 import type { Placed, Run } from "../store/runs.ts";
 import {
   type Child,
+  hasLeftForGate,
   isSettled,
   isWaiting,
   lostHostCommands,
@@ -155,9 +156,8 @@ export async function brief(
     ? [child.brief.text, message].filter(Boolean).join("\n\n")
     : (message ?? whatNow(child));
   const isSilent = phase.state === "paused" && phase.pause.cause === "silent";
-  const hasLeftForGate = child.brief.gated && !plan.interactive;
   const ended: Entry[] =
-    openAttempt(child) && (isSilent || hasLeftForGate || child.stopReason)
+    openAttempt(child) && (isSilent || hasLeftForGate(child) || child.stopReason)
       ? [{ type: "attempt.ended", key }]
       : [];
   run.runs.record(...alongside, [run, [...ended, { type: "child.briefed", key, text, offset }]]);

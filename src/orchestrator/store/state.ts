@@ -117,6 +117,11 @@ export function openAttempt(child: Child): Attempt | undefined {
   return last?.isOver ? undefined : last;
 }
 
+/** Its pi exits once it has answered, though its attempt stays open while its gate runs. */
+export function hasLeftForGate({ brief, plan }: Child): boolean {
+  return brief.gated !== undefined && !plan.interactive;
+}
+
 /** Whether nothing can move until a person or a window does something. */
 export function isWaiting(run: RunState): boolean {
   let anyPaused = false;

@@ -15,7 +15,14 @@ import { logOf } from "../command.ts";
 import type { ChildOutcome } from "./entries.ts";
 import { gateName } from "./layout.ts";
 import type { Handoff, Run } from "./runs.ts";
-import { type Child, isWaiting, lostHostCommands, openAttempt, type RunState } from "./state.ts";
+import {
+  type Child,
+  hasLeftForGate,
+  isWaiting,
+  lostHostCommands,
+  openAttempt,
+  type RunState,
+} from "./state.ts";
 import { handoffStatus, uncarriedOf, type Worktree } from "./worktree-state.ts";
 
 // Every picture of a run that leaves the orchestrator is drawn here, from the journal's state.
@@ -84,7 +91,6 @@ export function childView(run: Run, child: Child): ChildView {
   const origin = run.origin(plan.key);
   const outcome = outcomeOf(child);
   const handoff = run.handoffOf(child);
-  const hasLeftForGate = child.brief.gated && !plan.interactive;
 
   return {
     key: plan.key,
@@ -96,7 +102,7 @@ export function childView(run: Run, child: Child): ChildView {
     state: phase.state === "settled" ? phase.outcome.state : phase.state,
     attempt: child.attempts.length,
     backend: (openAttempt(child) ?? child).backend,
-    pid: hasLeftForGate ? undefined : openAttempt(child)?.redeemed?.process.pid,
+    pid: hasLeftForGate(child) ? undefined : openAttempt(child)?.redeemed?.process.pid,
     cwd: plan.cwd,
     sessionFile: origin.run.layout.session(plan),
     model: origin.child.reported.model,

@@ -49,7 +49,7 @@ export class Link {
   }
 
   dial(): void {
-    this.client.stayConnected();
+    void this.client.stayConnected();
   }
 
   /** Joining again tells the host the new model. So does the next connection, if this one fails. */

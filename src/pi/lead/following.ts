@@ -9,7 +9,7 @@ import { tell } from "./telling.ts";
 
 const redialMs = 5000;
 
-export interface Follower {
+export interface FollowingParts {
   ledger: Ledger;
   inbox: Inbox;
   reach: Pick<ClientOptions, "store" | "summon" | "patienceMs">;
@@ -25,7 +25,7 @@ export class Following {
   /** Why no host can be had. */
   trouble: string | undefined;
 
-  private readonly follower: Follower;
+  private readonly parts: FollowingParts;
   /** Runs whose end is to be shown without waking the model. */
   private readonly hushed = new Set<string>();
   /** Runs that are being started or resumed, and so are not yet as they will be. */
@@ -35,19 +35,19 @@ export class Following {
   private users = 0;
   private isClosed = false;
 
-  constructor(follower: Follower) {
-    this.follower = follower;
-    follower.inbox.onChange(() => this.closeWhatIsRead());
+  constructor(parts: FollowingParts) {
+    this.parts = parts;
+    parts.inbox.onChange(() => this.closeWhatIsRead());
   }
 
   /** Whether there is news to come that the model must have. */
   get isAwaiting(): boolean {
-    return this.follower.ledger.open.some((id) => this.awaits(id));
+    return this.parts.ledger.open.some((id) => this.awaits(id));
   }
 
   /** The model cannot answer it while any of its calls blocks. */
   get hasUnreadQuestion(): boolean {
-    const views = this.follower.ledger.open.flatMap((id) => this.views.get(id) ?? []);
+    const views = this.parts.ledger.open.flatMap((id) => this.views.get(id) ?? []);
     return views
       .flatMap((view) => this.unread(view))
       .some((news) => news.type === "said" && news.message.isOpen);
@@ -55,7 +55,7 @@ export class Following {
 
   awaits(id: string): boolean {
     const view = this.views.get(id);
-    if (!this.follower.ledger.open.includes(id)) return false;
+    if (!this.parts.ledger.open.includes(id)) return false;
     if (!view || !hasSettled(view) || this.isChanging(id)) return true;
     return this.unread(view).some(({ wakes }) => wakes);
   }
@@ -68,19 +68,20 @@ export class Following {
 
   /** Takes up the runs that the session had open, and resolves once their news is in the inbox. Never rejects. */
   async resume(): Promise<void> {
-    if (this.isClosed || this.follower.ledger.open.length === 0) return;
-    await this.using((client) => client.connect()).catch((error: unknown) => this.lose(error));
+    if (this.isClosed || this.parts.ledger.open.length === 0) return;
+    await this.using((client) => client.stayConnected());
     await Promise.all([...this.texts.values()]);
   }
 
   async using<Value>(work: (client: Client) => Promise<Value>): Promise<Value> {
     this.users++;
     this.client ??= new Client({
-      ...this.follower.reach,
+      ...this.parts.reach,
       role: "lead",
       handlers: { changed: ({ runs }) => this.note(runs) },
       greet: (host) => this.greet(host),
       onLost: (error) => this.lose(error),
+      redialMs,
     });
 
     try {
@@ -93,7 +94,7 @@ export class Following {
 
   /** Does what starts a run or sets it going again, having first written down that its news is owed. */
   async follow<Value>(run: string, effect: (client: Client) => Promise<Value>): Promise<Value> {
-    const { ledger } = this.follower;
+    const { ledger } = this.parts;
 
     return this.using(async (client) => {
       await client.connect();
@@ -101,7 +102,7 @@ export class Following {
       this.changes.add(change);
       this.hushed.delete(run);
       ledger.mark(run, true);
-      this.follower.inbox.changed();
+      this.parts.inbox.changed();
 
       try {
         return await effect(client);
@@ -129,7 +130,7 @@ export class Following {
   }
 
   private async greet(host: Host): Promise<void> {
-    const { ledger, env } = this.follower;
+    const { ledger, env } = this.parts;
 
     for (const run of ledger.open) {
       if (env) await host.call("run.rejoin", { run, env });
@@ -152,8 +153,7 @@ export class Following {
   private lose(error: unknown): void {
     if (this.isClosed) return;
     this.trouble = messageOf(error);
-    this.follower.inbox.changed();
-    setTimeout(() => void this.resume(), redialMs).unref();
+    this.parts.inbox.changed();
   }
 
   private note(changes: RunChange[]): void {
@@ -162,15 +162,15 @@ export class Following {
   }
 
   private unread(view: RunView): News[] {
-    const news = newsOf(view, this.follower.reader());
-    return this.follower.inbox
+    const news = newsOf(view, this.parts.reader());
+    return this.parts.inbox
       .unseen(news)
       .map((each) => (each.type === "ended" && this.hushed.has(view.id) ? { ...each, wakes: false } : each));
   }
 
   private post(): void {
     if (this.isClosed) return;
-    const { ledger, inbox } = this.follower;
+    const { ledger, inbox } = this.parts;
 
     for (const id of ledger.open) {
       const view = this.views.get(id);
@@ -194,6 +194,7 @@ export class Following {
     const written = this.using((client) => tell(client, view, news)).then(
       (told) => {
         this.texts.set(id, told);
+        this.trouble = undefined;
         this.post();
       },
       (error: unknown) => {
@@ -208,7 +209,7 @@ export class Following {
   private closeWhatIsRead(): void {
     if (this.isClosed) return;
 
-    for (const id of this.follower.ledger.open) {
+    for (const id of this.parts.ledger.open) {
       const view = this.views.get(id);
       if (view && hasSettled(view) && !this.isChanging(id) && this.unread(view).length === 0) this.forget(id);
     }
@@ -217,12 +218,12 @@ export class Following {
 
   private forget(run: string): void {
     if (this.isClosed) return;
-    this.follower.ledger.mark(run, false);
-    this.follower.inbox.offer(run, []);
+    this.parts.ledger.mark(run, false);
+    this.parts.inbox.offer(run, []);
   }
 
   private hangUpIfDone(): void {
-    if (this.users > 0 || this.follower.ledger.open.length > 0) return;
+    if (this.users > 0 || this.parts.ledger.open.length > 0) return;
     this.client?.close();
     this.client = undefined;
     this.trouble = undefined;

@@ -48,7 +48,7 @@ export async function orderOf(call: Call, context: ExtensionContext): Promise<St
     );
 
   return {
-    work: work.type === "script" ? work : { ...work, call: { words: wordsOf(call), agent } },
+    work: work.type === "script" ? work : { ...work, call: { words: taskAsWords(call), agent } },
     cwd: folderOf(cwd, context),
     args: { ...(task && { task }), ...call.args } as Args,
     options: optionsOf(fields),
@@ -102,8 +102,8 @@ export function optionsOf(call: Fields): RunOptions {
   );
 }
 
-/** A template takes its words from the task. */
-function wordsOf({ task, args }: Call): string[] {
+/** A template takes the whole task as one word. */
+function taskAsWords({ task, args }: Call): string[] {
   const text = args?.task ?? task;
   return typeof text === "string" ? [text] : [];
 }

@@ -66,7 +66,7 @@ export class Role {
     const mark = marks.at(-1);
     if (mark?.office) this.assume(mark.office);
     else if (!mark && given) this.mark(parseOffice(given));
-    if (this.office) this.line().stayConnected();
+    if (this.office) void this.line().stayConnected();
   }
 
   /** Resolves once the host knows. */
@@ -76,7 +76,7 @@ export class Role {
     if (!office) return;
 
     this.joinedAs = "";
-    this.line().stayConnected();
+    void this.line().stayConnected();
     await this.join(await this.line().connect());
   }
 

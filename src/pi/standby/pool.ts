@@ -35,7 +35,7 @@ export class Pool {
   }
 
   dial(): void {
-    this.client.stayConnected();
+    void this.client.stayConnected();
   }
 
   private async join(host: Host): Promise<void> {

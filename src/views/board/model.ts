@@ -6,6 +6,7 @@ import {
   describeChild,
   describeDuration,
   describeHandoff,
+  describeRestore,
   describeRun,
   describeUsage,
   joinFacts,
@@ -180,9 +181,7 @@ function childOf({ run, child }: Staged, now: number): ChildModel {
   const { state, pid, handoff, pause, error, gate, restores, messages, needsAttention } = child;
   const [question] = questionsOf(child);
   const alarm = needsAttention && messages.findLast(({ reason }) => reason === "needs_attention");
-  const restored = restores
-    .slice(-1)
-    .map(({ at, reason }) => `Restored at ${new Date(at).toLocaleTimeString()}: ${reason}.`);
+  const restored = restores.slice(-1).map(describeRestore);
 
   return {
     run: run.id,

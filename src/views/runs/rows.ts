@@ -15,6 +15,7 @@ import {
   childTitle,
   describeChild,
   describeHandoff,
+  describeRestore,
   describeRun,
   describeUsage,
   joinFacts,
@@ -197,9 +198,7 @@ function childRow(scene: Scene, run: RunView, child: ChildView): Row {
   const { state, stageOf, lane } = child;
   const handoff = stageOf ? undefined : child.handoff;
   const facts = describeChild(child, now);
-  const restores = child.restores.map(
-    ({ at, reason }) => `Restored at ${new Date(at).toLocaleTimeString()}: ${reason}.`,
-  );
+  const restores = child.restores.map(describeRestore);
 
   const id = childBearer(run.id, child.key);
   const { sb_name } = tokensFor(scene, id);

@@ -54,6 +54,11 @@ export async function workOutOfSight(git: Git, { base, branch }: Worktree): Prom
   const stashes = await git.run("stash", "list", "--format=%gs");
   if (stashes.includes(` ${branch}:`)) return 'its child stashed changes, which "git stash list" shows';
 
+  const isIndexAs = async (commit: string): Promise<boolean> =>
+    (await git.ask("diff-index", "--cached", "--quiet", commit, "--")).yes;
+  if (!(await isIndexAs(base)) && !(await isIndexAs("HEAD")))
+    return "its child staged changes that are in no file and no commit";
+
   const input = await git.run("reflog", "show", "--format=%H", "HEAD", "--");
   const stray = await git
     .with({ input })

@@ -36,6 +36,7 @@ describe("cleanup", () => {
       /on no branch/,
     ],
     "an edit in a repository that set-up made": ["echo edit > cache/dep", /ignored files \(cache\/dep\)/],
+    "a file that is only in its index": ["echo b > b.txt; git add b.txt; rm b.txt", /staged changes/],
     "a lock": ["git worktree lock .", /it is locked/],
     "a stash": ["echo more >> a.txt; git stash", /stashed/],
   };

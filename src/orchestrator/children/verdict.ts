@@ -182,7 +182,7 @@ function decideIdle(evidence: Evidence): Verdict {
       losses > resumesInAll
         ? `${resumesInAll} times`
         : `${resumesWithoutProgress} times in a row without progress`;
-    const error = `It was resumed ${times}; the last time, ${lastLoss}. Mend that, then resume the child or retry the run.`;
+    const error = `It was resumed ${times}; the last time, ${lastLoss}. Mend that ("pi-lanes doctor" may say how), then resume the child or retry the run.`;
     return { action: "settle", outcome: { state: "failed", error } };
   }
   if (obstacle) return holdAt(obstacle, evidence);

@@ -34,6 +34,18 @@ describe("retry", () => {
     assert.deepEqual(reused(await world.json("retry", retried.id)), ["a", "b"]);
   });
 
+  it("pays for no step twice when the first run is retried again and again", async () => {
+    world.model.on("broken", { status: 400, error: "no" });
+    const { id } = await world.run(step("one") + step("two", "broken") + step("three", "broken"));
+    const retry = (script) => world.json("retry", id, world.script(script, "edited"));
+
+    const second = await retry(step("one") + step("two") + step("three", "broken"));
+    const third = await retry(step("one") + step("two") + step("three"));
+
+    assert.deepEqual([third.state, reused(third), third.retryOf], ["complete", ["one", "two"], second.id]);
+    assert.equal(world.model.requestsFor("two").length, 1);
+  });
+
   it("never gives new code an old review", async () => {
     const { id } = await world.run(step("plan") + step("code") + step("review"));
     const retry = (script) => world.json("retry", id, world.script(script, "edited"));

@@ -124,6 +124,11 @@ export class Journal {
     return this.ids("WHERE id >= ? AND id < ? LIMIT 2", prefix, `${prefix}~`);
   }
 
+  /** The runs whose entries name this one, newest first. */
+  idsLinkedTo(run: string): string[] {
+    return this.ids("WHERE id IN (SELECT run FROM links WHERE target = ?) ORDER BY seq DESC", run);
+  }
+
   /** Retained runs whose last entry is no later than the cutoff. */
   idsRetainedSince(cutoff: number): string[] {
     return this.ids(`WHERE standing = 'retained' AND ${lastEntryAt} <= ?`, cutoff);

@@ -8,7 +8,7 @@ import { needsTrust, nestedProject, savedTrust, untrustedNotice } from "../agent
 import type { Runs } from "../store/runs.ts";
 import { parentOf } from "./authority.ts";
 
-export type Starting = Pick<StartRequest, "env" | "trust" | "delegator">;
+type Starting = Pick<StartRequest, "env" | "trust" | "delegator">;
 
 /** Whose files count for a new run. Throws `trust_needed` if the person should be asked first. */
 export async function decideScope(

@@ -1,9 +1,7 @@
 import { randomInt } from "node:crypto";
-import { existsSync } from "node:fs";
 import { listModels, namedModel, resolveModel } from "../../checks/models.ts";
 import { checkNodeUnder, findPi } from "../../checks/programs.ts";
 import { checkScript } from "../../checks/script.ts";
-import { readTextFile } from "../../checks/text-file.ts";
 import type { RetryRequest, StartRequest } from "../../protocol/api.ts";
 import { portableEnvironment } from "../../protocol/environment.ts";
 import { LanesError } from "../../protocol/errors.ts";
@@ -22,24 +20,15 @@ import type { RunSpec } from "../store/plans.ts";
 import { addressOf, type Placed, type Run, type Runs } from "../store/runs.ts";
 import { authorityOf, checkReach, checkRoom, checkWish, parentOf } from "./authority.ts";
 import type { Drivers } from "./drivers.ts";
+import type { Job } from "./job.ts";
 import { isPackaged, namedWork } from "./library.ts";
 import { checkIsolation, parseParams } from "./params.ts";
 import { errandOf } from "./prefaces.ts";
-import { decideScope, type Starting } from "./scope.ts";
-import type { NamedWork } from "./templates.ts";
+import { retryJob } from "./retry.ts";
+import { decideScope } from "./scope.ts";
 
 /** A direct child is a workflow of one step. */
 const directScript = 'return (await runs.run("main", args)).output;';
-
-export interface Job extends Omit<StartRequest, "work">, NamedWork {
-  earlier?: Run;
-  isErrand?: boolean;
-  scheduleId?: string;
-  /** Its script was found to be a packaged one, in a copy that may since have been replaced. */
-  wasPackaged?: boolean;
-  /** Its environment is the host's. */
-  isBorrowed?: boolean;
-}
 
 function directJob(request: Omit<Job, "source">, name: string, args: Job["args"]): Job {
   const { params } = parseParams({ key: "main", params: args }, request.options.defaults ?? {});
@@ -48,15 +37,6 @@ function directJob(request: Omit<Job, "source">, name: string, args: Job["args"]
 
   const launches = [{ agent, model, context, hasGate: Boolean(gate) }];
   return { ...request, source: { name, script: directScript }, args, launches };
-}
-
-/** A retry that is given no script runs the one that it had. */
-async function changeSince({ id, state }: Run): Promise<string[]> {
-  const { scriptPath, script, template } = state.spec;
-  const now = scriptPath && !template ? await readTextFile(scriptPath).catch(() => script) : script;
-  return now === script
-    ? []
-    : [`This retries the script as it was. For the edited one: pi-lanes retry ${id} ${scriptPath}`];
 }
 
 /** Checks all that can be known beforehand, so that a run which cannot work is never recorded. */
@@ -94,63 +74,8 @@ export class Starter {
     }
   }
 
-  async retry({ run: id, source, args, options, ...request }: RetryRequest): Promise<Run> {
-    const earlier = this.runs.find(id);
-    checkReach(parentOf(this.runs, request.delegator), [earlier]);
-    if (!earlier.state.ended)
-      throw new LanesError("refused", `Run ${earlier.id} has not ended. Stop it first.`);
-
-    for (const { id, state } of [earlier, ...earlier.ancestors()]) {
-      const [resumed] = state.unsettled;
-      if (resumed)
-        throw new LanesError(
-          "refused",
-          `"${resumed.plan.key}" of run ${id} is at work. Wait for it, or stop it.`,
-        );
-    }
-
-    const {
-      name,
-      script,
-      scriptPath,
-      cwd,
-      defaults,
-      concurrency,
-      maxChildren,
-      timeoutMs,
-      usageBudget,
-      mission,
-    } = earlier.state.spec;
-    const isSameMission = options.mission === undefined && options.missionId === undefined;
-    return this.begin({
-      ...request,
-      cwd,
-      source: source ?? { name, script, path: scriptPath },
-      args: args ?? earlier.state.spec.args,
-      ...(!source && { notices: await changeSince(earlier) }),
-      ...(!source && (await this.templateAgain(earlier, request))),
-      options: {
-        concurrency,
-        maxChildren,
-        timeoutMs,
-        usageBudget,
-        ...options,
-        ...(isSameMission && (mission ? { missionId: mission.id } : { mission: false })),
-        defaults: { ...defaults, ...options.defaults },
-      },
-      earlier,
-      wasPackaged: earlier.state.spec.isPackaged && (source?.script ?? script) === script,
-      isErrand: earlier.state.spec.isErrand && !source && !args,
-    });
-  }
-
-  /** As its files now stand, since they are all that a person can mend. */
-  private async templateAgain({ state }: Run, starter: Starting): Promise<NamedWork | undefined> {
-    const { template, cwd } = state.spec;
-    if (!template || !existsSync(template.path)) return undefined;
-
-    const { scope } = await decideScope(this.services.project, this.runs, { ...starter, cwd });
-    return namedWork(this.services, scope, { type: "template", name: template.path, call: template.call });
+  async retry(request: RetryRequest): Promise<Run> {
+    return this.begin(await retryJob(this.services, this.runs, request));
   }
 
   async begin(job: Job): Promise<Run> {

@@ -1,3 +1,4 @@
+import { existsSync } from "node:fs";
 import type { RetryRequest } from "../../protocol/api.ts";
 import { describeIssues, steerParams } from "../../protocol/params.ts";
 import { questionsOf } from "../../protocol/questions.ts";
@@ -111,10 +112,9 @@ export async function stop(delegation: Delegation, call: Call, { signal }: Turn)
 
 export async function retry(delegation: Delegation, call: Call, turn: Turn): Promise<Reply> {
   const { run } = await subjectOf(delegation, call);
-  const work = await workOf(
-    run.scriptPath && !hasSource(call) ? { workflowScriptPath: run.scriptPath } : call,
-    delegation.context,
-  );
+  const { scriptPath } = run;
+  const readsFileAgain = !hasSource(call) && scriptPath && existsSync(scriptPath);
+  const work = await workOf(readsFileAgain ? { workflowScriptPath: scriptPath } : call, delegation.context);
   if (work && work.type !== "script")
     throw miscall("A retry takes a script, or goes without.", actionExample("retry", ", workflowScript"));
 

@@ -1,0 +1,15 @@
+import type { StartRequest } from "../../protocol/api.ts";
+import type { Run } from "../store/runs.ts";
+import type { NamedWork } from "./templates.ts";
+
+/** A request for a run, with its script found. A start, a retry and a schedule each come to one. */
+export interface Job extends Omit<StartRequest, "work">, NamedWork {
+  /** The run that it retries. */
+  earlier?: Run;
+  isErrand?: boolean;
+  scheduleId?: string;
+  /** Its script was found to be a packaged one, in a copy that may since have been replaced. */
+  wasPackaged?: boolean;
+  /** Its environment is the host's. */
+  isBorrowed?: boolean;
+}

@@ -1,0 +1,83 @@
+// What a retry runs. Which of its children it need not pay for is decided in `reuse.ts`.
+import { existsSync } from "node:fs";
+import { readTextFile } from "../../checks/text-file.ts";
+import type { RetryRequest } from "../../protocol/api.ts";
+import { LanesError } from "../../protocol/errors.ts";
+import type { RunOptions } from "../../protocol/params.ts";
+import type { Services } from "../services.ts";
+import type { RunSpec } from "../store/plans.ts";
+import type { Run, Runs } from "../store/runs.ts";
+import { checkReach, parentOf } from "./authority.ts";
+import type { Job } from "./job.ts";
+import { namedWork } from "./library.ts";
+import { decideScope } from "./scope.ts";
+
+/** It has the script, args and options of the run that was named, and goes on from that run's latest retry. */
+export async function retryJob(
+  services: Services,
+  runs: Runs,
+  { run, source, args, options, ...request }: RetryRequest,
+): Promise<Job> {
+  const named = runs.find(run);
+  checkReach(parentOf(runs, request.delegator), [named]);
+
+  const earlier = named.latestRetry();
+  if (!named.state.ended) throw new LanesError("refused", `Run ${named.id} has not ended. Stop it first.`);
+  for (const each of [earlier, ...earlier.ancestors()]) checkNoneIsAtWork(each);
+
+  const { spec } = named.state;
+  const { name, script, scriptPath, cwd, template } = spec;
+  const job: Job = {
+    ...request,
+    cwd,
+    source: source ?? { name, script, path: scriptPath },
+    args: args ?? spec.args,
+    options: optionsOver(spec, options),
+    earlier,
+    wasPackaged: spec.isPackaged && (source?.script ?? script) === script,
+    isErrand: spec.isErrand && !source && !args,
+  };
+  if (source) return job;
+  if (!template || !existsSync(template.path)) return { ...job, notices: await editsLeftOut(named) };
+
+  // As its files now stand, since they are all that a person can mend.
+  const { scope } = await decideScope(services.project, runs, job);
+  return {
+    ...job,
+    ...(await namedWork(services, scope, { type: "template", name: template.path, call: template.call })),
+  };
+}
+
+function checkNoneIsAtWork({ id, state }: Run): void {
+  const [resumed] = state.unsettled;
+  if (resumed)
+    throw new LanesError(
+      "refused",
+      `"${resumed.plan.key}" of run ${id} is at work. Wait for it, or stop it.`,
+    );
+}
+
+function optionsOver(spec: RunSpec, options: RunOptions): RunOptions {
+  const { defaults, concurrency, maxChildren, timeoutMs, usageBudget, mission } = spec;
+  const isSameMission = options.mission === undefined && options.missionId === undefined;
+
+  return {
+    concurrency,
+    maxChildren,
+    timeoutMs,
+    usageBudget,
+    ...options,
+    ...(isSameMission && (mission ? { missionId: mission.id } : { mission: false })),
+    defaults: { ...defaults, ...options.defaults },
+  };
+}
+
+/** A retry that is given no script runs the one that the journal holds. */
+async function editsLeftOut({ id, state }: Run): Promise<string[]> {
+  const { scriptPath, script } = state.spec;
+  // A file that can no longer be read has no edits to tell of.
+  const now = scriptPath ? await readTextFile(scriptPath).catch(() => script) : script;
+  return now === script
+    ? []
+    : [`This retries the script as it was. For the edited one: pi-lanes retry ${id} ${scriptPath}`];
+}

@@ -1,11 +1,11 @@
 import assert from "node:assert/strict";
-import { existsSync, readFileSync } from "node:fs";
+import { existsSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { Editor } from "../support/editor.js";
 import { ask } from "../support/lead.js";
 import { bash, Gate, handIn, lastSaid, say } from "../support/model.js";
 import { eventually, isAlive, kill } from "../support/processes.js";
-import { World } from "../support/world.js";
+import { World, writeFiles } from "../support/world.js";
 
 const echo = (request) => say(lastSaid(request));
 
@@ -50,6 +50,14 @@ for (const [place, { lanes, ready }] of Object.entries(places)) {
       `return (await runs.all(${JSON.stringify(children.map((child) => ({ key: child.task, agent: "worker", ...child })))})).map((r) => r.structuredOutput ?? r.error ?? r.output);`;
     const toolPid = (name) =>
       eventually(`${name} runs`, () => Number(readFileSync(join(world.home, name), { flag: "a+" })));
+
+    it("starts though pi would first wait for a key, over a folder from an older version", async () => {
+      writeFiles(world.agentDirectory, { "hooks/old.js": "" });
+      const { result } = await world.run(all({ task: "unprompted" }));
+      rmSync(join(world.agentDirectory, "hooks"), { recursive: true });
+
+      assert.deepEqual(result, ["did unprompted"]);
+    });
 
     it("has its own folder, prompt, tools and mark, and only the trust that it was given", async () => {
       await world.commit({

@@ -3,7 +3,7 @@ import { lettersToLeads, openLead, toolResults } from "../support/lead.js";
 import { call, lastSaid, say } from "../support/model.js";
 import { eventually, isAlive } from "../support/processes.js";
 import { Terminal } from "../support/terminal.js";
-import { eachInWorld } from "../support/world.js";
+import { eachInWorld, writeFiles } from "../support/world.js";
 
 describe("several leads", () => {
   let world;
@@ -92,6 +92,8 @@ describe("several leads", () => {
   });
 
   it("open and close mains within their limits, of which only live ones count", async () => {
+    // pi would wait for a key over this folder.
+    writeFiles(world.agentDirectory, { "hooks/old.js": "" });
     const open = (message, more) => leads({ action: "open", message, ...more });
     const requestOf = ({ task }) => task.split("\n").at(-1);
     const scripts = {

@@ -1,5 +1,6 @@
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
 import { type BridgeSetup, bridgeVariable } from "../../protocol/bridge.ts";
+import { skipKeyPrompt } from "../key-prompt.ts";
 import { Bridge } from "./bridge.ts";
 import type { PiLibrary } from "./session.ts";
 
@@ -20,6 +21,7 @@ let bridge: Bridge | undefined;
 
 /** The pi extension inside a child that has a pi to itself. */
 export function activateBridge(pi: ExtensionAPI, library: PiLibrary): void {
+  if (!bridge) skipKeyPrompt(pi);
   bridge ??= openBridge(library);
   bridge?.attach(pi);
 }

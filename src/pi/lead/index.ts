@@ -1,11 +1,13 @@
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
 import { bareEnvironment, portableEnvironment } from "../../protocol/environment.ts";
+import { roleVariable } from "../../protocol/leads.ts";
 import { locateProject } from "../../protocol/project.ts";
 import { questionsIn, questionText } from "../../protocol/questions.ts";
 import { installRuntime, startServe } from "../../protocol/runtime.ts";
 import { delegationTools, proseOf, type TranscriptEntry } from "../../protocol/transcript.ts";
 import { oneLine, plainText } from "../../protocol/wording.ts";
 import { Inbox, isPrinting } from "../inbox.ts";
+import { skipKeyPrompt } from "../key-prompt.ts";
 import { registerCommands } from "./commands.ts";
 import { Delegation, type Footing } from "./delegation.ts";
 import { keepPresence } from "./presence.ts";
@@ -19,6 +21,9 @@ const served = Symbol.for("pi-lanes.lead");
 
 /** Makes a pi a lead. Until the session starts a run, has one open or has a role, nothing is started or written. */
 export function activateLead(pi: ExtensionAPI, packageFolder: string): void {
+  // It may be a main that another has opened.
+  if (process.env[roleVariable]) skipKeyPrompt(pi);
+
   // Print mode starts its own turn, and refuses to while another is under way.
   const inbox = new Inbox({ mayDeliver: (context, isIdle) => !isIdle || !isPrinting(context) });
   let delegation: Delegation | undefined;

@@ -44,6 +44,16 @@ describe("bad input gives one message, and leaves nothing behind:", () => {
     );
   });
 
+  it("an old git, before any child is paid for", async () => {
+    const script = `#!/bin/sh\ncase "$*" in *" version") echo git version 2.34.1 ;; *) PATH='${world.env.PATH}' exec git "$@" ;; esac\n`;
+    writeFiles(world.home, { "old/git": script });
+    chmodSync(join(world.home, "old/git"), 0o755);
+
+    const env = { PATH: `${world.home}/old:${world.env.PATH}` };
+    await refuses(isolated, 1, /git is version 2\.34\.1\. Install git 2\.38 or later/, { env });
+    assert.equal(world.model.requests.length, 0);
+  });
+
   it("an old Node under the command", async () => {
     writeFiles(world.home, {
       "old.cjs": 'Object.defineProperty(process.versions, "node", { value: "22.9.0" });',

@@ -1,6 +1,7 @@
 import { join } from "node:path";
 import { LanesError } from "../../protocol/errors.ts";
 import { enclosingCheckout } from "../../protocol/project.ts";
+import { isAtLeast, oldest } from "../../protocol/version.ts";
 import { nameSome } from "../../protocol/wording.ts";
 import type { WorktreePlan } from "../store/plans.ts";
 import { Git } from "./git.ts";
@@ -32,6 +33,8 @@ export async function resolveBase(
   script?: string,
 ): Promise<Base> {
   const git = new Git({ cwd: source });
+  await checkVersion(git);
+
   const [commonDirectory, commit, uncommitted, rival] = await Promise.all([
     git.line("rev-parse", "--path-format=absolute", "--git-common-dir"),
     resolveRef(git, baseRef),
@@ -65,6 +68,21 @@ export async function resolveBase(
   const { tree } = await readWorkingTree(git, (name) => `/${name}`.includes(`/${notWork}/`));
   const base = await git.commitTree(tree, [commit], "Snapshot of uncommitted changes");
   return { source, commonDirectory, base, isSnapshot: true };
+}
+
+let isRecentEnough = false;
+
+/** An older git would make the worktree, and fail only once the child had been paid for. */
+async function checkVersion(git: Git): Promise<void> {
+  if (isRecentEnough) return;
+
+  const [found = oldest.git] = /\d+(\.\d+)+/.exec(await git.line("version")) ?? [];
+  isRecentEnough = isAtLeast(found, oldest.git);
+  if (!isRecentEnough)
+    throw new LanesError(
+      "git_failed",
+      `Cannot create a worktree: git is version ${found}. Install git ${oldest.git} or later, or run without worktrees.`,
+    );
 }
 
 async function resolveRef(git: Git, ref: string): Promise<string> {

@@ -18,6 +18,11 @@ export const nodeMode = { ELECTRON_RUN_AS_NODE: "1" };
 /** Left to itself, V8 lets garbage grow to twice the size of all else, and spends 25 MiB on optimising QuickJS. */
 const frugalFlags = ["--max-semi-space-size=1", "--heap-growing-percent=25", "--liftoff-only"];
 
+/** A host may outlast the Node that it runs on, which an update of that or of VS Code removes. pi needs one on PATH. */
+export function nodeOf({ node }: Runtime): string {
+  return existsSync(node) ? node : "node";
+}
+
 export function runtimeFile(runtime: Runtime, name: string): string {
   return join(runtime.folder, "dist", name);
 }
@@ -64,7 +69,7 @@ export function unwritableStore(folder: string, cause: unknown): LanesError {
  */
 export async function startServe(runtime: Runtime, project: Project, env: Environment): Promise<void> {
   const args = [runtimeFile(runtime, "cli.cjs"), "-C", project.root, "serve", "--on-demand", "--json"];
-  const serve = spawn(runtime.node, [...frugalFlags, ...args], {
+  const serve = spawn(nodeOf(runtime), [...frugalFlags, ...args], {
     cwd: runtime.folder,
     env: { ...env, ...nodeMode, PI_LANES_HOME: dirname(project.store) },
     detached: true,

@@ -1,6 +1,6 @@
 import type { TerminalRequest } from "../../protocol/api.ts";
 import type { Project } from "../../protocol/project.ts";
-import { nodeMode, type Runtime, runtimeFile } from "../../protocol/runtime.ts";
+import { nodeMode, nodeOf, type Runtime, runtimeFile } from "../../protocol/runtime.ts";
 
 /** How a terminal starts the launcher. It holds no secret, since terminals save such things. */
 export function launcherRequest(
@@ -10,7 +10,7 @@ export function launcherRequest(
 ): TerminalRequest {
   return {
     title,
-    file: runtime.node,
+    file: nodeOf(runtime),
     args: [runtimeFile(runtime, "launcher.cjs"), project.store, ...args],
     env: { HOME: process.env.HOME ?? "/", PATH: process.env.PATH ?? "", ...nodeMode },
   };

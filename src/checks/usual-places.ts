@@ -21,12 +21,13 @@ const usualPlaces = [
   "~/Library/pnpm",
   "~/.bun/bin",
   "~/.local/bin",
+  "~/.nix-profile/bin",
   "/opt/homebrew/bin",
   "/usr/local/bin",
 ];
 
 export const usualPlacesInWords =
-  "the folders of nvm, fnm, mise, asdf, nodenv, Volta, pnpm, Bun and Homebrew, ~/.npm-global/bin and ~/.local/bin";
+  "the folders of nvm, fnm, mise, asdf, nodenv, Volta, pnpm, Bun, Nix and Homebrew, ~/.npm-global/bin and ~/.local/bin";
 
 function holds(folder: string, program: string): boolean {
   try {

@@ -62,6 +62,9 @@ export class Orchestrator {
 
   /** Becomes the project's host and takes up its runs. Resolves to `undefined` if another process is the host. */
   static async open(options: HostOptions): Promise<Orchestrator | undefined> {
+    // Desktop VS Code's Node would take a project's `.asar` file for a folder, and fail to copy or remove it.
+    Object.assign(process, { noAsar: true });
+
     const sockets = socketPaths(options.project.store);
     const journal = Journal.open(options.project.store);
     if (!journal) return undefined;

@@ -2,6 +2,7 @@ import { Worker } from "node:worker_threads";
 import { LanesError, problemOf } from "../../protocol/errors.ts";
 import type { HostThreadNews, HostThreadSetup } from "../../protocol/hosting.ts";
 import { type Runtime, runtimeFile } from "../../protocol/runtime.ts";
+import { windowEnvironment } from "./environment.ts";
 
 /** The orchestrator, as much as a window knows of it. */
 export interface Hosting {
@@ -17,6 +18,8 @@ export async function startHosting(
 ): Promise<Hosting | undefined> {
   const thread = new Worker(runtimeFile(setup.runtime, "host-thread.cjs"), {
     workerData: setup,
+    // git and tmux are to be found where Doctor finds them.
+    env: { ...process.env, PATH: windowEnvironment().PATH },
     execArgv: [],
   });
   const hosting = Promise.withResolvers<undefined>();

@@ -1,5 +1,6 @@
 import { setFlagsFromString } from "node:v8";
 import { type StandbySetup, standbyVariable } from "../../protocol/bridge.ts";
+import { limits } from "../../protocol/limits.ts";
 import { giveWay } from "../../protocol/processes.ts";
 import type { PiLibrary } from "../bridge/session.ts";
 import { Pool } from "./pool.ts";
@@ -16,6 +17,8 @@ export async function standBy(sdk: Sdk, library: PiLibrary): Promise<never> {
     // Left to itself, V8 lets the garbage of finished sessions grow to twice the size of all else.
     setFlagsFromString("--semi-space-growth-factor=1");
     setFlagsFromString("--heap-growing-percent=25");
+    // pi allows a process two of these, however many sessions it has.
+    process.env.PI_CODEMODE_MAX_WORKERS ??= String(2 * limits.defaultConcurrency);
     await giveWay();
     new Pool(setup, sdk, library).dial();
   }

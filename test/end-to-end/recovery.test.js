@@ -90,6 +90,22 @@ describe("recovery", () => {
     });
   }
 
+  it("resumes a child that was killed while there was no host, on the tmux server that outlived both", async () => {
+    const gate = world.model.hold("first", say("never"), say("recovered"));
+    const id = await world.start(one());
+    await gate.reached;
+    const child = await running(id);
+    const server = await world.tmux("display-message", "-p", "#{pid}");
+
+    signal(world.hosts()[0].pid, "SIGSTOP");
+    await kill(child.pid);
+    await world.killHost();
+    assert.ok(isAlive(Number(server)));
+
+    const run = await world.json("wait", id);
+    assert.deepEqual([run.result, run.children[0].restores.length], ["recovered", 1]);
+  });
+
   it("continues a killed child's session, told once, after ending the tool that survived it", async () => {
     const gate = new Gate();
     const slow = bash("echo once >> effect.txt; echo $$ > ../tool.pid; sleep 600");

@@ -1,6 +1,6 @@
 import * as vscode from "vscode";
 import { questionsOf } from "../protocol/questions.ts";
-import { hasEnded, type PauseCause } from "../protocol/runs.ts";
+import { hasEnded, type PauseCause, type RunView } from "../protocol/runs.ts";
 import { childTitle, count, describeRun, failedChildren, nameSome } from "../protocol/wording.ts";
 import { type Actions, type Level, notify } from "./notifications.ts";
 import type { RunUpdate } from "./projects/open-project.ts";
@@ -79,11 +79,16 @@ function announcementsOf(update: RunUpdate): Announcement[] {
   const { run, before } = update;
   if (run.state === before?.state) return [...messagesIn(update), ...resumedIn(update)];
 
-  const isOver = before && hasEnded(run.state) && run.state !== "stopped" && !run.parent;
+  const isOver = before && hasEnded(run.state) && !wasStopped(run) && !run.parent;
   return [
     ...messagesIn(update),
     ...(run.state === "paused" ? pauseOf(update) : isOver ? [endOf(update)] : []),
   ];
+}
+
+/** Stopping a child fails a script that waits for it, which is no news to whoever did that. */
+function wasStopped({ state, errorCode, children }: RunView): boolean {
+  return state === "stopped" || (errorCode === "child_failed" && failedChildren({ children }).length === 0);
 }
 
 function messagesIn({ project, run, before }: RunUpdate): Announcement[] {

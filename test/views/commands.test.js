@@ -37,6 +37,7 @@ describe("the palette", () => {
     await editor.act(editor.row("Runs", "Look around: stopped"), "Resume");
     await editor.row("Runs", "Look around: complete").click();
     await editor.page.locator(".view-line", { hasText: "I looked." }).waitFor();
+    assert.equal(await editor.notification("scout failed").count(), 0);
   });
 
   it("names the files of a dirty checkout, and offers a snapshot", async () => {

@@ -15,11 +15,14 @@ export async function openChild(projects: Projects, terminals: Terminals, given:
   const subject = await chooseChild(projects, given, choice);
   if (!subject) return;
 
-  const { pid, backend, gate, handoff } = await onceStarted(projects, subject);
+  const { state, pid, backend, gate, handoff } = await onceStarted(projects, subject);
+  // The pi of one that has just ended is about to go, and its terminal with it.
+  const isAtWork = pid !== undefined && !hasEnded(state);
+
   // A click is too slight a thing to move it.
-  if (pid !== undefined && backend === "headless")
+  if (isAtWork && backend === "headless")
     return vscode.commands.executeCommand("piLanes.showBoard", targetOf(subject));
-  if (pid !== undefined) return terminals.show(subject);
+  if (isAtWork) return terminals.show(subject);
 
   const log = gate && gate.state !== "passed" ? gate.logPath : handoff?.setupLogPath;
   if (log) return showOutput({ log });

@@ -3,7 +3,7 @@ import type { HostApi } from "../../protocol/api.ts";
 import { LanesError } from "../../protocol/errors.ts";
 import type { Handlers } from "../../protocol/peer.ts";
 import { personalScope } from "../agents/trust.ts";
-import { clean, releaseWorktrees } from "../handoffs/cleanup.ts";
+import { clean, releaseWorktrees, seenOff } from "../handoffs/cleanup.ts";
 import { bringBack, createBranch, discard } from "../handoffs/decisions.ts";
 import { authorOf, saveComment, sendComments, sendConflict } from "../handoffs/feedback.ts";
 import {
@@ -77,7 +77,11 @@ export function handoffHandlers(host: HostParts, feed: Feed): Pick<Handlers<Host
       bringBack(handoffs);
       return keysOf(handoffs);
     },
-    "handoffs.release": ({ handoffs }) => releaseWorktrees(services, handoffs.map(at)),
+    async "handoffs.release"(addresses) {
+      const handoffs = addresses.handoffs.map(at);
+      await Promise.all(handoffs.map((handoff) => seenOff(services, handoff)));
+      return releaseWorktrees(services, handoffs);
+    },
 
     async "handoffs.clean"({ env }) {
       const cutoff = await retentionCutoff(await personalScope(services.project, env));

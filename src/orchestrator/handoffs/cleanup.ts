@@ -5,12 +5,14 @@ import { ifMissing } from "../../protocol/errors.ts";
 import type { CleanReport } from "../../protocol/handoffs.ts";
 import type { Services } from "../services.ts";
 import { worktreesFolder } from "../store/layout.ts";
-import type { Handoff, Run, Runs } from "../store/runs.ts";
+import { type Handoff, type Placed, type Run, type Runs, workersIn } from "../store/runs.ts";
 import { type Child, openAttempt } from "../store/state.ts";
 import { handoffStatus, isAtWork, type Worktree } from "../store/worktree-state.ts";
 import { Git } from "../worktrees/git.ts";
 import { keeperOf } from "../worktrees/keeper.ts";
 import { letGo } from "../worktrees/repository.ts";
+
+const seenOffWithinMs = 10_000;
 
 /** Removes the worktrees that are due and provably saved, and says why each other one stays. */
 export async function releaseWorktrees(
@@ -29,6 +31,16 @@ export async function releaseWorktrees(
     else report.removed.push(worktree.path);
   }
   return report;
+}
+
+/** The pi of a child that has just ended takes a moment to go, and keeps its worktree until then. */
+export async function seenOff({ closing }: Services, handoff: Handoff): Promise<void> {
+  const isLeaving = ({ run, child: { phase, plan, isTidied } }: Placed): boolean =>
+    run.state.ending !== undefined && phase.state === "settled" && !isTidied && !plan.interactive;
+  const patience = AbortSignal.any([closing, AbortSignal.timeout(seenOffWithinMs)]);
+
+  // One that stays is then given as the reason for keeping its worktree.
+  await handoff.run.until(() => !workersIn(handoff).some(isLeaving), patience).catch(() => {});
 }
 
 function whyKept(child: Child, worktree: Worktree): string {

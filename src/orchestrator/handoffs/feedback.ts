@@ -2,7 +2,7 @@ import { LanesError } from "../../protocol/errors.ts";
 import type { ReviewComment } from "../../protocol/handoffs.ts";
 import { brief } from "../children/intervention.ts";
 import type { Services } from "../services.ts";
-import type { Handoff, Placed } from "../store/runs.ts";
+import { type Handoff, type Placed, workersIn } from "../store/runs.ts";
 import { openAttempt } from "../store/state.ts";
 import { mergeBaseOf } from "../worktrees/applied.ts";
 import { resolveBase } from "../worktrees/base.ts";
@@ -16,10 +16,6 @@ import { checkRetained, finishedCapture, handoffName } from "./review.ts";
 // Sending a handoff back to its child, with a person's comments or with a conflict.
 
 const mostComments = 200;
-
-function workersIn(handoff: Handoff): Placed[] {
-  return [handoff, ...[...handoff.worktree.guests.values()].map(({ guest }) => handoff.run.runs.at(guest))];
-}
 
 /** Of the children that share a worktree, the one that changed it last. */
 export function authorOf(handoff: Handoff): Placed {

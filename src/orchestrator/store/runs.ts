@@ -33,6 +33,11 @@ export function addressOf({ run, child }: Placed): ChildAddress {
   return { run: run.id, key: child.plan.key };
 }
 
+/** Its owner, and then its guests. */
+export function workersIn(handoff: Handoff): Placed[] {
+  return [handoff, ...[...handoff.worktree.guests.values()].map(({ guest }) => handoff.run.runs.at(guest))];
+}
+
 /** A run's state, which changes only by way of the journal. */
 export class Run {
   readonly id: string;

@@ -14,7 +14,7 @@ import { nameSome, oneLine } from "../../protocol/wording.ts";
 import { logOf } from "../command.ts";
 import type { ChildOutcome } from "./entries.ts";
 import { gateName } from "./layout.ts";
-import type { Handoff, Run } from "./runs.ts";
+import { type Handoff, type Run, workersIn } from "./runs.ts";
 import {
   type Child,
   hasLeftForGate,
@@ -176,8 +176,8 @@ export function handoffView({ run, child, worktree }: Handoff): HandoffView {
 }
 
 /** Goes by whoever ended last in its worktree, so that a revision overtakes an old review. */
-export function objectionTo({ run, child, worktree }: Handoff): string | undefined {
-  const workers = [child, ...[...worktree.guests.values()].map(({ guest }) => run.runs.at(guest).child)];
+export function objectionTo(handoff: Handoff): string | undefined {
+  const workers = workersIn(handoff).map(({ child }) => child);
   const endOf = ({ phase }: Child): number =>
     phase.state === "settled" ? phase.at : Number.MAX_SAFE_INTEGER;
   const last = workers.toSorted((a, b) => endOf(a) - endOf(b)).at(-1) as Child;

@@ -122,7 +122,9 @@ function fromDebian(name, find) {
 
 export function ensureChromium() {
   const onMac = ["/Applications/Google Chrome.app/Contents/MacOS/Google Chrome"].find(existsSync);
-  return fromDebian("chromium", () => onPath("chromium", "google-chrome", "chromium-browser") ?? onMac);
+  // The shell has no windows of its own to draw, and is quicker to install.
+  const names = ["chromium-headless-shell", "chromium", "google-chrome", "chromium-browser"];
+  return fromDebian(names[0], () => onPath(...names) ?? onMac);
 }
 
 export function ensurePs() {

@@ -6,6 +6,8 @@ import {
   ensureGitAndTmux,
   ensureNode,
   ensurePs,
+  meanwhile,
+  quickStartOptions,
   root,
   run,
 } from "./toolchain.js";
@@ -13,8 +15,7 @@ import {
 await ensureNode();
 ensureGitAndTmux();
 ensurePs();
-ensureChromium();
-ensureCodeServer();
+const installs = [ensureChromium, ensureCodeServer].map(meanwhile);
 ensureBuilt();
 
 const { globSync, rmSync, statSync } = await import("node:fs");
@@ -27,7 +28,8 @@ const checks = chosen.length > 0 ? [] : [["biome", "ci", "--error-on-warnings"],
 const failedChecks = checks.filter(([name, ...args]) => !run(`node_modules/.bin/${name}`, args)).length;
 
 rmSync(".tools/runtime", { recursive: true, force: true });
-await packExtension();
+await Promise.all([packExtension(), ...installs]);
+process.env.WORLD_NODE_OPTIONS = quickStartOptions();
 
 /** Resolves to mocha's counts. */
 function runSuites(files, jobs) {

@@ -1,6 +1,7 @@
 // Finds or installs what `npm start` and `npm test` need. It runs first, on any Node and with no packages.
 import { spawn, spawnSync } from "node:child_process";
 import { createHash } from "node:crypto";
+import { once } from "node:events";
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { delimiter, dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
@@ -93,6 +94,26 @@ export function ensurePackages() {
 export function ensureBuilt() {
   ensurePackages();
   if (!run(process.execPath, [join(root, "scripts", "build.js")])) giveUp("The build failed.");
+}
+
+/** Calls one of this file's installers in another process, so that several can work side by side. */
+export async function meanwhile(installer) {
+  const code = `import(${JSON.stringify(import.meta.url)}).then((it) => it.${installer.name}())`;
+  const [status] = await once(spawn(process.execPath, ["--eval", code], { stdio: ["ignore", 2, 2] }), "exit");
+  if (status !== 0) process.exit(1);
+}
+
+/**
+ * conda-forge builds Node without its start-up snapshot, and so each process first compiles Node itself. Gives the
+ * `NODE_OPTIONS` that make up for that.
+ */
+export function quickStartOptions() {
+  if (process.config.variables.node_use_node_snapshot) return "";
+
+  const [script, blob] = ["empty.cjs", "node.blob"].map((name) => join(tools, name));
+  writeFileSync(script, "");
+  const isBuilt = run(process.execPath, ["--snapshot-blob", blob, "--build-snapshot", script]);
+  return isBuilt ? `--snapshot-blob=${JSON.stringify(blob)}` : "";
 }
 
 export function ensureGitAndTmux() {

@@ -26,7 +26,8 @@ export class Editor {
     editor.world = world;
     editor.server = await serveEditor({
       profile: join(world.home, "editor"),
-      env: world.env,
+      // They are for our Node, and VS Code brings its own.
+      env: { ...world.env, NODE_OPTIONS: undefined },
       ...options,
       settings: {
         "workbench.colorTheme": "Default Dark Modern",

@@ -56,6 +56,7 @@ export class World {
     world.env = { HOME: world.home, PATH: path.join(delimiter), PI_OFFLINE: "1", LANG: "C.UTF-8" };
     // pi starts twice as fast with its compiled code at hand.
     world.env.NODE_COMPILE_CACHE = join(repository, "node_modules", ".cache", "compiled");
+    if (process.env.WORLD_NODE_OPTIONS) world.env.NODE_OPTIONS = process.env.WORLD_NODE_OPTIONS;
 
     world.configureModel({});
     world.configure({});

@@ -18,7 +18,12 @@ function onDesktop(world) {
   return runTests({
     extensionDevelopmentPath: repository,
     extensionTestsPath: runner,
-    extensionTestsEnv: { ...Object.fromEntries(unset.map((name) => [name])), ...world.env, VSCODE_CLI: "1" },
+    extensionTestsEnv: {
+      ...Object.fromEntries(unset.map((name) => [name])),
+      ...world.env,
+      NODE_OPTIONS: undefined,
+      VSCODE_CLI: "1",
+    },
     launchArgs: [world.root, `--user-data-dir=${join(world.home, "editor")}`],
     cachePath: join(tools, "vscode"),
   });

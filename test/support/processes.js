@@ -65,10 +65,11 @@ export function signal(pid, name) {
   }
 }
 
-/** Linux calls a process a zombie once its first thread has ended, but its sockets stay open until the last has. */
-function hasOtherThreads(pid) {
+/** On Linux a dying process stops showing its environment, and its first thread ends, before its sockets close. */
+function isStillDying(pid) {
   try {
-    return readdirSync(`/proc/${pid}/task`).length > 1;
+    const isZombie = /\) [ZX] /.test(readFileSync(`/proc/${pid}/stat`, "utf8"));
+    return !isZombie || readdirSync(`/proc/${pid}/task`).length > 1;
   } catch {
     return false;
   }
@@ -76,5 +77,5 @@ function hasOtherThreads(pid) {
 
 export async function kill(pid) {
   signal(pid, "SIGKILL");
-  await eventually(`process ${pid} is gone`, () => !isAlive(pid) && !hasOtherThreads(pid));
+  await eventually(`process ${pid} is gone`, () => !isAlive(pid) && !isStillDying(pid));
 }

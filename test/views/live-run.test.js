@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { twoFeatures } from "../../demo/model/two-features.ts";
-import { inEditor, succeeds } from "../support/editor.js";
+import { inEditor } from "../support/editor.js";
 import { Gate, say } from "../support/model.js";
 import { eventually, kill } from "../support/processes.js";
 
@@ -29,19 +29,6 @@ for (const backend of ["tmux", "terminal"]) {
 
       const [{ id }] = (await world.json("status")).runs;
       return { id, gates };
-    }
-
-    /** Only a window that is connected can list the workflows. */
-    function windowIsBack() {
-      return eventually("the window is back", async () => {
-        await editor.command("Pi Lanes: Run Workflow");
-        const listed = editor.page
-          .locator(".quick-input-widget")
-          .getByText("A scout, two workers side by side");
-        const isBack = await succeeds(listed.waitFor({ timeout: 8000 }));
-        await editor.page.keyboard.press("Escape");
-        return isBack;
-      });
     }
 
     async function assertEachRanOnce(id, name) {
@@ -110,8 +97,6 @@ for (const backend of ["tmux", "terminal"]) {
       await gates[1].reached;
 
       await Promise.all(editor.extensionHosts().map(({ pid }) => kill(pid)));
-      // Or the host might ask the dead window for the next terminal, and rightly count that attempt as lost.
-      if (backend === "terminal") await windowIsBack();
       gates[1].open();
 
       await editor.row("Runs", "reload-three: running").waitFor();

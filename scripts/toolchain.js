@@ -12,7 +12,7 @@ export const tools = join(root, ".tools");
 export const hasDesktop =
   process.platform === "darwin" || Boolean(process.env.DISPLAY || process.env.WAYLAND_DISPLAY);
 
-export function giveUp(message) {
+function giveUp(message) {
   console.error(`\n${message}`);
   process.exit(1);
 }

@@ -22,7 +22,7 @@ import { eventually, kill, processesWithHome, signal } from "./processes.js";
 
 export const repository = join(import.meta.dirname, "..", "..");
 
-export const sharedRuntime = join(repository, ".tools", "runtime");
+const sharedRuntime = join(repository, ".tools", "runtime");
 
 export function scratchFolder() {
   return realpathSync(mkdtempSync(join(tmpdir(), "pi-lanes-test-")));

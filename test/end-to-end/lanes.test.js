@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
-import { existsSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
+import { join } from "node:path";
 import { bash, call, handIn, lastSaid, say, write } from "../support/model.js";
 import { eachInWorld, headless } from "../support/world.js";
 
@@ -174,6 +175,31 @@ describe("lanes", () => {
     assert.match(told, /wrote\nYour working folder is now .*the new way/s);
     assert.doesNotMatch(told, /old way/);
     assert.deepEqual((await world.json("apply", second.id)).files, ["a.txt", "new.txt"]);
+  });
+
+  it("hand back nothing of a stage that the retried script has lost, and all of it once it is back", async () => {
+    world.model.on("write", write("a.txt", "a"), say("wrote"));
+    world.model.on(
+      "polish",
+      bash("echo bad > a.txt; echo b > b.txt; git add b.txt; git commit -m b"),
+      say("done"),
+    );
+    const whole = lanes({ api: [writer, { key: "polish", agent: "worker", task: "polish" }] });
+    const first = await world.run(whole);
+    const retry = (script) => world.json("retry", first.id, world.script(script));
+
+    const shorter = await retry(lanes({ api: [writer] }));
+    assert.deepEqual(await filesIn(shorter.id, "api"), ["a.txt"]);
+    assert.equal(existsSync(join(first.children[0].cwd, "b.txt")), false);
+    assert.match(readFileSync(/is in (.*)/.exec(shorter.notices[0])[1], "utf8"), /\+bad/);
+
+    await world.json("apply", (await retry(whole)).id);
+    assert.deepEqual([world.read("a.txt"), world.read("b.txt")], ["bad\n", "b\n"]);
+
+    // Its worktree has gone by now.
+    await world.json("apply", (await retry(lanes({ api: [writer] }))).id);
+    assert.deepEqual([world.read("a.txt"), existsSync(join(world.root, "b.txt"))], ["a", false]);
+    assert.equal(world.model.requests.length, 4);
   });
 
   it("let a later run continue a child in its worktree, with its tools", async () => {

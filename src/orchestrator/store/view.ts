@@ -23,7 +23,7 @@ import {
   openAttempt,
   type RunState,
 } from "./state.ts";
-import { handoffStatus, uncarriedOf, type Worktree } from "./worktree-state.ts";
+import { captureLeftBy, handoffStatus, uncarriedOf, type Worktree } from "./worktree-state.ts";
 
 // Every picture of a run that leaves the orchestrator is drawn here, from the journal's state.
 
@@ -175,9 +175,15 @@ export function handoffView({ run, child, worktree }: Handoff): HandoffView {
   };
 }
 
-/** Goes by whoever ended last in its worktree, so that a revision overtakes an old review. */
+/** Goes by whoever ended last on the files as they are, so that a revision or a rewind overtakes an old review. */
 export function objectionTo(handoff: Handoff): string | undefined {
-  const workers = workersIn(handoff).map(({ child }) => child);
+  const { worktree } = handoff;
+  const all = workersIn(handoff).map(({ child }) => child);
+  const isCurrent = (child: Child): boolean =>
+    child.phase.state !== "settled" ||
+    captureLeftBy(child, worktree)?.tree === worktree.captures.at(-1)?.tree;
+  const workers = all.some(isCurrent) ? all.filter(isCurrent) : all;
+
   const endOf = ({ phase }: Child): number =>
     phase.state === "settled" ? phase.at : Number.MAX_SAFE_INTEGER;
   const last = workers.toSorted((a, b) => endOf(a) - endOf(b)).at(-1) as Child;

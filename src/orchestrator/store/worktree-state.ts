@@ -141,6 +141,14 @@ export function isAtWork({ phase }: { phase: { state: string } }, { guests }: Wo
   return phase.state !== "settled" || [...guests.values()].some(({ visit }) => visit === "working");
 }
 
+/** How it stood when a child that works in it last settled. */
+export function captureLeftBy(
+  { revision }: { revision: number },
+  { captures }: Worktree,
+): Capture | undefined {
+  return captures[revision - 1];
+}
+
 /** The submodules and nested repositories whose work a patch cannot carry. */
 export function uncarriedOf({ nested, submodules }: Capture): string[] {
   return [...new Set([...nested, ...submodules])];

@@ -7,6 +7,7 @@ import { hasLiveProcess, type Lender, RunEnvironment } from "../children/environ
 import { Supervisor } from "../children/supervisor.ts";
 import { Doorbell } from "../doorbell.ts";
 import { endProcesses } from "../end-processes.ts";
+import { rewindHandoffs } from "../handoffs/rewind.ts";
 import { persevere } from "../persevere.ts";
 import type { Services } from "../services.ts";
 import { exportBrief, exportLogAndExit } from "../store/errand-files.ts";
@@ -150,6 +151,8 @@ export class Driver {
     const { run } = this;
     if (run.state.spec.isPackaged)
       await endProcesses({ owners: [hostCommandOwner(run)] }, this.services.closing);
+    if (run.state.ending?.state === "complete") await rewindHandoffs(this.services, run);
+
     await Promise.all([exportManifest(run), exportResult(run)]);
     await exportLogAndExit(run);
 

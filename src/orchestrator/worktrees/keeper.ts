@@ -10,7 +10,7 @@ import { type Command, forgetCommand, logOf, outputTail, runCommand } from "../c
 import { endProcesses, hasProcesses } from "../end-processes.ts";
 import { isStoreFailure } from "../persevere.ts";
 import type { Services } from "../services.ts";
-import type { Furnishing, WorktreePresence } from "../store/entries.ts";
+import type { Capture, Furnishing, WorktreePresence } from "../store/entries.ts";
 import type { ChildAddress } from "../store/plans.ts";
 import type { Handoff, Run } from "../store/runs.ts";
 import { type Child, openAttempt } from "../store/state.ts";
@@ -20,7 +20,7 @@ import { captureWorktree, readWork } from "./capture.ts";
 import { copyIgnored, setupCommand, takeStock } from "./furnishing.ts";
 import { Git } from "./git.ts";
 import { ignoredWork, moveAside, workOutOfSight } from "./leftovers.ts";
-import { moveWorktree } from "./move.ts";
+import { moveWorktree, rewindWorktree } from "./move.ts";
 import { type Name, textOf } from "./names.ts";
 import { checkIsOurs, worktreeGit } from "./repository.ts";
 
@@ -72,15 +72,28 @@ export class WorktreeKeeper {
       if (this.worktree.presence === "bare") await this.abandonSetup();
       if (this.worktree.presence !== "ready") return;
 
-      try {
+      await this.recordingFailure(async () => {
         await this.finishMove(git);
         await this.save(git, { by });
-      } catch (error) {
-        if (isStoreFailure(error)) throw error;
-        const reason = `The capture failed: ${messageOf(error)}. Nothing was removed from ${this.worktree.path}.`;
-        this.run.record({ type: "handoff.failed", key: this.child.plan.key, reason });
-      }
+      });
     });
+  }
+
+  /** Makes an earlier capture the latest revision again. Gives the one that it follows, unless it has failed. */
+  async rewind(to: Capture, by: ChildAddress): Promise<Capture | undefined> {
+    const { run, child, worktree } = this;
+
+    await this.inTurn((git) =>
+      this.recordingFailure(async () => {
+        if (!this.isThere("ready"))
+          return run.record({ type: "handoff.captured", key: child.plan.key, capture: to, by });
+
+        await this.save(git);
+        await rewindWorktree(git, worktree, to);
+        await this.save(git, { by });
+      }),
+    );
+    return worktree.captureFailure ? undefined : worktree.captures.at(-2);
   }
 
   /** Takes in what has been edited since the child ended. If this rejects, the last capture stands. */
@@ -113,6 +126,16 @@ export class WorktreeKeeper {
       if (reason && reason !== worktree.keptBecause)
         run.record({ type: "worktree.kept", key: child.plan.key, reason });
     });
+  }
+
+  private async recordingFailure(capture: () => Promise<void>): Promise<void> {
+    try {
+      await capture();
+    } catch (error) {
+      if (isStoreFailure(error)) throw error;
+      const reason = `The capture failed: ${messageOf(error)}. Nothing was removed from ${this.worktree.path}.`;
+      this.run.record({ type: "handoff.failed", key: this.child.plan.key, reason });
+    }
   }
 
   private async furnish(

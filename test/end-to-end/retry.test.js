@@ -90,8 +90,50 @@ describe("retry", () => {
     assert.deepEqual(reused(await retry(first, "old facts", 200_000)), ["writer"]);
 
     const refused = await retry(first, "new facts", 100_000);
-    assert.match(refused.error, /rests on another steer.*Retry this run/);
+    assert.match(refused.error, /does not rest on this steer.*Retry this run/);
     assert.match((await world.json("retry", refused.id)).result, /new facts/);
+  });
+
+  it("does a child again once its script has gained a steer for it, unless that comes after its result", async () => {
+    const launch = 'const w = runs.run("w", { agent: "scout", task: "write" });';
+    const steer = 'await runs.steer("w", "added", { mode: "follow_up" });';
+    const retry = (text) =>
+      world.json("retry", id, world.script(`${launch} ${text} return (await w).output;`));
+    world.model.on("write", (request) => say(lastSaid(request)));
+    const { id } = await world.run(`${launch} await w;`);
+
+    assert.equal((await retry(`await w; ${steer}`)).result, "write");
+    assert.match((await retry(steer)).error, /does not rest on this steer/);
+    assert.equal((await retry(steer)).result, "added");
+  });
+
+  it("does not take an edit that was reverted for one that the checkout still holds", async () => {
+    for (const text of ["one", "two"])
+      world.model.on(text, ({ step }) => (step === 0 ? write("c.txt", text) : say("written")));
+    const { id } = await world.run(step("w", "one"));
+
+    await world.json("retry", id, world.script(step("w", "two")));
+    const reverted = await world.json("retry", id, world.script(step("w", "one")));
+    assert.deepEqual([reused(reverted), world.read("c.txt")], [[], "one"]);
+  });
+
+  it("is refused beside another that is at work, and later takes the newest answer of either", async () => {
+    const gate = new Gate();
+    world.model.on("task", { status: 400, error: "no" }, gate.before(say("retried")), say("corrected"));
+    const { id } = await world.json("run", "--agent", "scout", "--task", "task");
+
+    const both = await Promise.all([1, 2].map(() => world.json("retry", id, "--detach")));
+    const [started] = both.filter(({ error }) => !error);
+    assert.deepEqual(
+      both.flatMap(({ error }) => error?.message ?? []),
+      [`Run ${started.id}, a retry of it, has not ended. Wait for it, or stop it.`],
+    );
+    gate.open();
+    await world.json("wait", started.id);
+
+    await world.json("resume", id, "main", "do it my way");
+    await world.json("wait", id);
+    assert.equal((await world.json("retry", id)).result, "corrected");
   });
 
   it("reads a mended template again, which is checked whole before it starts", async () => {

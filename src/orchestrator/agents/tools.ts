@@ -29,7 +29,7 @@ export const toolFields = z.object({
   defaultPermissions: permissions,
 });
 
-const readingTools = ["read", "grep", "find", "ls", "show_diff"];
+export const readingTools = ["read", "grep", "find", "ls", "show_diff"];
 const builtInTools = [...readingTools, "bash", "powershell", "edit", "write"];
 const foreignNames = new Map([
   ["Glob", "find"],

@@ -8,7 +8,7 @@ import { fold, initialState } from "./fold.ts";
 import type { Journal, Standing } from "./journal.ts";
 import { RunLayout } from "./layout.ts";
 import type { ChildAddress, RunSpec } from "./plans.ts";
-import { type Child, isSettled, type RunState } from "./state.ts";
+import type { Child, RunState } from "./state.ts";
 import { handoffStatus, type Worktree } from "./worktree-state.ts";
 
 /** What is shown of a child at work but is not worth a journal entry. */
@@ -139,10 +139,10 @@ export class Run {
     return parent ? [parent, ...parent.ancestors()] : [];
   }
 
-  /** The end of its line of retries, among those in which nothing is at work. With none, this run. */
+  /** The end of its line of retries. With none, this run. */
   latestRetry(): Run {
     const linked = this.runs.journal.idsLinkedTo(this.id).map((id) => this.runs.get(id));
-    const retry = linked.find(({ state }) => state.spec.retryOf === this.id && isSettled(state));
+    const retry = linked.find(({ state }) => state.spec.retryOf === this.id);
     return retry?.latestRetry() ?? this;
   }
 

@@ -73,7 +73,7 @@ export class Admission {
 
     const resumed = params.resume && resumedChild(run, key, params.resume, stage);
     const fingerprint = fingerprintOf(parsed, resumed ? resumed.child : earlierStages(run, stage)[0]);
-    const reused = reusedPlan(run, launching, fingerprint);
+    const reused = await reusedPlan(run, launching, fingerprint);
     if (reused) {
       // A child that continues it takes these over.
       const { timeoutMs = reused.timeoutMs, toolTimeoutMs = reused.toolTimeoutMs } = params;

@@ -22,8 +22,7 @@ export async function retryJob(
   checkReach(parentOf(runs, request.delegator), [named]);
 
   const earlier = named.latestRetry();
-  if (!named.state.ended) throw new LanesError("refused", `Run ${named.id} has not ended. Stop it first.`);
-  for (const each of [earlier, ...earlier.ancestors()]) checkNoneIsAtWork(each);
+  checkIsRetryable(named);
 
   const { spec } = named.state;
   const { name, script, scriptPath, cwd, template } = spec;
@@ -48,13 +47,18 @@ export async function retryJob(
   };
 }
 
-function checkNoneIsAtWork({ id, state }: Run): void {
-  const [resumed] = state.unsettled;
-  if (resumed)
-    throw new LanesError(
-      "refused",
-      `"${resumed.plan.key}" of run ${id} is at work. Wait for it, or stop it.`,
-    );
+/** What is at work in a run, or in its line of retries, a new retry would do a second time. */
+export function checkIsRetryable(run: Run): void {
+  const latest = run.latestRetry();
+
+  for (const { id, state } of [latest, ...latest.ancestors()]) {
+    const [resumed] = state.unsettled;
+    const subject = id === run.id ? `Run ${id}` : `Run ${id}, a retry of it,`;
+    const cause = state.ended
+      ? resumed && `"${resumed.plan.key}" of run ${id} is at work`
+      : `${subject} has not ended`;
+    if (cause) throw new LanesError("refused", `${cause}. Wait for it, or stop it.`);
+  }
 }
 
 function optionsOver(spec: RunSpec, options: RunOptions): RunOptions {

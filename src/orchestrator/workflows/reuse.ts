@@ -1,6 +1,11 @@
+import { existsSync } from "node:fs";
 import { isDeepStrictEqual } from "node:util";
 import { LanesError } from "../../protocol/errors.ts";
 import type { Json } from "../../protocol/params.ts";
+import type { SteerReceipt } from "../../protocol/runs.ts";
+import { entriesIn } from "../../protocol/session-file.ts";
+import { blocksOf, contactTool, handInTool } from "../../protocol/transcript.ts";
+import { readingTools } from "../agents/tools.ts";
 import type { ChildPlan } from "../store/plans.ts";
 import { childResult } from "../store/result.ts";
 import { addressOf, type Placed, type Run } from "../store/runs.ts";
@@ -9,52 +14,88 @@ import { handoffStatus } from "../store/worktree-state.ts";
 import type { Launching } from "./sandbox/messages.ts";
 
 /** The plan for a child that a retry takes from an earlier run, if one has done the same work on the same knowledge. */
-export function reusedPlan(
+export async function reusedPlan(
   retry: Run,
   { key, stage }: Launching,
   fingerprint: string,
-): ChildPlan | undefined {
+): Promise<ChildPlan | undefined> {
   // Whatever the script has heard may have changed what this child would find, even if its params are the same.
   // A stage depends on what was heard before its lane began, and on the stage before, which its fingerprint names.
   const known = retry.state.children.get(stage?.previous ?? "")?.launchedAfter;
   if (!retry.state.spec.retryOf || !wasAllReused(retry.state.heard.slice(0, known), retry.state))
     return undefined;
 
+  // A person may have resumed the child of an older run since a newer one did it again.
+  const [latest] = (await candidatesFor(retry, key, fingerprint)).toSorted((a, b) => b.endedAt - a.endedAt);
+  if (!latest) return undefined;
+  const { earlier, origin, success } = latest;
+
+  // Reused results reach the script first and in their old order, so races have their old winners.
+  const { heard } = earlier.state;
+  const place = heard.findIndex(({ outcome }) => outcome.type === "result" && outcome.result.key === key);
+  const order = (place < 0 ? heard.length : place) - heard.length - 1;
+
+  const handoff = origin.run.handoffOf(origin.child);
+  const result = childResult(origin, success, success.revision);
+  return {
+    ...origin.child.plan,
+    worktree: undefined,
+    guestOf: handoff && { ...addressOf(handoff), path: handoff.worktree.path },
+    reused: { run: origin.run.id, brief: success.brief, order, result },
+  };
+}
+
+interface Candidate {
+  /** The run that launched it, and the one that did its work. */
+  earlier: Run;
+  origin: Placed;
+  success: NonNullable<Child["success"]>;
+  endedAt: number;
+}
+
+/** The successes under this key that still stand, nearest first. */
+async function candidatesFor(retry: Run, key: string, fingerprint: string): Promise<Candidate[]> {
+  const candidates: Candidate[] = [];
+  const passedOver: Placed[] = [];
+
   for (const earlier of retry.ancestors()) {
     const launched = earlier.state.children.get(key);
-    if (launched?.plan.fingerprint !== fingerprint) continue;
-    if (launched.isOutdated) return undefined;
+    if (!launched) continue;
 
     const origin = earlier.origin(key);
+    if (launched.plan.fingerprint !== fingerprint) {
+      passedOver.push(origin);
+      continue;
+    }
+    if (launched.isOutdated) break;
+
+    const { phase } = origin.child;
     const success = standingSuccess(origin);
     const heardBefore = earlier.state.heard.slice(0, launched.launchedAfter);
-    if (!success || !wasAllReused(heardBefore, retry.state)) continue;
+    if (!success || phase.state !== "settled" || !wasAllReused(heardBefore, retry.state)) continue;
 
-    // Reused results reach the script first and in their old order, so races have their old winners.
-    const { heard } = earlier.state;
-    const place = heard.findIndex(({ outcome }) => outcome.type === "result" && outcome.result.key === key);
-    const order = (place < 0 ? heard.length : place) - heard.length - 1;
-
-    const { run, child } = origin;
-    const handoff = run.handoffOf(child);
-    const reused = {
-      run: run.id,
-      brief: success.brief,
-      order,
-      result: childResult(origin, success, success.revision),
-    };
-    return {
-      ...child.plan,
-      worktree: undefined,
-      guestOf: handoff && { ...addressOf(handoff), path: handoff.worktree.path },
-      reused,
-    };
+    // What it left in the checkout, another version of it has since written over.
+    const isInCheckout = !origin.run.handoffOf(origin.child);
+    if (isInCheckout && (await Promise.all(passedOver.map(mayHaveChangedCheckout))).includes(true)) break;
+    candidates.push({ earlier, origin, success, endedAt: phase.at });
   }
-  return undefined;
+  return candidates;
+}
+
+async function mayHaveChangedCheckout({ run, child }: Placed): Promise<boolean> {
+  const session = run.layout.session(child.plan);
+  if (run.handoffOf(child) || !existsSync(session)) return false;
+
+  const harmless = [...readingTools, handInTool, contactTool];
+  for await (const { entry } of entriesIn(session)) {
+    const blocks = entry.message ? blocksOf(entry.message) : [];
+    if (blocks.some(({ type, name = "" }) => type === "toolCall" && !harmless.includes(name))) return true;
+  }
+  return false;
 }
 
 /**
- * Refuses a steer for a reused child that the script steered otherwise when it did its work. That cannot be known at
+ * Refuses a steer for a reused child that the script did not send when the child did its work. That cannot be known at
  * its launch, so it is the next retry that does the child again.
  */
 export function checkSteerOfReused(retry: Run, child: Child, message: string): void {
@@ -63,14 +104,24 @@ export function checkSteerOfReused(retry: Run, child: Child, message: string): v
 
   const origin = retry.origin(key);
   const steers = [...origin.child.steers.values()].filter(({ id }) => id.startsWith(`${origin.run.id}.`));
-  if (steers.some((each) => each.message === message)) return;
-  if (!steers.some(({ state }) => state === "delivered")) return;
+  if (steers.some((each) => each.message === message) || comesTooLate(retry, origin)) return;
 
   retry.record({ type: "child.outdated", key });
   throw new LanesError(
     "refused",
-    `"${key}" was reused, and its answer rests on another steer than this one. Retry this run to do it again.`,
+    `"${key}" was reused, and its answer does not rest on this steer. Retry this run to do it again.`,
   );
+}
+
+/** Whether a steer would have been missed in any case. The words of one that was are not on record. */
+function comesTooLate(retry: Run, { run, child: { plan } }: Placed): boolean {
+  const isHeard = retry.state.heard.some(
+    ({ outcome }) => outcome.type === "result" && outcome.result.key === plan.key,
+  );
+  const receipts = [...run.state.replies.values()].map(
+    ({ reply }) => reply.value as Partial<SteerReceipt> | null,
+  );
+  return isHeard || receipts.some((receipt) => receipt?.key === plan.key && receipt.state === "missed");
 }
 
 /** A retry finds a mission's state as the runs that it retries found it, unless another has changed it since. */
@@ -87,9 +138,8 @@ export function stateAsFound(run: Run, name: string, current: Json | undefined):
 
 /** An answer stands unless its handoff is gone, or a later brief has left that half changed. */
 function standingSuccess({ run, child }: Placed): Child["success"] {
-  const { phase, success, revision } = child;
+  const { success, revision } = child;
   const handoff = run.handoffOf(child);
-  if (phase.state !== "settled") return undefined;
   if (
     handoff &&
     (handoff.worktree.isExpired || handoffStatus(handoff.child, handoff.worktree) === "discarded")

@@ -24,7 +24,7 @@ import type { Job } from "./job.ts";
 import { isPackaged, namedWork } from "./library.ts";
 import { checkIsolation, parseParams } from "./params.ts";
 import { errandOf } from "./prefaces.ts";
-import { retryJob } from "./retry.ts";
+import { checkIsRetryable, retryJob } from "./retry.ts";
 import { decideScope } from "./scope.ts";
 
 /** A direct child is a workflow of one step. */
@@ -75,6 +75,7 @@ export class Starter {
   }
 
   async retry(request: RetryRequest): Promise<Run> {
+    if (this.runs.has(request.id)) return this.runs.get(request.id);
     return this.begin(await retryJob(this.services, this.runs, request));
   }
 
@@ -83,8 +84,9 @@ export class Starter {
     if (this.runs.has(id)) return this.runs.get(id);
     const { spec, backend, models, notices } = await this.check(job);
 
-    // It may have been stopped while we were checking.
+    // Its parent may have been stopped while we were checking, or another retry begun.
     const parent = parentOf(this.runs, delegator);
+    if (job.earlier && !this.runs.has(id)) checkIsRetryable(job.earlier);
     // A pool can start while the script does. The first child would gain nothing by a spare.
     if (!parent) this.services.backends[backend].standBy?.({ pi: spec.pi, env: portableEnvironment(env) }, 0);
 

@@ -52,6 +52,7 @@ export async function gatherEvidence(
     resumes: child.brief.resumes,
     losses: child.brief.losses,
     lastLoss: child.restores.at(-1)?.reason,
+    hasNotice: child.brief.notice !== undefined,
     obstacle: [
       run.state.isStale && stale,
       paneHold !== "looking" && paneHold,

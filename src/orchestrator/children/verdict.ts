@@ -52,6 +52,8 @@ export interface Evidence {
   lastLoss?: string;
   /** Resumes since it was last asked something, with progress or without. */
   losses: number;
+  /** Its latest attempt was to be told of an earlier cut. */
+  hasNotice?: boolean;
   /** What keeps anything from starting now. */
   obstacle?: Pause;
   /** A pane that it had in Herdr is not yet accounted for. */
@@ -209,7 +211,7 @@ function decideSilent(forMs: number, evidence: Evidence): Verdict {
 
 function decideDead(
   { ending, reason, startedAt }: Presence & { type: "dead" },
-  { resumes, isAwaiting, awaited }: Evidence,
+  { resumes, isAwaiting, awaited, hasNotice }: Evidence,
 ): Verdict {
   switch (ending.type) {
     case "answered":
@@ -222,6 +224,10 @@ function decideDead(
     case "unasked":
       return { action: "endAttempt", loss: { reason, resumes: resumes + 1 } };
     case "cut": {
+      // It died before it had heard anything. Only the attempt before it knew whether it was waiting.
+      if (hasNotice && ending.at < startedAt)
+        return { action: "endAttempt", loss: { reason, resumes: resumes + 1 } };
+
       const progressed = isAwaiting || (ending.progressAt ?? 0) >= startedAt;
       const tools = ending.tools.filter((tool) => !isAwaiting || !waitingTools.includes(tool));
       const notice = isAwaiting && tools.length === 0 ? waitNotice : cutNotice({ ...ending, tools });

@@ -111,6 +111,11 @@ const table = [
   ["an answer and no slot yet", { presence: joined, isQueued: true }, "wait"],
   ["an answer and a slot", { presence: joined, isQueued: true, hasSlot: true }, "continue"],
   ["a death on a question", { presence: cut(), ...asking, resumes: 3 }, "endAttempt: continue 1"],
+  [
+    "a death before it was told of the last",
+    { presence: cut(), hasNotice: true, resumes: 1 },
+    "endAttempt: relaunch 2",
+  ],
   ["a question and no process", { presence: none, ...asking, pause: pause("question") }, "wait"],
   ["an answer and no process", { presence: none, isAwaiting: true }, "launch"],
   ["a stop during a question", { presence: none, ...asking, stopReason: "x" }, "settle: stopped"],

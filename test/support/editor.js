@@ -114,8 +114,8 @@ export class Editor {
         await this.#quickPickRow(title).click({ timeout: 3000 });
         return true;
       } catch {
-        // A palette that opened before the command was registered never shows it.
-        await this.page.keyboard.press("Escape");
+        // A palette that opened before the command was registered never shows it. The key must not reach a pi.
+        await succeeds(input.press("Escape", { timeout: 500 }));
         return false;
       }
     });

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { bash, call, handIn, lastSaid, say, write } from "../support/model.js";
-import { eachInWorld, headless } from "../support/world.js";
+import { eachInWorld, headless, writeFiles } from "../support/world.js";
 
 describe("lanes", () => {
   let world;
@@ -181,7 +181,9 @@ describe("lanes", () => {
     world.model.on("write", write("a.txt", "a"), say("wrote"));
     world.model.on(
       "polish",
-      bash("echo bad > a.txt; echo b > b.txt; git add b.txt; git commit -m b"),
+      bash(
+        "echo bad > a.txt; echo b > b.txt; echo .env > .gitignore; touch .env; git add b.txt; git commit -m b",
+      ),
       say("done"),
     );
     const whole = lanes({ api: [writer, { key: "polish", agent: "worker", task: "polish" }] });
@@ -190,16 +192,27 @@ describe("lanes", () => {
 
     const shorter = await retry(lanes({ api: [writer] }));
     assert.deepEqual(await filesIn(shorter.id, "api"), ["a.txt"]);
-    assert.equal(existsSync(join(first.children[0].cwd, "b.txt")), false);
     assert.match(readFileSync(/is in (.*)/.exec(shorter.notices[0])[1], "utf8"), /\+bad/);
 
     await world.json("apply", (await retry(whole)).id);
     assert.deepEqual([world.read("a.txt"), world.read("b.txt")], ["bad\n", "b\n"]);
 
-    // Its worktree has gone by now.
     await world.json("apply", (await retry(lanes({ api: [writer] }))).id);
     assert.deepEqual([world.read("a.txt"), existsSync(join(world.root, "b.txt"))], ["a", false]);
     assert.equal(world.model.requests.length, 4);
+  });
+
+  it("keep a deleted stage's work, and say so, once the person has edited it", async () => {
+    world.model.on("write", write("a.txt", "a"), say("wrote"));
+    world.model.on("polish", write("b.txt", "b"), say("done"));
+    const first = await world.run(
+      lanes({ api: [writer, { key: "polish", agent: "worker", task: "polish" }] }),
+    );
+    writeFiles(first.children[0].cwd, { "b.txt": "mine" });
+
+    const { id, notices } = await world.json("retry", first.id, world.script(lanes({ api: [writer] })));
+    assert.match(notices.join(), /still holds the work of "api.polish".*edited since/);
+    assert.match((await world.cli("diff", id, "api")).stdout, /\+mine/);
   });
 
   it("let a later run continue a child in its worktree, with its tools", async () => {

@@ -1,7 +1,7 @@
 // A retry shares the worktree of a child that it reuses, where steps that its script no longer has may have worked too.
 import type { Services } from "../services.ts";
 import { addressOf, type Handoff, type Placed, type Run, workersIn } from "../store/runs.ts";
-import { captureLeftBy, isAtWork } from "../store/worktree-state.ts";
+import { captureLeftBy, handoffStatus } from "../store/worktree-state.ts";
 import { keeperOf } from "../worktrees/keeper.ts";
 import { authorOf } from "./feedback.ts";
 import { handoffName } from "./review.ts";
@@ -10,34 +10,43 @@ import { handoffName } from "./review.ts";
 export async function rewindHandoffs(services: Services, retry: Run): Promise<void> {
   for (const child of retry.state.handoffs.values()) {
     const handoff = child.plan.reused && retry.handoffOf(child);
-    const last = handoff && workerToRewindTo(retry, handoff);
-    const left = last && captureLeftBy(last.child, handoff.worktree);
-    if (!handoff || !last || !left) continue;
-
-    const keeper = keeperOf(services, handoff);
-    const former = await keeper.rewind(left, addressOf(last));
-    if (former)
-      retry.note(
-        `The handoff of "${handoffName(handoff)}" is again as "${last.child.plan.key}" left it. What it held until now is in ${former.patchPath}`,
-      );
+    if (handoff) await rewind(services, retry, handoff);
   }
 }
 
-/** What a person or some other run has done there since is not ours to take out. */
-function workerToRewindTo(retry: Run, handoff: Handoff): Placed | undefined {
-  const { worktree } = handoff;
+/** The worktree is removed first, and made again when it is wanted, so a crash leaves nothing half changed. */
+async function rewind(services: Services, retry: Run, handoff: Handoff): Promise<void> {
+  const { run, child, worktree } = handoff;
   const isOwn = ({ child: { plan } }: Placed): boolean =>
     retry.state.children.get(plan.key)?.plan.id === plan.id;
-  const own = workersIn(handoff).filter(isOwn);
-  const [last] = own.toSorted((a, b) => b.child.revision - a.child.revision);
+  const isDropped = (worker: Placed): boolean => !isOwn(worker) && retry.ancestors().includes(worker.run);
 
-  const left = last && captureLeftBy(last.child, worktree);
-  const now = worktree.captures.at(-1)?.tree;
-  if (left?.base !== worktree.base || left.tree === now || isAtWork(handoff.child, worktree))
-    return undefined;
+  const workers = workersIn(handoff);
+  const [last] = workers.filter(isOwn).toSorted((a, b) => b.child.revision - a.child.revision);
+  const wanted = last && captureLeftBy(last.child, worktree);
+  const held = worktree.captures.at(-1);
+  if (!last || !held || wanted?.base !== worktree.base || wanted.tree === held.tree) return;
 
-  const author = authorOf(handoff);
-  const holdsDroppedStep = !isOwn(author) && retry.ancestors().includes(author.run);
-  const wasRewound = own.some(({ child }) => captureLeftBy(child, worktree)?.tree === now);
-  return holdsDroppedStep || wasRewound ? last : undefined;
+  // What a person or some other run has done there is not ours to take out.
+  const isAsAStepLeftIt = (): boolean =>
+    !["pending", "discarded"].includes(handoffStatus(child, worktree)) &&
+    workers.some(
+      (worker) =>
+        (isOwn(worker) || isDropped(worker)) &&
+        captureLeftBy(worker.child, worktree)?.tree === worktree.captures.at(-1)?.tree,
+    );
+  const reason = isAsAStepLeftIt() && (await keeperOf(services, handoff).removeIf(isAsAStepLeftIt));
+  const subject = `The handoff of "${handoffName(handoff)}"`;
+
+  if (worktree.presence === "absent" && isAsAStepLeftIt()) {
+    const notice = `${subject} is again as "${last.child.plan.key}" left it. What it held until now is in ${held.patchPath}`;
+    retry.runs.record(
+      [run, [{ type: "handoff.captured", key: child.plan.key, capture: wanted, by: addressOf(last) }]],
+      [retry, [{ type: "run.noted", notice }]],
+    );
+  } else if (isDropped(authorOf(handoff))) {
+    retry.note(
+      `${subject} still holds the work of "${authorOf(handoff).child.plan.key}", which this script lacks: ${reason || "it has been worked on since"}. Review it before you apply it.`,
+    );
+  }
 }

@@ -1,7 +1,7 @@
 import type { ChildOutcome } from "./entries.ts";
 import type { ChildResult } from "./plans.ts";
 import type { Placed } from "./runs.ts";
-import { handoffStatus } from "./worktree-state.ts";
+import { captureLeftBy, handoffStatus } from "./worktree-state.ts";
 
 /** What a script receives for a child that settled with this outcome, leaving its worktree at this revision. */
 export function childResult(placed: Placed, outcome: ChildOutcome, revision: number): ChildResult {
@@ -51,7 +51,7 @@ function handoffResult({ run, child }: Placed, revision: number): ChildResult["h
 
   // A person's later edits count as the child's. What other children went on to do does not.
   const { captures, guests, path } = handoff.worktree;
-  const capture = guests.size > 0 ? captures[revision - 1] : captures.at(-1);
+  const capture = guests.size > 0 ? captureLeftBy({ revision }, handoff.worktree) : captures.at(-1);
   const state = handoffStatus(handoff.child, handoff.worktree);
   return { state, patchPath: state === "attention" ? undefined : capture?.patchPath, worktreePath: path };
 }

@@ -7,7 +7,7 @@ import type { Settings } from "../agents/settings.ts";
 import { slugOf, worktreesFolder } from "../store/layout.ts";
 import type { ChildPlan, Stage, WorktreePlan } from "../store/plans.ts";
 import { addressOf, type Handoff, type Placed, type Run } from "../store/runs.ts";
-import { guestName, isAtWork } from "../store/worktree-state.ts";
+import { captureLeftBy, guestName, isAtWork } from "../store/worktree-state.ts";
 import { type Base, checkoutOf, resolveBase } from "../worktrees/base.ts";
 
 export type Place = Pick<ChildPlan, "cwd" | "worktree" | "guestOf">;
@@ -63,7 +63,7 @@ export class Placement {
   following(child: Newcomer, earlier: Placed, handoff: Handoff, folder: string): Place {
     const { worktree } = handoff;
     const origin = earlier.run.origin(earlier.child.plan.key);
-    const left = worktree.captures[(origin.child.success?.revision ?? 0) - 1];
+    const left = origin.child.success && captureLeftBy(origin.child.success, worktree);
 
     const lastToSucceed = worktree.lastGuestToSucceed ?? guestName(addressOf(handoff));
     const isAsLeft =

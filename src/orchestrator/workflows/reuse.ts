@@ -62,21 +62,23 @@ async function candidatesFor(retry: Run, key: string, fingerprint: string): Prom
     const launched = earlier.state.children.get(key);
     if (!launched) continue;
 
+    const isSame = launched.plan.fingerprint === fingerprint;
+    if (isSame && launched.isOutdated) break;
+
     const origin = earlier.origin(key);
-    if (launched.plan.fingerprint !== fingerprint) {
+    const { phase } = origin.child;
+    const success = isSame && standingSuccess(origin);
+    const heardBefore = earlier.state.heard.slice(0, launched.launchedAfter);
+    if (!success || phase.state !== "settled" || !wasAllReused(heardBefore, retry.state)) {
       passedOver.push(origin);
       continue;
     }
-    if (launched.isOutdated) break;
 
-    const { phase } = origin.child;
-    const success = standingSuccess(origin);
-    const heardBefore = earlier.state.heard.slice(0, launched.launchedAfter);
-    if (!success || phase.state !== "settled" || !wasAllReused(heardBefore, retry.state)) continue;
-
-    // What it left in the checkout, another version of it has since written over.
-    const isInCheckout = !origin.run.handoffOf(origin.child);
-    if (isInCheckout && (await Promise.all(passedOver.map(mayHaveChangedCheckout))).includes(true)) break;
+    // What it left in the checkout, another go at it may since have written over.
+    const others = origin.run.handoffOf(origin.child)
+      ? []
+      : passedOver.filter(({ child }) => child !== origin.child);
+    if ((await Promise.all(others.map(mayHaveChangedCheckout))).includes(true)) break;
     candidates.push({ earlier, origin, success, endedAt: phase.at });
   }
   return candidates;
@@ -87,7 +89,10 @@ async function mayHaveChangedCheckout({ run, child }: Placed): Promise<boolean> 
   if (run.handoffOf(child) || !existsSync(session)) return false;
 
   const harmless = [...readingTools, handInTool, contactTool];
+  let inherited = child.inheritedEntries ?? 0;
+
   for await (const { entry } of entriesIn(session)) {
+    if (entry.type === "session" || inherited-- > 0) continue;
     const blocks = entry.message ? blocksOf(entry.message) : [];
     if (blocks.some(({ type, name = "" }) => type === "toolCall" && !harmless.includes(name))) return true;
   }
@@ -104,7 +109,7 @@ export function checkSteerOfReused(retry: Run, child: Child, message: string): v
 
   const origin = retry.origin(key);
   const steers = [...origin.child.steers.values()].filter(({ id }) => id.startsWith(`${origin.run.id}.`));
-  if (steers.some((each) => each.message === message) || comesTooLate(retry, origin)) return;
+  if (steers.some((each) => each.message === message) || comesTooLate(retry, origin, steers.length)) return;
 
   retry.record({ type: "child.outdated", key });
   throw new LanesError(
@@ -113,15 +118,18 @@ export function checkSteerOfReused(retry: Run, child: Child, message: string): v
   );
 }
 
-/** Whether a steer would have been missed in any case. The words of one that was are not on record. */
-function comesTooLate(retry: Run, { run, child: { plan } }: Placed): boolean {
+/** Whether a steer would have been missed in any case. Only the words of the first ones, which came in time, are on record. */
+function comesTooLate(retry: Run, { run, child: { plan } }: Placed, inTime: number): boolean {
+  const receiptsIn = ({ state }: Run): SteerReceipt[] =>
+    [...state.replies.values()]
+      .map(({ reply }) => reply.value as unknown as SteerReceipt)
+      .filter((value) => value?.key === plan.key && ["queued", "delivered", "missed"].includes(value.state));
+
   const isHeard = retry.state.heard.some(
     ({ outcome }) => outcome.type === "result" && outcome.result.key === plan.key,
   );
-  const receipts = [...run.state.replies.values()].map(
-    ({ reply }) => reply.value as Partial<SteerReceipt> | null,
-  );
-  return isHeard || receipts.some((receipt) => receipt?.key === plan.key && receipt.state === "missed");
+  const sentBefore = receiptsIn(retry).length;
+  return isHeard || (sentBefore >= inTime && sentBefore < receiptsIn(run).length);
 }
 
 /** A retry finds a mission's state as the runs that it retries found it, unless another has changed it since. */

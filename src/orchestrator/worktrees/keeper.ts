@@ -10,7 +10,7 @@ import { type Command, forgetCommand, logOf, outputTail, runCommand } from "../c
 import { endProcesses, hasProcesses } from "../end-processes.ts";
 import { isStoreFailure } from "../persevere.ts";
 import type { Services } from "../services.ts";
-import type { Capture, Furnishing, WorktreePresence } from "../store/entries.ts";
+import type { Furnishing, WorktreePresence } from "../store/entries.ts";
 import type { ChildAddress } from "../store/plans.ts";
 import type { Handoff, Run } from "../store/runs.ts";
 import { type Child, openAttempt } from "../store/state.ts";
@@ -20,7 +20,7 @@ import { captureWorktree, readWork } from "./capture.ts";
 import { copyIgnored, setupCommand, takeStock } from "./furnishing.ts";
 import { Git } from "./git.ts";
 import { ignoredWork, moveAside, workOutOfSight } from "./leftovers.ts";
-import { moveWorktree, rewindWorktree } from "./move.ts";
+import { moveWorktree } from "./move.ts";
 import { type Name, textOf } from "./names.ts";
 import { checkIsOurs, worktreeGit } from "./repository.ts";
 
@@ -72,28 +72,15 @@ export class WorktreeKeeper {
       if (this.worktree.presence === "bare") await this.abandonSetup();
       if (this.worktree.presence !== "ready") return;
 
-      await this.recordingFailure(async () => {
+      try {
         await this.finishMove(git);
         await this.save(git, { by });
-      });
+      } catch (error) {
+        if (isStoreFailure(error)) throw error;
+        const reason = `The capture failed: ${messageOf(error)}. Nothing was removed from ${this.worktree.path}.`;
+        this.run.record({ type: "handoff.failed", key: this.child.plan.key, reason });
+      }
     });
-  }
-
-  /** Makes an earlier capture the latest revision again. Gives the one that it follows, unless it has failed. */
-  async rewind(to: Capture, by: ChildAddress): Promise<Capture | undefined> {
-    const { run, child, worktree } = this;
-
-    await this.inTurn((git) =>
-      this.recordingFailure(async () => {
-        if (!this.isThere("ready"))
-          return run.record({ type: "handoff.captured", key: child.plan.key, capture: to, by });
-
-        await this.save(git);
-        await rewindWorktree(git, worktree, to);
-        await this.save(git, { by });
-      }),
-    );
-    return worktree.captureFailure ? undefined : worktree.captures.at(-2);
   }
 
   /** Takes in what has been edited since the child ended. If this rejects, the last capture stands. */
@@ -111,31 +98,28 @@ export class WorktreeKeeper {
   }
 
   /** Removes the worktree if it is due and, checked now, nothing would be lost. Else it says why not. */
-  release(): Promise<void> {
-    return this.inTurn(async (git) => {
-      const { run, child, worktree } = this;
-      if (worktree.presence === "absent" || !this.isIdle()) return;
+  async release(): Promise<void> {
+    const { run, child, worktree } = this;
+    const isDecided = (): boolean =>
+      ["empty", "applied", "discarded"].includes(handoffStatus(child, worktree));
 
-      let reason: string | undefined;
-      try {
-        reason = await this.removeIfSaved(git);
-      } catch (error) {
-        if (isStoreFailure(error)) throw error;
-        reason = messageOf(error);
-      }
-      if (reason && reason !== worktree.keptBecause)
-        run.record({ type: "worktree.kept", key: child.plan.key, reason });
-    });
+    const reason = await this.removeIf(isDecided);
+    if (reason && reason !== worktree.keptBecause)
+      run.record({ type: "worktree.kept", key: child.plan.key, reason });
   }
 
-  private async recordingFailure(capture: () => Promise<void>): Promise<void> {
-    try {
-      await capture();
-    } catch (error) {
-      if (isStoreFailure(error)) throw error;
-      const reason = `The capture failed: ${messageOf(error)}. Nothing was removed from ${this.worktree.path}.`;
-      this.run.record({ type: "handoff.failed", key: this.child.plan.key, reason });
-    }
+  /** `isDue` is asked again after a fresh capture. Gives the reason if the worktree was due and stays. */
+  removeIf(isDue: () => boolean): Promise<string | undefined> {
+    return this.inTurn(async (git) => {
+      if (this.worktree.presence === "absent" || !this.isIdle()) return undefined;
+
+      try {
+        return await this.removeIfSaved(git, isDue);
+      } catch (error) {
+        if (isStoreFailure(error)) throw error;
+        return messageOf(error);
+      }
+    });
   }
 
   private async furnish(
@@ -215,10 +199,9 @@ export class WorktreeKeeper {
       });
   }
 
-  /** Gives the reason if the worktree was due and stays. */
-  private async removeIfSaved(source: Git): Promise<string | undefined> {
+  private async removeIfSaved(source: Git, isDue: () => boolean): Promise<string | undefined> {
     const { services, run, child, worktree } = this;
-    if (worktree.presence === "ready" && !this.isDue()) return undefined;
+    if (worktree.presence === "ready" && !isDue()) return undefined;
     await checkIsOurs(worktree);
 
     if (existsSync(logOf(this.setup.stem)))
@@ -229,7 +212,7 @@ export class WorktreeKeeper {
     if (this.isThere("ready")) {
       const revision = worktree.captures.length;
       await this.save(source);
-      if (!this.isDue()) return worktree.captures.length > revision ? editedSince : undefined;
+      if (!isDue()) return worktree.captures.length > revision ? editedSince : undefined;
 
       const git = await worktreeGit(source, worktree);
       const ignored = await ignoredWork(git, worktree);
@@ -259,10 +242,6 @@ export class WorktreeKeeper {
     return workOutOfSight(git, this.worktree);
   }
 
-  private isDue(): boolean {
-    return ["empty", "applied", "discarded"].includes(handoffStatus(this.child, this.worktree));
-  }
-
   /** A later step of a live run may yet use the worktree. */
   private isIdle(): boolean {
     const { run, child } = this;
@@ -280,7 +259,7 @@ export class WorktreeKeeper {
     this.run.record({ type: "worktree.changed", key: this.child.plan.key, ...change });
   }
 
-  private inTurn(step: (source: Git) => Promise<void>): Promise<void> {
+  private inTurn<Value>(step: (source: Git) => Promise<Value>): Promise<Value> {
     return this.turns.add(async () => {
       const { closing } = this.services;
       const owner = `${this.child.plan.id}.worktree`;
@@ -288,7 +267,7 @@ export class WorktreeKeeper {
       // A host that died may have left git at work here.
       if (!this.hasTakenOver) await endProcesses({ owners: [owner] }, closing);
       this.hasTakenOver = true;
-      await step(new Git({ cwd: this.worktree.source, owner, signal: closing }));
+      return step(new Git({ cwd: this.worktree.source, owner, signal: closing }));
     });
   }
 }

@@ -1,4 +1,5 @@
 import { createReadStream } from "node:fs";
+import { realpath } from "node:fs/promises";
 import { text } from "node:stream/consumers";
 import which from "which";
 import { resolveUserPath } from "../protocol/environment.ts";
@@ -46,7 +47,8 @@ export async function checkNodeUnder(pi: string, env: Environment): Promise<void
   if (!/^#!.*\benv node\b/.test(await text(createReadStream(pi, { end: 100 })))) return;
 
   const node = await findProgram("node", env);
-  const found = node && (await versionOf(node, "--version", env));
+  const isOurs = node && (await realpath(node)) === process.execPath;
+  const found = isOurs ? process.versions.node : node && (await versionOf(node, "--version", env));
   if (found && isAtLeast(found, oldestNode)) return;
 
   const cause = node ? `${node} is version ${found ?? "unknown"}` : "there is no node on PATH";

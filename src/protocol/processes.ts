@@ -1,4 +1,5 @@
 import { type ExecFileException, execFile } from "node:child_process";
+import { readFileSync } from "node:fs";
 import { readdir, readFile, writeFile } from "node:fs/promises";
 import { constants, getPriority, setPriority } from "node:os";
 import { promisify } from "node:util";
@@ -34,32 +35,41 @@ function ifNotOurs(error: unknown): undefined {
   throw error;
 }
 
+const kernelThreadFlag = 0x200000;
+
+/** Unlike an environment, this never blocks, and through the thread pool it would cost ten times as much. */
+function procEntry(pid: number): ProcessEntry | undefined {
+  try {
+    // The fields follow the program's name, which is in brackets and may hold anything.
+    const stat = readFileSync(`/proc/${pid}/stat`, "utf8");
+    const fields = stat.slice(stat.lastIndexOf(")") + 2).split(" ");
+    const isZombie = fields[0] === "Z" || fields[0] === "X";
+    const isKernel = (Number(fields[6]) & kernelThreadFlag) !== 0;
+    return isZombie || isKernel
+      ? undefined
+      : { pid, parentPid: Number(fields[1]), startedAt: String(fields[19]) };
+  } catch (error) {
+    if (hasCode(error, "ENOENT", "ESRCH")) return undefined;
+    throw error;
+  }
+}
+
 const linux: Platform = {
   async boot() {
     return (await readFile("/proc/sys/kernel/random/boot_id", "utf8")).trim();
   },
 
-  async find(pid) {
-    try {
-      // The fields follow the program's name, which is in brackets and may hold anything.
-      const stat = await readFile(`/proc/${pid}/stat`, "utf8");
-      const fields = stat.slice(stat.lastIndexOf(")") + 2).split(" ");
-      const isZombie = fields[0] === "Z" || fields[0] === "X";
-      return isZombie ? undefined : { pid, parentPid: Number(fields[1]), startedAt: String(fields[19]) };
-    } catch (error) {
-      if (hasCode(error, "ENOENT", "ESRCH")) return undefined;
-      throw error;
-    }
-  },
+  find: async (pid) => procEntry(pid),
 
   async list() {
     const processes: OwnedProcess[] = [];
-    for (const name of await readdir("/proc")) {
-      if (!/^\d+$/.test(name)) continue;
 
-      const entry = await this.find(Number(name)).catch(ifNotOurs);
+    for (const name of await readdir("/proc")) {
+      const entry = /^\d+$/.test(name) && (await this.find(Number(name)).catch(ifNotOurs));
+      if (!entry) continue;
+
       const environ = await readFile(`/proc/${name}/environ`, "latin1").catch(ifNotOurs);
-      if (entry) processes.push({ ...entry, owner: ownerPattern.exec(environ ?? "")?.[1] });
+      processes.push({ ...entry, owner: ownerPattern.exec(environ ?? "")?.[1] });
     }
     return processes;
   },

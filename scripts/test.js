@@ -1,4 +1,5 @@
 // `npm test`: Biome, tsc and the mocha suites. With paths after `--`, only those test files.
+import { keepScratchInMemory, startNodeFromSnapshot } from "./shortcuts.js";
 import {
   ensureBuilt,
   ensureChromium,
@@ -7,7 +8,6 @@ import {
   ensureNode,
   ensurePs,
   meanwhile,
-  quickStartOptions,
   root,
   run,
 } from "./toolchain.js";
@@ -29,7 +29,8 @@ const failedChecks = checks.filter(([name, ...args]) => !run(`node_modules/.bin/
 
 rmSync(".tools/runtime", { recursive: true, force: true });
 await Promise.all([packExtension(), ...installs]);
-process.env.WORLD_NODE_OPTIONS = quickStartOptions();
+startNodeFromSnapshot();
+keepScratchInMemory();
 
 /** Resolves to mocha's counts. */
 function runSuites(files, jobs) {

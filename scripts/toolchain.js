@@ -103,19 +103,6 @@ export async function meanwhile(installer) {
   if (status !== 0) process.exit(1);
 }
 
-/**
- * conda-forge builds Node without its start-up snapshot, and so each process first compiles Node itself. Gives the
- * `NODE_OPTIONS` that make up for that.
- */
-export function quickStartOptions() {
-  if (process.config.variables.node_use_node_snapshot) return "";
-
-  const [script, blob] = ["empty.cjs", "node.blob"].map((name) => join(tools, name));
-  writeFileSync(script, "");
-  const isBuilt = run(process.execPath, ["--snapshot-blob", blob, "--build-snapshot", script]);
-  return isBuilt ? `--snapshot-blob=${JSON.stringify(blob)}` : "";
-}
-
 export function ensureGitAndTmux() {
   for (const program of ["git", "tmux"]) {
     if (!onPath(program))

@@ -4,10 +4,7 @@ import { eventually, signal } from "../support/processes.js";
 
 /** Cuts the power as a command writes to the checkout, and then starts a host. Returns whether it caught the command. */
 export async function cutShort(world, args, afterMs) {
-  const serve = world.cli("serve");
-  const client = world.client();
-  await client.connect();
-  client.close();
+  const serve = await world.serve();
 
   const written = Promise.withResolvers();
   const watcher = watch(world.root, (_event, name) => name !== ".git" && written.resolve(true));

@@ -146,14 +146,13 @@ describe("pi-lanes", () => {
   });
 
   it("hosts under serve, which a second serve respects", async () => {
-    const serve = world.cli("serve");
-    await world.client().connect();
+    const serve = await world.serve();
 
     assert.deepEqual((await world.json("status")).host, { pid: serve.pid, kind: "serve" });
     assert.equal((await world.json("serve")).error.code, "refused");
 
     serve.kill("SIGTERM");
-    assert.equal((await serve).exitCode, 0);
+    assert.equal((await serve.exited).exitCode, 0);
   });
 
   it("checks the set-up, and makes no store to do so", async () => {

@@ -69,7 +69,7 @@ describe("schedules", () => {
     const asked = world.model.requests.length;
 
     await world.cli("status");
-    const serve = world.cli("serve");
+    const serve = await world.serve();
     await eventually("it is held up", async () => /paused/.test((await world.cli("schedule")).stdout));
     assert.equal((await world.json("status")).host.pid, serve.pid);
 

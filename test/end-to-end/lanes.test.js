@@ -66,7 +66,7 @@ describe("lanes", () => {
       quote: "b",
       text: "And c.",
     };
-    const host = world.cli("serve");
+    const host = await world.serve();
     const client = world.client();
     await client.call("handoff.comment", { run: run.id, key: "api", comment });
     await client.call("handoff.sendComments", { run: run.id, key: "api", env: world.env });

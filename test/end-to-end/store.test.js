@@ -70,8 +70,7 @@ describe("the store and its host", () => {
 
     // A full disk sends no signal, as the limit below does.
     writeFiles(world.home, { "calm.cjs": 'process.on("SIGXFSZ", () => {});' });
-    world.cli("serve", { env: { NODE_OPTIONS: `--require ${world.home}/calm.cjs` } });
-    await world.client().connect();
+    await world.serve({ env: { NODE_OPTIONS: `--require ${world.home}/calm.cjs` } });
 
     const gate = world.model.hold("first");
     const id = await world.start(`
@@ -94,7 +93,7 @@ describe("the store and its host", () => {
   });
 
   it("keeps its socket private, and outlasts clients that are out of date or talk nonsense", async () => {
-    const serve = world.cli("serve");
+    const serve = await world.serve();
     const client = world.client();
     await client.connect();
 

@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { once } from "node:events";
 import {
   mkdirSync,
   mkdtempSync,
@@ -102,6 +103,13 @@ export class World {
     const { stdout, stderr } = await this.cli("--json", ...args);
     assert.notEqual(stdout, "", stderr);
     return JSON.parse(stdout);
+  }
+
+  /** Starts a host that stays, and resolves once it has taken over from any that was started on demand. */
+  async serve(options = {}) {
+    const serve = this.cli("serve", options);
+    await Promise.race([once(serve.stdout, "data"), serve.then(({ stderr }) => assert.fail(stderr))]);
+    return { pid: serve.pid, kill: (...args) => serve.kill(...args), exited: serve };
   }
 
   /** Saves a script outside the checkout, and gives its path. */

@@ -1,6 +1,5 @@
 // That cost grows no faster than the job: with the children of a run, with past runs, and with nothing to do.
 import assert from "node:assert/strict";
-import { once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import { headless, World } from "../test/support/world.js";
 import { cpuMs, median, memoryMiB } from "./support/figures.js";
@@ -51,7 +50,7 @@ const status = (count) =>
 const idleMs = 10_000;
 const idle = () =>
   inWorld(async (world) => {
-    await once(world.cli("serve").stdout, "data");
+    await world.serve();
     await world.json("run", "--agent", "scout", "--task", "once");
     await sleep(1000);
 

@@ -6,7 +6,7 @@ import { resolveUserPath } from "../protocol/environment.ts";
 import { LanesError } from "../protocol/errors.ts";
 import type { Environment } from "../protocol/params.ts";
 import { isSupportedPlatform } from "../protocol/processes.ts";
-import { isAtLeast, oldestNode } from "../protocol/version.ts";
+import { isAtLeast, oldestNode, versionIn } from "../protocol/version.ts";
 import { usualPlacesInWords } from "./usual-places.ts";
 
 export const piPackage = "@earendil-works/pi-coding-agent";
@@ -25,7 +25,7 @@ export async function versionOf(file: string, flag: string, env: Environment): P
     reject: false,
     timeout: 20_000,
   });
-  return failed ? undefined : /\d+(\.\d+)+/.exec(stdout)?.[0];
+  return failed ? undefined : versionIn(stdout);
 }
 
 export async function findPi(env: Environment): Promise<string> {

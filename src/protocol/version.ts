@@ -11,6 +11,11 @@ export const oldestNode = "22.19.0";
 /** The oldest that we work with. */
 export const oldest = { pi: "1.11.0", git: "2.38", tmux: "3.2" };
 
+/** The first version number in what a program has printed. */
+export function versionIn(output: string): string | undefined {
+  return /\d+(\.\d+)+/.exec(output)?.[0];
+}
+
 /** Compares dotted version numbers, such as `22.9.0` with `22.19.0`. */
 export function isAtLeast(found: string, wanted: string): boolean {
   // Not `localeCompare`, which would load ICU's tables into every process.

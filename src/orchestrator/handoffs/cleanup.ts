@@ -7,7 +7,7 @@ import type { Services } from "../services.ts";
 import { worktreesFolder } from "../store/layout.ts";
 import { type Handoff, type Placed, type Run, type Runs, workersIn } from "../store/runs.ts";
 import { type Child, openAttempt } from "../store/state.ts";
-import { handoffStatus, isAtWork, type Worktree } from "../store/worktree-state.ts";
+import { handoffStatus, isAtWork, isDecided, type Worktree } from "../store/worktree-state.ts";
 import { Git } from "../worktrees/git.ts";
 import { keeperOf } from "../worktrees/keeper.ts";
 import { letGo } from "../worktrees/repository.ts";
@@ -85,9 +85,8 @@ async function expire(handoffs: Handoff[], cutoff: number): Promise<number> {
   let expired = 0;
 
   for (const { run, child, worktree } of handoffs) {
-    const isDecided = ["empty", "applied", "discarded"].includes(handoffStatus(child, worktree));
-    if (!isDecided || worktree.presence !== "absent" || worktree.isExpired || worktree.changedAt > cutoff)
-      continue;
+    if (!isDecided(child, worktree)) continue;
+    if (worktree.presence !== "absent" || worktree.isExpired || worktree.changedAt > cutoff) continue;
 
     // First, so that nothing can bring it back or resume it half removed. A crash here leaves only litter.
     run.record({ type: "handoff.expired", key: child.plan.key });

@@ -154,6 +154,11 @@ export function uncarriedOf({ nested, submodules }: Capture): string[] {
   return [...new Set([...nested, ...submodules])];
 }
 
+/** Nothing of it waits for a person. */
+export function isDecided(owner: { phase: { state: string } }, worktree: Worktree): boolean {
+  return ["empty", "applied", "discarded"].includes(handoffStatus(owner, worktree));
+}
+
 export function handoffStatus(owner: { phase: { state: string } }, worktree: Worktree): HandoffStatus {
   const { captures, applications } = worktree;
   const capture = captures.at(-1);

@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { LanesError } from "../../protocol/errors.ts";
 import { enclosingCheckout } from "../../protocol/project.ts";
-import { isAtLeast, oldest } from "../../protocol/version.ts";
+import { isAtLeast, oldest, versionIn } from "../../protocol/version.ts";
 import { nameSome } from "../../protocol/wording.ts";
 import type { WorktreePlan } from "../store/plans.ts";
 import { Git } from "./git.ts";
@@ -76,7 +76,7 @@ let isRecentEnough = false;
 async function checkVersion(git: Git): Promise<void> {
   if (isRecentEnough) return;
 
-  const [found = oldest.git] = /\d+(\.\d+)+/.exec(await git.line("version")) ?? [];
+  const found = versionIn(await git.line("version")) ?? oldest.git;
   isRecentEnough = isAtLeast(found, oldest.git);
   if (!isRecentEnough)
     throw new LanesError(

@@ -14,7 +14,7 @@ import type { Furnishing, WorktreePresence } from "../store/entries.ts";
 import type { ChildAddress } from "../store/plans.ts";
 import type { Handoff, Run } from "../store/runs.ts";
 import { type Child, openAttempt } from "../store/state.ts";
-import { handoffStatus, isAtWork, uncarriedOf, type Worktree } from "../store/worktree-state.ts";
+import { handoffStatus, isAtWork, isDecided, uncarriedOf, type Worktree } from "../store/worktree-state.ts";
 import { makeWorktree, removeWorktree } from "./allocation.ts";
 import { captureWorktree, readWork } from "./capture.ts";
 import { copyIgnored, setupCommand, takeStock } from "./furnishing.ts";
@@ -100,10 +100,8 @@ export class WorktreeKeeper {
   /** Removes the worktree if it is due and, checked now, nothing would be lost. Else it says why not. */
   async release(): Promise<void> {
     const { run, child, worktree } = this;
-    const isDecided = (): boolean =>
-      ["empty", "applied", "discarded"].includes(handoffStatus(child, worktree));
 
-    const reason = await this.removeIf(isDecided);
+    const reason = await this.removeIf(() => isDecided(child, worktree));
     if (reason && reason !== worktree.keptBecause)
       run.record({ type: "worktree.kept", key: child.plan.key, reason });
   }

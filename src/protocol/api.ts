@@ -1,5 +1,6 @@
 import * as z from "zod";
 import type { Assignment, LaunchOrder, Ticket } from "./bridge.ts";
+import { connectionParams } from "./connection-params.ts";
 import { objectId, reviewComment } from "./handoff-schemas.ts";
 import type { ApplyView, ChangedFile, CleanReport, HandoffView } from "./handoffs.ts";
 import { duties, type LeadView, roles } from "./leads.ts";
@@ -89,14 +90,8 @@ const leadMessage = inputText.refine(
 
 /** What a client may ask of the host. */
 export const hostParams = {
-  hello: z.object({
-    protocol: z.int(),
-    version: z.string(),
-    role: z.enum(["command", "window", "lead", "launcher", "standby", "bridge"]),
-  }),
+  ...connectionParams,
   status: z.object({ limit: z.int().min(1) }),
-  /** A host that was started on demand closes, for one that a person has started. Any other stays. */
-  "host.makeWay": z.object({}),
   /** Asks for `changed` calls: first a snapshot, of one run with its nested ones or of the recent ones, and then what changes. */
   watch: z.object({ run: run.optional(), limit: z.int().min(1).optional() }),
 

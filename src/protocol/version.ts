@@ -3,7 +3,7 @@ import manifest from "../../package.json" with { type: "json" };
 export const version: string = manifest.version;
 
 /** Rises whenever an older client and a newer host, or the reverse, would misunderstand each other. */
-export const protocolVersion = 1;
+export const protocolVersion = 2;
 
 /** The oldest Node that pi runs on. */
 export const oldestNode = "22.19.0";

@@ -3,49 +3,22 @@ import type { AttemptAddress } from "../../protocol/bridge.ts";
 import { agentDirectory } from "../../protocol/environment.ts";
 import { LanesError } from "../../protocol/errors.ts";
 import type { Handlers } from "../../protocol/peer.ts";
-import type { HostInfo } from "../../protocol/runs.ts";
-import { protocolVersion, version } from "../../protocol/version.ts";
 import { saveTrust } from "../agents/trust.ts";
-import type { Applies } from "../applies/applies.ts";
-import type { Standbys } from "../backends/standbys.ts";
-import type { TerminalBackend } from "../backends/terminal.ts";
 import { checkBudget } from "../children/budget.ts";
 import { interrupt, resume, stop } from "../children/intervention.ts";
 import { answer, listQuestions } from "../children/questions.ts";
 import { steer } from "../children/steering.ts";
 import type { Supervisor } from "../children/supervisor.ts";
 import { terminalOf } from "../children/terminal.ts";
-import type { Leads } from "../leads/leads.ts";
-import type { Mains } from "../leads/mains.ts";
-import type { Schedules } from "../schedules/schedules.ts";
-import type { Services } from "../services.ts";
 import { findMission, listMissions } from "../store/missions.ts";
 import type { LeadRecord } from "../store/records.ts";
-import type { Runs } from "../store/runs.ts";
 import { childDetail, runDetail, runView } from "../store/view.ts";
-import type { Drivers } from "../workflows/drivers.ts";
 import { listLibrary } from "../workflows/library.ts";
-import type { Starter } from "../workflows/starter.ts";
+import { connectionHandlers } from "./connection-handlers.ts";
 import { Feed } from "./feed.ts";
 import { handoffHandlers } from "./handoff-handlers.ts";
+import type { HostParts } from "./host-parts.ts";
 import type { Session } from "./session.ts";
-
-export interface HostParts {
-  kind: HostInfo["kind"];
-  services: Services;
-  runs: Runs;
-  drivers: Drivers;
-  starter: Starter;
-  applies: Applies;
-  schedules: Schedules;
-  leads: Leads;
-  mains: Mains;
-  terminals: TerminalBackend;
-  standbys: Standbys;
-  /** `null` for a host that was started only to answer a question. */
-  describeSelf: () => HostInfo | null;
-  makeWay: () => void;
-}
 
 /** The API, for one client. Each handler only finds the part that does the work. */
 export function handlersFor(host: HostParts, session: Session): Handlers<HostApi> {
@@ -71,22 +44,13 @@ export function handlersFor(host: HostParts, session: Session): Handlers<HostApi
   };
 
   return {
-    hello(client) {
-      checkProtocol(client, host.kind);
-      session.role = client.role;
-      if (client.role !== "window") return;
-
-      terminals.addWindow(peer);
-      drivers.wakeAll();
-    },
+    ...connectionHandlers(host, session),
 
     status: ({ limit }) => ({
       host: host.describeSelf(),
       runs: runs.list(limit).runs.map(runView),
       notices: runs.journal.notices(),
     }),
-
-    "host.makeWay": () => host.makeWay(),
 
     async watch({ run, limit = 1 }) {
       const listed =
@@ -174,18 +138,4 @@ export function handlersFor(host: HostParts, session: Session): Handlers<HostApi
       return true;
     },
   };
-}
-
-function checkProtocol(client: HostApi["hello"]["params"], kind: HostInfo["kind"]): void {
-  if (client.protocol === protocolVersion) return;
-
-  const hostName =
-    kind === "window" ? "the Pi Lanes extension in VS Code" : `"pi-lanes serve" (pid ${process.pid})`;
-  const clientName = client.role === "window" ? "the Pi Lanes extension" : "the pi-lanes package";
-  const hostIsOlder = client.protocol > protocolVersion;
-
-  throw new LanesError(
-    "version_mismatch",
-    `This copy (${client.version}) cannot talk to the project's host, ${hostName}, which is ${version}. Update ${hostIsOlder ? `${hostName} and restart it` : clientName}.`,
-  );
 }

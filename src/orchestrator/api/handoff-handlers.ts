@@ -22,7 +22,7 @@ import { handoffView } from "../store/view.ts";
 import { isAtWork } from "../store/worktree-state.ts";
 import { keeperOf } from "../worktrees/keeper.ts";
 import type { Feed } from "./feed.ts";
-import type { HostParts } from "./handlers.ts";
+import type { HostParts } from "./host-parts.ts";
 
 type HandoffMethod = Extract<keyof HostApi, `handoff${string}` | `apply.${string}`>;
 

@@ -118,10 +118,11 @@ export class Schedules {
 
   /** What came due during the pause is left out, unless that was its only time. */
   resume(word: string, env: Environment): ScheduleView {
-    const { id, isPaused, timing, doneUntil } = this.find(word);
+    const { id, isPaused, timing, doneUntil, order } = this.find(word);
     const skipsAhead = isPaused && timing.type !== "once";
     this.shelf.update(id, {
       isPaused: false,
+      order: { ...order, environmentNames: Object.keys(env) },
       doneUntil: Math.max(doneUntil, skipsAhead ? this.clock.now() : 0),
     });
     this.environments.set(id, env);

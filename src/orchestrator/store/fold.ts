@@ -52,6 +52,29 @@ export function fold(run: RunState, { at, entry }: Recorded): Child[] {
   return changed;
 }
 
+/** Throws if `fold` would reject one of the records. It works on copies, so the run stays as it is. */
+export function checkRecords(run: RunState, records: Recorded[]): void {
+  const copies = new Map<string, Child>();
+
+  for (const { at, entry } of records) {
+    if (entry.type === "run.started") throw new Error("A run starts only once.");
+    if (entry.type === "script.launched") {
+      const draft = { ...run, children: copies, handoffs: new Map() };
+      for (const plan of entry.children) addChild(draft, plan, at);
+    }
+    if (!("key" in entry)) continue;
+
+    const child = run.children.get(entry.key);
+    if (child && !copies.has(entry.key)) copies.set(entry.key, copyOf(child));
+    foldChild({ ...run, children: copies }, entry, at);
+  }
+}
+
+/** Plans and outcomes never change, and may be large, so the copy shares them. */
+function copyOf({ plan, phase, brief, success, ...rest }: Child): Child {
+  return { ...structuredClone(rest), plan, phase, success, brief: { ...brief } };
+}
+
 function foldRun(run: RunState, entry: Exclude<Entry, ChildEntry>, at: number): Child[] {
   switch (entry.type) {
     case "run.started":

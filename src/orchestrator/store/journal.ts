@@ -6,6 +6,7 @@ import type { Json } from "../../protocol/params.ts";
 import { unwritableStore } from "../../protocol/runtime.ts";
 import { type ApplyRecord, applyRecord, journalEntry, type Recorded } from "./entries.ts";
 import { linksOf } from "./links.ts";
+import { missionChangesIn } from "./mission-changes.ts";
 import { migrations } from "./schema.ts";
 
 /**
@@ -252,14 +253,16 @@ export class Journal {
       this.query("INSERT OR IGNORE INTO links VALUES (?, ?)", run, target);
     if (entry.type === "run.started")
       this.query("UPDATE runs SET mission = ? WHERE id = ?", entry.spec.mission?.id ?? null, run);
-    if (entry.type === "script.answered" && entry.sets) {
-      const { mission, name, value } = entry.sets;
-      this.query(
-        "INSERT OR REPLACE INTO mission_state VALUES (?, ?, ?)",
-        mission,
-        name,
-        JSON.stringify(value),
-      );
+    for (const { mission, name, value } of missionChangesIn(entry)) {
+      if (value === undefined)
+        this.query("DELETE FROM mission_state WHERE mission = ? AND name = ?", mission, name);
+      else
+        this.query(
+          "INSERT OR REPLACE INTO mission_state VALUES (?, ?, ?)",
+          mission,
+          name,
+          JSON.stringify(value),
+        );
     }
   }
 

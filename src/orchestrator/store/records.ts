@@ -36,6 +36,8 @@ const standingOrder = z.object({
     .optional(),
   pi: z.string(),
   agentDirectory: z.string(),
+  /** The names of the variables that its runs get. Their values are never stored. */
+  environmentNames: z.array(z.string()).optional(),
 });
 export type StandingOrder = z.infer<typeof standingOrder>;
 

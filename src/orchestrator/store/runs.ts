@@ -4,7 +4,7 @@ import type { Usage } from "../../protocol/runs.ts";
 import { nameSome } from "../../protocol/wording.ts";
 import { sleptSince } from "../sleep.ts";
 import type { Entry, Recorded } from "./entries.ts";
-import { fold, initialState } from "./fold.ts";
+import { checkRecords, fold, initialState } from "./fold.ts";
 import type { Journal, Standing } from "./journal.ts";
 import { RunLayout } from "./layout.ts";
 import type { ChildAddress, RunSpec } from "./plans.ts";
@@ -188,6 +188,7 @@ export class Runs extends EventEmitter<Record<"recorded" | "changed", [run: Run,
     const recordsOf = ([{ id }, entries]: [Run, Entry[]]): Recorded[] =>
       entries.map((entry) => ({ run: id, at, entry }));
     const filled = batches.filter(([, entries]) => entries.length > 0);
+    for (const batch of filled) checkRecords(batch[0].state, recordsOf(batch));
     if (filled.length > 0) this.journal.append(filled.flatMap(recordsOf));
 
     const changes = filled.map((batch) => {

@@ -20,15 +20,22 @@ const board = await runs.lanes(
     key: keyOf(task, index),
     stages: [
       { key: "build", agent: "worker", task, worktree: true },
-      { key: "review", agent: "reviewer", task: `Review the changes in this folder. They were to: ${task}`, outputSchema: review },
+      { key: "review", agent: "reviewer", task: `Review the changes in this folder. They were to: ${task}`, outputSchema: review, needsChanges: true },
     ],
   })),
 );
 
 const reports = [];
-for (const { key, state, failedStage } of board) {
-  const { findings = [] } = failedStage === "build" ? {} : ((await runs.status(`${key}.review`)).structuredOutput ?? {});
-  const outcome = state === "complete" ? "built, and passed its review" : `blocked at ${failedStage}`;
-  reports.push([`${key}: ${outcome}`, ...findings.map((finding) => `- ${finding}`)].join("\n"));
+for (const { key, state, stages: [build, check] } of board) {
+  const { findings = [] } = check.ok ? (await runs.status(`${key}.review`)).structuredOutput : {};
+  const lines = findings.map((finding) => `- ${finding}`);
+
+  if (state === "complete") reports.push([`${key}: built, and passed its review`, ...lines].join("\n"));
+  else if (!build.ok) reports.push(`${key}: blocked at build\n${build.error}`);
+  else if (check.state === "skipped") reports.push(`${key}: No changes. The worker said:\n${(await runs.status(`${key}.build`)).answer}`);
+  else reports.push([`${key}: blocked at review`, ...(check.ok ? lines : [check.error])].join("\n"));
 }
+
+const missed = board.filter(({ state }) => state !== "complete").map(({ key }) => key);
+if (missed.length > 0) runs.fail(`These tasks were not built and approved: ${missed.join(", ")}.`);
 return reports.join("\n");

@@ -9,6 +9,9 @@ const findings = await runs.all([
 ]);
 if (findings.every(({ ok }) => !ok)) throw new Error(`Nothing could be found out: ${findings[0].error}`);
 
+const missing = findings.filter(({ ok }) => !ok).map(({ key }) => key);
+if (missing.length > 0) runs.fail(`The result is incomplete, because these searches failed: ${missing.join(", ")}.`);
+
 const reports = findings.map(({ key, ok, output, error }) => `## ${key}\n\n${ok ? output : `Missing: ${error}`}`);
 const { structuredOutput } = await runs.run("clarify", {
   agent: "oracle",

@@ -21,6 +21,11 @@ const review = {
 
 let worker = await runs.run("work", { agent: "worker", task });
 
+if (worker.handoff?.state === "empty") {
+  runs.fail("No changes: the worker changed nothing, so there was nothing to review.");
+  return { verdict: "blocked", rounds: 0, findings: [], summary: worker.output };
+}
+
 for (let round = 1; ; round++) {
   // With --worktree, the work is in the worker's patch and not in the reviewer's folder.
   const patch = worker.handoff?.patchPath;
@@ -32,10 +37,11 @@ for (let round = 1; ; round++) {
   });
 
   const { verdict, findings } = structuredOutput;
+  if (verdict !== "ok" && round === rounds) runs.fail(`Review ${round} of ${rounds} still blocks the work.`);
   if (verdict === "ok" || round === rounds) return { verdict, rounds: round, findings, summary: worker.output };
 
   worker = await runs.run(`fix-${round}`, {
     resume: worker.runId,
-    task: `Mend the P0 and P1 findings of this review, or say why one does not hold.\n\n${JSON.stringify(findings, null, 2)}`,
+    task: `Fix the P0 and P1 findings of this review, or say why one does not hold.\n\n${JSON.stringify(findings, null, 2)}`,
   });
 }

@@ -1,5 +1,7 @@
+import { type ModelFacts, type ModelQuery, modelQueryVariable } from "../protocol/bridge.ts";
 import { LanesError } from "../protocol/errors.ts";
 import type { Environment } from "../protocol/params.ts";
+import { type Runtime, runtimeFile } from "../protocol/runtime.ts";
 import { thinkingLevels } from "../protocol/thinking.ts";
 import { oneLine } from "../protocol/wording.ts";
 import { suggest } from "./nearest.ts";
@@ -9,6 +11,15 @@ const thinkingSuffix = new RegExp(`:(${thinkingLevels.join("|")})$`);
 
 export function hasThinkingSuffix(model: string): boolean {
   return thinkingSuffix.test(model);
+}
+
+export function withoutThinkingSuffix(model: string): string {
+  return model.replace(thinkingSuffix, "");
+}
+
+/** Whether a name fits a pattern in which `*` stands for anything. */
+export function matchesModel(pattern: string, name: string): boolean {
+  return new RegExp(`^${pattern.replace(/[^\w*]/g, "\\$&").replaceAll("*", ".*")}$`, "i").test(name);
 }
 
 /** The first that is given. `inherit` names none, and so means the lead's, else pi's own. */
@@ -30,27 +41,11 @@ export function trustFlag(trusted: boolean): string {
 }
 
 /** The models that pi has credentials for, as `provider/id`. Rejects if pi cannot start or has none. */
-export async function listModels({ pi, cwd, env, trusted }: PiSetting): Promise<string[]> {
-  const { execa } = await import("execa");
-  const args = ["--list-models", ...(trusted === undefined ? [] : [trustFlag(trusted)])];
-  const listing = await execa(pi, args, {
-    cwd,
-    env,
-    extendEnv: false,
-    stdin: "ignore",
-    reject: false,
-    timeout: 60_000,
-  });
-
-  if (listing.failed) {
-    await checkNodeUnder(pi, env);
-    const cause = oneLine(listing.stderr || (listing.shortMessage ?? ""), 500);
-    throw new LanesError(
-      "no_pi",
-      `${pi} does not start: ${cause}. Run "pi" yourself, and mend what it reports.`,
-    );
-  }
-
+export async function listModels({ trusted, ...setting }: PiSetting): Promise<string[]> {
+  const listing = await runPi(setting, [
+    "--list-models",
+    ...(trusted === undefined ? [] : [trustFlag(trusted)]),
+  ]);
   const rows = listing.stdout.matchAll(/^(\S+) {2,}(\S.*?) {2,}[\d.]+[KM]? {2,}[\d.]+[KM]? /gm);
   const models = [...rows].map(([, provider, id]) => `${provider}/${id}`);
   if (models.length > 0) return models;
@@ -62,19 +57,22 @@ export async function listModels({ pi, cwd, env, trusted }: PiSetting): Promise<
   );
 }
 
-/** Gives the pattern by which pi finds a model. Throws if it has no such model. */
+/** Returns the model that a pattern means, or the pattern itself if pi must choose among several. Throws if there is none. */
 export function resolveModel(pattern: string, models: string[], preferredProvider?: string): string {
   const wanted = pattern.replace(thinkingSuffix, "").toLowerCase();
   const suffix = thinkingSuffix.exec(pattern)?.[0] ?? "";
 
-  const preferred = models.find((model) => model.toLowerCase() === `${preferredProvider}/${wanted}`);
-  if (preferred) return preferred + suffix;
+  const exact = [`${preferredProvider}/${wanted}`, wanted].flatMap((name) =>
+    models.filter((model) => model.toLowerCase() === name),
+  );
+  if (exact[0]) return exact[0] + suffix;
 
   // pi takes any part of a model's name.
   const [provider, ...id] = wanted.split("/");
   const matches = (model: string): boolean =>
     model.includes(wanted) || (model.startsWith(`${provider}/`) && model.includes(id.join("/")));
-  if (models.some((model) => matches(model.toLowerCase()))) return pattern;
+  const [match, rival] = models.filter((model) => matches(model.toLowerCase()));
+  if (match) return rival ? pattern : match + suffix;
 
   const [respelt, other] = models.filter((model) =>
     [model, model.replace(/^[^/]*\//, "")].map(looseSpelling).includes(looseSpelling(wanted)),
@@ -93,4 +91,49 @@ function looseSpelling(model: string): string {
     .toLowerCase()
     .replace(/[/:._]/g, "-")
     .replace(/-\d{4}-?\d\d-?\d\d$/, "");
+}
+
+/** Asks pi which model it would choose by itself, and which models have no prices. It takes most of a second. */
+export async function askAboutModels(
+  { env, trusted = false, ...setting }: PiSetting,
+  runtime: Runtime,
+  models: string[],
+): Promise<ModelFacts> {
+  const query = JSON.stringify({ trusted, models } satisfies ModelQuery);
+  const args = [
+    "--extension",
+    runtimeFile(runtime, "standby-entry.ts"),
+    "--no-session",
+    "--no-extensions",
+    trustFlag(false),
+  ];
+
+  const { stdout } = await runPi({ ...setting, env: { ...env, [modelQueryVariable]: query } }, args);
+  return JSON.parse(stdout.slice(stdout.lastIndexOf("\n") + 1)) as ModelFacts;
+}
+
+async function runPi(
+  { pi, cwd, env }: PiSetting,
+  args: string[],
+): Promise<{ stdout: string; stderr: string }> {
+  const { execa } = await import("execa");
+  const result = await execa(pi, args, {
+    cwd,
+    env,
+    extendEnv: false,
+    stdin: "ignore",
+    reject: false,
+    timeout: 60_000,
+  });
+
+  if (result.failed) {
+    await checkNodeUnder(pi, env);
+    const cause = oneLine(result.stderr || (result.shortMessage ?? ""), 500);
+    throw new LanesError(
+      "no_pi",
+      `${pi} does not start: ${cause}. Run "pi" yourself, and fix what it reports.`,
+    );
+  }
+
+  return result;
 }

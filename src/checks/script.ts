@@ -19,6 +19,8 @@ export interface LiteralLaunch {
   model?: string;
   context?: string;
   hasGate?: boolean;
+  /** It has a `model` that only running the script would tell. */
+  hasComputedModel?: boolean;
 }
 
 export function describeFinding({ name, path }: WorkflowSource, { message, line, column }: Finding): string {
@@ -44,7 +46,13 @@ export function checkScript(source: WorkflowSource): { launches: LiteralLaunch[]
           textOf(fieldOf(params, field)),
         );
         if ((agent ?? model) && !fieldOf(params, "resume"))
-          launches.push({ agent, model, context, hasGate: gate !== undefined });
+          launches.push({
+            agent,
+            model,
+            context,
+            hasGate: gate !== undefined,
+            hasComputedModel: !model && Boolean(fieldOf(params, "model")),
+          });
       }
     },
     MemberExpression(read) {

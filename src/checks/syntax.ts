@@ -71,7 +71,7 @@ export function groupsIn(call: CallExpression): WrittenLaunch[][] {
     case "runs.lanes":
       return [
         groupOf(first, ["key", "stages"]),
-        ...elementsOf(first).map((lane) => groupOf(fieldOf(lane, "stages"))),
+        ...elementsOf(first).map((lane) => groupOf(fieldOf(lane, "stages"), ["key", "needsChanges"])),
       ];
     default:
       return [];

@@ -1,16 +1,20 @@
 import type { Client } from "../protocol/client.ts";
 import { bareEnvironment } from "../protocol/environment.ts";
+import { LanesError } from "../protocol/errors.ts";
 import { describeEnd } from "../protocol/events.ts";
 import { hasSettled, type RunDetail, type RunView } from "../protocol/runs.ts";
-import { resultText } from "../protocol/wording.ts";
+import { exactResult, resultText } from "../protocol/wording.ts";
 import type { Invocation } from "./invocation.ts";
 import { Progress } from "./progress.ts";
+
+const stuckMs = 10_000;
 
 /** Follows one run, through any change of host. */
 export class Follower {
   readonly client: Client;
   readonly progress: Progress;
   private readonly done = Promise.withResolvers<void>();
+  private stuckTimer: NodeJS.Timeout | undefined;
   private watched: { run: string; isDone: (run: RunView) => boolean } | undefined;
 
   /** `ownRun` names a run that we start: its environment is ours, and must not become a host's. */
@@ -22,8 +26,7 @@ export class Follower {
       serveEnvironment: ownRun ? bareEnvironment(env) : undefined,
       handlers: {
         changed: ({ runs }) => {
-          for (const change of runs)
-            if (this.watched?.isDone(this.progress.update(change))) this.done.resolve();
+          for (const change of runs) if (this.watched) this.note(this.progress.update(change));
         },
       },
       greet: async (host) => {
@@ -46,16 +49,32 @@ export class Follower {
     }
     return this.client.call("run.get", { run });
   }
+
+  private note(run: RunView): void {
+    if (this.watched?.isDone(run)) this.done.resolve();
+    // Any other pause fails an unattended run. One that cannot write to its store cannot even record that.
+    const isStuck = run.isUnattended && run.state === "paused" && !run.children.some(({ pause }) => pause);
+    if (!isStuck) clearTimeout(this.stuckTimer);
+    const error = (): Error =>
+      new LanesError("needs_user", `The run is unattended, and it cannot go on. ${run.notices.at(-1)}`);
+    this.stuckTimer = isStuck
+      ? (this.stuckTimer ?? setTimeout(() => this.done.reject(error()), stuckMs).unref())
+      : undefined;
+  }
 }
 
 /** Prints a run that has ended, its result alone on standard output, and gives the exit status. */
 export function reportEnd(invocation: Invocation, run: RunDetail): number {
-  invocation.answer(run, () => (run.result === null ? [] : [resultText(run.result)]));
+  invocation.answer(run, () =>
+    run.result === null ? [] : [(process.stdout.isTTY ? resultText : exactResult)(run.result)],
+  );
 
   // A judge, such as that of best-of-n, has chosen among them.
   const { winner } = (run.result ?? {}) as { winner?: unknown };
   const reviews = [run, ...run.nested].flatMap(({ id, children }) => {
-    const ready = children.filter(({ handoff }) => handoff?.state === "ready");
+    const ready = children.filter(
+      ({ handoff }) => handoff?.state === "ready" && handoff.objection !== "superseded",
+    );
     const names = new Map(ready.map(({ key, handoff }) => [handoff?.lane ?? key, handoff?.objection]));
     const diffs = [...names].map(
       ([name, objection]) => `To review: pi-lanes diff ${id} ${name}${objection ? `  # ${objection}` : ""}`,

@@ -5,7 +5,7 @@ import { version } from "../protocol/version.ts";
 import { plainText } from "../protocol/wording.ts";
 import { apply, resolveConflict, undo } from "./commands/apply.ts";
 import { attach, diff } from "./commands/child.ts";
-import { resume, steer, stop } from "./commands/control.ts";
+import { pause, resume, steer, stop } from "./commands/control.ts";
 import { branch, bringBack, clean, discard, handoffs } from "./commands/handoffs.ts";
 import { agents, missions, workflows } from "./commands/listings.ts";
 import { logs } from "./commands/logs.ts";
@@ -15,7 +15,7 @@ import { status } from "./commands/status.ts";
 import { validate } from "./commands/validate.ts";
 import { defineLeads, defineSchedules } from "./groups.ts";
 import { Invocation } from "./invocation.ts";
-import { wholeNumber, withRunFlags, withTrustFlags, withWorkFlags } from "./run-flags.ts";
+import { wholeNumber, withLimitFlags, withRunFlags, withTrustFlags, withWorkFlags } from "./run-flags.ts";
 
 const detachFlag = ["--detach", "print the run and return at once"] as const;
 
@@ -110,19 +110,29 @@ function defineProgram(): Command {
     act((it) => stop(it, id, key)),
   );
 
-  command(
-    "resume <run> [key] [message]",
-    "continue a child, or a paused run",
-    'resume 3fa9 api "Add a test too"',
-  ).action((id, key, message) => act((it) => resume(it, id, key, message)));
+  command("pause <run> [key]", "hold a run, or one child, before its next request", "pause 3fa9").action(
+    (id, key) => act((it) => pause(it, id, key)),
+  );
+
+  withLimitFlags(
+    command(
+      "resume <run> [key] [message]",
+      "continue a run or a child as if it had never stopped",
+      'resume 3fa9 api "Add a test too"',
+    ),
+  )
+    .option("--yes", "go ahead where it would ask first")
+    .option("--no-replay", "continue the child, and leave the script as it is")
+    .action((run, key, message, flags) => act((it) => resume(it, { run, key, message }, flags)));
 
   withRunFlags(
     command(
       "retry <run> [file]",
-      "run again, reusing what is unchanged and succeeded",
+      "run again, paying only for what is missing",
       "retry 3fa9 workflows/ship.js",
     ),
   )
+    .option("--fresh", "start the children that did not succeed over")
     .option(...detachFlag)
     .action((id, file, flags) => act((it) => retry(it, id, file, flags)));
 
@@ -170,7 +180,7 @@ function defineProgram(): Command {
 
   command("clean", "remove what is provably safe to remove", "clean").action(() => act(clean));
 
-  withTrustFlags(command("agents", "list the agents, and the files that need mending", "agents")).action(
+  withTrustFlags(command("agents", "list the agents, and the files that need fixing", "agents")).action(
     ({ approve }) => act((it) => agents(it, approve)),
   );
 

@@ -1,6 +1,5 @@
 import { existsSync, statSync } from "node:fs";
 import { resolve } from "node:path";
-import { createInterface } from "node:readline/promises";
 import { readWorkflow } from "../checks/script.ts";
 import { readTextFile } from "../checks/text-file.ts";
 import type { StartRequest } from "../protocol/api.ts";
@@ -8,7 +7,7 @@ import type { Client } from "../protocol/client.ts";
 import { LanesError } from "../protocol/errors.ts";
 import { describeIssues, inputText } from "../protocol/params.ts";
 import { withTrust } from "../protocol/starting.ts";
-import { plainText } from "../protocol/wording.ts";
+import { askYesOrNo } from "./ask.ts";
 import type { Invocation } from "./invocation.ts";
 import { argsOf, type RunFlags, starterOf } from "./run-flags.ts";
 
@@ -30,7 +29,7 @@ export async function trusting<Value>(
   client: Client,
   send: () => Promise<Value>,
 ): Promise<Value> {
-  const value = await withTrust(client, env, send, askTrust);
+  const value = await withTrust(client, env, send, askYesOrNo);
   if (value) return value;
   throw new LanesError(
     "refused",
@@ -83,20 +82,4 @@ async function workOf(
   );
   if (!text.success) throw new LanesError("bad_input", `The task ${describeIssues(text.error)}.`);
   return { type: "agent", agent, task: text.data };
-}
-
-async function askTrust(question: string): Promise<boolean | undefined> {
-  const prompt = createInterface({ input: process.stdin, output: process.stderr });
-
-  try {
-    while (true) {
-      const answer = await prompt.question(`${plainText(question)} [y/n] `);
-      if (/^\s*(y|yes|n|no)\s*$/i.test(answer)) return /y/i.test(answer);
-    }
-  } catch {
-    // Ctrl-C or Ctrl-D, which is no answer.
-    return undefined;
-  } finally {
-    prompt.close();
-  }
 }

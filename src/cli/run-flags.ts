@@ -5,6 +5,7 @@ import type { StartRequest } from "../protocol/api.ts";
 import { placeInHerdr } from "../protocol/environment.ts";
 import { LanesError, messageOf } from "../protocol/errors.ts";
 import { backendChoice, describeIssues, runOptions, scriptArgs } from "../protocol/params.ts";
+import { canAsk } from "./ask.ts";
 import type { Invocation } from "./invocation.ts";
 
 /** Beside these, the flags hold the options of the same names. */
@@ -28,6 +29,27 @@ export function wholeNumber(text: string): number {
   return Number(text);
 }
 
+function amount(text: string): number {
+  if (!/^\$?(\d+\.?\d*|\.\d+)$/.test(text))
+    throw new InvalidArgumentError("It must be a number of dollars, such as 5 or 0.50.");
+  return Number(text.replace("$", ""));
+}
+
+function tokenCount(text: string): number {
+  if (!/^\d{1,15}$/.test(text)) throw new InvalidArgumentError("It must be a whole number, such as 2000000.");
+  return Number(text);
+}
+
+export function withLimitFlags(command: Command): Command {
+  return command
+    .option(
+      "--max-cost <usd>",
+      "pause the run when it has cost this much (default: 50; 0 for no limit)",
+      amount,
+    )
+    .option("--max-tokens <n>", "pause the run when it has used this many tokens", tokenCount);
+}
+
 function json(text: string): unknown {
   try {
     return JSON.parse(text);
@@ -43,7 +65,8 @@ export function withTrustFlags(command: Command): Command {
 }
 
 export function withRunFlags(command: Command): Command {
-  return withTrustFlags(command)
+  return withLimitFlags(withTrustFlags(command))
+    .option("--unattended", "never wait for a person: answer questions, and fail on any other pause")
     .addOption(new Option("--args <json>", "the script's args, as a JSON object").conflicts("argsFile"))
     .option("--args-file <file>", "read the args from a file")
     .addOption(new Option("--backend <name>", "where children run").choices(backendChoice.options))
@@ -107,6 +130,9 @@ export function starterOf(
     maxChildren,
     timeoutMs,
     usageBudget,
+    maxCostUsd: flags.maxCost,
+    maxTokens: flags.maxTokens,
+    unattended: flags.unattended,
     missionId,
     mission: mission ? { title: mission } : mission,
   });
@@ -118,7 +144,7 @@ export function starterOf(
     throw new LanesError("usage", `--${[flag, ...within].join(": ")}: ${message}.`);
   }
 
-  const undecided = process.stdin.isTTY && process.stderr.isTTY ? "ask" : "unattended";
+  const undecided = canAsk() ? "ask" : "unattended";
   return {
     env,
     herdr: placeInHerdr(process.env),

@@ -10,10 +10,11 @@ import { ifMissing } from "../protocol/errors.ts";
 import { limits } from "../protocol/limits.ts";
 import type { Environment, ProcessIdentity } from "../protocol/params.ts";
 import { identify, liveness } from "../protocol/processes.ts";
+import type { Mask } from "../protocol/secrets.ts";
+import { sleptSince } from "../protocol/sleep.ts";
 import { describeDuration, plainText } from "../protocol/wording.ts";
 import { Doorbell } from "./doorbell.ts";
 import { endProcesses } from "./end-processes.ts";
-import { sleptSince } from "./sleep.ts";
 
 /** A shell command that may run long, such as a set-up or a check. */
 export interface Command {
@@ -43,6 +44,7 @@ interface Start {
 }
 
 const lookEveryMs = 100;
+const longestSecretBytes = 16 * 1024;
 const wrapper = '/bin/sh -c "$1"; echo $? > "$2"';
 
 export function stdoutOf(stem: string): string {
@@ -101,10 +103,13 @@ export async function forgetCommand(
 }
 
 /** The last of what a command printed, which is where it says what went wrong. */
-export async function outputTail(file: string, bytes = 1000): Promise<string> {
+export async function outputTail(file: string, characters: number, mask: Mask): Promise<string> {
   const { size } = await stat(file);
-  const tail = await text(createReadStream(file, { start: Math.max(0, size - bytes) }));
-  return plainText(tail).trim();
+  // More is read than is kept, so that the cut leaves no part of a secret unmasked.
+  const tail = await text(
+    createReadStream(file, { start: Math.max(0, size - characters - longestSecretBytes) }),
+  );
+  return mask(plainText(tail)).slice(-characters).toWellFormed().trim();
 }
 
 async function startCommand(

@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { hasCode, LanesError } from "../protocol/errors.ts";
+import { limits } from "../protocol/limits.ts";
 import type { ProcessIdentity } from "../protocol/params.ts";
 import { identify, listProcesses, liveness, type OwnedProcess } from "../protocol/processes.ts";
 
@@ -7,6 +8,8 @@ import { identify, listProcesses, liveness, type OwnedProcess } from "../protoco
 export interface Claim {
   owners: string[];
   processes?: ProcessIdentity[];
+  /** The pids that must not be killed yet. They get more time to exit by themselves, within a bound. */
+  spared?: () => number[];
 }
 
 const politeMs = 2000;
@@ -15,24 +18,32 @@ const checkEveryMs = 25;
 
 /** Resolves once nothing that the claim covers is alive, ignored signals and daemons included. */
 export async function endProcesses(claim: Claim, closing: AbortSignal): Promise<void> {
+  const wasSpared = new Set<number>();
   let started: number | undefined;
+  let politeUntil = politeMs;
 
   // What we are ending may start more before it goes, so only an empty list is the end.
   for (let targets = await findClaimed(claim); targets.length > 0; targets = await findClaimed(claim)) {
-    let signalled: NodeJS.Signals | undefined;
+    const signalled = new Map<number, NodeJS.Signals>();
 
     while (targets.length > 0) {
       started ??= performance.now();
       const elapsed = performance.now() - started;
-      if (elapsed > politeMs + forcefulMs) {
+      const spared = elapsed < limits.loginRefreshMs ? (claim.spared?.() ?? []) : [];
+      if (targets.some(({ pid }) => spared.includes(pid)))
+        politeUntil = Math.max(politeUntil, elapsed + politeMs);
+      if (elapsed > politeUntil + forcefulMs) {
         const pids = targets.map(({ pid }) => pid).join(", ");
         throw new LanesError("refused", `Cannot end the processes ${pids}. End them yourself.`);
       }
 
-      const signal = elapsed < politeMs ? "SIGTERM" : "SIGKILL";
       closing.throwIfAborted();
-      if (signal !== signalled) for (const { pid } of targets) send(pid, signal);
-      signalled = signal;
+      for (const { pid } of targets) {
+        if (spared.includes(pid)) wasSpared.add(pid);
+        const signal = elapsed < (wasSpared.has(pid) ? politeUntil : politeMs) ? "SIGTERM" : "SIGKILL";
+        if (signalled.get(pid) !== signal) send(pid, signal);
+        signalled.set(pid, signal);
+      }
 
       await sleep(checkEveryMs);
       const states = await Promise.all(targets.map(liveness));
@@ -55,12 +66,17 @@ function send(pid: number, signal: NodeJS.Signals): void {
 }
 
 async function findClaimed({ owners, processes = [] }: Claim): Promise<ProcessIdentity[]> {
-  const states = await Promise.all(processes.map(liveness));
+  // An attempt may have recorded thousands of shells, so only those whose pids are in use are looked at.
+  const table = await freshTable();
+  const listed = new Set(table.map(({ pid }) => pid));
+  if (!listed.has(process.pid)) throw new LanesError("refused", "Cannot list the processes of this machine.");
+
+  const candidates = processes.filter(({ pid }) => listed.has(pid));
+  const states = await Promise.all(candidates.map(liveness));
   if (states.includes("unknown"))
     throw new LanesError("refused", "Cannot tell whether a process of ours has ended.");
 
-  const recorded = processes.filter((_, index) => states[index] === "alive").map(({ pid }) => pid);
-  const table = await freshTable();
+  const recorded = candidates.filter((_, index) => states[index] === "alive").map(({ pid }) => pid);
   const children = Map.groupBy(table, ({ parentPid }) => parentPid);
 
   const claimed = new Set(

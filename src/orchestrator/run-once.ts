@@ -1,4 +1,5 @@
 import { oneLine } from "../protocol/wording.ts";
+import { failIfUnattended } from "./children/unattended.ts";
 import { type Command, type CommandEnd, runCommand } from "./command.ts";
 import { endProcesses } from "./end-processes.ts";
 import type { Entry } from "./store/entries.ts";
@@ -36,5 +37,6 @@ export async function runOnce(
       ? [{ type: "child.paused", key: child, pause: { cause: "gate", message } }]
       : [];
     run.record({ type: "command.lost", name, message, child }, ...paused);
+    failIfUnattended(run, message, child === undefined ? undefined : run.child(child));
   }
 }

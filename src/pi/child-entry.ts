@@ -1,5 +1,5 @@
 import { createRequire } from "node:module";
-import { isContextOverflow } from "@earendil-works/pi-ai";
+import { isContextOverflow, isRetryableAssistantError } from "@earendil-works/pi-ai";
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
 import type * as Inside from "./index.ts";
 
@@ -8,5 +8,5 @@ import type * as Inside from "./index.ts";
 
 export default function activate(pi: ExtensionAPI): void {
   const inside: typeof Inside = createRequire(import.meta.url)("./inside-pi.cjs");
-  inside.activateBridge(pi, { isContextOverflow });
+  inside.activateBridge(pi, { isContextOverflow, isRetryableAssistantError });
 }

@@ -1,5 +1,5 @@
 import * as z from "zod";
-import type { Assignment, LaunchOrder, Ticket } from "./bridge.ts";
+import type { Assignment, LaunchOrder, Permit, Ticket } from "./bridge.ts";
 import { connectionParams } from "./connection-params.ts";
 import { objectId, reviewComment } from "./handoff-schemas.ts";
 import type { ApplyView, ChangedFile, CleanReport, HandoffView } from "./handoffs.ts";
@@ -17,6 +17,7 @@ import {
   runOptions,
   scriptArgs,
   shellCommand,
+  spendingLimits,
   steerParams,
   templateCall,
   timingWish,
@@ -88,6 +89,21 @@ const leadMessage = inputText.refine(
   "is over the limit of 16 KiB; put the bulk in a file and name the file",
 );
 
+/** A temporary error of a child's provider. */
+const refusal = z.object({
+  /** It differs for each failed request, so that a host which hears of one twice counts it once. */
+  id: z.string(),
+  provider: z.string(),
+  error: z.string(),
+  retryAt: z.number().optional(),
+  /** How many of the child's requests in a row have failed, and when the first did. */
+  count: z.int(),
+  since: z.number(),
+  /** The provider's address has answered this child at least once, if only with an error. */
+  hasAnswered: z.boolean(),
+});
+export type Refusal = z.infer<typeof refusal>;
+
 /** What a client may ask of the host. */
 export const hostParams = {
   ...connectionParams,
@@ -100,13 +116,27 @@ export const hostParams = {
   "trust.save": z.object({ env: environment, trusted: z.boolean() }),
 
   "run.start": start,
-  "run.retry": starter.extend({ run, source: workflowSource.optional(), args: scriptArgs.optional() }),
+  "run.retry": starter.extend({
+    run,
+    source: workflowSource.optional(),
+    args: scriptArgs.optional(),
+    /** Children that did not succeed start over instead of continuing. */
+    fresh: z.boolean().optional(),
+  }),
   "run.get": z.object({ run }),
   "run.stop": z.object({ run, key: z.string().optional() }),
   /** Ends the turn of a child, or of each one at work, and leaves it paused. */
   "run.interrupt": z.object({ run, key: z.string().optional() }),
+  /** Holds a child, or every child of a run, before its next request. The script does not notice. */
+  "run.pause": z.object({ run, key: z.string().optional() }),
   "run.resume": z.object({
+    id,
     run,
+    ...spendingLimits.shape,
+    /** The user has agreed to what a `confirmation_needed` error said. */
+    isConfirmed: z.boolean().optional(),
+    /** With `false`, the child continues and the script is left as it is. */
+    replay: z.boolean().optional(),
     key: z.string().optional(),
     message: inputText.optional(),
     env: environment,
@@ -160,7 +190,7 @@ export const hostParams = {
   "question.answer": z.object({
     id: z.string().min(1),
     text: inputText,
-    by: z.enum(answerers),
+    by: z.enum(answerers).exclude(["nobody"]),
     env: environment,
   }),
 
@@ -238,9 +268,16 @@ export const hostParams = {
     thinking: z.string().optional(),
   }),
   /** The doorbell: the report file has changed, or the tool at work has. */
-  "bridge.ring": z.object({ tool: z.string().optional() }),
-  /** Answers once the child, which gave up its slot to wait, has one again. */
-  "bridge.proceed": z.object({}),
+  "bridge.ring": z.object({ tool: z.string().optional(), writeError: z.string().optional() }),
+  /** Answers once the child may send its next request to the model. */
+  "bridge.proceed": z.object({
+    usage: z.object({ tokens: z.number(), costUsd: z.number() }),
+    refusal: refusal.optional(),
+    /** The child repeats itself, and asks to be paused. */
+    loop: z.object({ id: z.string(), message: z.string() }).optional(),
+  }),
+  /** The provider has refused the child's request or, with no `refusal`, has accepted a probe. */
+  "bridge.responded": z.object({ refusal: refusal.optional() }),
   /** pi is exiting in good order, and the bridge did not ask it to. */
   "bridge.leaving": z.object({}),
 };
@@ -262,7 +299,7 @@ export interface Library {
   agents: AgentSummary[];
   workflows: (Required<Omit<WorkflowSource, "script">> & { description: string; isPackaged: boolean })[];
   templates: { name: string; path: string; description: string; argumentHint?: string; problem?: string }[];
-  /** Agent files and folders that need mending. */
+  /** Agent files and folders that need fixing. */
   problems: { file: string; message: string }[];
 }
 
@@ -330,6 +367,7 @@ interface HostResults {
   "standby.join": boolean;
   /** `false` for an attempt that is over. */
   "bridge.join": boolean;
+  "bridge.proceed": Permit;
 }
 
 export type HostApi = {
@@ -363,3 +401,4 @@ export type ClientApi = {
 
 export type StartRequest = HostApi["run.start"]["params"];
 export type RetryRequest = HostApi["run.retry"]["params"];
+export type ResumeRequest = HostApi["run.resume"]["params"];

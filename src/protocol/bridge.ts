@@ -44,24 +44,54 @@ export interface StandbySetup {
   habitat: string;
 }
 
+/** Holds a `ModelQuery` as JSON. A pi that is started with it prints a `ModelFacts` and exits. */
+export const modelQueryVariable = "PI_LANES_MODEL_QUERY";
+
+export interface ModelQuery {
+  trusted: boolean;
+  /** Patterns as `--model` takes them. */
+  models: string[];
+}
+
+export interface ModelFacts {
+  /** The model that pi would choose by itself, as `provider/id` with any thinking suffix. */
+  defaultModel?: string;
+  /** Those of the asked patterns, and the default model, for which pi knows no prices. */
+  unpriced: string[];
+}
+
 export interface BridgeSetup {
   project: Project;
   runtime: Runtime;
   address: AttemptAddress;
   secret: string;
   reportFile: string;
+  /** The bridge adds a line to this file for each shell that pi starts. */
+  shellsFile: string;
   /** The run's own environment was lost, so this one must not be handed to a host as if it were that. */
   isEnvironmentBorrowed: boolean;
+  /** The model that the child must have, as `provider/id`, if that is known before pi starts. */
+  model?: string;
   /** The commit that `show_diff` compares with. Absent when the agent does not have that tool. */
   diffBase?: string;
   /** Its agent has the tool `subagent`. */
   mayDelegate: boolean;
 }
 
+/** The host's permission for one request to the model. */
+export interface Permit {
+  /** The provider has been failing, and other children wait to hear whether it accepts this request. */
+  isProbe: boolean;
+  /** The child's usage up to which it may go on while no host can be asked. An absent amount has no limit. */
+  allowance: Partial<Usage>;
+}
+
 export interface Assignment {
   /** Numbers what the child has been asked: 1 is its task, and each resume adds one. */
   brief: number;
   message: string;
+  /** When the child was asked. Earlier entries of its session answer earlier prompts. */
+  askedAt: number;
   /** The steers and answers that the host does not know to have been consumed. */
   letters: Letter[];
   systemPrompt: { mode: "replace" | "append"; text: string };
@@ -79,6 +109,10 @@ export interface Assignment {
   outputSchema?: JsonSchema;
   toolBudget?: ToolBudget;
   toolTimeoutMs?: number;
+  /** The number of repeated calls at which the child pauses. 0 means never. */
+  noProgressLimit: number;
+  /** The user has set a dollar limit, which a model without prices would never reach. */
+  needsPrices: boolean;
   interactive: boolean;
   /** It is to go on in another place, so it exits at the end of its step. */
   isMoving: boolean;
@@ -94,6 +128,8 @@ export type Progress =
   | { state: "escaped" }
   /** pi will not go on until the person does something in its terminal. */
   | { state: "waiting"; cause: string }
+  /** This pi cannot do the work, and a new one on the same session can. */
+  | { state: "restart"; reason: string }
   /** pi cannot ask its model. `isBorrowed` says that its environment was not the run's own. */
   | { state: "unable"; error: string; isBorrowed: boolean };
 

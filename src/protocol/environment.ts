@@ -11,20 +11,23 @@ const terminalVariables =
 
 /** Variables that name one process, pi session or git operation. A child must not think that it is that one. */
 const sessionVariables =
-  /^(_|PWD|OLDPWD|SHLVL|PI_LANES_(BRIDGE|OWNER|ROLE|STANDBY)|PI_SUBAGENT_CHILD|PI_(SESSION_ID|SESSION_FILE|PROVIDER|MODEL|REASONING_LEVEL)|GIT_(DIR|WORK_TREE|INDEX_FILE|PREFIX)|ELECTRON_RUN_AS_NODE|VSCODE_.*)$/;
+  /^(_|PWD|OLDPWD|SHLVL|PI_LANES_(BRIDGE|OWNER|ROLE|STANDBY|MODEL_QUERY)|PI_SUBAGENT_CHILD|PI_(SESSION_ID|SESSION_FILE|PROVIDER|MODEL|REASONING_LEVEL)|GIT_(DIR|WORK_TREE|INDEX_FILE|PREFIX)|ELECTRON_RUN_AS_NODE|VSCODE_.*)$/;
 
 /** Variables that say where things are, and hold no secret. */
 const locationVariables =
   /^(HOME|PATH|TMPDIR|TZ|XDG_CONFIG_HOME|NODE_COMPILE_CACHE|GIT_CONFIG_(GLOBAL|SYSTEM|NOSYSTEM)|PI_CODING_AGENT_DIR|PI_LANES_HOME|PI_LANES_PI)$/;
 
-function select(env: NodeJS.ProcessEnv, wanted: (name: string) => boolean): Environment {
+export function selectVariables(env: NodeJS.ProcessEnv, wanted: (name: string) => boolean): Environment {
   const entries = Object.entries(env).filter(([name, value]) => value !== undefined && wanted(name));
   return Object.fromEntries(entries) as Environment;
 }
 
 /** What a process hands on to the children of a run that it starts. */
 export function portableEnvironment(env: NodeJS.ProcessEnv): Environment {
-  const portable = select(env, (name) => !terminalVariables.test(name) && !sessionVariables.test(name));
+  const portable = selectVariables(
+    env,
+    (name) => !terminalVariables.test(name) && !sessionVariables.test(name),
+  );
 
   // VS Code's helper cannot work without its own variables.
   if (env.VSCODE_GIT_ASKPASS_MAIN) delete portable.GIT_ASKPASS;
@@ -38,7 +41,7 @@ export function portableEnvironment(env: NodeJS.ProcessEnv): Environment {
 }
 
 export function terminalEnvironment(env: NodeJS.ProcessEnv): Environment {
-  return select(env, (name) => terminalVariables.test(name));
+  return selectVariables(env, (name) => terminalVariables.test(name));
 }
 
 export function placeInHerdr(env: NodeJS.ProcessEnv): HerdrPlace | undefined {
@@ -48,7 +51,7 @@ export function placeInHerdr(env: NodeJS.ProcessEnv): HerdrPlace | undefined {
 
 /** For a host started from within one run, whose environment must not reach the others. */
 export function bareEnvironment(env: NodeJS.ProcessEnv): Environment {
-  return select(env, (name) => locationVariables.test(name));
+  return selectVariables(env, (name) => locationVariables.test(name));
 }
 
 /** Expands a leading `~`, as pi does in its own variables and settings. */

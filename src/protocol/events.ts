@@ -11,6 +11,8 @@ import {
   describeChild,
   describeHandoff,
   describeRun,
+  explainWait,
+  failedChildren,
   joinFacts,
   nameSome,
   oneLine,
@@ -76,7 +78,7 @@ function said(key: string, message: ChildMessage): RunEvent {
 }
 
 function childEvents(before: ChildView | undefined, child: ChildView): RunEvent[] {
-  const { key, state, tool, handoff, pause } = child;
+  const { key, state, tool, handoff, pause, waiting } = child;
   const events = child.restores
     .slice(before?.restores.length)
     .map(({ reason }) => remark(`${key} restored: ${reason}`));
@@ -95,6 +97,10 @@ function childEvents(before: ChildView | undefined, child: ChildView): RunEvent[
   if (pause && pause.cause !== before?.pause?.cause && !["question", "nested"].includes(pause.cause))
     events.push(remark(`${key} is paused. ${pause.message}`));
 
+  // In a long outage every child hears of each new time. The tree shows those, and only the cause is said.
+  if (waiting && (!before?.waiting || (waiting.until && !before.waiting.until && state === "running")))
+    events.push(step(`${key}: ${explainWait(waiting)}`));
+
   const fresh = child.messages.filter(({ id }) => !before?.messages.some((each) => each.id === id));
   events.push(...fresh.filter((each) => each.isOpen || !isQuestion(each)).map((each) => said(key, each)));
 
@@ -104,9 +110,7 @@ function childEvents(before: ChildView | undefined, child: ChildView): RunEvent[
 
 /** How a run came out: its errors, each said once, and then one line for the whole. */
 export function describeEnd(run: RunView): string[] {
-  const failures = run.children.filter(
-    ({ state, error = "" }) => state === "failed" && !run.error?.includes(error),
-  );
+  const failures = failedChildren(run).filter(({ error = "" }) => !run.error?.includes(error));
   const mended = run.children.filter(
     ({ state, endedAt = 0 }) => state === "complete" && endedAt > (run.endedAt ?? Infinity),
   );
@@ -117,7 +121,7 @@ export function describeEnd(run: RunView): string[] {
     ...(run.error ? [run.error] : []),
     ...(run.state === "failed" && mended.length > 0
       ? [
-          `${nameSome(mended.map(({ key }) => key))} has finished since. To go on from there: pi-lanes retry ${run.id}`,
+          `${nameSome(mended.map(({ key }) => key))} has finished since. To go on from there: pi-lanes resume ${run.id}`,
         ]
       : []),
     `${oneLine(run.name)} (${run.id}) ${describeRun(run, Date.now())}`,

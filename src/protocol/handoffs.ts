@@ -25,8 +25,10 @@ export interface HandoffView {
   /** Counts the captures that found something new. */
   revision: number;
   changes?: { files: number; added: number; removed: number };
-  /** The last word on its work was against it: a gate that failed, or a verdict of "blocked". */
+  /** Why it is applied only when it is named: it is unfinished, its gate failed, or a review blocked it. */
   objection?: string;
+  /** It passed a review or a gate, and has changed since. */
+  caution?: string;
   /** Those of its files that have been applied by themselves. */
   appliedFiles: string[];
   /** Comments that have yet to be sent. */

@@ -18,10 +18,30 @@ export type News = { id: string; wakes: boolean } & (
 );
 
 /** Pauses that only a person can end, and that they did not bring about. */
-const personsPauses: PauseCause[] = ["prompt", "silent", "backend", "environment", "stale", "gate", "pane"];
+const personsPauses: PauseCause[] = [
+  "prompt",
+  "silent",
+  "backend",
+  "environment",
+  "stale",
+  "gate",
+  "pane",
+  "branch",
+];
+/** These pause the whole run until somebody acts, so its lead is woken, once for all of the children. */
+const runPauses: PauseCause[] = ["limit", "outage"];
 
 export function answerLetterId(question: string): string {
   return `${question}.answer`;
+}
+
+/** A run that is resumed ends again, which is new news. */
+export function endedLetterId({ id, replays }: Pick<RunView, "id" | "replays">): string {
+  return replays > 0 ? `${id}.${replays}.ended` : `${id}.ended`;
+}
+
+export function isEndedLetterId(id: string): boolean {
+  return id.endsWith(".ended");
 }
 
 export interface Reader {
@@ -54,5 +74,15 @@ export function newsOf(run: RunView, { canReply, isUnattended }: Reader): News[]
     if (endedAt > (run.endedAt ?? Infinity))
       news.push({ type: "finished", id: `${runId}.${endedAt}`, wakes: true, child });
   }
-  return hasEnded(run.state) ? [...news, { type: "ended", id: `${run.id}.ended`, wakes: true }] : news;
+
+  const held =
+    run.state === "paused" && run.children.find(({ pause }) => pause && runPauses.includes(pause.cause));
+  if (held)
+    news.push({
+      type: "paused",
+      id: `${run.id}.paused.${held.pause?.cause}.${run.usage.tokens}`,
+      wakes: true,
+      child: held,
+    });
+  return hasEnded(run.state) ? [...news, { type: "ended", id: endedLetterId(run), wakes: true }] : news;
 }

@@ -33,6 +33,16 @@ export const limits = {
   unreadMessages: 32,
   unattendedMessages: 50,
   schedules: 100,
+  defaultMaxCostUsd: 50,
+  /** What models without prices may use in a run that has a dollar limit and no token limit. */
+  unpricedTokens: 50_000_000,
+  defaultNoProgressLimit: 15,
+  defaultProviderWaitMs: 6 * 60 * 60 * 1000,
+  unattendedProviderWaitMs: 15 * 60 * 1000,
+  /** How long a run waits for an address that has never answered it. */
+  unreachableWaitMs: 2 * 60 * 1000,
+  /** How long a pi that is being stopped may take to save a refreshed login. */
+  loginRefreshMs: 60_000,
   defaultAttentionAfterMs: 10 * 60 * 1000,
   missionStateBytes: 256 * 1024,
   frontmatterCharacters: 64 * 1024,

@@ -182,7 +182,17 @@ export type SteerParams = z.infer<typeof steerParams>;
 export const concurrency = z.int().min(1).max(limits.maxChildren);
 export const maxChildren = z.int().min(1).max(limits.maxChildren);
 
+/** What a run may spend before it pauses. 0 means no limit. */
+export const spendingLimits = z.object({
+  maxCostUsd: z.number().min(0).optional(),
+  maxTokens: z.int().min(0).optional(),
+});
+export type SpendingLimits = z.infer<typeof spendingLimits>;
+
 export const runOptions = z.strictObject({
+  ...spendingLimits.shape,
+  /** Nothing in the run may wait for the user. */
+  unattended: z.boolean().optional(),
   defaults: childDefaults.optional(),
   concurrency: concurrency.optional(),
   maxChildren: maxChildren.optional(),

@@ -112,6 +112,11 @@ const platform = process.platform === "darwin" ? macos : linux;
 
 export const isSupportedPlatform = process.platform === "linux" || process.platform === "darwin";
 
+/** Whether this is one of the programs with which we ask about processes. */
+export function isProcessQuery(file: string): boolean {
+  return file === "/bin/ps" || file === "/usr/sbin/sysctl";
+}
+
 export function listProcesses(): Promise<OwnedProcess[]> {
   return platform.list();
 }

@@ -20,7 +20,8 @@ export interface ChildMessage {
   form?: Field[];
 }
 
-export const answerers = ["person", "lead"] as const;
+/** `nobody` is the answer that an unattended run gives. */
+export const answerers = ["person", "lead", "nobody"] as const;
 
 export interface ChildMessageView extends ChildMessage {
   at: number;

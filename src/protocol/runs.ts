@@ -20,6 +20,17 @@ export const pauseCauses = [
   "nested",
   "interrupted",
   "pane",
+  /** The user paused the child or its run. */
+  "user",
+  "limit",
+  /** The child repeats itself and makes no progress. */
+  "loop",
+  /** The checkout moved to another branch while the run was interrupted. */
+  "branch",
+  /** The child waits for its provider and goes on by itself. Views show this as `waiting`, not as a pause. */
+  "provider",
+  /** The provider has failed for longer than the run may wait. */
+  "outage",
 ] as const;
 export type PauseCause = (typeof pauseCauses)[number];
 
@@ -65,6 +76,15 @@ export interface Spell {
   to?: number;
 }
 
+/** What a child waits for while its provider refuses requests. */
+export interface ProviderWait {
+  provider: string;
+  /** The provider's last error. */
+  reason: string;
+  /** When the next request may go. It is absent while another child is trying the provider. */
+  until?: number;
+}
+
 export interface ChildView {
   key: string;
   /** The child's own id, under the name that scripts know. */
@@ -98,6 +118,13 @@ export interface ChildView {
   gate?: { command: string; state: "running" | "passed" | "failed" | "unknown"; logPath: string };
   /** Why the child is paused, and what would let it go on. */
   pause?: { cause: PauseCause; message: string };
+  waiting?: ProviderWait;
+  /** It has been asked to pause, and does so before its next request. */
+  isPausing?: boolean;
+  /** The script started it because of a failure, and no longer needs it now that the failed child was resumed. */
+  isSuperseded?: boolean;
+  /** The run in which this child's conversation began, when a retry continued it. */
+  continuedFrom?: string;
   /** Its open questions, and the latest of all else that it has said to whoever started it. */
   messages: ChildMessageView[];
   /** It has been silent for long. */
@@ -127,6 +154,14 @@ export interface RunHeader {
   parent?: { run: string; key: string };
   /** With that of its nested runs. */
   usage: Usage;
+  /** The limits at which it pauses. A nested run also counts against those of the runs above it. */
+  maxCostUsd?: number;
+  maxTokens?: number;
+  /** The limit that keeps it from spending more, and the run that has that limit. */
+  reachedLimit?: { run: string; name: "maxCostUsd" | "maxTokens"; amount: number };
+  isUnattended?: boolean;
+  /** How many times its script has been replayed because a child or the run was resumed. */
+  replays: number;
   startedAt: number;
   endedAt?: number;
   retryOf?: string;

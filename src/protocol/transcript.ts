@@ -1,4 +1,5 @@
 import type { Answer } from "./bridge.ts";
+import { isEndedLetterId } from "./letters.ts";
 import type { Json } from "./params.ts";
 import { plainText } from "./wording.ts";
 
@@ -103,8 +104,10 @@ export function handedIn(entries: TranscriptEntry[]): Answer | undefined {
     ?.value;
   if (value === undefined) return undefined;
 
-  const last = messages.findLast(({ role }) => role === "assistant");
-  const output = (last && proseOf(last).trim()) || JSON.stringify(value, null, 2);
+  // A child that was reminded to hand in its value wrote its answer before the reminder.
+  const steps = messages.filter(({ role }) => role === "assistant");
+  const prose = steps.filter((step) => step.stopReason === "stop" || step === steps.at(-1)).map(proseOf);
+  const output = prose.reduce(combineAnswers, "").trim() || JSON.stringify(value, null, 2);
   return { state: "complete", output, structuredOutput: value };
 }
 
@@ -130,11 +133,31 @@ export function answerOf(message: TranscriptMessage): Answer | undefined {
     case "error":
       return {
         state: "failed",
-        error: `The model's provider answered with an error: ${message.errorMessage ?? "(no message)"}. Mend that, then retry the run or resume the child.`,
+        error: `The model's provider answered with an error: ${message.errorMessage ?? "(no message)"}. Fix that, then retry the run or resume the child.`,
       };
     default:
       return undefined;
   }
+}
+
+/**
+ * A child may be told something more after it has answered. A reply that is less than half as long as that answer,
+ * such as "Noted.", adds to it. A longer one is the answer written anew.
+ */
+export function combineAnswers(earlier: string | undefined, later: string): string {
+  if (!earlier?.trim() || later.length * 2 >= earlier.length) return later;
+  return later.trim() ? `${earlier}\n\n${later}` : earlier;
+}
+
+/** The answer in the entries of one prompt, which is not always the last message. It is empty if there is none. */
+export function answerText(entries: TranscriptEntry[]): string {
+  // What a child says before it hears from its own runs is only that it waits for them.
+  const isRunNews = (entry: TranscriptEntry): boolean => lettersIn([entry]).some(isEndedLetterId);
+
+  return entries
+    .slice(entries.findLastIndex(isRunNews) + 1)
+    .flatMap(({ message }) => (message?.stopReason === "stop" ? proseOf(message) : []))
+    .reduce(combineAnswers, "");
 }
 
 /** pi takes a failed answer out of the conversation when it is about to try again. */

@@ -66,7 +66,12 @@ function childLines(run: RunView, byParent: Map<string, RunView[]>, indent: stri
   const width = run.children.reduce((most, child) => Math.max(most, childTitle(child).length), 0);
 
   return branches(run.children, indent, (child, branch, within) => [
-    { branch, state: child.state, title: childTitle(child).padEnd(width), facts: childFacts(child) },
+    {
+      branch,
+      state: child.verdict === "blocked" ? "failed" : child.state,
+      title: childTitle(child).padEnd(width),
+      facts: childFacts(child),
+    },
     ...branches(byParent.get(`${run.id}/${child.key}`) ?? [], within, (nested, twig, inner) => [
       runLine(nested, twig),
       ...childLines(nested, byParent, inner),

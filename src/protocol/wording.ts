@@ -1,6 +1,14 @@
 import type { HandoffView } from "./handoffs.ts";
 import type { Json } from "./params.ts";
-import { type ChildView, hasEnded, type RunView, type SteerReceipt, type Usage } from "./runs.ts";
+import {
+  type ChildView,
+  hasEnded,
+  type PauseCause,
+  type ProviderWait,
+  type RunView,
+  type SteerReceipt,
+  type Usage,
+} from "./runs.ts";
 
 // The words for runs and children, which the editor and the command line share.
 
@@ -76,13 +84,35 @@ export function handoffTitle(child: Pick<ChildView, "key" | "label" | "handoff">
   return child.handoff?.lane ?? childTitle(child);
 }
 
+const pauseWords: Partial<Record<PauseCause, string>> = {
+  question: "asks a question",
+  limit: "at the spending limit",
+  loop: "makes no progress",
+  outage: "its provider is down",
+};
+
+export function describeWait({ provider, until }: ProviderWait): string {
+  const isFar = until !== undefined && until - Date.now() > 12 * 60 * 60 * 1000;
+  const time = until && (isFar ? new Date(until).toLocaleString() : new Date(until).toLocaleTimeString());
+  return `waiting for ${oneLine(provider, 40)}${time ? ` until ${time}` : ""}`;
+}
+
+/** The wait with its cause, as a sentence. */
+export function explainWait(waiting: ProviderWait): string {
+  return `It is ${describeWait(waiting)}, and continues by itself. ${waiting.reason}`;
+}
+
 export function describeChild(child: ChildView, now: number): string {
-  if (child.reusedFrom) return joinFacts(child.agent, child.verdict, "reused");
+  if (child.reusedFrom && child.attempt === 0) return joinFacts(child.agent, child.verdict, "reused");
 
   return joinFacts(
     child.agent,
-    child.state === "pending" && (child.handoff?.setupLogPath ? "setting up" : "queued"),
-    child.pause?.cause === "question" && "asks a question",
+    child.waiting && describeWait(child.waiting),
+    child.state === "pending" && !child.waiting && (child.handoff?.setupLogPath ? "setting up" : "queued"),
+    child.pause && pauseWords[child.pause.cause],
+    child.isPausing && "pausing",
+    child.isSuperseded && "superseded",
+    child.continuedFrom && "continued",
     child.needsAttention && "needs attention",
     child.restores.length > 0 && "restored",
     child.tool && oneLine(child.tool, 40),
@@ -108,7 +138,7 @@ export function runTitle({ name, children: [first, other] }: RunView): string {
 }
 
 export function failedChildren(run: Pick<RunView, "children">): ChildView[] {
-  return run.children.filter((child) => child.state === "failed");
+  return run.children.filter((child) => child.state === "failed" && !child.isSuperseded);
 }
 
 const partialWords = { timeout: "out of time", budget_exhausted: "budget spent" };
@@ -116,12 +146,15 @@ const partialWords = { timeout: "out of time", budget_exhausted: "budget spent" 
 /** Names failed children whatever the script returned, so that a run of failures never reads as a success. */
 export function describeRun(run: Omit<RunView, "startedAt"> & { startedAt?: number }, now: number): string {
   const failed = failedChildren(run).map((child) => child.key);
-  const blocked = run.children.filter(({ verdict }) => verdict === "blocked");
+  const blocked = run.children.filter(({ verdict, isSuperseded }) => verdict === "blocked" && !isSuperseded);
   const asking = run.children.filter(({ pause }) => pause?.cause === "question");
+  const waiting = run.children.find((child) => child.waiting)?.waiting;
   const done = run.children.filter((child) => hasEnded(child.state)).length;
 
   return joinFacts(
     run.state === "running" ? `${done}/${run.children.length} done` : run.state,
+    waiting && describeWait(waiting),
+    run.state === "paused" && run.children.some(({ pause }) => pause?.cause === "limit") && pauseWords.limit,
     run.terminalOutcome && partialWords[run.terminalOutcome.reason],
     failed.length > 0 && `${count(failed.length, "child", "children")} failed: ${nameSome(failed, 3)}`,
     blocked.length > 0 && `${blocked.length} blocked`,
@@ -138,12 +171,12 @@ export function describeOrigin({ startedAt, retryOf }: RunView): string {
   );
 }
 
-export function describeHandoff({ state, changes, objection }: HandoffView): string {
+export function describeHandoff({ state, changes, objection, caution }: HandoffView): string {
   const size = changes && `${count(changes.files, "file")} +${changes.added} −${changes.removed}`;
   if (state === "empty") return "no changes";
   if (state === "pending") return "in progress";
   if (state === "attention") return "needs attention";
-  return joinFacts(state !== "ready" && state, size, state === "ready" && objection);
+  return joinFacts(state !== "ready" && state, size, state === "ready" && (objection ?? caution));
 }
 
 export function describeReceipt({ key, state, error }: SteerReceipt): string {
@@ -151,7 +184,12 @@ export function describeReceipt({ key, state, error }: SteerReceipt): string {
   return state === "queued" ? `queued: ${key} has yet to read it.` : `${state}: ${error}`;
 }
 
-/** What a script returned, for a person: text as it is, anything else as JSON. */
+/** What a script returned, byte for byte: text as it is, anything else as JSON. */
+export function exactResult(result: Json): string {
+  return typeof result === "string" ? result : JSON.stringify(result, null, 2);
+}
+
+/** The same, safe to show in a terminal. */
 export function resultText(result: Json): string {
-  return plainText(typeof result === "string" ? result : JSON.stringify(result, null, 2));
+  return plainText(exactResult(result));
 }

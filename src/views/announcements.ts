@@ -1,7 +1,15 @@
 import * as vscode from "vscode";
 import { questionsOf } from "../protocol/questions.ts";
 import { hasEnded, type PauseCause, type RunView } from "../protocol/runs.ts";
-import { childTitle, count, describeRun, failedChildren, nameSome } from "../protocol/wording.ts";
+import {
+  childTitle,
+  count,
+  describeRun,
+  describeUsage,
+  failedChildren,
+  joinFacts,
+  nameSome,
+} from "../protocol/wording.ts";
 import { type Actions, type Level, notify } from "./notifications.ts";
 import type { RunUpdate } from "./projects/open-project.ts";
 import type { Projects } from "./projects/projects.ts";
@@ -21,7 +29,7 @@ interface Announcement {
 const gatherMs = 700;
 
 /** The person brought these about, or hears of them otherwise. A wait for a window ends as this one connects. */
-const unannounced: PauseCause[] = ["escaped", "interrupted", "question", "nested", "backend"];
+const unannounced: PauseCause[] = ["escaped", "interrupted", "question", "nested", "backend", "user", "loop"];
 
 /** One notification when a run ends or needs the person, and one for several of a kind that come together. */
 export function announceRuns(projects: Projects): vscode.Disposable {
@@ -88,7 +96,9 @@ function announcementsOf(update: RunUpdate): Announcement[] {
 
 /** Stopping a child fails a script that waits for it, which is no news to whoever did that. */
 function wasStopped({ state, errorCode, children }: RunView): boolean {
-  return state === "stopped" || (errorCode === "child_failed" && failedChildren({ children }).length === 0);
+  const hasOnlyStops =
+    failedChildren({ children }).length === 0 && children.some((child) => child.state === "stopped");
+  return state === "stopped" || (errorCode === "child_failed" && hasOnlyStops);
 }
 
 function messagesIn({ project, run, before }: RunUpdate): Announcement[] {
@@ -103,10 +113,16 @@ function messagesIn({ project, run, before }: RunUpdate): Announcement[] {
       const target = targetOf({ project, run, child });
       const look: Actions = { "Open Terminal": child.pid !== undefined && ["openTerminal", target] };
       if (isAlarm) {
-        const actions: Actions = { ...look, Steer: ["steer", target], Stop: ["stop", target] };
+        const isLooping = child.isPausing || child.pause?.cause === "loop";
+        const actions: Actions = {
+          ...look,
+          Steer: ["steer", target],
+          Resume: isLooping && ["resume", target],
+          Stop: ["stop", target],
+        };
         return {
           kind: "trouble",
-          name: `${name} is silent`,
+          name: `${name} needs attention`,
           level: "warning",
           text: `${name} needs attention. ${message}`,
           actions,
@@ -158,12 +174,21 @@ function resumedIn({ project, run, before }: RunUpdate): Announcement[] {
 function pauseOf({ project, run }: RunUpdate): Announcement[] {
   const paused = run.children.flatMap((child) => (child.pause ? [{ child, cause: child.pause.cause }] : []));
   const child = paused.find(({ cause }) => !unannounced.includes(cause))?.child;
-  if (paused.length > 0 && !child) return [];
+  const isLimited = run.reachedLimit !== undefined;
+  if (paused.length > 0 && !child && !isLimited) return [];
 
-  const cause = child ? `${childTitle(child)}: ${child.pause?.message}` : run.notices.at(-1);
+  // The runs above a nested one are paused by the same limit, and the one that has the limit says so.
+  if (isLimited && run.reachedLimit?.run !== run.id) return [];
+
+  const cause = isLimited
+    ? `It has reached its spending limit, at ${joinFacts(...describeUsage(run.usage))}.`
+    : child
+      ? `${childTitle(child)}: ${child.pause?.message}`
+      : run.notices.at(-1);
   const actions: Actions = {
     "Open Terminal": child?.pid !== undefined && ["openTerminal", targetOf({ project, run, child })],
-    Resume: child?.pause?.cause !== "prompt" && ["resume", targetOf({ project, run })],
+    "Raise Limit…": isLimited && ["raiseLimit", targetOf({ project, run })],
+    Resume: child?.pause?.cause !== "prompt" && !isLimited && ["resume", targetOf({ project, run })],
   };
   return [
     {

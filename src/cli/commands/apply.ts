@@ -9,6 +9,7 @@ import {
 import { hasStore } from "../../protocol/project.ts";
 import { newId } from "../../protocol/starting.ts";
 import { plainText } from "../../protocol/wording.ts";
+import { onCancel } from "../cancel.ts";
 import type { Invocation } from "../invocation.ts";
 
 export interface ApplyFlags {
@@ -36,7 +37,7 @@ export async function apply(
     handlers: { changed: ({ applies }) => progress.update(applies.find((each) => each.id === id)) },
   });
   // If the host is lost meanwhile, that error is the one reported.
-  process.once("SIGINT", () => client.call("apply.cancel", { id }).catch(() => {}));
+  onCancel(() => client.call("apply.cancel", { id }).catch(() => {}));
 
   const handoffs = keys.length > 0 ? keys.map((key) => ({ run, key, files })) : [{ run }];
   const result = await client.call("apply.start", { id, handoffs, markers, check, cwd, env });

@@ -1,8 +1,10 @@
+import { hasCode, LanesError, messageOf } from "../../protocol/errors.ts";
 import type { SteerParams } from "../../protocol/params.ts";
 import { questionsIn } from "../../protocol/questions.ts";
 import { hasEnded, type RunView } from "../../protocol/runs.ts";
 import { newId } from "../../protocol/starting.ts";
 import { describeReceipt } from "../../protocol/wording.ts";
+import { askYesOrNo, canAsk } from "../ask.ts";
 import { Follower } from "../follow.ts";
 import type { Invocation } from "../invocation.ts";
 import { describeDetail } from "./status.ts";
@@ -22,15 +24,45 @@ export async function stop(invocation: Invocation, run: string, key: string | un
   return 0;
 }
 
-export async function resume(
-  invocation: Invocation,
-  run: string,
-  key?: string,
-  message?: string,
-): Promise<number> {
+export async function pause(invocation: Invocation, run: string, key: string | undefined): Promise<number> {
   invocation.requireRuns(run);
   const client = invocation.connect();
-  await client.call("run.resume", { run, key, message, env: invocation.env });
+  await client.call("run.pause", { run, key });
+
+  const paused = await client.call("run.get", { run });
+  const resuming = ["pi-lanes resume", paused.id, key].filter(Boolean).join(" ");
+  invocation.answer(paused, () => [`Pausing before the next request to the model. To continue: ${resuming}`]);
+  return 0;
+}
+
+export interface ResumeFlags {
+  maxCost?: number;
+  maxTokens?: number;
+  yes?: boolean;
+  replay?: boolean;
+}
+
+export async function resume(
+  invocation: Invocation,
+  target: { run: string; key?: string; message?: string },
+  { maxCost: maxCostUsd, maxTokens, yes, replay }: ResumeFlags,
+): Promise<number> {
+  const { run } = target;
+  invocation.requireRuns(run);
+  const client = invocation.connect();
+  const request = { ...target, id: newId(), maxCostUsd, maxTokens, replay, env: invocation.env };
+
+  await client.call("run.resume", { ...request, isConfirmed: yes }).catch(async (error: unknown) => {
+    if (!hasCode(error, "confirmation_needed")) throw error;
+    if (!canAsk()) {
+      const advice =
+        "Add --yes to go ahead, or --no-replay to continue the child and leave the script as it is.";
+      throw new LanesError("confirmation_needed", `${messageOf(error)} ${advice}`);
+    }
+    if (!(await askYesOrNo(`${messageOf(error)} Go ahead?`)))
+      throw new LanesError("refused", "Nothing was resumed.");
+    await client.call("run.resume", { ...request, isConfirmed: true });
+  });
 
   const resumed = await client.call("run.get", { run });
   invocation.answer(resumed, () => [

@@ -2,6 +2,7 @@ import { resolve } from "node:path";
 import { readWorkflow } from "../../checks/script.ts";
 import { LanesError } from "../../protocol/errors.ts";
 import { newId, type RunRequest, requestRun } from "../../protocol/starting.ts";
+import { onCancel } from "../cancel.ts";
 import { Follower, reportEnd } from "../follow.ts";
 import type { Invocation } from "../invocation.ts";
 import { requestOf, trusting } from "../request.ts";
@@ -24,7 +25,13 @@ export async function retry(
   const source = file === undefined ? undefined : await readWorkflow(resolve(invocation.cwd, file));
   return startAndFollow(
     invocation,
-    { ...starterOf(invocation, flags), run, source, args: await argsOf(invocation, flags) },
+    {
+      ...starterOf(invocation, flags),
+      run,
+      source,
+      args: await argsOf(invocation, flags),
+      fresh: flags.fresh,
+    },
     flags,
   );
 }
@@ -43,8 +50,8 @@ async function startAndFollow(
   const follower = new Follower(invocation, { ownRun: id });
   const starting = trusting(invocation, follower.client, () => requestRun(follower.client, id, request));
 
-  // The first Ctrl-C stops the run, once there is one, and the second only stops waiting for that.
-  process.once("SIGINT", () => {
+  // The run is stopped once there is one.
+  onCancel(() => {
     follower.progress.say("Stopping. Press Ctrl-C again to leave at once.");
     // If the run does not start or the host is lost, that error is the one reported.
     starting.then(() => follower.client.call("run.stop", { run: id })).catch(() => {});

@@ -4,7 +4,7 @@ import { hasStore } from "../../protocol/project.ts";
 import { questionsOf, questionText } from "../../protocol/questions.ts";
 import type { ChildView, RunDetail } from "../../protocol/runs.ts";
 import { drawRun, drawTree } from "../../protocol/tree.ts";
-import { plainText } from "../../protocol/wording.ts";
+import { explainWait, plainText } from "../../protocol/wording.ts";
 import { canvasOf } from "../canvas.ts";
 import type { Invocation } from "../invocation.ts";
 
@@ -53,12 +53,19 @@ export function describeDetail(run: RunDetail): string[] {
   return [...drawTree(run, run.nested, canvasOf(process.stdout)), ...remarks.map(plainText)];
 }
 
-function remarksOn({ key, restores, pause, error, handoff, messages }: ChildView): string[] {
+function remarksOn({ key, restores, pause, waiting, error, handoff, messages }: ChildView): string[] {
   const asked = questionsOf({ messages }).map((each) => `question ${each.id}: ${questionText(each)}`);
   const restored = restores.map(
     ({ at, reason }) => `restored at ${new Date(at).toLocaleString()}, as ${reason}.`,
   );
-  return [...restored, pause?.message, ...asked, error, ...(handoff?.notes ?? [])]
+  return [
+    ...restored,
+    pause?.message,
+    waiting && explainWait(waiting),
+    ...asked,
+    error,
+    ...(handoff?.notes ?? []),
+  ]
     .filter(Boolean)
     .map((text) => `${key}: ${text}`);
 }

@@ -1,6 +1,7 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import * as z from "zod";
+import { matchesModel, withoutThinkingSuffix } from "../../checks/models.ts";
 import { suggest } from "../../checks/nearest.ts";
 import { readTextFile } from "../../checks/text-file.ts";
 import { resolveUserPath } from "../../protocol/environment.ts";
@@ -12,6 +13,7 @@ import {
   describeIssues,
   type Heritage,
   maxChildren,
+  spendingLimits,
 } from "../../protocol/params.ts";
 import { locateProject, type Project } from "../../protocol/project.ts";
 import { agentDefaults, type SubagentSettings, subagentConfig, subagentSettings } from "./subagents.ts";
@@ -40,6 +42,13 @@ const lanesSettings = ownObject({
   concurrency: concurrency.optional(),
   maxChildren: maxChildren.optional(),
   maxSubagentDepth: z.int().min(0).optional(),
+  ...spendingLimits.shape,
+  noProgressLimit: z
+    .int()
+    .min(0)
+    .refine((limit) => limit !== 1, "must be 0, or 2 or more")
+    .optional(),
+  providerWaitMs: z.int().min(0).optional(),
   attentionAfterMs: z.int().min(1).optional(),
   spares: z.int().min(0).max(limits.spares).optional(),
   retentionDays: z.number().min(0).optional(),
@@ -59,12 +68,16 @@ const settingsFile = z
     lanes: lanesSettings,
     subagents: subagentSettings,
     defaultProvider: z.string(),
+    defaultModel: z.string().catch(""),
+    enabledModels: z.array(z.string()).catch([]),
     defaultProjectTrust: z.string(),
   })
   .partial();
 type SettingsFile = z.infer<typeof settingsFile> & { folder: string };
 
 export interface Settings extends z.infer<typeof lanesSettings> {
+  /** The model that pi's settings name, as `provider/id` with any thinking suffix. Without one, only pi knows. */
+  defaultModel?: string;
   subagents: SubagentSettings;
   agentDefaults: object;
   /** Frontmatter fields that replace an agent's own, by its name. The project's come after the user's. */
@@ -107,7 +120,7 @@ export async function readPiFile<Schema extends z.ZodType>(
     return schema.parse(JSON.parse(text.trim() || "{}"));
   } catch (error) {
     const cause = error instanceof z.ZodError ? describeIssues(error) : messageOf(error);
-    throw new LanesError("invalid_settings", `${path} is not valid: ${cause}. Mend the file and try again.`);
+    throw new LanesError("invalid_settings", `${path} is not valid: ${cause}. Fix the file and try again.`);
   }
 }
 
@@ -120,6 +133,22 @@ function foldersIn(files: SettingsFile[], key: "agentScanDirs" | "agentExcludeDi
   return files.flatMap(({ subagents, folder }) =>
     (subagents?.[key] ?? []).map((path) => resolveUserPath(path, process.env, folder)),
   );
+}
+
+/** Where there are `enabledModels`, pi takes its default only if that is among them. */
+function defaultModelIn({
+  defaultProvider,
+  defaultModel,
+  enabledModels = [],
+}: SettingsFile): string | undefined {
+  if (!defaultProvider || !defaultModel) return undefined;
+  const model = `${defaultProvider}/${defaultModel}`;
+  if (enabledModels.length === 0) return model;
+
+  const enabling = enabledModels.find((pattern) =>
+    [model, defaultModel].some((name) => matchesModel(withoutThinkingSuffix(pattern), name)),
+  );
+  return enabling && model + enabling.slice(withoutThinkingSuffix(enabling).length);
 }
 
 export async function readSettings(scope: Scope): Promise<Settings> {
@@ -150,6 +179,7 @@ export async function readSettings(scope: Scope): Promise<Settings> {
     ...user.lanes,
     ...lanes,
     worktree: { ...user.lanes?.worktree, ...lanes?.worktree },
+    defaultModel: defaultModelIn(Object.assign({}, ...files)),
     subagents,
     agentDefaults: agentDefaults(subagents, config),
     agentOverrides: files.flatMap(({ subagents: own }) => [

@@ -4,16 +4,17 @@ import { agentDirectory } from "../../protocol/environment.ts";
 import { LanesError } from "../../protocol/errors.ts";
 import type { Handlers } from "../../protocol/peer.ts";
 import { saveTrust } from "../agents/trust.ts";
-import { checkBudget } from "../children/budget.ts";
-import { interrupt, resume, stop } from "../children/intervention.ts";
+import { interrupt, pause, stop } from "../children/intervention.ts";
 import { answer, listQuestions } from "../children/questions.ts";
 import { steer } from "../children/steering.ts";
 import type { Supervisor } from "../children/supervisor.ts";
 import { terminalOf } from "../children/terminal.ts";
 import { findMission, listMissions } from "../store/missions.ts";
 import type { LeadRecord } from "../store/records.ts";
+import type { Run } from "../store/runs.ts";
 import { childDetail, runDetail, runView } from "../store/view.ts";
 import { listLibrary } from "../workflows/library.ts";
+import { resume } from "../workflows/resume.ts";
 import { connectionHandlers } from "./connection-handlers.ts";
 import { Feed } from "./feed.ts";
 import { handoffHandlers } from "./handoff-handlers.ts";
@@ -32,6 +33,10 @@ export function handlersFor(host: HostParts, session: Session): Handlers<HostApi
     const child = run?.state.children.get(key);
     return run && child && drivers.of(run)?.supervisorOf(child);
   };
+
+  /** The run that was named or, for a child that it has reused, the run that did that child's work. */
+  const runAt = (id: string, key: string | undefined): Run =>
+    key === undefined ? runs.find(id) : runs.find(id).origin(key).run;
 
   /** A lead that has lost its place must not pass for the person. */
   const caller = (): LeadRecord | undefined => {
@@ -70,16 +75,22 @@ export function handlersFor(host: HostParts, session: Session): Handlers<HostApi
     "run.start": async (request) => runDetail(await starter.start(request)),
     "run.retry": async (request) => runDetail(await starter.retry(request)),
     "run.get": ({ run }) => runDetail(runs.find(run)),
-    "run.stop": ({ run, key }) => stop(runs.find(run), key),
+    "run.stop"({ run: id, key }) {
+      stop(runAt(id, key), key);
+      // A reused child that has been resumed is shown as running in the retry too.
+      const reused =
+        key === undefined ? [...runs.find(id).state.children.values()].filter(({ plan }) => plan.reused) : [];
+      for (const { plan } of reused) stop(runAt(id, plan.key), plan.key);
+    },
+    "run.pause": ({ run, key }) => pause(runAt(run, key), key),
     "run.interrupt": ({ run, key }) => interrupt(runs.find(run), key),
     "run.rejoin": ({ run, env }) => runs.has(run) && drivers.offerEnvironment(runs.get(run), env, "starter"),
 
-    async "run.resume"({ run: id, key, message, env, isModel }) {
-      const run = key === undefined ? runs.find(id) : runs.find(id).origin(key).run;
+    async "run.resume"({ run: id, env, ...request }) {
+      const run = runAt(id, request.key);
       await drivers.takenUp();
-      if (isModel) checkBudget(run);
-      await resume(run, key, message);
-      drivers.offerEnvironment(run, env, "person");
+      await resume(services, run, request);
+      drivers.offerEnvironment(run, env, "resume");
     },
 
     "missions.list": ({ id, limit }) => (id ? [findMission(runs, id)] : listMissions(runs, limit)),
@@ -110,7 +121,7 @@ export function handlersFor(host: HostParts, session: Session): Handlers<HostApi
     },
 
     "child.steer"({ run: id, key, ...message }) {
-      const run = runs.find(id);
+      const run = runAt(id, key);
       return steer(run, run.child(key), message, services.closing);
     },
     "child.get": ({ run, key }) => childDetail(runs.find(run), runs.find(run).child(key)),
@@ -125,8 +136,13 @@ export function handlersFor(host: HostParts, session: Session): Handlers<HostApi
       standbys.takeOrder(ticket) ?? mains.takeOrder(ticket, process),
     "standby.join": (params) => standbys.join(peer, params),
     "standby.vacated": ({ id, seat }) => standbys.get(id)?.vacate(seat),
-    "bridge.ring": ({ tool }) => joined?.contact.ring(peer, tool),
-    "bridge.proceed": () => Promise.race([joined?.slot.held, peer.closed]),
+    "bridge.ring": (news) => joined?.contact.ring(peer, news),
+    "bridge.proceed"(request) {
+      // The attempt is over if it has not joined, and its pi is about to exit.
+      const closed = peer.closed.then(() => ({ isProbe: false, allowance: {} }));
+      return joined ? Promise.race([joined.contact.askToProceed(peer, request), closed]) : closed;
+    },
+    "bridge.responded": ({ refusal }) => joined?.contact.noteResponse(peer, refusal),
     "bridge.leaving": () => joined?.contact.noteLeaving(peer),
 
     "bridge.join"(params) {

@@ -6,12 +6,12 @@ import { LanesError } from "../../protocol/errors.ts";
 import { type ApplyStep, type ChangedFile, pathsOf } from "../../protocol/handoffs.ts";
 import { isWithin } from "../../protocol/project.ts";
 import { childTitle, nameSome } from "../../protocol/wording.ts";
+import { isSuperseded, objectionTo } from "../handoffs/judgment.ts";
 import { finishedCapture, handoffName, handoffsIn } from "../handoffs/review.ts";
 import type { Services } from "../services.ts";
 import type { ApplyRecord } from "../store/entries.ts";
 import { applyFolder } from "../store/layout.ts";
 import type { Handoff, Runs } from "../store/runs.ts";
-import { objectionTo } from "../store/view.ts";
 import { handoffStatus, uncarriedOf } from "../store/worktree-state.ts";
 import { branchOf, resolveBase } from "../worktrees/base.ts";
 import { changesBetween } from "../worktrees/changes.ts";
@@ -27,7 +27,8 @@ export async function planApply(
 ): Promise<ApplyRecord> {
   const { id, check, markers } = request;
   const chosen = request.handoffs.flatMap(({ run, key, files }) => {
-    const found = handoffsIn(runs, run, key === undefined ? [] : [key], ["pending", "ready", "attention"]);
+    const all = handoffsIn(runs, run, key === undefined ? [] : [key], ["pending", "ready", "attention"]);
+    const found = all.filter((handoff) => key !== undefined || !isSuperseded(handoff));
     if (key === undefined) checkNoneIsRejected(run, found);
     return found.map((handoff) => ({ handoff, files }));
   });
@@ -74,7 +75,7 @@ export async function planApply(
   return { ...record, train, branch: await branchOf(git) };
 }
 
-/** Rejected work is applied only by its name. */
+/** Work that is unfinished or was rejected is applied only by its name. */
 function checkNoneIsRejected(run: string, handoffs: Handoff[]): void {
   const rejected = handoffs
     .filter(objectionTo)
@@ -85,7 +86,7 @@ function checkNoneIsRejected(run: string, handoffs: Handoff[]): void {
   const example = (sound.length > 0 ? sound : handoffs.map(handoffName)).join(" ");
   throw new LanesError(
     "refused",
-    `Nothing was applied, since some of this work was rejected (${nameSome(rejected)}). Name what you want, as in: pi-lanes apply ${run} ${example}`,
+    `Nothing was applied, since some of this work is unfinished or was rejected (${nameSome(rejected)}). Name what you want, as in: pi-lanes apply ${run} ${example}`,
   );
 }
 

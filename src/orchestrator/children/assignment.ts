@@ -1,9 +1,11 @@
 import type { Assignment } from "../../protocol/bridge.ts";
 import { answerLetterId, type Letter } from "../../protocol/letters.ts";
+import { limits } from "../../protocol/limits.ts";
 import { handInTool } from "../../protocol/transcript.ts";
 import { oneLine } from "../../protocol/wording.ts";
 import type { Placed } from "../store/runs.ts";
 import { type Child, queuedSteers } from "../store/state.ts";
+import { needsPrices } from "./spending.ts";
 
 /** All that a child's bridge is told. */
 export function assignmentOf({ run, child }: Placed): Assignment {
@@ -22,6 +24,7 @@ export function assignmentOf({ run, child }: Placed): Assignment {
   return {
     brief: brief.number,
     message: brief.notice ?? brief.text,
+    askedAt: brief.givenAt,
     letters: lettersFor(child),
     systemPrompt: agent.systemPrompt,
     instructions: instructions.filter((text) => typeof text === "string"),
@@ -36,6 +39,8 @@ export function assignmentOf({ run, child }: Placed): Assignment {
     outputSchema,
     toolBudget: plan.toolBudget,
     toolTimeoutMs: plan.toolTimeoutMs,
+    noProgressLimit: run.state.spec.noProgressLimit ?? limits.defaultNoProgressLimit,
+    needsPrices: needsPrices(run.root.state.spec.userLimits) && needsPrices(run.root.state.userLimits),
     interactive: plan.interactive,
     isMoving: child.attempts.at(-1)?.backend !== child.backend,
   };

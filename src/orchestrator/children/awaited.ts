@@ -1,16 +1,17 @@
-import { newsOf } from "../../protocol/letters.ts";
+import { endedLetterId, newsOf } from "../../protocol/letters.ts";
 import { delegationTools } from "../../protocol/transcript.ts";
 import type { Pause } from "../store/entries.ts";
 import type { Placed } from "../store/runs.ts";
-import { isSettled, isWaiting, openQuestions, queuedSteers } from "../store/state.ts";
+import { isPaused, isSettled, isWaiting, openQuestions, queuedSteers } from "../store/state.ts";
 import { runView } from "../store/view.ts";
 import { toolsOf } from "./command.ts";
+import { providerPause } from "./holds.ts";
 
 /** What keeps a child from having finished, beside its own turn. */
 export type Awaited =
   /** Its own runs have news that it has yet to read. */
   | { type: "news" }
-  /** It can do nothing until others have. With a pause, one of those others is a person. */
+  /** It can do nothing until others have. With a pause, those others wait for the user or for a provider. */
   | { type: "others"; pause?: Pause };
 
 const question: Pause = { cause: "question", message: "It waits for the answer to its question." };
@@ -23,12 +24,17 @@ export function awaitedBy({ run, child }: Placed): Awaited | undefined {
   const own = run.nested([child]);
   const canReply = toolsOf(child.plan)?.includes(delegationTools.replies) ?? false;
   const news = own
-    .filter((each) => !isSettled(each.state) || !child.consumed.has(`${each.id}.ended`))
+    .filter(
+      (each) =>
+        !isSettled(each.state) ||
+        !child.consumed.has(endedLetterId({ id: each.id, replays: each.state.replays })),
+    )
     .flatMap((each) => newsOf(runView(each), { canReply, isUnattended: true }));
   if (news.some(({ id, wakes }) => wakes && !child.consumed.has(id))) return { type: "news" };
 
   const live = own.filter(({ state }) => !isSettled(state));
   if (live.length === 0) return undefined;
   if (queuedSteers(child).length > 0) return { type: "news" };
-  return { type: "others", pause: live.every(({ state }) => isWaiting(state)) ? nested : undefined };
+  if (!live.every(({ state }) => isWaiting(state))) return { type: "others" };
+  return { type: "others", pause: live.every(({ state }) => isPaused(state)) ? nested : providerPause };
 }

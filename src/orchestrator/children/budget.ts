@@ -1,6 +1,6 @@
 import { LanesError } from "../../protocol/errors.ts";
 import type { Run } from "../store/runs.ts";
-import { totalUsage } from "../store/view.ts";
+import { totalUsage } from "../store/usage.ts";
 
 /** The limit of that kind which the run has reached, or one that it is nested in, in words. */
 export function reachedLimit(run: Run, kind: "soft" | "hard"): string | undefined {
@@ -20,4 +20,12 @@ export function checkBudget(run: Run): void {
   const spent = reachedLimit(run, "hard");
   if (spent)
     throw new LanesError("budget_exhausted", `The budget of ${spent} is spent. Finish with what you have.`);
+}
+
+/** Says so once when the run passes a limit of its budget, which may be in the middle of a child's work. */
+export function noteBudget(run: Run): void {
+  const [soft, hard] = [reachedLimit(run, "soft"), reachedLimit(run, "hard")];
+  if (soft) run.note(`The run has passed its soft budget of ${soft}.`);
+  if (hard)
+    run.note(`The run has passed its budget of ${hard}. Running children finish, and no other child starts.`);
 }

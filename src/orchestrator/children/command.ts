@@ -1,18 +1,20 @@
-import { hasThinkingSuffix, trustFlag } from "../../checks/models.ts";
+import { hasThinkingSuffix, trustFlag, withoutThinkingSuffix } from "../../checks/models.ts";
 import { contactTool, delegationTools, handInTool } from "../../protocol/transcript.ts";
 import type { ChildPlan } from "../store/plans.ts";
 import type { Child } from "../store/state.ts";
 
 /** pi's command line for a child. It holds no task, prompt or secret: those go through the bridge. */
-export function piArguments({ plan, reported }: Child, session: string): string[] {
+export function piArguments(child: Child, session: string): string[] {
+  const { plan, reported } = child;
   const { agent } = plan;
-  // What pi once chose is what it keeps, whatever its defaults have become.
-  const model = reported.model ?? plan.model;
+  const { pattern: model, provider } = modelOf(child);
   const thinking = reported.thinking ?? (model && hasThinkingSuffix(model) ? undefined : agent.thinking);
 
   return [
     ...["--session", session, trustFlag(plan.trusted)],
-    ...(model ? ["--model", model] : []),
+    // Without `--provider`, pi would take a model of that name from any provider that it has credentials for.
+    ...(provider ? ["--provider", provider] : []),
+    ...(model ? ["--model", provider ? model.slice(provider.length + 1) : model] : []),
     ...(thinking ? ["--thinking", thinking] : []),
     ...toolArguments(plan),
     ...(agent.inheritProjectContext ? [] : ["--no-context-files"]),
@@ -22,6 +24,17 @@ export function piArguments({ plan, reported }: Child, session: string): string[
     ...(agent.extensions ? ["--no-extensions"] : []),
     ...[...(agent.extensions ?? []), ...agent.extraExtensions].flatMap((path) => ["--extension", path]),
   ];
+}
+
+/** What pi once chose is what the child keeps. `exact` is the model's `provider/id`, if that is known. */
+export function modelOf({ plan, reported }: Child): { pattern?: string; provider?: string; exact?: string } {
+  const pattern = reported.model ?? plan.model;
+  const provider = reported.model?.split("/")[0] ?? plan.provider;
+  return {
+    pattern,
+    provider,
+    exact: reported.model ?? (provider && pattern && withoutThinkingSuffix(pattern)),
+  };
 }
 
 /** Its agent's list, with those that its terms call for. `undefined` is pi's default tools. */
@@ -55,4 +68,13 @@ function toolArguments(plan: ChildPlan): string[] {
     ...(tools ? ["--tools", tools.join(",")] : []),
     ...(excluded.length > 0 ? ["--exclude-tools", excluded.join(",")] : []),
   ];
+}
+
+const writingTools = ["bash", "powershell", "edit", "write", delegationTools.subagent];
+
+/** Whether it has a tool that changes files, runs commands or has other children do so. */
+export function canWrite(plan: ChildPlan): boolean {
+  const tools =
+    toolsOf(plan) ?? ["bash", "edit", "write"].filter((tool) => !plan.agent.excludeTools.includes(tool));
+  return tools.some((tool) => writingTools.includes(tool));
 }

@@ -1,21 +1,27 @@
 import { createHash, randomBytes } from "node:crypto";
 import { readFile } from "node:fs/promises";
-import type { ClientApi, HostApi } from "../../protocol/api.ts";
+import type { ClientApi, HostApi, Refusal } from "../../protocol/api.ts";
+import type { Permit } from "../../protocol/bridge.ts";
 import { type BridgeSetup, bridgeVariable, type LaunchOrder, type Report } from "../../protocol/bridge.ts";
 import { ownerVariable } from "../../protocol/environment.ts";
 import { ifMissing } from "../../protocol/errors.ts";
 import type { Peer } from "../../protocol/peer.ts";
-import { runtimeFile } from "../../protocol/runtime.ts";
+import { runtimeFile, unwritableStore } from "../../protocol/runtime.ts";
 import { delegationTools } from "../../protocol/transcript.ts";
 import type { Seat } from "../backends/backend.ts";
+import { ProviderAccess } from "../providers/provider-access.ts";
+import type { Throttles } from "../providers/throttle.ts";
 import type { Services } from "../services.ts";
 import type { Entry } from "../store/entries.ts";
 import { slugOf } from "../store/layout.ts";
 import type { Run } from "../store/runs.ts";
 import { type Attempt, type Child, openAttempt } from "../store/state.ts";
+import { usageOf } from "../store/usage.ts";
 import { assignmentOf, lettersFor } from "./assignment.ts";
-import { piArguments, toolsOf } from "./command.ts";
+import { noteBudget } from "./budget.ts";
+import { modelOf, piArguments, toolsOf } from "./command.ts";
 import type { RunEnvironment } from "./environment.ts";
+import { allowanceOf } from "./spending.ts";
 
 /** A child, with all that the code which looks after it needs. */
 export interface Charge {
@@ -23,6 +29,7 @@ export interface Charge {
   run: Run;
   child: Child;
   environment: RunEnvironment;
+  throttles: Throttles;
 }
 
 export function newToken(): { token: string; digest: string } {
@@ -70,10 +77,13 @@ interface Heard {
   lastSignAt: number;
   /** When pi began an orderly exit that we had not asked for. */
   leavingAt?: number;
+  /** It is set while the bridge waits for permission to send a request. */
+  grant?: (permit: Permit) => void;
 }
 
 /** The host's end of the talk with a child's launcher and bridge. */
 export class Contact {
+  readonly provider: ProviderAccess;
   private readonly charge: Charge;
   private readonly onNews: () => void;
   private latest: Heard | undefined;
@@ -81,6 +91,7 @@ export class Contact {
   constructor(charge: Charge, onNews: () => void) {
     this.charge = charge;
     this.onNews = onNews;
+    this.provider = new ProviderAccess(charge, charge.throttles, onNews);
   }
 
   get heard(): Heard {
@@ -105,6 +116,7 @@ export class Contact {
     const { key, process, parentPid } = params;
     run.record({ type: "attempt.redeemed", key, process, parentPid, secret: secret.digest }, ...seen);
     this.heard.generation = environment.generation;
+    this.provider.isRefused = false;
 
     const setup: BridgeSetup = {
       project: services.project,
@@ -112,6 +124,8 @@ export class Contact {
       address: { run: run.id, key, attempt: attempt.number },
       secret: secret.token,
       reportFile: run.layout.report(plan, attempt.number),
+      shellsFile: run.layout.shells(plan, attempt.number),
+      model: modelOf(child).exact,
       isEnvironmentBorrowed: environment.isBorrowed,
       diffBase: plan.agent.tools?.includes("show_diff")
         ? (run.handoffOf(child)?.worktree.base ?? "HEAD")
@@ -159,7 +173,8 @@ export class Contact {
     Object.assign(heard, { bridge, assigned: undefined, lastSignAt: performance.now() });
     void bridge.closed.then(() => {
       if (heard.bridge === bridge)
-        Object.assign(heard, { bridge: undefined, silentSince: performance.now() });
+        Object.assign(heard, { bridge: undefined, grant: undefined, silentSince: performance.now() });
+      this.charge.run.setTrouble(this, undefined);
       this.onNews();
     });
 
@@ -167,11 +182,53 @@ export class Contact {
     return true;
   }
 
-  ring(bridge: Peer<ClientApi>, tool: string | undefined): void {
+  ring(bridge: Peer<ClientApi>, { tool, writeError }: HostApi["bridge.ring"]["params"]): void {
     if (bridge !== this.heard.bridge) return;
+    const { services, run } = this.charge;
+    const trouble = writeError && unwritableStore(services.project.store, writeError).message;
+    run.setTrouble(this, trouble && `${trouble} The run goes on by itself once this is fixed.`);
     this.heard.lastSignAt = performance.now();
     this.charge.run.show(this.charge.child, { tool, needsAttention: false });
     this.onNews();
+  }
+
+  /** Resolves once the supervisor has decided that the child may send its next request. */
+  askToProceed(
+    bridge: Peer<ClientApi>,
+    { usage, refusal, loop }: HostApi["bridge.proceed"]["params"],
+  ): Promise<Permit> {
+    const { run, child } = this.charge;
+    const { promise, resolve } = Promise.withResolvers<Permit>();
+    if (bridge !== this.heard.bridge) return promise;
+
+    run.show(child, { usage });
+    noteBudget(run);
+    this.noteResponse(bridge, refusal);
+    if (loop && !child.messages.has(loop.id)) {
+      const { key } = child.plan;
+      run.record(
+        { type: "child.said", key, message: { ...loop, reason: "needs_attention" } },
+        { type: "child.pauseRequested", key, pause: { cause: "loop", message: loop.message } },
+      );
+    }
+
+    this.heard.grant = resolve;
+    return promise;
+  }
+
+  noteResponse(bridge: Peer<ClientApi>, refusal: Refusal | undefined): void {
+    if (bridge !== this.heard.bridge) return;
+    if (refusal) this.provider.noteRefusal(refusal);
+    else this.provider.noteAcceptance();
+    this.onNews();
+  }
+
+  /** Answers the bridge's `askToProceed`. */
+  permit(): void {
+    const { run, child } = this.charge;
+    const { grant } = this.heard;
+    Object.assign(this.heard, { grant: undefined, lastSignAt: performance.now() });
+    grant?.({ isProbe: this.provider.noteRequest(), allowance: allowanceOf(run, usageOf(run, child)) });
   }
 
   noteLeaving(bridge: Peer<ClientApi>): void {

@@ -1,21 +1,28 @@
+import { variablesForRun } from "../../checks/provider-keys.ts";
 import { portableEnvironment } from "../../protocol/environment.ts";
 import type { Environment } from "../../protocol/params.ts";
 import { liveness } from "../../protocol/processes.ts";
+import { type Mask, maskFor } from "../../protocol/secrets.ts";
 import { Doorbell } from "../doorbell.ts";
 import type { Run } from "../store/runs.ts";
 import { openAttempt } from "../store/state.ts";
+import { modelOf } from "./command.ts";
 
 /** How long a new host waits for a client to rejoin, and for a bridge whose pi is known to be alive. */
 const clientMs = 300;
 const bridgeMs = 5000;
 
-/** Whose environment is offered: the run's own, that of a person who resumed it, or one that a child had borrowed. */
-export type Lender = "starter" | "person" | "child";
+/**
+ * Whose environment is offered: the run's own, that of a user who has resumed it or done something else with it, or
+ * one that a child had borrowed. Only a resume can give the run variables whose names it did not have.
+ */
+export type Lender = "starter" | "resume" | "person" | "child";
 
 /** The environment of whoever started a run. It lives in memory only, so a new host must be given it again. */
 export class RunEnvironment {
   /** Rises whenever there is a new one, which may hold a key that the last one lacked. */
   generation = 0;
+  mask: Mask = maskFor(process.env);
   private readonly run: Run;
   private readonly supplied = new Doorbell();
   private held: { env: Environment; lender: Lender } | undefined;
@@ -33,7 +40,12 @@ export class RunEnvironment {
   offer(env: Environment, lender: Lender): boolean {
     if (this.held && (!this.isBorrowed || lender === "child")) return false;
 
-    this.held = { env: portableEnvironment(env), lender };
+    const portable = portableEnvironment(env);
+    if (lender === "resume")
+      this.run.root.record({ type: "run.environmentNamed", names: Object.keys(portable) });
+
+    this.held = { env: this.ownPartOf(portable), lender };
+    this.mask = maskFor({ ...process.env, ...this.held.env });
     if (lender !== "child") this.generation++;
     this.supplied.ring();
     return true;
@@ -50,9 +62,20 @@ export class RunEnvironment {
     if (this.held) return this.held.env;
 
     this.run.note(
-      "The environment that this run started with went with its host, so it goes on with the new host's.",
+      "Pi Lanes restarted and lost this run's environment variables. The run now gets the new host's values for the same names.",
     );
-    return { ...portableEnvironment(process.env), PI_CODING_AGENT_DIR: this.run.state.spec.agentDirectory };
+    return {
+      ...this.ownPartOf(portableEnvironment(process.env)),
+      PI_CODING_AGENT_DIR: this.run.state.spec.agentDirectory,
+    };
+  }
+
+  private ownPartOf(env: Environment): Environment {
+    const { root } = this.run;
+    const { environmentNames: names, spec } = root.state;
+    const children = names ? [] : root.family().flatMap(({ state }) => [...state.children.values()]);
+    const models = [spec.heritage?.model, ...children.map((child) => modelOf(child).pattern)];
+    return variablesForRun(env, { names, models, agentDirectory: spec.agentDirectory });
   }
 
   private async waitForOffer(): Promise<void> {

@@ -1,14 +1,17 @@
 import type { Report } from "../../protocol/bridge.ts";
 import { limits } from "../../protocol/limits.ts";
 import type { Pause } from "../store/entries.ts";
-import { openAttempt } from "../store/state.ts";
+import { needsOnlyGate, openAttempt } from "../store/state.ts";
+import { usageOf } from "../store/usage.ts";
 import { hasRaisedAlarm } from "./alarm.ts";
 import { awaitedBy } from "./awaited.ts";
-import { reachedLimit } from "./budget.ts";
+import { noteBudget, reachedLimit } from "./budget.ts";
 import { type Charge, type Contact, readReport } from "./contact.ts";
+import { holdOn, providerPause } from "./holds.ts";
 import type { PaneWatch } from "./panes.ts";
 import { presenceOf } from "./presence.ts";
 import type { Evidence, Presence } from "./verdict.ts";
+import { lookEveryMs, nextStep } from "./verdict.ts";
 
 const stale: Pause = {
   cause: "stale",
@@ -31,14 +34,20 @@ export async function gatherEvidence(
   if (report) takeNews(charge, report);
 
   const backendNeed = services.backends[child.backend].obstacle();
-  const isUnstarted = child.attempts.length === 0 && child.brief.number === 1;
+  const isUnstarted =
+    child.attempts.length === 0 &&
+    !needsOnlyGate(child) &&
+    child.outcomes.every(({ outcome }) => outcome.state === "stopped");
   const isOfBrief = report?.brief === child.brief.number;
   const mayRaiseAlarm = hasSlot && !hasRaisedAlarm(child);
+  const isRequesting = contact.heard.grant !== undefined;
   return {
     presence,
+    isRequesting,
+    isRefused: contact.provider.isRefused,
     progress: isOfBrief ? report.progress : undefined,
     // A pi that is held in a tool goes on waiting, whatever it has been asked since.
-    isAwaiting: report?.isAwaiting && (isOfBrief || presence.type === "joined"),
+    isAwaiting: report?.isAwaiting && !isRequesting && (isOfBrief || presence.type === "joined"),
     awaited: awaitedBy(charge),
     hasSlot,
     isQueued: child.phase.state === "pending",
@@ -46,7 +55,7 @@ export async function gatherEvidence(
       ? (run.state.spec.attentionAfterMs ?? limits.defaultAttentionAfterMs)
       : undefined,
     stopReason: child.stopReason,
-    isTimedOut: child.isTimedOut,
+    stopFailure: child.stopFailure,
     spentBudget: isUnstarted ? reachedLimit(run, "hard") : undefined,
     pause: child.phase.state === "paused" ? child.phase.pause : undefined,
     resumes: child.brief.resumes,
@@ -64,10 +73,34 @@ export async function gatherEvidence(
   };
 }
 
+/** Adds what holds the child back from its next step. Asking about its provider also puts it in that provider's queue. */
+export function withHold(charge: Charge, { provider }: Contact, evidence: Evidence): Evidence {
+  const { run, child } = charge;
+  const step = needsOnlyGate(child) ? undefined : nextStep(evidence);
+  const hold = step && holdOn(charge);
+  const waiting = step && !hold ? provider.ask(step) : undefined;
+
+  const isRequestUnderWay =
+    evidence.presence.type === "joined" && child.phase.state === "running" && !evidence.isAwaiting;
+  if (hold || (!step && !isRequestUnderWay)) provider.leave();
+  if (JSON.stringify(waiting) !== JSON.stringify(run.activity.get(child)?.waiting) && (waiting || !step))
+    run.show(child, { waiting });
+  if (!waiting) return { ...evidence, hold };
+
+  const dueAt = Math.min(waiting.until ?? Infinity, provider.patienceEndsAt);
+  return {
+    ...evidence,
+    hold: providerPause,
+    holdMs: Math.min(Math.max(50, dueAt - Date.now()), lookEveryMs),
+  };
+}
+
 /** Passes on what a report says beside the child's progress. */
 function takeNews({ run, child }: Charge, { usage, consumed, said, missing }: Report): void {
   const { key } = child.plan;
-  run.show(child, { usage });
+  // The bridge also gives its usage when it asks to send a request, and that may be newer.
+  if (usage.tokens >= usageOf(run, child).tokens) run.show(child, { usage });
+  noteBudget(run);
 
   const ids = consumed.filter((id) => !child.consumed.has(id));
   if (ids.length > 0) run.record({ type: "child.consumed", key, ids });

@@ -3,6 +3,7 @@ import { messageOf } from "../../protocol/errors.ts";
 import { isTooDeep } from "../../protocol/json.ts";
 import { limits } from "../../protocol/limits.ts";
 import type { Gate, Json } from "../../protocol/params.ts";
+import { maskFor } from "../../protocol/secrets.ts";
 import { oneLine } from "../../protocol/wording.ts";
 import { logOf, outputTail, stdoutOf } from "../command.ts";
 import { endProcesses } from "../end-processes.ts";
@@ -10,10 +11,13 @@ import { isStoreFailure } from "../persevere.ts";
 import { runOnce } from "../run-once.ts";
 import type { ChildOutcome, Success } from "../store/entries.ts";
 import { gateName } from "../store/layout.ts";
+import { needsOnlyGate } from "../store/state.ts";
 import type { Charge } from "./contact.ts";
 import { stoppedOutcome } from "./verdict.ts";
 
 const quotedBytes = 4000;
+/** It starts the last line of the error of a gate that has failed again. That line is for the user, not the child. */
+export const resumeAdvice = "\nTo have the child fix this: ";
 
 /** Sees a child's answer through its gate. Resolves to `undefined` if the child is asked something else meanwhile. */
 export async function passGate(
@@ -40,7 +44,8 @@ export async function passGate(
     if (services.closing.aborted || isStoreFailure(error)) throw error;
     if (!isCalledOff()) {
       const cause = `Its gate "${oneLine(gate.command, 80)}" ${messageOf(error)}`;
-      return { state: "failed", error: cause, output, outputPath };
+      const advice = needsOnlyGate(child) ? `${resumeAdvice}pi-lanes resume ${run.id} ${child.plan.key}` : "";
+      return { state: "failed", error: charge.environment.mask(cause) + advice, output, outputPath };
     }
   } finally {
     over.abort();
@@ -48,7 +53,7 @@ export async function passGate(
 
   await endGate(charge);
   if (child.brief.number !== number || !child.stopReason) return undefined;
-  return { ...stoppedOutcome(child.stopReason, child.isTimedOut), output, outputPath };
+  return { ...stoppedOutcome(child.stopReason, child.stopFailure), output, outputPath };
 }
 
 export async function endGate({ services, child }: Charge): Promise<void> {
@@ -78,10 +83,10 @@ async function judge(
     signal,
   );
   if (end.type === "succeeded")
-    return isSplit ? { structuredOutput: await printedValue(stdoutOf(stem), gate) } : {};
+    return isSplit ? { structuredOutput: environment.mask(await printedValue(stdoutOf(stem), gate)) } : {};
 
   const files = isSplit ? [stdoutOf(stem), logOf(stem)] : [logOf(stem)];
-  const tails = await Promise.all(files.map((file) => outputTail(file, quotedBytes)));
+  const tails = await Promise.all(files.map((file) => outputTail(file, quotedBytes, maskFor(env))));
   throw new Error([`${end.cause}. Its output is in ${logOf(stem)}`, ...tails].filter(Boolean).join("\n"));
 }
 

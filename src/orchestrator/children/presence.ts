@@ -2,7 +2,8 @@ import { readFile } from "node:fs/promises";
 import { ifMissing } from "../../protocol/errors.ts";
 import { identify, liveness } from "../../protocol/processes.ts";
 import { oneLine } from "../../protocol/wording.ts";
-import type { Attempt } from "../store/state.ts";
+import type { Attempt, Child } from "../store/state.ts";
+import { modelOf } from "./command.ts";
 import { type Charge, type Contact, seatOf } from "./contact.ts";
 import { readEnding } from "./transcript.ts";
 import type { Presence } from "./verdict.ts";
@@ -53,8 +54,21 @@ export async function presenceOf(charge: Charge, attempt: Attempt, { heard }: Co
   let reason = wasOutlived ? "its pi process died" : backend.loss;
   if (wasOutlived && attempt.backend === "headless" && child.backend !== "headless")
     reason = "you opened its terminal";
-  if (complaint?.trim() && ending.type === "unasked") reason = `pi exited with: ${oneLine(complaint, 600)}`;
+  if (complaint?.trim() && ending.type === "unasked")
+    reason = `pi exited with: ${oneLine(charge.environment.mask(complaint), 600)}`;
   if (attempt.redeemed.process.boot !== (await identify(process.pid))?.boot) reason = "the machine restarted";
 
-  return { type: "dead", startedAt: attempt.startedAt, ending, reason };
+  const isModelUnknown = /Unknown provider "|Model ".*" not found\./.test(complaint ?? "");
+  const fatalError = isModelUnknown ? unknownModel(child) : undefined;
+  return { type: "dead", startedAt: attempt.startedAt, ending, reason, fatalError };
+}
+
+function unknownModel(child: Child): string {
+  const { name, extensions } = child.plan.agent;
+  const advice = extensions
+    ? `If an extension provides it, add that extension to the "extensions" of the agent ${name}.`
+    : child.backend === "headless" && modelOf(child).provider === "llama.cpp"
+      ? "A headless child cannot use llama.cpp, so use another backend."
+      : '"pi --list-models" lists the models that it has.';
+  return `pi does not know the model ${modelOf(child).pattern}, and no other model is used in its place. ${advice}`;
 }

@@ -5,7 +5,6 @@ export class Slot {
   private readonly queues: PQueue[];
   private readonly onGranted: () => void;
   private claim: { isGranted: boolean; release: () => void } | undefined;
-  private grant = Promise.withResolvers<void>();
 
   /** The queue of the child's own run comes first. */
   constructor(queues: PQueue[], onGranted: () => void) {
@@ -15,11 +14,6 @@ export class Slot {
 
   get isHeld(): boolean {
     return this.claim?.isGranted ?? false;
-  }
-
-  /** Resolves once the slot is ours. It does not ask for it. */
-  get held(): Promise<void> {
-    return this.grant.promise;
   }
 
   /**
@@ -38,7 +32,6 @@ export class Slot {
         if (queue) return queue.add(() => Promise.race([enter(outer), released]), { priority });
 
         claim.isGranted = true;
-        this.grant.resolve();
         this.onGranted();
         return released;
       };
@@ -48,7 +41,6 @@ export class Slot {
   }
 
   release(): void {
-    if (this.claim?.isGranted) this.grant = Promise.withResolvers();
     this.claim?.release();
     this.claim = undefined;
   }

@@ -3,15 +3,16 @@ import type PQueue from "p-queue";
 import { messageOf } from "../../protocol/errors.ts";
 import type { Gate } from "../../protocol/params.ts";
 import { Doorbell } from "../doorbell.ts";
+import { outsideReviews } from "../handoffs/judgment.ts";
 import { isStoreFailure, persevere } from "../persevere.ts";
 import type { ChildOutcome, Entry, Success } from "../store/entries.ts";
-import { type Attempt, openAttempt } from "../store/state.ts";
-import { usageOf } from "../store/view.ts";
+import { type Attempt, needsOnlyGate, openAttempt } from "../store/state.ts";
+import { usageOf } from "../store/usage.ts";
 import { raiseAlarm } from "./alarm.ts";
-import { reachedLimit } from "./budget.ts";
+import { noteBranch } from "./branch.ts";
 import { type Charge, Contact, readReport } from "./contact.ts";
 import { Deadline } from "./deadline.ts";
-import { gatherEvidence } from "./evidence.ts";
+import { gatherEvidence, withHold } from "./evidence.ts";
 import { endGate, passGate } from "./gate.ts";
 import { inheritSession } from "./inheritance.ts";
 import { stopNested } from "./intervention.ts";
@@ -22,6 +23,7 @@ import { isGone } from "./presence.ts";
 import { Slot } from "./slot.ts";
 import { sweep } from "./sweep.ts";
 import { Tenancy } from "./tenancy.ts";
+import { dealWithWaits } from "./unattended.ts";
 import { decide, lookEveryMs, needsSlot, type Verdict } from "./verdict.ts";
 
 /** How long a pi that has answered gets to exit by itself. */
@@ -85,20 +87,28 @@ export class Supervisor {
   }
 
   private async seeThrough(): Promise<void> {
-    const { child } = this.charge;
+    const { run, child } = this.charge;
     const { version, plan, brief } = child;
+    const { pauseRequest } = run.root.state;
     this.isLingering = false;
     this.exitDueAt = undefined;
     this.tenancy?.enter();
 
-    if (plan.gate && brief.gated) return this.seeThroughGate(plan.gate, brief.gated);
+    if (brief.gated) return this.seeThroughGate(plan.gate, brief.gated);
 
-    const evidence = await gatherEvidence(this.charge, this.contact, {
+    const found = await gatherEvidence(this.charge, this.contact, {
       isSwept: this.sweptAttempt >= child.attempts.length,
       hasSlot: this.slot.isHeld,
       paneHold: this.panes.hold,
     });
+    if (found.presence.type === "joined") await noteBranch(this.charge);
+    dealWithWaits(this.charge);
     if (child.version !== version) return;
+
+    const evidence = withHold(this.charge, this.contact, found);
+    const error = evidence.hold?.cause === "provider" && this.contact.provider.enforcePatience();
+    if (error) run.record({ type: "child.stopping", key: plan.key, reason: error, isFailure: true });
+    if (child.version !== version || run.root.state.pauseRequest !== pauseRequest) return;
 
     if (needsSlot(evidence)) this.takeSlot();
     else this.slot.release();
@@ -109,32 +119,36 @@ export class Supervisor {
     return this.slot.take({ hasBegun: this.charge.child.attempts.length > 0 });
   }
 
-  private async seeThroughGate(gate: Gate, answer: Success): Promise<void> {
+  private async seeThroughGate(gate: Gate | undefined, answer: Success): Promise<void> {
     const { child } = this.charge;
+    this.contact.provider.leave();
 
     // A gate that is run again may find its worktree gone.
     if (!child.stopReason && !(await this.prepare())) return;
-    const outcome = child.brief.gated && (await passGate(this.charge, gate, answer));
+    const outcome = child.brief.gated && (gate ? await passGate(this.charge, gate, answer) : answer);
     if (outcome && child.brief.gated) await this.settle(outcome);
   }
 
   private async carryOut(verdict: Verdict): Promise<void> {
-    const { run, child } = this.charge;
+    const { run, child, environment } = this.charge;
     const { key } = child.plan;
 
     switch (verdict.action) {
       case "launch":
         return this.takeSlot() ? this.launch() : this.doorbell.wait();
       case "settle":
-        return this.conclude(verdict.outcome);
+        return this.conclude(environment.mask(verdict.outcome));
       case "endAttempt": {
         const paused: Entry[] = verdict.pause ? [{ type: "child.paused", key, pause: verdict.pause }] : [];
-        return run.record({ type: "attempt.ended", key, loss: verdict.loss }, ...paused);
+        return run.record({ type: "attempt.ended", key, loss: environment.mask(verdict.loss) }, ...paused);
       }
       case "endProcesses":
         return this.sweep();
       case "stop":
         return run.record({ type: "child.stopping", key, reason: verdict.reason });
+      case "permit":
+        this.contact.assign();
+        return this.contact.permit();
       case "pause":
         return run.record({ type: "child.paused", key, pause: verdict.pause });
       case "continue":
@@ -152,7 +166,12 @@ export class Supervisor {
 
     await mkdir(run.layout.childFolder(child.plan), { recursive: true, mode: 0o700 });
     environment.expect();
-    if ((await this.prepare()) && !child.stopReason) await startAttempt(this.charge);
+    if (!(await this.prepare()) || child.stopReason) return;
+
+    const { key, takesUp } = child.plan;
+    if (takesUp?.answer && needsOnlyGate(child))
+      run.record({ type: "child.gated", key, answer: takesUp.answer });
+    else await startAttempt(this.charge);
   }
 
   /** A child whose worktree or conversation cannot be had fails. It never runs without them instead. */
@@ -169,7 +188,7 @@ export class Supervisor {
       if (preparation.signal.aborted) return false;
       if (closing.aborted || isStoreFailure(error)) throw error;
 
-      await this.settle({ state: "failed", error: messageOf(error) });
+      await this.settle({ state: "failed", error: this.charge.environment.mask(messageOf(error)) });
       return false;
     }
   }
@@ -191,6 +210,7 @@ export class Supervisor {
     const { tenancy } = this;
     const { number } = child.brief;
 
+    this.contact.provider.leave();
     // They may be working in its worktree.
     if (outcome.state !== "complete") await stopNested(this.charge, services.closing);
     await tenancy?.capture();
@@ -204,10 +224,7 @@ export class Supervisor {
       revision: tenancy?.revision,
     };
     const visit = tenancy?.entriesFor(outcome.state === "complete" ? "succeeded" : "ended");
-    run.runs.record(visit ?? [run, []], [run, [settled]]);
-
-    const soft = reachedLimit(run, "soft");
-    if (soft) run.note(`The run has passed its soft budget of ${soft}.`);
+    run.runs.record(visit ?? [run, []], [run, [settled]], ...outsideReviews(this.charge, outcome));
   }
 
   /** Ends all that the child's attempts so far have left running. They must be over. */

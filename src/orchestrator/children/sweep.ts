@@ -1,4 +1,8 @@
+import { existsSync } from "node:fs";
+import { readFile } from "node:fs/promises";
+import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import { ifMissing } from "../../protocol/errors.ts";
 import type { ProcessIdentity } from "../../protocol/params.ts";
 import { endProcesses } from "../end-processes.ts";
 import type { Attempt } from "../store/state.ts";
@@ -13,10 +17,21 @@ const askEveryMs = 50;
 export async function sweep(charge: Charge, attempts: Attempt[]): Promise<void> {
   const owners = attempts.map((attempt) => ownerOf(charge.child, attempt));
   const processes = await Promise.all(attempts.map((attempt) => processToEnd(charge, attempt)));
-  await endProcesses(
-    { owners, processes: processes.filter((each) => each !== undefined) },
-    charge.services.closing,
-  );
+  const pis = processes.filter((each) => each !== undefined);
+  const shells = await Promise.all(attempts.map((attempt) => shellsOf(charge, attempt)));
+
+  // pi holds this lock while it refreshes a login. Killed then, it would lose the new token and log the user out.
+  const authLock = join(charge.run.state.spec.agentDirectory, "auth.json.lock");
+  const spared = (): number[] => (existsSync(authLock) ? pis.map(({ pid }) => pid) : []);
+  await endProcesses({ owners, processes: [...pis, ...shells.flat()], spared }, charge.services.closing);
+}
+
+/** A shell may hide the environment that marks it as ours, as every shell does on macOS, so the bridge records each. */
+async function shellsOf({ run, child }: Charge, { number }: Attempt): Promise<ProcessIdentity[]> {
+  const text = (await readFile(run.layout.shells(child.plan, number), "utf8").catch(ifMissing)) ?? "";
+  // A crash may have cut a line short.
+  const lines = text.split("\n").filter((line) => /^\{[^{]*\}$/.test(line));
+  return lines.map((line) => JSON.parse(line) as ProcessIdentity);
 }
 
 async function processToEnd(charge: Charge, attempt: Attempt): Promise<ProcessIdentity | undefined> {

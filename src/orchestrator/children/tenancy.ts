@@ -1,4 +1,5 @@
 import { mkdir } from "node:fs/promises";
+import { scopeOf } from "../agents/settings.ts";
 import type { Entry, Visit } from "../store/entries.ts";
 import { exportManifest } from "../store/exports.ts";
 import { addressOf, type Handoff, type Run } from "../store/runs.ts";
@@ -35,8 +36,14 @@ export class Tenancy {
   }
 
   async prepare(signal: AbortSignal): Promise<void> {
-    await this.keeper.prepare(() => this.charge.environment.get(), signal);
-    await mkdir(this.charge.child.plan.cwd, { recursive: true });
+    const { services, run, child, environment } = this.charge;
+    const isTakingUp = child.plan.takesUp && child.attempts.length === 0;
+    await this.keeper.prepare(
+      () => environment.get(),
+      signal,
+      isTakingUp ? scopeOf(services.project, run.state.spec) : undefined,
+    );
+    await mkdir(child.plan.cwd, { recursive: true });
   }
 
   async capture(): Promise<void> {

@@ -2,6 +2,7 @@ import { open } from "node:fs/promises";
 import type { Answer } from "../../protocol/bridge.ts";
 import {
   answerOf,
+  answerText,
   blocksOf,
   conversationOf,
   handedIn,
@@ -27,7 +28,7 @@ export type Ending =
 
 const firstWindowBytes = 64 * 1024;
 
-/** What a hang-up leaves in place of an answer or of a tool's result. */
+/** What a hang-up leaves in place of a tool's result. */
 const hangUp =
   /\bSIGHUP\b|\b(exit|exited with) code 129\b|^(This operation|The operation|Request|Operation) (was )?aborted/;
 const abortedTool = /\b(Command|Operation) aborted\s*$/;
@@ -50,7 +51,8 @@ export async function readEnding(sessionFile: string, offset: number, wantsValue
         .flatMap((line) => parseEntry(line) ?? []);
       const ending = endingOf(entries, { isTail: start > offset, wantsValue });
 
-      const isEnough = entries.some(isStep) && (ending.type !== "cut" || ending.progressAt !== undefined);
+      // An answer may be spread over the whole of the brief's entries.
+      const isEnough = entries.some(isStep) && ending.type === "cut" && ending.progressAt !== undefined;
       if (start <= offset || isEnough) return ending;
     }
   } finally {
@@ -76,10 +78,13 @@ export function endingOf(entries: TranscriptEntry[], { isTail = false, wantsValu
   const value = wantsValue ? handedIn(entries) : undefined;
   if (value) return { type: "answered", answer: value };
 
-  const answer = answerOf(last.message);
-  const isEnough = answer && (answer.state === "failed" || !wantsValue);
-  if (isEnough && !isWithdrawn(last, entries) && !hangUp.test(last.message.errorMessage ?? ""))
-    return { type: "answered", answer };
+  // Only a live pi can tell whether a provider's error is temporary, so the next attempt meets that error again.
+  const answer =
+    last.message.stopReason === "error" || isWithdrawn(last, entries) ? undefined : answerOf(last.message);
+  if (answer?.state === "failed") return { type: "answered", answer };
+
+  const output = answer && !wantsValue ? answerText(entries) : "";
+  if (output.trim()) return { type: "answered", answer: { state: "complete", output } };
 
   const step = messages.findLast(isStep);
   const result = messages.findLast(isFinishedCall);

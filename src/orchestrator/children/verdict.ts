@@ -1,6 +1,7 @@
 import type { Progress } from "../../protocol/bridge.ts";
 import { waitingTools } from "../../protocol/transcript.ts";
 import type { ChildOutcome, Loss, Pause } from "../store/entries.ts";
+import type { StopFailure } from "../store/state.ts";
 import type { Awaited } from "./awaited.ts";
 import type { Ending } from "./transcript.ts";
 
@@ -29,7 +30,8 @@ export type Presence =
   | { type: "leaving" }
   /** It exited in good order, and both the host and the backend outlived it. */
   | { type: "closed" }
-  | { type: "dead"; startedAt: number; ending: Ending; reason: string };
+  /** With `fatalError`, pi failed to start in a way that it would again. */
+  | { type: "dead"; startedAt: number; ending: Ending; reason: string; fatalError?: string };
 
 export interface Evidence {
   presence: Presence;
@@ -43,7 +45,15 @@ export interface Evidence {
   /** How long a silence calls for the person's attention, if one can now. */
   alarmAfterMs?: number;
   stopReason?: string;
-  isTimedOut?: boolean;
+  stopFailure?: StopFailure;
+  /** Its bridge waits for permission to send a request. */
+  isRequesting?: boolean;
+  /** Its provider refused its last request, and its pi has yet to ask for another. */
+  isRefused?: boolean;
+  /** What keeps it from that request, or from starting a process. */
+  hold?: Pause;
+  /** When the hold should be looked at again, if no event comes first. */
+  holdMs?: number;
   /** The usage budget that is spent, for a child that has yet to start. */
   spentBudget?: string;
   pause?: Pause;
@@ -70,6 +80,8 @@ export type Verdict =
   | { action: "endAttempt"; loss?: Loss; pause?: Pause }
   | { action: "endProcesses" }
   | { action: "stop"; reason: string }
+  /** Let it send the request that it has asked about. */
+  | { action: "permit" }
   | { action: "pause"; pause: Pause }
   | { action: "continue"; isQueued?: boolean }
   | { action: "alarm"; quietMs: number }
@@ -97,6 +109,11 @@ export function decide(evidence: Evidence): Verdict {
       : { action: "endAttempt" };
   }
   if (progress?.state === "unable") return decideUnable(progress, evidence);
+  if (progress?.state === "restart")
+    return {
+      action: "endAttempt",
+      loss: { reason: progress.reason, resumes: evidence.resumes + Number(!evidence.isRefused) },
+    };
 
   switch (presence.type) {
     case "starting":
@@ -121,9 +138,9 @@ export function decide(evidence: Evidence): Verdict {
   }
 }
 
-/** Nobody asked for a timeout, so it is a failure. */
-export function stoppedOutcome(error: string, isTimedOut = false): ChildOutcome {
-  return isTimedOut ? { state: "failed", error, cutShortBy: "timeout" } : { state: "stopped", error };
+export function stoppedOutcome(error: string, failure?: StopFailure): ChildOutcome {
+  if (failure === "timeout") return { state: "failed", error, cutShortBy: "timeout" };
+  return { state: failure ? "failed" : "stopped", error };
 }
 
 function pauseOf(progress: Progress | undefined): Pause | undefined {
@@ -134,13 +151,15 @@ function pauseOf(progress: Progress | undefined): Pause | undefined {
 
 /** Brings the recorded pause in line with the one that the evidence calls for, and then waits. */
 function holdAt(wanted: Pause | undefined, { pause }: Evidence, ms?: number): Verdict {
-  if (wanted?.cause === pause?.cause) return { action: "wait", ms };
+  const isSame =
+    wanted?.cause === pause?.cause && (wanted?.cause !== "limit" || wanted.message === pause?.message);
+  if (isSame) return { action: "wait", ms };
   return wanted ? { action: "pause", pause: wanted } : { action: "continue" };
 }
 
 /** A child that waits for others holds none, or those others might never get one. */
 export function needsSlot(evidence: Evidence): boolean {
-  if (evidence.pause?.cause === "interrupted") return false;
+  if (evidence.pause?.cause === "interrupted" || evidence.hold) return false;
   return evidence.presence.type === "joined" ? !evidence.isAwaiting : !isDormant(evidence);
 }
 
@@ -149,19 +168,48 @@ function isDormant({ isAwaiting, awaited }: Evidence): boolean {
   return isAwaiting === true && awaited?.type === "others";
 }
 
+/** Whether the next thing that the child would do is to start a process or to send a request. */
+export function nextStep(evidence: Evidence): "start" | "request" | undefined {
+  const { presence, progress, pause, stopReason, isRequesting, isRefused } = evidence;
+  if (stopReason) return undefined;
+  if (presence.type === "joined")
+    return (progress?.state ?? "working") === "working" && (isRequesting || isRefused)
+      ? "request"
+      : undefined;
+
+  const waitsForUser = pause?.cause === "escaped" || pause?.cause === "interrupted";
+  return presence.type === "none" && !waitsForUser && !isDormant(evidence) ? "start" : undefined;
+}
+
+/** During these pauses a child gives up its slot. */
+const slotlessCauses: Pause["cause"][] = [
+  "question",
+  "user",
+  "limit",
+  "loop",
+  "branch",
+  "provider",
+  "outage",
+];
+
 function awaitedPause({ isAwaiting, awaited }: Evidence): Pause | undefined {
   return isAwaiting && awaited?.type === "others" ? awaited.pause : undefined;
 }
 
 function decideJoined(quietMs: number, evidence: Evidence): Verdict {
-  const { progress, isAwaiting, alarmAfterMs } = evidence;
-  const pause = pauseOf(progress) ?? awaitedPause(evidence);
+  const { progress, isAwaiting, alarmAfterMs, hasSlot, isRequesting } = evidence;
+  const pause = pauseOf(progress) ?? awaitedPause(evidence) ?? evidence.hold;
+  if (pause) return holdAt(pause, evidence, evidence.holdMs);
 
+  // pi sleeps for a few seconds before it tries again, which is still part of the wait.
+  if (evidence.isRefused && !isRequesting && evidence.pause?.cause === "provider") return { action: "wait" };
   // Its clock stands until it can work again.
-  if (!pause && evidence.pause?.cause === "question" && !evidence.hasSlot)
+  if (evidence.pause && slotlessCauses.includes(evidence.pause.cause) && !hasSlot)
     return { action: "continue", isQueued: true };
-  if (!pause && evidence.isQueued && (evidence.hasSlot || isDormant(evidence))) return { action: "continue" };
-  if (pause || evidence.pause || isAwaiting || alarmAfterMs === undefined) return holdAt(pause, evidence);
+  if (evidence.pause || (evidence.isQueued && (hasSlot || isDormant(evidence))))
+    return { action: "continue" };
+  if (isRequesting) return hasSlot ? { action: "permit" } : { action: "wait" };
+  if (isAwaiting || alarmAfterMs === undefined) return { action: "wait" };
   return quietMs < alarmAfterMs
     ? { action: "wait", ms: alarmAfterMs - quietMs }
     : { action: "alarm", quietMs };
@@ -170,7 +218,7 @@ function decideJoined(quietMs: number, evidence: Evidence): Verdict {
 function decideIdle(evidence: Evidence): Verdict {
   const { stopReason, pause, resumes, losses, lastLoss, obstacle, hasNewEnvironment } = evidence;
 
-  if (stopReason) return { action: "settle", outcome: stoppedOutcome(stopReason, evidence.isTimedOut) };
+  if (stopReason) return { action: "settle", outcome: stoppedOutcome(stopReason, evidence.stopFailure) };
   if (evidence.spentBudget) {
     const error = `It was not started: the run has spent its budget of ${evidence.spentBudget}. Retry the run: what has finished is reused.`;
     return { action: "settle", outcome: { state: "failed", error, cutShortBy: "budget_exhausted" } };
@@ -184,10 +232,10 @@ function decideIdle(evidence: Evidence): Verdict {
       losses > resumesInAll
         ? `${resumesInAll} times`
         : `${resumesWithoutProgress} times in a row without progress`;
-    const error = `It was resumed ${times}; the last time, ${lastLoss}. Mend that ("pi-lanes doctor" may say how), then resume the child or retry the run.`;
+    const error = `It was resumed ${times}; the last time, ${lastLoss}. Fix that ("pi-lanes doctor" may say how), then resume the child or retry the run.`;
     return { action: "settle", outcome: { state: "failed", error } };
   }
-  if (obstacle) return holdAt(obstacle, evidence);
+  if (obstacle ?? evidence.hold) return holdAt(obstacle ?? evidence.hold, evidence, evidence.holdMs);
   if (evidence.isPaneInDoubt) return { action: "wait" };
   return pause ? { action: "continue" } : { action: "launch" };
 }
@@ -210,9 +258,11 @@ function decideSilent(forMs: number, evidence: Evidence): Verdict {
 }
 
 function decideDead(
-  { ending, reason, startedAt }: Presence & { type: "dead" },
-  { resumes, isAwaiting, awaited, hasNotice }: Evidence,
+  { ending, reason, startedAt, fatalError }: Presence & { type: "dead" },
+  { resumes, isAwaiting, awaited, hasNotice, pause }: Evidence,
 ): Verdict {
+  if (fatalError) return { action: "settle", outcome: { state: "failed", error: fatalError } };
+
   switch (ending.type) {
     case "answered":
       return awaited && ending.answer.state === "complete"
@@ -228,7 +278,9 @@ function decideDead(
       if (hasNotice && ending.at < startedAt)
         return { action: "endAttempt", loss: { reason, resumes: resumes + 1 } };
 
-      const progressed = isAwaiting || (ending.progressAt ?? 0) >= startedAt;
+      // A child that was held could not have made progress, so its death is no sign of a loop.
+      const wasHeld = pause !== undefined && slotlessCauses.includes(pause.cause);
+      const progressed = isAwaiting || wasHeld || (ending.progressAt ?? 0) >= startedAt;
       const tools = ending.tools.filter((tool) => !isAwaiting || !waitingTools.includes(tool));
       const notice = isAwaiting && tools.length === 0 ? waitNotice : cutNotice({ ...ending, tools });
       return { action: "endAttempt", loss: { reason, resumes: progressed ? 1 : resumes + 1, notice } };

@@ -1,9 +1,9 @@
 import { LanesError } from "../../protocol/errors.ts";
 import type { ReviewComment } from "../../protocol/handoffs.ts";
-import { brief } from "../children/intervention.ts";
 import type { Services } from "../services.ts";
 import { type Handoff, type Placed, workersIn } from "../store/runs.ts";
 import { openAttempt } from "../store/state.ts";
+import { sendBack } from "../workflows/resume.ts";
 import { mergeBaseOf } from "../worktrees/applied.ts";
 import { resolveBase } from "../worktrees/base.ts";
 import { Git } from "../worktrees/git.ts";
@@ -43,7 +43,7 @@ export async function sendComments(services: Services, handoff: Handoff): Promis
 
   await hold(new Git({ cwd: worktree.source }), worktree, "reviewed", tree);
   const ids = comments.map(({ id }) => id);
-  await brief(authorOf(handoff), commentsMessage(comments), [
+  await sendBack(services, authorOf(handoff), commentsMessage(comments), [
     run,
     [{ type: "review.sent", key: child.plan.key, ids, tree }],
   ]);
@@ -90,7 +90,7 @@ export async function sendConflict(services: Services, handoff: Handoff): Promis
   if (conflicts.length === 0)
     throw new LanesError("refused", `"${key}" has no conflict with the checkout. Apply it.`);
 
-  await brief(authorOf(handoff), conflictMessage(conflicts.map(textOf)), [
+  await sendBack(services, authorOf(handoff), conflictMessage(conflicts.map(textOf)), [
     run,
     [{ type: "worktree.moving", key: child.plan.key, onto }],
   ]);

@@ -1,4 +1,5 @@
 import { existsSync } from "node:fs";
+import { variablesForRun } from "../../checks/provider-keys.ts";
 import { withPiOnPath } from "../../checks/usual-places.ts";
 import { portableEnvironment } from "../../protocol/environment.ts";
 import { LanesError } from "../../protocol/errors.ts";
@@ -9,7 +10,7 @@ import type { Starter } from "../workflows/starter.ts";
 import type { OrderTaker } from "./schedules.ts";
 
 const borrowedNotice =
-  "The environment that its schedule was added with went with an earlier host, so it has this host's. To give it yours, resume the schedule.";
+  "Pi Lanes restarted and lost the environment variables that this run's schedule was added with. The run gets the new host's values for the same names. To give it yours, resume the schedule.";
 
 /** A schedule's runs start as any other does, from what was stored when it was added. */
 export function orderTaker(starter: Starter, drivers: Drivers): OrderTaker {
@@ -32,7 +33,7 @@ export function orderTaker(starter: Starter, drivers: Drivers): OrderTaker {
       const trust = delegator && request.trust === "approve" ? "unattended" : request.trust;
 
       const job = await starter.jobOf({ ...request, delegator, trust, herdr: undefined });
-      const { isPackaged = false, cwd, pi, agentDirectory } = (await starter.check(job)).spec;
+      const { isPackaged = false, cwd, pi, agentDirectory, defaultModel } = (await starter.check(job)).spec;
       return {
         source: job.source,
         args: job.args,
@@ -42,11 +43,13 @@ export function orderTaker(starter: Starter, drivers: Drivers): OrderTaker {
         cwd,
         pi,
         agentDirectory,
+        defaultModel,
+        environmentNames: Object.keys(request.env),
         trust: trust === "ask" ? "unattended" : trust,
       };
     },
 
-    lend: (run, env) => drivers.offerEnvironment(run, env, "person"),
+    lend: (run, env) => drivers.offerEnvironment(run, env, "resume"),
 
     fulfil: (order, { env, ...ids }) =>
       starter.begin({
@@ -58,7 +61,16 @@ export function orderTaker(starter: Starter, drivers: Drivers): OrderTaker {
   };
 }
 
-function hostEnvironment({ pi, agentDirectory }: StandingOrder): Environment {
-  const own = { ...portableEnvironment(process.env), PI_CODING_AGENT_DIR: agentDirectory };
+function hostEnvironment({
+  pi,
+  agentDirectory,
+  environmentNames: names,
+  ...order
+}: StandingOrder): Environment {
+  const models = [order.delegator?.heritage.model, order.options.defaults?.model];
+  const own = {
+    ...variablesForRun(portableEnvironment(process.env), { names, models, agentDirectory }),
+    PI_CODING_AGENT_DIR: agentDirectory,
+  };
   return withPiOnPath({ ...own, ...(existsSync(pi) && { PI_LANES_PI: pi }) });
 }

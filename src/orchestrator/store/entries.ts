@@ -3,7 +3,7 @@ import { applyView, reviewComment } from "../../protocol/handoff-schemas.ts";
 import { backendNames, problem, processIdentity, steerMode } from "../../protocol/params.ts";
 import { answerers, contactReasons } from "../../protocol/questions.ts";
 import { partialReasons, pauseCauses } from "../../protocol/runs.ts";
-import { childAddress, childPlan, childResult, json, runSpec } from "./plans.ts";
+import { childAddress, childPlan, childResult, json, runSpec, storedLimits, success } from "./plans.ts";
 
 // The journal's format. People's stores hold these entries, so a change here needs a new schema version.
 
@@ -36,17 +36,13 @@ const scriptLog = z.discriminatedUnion("kind", [
 
 const runEnding = z.discriminatedUnion("state", [
   z.object({ state: z.literal("complete"), result: json }),
-  z.object({ state: z.literal("failed"), problem }),
-  z.object({ state: z.literal("stopped") }),
+  // A script that returned has a `result`, though its run failed.
+  z.object({ state: z.literal("failed"), problem, result: json.optional() }),
+  // A run that stopped `withParent` continues when the child that started it is resumed.
+  z.object({ state: z.literal("stopped"), withParent: z.boolean().optional() }),
 ]);
 export type RunEnding = z.infer<typeof runEnding>;
 
-const success = z.object({
-  state: z.literal("complete"),
-  output: z.string(),
-  structuredOutput: json.optional(),
-  outputPath: z.string().optional(),
-});
 export type Success = z.infer<typeof success>;
 
 const childOutcome = z.discriminatedUnion("state", [
@@ -127,9 +123,43 @@ export type Visit = z.infer<typeof visit>;
 const furnishing = z.object({ before: z.string(), after: z.string(), ignored: z.array(z.string()) });
 export type Furnishing = z.infer<typeof furnishing>;
 
+const outsideReview = z.object({
+  by: z.string(),
+  tree: z.string(),
+  verdict: z.string(),
+  askedAt: z.number(),
+});
+export type OutsideReview = z.infer<typeof outsideReview>;
+
 /** An apply that took in a revision of a handoff: only these files of it, or all that was left. */
 const application = z.object({ apply: z.string(), revision: z.int(), files: z.array(z.string()).optional() });
 export type Application = z.infer<typeof application>;
+
+/** A model that its provider refuses for now. The root run holds it for all of its family. */
+const outage = z.object({
+  /** As the plans of its children name it. */
+  model: z.string(),
+  provider: z.string(),
+  error: z.string(),
+  since: z.number(),
+  retryAt: z.number(),
+  /** The provider's address has answered this run at least once. */
+  hasAnswered: z.boolean(),
+});
+export type Outage = z.infer<typeof outage>;
+
+/** The history of a script, rewritten as if it had never heard of some failures. */
+const rewind = z.object({
+  /** The places in the old history of the outcomes that stay, in their new order. */
+  heard: z.array(z.int()),
+  /** The calls that stay, with their old and new numbers, and how many outcomes come before each. */
+  calls: z.array(z.object({ from: z.int(), to: z.int(), after: z.int() })),
+  /** How many lines the script logs in the new history. */
+  logged: z.int(),
+  /** What the mission's state is put back to. A change with no value removes its name. */
+  restores: z.array(z.object({ mission: z.string(), name: z.string(), value: json.optional() })),
+});
+export type Rewind = z.infer<typeof rewind>;
 
 function entry<Type extends string, Shape extends z.ZodRawShape>(type: Type, shape: Shape) {
   return z.object({ type: z.literal(type), ...shape });
@@ -144,12 +174,36 @@ export const journalEntry = z.discriminatedUnion("type", [
   // it. `idleMs` is how long nothing of it had been running.
   entry("run.recovered", { isStale: z.boolean(), idleMs: z.number() }),
   entry("run.released", {}),
+  // No child of the run sends another request until it is `unpaused`.
+  entry("run.paused", { pause }),
+  entry("run.unpaused", {}),
+  entry("run.limited", { userLimits: storedLimits, leadLimits: storedLimits }),
+  entry("run.environmentNamed", { names: z.array(z.string()) }),
+  // The branch that the checkout was on while a child worked there.
+  entry("run.branchSeen", { branch: z.string() }),
+  // A client's request has taken effect, and does nothing if it is sent again.
+  entry("request.accepted", { id: z.string() }),
+  entry("provider.refused", { outage }),
+  entry("provider.recovered", { model: z.string() }),
   // The run's fate is decided. Its children are then stopped and tidied, and only then has it ended.
   entry("run.ending", { ending: runEnding }),
   entry("run.ended", { receiptPath: z.string().optional() }),
 
-  entry("script.launched", { call: z.int(), children: z.array(childPlan) }),
-  entry("script.answered", { call: z.int(), reply, sets: stateChange.optional() }),
+  // `adopted` are the keys of superseded children that the replayed script has launched again unchanged.
+  entry("script.launched", {
+    call: z.int(),
+    children: z.array(childPlan),
+    adopted: z.array(z.string()).optional(),
+  }),
+  // `lane` names the lane whose next stage was refused.
+  entry("script.answered", {
+    call: z.int(),
+    reply,
+    sets: stateChange.optional(),
+    lane: z.string().optional(),
+  }),
+  // It also opens a run that had ended.
+  entry("script.rewound", rewind.shape),
   entry("script.heard", { outcome: scriptOutcome }),
   entry("script.logged", { lines: z.array(scriptLog) }),
 
@@ -170,10 +224,19 @@ export const journalEntry = z.discriminatedUnion("type", [
   entry("child.delegated", { key, run: z.string() }),
   // It has answered, and its gate decides the rest.
   entry("child.gated", { key, answer: success }),
+  // It is to be paused before its next request, until that is `withdrawn` or it is given a new prompt.
+  entry("child.pauseRequested", { key, pause }),
+  entry("child.pauseWithdrawn", { key }),
   entry("child.paused", { key, pause }),
   // One that `isQueued` has its answer, and waits for a slot.
   entry("child.continued", { key, isQueued: z.boolean().optional() }),
-  entry("child.stopping", { key, reason: z.string(), isTimeout: z.boolean().optional() }),
+  // A stop that nobody asked for is a timeout or another failure.
+  entry("child.stopping", {
+    key,
+    reason: z.string(),
+    isTimeout: z.boolean().optional(),
+    isFailure: z.boolean().optional(),
+  }),
   // `revision` counts the captures of the worktree that it worked in.
   entry("child.settled", { key, outcome: childOutcome, usage, revision: z.int().optional() }),
   entry("child.tidied", { key }),
@@ -196,7 +259,13 @@ export const journalEntry = z.discriminatedUnion("type", [
   entry("pane.spared", { key, attempt: z.int() }),
   entry("pane.gone", { key, attempt: z.int() }),
 
-  entry("worktree.changed", { key, presence: worktreePresence, furnishing: furnishing.optional() }),
+  // `setup` is a digest of the set-up settings that have succeeded in it.
+  entry("worktree.changed", {
+    key,
+    presence: worktreePresence,
+    furnishing: furnishing.optional(),
+    setup: z.string().optional(),
+  }),
   // Another child works in it. One that has ended may still have processes there, until it is `gone`.
   entry("worktree.visited", { key, guest: childAddress, visit }),
   // It is to be merged onto this commit. The capture that follows has that as its base.
@@ -211,6 +280,8 @@ export const journalEntry = z.discriminatedUnion("type", [
     furnishing: furnishing.optional(),
     by: childAddress.optional(),
   }),
+  // A child that does not work in the worktree has read the patch of this tree, and given a verdict.
+  entry("handoff.reviewed", { key, ...outsideReview.shape }),
   entry("handoff.failed", { key, reason: z.string() }),
   entry("handoff.applied", { key, ...application.shape }),
   entry("handoff.unapplied", { key, apply: z.string() }),

@@ -1,8 +1,10 @@
 import { hash } from "node:crypto";
 import { mkdir, rm } from "node:fs/promises";
-import { dirname } from "node:path";
+import { dirname, join } from "node:path";
 import writeFileAtomic from "write-file-atomic";
-import { plainText, resultText } from "../../protocol/wording.ts";
+import { resumedRunsFolder } from "../../protocol/resumed-runs.ts";
+import { childBearer } from "../../protocol/tokens.ts";
+import { exactResult, plainText } from "../../protocol/wording.ts";
 import type { Handoff, Run } from "./runs.ts";
 import { handoffView, runDetail, runView, terminalOutcomeOf } from "./view.ts";
 
@@ -46,8 +48,20 @@ export async function exportManifest(run: Run): Promise<void> {
 
 /** The whole of what a lead is told only the start of. */
 export async function exportResult({ state: { ending }, layout }: Run): Promise<void> {
-  if (ending?.state === "complete") await write(layout.result, `${resultText(ending.result)}\n`);
-  if (ending?.state === "failed") await write(layout.result, `${plainText(ending.problem.message)}\n`);
+  if (ending?.state === "complete") await write(layout.result, `${exactResult(ending.result)}\n`);
+  if (ending?.state !== "failed") return;
+
+  const returned = ending.result === undefined ? [] : [exactResult(ending.result)];
+  await write(layout.result, `${[plainText(ending.problem.message), ...returned].join("\n\n")}\n`);
+}
+
+/** The files that say that a run has ended no longer hold once it is resumed. Its lead may have stopped listening. */
+export async function exportReopening({ id, state: { spec }, layout, runs }: Run): Promise<void> {
+  for (const file of [layout.result, layout.receipt, join(layout.folder, "exit")])
+    await rm(file, { force: true });
+
+  const owner = spec.parent ? childBearer(spec.parent.run, spec.parent.key) : spec.lead?.id;
+  if (owner && !spec.scheduleId) await write(join(resumedRunsFolder(runs.store, owner), id), "");
 }
 
 export async function exportReceipt(run: Run): Promise<void> {

@@ -1,11 +1,8 @@
-import { isQuestion } from "../../protocol/questions.ts";
-import type { Entry, Recorded, RunEnding } from "./entries.ts";
-import type { ChildPlan, RunSpec } from "./plans.ts";
+import type { Entry, Recorded, Rewind, RunEnding } from "./entries.ts";
+import { addChild, type ChildEntry, foldChild, launchedAfter } from "./fold-child.ts";
+import type { RunSpec } from "./plans.ts";
 import { noteSpell } from "./spells.ts";
-import { type Brief, type Child, isWaiting, type RunState } from "./state.ts";
-import { foldWorktree, newWorktree } from "./worktree-state.ts";
-
-type ChildEntry = Extract<Entry, { key: string }>;
+import { type Child, endsAllWork, isTimeout, isWaiting, type RunState, scriptKeyOf } from "./state.ts";
 
 export function initialState(spec: RunSpec, at: number): RunState {
   return {
@@ -17,6 +14,8 @@ export function initialState(spec: RunSpec, at: number): RunState {
     spentMs: 0,
     children: new Map(),
     unsettled: new Set(),
+    byScriptKey: new Map(),
+    launches: new Map(),
     handoffs: new Map(),
     decidedCalls: new Set(),
     replies: new Map(),
@@ -24,8 +23,17 @@ export function initialState(spec: RunSpec, at: number): RunState {
     commands: new Map(),
     heard: [],
     log: [],
+    rewoundLines: 0,
+    replays: 0,
     notices: [],
     isStale: false,
+    userLimits: spec.userLimits ?? {},
+    leadLimits: spec.leadLimits ?? {},
+    outages: new Map(),
+    waitsCountFrom: at,
+    environmentNames: spec.environmentNames,
+    branch: spec.branch,
+    acceptedRequests: new Set(),
   };
 }
 
@@ -59,7 +67,7 @@ export function checkRecords(run: RunState, records: Recorded[]): void {
   for (const { at, entry } of records) {
     if (entry.type === "run.started") throw new Error("A run starts only once.");
     if (entry.type === "script.launched") {
-      const draft = { ...run, children: copies, handoffs: new Map() };
+      const draft = { ...run, children: copies, byScriptKey: new Map(), handoffs: new Map() };
       for (const plan of entry.children) addChild(draft, plan, at);
     }
     if (!("key" in entry)) continue;
@@ -71,8 +79,8 @@ export function checkRecords(run: RunState, records: Recorded[]): void {
 }
 
 /** Plans and outcomes never change, and may be large, so the copy shares them. */
-function copyOf({ plan, phase, brief, success, ...rest }: Child): Child {
-  return { ...structuredClone(rest), plan, phase, success, brief: { ...brief } };
+function copyOf({ plan, phase, brief, success, outcomes, ...rest }: Child): Child {
+  return { ...structuredClone(rest), plan, phase, success, outcomes, brief: { ...brief } };
 }
 
 function foldRun(run: RunState, entry: Exclude<Entry, ChildEntry>, at: number): Child[] {
@@ -84,31 +92,81 @@ function foldRun(run: RunState, entry: Exclude<Entry, ChildEntry>, at: number): 
       return [];
     case "run.recovered":
       run.isStale ||= entry.isStale;
+      run.waitsCountFrom = at;
+      for (const outage of run.outages.values()) outage.since += entry.idleMs;
       return [];
     case "run.released":
       run.isStale = false;
       return [...run.unsettled];
+    case "run.paused":
+      run.pauseRequest = entry.pause;
+      return [...run.unsettled];
+    case "run.unpaused":
+      endPause(run, at);
+      return [...run.unsettled];
+    case "run.limited":
+      run.userLimits = entry.userLimits;
+      run.leadLimits = entry.leadLimits;
+      return [...run.unsettled];
+    case "run.environmentNamed":
+      run.environmentNames = entry.names;
+      return [];
+    case "run.branchSeen":
+      run.branch = entry.branch;
+      return [];
+    case "request.accepted":
+      run.acceptedRequests.add(entry.id);
+      return [];
+    case "provider.refused":
+      run.outages.set(entry.outage.model, { ...entry.outage });
+      return [];
+    case "provider.recovered":
+      run.outages.delete(entry.model);
+      return [];
     case "run.ending":
       run.ending = entry.ending;
-      for (const child of run.unsettled) child.stopReason ??= stopReasonOf(entry.ending);
+      endPause(run, at);
+      for (const child of run.unsettled)
+        if (!child.isHeard || endsAllWork(entry.ending)) child.stopReason ??= stopReasonOf(entry.ending);
       return [...run.children.values()];
     case "run.ended":
       run.ended = { at, receiptPath: entry.receiptPath };
       return [];
-    case "script.launched":
+    case "script.launched": {
+      const adopted = (entry.adopted ?? []).map((key) => run.children.get(key) as Child);
+      for (const child of adopted) {
+        child.supersededAt = undefined;
+        child.launchedAfter = launchedAfter(run, child.plan, run.heard.length);
+      }
+
+      const children = [...adopted, ...entry.children.map((plan) => addChild(run, plan, at))];
       run.decidedCalls.add(entry.call);
-      return entry.children.map((plan) => addChild(run, plan, at));
+      run.launches.set(entry.call, children);
+      return children;
+    }
+    case "script.rewound":
+      rewind(run, entry, at);
+      return [...run.children.values()];
     case "script.answered":
       run.decidedCalls.add(entry.call);
-      run.replies.set(entry.call, { reply: entry.reply, order: run.length });
+      run.replies.set(entry.call, {
+        reply: entry.reply,
+        order: run.length,
+        sets: entry.sets,
+        lane: entry.lane,
+      });
       if (entry.sets) {
         const { name, value, found } = entry.sets;
         run.stateChanges.set(name, { from: found, ...run.stateChanges.get(name), to: value });
       }
       return [];
-    case "script.heard":
-      run.heard.push({ at, outcome: entry.outcome });
+    case "script.heard": {
+      const { outcome } = entry;
+      const child = outcome.type === "result" && run.byScriptKey.get(outcome.result.key);
+      if (child) child.isHeard = true;
+      run.heard.push({ at, outcome });
       return [];
+    }
     case "script.logged":
       run.log.push(...entry.lines);
       return [];
@@ -123,208 +181,60 @@ function foldRun(run: RunState, entry: Exclude<Entry, ChildEntry>, at: number): 
   }
 }
 
+/** The waits that led to the pause start anew. A reset time that the provider gave still holds otherwise. */
+function endPause(run: RunState, at: number): void {
+  if (run.pauseRequest?.cause === "outage") run.outages.clear();
+  for (const outage of run.outages.values()) outage.since = at;
+  run.pauseRequest = undefined;
+  run.waitsCountFrom = at;
+}
+
+/** Replaces the script's history. A child whose launch is not in the new one is superseded. */
+function rewind(run: RunState, { heard, calls, logged, restores }: Rewind, at: number): void {
+  const { launches, replies } = run;
+  const renumbered = new Map(calls.map(({ from, to }) => [from, to]));
+
+  let latest = 0;
+  run.heard = heard.map((place) => {
+    const { at: heardAt, outcome } = run.heard[place] as RunState["heard"][number];
+    // The script's clock never runs backwards, though outcomes may have changed places.
+    latest = Math.max(latest, heardAt);
+    const call = outcome.type === "reply" && { call: renumbered.get(outcome.call) as number };
+    return { at: latest, outcome: { ...outcome, ...call } };
+  });
+
+  const heardKeys = new Set(run.heard.map(({ outcome }) => outcome.type === "result" && outcome.result.key));
+  const kept = new Set(calls.flatMap(({ from }) => launches.get(from) ?? []));
+  for (const child of run.children.values()) {
+    child.isHeard = kept.has(child) && heardKeys.has(scriptKeyOf(child));
+    if (!kept.has(child)) child.supersededAt ??= at;
+  }
+
+  Object.assign(run, { launches: new Map(), replies: new Map(), decidedCalls: new Set(renumbered.values()) });
+  for (const { from, to, after } of calls) {
+    const [children, reply] = [launches.get(from), replies.get(from)];
+    if (reply) run.replies.set(to, reply);
+    if (children) run.launches.set(to, children);
+    for (const child of children ?? []) child.launchedAfter = launchedAfter(run, child.plan, after);
+  }
+  const stillSet = new Set([...run.replies.values()].map(({ sets }) => sets?.name));
+  for (const { name, value = null } of restores) {
+    if (stillSet.has(name)) run.stateChanges.set(name, { ...run.stateChanges.get(name), to: value });
+    else run.stateChanges.delete(name);
+  }
+
+  // A run that ran out of time gets that time again, or it would end at once.
+  if (isTimeout(run.ending)) run.spentMs = 0;
+  if (run.ending) endPause(run, at);
+  run.rewoundLines = run.log.length - logged;
+  run.replays++;
+  run.ending = undefined;
+  run.ended = undefined;
+}
+
 function stopReasonOf(ending: RunEnding): string {
   if (ending.state === "stopped") return "Stopped with its run.";
-  if (ending.state === "failed" && ending.problem.code === "timeout") return "Stopped: time ran out.";
-  return "Stopped: the script ended while this child was still at work.";
-}
-
-function newBrief(number: number, text: string, offset: number, givenAt: number): Brief {
-  return { number, text, offset, givenAt, resumes: 0, losses: 0, spentMs: 0 };
-}
-
-function addChild(run: RunState, plan: ChildPlan, at: number): Child {
-  const { reused, worktree, guestOf, stage } = plan;
-  const child: Child = {
-    plan,
-    version: 0,
-    launchedAfter: run.children.get(stage?.previous ?? "")?.launchedAfter ?? run.heard.length,
-    phase: reused
-      ? {
-          state: "settled",
-          outcome: {
-            state: "complete",
-            output: reused.result.output,
-            structuredOutput: reused.result.structuredOutput,
-            outputPath: reused.result.outputReference,
-          },
-          at,
-          order: reused.order,
-        }
-      : { state: "pending" },
-    brief: newBrief(reused?.brief ?? 1, plan.task, 0, at),
-    steers: new Map(),
-    messages: new Map(),
-    consumed: new Set(),
-    delegations: [],
-    revision: 0,
-    isTimedOut: false,
-    backend: plan.backend,
-    attempts: [],
-    spells: [],
-    restores: [],
-    isTidied: reused !== undefined,
-    reported: {},
-    usage: { tokens: 0, costUsd: 0 },
-    worktree: worktree && newWorktree(worktree, at),
-  };
-  run.children.set(plan.key, child);
-
-  const path = (worktree ?? guestOf)?.path;
-  if (worktree?.seed) run.handoffs.delete(worktree.seed.path);
-  if (path && !run.handoffs.has(path)) run.handoffs.set(path, child);
-  return child;
-}
-
-function foldChild(run: RunState, entry: ChildEntry, at: number): Child {
-  const child = required(run.children.get(entry.key), entry);
-  const attempt = child.attempts.at(-1);
-  const working = { state: attempt && !attempt.isOver ? "running" : "pending" } as const;
-
-  switch (entry.type) {
-    case "child.briefed":
-      child.brief = newBrief(child.brief.number + 1, entry.text, entry.offset, at);
-      child.phase = working;
-      reopen(child);
-      break;
-    case "child.inherited":
-      child.brief.offset = entry.offset;
-      child.inheritedEntries = entry.entries;
-      break;
-    case "child.steered":
-      child.steers.set(entry.id, { id: entry.id, message: entry.message, mode: entry.mode, state: "queued" });
-      break;
-    case "child.consumed":
-      for (const id of entry.ids) {
-        const steer = child.steers.get(id);
-        if (steer) steer.state = "delivered";
-        child.consumed.add(id);
-      }
-      break;
-    case "child.said":
-      child.messages.set(entry.message.id, { ...entry.message, at, isOpen: isQuestion(entry.message) });
-      break;
-    case "child.answered": {
-      const { id, text, by } = entry;
-      Object.assign(required(child.messages.get(id), entry), { isOpen: false, answer: { text, by } });
-      break;
-    }
-    case "child.withdrew":
-      required(child.messages.get(entry.id), entry).isOpen = false;
-      break;
-    case "child.delegated":
-      child.delegations.push(entry.run);
-      break;
-    case "child.gated":
-      if (child.phase.state === "settled") {
-        reopen(child);
-        child.brief.spentMs = 0;
-      }
-      child.brief.gated = entry.answer;
-      child.phase = { state: "running" };
-      closeQuestions(child);
-      missSteers(child);
-      break;
-    case "child.paused":
-      child.phase = { state: "paused", pause: entry.pause };
-      break;
-    case "child.continued":
-      child.phase = entry.isQueued ? { state: "pending" } : working;
-      break;
-    case "child.stopping":
-      child.isTimedOut ||= !child.stopReason && entry.isTimeout === true;
-      child.stopReason ??= entry.reason;
-      break;
-    case "child.settled":
-      child.phase = { state: "settled", outcome: entry.outcome, at, order: run.length };
-      child.usage = entry.usage;
-      child.revision = entry.revision ?? 0;
-      closeQuestions(child);
-      missSteers(child);
-      if (entry.outcome.state === "complete") {
-        child.success = { ...entry.outcome, brief: child.brief.number, revision: child.revision };
-        if (child.worktree) child.worktree.lastGuestToSucceed = undefined;
-      }
-      break;
-    case "child.tidied":
-      child.isTidied = true;
-      break;
-    case "child.outdated":
-      child.isOutdated = true;
-      break;
-
-    case "child.moved":
-      child.backend = entry.backend;
-      break;
-    case "attempt.started":
-      child.attempts.push({
-        number: child.attempts.length + 1,
-        startedAt: at,
-        backend: child.backend,
-        ticket: entry.ticket,
-        isOver: false,
-      });
-      closeQuestions(child);
-      child.phase = { state: "running" };
-      break;
-    case "attempt.redeemed":
-      required(attempt, entry).redeemed = {
-        process: entry.process,
-        parentPid: entry.parentPid,
-        secret: entry.secret,
-      };
-      break;
-    case "attempt.joined":
-      child.reported = { model: entry.model, thinking: entry.thinking };
-      break;
-    case "attempt.ended":
-      required(attempt, entry).isOver = true;
-      if (entry.loss) {
-        child.restores.push({ at, reason: entry.loss.reason });
-        child.brief = {
-          ...child.brief,
-          resumes: entry.loss.resumes,
-          losses: child.brief.losses + 1,
-          notice: entry.loss.notice ?? child.brief.notice,
-        };
-        child.phase = { state: "running" };
-      }
-      break;
-
-    case "pane.seen":
-      required(child.attempts[entry.attempt - 1], entry).pane = { ...entry.pane };
-      break;
-    case "pane.closing":
-    case "pane.spared":
-      required(child.attempts[entry.attempt - 1]?.pane, entry).closing =
-        "process" in entry ? entry.process : undefined;
-      break;
-    case "pane.gone":
-      required(child.attempts[entry.attempt - 1], entry).pane = undefined;
-      break;
-
-    default:
-      if (foldWorktree(required(child.worktree, entry), entry, at)) child.isTidied = false;
-  }
-  return child;
-}
-
-function reopen(child: Child): void {
-  child.stopReason = undefined;
-  child.isTimedOut = false;
-  child.isTidied = false;
-}
-
-function closeQuestions({ messages }: Child): void {
-  for (const message of messages.values()) message.isOpen = false;
-}
-
-function missSteers({ steers }: Child): void {
-  for (const steer of steers.values()) if (steer.state === "queued") steer.state = "missed";
-}
-
-function required<Value>(value: Value | undefined, entry: ChildEntry): Value {
-  if (value === undefined)
-    throw new Error(`The entry ${entry.type} for "${entry.key}" follows from nothing.`);
-  return value;
+  if (isTimeout(ending)) return "Stopped: time ran out.";
+  if (endsAllWork(ending)) return "Stopped: the run is unattended, and it needed the user.";
+  return "Stopped: the script ended while this child was still running.";
 }

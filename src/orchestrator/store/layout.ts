@@ -8,7 +8,7 @@ interface Named {
 
 /** A child's name in paths, refs and tmux: legible, safe in all three, and unique where case is ignored. */
 export function slugOf({ key, id }: Named): string {
-  return `${key.replaceAll(".", "-").slice(0, 40)}-${id.slice(0, 8)}`;
+  return `${key.replace(/[.~]/g, "-").slice(0, 40)}-${id.slice(0, 8)}`;
 }
 
 /** The gate of each brief is a command of its own. */
@@ -42,6 +42,8 @@ export class RunLayout {
   readonly receipt: string;
   readonly result: string;
   readonly manifest: string;
+  /** What the checkout held when the run ended. */
+  readonly checkout: string;
   readonly activeMarker: string;
 
   constructor(store: string, run: string) {
@@ -50,6 +52,7 @@ export class RunLayout {
     this.receipt = join(this.folder, "workflow-receipt.json");
     this.result = join(this.folder, "result.md");
     this.manifest = join(this.folder, "handoffs", `${run}.json`);
+    this.checkout = join(this.folder, "checkout.json");
     this.activeMarker = join(activeRunsFolder(store), run);
   }
 
@@ -63,6 +66,11 @@ export class RunLayout {
 
   report(child: Named, attempt: number): string {
     return join(this.childFolder(child), `attempt-${attempt}.json`);
+  }
+
+  /** Lists the shells that an attempt's pi has started. */
+  shells(child: Named, attempt: number): string {
+    return join(this.childFolder(child), `attempt-${attempt}.shells`);
   }
 
   stderr(child: Named, attempt: number): string {

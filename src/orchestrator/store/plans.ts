@@ -24,6 +24,15 @@ export const json = z.custom<Json>();
 export const childAddress = z.object({ run: z.string(), key: z.string() });
 export type ChildAddress = z.infer<typeof childAddress>;
 
+export const storedLimits = z.object({ maxCostUsd: z.number().optional(), maxTokens: z.number().optional() });
+
+export const success = z.object({
+  state: z.literal("complete"),
+  output: z.string(),
+  structuredOutput: json.optional(),
+  outputPath: z.string().optional(),
+});
+
 /** What a run may do. Each level of nesting can only tighten it. */
 const authority = z.object({
   maxDepth: z.int().optional(),
@@ -46,6 +55,18 @@ export const runSpec = z.object({
   maxChildren: z.int(),
   timeoutMs: z.int().optional(),
   usageBudget: usageBudget.optional(),
+  /** What the user allows, where an absent limit is the default one, and what a lead has asked for within that. */
+  userLimits: storedLimits.optional(),
+  leadLimits: storedLimits.optional(),
+  noProgressLimit: z.int().optional(),
+  providerWaitMs: z.int().optional(),
+  isUnattended: z.boolean().optional(),
+  /** The model of the children that name none, as `provider/id` with any thinking suffix. */
+  defaultModel: z.string().optional(),
+  /** The names of the variables that its children get. Their values are never stored. */
+  environmentNames: z.array(z.string()).optional(),
+  /** The branch that the checkout was on. */
+  branch: z.string().optional(),
   mission: z.object({ id: z.string(), title: z.string() }).optional(),
   /** The script is the one of that name that comes with Pi Lanes. */
   isPackaged: z.boolean().optional(),
@@ -56,6 +77,10 @@ export const runSpec = z.object({
   /** Of the script's `Math.random`. */
   seed: z.int(),
   retryOf: z.string().optional(),
+  /** This retry starts the children that did not succeed over. */
+  isFresh: z.boolean().optional(),
+  /** Whether the checkout differed from how the retried run left it. It is absent if that could not be known. */
+  hasCheckoutChanged: z.boolean().optional(),
   scheduleId: z.string().optional(),
   lead: lead.optional(),
   /** Where it, or the run that it is nested in, was started. */
@@ -143,13 +168,19 @@ export type Stage = z.infer<typeof stage>;
 
 export const childPlan = terms.extend({
   key: z.string(),
+  /** The key that the script gave it, if a superseded child of the run already has that one. */
+  scriptKey: z.string().optional(),
   id: z.string(),
   /** A digest of the params that decide what the child does. Retry compares it. */
   fingerprint: z.string(),
   label: z.string().optional(),
   task: z.string(),
   agent: agentProfile,
+  /** A digest of all that its agent's file said, apart from deadlines. */
+  agentDigest: z.string().optional(),
   model: z.string().optional(),
+  /** It is set when `model` is an exact `provider/id`, and not a pattern that pi resolves. */
+  provider: z.string().optional(),
   ceiling: ceiling.optional(),
   cwd: z.string(),
   trusted: z.boolean(),
@@ -160,6 +191,13 @@ export const childPlan = terms.extend({
   lane: laneMetadata.optional(),
   /** Its session starts as a copy of that child's, which so keeps its one writer and its own result. */
   continues: childAddress.optional(),
+  /**
+   * A retry takes up the work of the child that it `continues`. It is sent `prompt` in place of its task, or it has
+   * an `answer` already and only its gate runs. `steers` are the messages that the earlier child never read.
+   */
+  takesUp: z
+    .object({ prompt: z.string(), answer: success.optional(), steers: z.array(z.string()) })
+    .optional(),
   /** Or as a copy of the conversation that its run was started from. */
   isFork: z.boolean().optional(),
   /** It has a worktree of its own, or is a guest in that child's, or has none. */

@@ -36,6 +36,8 @@ const standingOrder = z.object({
     .optional(),
   pi: z.string(),
   agentDirectory: z.string(),
+  /** The model that was the default when the schedule was added. */
+  defaultModel: z.string().optional(),
   /** The names of the variables that its runs get. Their values are never stored. */
   environmentNames: z.array(z.string()).optional(),
 });

@@ -1,6 +1,7 @@
 import type { ChildOutcome } from "./entries.ts";
 import type { ChildResult } from "./plans.ts";
 import type { Placed } from "./runs.ts";
+import { hasConversation, scriptKeyOf } from "./state.ts";
 import { captureLeftBy, handoffStatus } from "./worktree-state.ts";
 
 /** What a script receives for a child that settled with this outcome, leaving its worktree at this revision. */
@@ -13,7 +14,7 @@ export function childResult(placed: Placed, outcome: ChildOutcome, revision: num
   const { outputPath } = outcome;
   const paths = [handoff && run.layout.manifest, handoff?.patchPath, outputPath];
   const common = {
-    key: plan.key,
+    key: scriptKeyOf(child),
     ok: outcome.state === "complete",
     agent: plan.agent.name,
     runId: plan.id,
@@ -21,10 +22,9 @@ export function childResult(placed: Placed, outcome: ChildOutcome, revision: num
     outputReference: outputPath,
     lane: plan.lane,
     artifactPaths: paths.filter((path) => path !== undefined),
-    resumability:
-      child.attempts.length > 0
-        ? { state: "resumable" }
-        : { state: "not-resumable", reason: "It never started." },
+    resumability: hasConversation(child)
+      ? { state: "resumable" }
+      : { state: "not-resumable", reason: "It never started." },
     handoff,
   };
 

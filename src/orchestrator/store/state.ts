@@ -1,7 +1,17 @@
-import type { BackendName, Json, ProcessIdentity, SteerMode } from "../../protocol/params.ts";
+import type { BackendName, Json, ProcessIdentity, SpendingLimits, SteerMode } from "../../protocol/params.ts";
 import type { ChildMessageView } from "../../protocol/questions.ts";
 import type { ScriptLog, Spell, Usage } from "../../protocol/runs.ts";
-import type { ChildOutcome, Pane, Pause, Reply, RunEnding, ScriptOutcome, Success } from "./entries.ts";
+import type {
+  ChildOutcome,
+  Outage,
+  Pane,
+  Pause,
+  Reply,
+  RunEnding,
+  ScriptOutcome,
+  StateChange,
+  Success,
+} from "./entries.ts";
 import type { ChildPlan, RunSpec } from "./plans.ts";
 import type { Worktree } from "./worktree-state.ts";
 
@@ -46,6 +56,20 @@ export interface Steer {
   state: "queued" | "delivered" | "missed";
 }
 
+/** How one of a child's prompts came out. */
+export interface PastOutcome {
+  outcome: ChildOutcome;
+  askedAt: number;
+  endedAt: number;
+  /** Of the worktree that it works in. */
+  revision: number;
+  /** Its answer went to its gate, so a failure is the gate's. */
+  wasGated: boolean;
+}
+
+/** A stop that nobody asked for. The child then fails instead of being stopped. */
+export type StopFailure = "timeout" | "other";
+
 export interface Child {
   plan: ChildPlan;
   /** Rises with each entry about this child, so that a decision can tell that its evidence has gone stale. */
@@ -65,6 +89,8 @@ export interface Child {
   delegations: string[];
   /** Its latest finished answer, which a later brief that fails or is stopped does not take away. */
   success?: Success & { brief: number; revision: number };
+  /** Oldest first. */
+  outcomes: PastOutcome[];
   /** Of the worktree that it works in, when it last settled. */
   revision: number;
   /** Where its next attempt starts. */
@@ -73,7 +99,13 @@ export interface Child {
   spells: Spell[];
   restores: { at: number; reason: string }[];
   stopReason?: string;
-  isTimedOut: boolean;
+  stopFailure?: StopFailure;
+  /** It is to be paused before its next request. */
+  pauseRequest?: Pause;
+  /** The script has heard its result, so it works only for whoever has resumed it since. */
+  isHeard: boolean;
+  /** When the script was rewound to before its launch. It is cleared if the script launches it again unchanged. */
+  supersededAt?: number;
   isOutdated?: boolean;
   /** Nothing of it runs, and its worktree is removed or deliberately kept. */
   isTidied: boolean;
@@ -94,11 +126,15 @@ export interface RunState {
   spentMs: number;
   children: Map<string, Child>;
   unsettled: Set<Child>;
+  /** The latest child under each key that the script has used. */
+  byScriptKey: Map<string, Child>;
+  /** The children that each call of the script has launched. */
+  launches: Map<number, Child[]>;
   /** By the path of each worktree that the run's children use, the first of them. */
   handoffs: Map<string, Child>;
   /** The calls of the script that have been admitted or answered. */
   decidedCalls: Set<number>;
-  replies: Map<number, { reply: Reply; order: number }>;
+  replies: Map<number, { reply: Reply; order: number; sets?: StateChange; lane?: string }>;
   /** What the run has done to its mission's state, by name. */
   stateChanges: Map<string, { from?: Json; to: Json }>;
   /** Gates and host commands that have been lost at least once, by name. `message` is set while one waits. */
@@ -106,8 +142,23 @@ export interface RunState {
   /** In the order in which they reached the script. */
   heard: { at: number; outcome: ScriptOutcome }[];
   log: ScriptLog[];
+  /** How many lines of the log belong to histories of the script that have been rewound. */
+  rewoundLines: number;
+  /** How many times the script has been rewound. */
+  replays: number;
   notices: string[];
   isStale: boolean;
+  /** Its children are to be paused before their next requests. */
+  pauseRequest?: Pause;
+  userLimits: SpendingLimits;
+  leadLimits: SpendingLimits;
+  /** By model. */
+  outages: Map<string, Outage>;
+  /** A wait for a provider counts from no earlier than this: the run's start, or its last resume or recovery. */
+  waitsCountFrom: number;
+  environmentNames?: string[];
+  branch?: string;
+  acceptedRequests: Set<string>;
   ending?: RunEnding;
   ended?: { at: number; receiptPath?: string };
 }
@@ -122,7 +173,7 @@ export function hasLeftForGate({ brief, plan }: Child): boolean {
   return brief.gated !== undefined && !plan.interactive;
 }
 
-/** Whether nothing can move until a person or a window does something. */
+/** Whether nothing can move until the user, a window or a provider does something. No deadline runs meanwhile. */
 export function isWaiting(run: RunState): boolean {
   let anyPaused = false;
   for (const { phase } of run.unsettled) {
@@ -130,6 +181,40 @@ export function isWaiting(run: RunState): boolean {
     anyPaused ||= phase.state === "paused";
   }
   return anyPaused || lostHostCommands(run).length > 0;
+}
+
+/** Whether the run is waiting, and for more than a provider, which would let it go on by itself. */
+export function isPaused(run: RunState): boolean {
+  return isWaiting(run) && ![...run.unsettled].some(waitsForProvider);
+}
+
+export function waitsForProvider({ phase }: Child): boolean {
+  return phase.state === "paused" && phase.pause.cause === "provider";
+}
+
+export function scriptKeyOf({ plan }: Child): string {
+  return plan.scriptKey ?? plan.key;
+}
+
+/** The children that the script still has, which is all but the superseded ones. */
+export function currentChildren({ children }: RunState): Child[] {
+  return [...children.values()].filter(({ supersededAt }) => supersededAt === undefined);
+}
+
+export function outcomeOf({ phase }: Child): ChildOutcome | undefined {
+  return phase.state === "settled" ? phase.outcome : undefined;
+}
+
+/** The `verdict` in a structured output. */
+export function verdictOf(outcome: ChildOutcome | undefined): string | undefined {
+  const value = outcome?.state === "complete" ? outcome.structuredOutput : undefined;
+  const { verdict } = (value ?? {}) as { verdict?: Json };
+  return typeof verdict === "string" ? verdict : undefined;
+}
+
+/** Whether it has a conversation of its own that can be continued. */
+export function hasConversation({ attempts, plan, inheritedEntries }: Child): boolean {
+  return attempts.length > 0 || (plan.takesUp !== undefined && inheritedEntries !== undefined);
 }
 
 export function lostHostCommands({ commands, ending }: RunState): { name: string; message: string }[] {
@@ -149,4 +234,22 @@ export function openQuestions({ messages }: Child): ChildMessageView[] {
 /** It has ended, and no child of it has been set to work again. */
 export function isSettled({ ended, unsettled }: RunState): boolean {
   return ended !== undefined && unsettled.size === 0;
+}
+
+/** A retry has given it an earlier child's answer, which only has to pass its gate. */
+export function needsOnlyGate({ plan, brief }: Child): boolean {
+  return plan.takesUp?.answer !== undefined && brief.number === 1;
+}
+
+export function isTimeout(ending: RunEnding | undefined): boolean {
+  return ending?.state === "failed" && ending.problem.code === "timeout";
+}
+
+/** When only the script has ended, a child that the user has asked for more goes on, and the run waits for it. */
+export function endsAllWork(ending: RunEnding): boolean {
+  return (
+    ending.state === "stopped" ||
+    isTimeout(ending) ||
+    (ending.state === "failed" && ending.problem.code === "needs_user")
+  );
 }

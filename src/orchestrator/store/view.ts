@@ -1,29 +1,35 @@
 import type { HandoffView } from "../../protocol/handoffs.ts";
 import type { Json } from "../../protocol/params.ts";
-import {
-  type ChildDetail,
-  type ChildView,
-  type RunDetail,
-  type RunHeader,
-  type RunView,
-  sumUsage,
-  type TerminalOutcome,
-  type Usage,
+import type {
+  ChildDetail,
+  ChildView,
+  RunDetail,
+  RunHeader,
+  RunView,
+  TerminalOutcome,
 } from "../../protocol/runs.ts";
 import { nameSome, oneLine } from "../../protocol/wording.ts";
+import { requestedPause } from "../children/holds.ts";
+import { boundsOf, reachedSpendingLimit } from "../children/spending.ts";
 import { logOf } from "../command.ts";
+import { judgmentOf } from "../handoffs/judgment.ts";
 import type { ChildOutcome } from "./entries.ts";
 import { gateName } from "./layout.ts";
-import { type Handoff, type Run, workersIn } from "./runs.ts";
+import type { Handoff, Run } from "./runs.ts";
 import {
   type Child,
+  currentChildren,
   hasLeftForGate,
-  isWaiting,
+  isPaused,
   lostHostCommands,
   openAttempt,
+  outcomeOf,
   type RunState,
+  verdictOf,
+  waitsForProvider,
 } from "./state.ts";
-import { captureLeftBy, handoffStatus, uncarriedOf, type Worktree } from "./worktree-state.ts";
+import { totalUsage, usageOf } from "./usage.ts";
+import { handoffStatus, uncarriedOf, type Worktree } from "./worktree-state.ts";
 
 // Every picture of a run that leaves the orchestrator is drawn here, from the journal's state.
 
@@ -34,12 +40,14 @@ export function runHeader(run: Run): RunHeader {
   const ending = ended && run.state.ending;
   const problem = ending?.state === "failed" ? ending.problem : undefined;
   const troubles = [...new Set(run.troubles.values())];
+  const bounds = boundsOf(run.state.userLimits, run.state.leadLimits).toSorted((a, b) => a.amount - b.amount);
+  const lowest = (wanted: string): number | undefined => bounds.find(({ kind }) => kind === wanted)?.amount;
 
   return {
     id: run.id,
     name: spec.name,
     scriptPath: spec.scriptPath,
-    state: ending?.state ?? (troubles.length > 0 || isWaiting(run.state) ? "paused" : "running"),
+    state: ending?.state ?? (troubles.length > 0 || isPaused(run.state) ? "paused" : "running"),
     error: problem?.message,
     errorCode: problem?.code,
     terminalOutcome: ended && terminalOutcomeOf(run.state),
@@ -47,6 +55,11 @@ export function runHeader(run: Run): RunHeader {
     lead: spec.lead,
     parent: spec.parent,
     usage: totalUsage(run),
+    maxCostUsd: lowest("costUsd"),
+    maxTokens: lowest("tokens"),
+    reachedLimit: reachedSpendingLimit(run),
+    isUnattended: spec.isUnattended,
+    replays: run.state.replays,
     startedAt,
     endedAt: ended?.at,
     retryOf: spec.retryOf,
@@ -58,10 +71,11 @@ export function runHeader(run: Run): RunHeader {
 }
 
 /** A spent budget makes a run partial whatever its script made of that. */
-export function terminalOutcomeOf({ ending, children }: RunState): TerminalOutcome | undefined {
+export function terminalOutcomeOf(state: RunState): TerminalOutcome | undefined {
+  const { ending } = state;
   if (ending?.state === "failed" && ending.problem.code === "timeout")
     return { state: "partial", reason: "timeout" };
-  return [...children.values()]
+  return currentChildren(state)
     .map(partialOutcomeOf)
     .find((outcome) => outcome?.reason === "budget_exhausted");
 }
@@ -72,25 +86,23 @@ function partialOutcomeOf(child: Child): TerminalOutcome | undefined {
   return reason && { state: "partial", reason };
 }
 
-function outcomeOf({ phase }: Child): ChildOutcome | undefined {
-  return phase.state === "settled" ? phase.outcome : undefined;
-}
-
-export function totalUsage(run: Run): Usage {
-  return sumUsage(
-    run.family().flatMap((each) => [...each.state.children.values()].map((child) => usageOf(each, child))),
-  );
-}
-
-export function usageOf(run: Run, child: Child): Usage {
-  return run.activity.get(child)?.usage ?? child.usage;
-}
-
 export function childView(run: Run, child: Child): ChildView {
-  const { plan, phase } = child;
+  const { plan } = child;
   const origin = run.origin(plan.key);
-  const outcome = outcomeOf(child);
   const handoff = run.handoffOf(child);
+  const ownHandoff =
+    handoff && run.state.handoffs.get(handoff.worktree.path) === child ? handoffView(handoff) : undefined;
+  const isSuperseded = child.supersededAt !== undefined || undefined;
+
+  if (shownChild(run, child) !== child) {
+    const followedUp = childView(origin.run, origin.child);
+    return { ...followedUp, handoff: ownHandoff, isSuperseded, reusedFrom: plan.reused?.run };
+  }
+
+  const { phase } = child;
+  const outcome = outcomeOf(child);
+  const verdict = verdictOf(outcome);
+  const isWaiting = waitsForProvider(child);
 
   return {
     key: plan.key,
@@ -99,7 +111,7 @@ export function childView(run: Run, child: Child): ChildView {
     label: plan.label,
     stageOf: plan.stage?.lane,
     lane: plan.lane,
-    state: phase.state === "settled" ? phase.outcome.state : phase.state,
+    state: statusOf(child),
     attempt: child.attempts.length,
     backend: (openAttempt(child) ?? child).backend,
     pid: hasLeftForGate(child) ? undefined : openAttempt(child)?.redeemed?.process.pid,
@@ -112,10 +124,16 @@ export function childView(run: Run, child: Child): ChildView {
     endedAt: phase.state === "settled" ? phase.at : undefined,
     error: outcome && "error" in outcome ? outcome.error : undefined,
     terminalOutcome: partialOutcomeOf(child),
-    verdict: verdictOf(outcome),
+    verdict: verdict && oneLine(verdict, 40),
     outputReference: outcome?.outputPath,
     gate: gateView(origin.run, origin.child),
-    pause: phase.state === "paused" ? phase.pause : undefined,
+    pause: phase.state === "paused" && !isWaiting ? phase.pause : undefined,
+    waiting: isWaiting ? providerWaitOf(run, child) : undefined,
+    isPausing:
+      (phase.state === "running" && !child.brief.gated && requestedPause({ run, child }) !== undefined) ||
+      undefined,
+    isSuperseded,
+    continuedFrom: plan.takesUp && plan.continues?.run,
     messages: [...child.messages.values()].filter(
       ({ isOpen }, index) => isOpen || index >= child.messages.size - shownMessages,
     ),
@@ -123,9 +141,33 @@ export function childView(run: Run, child: Child): ChildView {
     spells: child.spells,
     restores: child.restores,
     reusedFrom: plan.reused?.run,
-    handoff:
-      handoff && run.state.handoffs.get(handoff.worktree.path) === child ? handoffView(handoff) : undefined,
+    handoff: ownHandoff,
   };
+}
+
+/** A reused child that has been resumed since is shown as it is in the run that did its work. */
+function shownChild(run: Run, child: Child): Child {
+  const { reused, key } = child.plan;
+  const origin = reused && run.origin(key).child;
+  const isFollowedUp = origin && origin.brief.givenAt > child.brief.givenAt;
+  return isFollowedUp ? origin : child;
+}
+
+/** A wait for a provider needs nobody, so it is not shown as a pause. */
+function statusOf(child: Child): ChildView["state"] {
+  const { phase, attempts } = child;
+  if (waitsForProvider(child)) return attempts.length > 0 ? "running" : "pending";
+  return phase.state === "settled" ? phase.outcome.state : phase.state;
+}
+
+/** A child that waits for its own runs waits for whatever they do. */
+function providerWaitOf(run: Run, child: Child): ChildView["waiting"] {
+  const nested = run
+    .nested([child])
+    .flatMap((each) =>
+      [...each.state.unsettled].filter(waitsForProvider).map((inner) => providerWaitOf(each, inner)),
+    );
+  return run.activity.get(child)?.waiting ?? nested.find(Boolean);
 }
 
 function gateView(run: Run, child: Child): ChildView["gate"] {
@@ -165,7 +207,7 @@ export function handoffView({ run, child, worktree }: Handoff): HandoffView {
     baseCommit: worktree.base,
     revision: captures.length,
     changes: capture?.changes,
-    objection: objectionTo({ run, child, worktree }),
+    ...judgmentOf({ run, child, worktree }),
     appliedFiles: partial.flatMap(({ files }) => files ?? []),
     comments: [...worktree.comments.values()],
     isRevised: sentBackAt !== undefined && sentBackAt !== capture?.tree,
@@ -173,29 +215,6 @@ export function handoffView({ run, child, worktree }: Handoff): HandoffView {
     isExpired,
     notes: isExpired ? [] : notesOn(worktree, run.layout.ignored(plan)),
   };
-}
-
-/** Goes by whoever ended last on the files as they are, so that a revision or a rewind overtakes an old review. */
-export function objectionTo(handoff: Handoff): string | undefined {
-  const { worktree } = handoff;
-  const all = workersIn(handoff).map(({ child }) => child);
-  const isCurrent = (child: Child): boolean =>
-    child.phase.state !== "settled" ||
-    captureLeftBy(child, worktree)?.tree === worktree.captures.at(-1)?.tree;
-  const workers = all.some(isCurrent) ? all.filter(isCurrent) : all;
-
-  const endOf = ({ phase }: Child): number =>
-    phase.state === "settled" ? phase.at : Number.MAX_SAFE_INTEGER;
-  const last = workers.toSorted((a, b) => endOf(a) - endOf(b)).at(-1) as Child;
-
-  const outcome = outcomeOf(last);
-  if (outcome?.state === "failed" && last.brief.gated) return "gate failed";
-  return verdictOf(outcome) === "blocked" ? `blocked by ${last.plan.key}` : undefined;
-}
-
-function verdictOf(outcome: ChildOutcome | undefined): string | undefined {
-  const { verdict } = (structuredOutputOf(outcome) ?? {}) as { verdict?: Json };
-  return typeof verdict === "string" ? oneLine(verdict, 40) : undefined;
 }
 
 function notesOn(
@@ -232,7 +251,7 @@ export function runDetail(run: Run): RunDetail {
 
   return {
     ...runHeader(run),
-    result: ended && ending?.state === "complete" ? ending.result : null,
+    result: (ended && ending?.state !== "stopped" ? ending?.result : null) ?? null,
     children: [...children.values()].map((child) => childDetail(run, child)),
     log,
     nested: run.family().slice(1).map(runView),
@@ -240,11 +259,12 @@ export function runDetail(run: Run): RunDetail {
 }
 
 export function childDetail(run: Run, child: Child): ChildDetail {
+  const shown = shownChild(run, child);
   return {
     ...childView(run, child),
     task: child.plan.task,
-    output: outcomeOf(child)?.output ?? child.success?.output,
-    structuredOutput: structuredOutputOf(outcomeOf(child)),
+    output: outcomeOf(shown)?.output ?? shown.success?.output,
+    structuredOutput: structuredOutputOf(outcomeOf(shown)),
   };
 }
 

@@ -1,5 +1,13 @@
 import type { HandoffStatus, ReviewComment } from "../../protocol/handoffs.ts";
-import type { Application, Capture, Entry, Furnishing, Visit, WorktreePresence } from "./entries.ts";
+import type {
+  Application,
+  Capture,
+  Entry,
+  Furnishing,
+  OutsideReview,
+  Visit,
+  WorktreePresence,
+} from "./entries.ts";
 import type { ChildAddress, WorktreePlan } from "./plans.ts";
 
 // What a child's entries about its worktree and handoff add up to.
@@ -8,6 +16,8 @@ export interface Worktree extends WorktreePlan {
   presence: WorktreePresence;
   readyAt?: number;
   furnishing?: Furnishing;
+  /** A digest of the set-up settings that have succeeded in it. */
+  setup?: string;
   /** The commit that it is yet to be merged onto. */
   onto?: string;
   hasMoved: boolean;
@@ -23,7 +33,9 @@ export interface Worktree extends WorktreePlan {
 
   captures: Capture[];
   captureFailure?: string;
-  applications: Application[];
+  /** The verdicts of children that read its patch and did not work in it. */
+  reviews: (OutsideReview & { endedAt: number })[];
+  applications: (Application & { at: number })[];
   /** The revision that was discarded. */
   discarded?: number;
   /** Retention counts from here. */
@@ -45,6 +57,7 @@ export function newWorktree(plan: WorktreePlan, at: number): Worktree {
     ...untouched,
     guests: new Map(),
     captures: [],
+    reviews: [],
     applications: [],
     comments: new Map(),
     changedAt: at,
@@ -59,6 +72,7 @@ export function foldWorktree(worktree: Worktree, entry: WorktreeEntry, at: numbe
     case "worktree.changed":
       worktree.presence = entry.presence;
       worktree.furnishing = entry.furnishing;
+      worktree.setup = entry.setup;
       worktree.readyAt = entry.presence === "ready" ? at : undefined;
       worktree.keptBecause = undefined;
       return entry.presence === "partial";
@@ -98,11 +112,14 @@ export function foldWorktree(worktree: Worktree, entry: WorktreeEntry, at: numbe
       worktree.captureFailure = undefined;
       worktree.keptBecause = undefined;
       return false;
+    case "handoff.reviewed":
+      worktree.reviews.push({ ...entry, endedAt: at });
+      return false;
     case "handoff.failed":
       worktree.captureFailure = entry.reason;
       return false;
     case "handoff.applied":
-      worktree.applications.push({ apply: entry.apply, revision: entry.revision, files: entry.files });
+      worktree.applications.push({ apply: entry.apply, revision: entry.revision, files: entry.files, at });
       worktree.keptBecause = undefined;
       return true;
     case "handoff.unapplied":

@@ -1,14 +1,15 @@
 import { realpath, stat } from "node:fs/promises";
 import { join, relative, resolve } from "node:path";
-import { listModels, namedModel, resolveModel } from "../../checks/models.ts";
+import { namedModel } from "../../checks/models.ts";
 import { ifMissing, LanesError } from "../../protocol/errors.ts";
 import type { ChildParams } from "../../protocol/params.ts";
 import { enclosingCheckout, isWithin } from "../../protocol/project.ts";
-import { Catalog, mayBringModels } from "../agents/catalog.ts";
+import { Catalog } from "../agents/catalog.ts";
 import { readSettings, type Scope, type Settings, scopeOf } from "../agents/settings.ts";
 import { ceilingOf } from "../agents/subagents.ts";
 import { needsTrust, trustWithin, untrustedNotice } from "../agents/trust.ts";
 import { chooseBackend, chooseTerminal } from "../backends/choose.ts";
+import { modelOf } from "../children/command.ts";
 import type { RunEnvironment } from "../children/environment.ts";
 import { checkRetained } from "../handoffs/review.ts";
 import type { Services } from "../services.ts";
@@ -16,13 +17,15 @@ import type { ChildPlan } from "../store/plans.ts";
 import { addressOf, type Placed, type Run } from "../store/runs.ts";
 import { checkoutOf } from "../worktrees/base.ts";
 import { checkRoom, checkWish } from "./authority.ts";
-import { earlierStages, newChildId, resumedChild } from "./lineage.ts";
-import { checkIsolation, fingerprintOf, type Parsed, parseParams } from "./params.ts";
+import { earlierStages, newChildId, resumedChild, unusedKey } from "./lineage.ts";
+import { inheritedModel, ModelChooser } from "./model-choice.ts";
+import { checkIsolation, identityOf, type Parsed, parseParams } from "./params.ts";
 import { type Newcomer, type Place, Placement } from "./placement.ts";
 import { continuedTask, forkedTask } from "./prefaces.ts";
 import { reusedPlan } from "./reuse.ts";
 import type { LaunchCall, Launching } from "./sandbox/messages.ts";
 import { checkOutputsDiffer, outputOf, termsOf, type Writer } from "./terms.ts";
+import { isAdoptable, takingUp, unfinishedWork } from "./unfinished-work.ts";
 
 /** What the children of one group are checked against. */
 interface Group {
@@ -36,16 +39,14 @@ type Role = Omit<ChildPlan, "key" | "id" | "fingerprint" | "backend">;
 
 /** Turns a script's call into plans for its children, or refuses it whole. It starts nothing. */
 export class Admission {
-  /** What pi offers. It is asked once a child names a model. */
-  models: string[] | undefined;
+  readonly models: ModelChooser;
   private readonly services: Services;
   private readonly run: Run;
-  private readonly environment: RunEnvironment;
 
   constructor(services: Services, run: Run, environment: RunEnvironment) {
     this.services = services;
     this.run = run;
-    this.environment = environment;
+    this.models = new ModelChooser(run, environment, () => this.trustOf(run.state.spec.cwd));
   }
 
   async plan({ children, later = [] }: LaunchCall): Promise<ChildPlan[]> {
@@ -72,18 +73,28 @@ export class Admission {
     const { params } = parsed;
 
     const resumed = params.resume && resumedChild(run, key, params.resume, stage);
-    const fingerprint = fingerprintOf(parsed, resumed ? resumed.child : earlierStages(run, stage)[0]);
-    const reused = await reusedPlan(run, launching, fingerprint);
+    const agent = resumed ? undefined : group.catalog.resolve(params.agent as string);
+    const identity = identityOf(parsed, resumed ? resumed.child : earlierStages(run, stage)[0], agent);
+
+    const superseded = run.state.byScriptKey.get(key);
+    if (superseded) await run.until(() => superseded.phase.state === "settled", this.services.closing);
+    if (superseded && (await isAdoptable(run, superseded, identity))) return superseded.plan;
+
+    const reused = !superseded && (await reusedPlan(run, launching, identity));
     if (reused) {
       // A child that continues it takes these over.
       const { timeoutMs = reused.timeoutMs, toolTimeoutMs = reused.toolTimeoutMs } = params;
       return { ...reused, timeoutMs, toolTimeoutMs };
     }
 
-    const child = { key, id: newChildId(run), stage };
-    const role = resumed
+    const child = { key: unusedKey(run, key), id: newChildId(run), stage };
+    const unfinished = superseded ? undefined : await unfinishedWork(run, launching, identity);
+    const own = resumed
       ? await this.continuing(child, parsed, resumed, group)
-      : await this.fresh(child, parsed, group);
+      : await (unfinished ? this.cast(child.key, params, group) : this.fresh(child, parsed, group));
+    const role = unfinished
+      ? takingUp(own, unfinished, group.placement.takingUp(child, unfinished.origin))
+      : own;
     checkWish(run.state.spec, { hasGate: role.gate !== undefined });
     for (const name of parsed.idle)
       run.note(`The param "${name}" has no effect${resumed ? " on a resumed child" : " here"}.`);
@@ -92,7 +103,9 @@ export class Admission {
       ...child,
       ...role,
       task: role.task.replaceAll("{chain_dir}", () => run.state.spec.cwd),
-      fingerprint,
+      scriptKey: superseded && key,
+      fingerprint: identity.fingerprint,
+      agentDigest: identity.agent?.digest,
       label: params.label,
       lane: params.lane,
       backend: await (role.interactive ? chooseTerminal : chooseBackend)(
@@ -119,17 +132,17 @@ export class Admission {
     checkWish(spec, { agent: agent.profile.name, context });
 
     const named = namedModel(params.model, agent.model);
-    const model = named && !mayBringModels(agent) ? await this.resolveModel(named, agent.provider) : named;
+    const { thinking, ...model } = await this.models.choose(named, agent, settings);
 
     const cwd = await this.resolveCwd(key, params.cwd);
     return {
       ...(await termsOf(key, params, agent.terms)),
       task: params.task,
-      agent: { ...agent.profile, thinking: params.thinking ?? agent.profile.thinking },
-      model: model ?? spec.heritage?.model,
+      agent: { ...agent.profile, thinking: params.thinking ?? agent.profile.thinking ?? thinking },
+      ...model,
       isFork: spec.heritage?.conversation && (context === "profile" ? agent.prefersFork : context === "fork"),
       ceiling: ceilingOf(settings.subagents, agent.profile.name, {
-        isInherited: !model,
+        isInherited: !named,
         isAskedFor: Boolean(params.model),
       }),
       cwd,
@@ -194,9 +207,10 @@ export class Admission {
       ...place,
       task: continuedTask(own.task, plan.cwd, place),
       agent: { ...plan.agent, thinking: reported.thinking ?? plan.agent.thinking },
-      model: reported.model ?? plan.model,
+      model: modelOf(origin.child).pattern,
+      provider: modelOf(origin.child).provider,
       ceiling: ceilingOf(settings.subagents, plan.agent.name, {
-        isInherited: plan.model === origin.run.state.spec.heritage?.model,
+        isInherited: plan.model === inheritedModel(origin.run.state.spec),
         isAskedFor: false,
       }),
       trusted: plan.trusted && (origin.run === this.run || this.run.state.spec.trusted),
@@ -236,16 +250,6 @@ export class Admission {
       if (params.worktree && !spec.retryOf) await group.placement.baseFor(cwd, params);
     }
     return writers;
-  }
-
-  private async resolveModel(model: string, provider: string | undefined): Promise<string> {
-    const { pi, cwd } = this.run.state.spec;
-    const env = await this.environment.get();
-
-    // A borrowed environment may only lack the key. The child then pauses, which is better than failing the run.
-    if (this.environment.isBorrowed) return model;
-    this.models ??= await listModels({ pi, cwd, env, trusted: await this.trustOf(cwd) });
-    return resolveModel(model, this.models, provider);
   }
 
   private async resolveCwd(key: string, given = "."): Promise<string> {

@@ -1,11 +1,13 @@
 import { problemOf } from "../../protocol/errors.ts";
 import type { Json } from "../../protocol/params.ts";
+import { continuation } from "../children/continuation.ts";
 import { isStoreFailure } from "../persevere.ts";
 import type { ChildPlan } from "../store/plans.ts";
+import { outcomeOf } from "../store/state.ts";
 import { type Served, type Serving, serve } from "./requests.ts";
 import type { Call, LaunchCall, RequestCall } from "./sandbox/messages.ts";
 
-/** Checks a call and plans its children, or throws an error that the script receives. */
+/** Checks a call and plans its children, or throws an error that the script receives. A superseded child that is taken back keeps its plan. */
 export type Planner = (call: LaunchCall) => Promise<ChildPlan[]>;
 
 /** Sees that each call of a script is decided once, and the decision recorded. */
@@ -34,9 +36,20 @@ export class Clerk {
   }
 
   private async admit(call: LaunchCall): Promise<void> {
-    const children = await this.plan(call);
-    this.serving.signal.throwIfAborted();
-    this.serving.run.record({ type: "script.launched", call: call.id, children });
+    const { run, signal } = this.serving;
+    const plans = await this.plan(call);
+    const children = plans.filter(({ key }) => !run.state.children.has(key));
+    const adopted = plans.filter((plan) => !children.includes(plan)).map(({ key }) => key);
+
+    const unfinished = adopted
+      .map((key) => run.child(key))
+      .filter((child) => outcomeOf(child) && !child.success);
+    const continued = await Promise.all(unfinished.map((child) => continuation({ run, child })));
+    signal.throwIfAborted();
+    run.record(
+      { type: "script.launched", call: call.id, children, adopted: adopted.length > 0 ? adopted : undefined },
+      ...continued.flat(),
+    );
   }
 
   private serve(call: RequestCall): void {
@@ -63,8 +76,9 @@ export class Clerk {
 
     const problem = problemOf(error);
     // Only the board would tell of it, and a script need not return that.
-    if (call.type === "launch" && call.children[0]?.stage?.previous)
-      run.note(`The lane "${call.children[0].stage.lane}" is blocked. ${problem.message}`);
-    run.record({ type: "script.answered", call: call.id, reply: { problem } });
+    const stage = call.type === "launch" ? call.children[0]?.stage : undefined;
+    const lane = stage?.previous && stage.lane;
+    if (lane) run.note(`The lane "${lane}" is blocked. ${problem.message}`);
+    run.record({ type: "script.answered", call: call.id, reply: { problem }, lane });
   }
 }

@@ -3,17 +3,21 @@ import { setTimeout as sleep } from "node:timers/promises";
 import PQueue from "p-queue";
 import { ifMissing, messageOf } from "../../protocol/errors.ts";
 import type { Environment } from "../../protocol/params.ts";
+import { branchChange } from "../children/branch.ts";
 import { hasLiveProcess, type Lender, RunEnvironment } from "../children/environment.ts";
 import { Supervisor } from "../children/supervisor.ts";
 import { Doorbell } from "../doorbell.ts";
 import { endProcesses } from "../end-processes.ts";
 import { rewindHandoffs } from "../handoffs/rewind.ts";
 import { persevere } from "../persevere.ts";
+import type { Throttles } from "../providers/throttle.ts";
 import type { Services } from "../services.ts";
+import type { Entry } from "../store/entries.ts";
 import { exportBrief, exportLogAndExit } from "../store/errand-files.ts";
 import {
   exportManifest,
   exportReceipt,
+  exportReopening,
   exportResult,
   exportStatus,
   markActive,
@@ -22,6 +26,7 @@ import {
 import type { Run } from "../store/runs.ts";
 import type { Child } from "../store/state.ts";
 import { Admission } from "./admission.ts";
+import { saveCheckoutState } from "./checkout-state.ts";
 import { Player } from "./player.ts";
 import { hostCommandOwner } from "./requests.ts";
 
@@ -32,6 +37,7 @@ const exportEveryMs = 500;
 export class Driver {
   readonly admission: Admission;
   private readonly services: Services;
+  private readonly throttles: Throttles;
   private readonly run: Run;
   private readonly environment: RunEnvironment;
   private readonly player: Player;
@@ -45,8 +51,9 @@ export class Driver {
   private statusExport: Promise<unknown> | undefined;
 
   /** A nested run shares the environment and the slots of its `parent`. */
-  constructor(services: Services, run: Run, parent?: Driver) {
+  constructor(services: Services, throttles: Throttles, run: Run, parent?: Driver) {
     this.services = services;
+    this.throttles = throttles;
     this.run = run;
     this.foundAt = Math.max(...run.root.family().map(({ state }) => state.updatedAt));
     this.environment = parent?.environment ?? new RunEnvironment(run);
@@ -96,20 +103,24 @@ export class Driver {
     if (isRecovery) await step(() => this.recover());
     this.recovery.resolve();
 
-    await step(() => this.player.play());
-    await this.until(() => [...this.supervisors.values()].every((supervisor) => supervisor.isLingering));
-    if (!run.state.ended) await step(() => this.end());
-
-    // A person may resume a child at any moment, also while the last files are being written.
+    // The user may resume the run or a child at any moment, also while the last files are being written.
+    const { state } = run;
     for (let isAtRest = false; !isAtRest; ) {
-      await this.until(() => this.supervisors.size === 0);
-      isAtRest = await step(() => this.rest(onRest));
+      if (state.replays > 0 && !state.ending) await step(() => exportReopening(run));
+      await step(() => this.player.play());
+
+      await this.until(
+        () => !state.ending || [...this.supervisors.values()].every(({ isLingering }) => isLingering),
+      );
+      if (state.ending && !state.ended) await step(() => this.end());
+      await this.until(() => !state.ended || this.supervisors.size === 0);
+      isAtRest = state.ended !== undefined && (await step(() => this.rest(onRest)));
     }
   }
 
   private supervise(child: Child): void {
-    const { services, run, environment } = this;
-    const supervisor = new Supervisor({ services, run, child, environment }, this.slots, () =>
+    const { services, run, environment, throttles } = this;
+    const supervisor = new Supervisor({ services, run, child, environment, throttles }, this.slots, () =>
       this.doorbell.ring(),
     );
     this.supervisors.set(child, supervisor);
@@ -136,8 +147,14 @@ export class Driver {
     );
     const lastSign = Math.max(this.foundAt, ...sessions.map((session) => session?.mtimeMs ?? 0));
 
-    const idleMs = (await hasLiveProcess(run)) ? 0 : Math.max(0, Date.now() - lastSign);
-    run.record({ type: "run.recovered", isStale: idleMs > staleAfterMs, idleMs });
+    const isInterrupted = !(await hasLiveProcess(run));
+    const idleMs = isInterrupted ? Math.max(0, Date.now() - lastSign) : 0;
+    const change = isInterrupted && run.state.pauseRequest?.cause !== "user" && (await branchChange(run));
+    const message =
+      change && `${change.text} Switch back and resume the run, or resume it to continue there.`;
+
+    const paused: Entry[] = message ? [{ type: "run.paused", pause: { cause: "branch", message } }] : [];
+    run.record({ type: "run.recovered", isStale: idleMs > staleAfterMs, idleMs }, ...paused);
   }
 
   private async until(condition: () => boolean): Promise<void> {
@@ -149,20 +166,20 @@ export class Driver {
 
   private async end(): Promise<void> {
     const { run } = this;
+    const { ending } = run.state;
     if (run.state.spec.isPackaged)
       await endProcesses({ owners: [hostCommandOwner(run)] }, this.services.closing);
-    if (run.state.ending?.state === "complete") await rewindHandoffs(this.services, run);
+    if (ending && "result" in ending) await rewindHandoffs(this.services, run);
 
-    await Promise.all([exportManifest(run), exportResult(run)]);
+    await Promise.all([exportManifest(run), exportResult(run), saveCheckoutState(run)]);
     await exportLogAndExit(run);
 
-    try {
-      await exportReceipt(run);
-    } catch (error) {
-      run.note(`The receipt could not be written: ${messageOf(error)}`);
-      return run.record({ type: "run.ended" });
-    }
-    run.record({ type: "run.ended", receiptPath: run.layout.receipt });
+    const receiptPath = await exportReceipt(run).then(
+      () => run.layout.receipt,
+      (error: unknown) => void run.note(`The receipt could not be written: ${messageOf(error)}`),
+    );
+    // A resume may have opened the run again meanwhile.
+    if (run.state.ending === ending) run.record({ type: "run.ended", receiptPath });
   }
 
   private async rest(onRest: () => void): Promise<boolean> {

@@ -1,9 +1,11 @@
 import { EventEmitter } from "node:events";
 import type { Environment } from "../../protocol/params.ts";
+import { heartbeatMs } from "../../protocol/sleep.ts";
 import type { Lender } from "../children/environment.ts";
+import type { Throttles } from "../providers/throttle.ts";
 import type { Services } from "../services.ts";
-import { heartbeatMs } from "../sleep.ts";
 import type { Run, Runs } from "../store/runs.ts";
+import type { Child } from "../store/state.ts";
 import { Driver } from "./driver.ts";
 
 /** Keeps a driver on every run that has work left. Any new entry gives its run one. */
@@ -11,7 +13,10 @@ export class Drivers extends EventEmitter<{ rested: [Run] }> {
   /** Whether this host has driven anything. */
   hasWorked = false;
   private readonly services: Services;
+  private readonly throttles: Throttles = new Map();
   private readonly drivers = new Map<Run, Driver>();
+  /** The pause and the limits that each run had at its last entry. */
+  private readonly holds = new WeakMap<Run, string>();
 
   constructor(services: Services, runs: Runs) {
     super();
@@ -21,7 +26,15 @@ export class Drivers extends EventEmitter<{ rested: [Run] }> {
     runs.on("recorded", (run, children) => {
       (this.drivers.get(run) ?? this.start(run, false)).wake(children);
       if (run.parent) this.of(run.parent.run)?.wake([run.parent.child]);
+
+      // These hold or release the children of nested runs too.
+      const holds = JSON.stringify([run.state.pauseRequest, run.state.userLimits, run.state.leadLimits]);
+      const haveChanged = holds !== this.holds.get(run);
+      this.holds.set(run, holds);
+      for (const nested of run.nested(haveChanged ? undefined : children).flatMap((each) => each.family()))
+        this.of(nested)?.wake();
     });
+    runs.on("changed", showInRetries);
     const heartbeat = setInterval(() => beat(runs), heartbeatMs).unref();
     services.closing.addEventListener("abort", () => {
       clearInterval(heartbeat);
@@ -57,7 +70,7 @@ export class Drivers extends EventEmitter<{ rested: [Run] }> {
   }
 
   private start(run: Run, isRecovery: boolean): Driver {
-    const driver = new Driver(this.services, run, run.parent && this.of(run.parent.run));
+    const driver = new Driver(this.services, this.throttles, run, run.parent && this.of(run.parent.run));
     this.drivers.set(run, driver);
     this.hasWorked = true;
 
@@ -68,6 +81,19 @@ export class Drivers extends EventEmitter<{ rested: [Run] }> {
     // Only a closing host ends a driver early, and the next one starts it again.
     driver.drive(isRecovery, onRest).catch(() => {});
     return driver;
+  }
+}
+
+/** A child that is resumed after a retry has reused it changes how that retry looks too. */
+function showInRetries(run: Run, children: Child[]): void {
+  const followedUp = children.filter(({ brief, plan }) => brief.number > 1 && !plan.reused);
+  if (followedUp.length === 0) return;
+
+  const { runs } = run;
+  for (const retry of runs.journal.idsLinkedTo(run.id).map((id) => runs.get(id))) {
+    const copies = followedUp.flatMap(({ plan }) => retry.state.children.get(plan.key) ?? []);
+    const reused = copies.filter(({ plan }) => plan.reused?.run === run.id);
+    if (reused.length > 0) runs.emit("changed", retry, reused);
   }
 }
 

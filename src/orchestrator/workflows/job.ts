@@ -6,6 +6,11 @@ import type { NamedWork } from "./templates.ts";
 export interface Job extends Omit<StartRequest, "work">, NamedWork {
   /** The run that it retries. */
   earlier?: Run;
+  /** As a retry, it starts the children that did not succeed over. */
+  fresh?: boolean;
+  /** These were fixed when its schedule was added. */
+  defaultModel?: string;
+  environmentNames?: string[];
   isErrand?: boolean;
   scheduleId?: string;
   /** Its script was found to be a packaged one, in a copy that may since have been replaced. */

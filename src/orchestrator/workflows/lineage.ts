@@ -4,7 +4,7 @@ import type { ChildParams } from "../../protocol/params.ts";
 import { oneLine } from "../../protocol/wording.ts";
 import type { Stage } from "../store/plans.ts";
 import type { Placed, Run } from "../store/runs.ts";
-import type { Child } from "../store/state.ts";
+import { type Child, hasConversation } from "../store/state.ts";
 import { checkReach } from "./authority.ts";
 
 // Which earlier children a new one follows on from.
@@ -30,7 +30,7 @@ export function childById(run: Run, id: string): Placed | undefined {
 
 /** The stages before this one in its lane, the nearest first. */
 export function earlierStages(run: Run, stage: Stage | undefined): Child[] {
-  const previous = stage?.previous === undefined ? undefined : run.child(stage.previous);
+  const previous = stage?.previous === undefined ? undefined : run.state.byScriptKey.get(stage.previous);
   return previous ? [previous, ...earlierStages(run, previous.plan.stage)] : [];
 }
 
@@ -46,9 +46,10 @@ export function resumedChild(
   let found: Placed | undefined;
   if (typeof resume === "object") {
     const home = run.runs.find(resume.workflowRunId);
-    found = { run: home, child: home.child(resume.key) };
+    found = { run: home, child: home.state.byScriptKey.get(resume.key) ?? home.child(resume.key) };
   } else {
-    found = stage?.previous ? { run, child: run.child(stage.previous) } : childById(run, resume);
+    const [previous] = earlierStages(run, stage);
+    found = previous ? { run, child: previous } : childById(run, resume);
   }
   if (!found)
     throw refuse(`no child has the runId "${oneLine(String(resume))}". Take it from a child's result.`);
@@ -57,7 +58,14 @@ export function resumedChild(
   const { child } = found.run.origin(found.child.plan.key);
   if (child.phase.state !== "settled")
     throw refuse(`"${child.plan.key}" is still at work. Await it, or steer it.`);
-  if (child.attempts.length === 0)
+  if (!hasConversation(child))
     throw refuse(`"${child.plan.key}" never started, so it has nothing to continue.`);
   return found;
+}
+
+/** A superseded child keeps its key, and the child that replaces it gets a number. No script can write such a key. */
+export function unusedKey({ state }: Run, key: string): string {
+  let unused = key;
+  for (let number = 2; state.children.has(unused); number++) unused = `${key}~${number}`;
+  return unused;
 }

@@ -11,7 +11,9 @@ import {
 } from "../../protocol/params.ts";
 import { shortHash } from "../../protocol/project.ts";
 import { oneLine } from "../../protocol/wording.ts";
+import type { LaunchableAgent } from "../agents/definition.ts";
 import type { Child } from "../store/state.ts";
+import type { Identity } from "./reuse.ts";
 import type { Launching } from "./sandbox/messages.ts";
 
 export interface Parsed {
@@ -88,6 +90,24 @@ export function checkIsolation(
     "invalid_params",
     `Cannot launch "${key}": a ${snapshot ? "snapshot" : "base ref"} needs a worktree. Add "worktree: true" or --worktree.`,
   );
+}
+
+export function identityOf(
+  parsed: Parsed,
+  earlier: Child | undefined,
+  agent: LaunchableAgent | undefined,
+): Identity {
+  const { params } = parsed;
+  const deadlines = { timeoutMs: undefined, toolTimeoutMs: undefined };
+
+  return {
+    fingerprint: fingerprintOf(parsed, earlier),
+    fingerprintWith: (gate) => fingerprintOf({ ...parsed, params: { ...params, gate } }, earlier),
+    agent: agent && {
+      digest: shortHash(canonicalJson({ ...agent, terms: { ...agent.terms, ...deadlines } })),
+      profile: { ...agent.profile, thinking: params.thinking ?? agent.profile.thinking },
+    },
+  };
 }
 
 /**

@@ -4,9 +4,10 @@ import { LanesError } from "../../protocol/errors.ts";
 import type { ChildParams } from "../../protocol/params.ts";
 import { isWithin, type Project, realPathOf } from "../../protocol/project.ts";
 import type { Settings } from "../agents/settings.ts";
+import type { Capture } from "../store/entries.ts";
 import { slugOf, worktreesFolder } from "../store/layout.ts";
 import type { ChildPlan, Stage, WorktreePlan } from "../store/plans.ts";
-import { addressOf, type Handoff, type Placed, type Run } from "../store/runs.ts";
+import { addressOf, type Handoff, type Placed, type Run, workersIn } from "../store/runs.ts";
 import { captureLeftBy, guestName, isAtWork } from "../store/worktree-state.ts";
 import { type Base, checkoutOf, resolveBase } from "../worktrees/base.ts";
 
@@ -70,9 +71,26 @@ export class Placement {
       lastToSucceed === guestName(addressOf(origin)) && worktree.captures.at(-1)?.tree === left?.tree;
     const isSound = !worktree.captureFailure && !isAtWork(handoff.child, worktree);
 
-    if (!earlier.child.plan.reused || !left || (isAsLeft && isSound))
-      return { guestOf: { ...addressOf(handoff), path: worktree.path }, cwd: join(worktree.path, folder) };
+    if (!earlier.child.plan.reused || !left || (isAsLeft && isSound)) return sharing(handoff, folder);
+    return this.seeded(child, handoff, left, folder);
+  }
 
+  /** Where an earlier child left off. If others have changed its worktree since, a new one holds what it left. */
+  takingUp(child: Newcomer, origin: Placed): Place {
+    const handoff = origin.run.handoffOf(origin.child);
+    if (!handoff) return { cwd: origin.child.plan.cwd };
+
+    const { worktree } = handoff;
+    const folder = relative(worktree.path, origin.child.plan.cwd);
+    const left = captureLeftBy(origin.child, worktree);
+    const isChangedByOthers = workersIn(handoff).some(
+      ({ child: other }) =>
+        other.revision > origin.child.revision && captureLeftBy(other, worktree)?.tree !== left?.tree,
+    );
+    return left && isChangedByOthers ? this.seeded(child, handoff, left, folder) : sharing(handoff, folder);
+  }
+
+  private seeded(child: Newcomer, { worktree }: Handoff, left: Capture, folder: string): Place {
     const { source, commonDirectory, isSnapshot, path } = worktree;
     const { base, commit, tree, head } = left;
     const fresh = this.newWorktree(child, { source, commonDirectory, isSnapshot, base });
@@ -101,4 +119,9 @@ export class Placement {
       branch: `pi-lanes/${this.run.id}/${slug}`,
     };
   }
+}
+
+function sharing(handoff: Handoff, folder: string): Place {
+  const { path } = handoff.worktree;
+  return { guestOf: { ...addressOf(handoff), path }, cwd: join(path, folder) };
 }

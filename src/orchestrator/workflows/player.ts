@@ -3,12 +3,15 @@ import type { Environment } from "../../protocol/params.ts";
 import { describeDuration } from "../../protocol/wording.ts";
 import { Doorbell } from "../doorbell.ts";
 import type { Services } from "../services.ts";
-import type { Reply, RunEnding, ScriptOutcome } from "../store/entries.ts";
+import type { RunEnding, ScriptOutcome } from "../store/entries.ts";
 import { childResult } from "../store/result.ts";
 import type { Run } from "../store/runs.ts";
+import type { Child, RunState } from "../store/state.ts";
 import { isWaiting } from "../store/state.ts";
 import { Clerk, type Planner } from "./clerk.ts";
-import { type Call, type Input, type ScriptEnd, scriptFile } from "./sandbox/messages.ts";
+import { judgeReturn } from "./run-outcome.ts";
+import { inputFor, startInput } from "./sandbox/inputs.ts";
+import { type Call, type ScriptEnd, scriptFile } from "./sandbox/messages.ts";
 import { Sandbox } from "./sandbox/sandbox.ts";
 import { Tally } from "./tally.ts";
 
@@ -36,6 +39,8 @@ export class Player {
   private readonly doorbell = new Doorbell();
   /** Ends this playing of the script, and all that is being served for it. */
   private playing = new AbortController();
+  /** How many times the script had been rewound when this playing began. */
+  private replays = 0;
 
   constructor(services: Player["services"], run: Run, staff: Staff) {
     this.services = services;
@@ -45,14 +50,20 @@ export class Player {
 
   /** To be called when the run has changed, or the host is closing. */
   wake(): void {
-    if (this.run.state.ending || this.services.closing.aborted) this.playing.abort();
+    if (this.isOvertaken || this.services.closing.aborted) this.playing.abort();
     this.doorbell.ring();
   }
 
   /** Resolves once the run's ending is recorded, by the script or by anyone else. */
   async play(): Promise<void> {
-    if (this.run.state.ending) return;
+    while (!this.run.state.ending) await this.playOnce();
+  }
 
+  private get isOvertaken(): boolean {
+    return this.run.state.ending !== undefined || this.run.state.replays !== this.replays;
+  }
+
+  private async playOnce(): Promise<void> {
     const playing = new AbortController();
     const sandbox = new Sandbox(this.services.runtime);
     const serving = { run: this.run, environment: this.staff.environment, signal: playing.signal };
@@ -61,11 +72,12 @@ export class Player {
       this.doorbell.ring();
     });
     this.playing = playing;
+    this.replays = this.run.state.replays;
 
     try {
       await this.feed(sandbox, clerk);
     } catch (error) {
-      if (!this.run.state.ending) throw error;
+      if (!this.isOvertaken) throw error;
     } finally {
       playing.abort();
       await sandbox.close();
@@ -74,26 +86,28 @@ export class Player {
 
   private async feed(sandbox: Sandbox, clerk: Clerk): Promise<void> {
     const { run } = this;
-    const { spec, startedAt, heard, log, replies } = run.state;
-    const { script, args, seed, mission } = spec;
+    const { heard, log, replies } = run.state;
+    const { signal } = this.playing;
     const unheard: Unheard = { keys: new Set(), calls: new Map() };
     const tally = new Tally();
-    let input: Input = { type: "start", at: startedAt, script, args, seed, hasState: mission !== undefined };
-    let logged = 0;
+    let input = startInput(run.state);
+    let logged = run.state.rewoundLines;
 
     for (let fed = 0; ; fed++) {
-      const step = await sandbox.step(input, this.playing.signal);
+      const step = await sandbox.step(input, signal);
+      signal.throwIfAborted();
 
       const lines = step.log.slice(Math.max(0, log.length - logged));
       logged += step.log.length;
       if (lines.length > 0) run.record({ type: "script.logged", lines });
-      if (step.end) return this.finish(endingOf(step.end, spec.scriptPath));
+      if (step.end) return this.finish(endingOf(step.end, run.state));
 
       const excess = tally.count(step.calls);
       if (excess) return this.end({ state: "failed", problem: excess });
 
       for (const call of step.calls) {
         await clerk.take(call);
+        signal.throwIfAborted();
         if (call.type === "launch" && !replies.has(call.id))
           for (const { key } of call.children) unheard.keys.add(key);
         else unheard.calls.set(call.id, call);
@@ -101,15 +115,13 @@ export class Player {
 
       if (fed === heard.length)
         run.record({ type: "script.heard", outcome: await this.until(() => this.firstOf(unheard)) });
-      const { at, outcome } = heard[fed] as (typeof heard)[number];
+      input = inputFor(run.state, heard[fed] as (typeof heard)[number]);
 
-      if (outcome.type === "result") {
-        unheard.keys.delete(outcome.result.key);
-        input = { type: "result", at, result: outcome.result };
-      } else {
-        input = { type: "reply", at, call: outcome.call, reply: replies.get(outcome.call)?.reply as Reply };
-        tally.countReply(unheard.calls.get(outcome.call), input.reply);
-        unheard.calls.delete(outcome.call);
+      if (input.type === "result") {
+        unheard.keys.delete(input.result.key);
+      } else if (input.type === "reply") {
+        tally.countReply(unheard.calls.get(input.call), input.reply);
+        unheard.calls.delete(input.call);
       }
     }
   }
@@ -124,7 +136,7 @@ export class Player {
       if (order < (first?.order ?? Infinity)) first = { order, outcome: () => ({ type: "reply", call }) };
     }
     for (const key of keys) {
-      const child = run.child(key);
+      const child = run.state.byScriptKey.get(key) as Child;
       const { phase, brief, revision } = child;
       if (phase.state !== "settled" || phase.order >= (first?.order ?? Infinity)) continue;
 
@@ -152,7 +164,7 @@ export class Player {
       const now = this.run.runs.now();
       const leftMs = isTimed ? timeoutMs - state.spentMs - (now - state.updatedAt) : undefined;
       if (isTimed && Number(leftMs) <= 0) {
-        const message = `The run used up its ${describeDuration(timeoutMs)}. Retry it with more time: what has finished is reused.`;
+        const message = `The run used up its ${describeDuration(timeoutMs)}. Resume it, or retry it with more time: nothing is paid for twice.`;
         this.end({ state: "failed", problem: { code: "timeout", message } });
         this.playing.abort();
       } else {
@@ -173,8 +185,9 @@ export class Player {
   }
 }
 
-function endingOf(end: ScriptEnd, scriptPath: string | undefined): RunEnding {
-  if (end.state === "complete") return end;
+function endingOf(end: ScriptEnd, state: RunState): RunEnding {
+  if (end.state === "complete") return judgeReturn(state, end);
+  const { scriptPath } = state.spec;
 
   // The sandbox wraps the script in one line. A script that nobody wrote has no place worth naming.
   const [, line, column] = new RegExp(`${scriptFile}:(\\d+):(\\d+)`).exec(end.stack ?? "") ?? [];

@@ -13,16 +13,20 @@ import {
   shellCommand,
   steerParams,
 } from "../../protocol/params.ts";
+import { maskFor } from "../../protocol/secrets.ts";
 import { steer } from "../children/steering.ts";
 import { logOf, outputTail, stdoutOf } from "../command.ts";
 import { runOnce } from "../run-once.ts";
 import type { StateChange } from "../store/entries.ts";
 import type { Run } from "../store/runs.ts";
+import type { Child } from "../store/state.ts";
+import { scriptKeyOf } from "../store/state.ts";
 import { childDetail } from "../store/view.ts";
 import { checkReach } from "./authority.ts";
 import { isGranted } from "./library.ts";
 import { childById } from "./lineage.ts";
-import { checkSteerOfReused, stateAsFound } from "./reuse.ts";
+import { stateAsFound } from "./reuse.ts";
+import { checkSteerOfReused } from "./reused-steers.ts";
 import type { RequestCall } from "./sandbox/messages.ts";
 
 // What a script can ask for besides children. Each may be asked again after a crash, and takes effect once.
@@ -65,10 +69,14 @@ function parse<Schema extends z.ZodType>(subject: string, schema: Schema, given:
 }
 
 function statusOf(run: Run, target: string): object {
-  const own = run.state.children.get(target);
+  const own = run.state.byScriptKey.get(target);
   const placed = own ? { run, child: own } : (childById(run, target) ?? { run, child: run.child(target) });
   checkReach(run.parent, [placed.run]);
-  const { key, runId, agent, state, error, usage, structuredOutput } = childDetail(placed.run, placed.child);
+  const { runId, agent, state, error, usage, output, structuredOutput } = childDetail(
+    placed.run,
+    placed.child,
+  );
+  const key = scriptKeyOf(placed.child);
 
   return {
     key,
@@ -77,6 +85,7 @@ function statusOf(run: Run, target: string): object {
     state,
     ok: error === undefined,
     output: `${key}: ${state}`,
+    answer: output,
     error,
     usage,
     structuredOutput,
@@ -112,10 +121,23 @@ async function serveSteer({ run, signal }: Serving, call: RequestCall & { type: 
   const message = parse("The message of runs.steer", steerParams.shape.message, call.message);
   const options = parse("The options of runs.steer", steerOptions, call.options);
 
-  const child = run.state.children.get(key);
+  const child = run.state.byScriptKey.get(key);
   if (!child) return { value: { key, state: "failed", error: `No child "${key}" has been launched.` } };
   checkSteerOfReused(run, child, message);
-  return { value: await steer(run, child, { ...options, message, id: `${run.id}.${call.id}` }, signal) };
+  return {
+    value: await steer(run, child, { ...options, message, id: steerId(run, child, call, message) }, signal),
+  };
+}
+
+/** A rewind renumbers the script's calls, and the replayed script may repeat a steer that the child has already had. */
+function steerId({ id, state: { replays } }: Run, child: Child, call: RequestCall, message: string): string {
+  if (replays === 0) return `${id}.${call.id}`;
+
+  const prefix = `${id}.replay-${replays}.`;
+  const earlier = [...child.steers.values()].find(
+    (each) => each.message === message && each.id.startsWith(`${id}.`) && !each.id.startsWith(prefix),
+  );
+  return earlier?.id ?? `${prefix}${call.id}`;
 }
 
 const hostCommandParams = z.strictObject({
@@ -151,10 +173,13 @@ async function serveHost(
     output,
   } = parse(`runs.host("${key}")`, hostCommandParams, call.params);
   const command = { name: `${key}-${call.id}`, owner: hostCommandOwner(run), cwd: spec.cwd, isSplit: true };
-  const { end, stem } = await runOnce(run, { ...command, text, timeoutMs, env: await environment() }, signal);
+  const env = await environment();
+  const { end, stem } = await runOnce(run, { ...command, text, timeoutMs, env }, signal);
 
   const files = [stdoutOf(stem), logOf(stem)];
-  const [stdout, stderr] = await Promise.all(files.map((file) => outputTail(file, quotedBytes)));
+  const [stdout, stderr] = await Promise.all(
+    files.map((file) => outputTail(file, quotedBytes, maskFor(env))),
+  );
   const saved = run.layout.output(output ?? `${key}.log`);
   await mkdir(dirname(saved), { recursive: true });
   await writeFileAtomic(saved, Buffer.concat(await Promise.all(files.map((file) => readFile(file)))));

@@ -1,32 +1,69 @@
-import { existsSync } from "node:fs";
 import { isDeepStrictEqual } from "node:util";
-import { LanesError } from "../../protocol/errors.ts";
-import type { Json } from "../../protocol/params.ts";
-import type { SteerReceipt } from "../../protocol/runs.ts";
-import { entriesIn } from "../../protocol/session-file.ts";
-import { blocksOf, contactTool, handInTool } from "../../protocol/transcript.ts";
-import { readingTools } from "../agents/tools.ts";
-import type { ChildPlan } from "../store/plans.ts";
+import { canonicalJson } from "../../protocol/json.ts";
+import type { Gate, Json } from "../../protocol/params.ts";
+import type { AgentProfile, ChildPlan } from "../store/plans.ts";
 import { childResult } from "../store/result.ts";
 import { addressOf, type Placed, type Run } from "../store/runs.ts";
 import type { Child, RunState } from "../store/state.ts";
+import { verdictOf } from "../store/state.ts";
 import { handoffStatus } from "../store/worktree-state.ts";
+import { observesCheckout } from "./checkout-state.ts";
+import { hasCalledWritingTool } from "./past-sessions.ts";
 import type { Launching } from "./sandbox/messages.ts";
+
+/** What decides whether a child that a script launches is the same as an earlier one. */
+export interface Identity {
+  fingerprint: string;
+  /** The fingerprint that it would have with another gate. */
+  fingerprintWith: (gate: Gate | undefined) => string;
+  /** Its agent as the file stands now. A child that continues another has that one's agent. */
+  agent?: { digest: string; profile: AgentProfile };
+}
+
+/** Plans from before digests were stored have only their agent's profile. */
+export function hasSameAgent(plan: ChildPlan, { agent }: Identity): boolean {
+  if (!agent || plan.agentDigest) return agent?.digest === plan.agentDigest;
+  return canonicalJson(agent.profile) === canonicalJson(plan.agent);
+}
+
+/**
+ * Whatever the script has heard may have changed what a child would find, even if its params are the same. A stage
+ * depends on what was heard before its lane began, and on the stage before, which its fingerprint names.
+ */
+export function knowsOnlyReused(retry: Run, { stage }: Launching): boolean {
+  const known = retry.state.byScriptKey.get(stage?.previous ?? "")?.launchedAfter;
+  return (
+    retry.state.spec.retryOf !== undefined && wasAllReused(retry.state.heard.slice(0, known), retry.state)
+  );
+}
+
+/** Whether the child that an earlier run launched knew no more than the retry has reused, and saw the same checkout. */
+export function hadSameKnowledge(retry: Run, earlier: Run, launched: Child): boolean {
+  const heardBefore = earlier.state.heard.slice(0, launched.launchedAfter);
+  if (launched.supersededAt !== undefined || !wasAllReused(heardBefore, retry.state)) return false;
+
+  const origin = earlier.origin(launched.plan.key);
+  if (!observesCheckout(origin)) return true;
+
+  // Where a change cannot be ruled out, only a verdict is too important to reuse.
+  const line = [retry, ...retry.ancestors()];
+  const hasVerdict = verdictOf(origin.child.success) !== undefined;
+  return !line
+    .slice(0, line.indexOf(earlier))
+    .some(({ state }) => state.spec.hasCheckoutChanged ?? hasVerdict);
+}
 
 /** The plan for a child that a retry takes from an earlier run, if one has done the same work on the same knowledge. */
 export async function reusedPlan(
   retry: Run,
-  { key, stage }: Launching,
-  fingerprint: string,
+  launching: Launching,
+  identity: Identity,
 ): Promise<ChildPlan | undefined> {
-  // Whatever the script has heard may have changed what this child would find, even if its params are the same.
-  // A stage depends on what was heard before its lane began, and on the stage before, which its fingerprint names.
-  const known = retry.state.children.get(stage?.previous ?? "")?.launchedAfter;
-  if (!retry.state.spec.retryOf || !wasAllReused(retry.state.heard.slice(0, known), retry.state))
-    return undefined;
+  const { key } = launching;
+  if (!knowsOnlyReused(retry, launching)) return undefined;
 
-  // A person may have resumed the child of an older run since a newer one did it again.
-  const [latest] = (await candidatesFor(retry, key, fingerprint)).toSorted((a, b) => b.endedAt - a.endedAt);
+  // The user may have resumed the child of an older run since a newer one did it again.
+  const [latest] = (await candidatesFor(retry, key, identity)).toSorted((a, b) => b.endedAt - a.endedAt);
   if (!latest) return undefined;
   const { earlier, origin, success } = latest;
 
@@ -40,6 +77,7 @@ export async function reusedPlan(
   return {
     ...origin.child.plan,
     worktree: undefined,
+    takesUp: undefined,
     guestOf: handoff && { ...addressOf(handoff), path: handoff.worktree.path },
     reused: { run: origin.run.id, brief: success.brief, order, result },
   };
@@ -54,22 +92,22 @@ interface Candidate {
 }
 
 /** The successes under this key that still stand, nearest first. */
-async function candidatesFor(retry: Run, key: string, fingerprint: string): Promise<Candidate[]> {
+async function candidatesFor(retry: Run, key: string, identity: Identity): Promise<Candidate[]> {
   const candidates: Candidate[] = [];
   const passedOver: Placed[] = [];
 
   for (const earlier of retry.ancestors()) {
-    const launched = earlier.state.children.get(key);
+    const launched = earlier.state.byScriptKey.get(key);
     if (!launched) continue;
 
-    const isSame = launched.plan.fingerprint === fingerprint;
+    const isSame =
+      launched.plan.fingerprint === identity.fingerprint && hasSameAgent(launched.plan, identity);
     if (isSame && launched.isOutdated) break;
 
-    const origin = earlier.origin(key);
+    const origin = earlier.origin(launched.plan.key);
     const { phase } = origin.child;
     const success = isSame && standingSuccess(origin);
-    const heardBefore = earlier.state.heard.slice(0, launched.launchedAfter);
-    if (!success || phase.state !== "settled" || !wasAllReused(heardBefore, retry.state)) {
+    if (!success || phase.state !== "settled" || !hadSameKnowledge(retry, earlier, launched)) {
       passedOver.push(origin);
       continue;
     }
@@ -84,52 +122,8 @@ async function candidatesFor(retry: Run, key: string, fingerprint: string): Prom
   return candidates;
 }
 
-async function mayHaveChangedCheckout({ run, child }: Placed): Promise<boolean> {
-  const session = run.layout.session(child.plan);
-  if (run.handoffOf(child) || !existsSync(session)) return false;
-
-  const harmless = [...readingTools, handInTool, contactTool];
-  let inherited = child.inheritedEntries ?? 0;
-
-  for await (const { entry } of entriesIn(session)) {
-    if (entry.type === "session" || inherited-- > 0) continue;
-    const blocks = entry.message ? blocksOf(entry.message) : [];
-    if (blocks.some(({ type, name = "" }) => type === "toolCall" && !harmless.includes(name))) return true;
-  }
-  return false;
-}
-
-/**
- * Refuses a steer for a reused child that the script did not send when the child did its work. That cannot be known at
- * its launch, so it is the next retry that does the child again.
- */
-export function checkSteerOfReused(retry: Run, child: Child, message: string): void {
-  const { key, reused } = child.plan;
-  if (!reused) return;
-
-  const origin = retry.origin(key);
-  const steers = [...origin.child.steers.values()].filter(({ id }) => id.startsWith(`${origin.run.id}.`));
-  if (steers.some((each) => each.message === message) || comesTooLate(retry, origin, steers.length)) return;
-
-  retry.record({ type: "child.outdated", key });
-  throw new LanesError(
-    "refused",
-    `"${key}" was reused, and its answer does not rest on this steer. Retry this run to do it again.`,
-  );
-}
-
-/** Whether a steer would have been missed in any case. Only the words of the first ones, which came in time, are on record. */
-function comesTooLate(retry: Run, { run, child: { plan } }: Placed, inTime: number): boolean {
-  const receiptsIn = ({ state }: Run): SteerReceipt[] =>
-    [...state.replies.values()]
-      .map(({ reply }) => reply.value as unknown as SteerReceipt)
-      .filter((value) => value?.key === plan.key && ["queued", "delivered", "missed"].includes(value.state));
-
-  const isHeard = retry.state.heard.some(
-    ({ outcome }) => outcome.type === "result" && outcome.result.key === plan.key,
-  );
-  const sentBefore = receiptsIn(retry).length;
-  return isHeard || (sentBefore >= inTime && sentBefore < receiptsIn(run).length);
+export async function mayHaveChangedCheckout(placed: Placed): Promise<boolean> {
+  return !placed.run.handoffOf(placed.child) && hasCalledWritingTool(placed);
 }
 
 /** A retry finds a mission's state as the runs that it retries found it, unless another has changed it since. */
@@ -145,16 +139,16 @@ export function stateAsFound(run: Run, name: string, current: Json | undefined):
 }
 
 /** An answer stands unless its handoff is gone, or a later brief has left that half changed. */
-function standingSuccess({ run, child }: Placed): Child["success"] {
+export function standingSuccess({ run, child }: Placed): Child["success"] {
   const { success, revision } = child;
-  const handoff = run.handoffOf(child);
-  if (
-    handoff &&
-    (handoff.worktree.isExpired || handoffStatus(handoff.child, handoff.worktree) === "discarded")
-  )
-    return undefined;
+  return !hasLostHandoff({ run, child }) && success?.revision === revision ? success : undefined;
+}
 
-  return success?.revision === revision ? success : undefined;
+export function hasLostHandoff({ run, child }: Placed): boolean {
+  const handoff = run.handoffOf(child);
+  return Boolean(
+    handoff && (handoff.worktree.isExpired || handoffStatus(handoff.child, handoff.worktree) === "discarded"),
+  );
 }
 
 /** A child that has been resumed since it was heard is no longer the outcome that the script knew. */
@@ -162,7 +156,7 @@ function wasAllReused(heard: RunState["heard"], retry: RunState): boolean {
   return heard.every(({ outcome }) => {
     if (outcome.type === "reply") return true;
 
-    const reused = retry.children.get(outcome.result.key)?.plan.reused;
+    const reused = retry.byScriptKey.get(outcome.result.key)?.plan.reused;
     return reused?.result.runId === outcome.result.runId && reused.brief === outcome.brief;
   });
 }

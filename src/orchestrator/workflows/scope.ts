@@ -8,7 +8,7 @@ import { needsTrust, nestedProject, savedTrust, untrustedNotice } from "../agent
 import type { Runs } from "../store/runs.ts";
 import { parentOf } from "./authority.ts";
 
-type Starting = Pick<StartRequest, "env" | "trust" | "delegator">;
+type Starting = Pick<StartRequest, "env" | "trust" | "delegator"> & Partial<Pick<StartRequest, "options">>;
 
 /** Whose files count for a new run. Throws `trust_needed` if the person should be asked first. */
 export async function decideScope(
@@ -21,6 +21,11 @@ export async function decideScope(
 
   const decided = (await chosenTrust(root, runs, request)) ?? (await savedTrust(agentDirectory, root));
   const isMissed = !decided && needsTrust(root, cwd);
+  if (isMissed && request.options?.unattended && request.trust !== "deny")
+    throw new LanesError(
+      "needs_user",
+      `The run is unattended, and ${root} is not trusted, so its pi settings, extensions and agents would be left out. Run it with --approve to use them, or with --no-approve to go without.`,
+    );
   if (isMissed && decided === undefined && request.trust === "ask")
     throw new LanesError(
       "trust_needed",

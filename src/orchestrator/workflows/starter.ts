@@ -1,5 +1,5 @@
 import { randomInt } from "node:crypto";
-import { listModels, namedModel, resolveModel } from "../../checks/models.ts";
+import { namedModel } from "../../checks/models.ts";
 import { checkNodeUnder, findPi } from "../../checks/programs.ts";
 import { checkScript } from "../../checks/script.ts";
 import type { RetryRequest, StartRequest } from "../../protocol/api.ts";
@@ -13,18 +13,23 @@ import { Catalog, mayBringModels } from "../agents/catalog.ts";
 import { readSettings } from "../agents/settings.ts";
 import { trustWithin } from "../agents/trust.ts";
 import { checkBackendIsReady, chooseBackend } from "../backends/choose.ts";
+import { currentBranch } from "../children/branch.ts";
 import { checkBudget } from "../children/budget.ts";
+import { needsPrices } from "../children/spending.ts";
 import type { Services } from "../services.ts";
 import { findMission } from "../store/missions.ts";
 import type { RunSpec } from "../store/plans.ts";
 import { addressOf, type Placed, type Run, type Runs } from "../store/runs.ts";
 import { authorityOf, checkReach, checkRoom, checkWish, parentOf } from "./authority.ts";
+import { hasCheckoutChanged } from "./checkout-state.ts";
 import type { Drivers } from "./drivers.ts";
 import type { Job } from "./job.ts";
 import { isPackaged, namedWork } from "./library.ts";
+import { checkModels } from "./model-choice.ts";
 import { checkIsolation, parseParams } from "./params.ts";
 import { errandOf } from "./prefaces.ts";
 import { checkIsRetryable, retryJob } from "./retry.ts";
+import { boundsFor } from "./run-bounds.ts";
 import { decideScope } from "./scope.ts";
 
 /** A direct child is a workflow of one step. */
@@ -93,7 +98,7 @@ export class Starter {
     const run = this.runs.has(id) ? this.runs.get(id) : this.runs.create(id, spec, notices);
     const driver = this.drivers.of(run);
     if (!parent) this.drivers.offerEnvironment(run, env, isBorrowed ? "child" : "starter");
-    if (driver) driver.admission.models = models;
+    if (driver) driver.admission.models.listed = models;
     return run;
   }
 
@@ -121,23 +126,32 @@ export class Starter {
     if (parent) checkBudget(parent.run);
     checkWish({ authority, heritage }, { context: defaults.context, hasGate: defaults.gate !== undefined });
 
-    const wantedModels = launches.flatMap((launch) => {
+    const wanted = launches.map((launch) => {
       const agent = launch.agent === undefined ? undefined : catalog.resolve(launch.agent);
       checkWish({ authority, heritage }, { ...launch, agent: agent?.profile.name });
-      return agent && mayBringModels(agent)
-        ? []
-        : (namedModel(launch.model, defaults.model, agent?.model) ?? []);
+      return {
+        model: namedModel(launch.model, defaults.model, agent?.model),
+        isListed: !agent || !mayBringModels(agent),
+        isOpen: launch.hasComputedModel,
+      };
     });
     const herdr = parent ? parent.run.state.spec.herdr : job.herdr;
     const backend = await chooseBackend(this.services, defaults.backend, herdr);
     checkBackendIsReady(this.services, backend);
 
-    // Asking pi takes most of a second. If it has no model at all, the first child says so.
-    const models =
-      wantedModels.length > 0
-        ? await listModels({ pi, cwd, env, trusted: await trustWithin(scope, cwd) })
-        : undefined;
-    for (const model of wantedModels) resolveModel(model, models ?? []);
+    const bounds = boundsFor(job, settings, parent);
+    // If pi has no model at all, the first child says so.
+    const [{ defaultModel, listed: models }, branch, isChanged] = await Promise.all([
+      checkModels({ pi, cwd, env, trusted: await trustWithin(scope, cwd) }, runtime, {
+        known: heritage?.model ?? job.defaultModel ?? settings.defaultModel,
+        named: wanted.flatMap(({ model, isListed }) => (model && isListed ? model : [])),
+        mayUseDefault: namedModel(defaults.model) === undefined,
+        usesDefault: wanted.some(({ model, isOpen }) => !model && !isOpen),
+        needsPrices: needsPrices(bounds.userLimits),
+      }),
+      currentBranch(cwd),
+      earlier && hasCheckoutChanged(earlier, [source.path, earlier.state.spec.scriptPath]),
+    ]);
 
     const spec = {
       name: source.name,
@@ -151,6 +165,12 @@ export class Starter {
       maxChildren: options.maxChildren ?? settings.maxChildren ?? limits.defaultMaxChildren,
       timeoutMs: options.timeoutMs,
       usageBudget: options.usageBudget,
+      ...bounds,
+      defaultModel,
+      environmentNames: [
+        ...new Set([...((job.isBorrowed && job.environmentNames) || []), ...Object.keys(env)]),
+      ],
+      branch,
       mission,
       isPackaged: job.wasPackaged || (await isPackaged(this.services, source)),
       trusted,
@@ -159,6 +179,8 @@ export class Starter {
       agentDirectory,
       seed: randomInt(2 ** 47),
       retryOf: earlier?.id,
+      isFresh: job.fresh,
+      hasCheckoutChanged: isChanged,
       lead: delegator && "lead" in delegator.is ? delegator.is.lead : undefined,
       herdr,
       scheduleId: job.scheduleId,

@@ -3,6 +3,7 @@ import { LanesError, messageOf } from "../../protocol/errors.ts";
 import type { ChildParams } from "../../protocol/params.ts";
 import type { ChildPlan, Terms } from "../store/plans.ts";
 import type { Run } from "../store/runs.ts";
+import { currentChildren } from "../store/state.ts";
 
 /** A child's params over the terms of its agent, or of the child that it continues. */
 export async function termsOf(key: string, params: ChildParams, standing: Terms): Promise<Terms> {
@@ -57,7 +58,7 @@ export type Writer = Pick<ChildPlan, "key" | "output">;
 export function checkOutputsDiffer(run: Run, newcomers: Writer[]): void {
   if (!newcomers.some(({ output }) => output)) return;
   const writers = new Map(
-    [...run.state.children].map(([key, { plan }]) => [plan.output?.path.toLowerCase(), key]),
+    currentChildren(run.state).map(({ plan }) => [plan.output?.path.toLowerCase(), plan.key]),
   );
 
   for (const { key, output } of newcomers) {

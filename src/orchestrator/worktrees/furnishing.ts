@@ -2,7 +2,7 @@ import { constants } from "node:fs";
 import { cp, glob, lstat, readlink, realpath, rm, symlink } from "node:fs/promises";
 import { dirname, join, relative, resolve } from "node:path";
 import { ifMissing } from "../../protocol/errors.ts";
-import { isWithin } from "../../protocol/project.ts";
+import { isWithin, shortHash } from "../../protocol/project.ts";
 import type { Settings } from "../agents/settings.ts";
 import type { Command } from "../command.ts";
 import type { Furnishing } from "../store/entries.ts";
@@ -68,6 +68,11 @@ async function ignoredPaths(git: Git): Promise<string[]> {
   const options = ["--porcelain", "-z", "--no-renames", "--ignored=matching", "--untracked-files=all"];
   const records = await git.records("status", ...options, "--ignore-submodules=all");
   return records.filter((record) => record.startsWith("!! ")).map((record) => record.slice(3));
+}
+
+/** It differs whenever running the set-up again could give another result. With no set-up there is none. */
+export function setupDigest({ setup, copy = [] }: WorktreeSettings): string | undefined {
+  return setup || copy.length > 0 ? shortHash(JSON.stringify([setup, copy])) : undefined;
 }
 
 export function setupCommand(

@@ -3,9 +3,12 @@ import { mkdir } from "node:fs/promises";
 import PQueue from "p-queue";
 import { LanesError, messageOf } from "../../protocol/errors.ts";
 import type { Environment } from "../../protocol/params.ts";
+import { maskFor } from "../../protocol/secrets.ts";
 import { nameSome } from "../../protocol/wording.ts";
+import type { Scope } from "../agents/settings.ts";
 import { readWorktreeSettings, scopeOf } from "../agents/settings.ts";
 import { ownerOf } from "../children/contact.ts";
+import type { CommandEnd } from "../command.ts";
 import { type Command, forgetCommand, logOf, outputTail, runCommand } from "../command.ts";
 import { endProcesses, hasProcesses } from "../end-processes.ts";
 import { isStoreFailure } from "../persevere.ts";
@@ -17,7 +20,7 @@ import { type Child, openAttempt } from "../store/state.ts";
 import { handoffStatus, isAtWork, isDecided, uncarriedOf, type Worktree } from "../store/worktree-state.ts";
 import { makeWorktree, removeWorktree } from "./allocation.ts";
 import { captureWorktree, readWork } from "./capture.ts";
-import { copyIgnored, setupCommand, takeStock } from "./furnishing.ts";
+import { copyIgnored, setupCommand, setupDigest, takeStock, type WorktreeSettings } from "./furnishing.ts";
 import { Git } from "./git.ts";
 import { ignoredWork, moveAside, workOutOfSight } from "./leftovers.ts";
 import { moveWorktree } from "./move.ts";
@@ -52,12 +55,17 @@ export class WorktreeKeeper {
     this.hasTakenOver = run.state.startedAt >= services.startedAt;
   }
 
-  /** Resolves once the child, or the person, can work in it. */
-  prepare(environment: () => Promise<Environment>, signal: AbortSignal): Promise<void> {
+  /**
+   * Resolves once the child, or the user, can work in it. A retry gives its own `scope`, and the worktree is then set
+   * up again if the settings for that have changed.
+   */
+  prepare(environment: () => Promise<Environment>, signal: AbortSignal, scope?: Scope): Promise<void> {
     return this.inTurn(async (source) => {
       try {
         const git = source.with({ signal });
-        if (!this.isThere("ready")) await this.furnish(git, environment, signal);
+        if (!this.isThere("ready"))
+          await this.furnish(git, await this.settingsIn(scope), environment, signal);
+        else if (scope) await this.furnishAgain(git, await this.settingsIn(scope), environment, signal);
         await this.finishMove(source);
       } catch (error) {
         if (isStoreFailure(error) || signal.aborted) throw error;
@@ -120,14 +128,18 @@ export class WorktreeKeeper {
     });
   }
 
+  private settingsIn(scope = scopeOf(this.services.project, this.run.state.spec)): Promise<WorktreeSettings> {
+    return readWorktreeSettings(scope, this.worktree.source);
+  }
+
   private async furnish(
     git: Git,
+    settings: WorktreeSettings,
     environment: () => Promise<Environment>,
     signal: AbortSignal,
   ): Promise<void> {
-    const { services, run, child, worktree } = this;
+    const { services, child, worktree } = this;
     if (worktree.isExpired) throw new Error("its handoff is past its retention. Run the task again.");
-    const settings = await readWorktreeSettings(scopeOf(services.project, run.state.spec), worktree.source);
 
     if (!this.isThere("bare")) {
       await checkIsOurs(worktree);
@@ -141,27 +153,73 @@ export class WorktreeKeeper {
       this.mark({ presence: "bare", furnishing: { before: tree, after: tree, ignored: [] } });
     }
 
-    const command = setupCommand(settings, worktree.source, {
-      ...this.setup,
-      cwd: worktree.path,
-      env: await environment(),
-    });
-    const end = command && (await runCommand(command, signal));
-    if (end && end.type !== "succeeded") {
+    const env = await environment();
+    const end = await this.runSetup(settings, env, signal);
+    if (end.type !== "succeeded") {
       await this.abandonSetup();
-      if (end.type === "lost") return this.furnish(git, environment, signal);
-
-      const advice = `Mend lanes.worktree.setup, then retry. Its output is in ${logOf(this.setup.stem)}`;
-      throw new Error(
-        `its set-up command ${end.cause}. ${advice}\n${await outputTail(logOf(this.setup.stem))}`.trim(),
-      );
+      if (end.type === "lost") return this.furnish(git, settings, environment, signal);
+      throw await this.setupError(end.cause, env);
     }
 
     const { before } = worktree.furnishing as Furnishing;
-    this.mark({
-      presence: "ready",
-      furnishing: await takeStock(await worktreeGit(git, worktree), worktree, before),
+    const furnishing = await takeStock(await worktreeGit(git, worktree), worktree, before);
+    this.mark({ presence: "ready", furnishing, setup: setupDigest(settings) });
+  }
+
+  /** The worktree holds a child's work by now, so it stays `ready` whatever becomes of the command. */
+  private async furnishAgain(
+    git: Git,
+    settings: WorktreeSettings,
+    environment: () => Promise<Environment>,
+    signal: AbortSignal,
+  ): Promise<void> {
+    const { worktree } = this;
+    const setup = setupDigest(settings);
+    if (setup === undefined || setup === worktree.setup) return;
+
+    // If an earlier host had begun this, the files are no longer the child's alone, and were captured before.
+    if (worktree.setup !== setupUnderWay) {
+      await this.save(git);
+      this.mark({ presence: "ready", furnishing: worktree.furnishing, setup: setupUnderWay });
+    }
+    await forgetCommand(this.setup, this.services.closing);
+
+    const env = await environment();
+    let hasSucceeded = false;
+    try {
+      await copyIgnored(git, worktree.path, settings.copy);
+      const end = await this.runSetup(settings, env, signal);
+      hasSucceeded = end.type === "succeeded";
+      if (end.type !== "succeeded")
+        throw await this.setupError(end.type === "failed" ? end.cause : "was lost", env);
+    } finally {
+      // What the command has made, even in part, stays out of the handoff.
+      if (!hasSucceeded) await endProcesses({ owners: [this.setup.owner] }, this.services.closing);
+      const own = await worktreeGit(git.with({ signal: this.services.closing }), worktree);
+      const furnishing = await takeStock(own, worktree, worktree.captures.at(-1)?.tree ?? worktree.base);
+      this.mark({ presence: "ready", furnishing, setup: hasSucceeded ? setup : undefined });
+    }
+  }
+
+  private async runSetup(
+    settings: WorktreeSettings,
+    env: Environment,
+    signal: AbortSignal,
+  ): Promise<CommandEnd> {
+    const command = setupCommand(settings, this.worktree.source, {
+      ...this.setup,
+      cwd: this.worktree.path,
+      env,
     });
+    return command ? runCommand(command, signal) : { type: "succeeded" };
+  }
+
+  private async setupError(cause: string, env: Environment): Promise<Error> {
+    const log = logOf(this.setup.stem);
+    const advice = `Fix lanes.worktree.setup, then retry. Its output is in ${log}`;
+    return new Error(
+      `its set-up command ${cause}. ${advice}\n${await outputTail(log, 1000, maskFor(env))}`.trim(),
+    );
   }
 
   private async abandonSetup(): Promise<void> {
@@ -253,7 +311,7 @@ export class WorktreeKeeper {
     return this.worktree.presence === presence && existsSync(this.worktree.path);
   }
 
-  private mark(change: { presence: WorktreePresence; furnishing?: Furnishing }): void {
+  private mark(change: { presence: WorktreePresence; furnishing?: Furnishing; setup?: string }): void {
     this.run.record({ type: "worktree.changed", key: this.child.plan.key, ...change });
   }
 
@@ -271,3 +329,5 @@ export class WorktreeKeeper {
 }
 
 const editedSince = "it had been edited since its capture, and has been captured again";
+/** It stands in for the digest of the set-up settings while they run again. */
+const setupUnderWay = "under way";

@@ -1,5 +1,6 @@
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
 import type { Assignment, BridgeSetup, Progress, Report } from "../../protocol/bridge.ts";
+import { maskFor } from "../../protocol/secrets.ts";
 import { contactTool, handedIn, lettersIn, type TranscriptEntry } from "../../protocol/transcript.ts";
 import { oneLine } from "../../protocol/wording.ts";
 import { Inbox, outlivesAbortMs } from "../inbox.ts";
@@ -9,9 +10,11 @@ import { registerDiffTool } from "./diff-tool.ts";
 import { registerHandInTool } from "./hand-in.ts";
 import { blockedSignal } from "./herdr.ts";
 import { Link } from "./link.ts";
+import { LoopWatch } from "./loop-watch.ts";
 import { Nesting } from "./nesting.ts";
 import { missingFrom, shapePrompt } from "./prompt.ts";
 import { Reporter } from "./reporter.ts";
+import { RequestGate } from "./request-gate.ts";
 import {
   branchOf,
   hasDraft,
@@ -21,7 +24,11 @@ import {
   settledAnswer,
   usageIn,
   wasRetryCancelled,
+  wrongModel,
 } from "./session.ts";
+import { SessionWriter } from "./session-writer.ts";
+import { missedSettings } from "./settings-check.ts";
+import { recordShells } from "./shells.ts";
 import { enforceTerms } from "./terms.ts";
 import { Waiting } from "./waiting.ts";
 
@@ -38,12 +45,20 @@ export class Bridge {
   private readonly waiting: Waiting;
   private readonly voice: Voice;
   private readonly nesting: Nesting;
+  private readonly gate: RequestGate;
+  private readonly loops = new LoopWatch(() => this.assignment?.noProgressLimit ?? 0);
+  private readonly writer = new SessionWriter(() => this.noteWrite());
+  private readonly mask = maskFor(process.env);
+  private readonly stopRecordingShells: () => void;
 
   /** Absent before the session starts, during a reload, and once pi is exiting. */
   private session:
     | { pi: ExtensionAPI; context: ExtensionContext; setBlocked: (is: boolean) => void }
     | undefined;
   private assignment: Assignment | undefined;
+  /** What is wrong with the way that this pi started, if anything is. */
+  private startFault: Promise<Progress | undefined> | undefined;
+  private modelError: string | undefined;
   private delivery = new Delivery();
   private progress: Progress = { state: "working" };
   private missing: Report["missing"] = [];
@@ -55,6 +70,7 @@ export class Bridge {
   private wasRecoveryCancelled = false;
   private occupied = false;
   private exiting = false;
+  private isAnswerUnreported = false;
   private readonly tools = new Map<string, string>();
   private escapeTimer: NodeJS.Timeout | undefined;
   private draftTimer: NodeJS.Timeout | undefined;
@@ -62,30 +78,47 @@ export class Bridge {
   constructor(setup: BridgeSetup, library: PiLibrary) {
     this.setup = setup;
     this.library = library;
-    this.reporter = new Reporter(setup.reportFile, () => void this.ring().then(() => this.exitIfDone()));
+    this.reporter = new Reporter(setup.reportFile, () => this.noteWrite());
+    this.stopRecordingShells = recordShells(setup.shellsFile);
     this.link = new Link(setup, {
       handlers: { "bridge.assign": (assignment) => this.accept(assignment) },
       context: () => this.session?.context,
+      hasItsModel: () => this.modelError === undefined,
       // Left to finish its turn, it would spend money on work that nobody can collect or stop.
       onDisowned: () => this.quit(),
     });
 
     const report = (): void => this.report(this.progress);
     const awaiting = (wait: () => Promise<boolean>): Promise<boolean> => this.waiting.inCall(wait);
-    this.waiting = new Waiting(this.link, report);
+    this.gate = new RequestGate({
+      link: this.link,
+      library,
+      mask: this.mask,
+      hasAnswered: () => this.hasAnswered,
+      usage: () => usageIn(this.entries),
+      isSaved: () => this.writeError === undefined,
+      takeLoop: () => this.loops.take(),
+      restart: (reason) => this.report({ state: "restart", reason }),
+    });
+    this.waiting = new Waiting(() => {
+      this.gate.needsHost = true;
+      report();
+    });
     this.voice = new Voice({ inbox: this.inbox, report, awaiting });
     this.nesting = new Nesting(setup, this.inbox, { reach: this.link.reach, awaiting });
     this.inbox.onChange(() => this.conclude());
   }
 
   attach(pi: ExtensionAPI): void {
+    pi.on("turn_end", ({ toolResults }, context) => this.endStep(toolResults.length > 0, context));
+    this.loops.attach(pi);
+    this.gate.attach(pi);
     this.inbox.attach(pi);
     this.voice.register(pi);
     if (this.setup.diffBase) registerDiffTool(pi, this.setup.diffBase);
     this.nesting.attach(pi);
     this.followSession(pi);
     this.followTurns(pi);
-    this.waiting.attach(pi);
     enforceTerms(pi, {
       assignment: () => this.assignment,
       owesNothingYet: () => this.hasAnswered || this.nesting.isAwaiting,
@@ -97,16 +130,20 @@ export class Bridge {
     });
   }
 
-  /** Does what the end of its process would, where that goes on. */
+  /** Releases this session's resources in a pool, where the process does not exit. */
   close(): void {
     this.exiting = true;
     this.nesting.close();
+    this.writer.close();
+    this.stopRecordingShells();
     void this.detach(true);
   }
 
   private followSession(pi: ExtensionAPI): void {
     pi.on("session_start", (_event, context) => {
       this.session = { pi, context, setBlocked: blockedSignal(pi) };
+      this.writer.guard(context);
+      this.startFault ??= this.checkStart(pi, context);
       this.equip();
       this.link.dial();
       void this.advance();
@@ -156,12 +193,6 @@ export class Bridge {
     pi.on("session_compact_failed", ({ aborted, reason }) => {
       this.wasRecoveryCancelled = aborted && reason === "overflow";
     });
-    pi.on("turn_end", ({ toolResults }, context) => {
-      // After its last step comes its answer, which says all that this would.
-      if (toolResults.length > 0 || this.inbox.hasWaking() || this.nesting.isAwaiting)
-        this.report(this.progress);
-      if (this.assignment?.isMoving && toolResults.length > 0 && !handedIn(branchOf(context))) this.quit();
-    });
     pi.on("agent_settled", ({ aborted }, context) => this.settle(aborted, context));
 
     pi.on("tool_execution_start", ({ toolCallId, toolName }) => {
@@ -174,12 +205,37 @@ export class Bridge {
     });
   }
 
+  /** The model is looked at before any other extension can have changed it on purpose. */
+  private async checkStart(pi: ExtensionAPI, context: ExtensionContext): Promise<Progress | undefined> {
+    this.modelError = wrongModel(context, this.setup.model);
+    const file = await missedSettings(pi, context);
+    if (file)
+      return { state: "restart", reason: `pi could not read ${file}, which another program had locked` };
+    return this.modelError === undefined ? undefined : { state: "failed", error: this.modelError };
+  }
+
+  private endStep(hadCalls: boolean, context: ExtensionContext): void {
+    // After its last step comes its answer, which says all that this would.
+    if (hadCalls || this.inbox.hasWaking() || this.nesting.isAwaiting) this.report(this.progress);
+    if (this.assignment?.isMoving && hadCalls && !handedIn(branchOf(context))) this.quit();
+  }
+
   private get hasAnswered(): boolean {
-    return ["complete", "failed", "unable"].includes(this.progress.state);
+    return ["complete", "failed", "unable", "restart"].includes(this.progress.state);
+  }
+
+  /** While there is one, this pi holds the only copy of some of its work, and must not exit. */
+  private get writeError(): string | undefined {
+    return this.writer.error ?? this.reporter.error;
+  }
+
+  private noteWrite(): void {
+    if (this.isAnswerUnreported && !this.writer.error) this.report(this.progress);
+    else void this.ring().then(() => this.exitIfDone());
   }
 
   private ring(): Promise<void> {
-    return this.link.ring([...this.tools.values()].at(-1));
+    return this.link.ring({ tool: [...this.tools.values()].at(-1), writeError: this.writeError });
   }
 
   /** Each host sends the assignment again, and so does each letter. Only a new brief starts anything anew. */
@@ -224,7 +280,11 @@ export class Bridge {
         this.report({ state: "waiting", cause: untaken });
     } else if (!holdsForDraft(context) && (this.isInTurn || context.isIdle())) {
       // Busy outside a turn is compacting, and pi then drops a message.
-      const ways = { ready: this.nesting.caughtUp, isBorrowed: this.setup.isEnvironmentBorrowed };
+      const ways = {
+        ready: this.nesting.caughtUp,
+        isBorrowed: this.setup.isEnvironmentBorrowed,
+        startFault: this.startFault,
+      };
       const obstacle = await delivery.send(session, assignment, ways);
       if (obstacle) this.report(obstacle);
     }
@@ -257,7 +317,7 @@ export class Bridge {
   /** It has not finished while a letter waits for it, or a run of its own is outstanding. */
   private conclude(): void {
     const context = this.session?.context;
-    if (!context || !this.isConcluding || !context.isIdle()) return;
+    if (!context || !this.assignment || !this.isConcluding || !context.isIdle()) return;
 
     const hasLetter = this.inbox.hasWaking();
     if ((hasLetter || this.nesting.isAwaiting) && !hasModelFailed(context)) {
@@ -266,7 +326,7 @@ export class Bridge {
     }
     this.isConcluding = false;
     this.goOn();
-    this.report(settledAnswer(context, this.assignment?.outputSchema !== undefined));
+    this.report(settledAnswer(context, this.assignment));
     void this.advance();
   }
 
@@ -295,12 +355,16 @@ export class Bridge {
     this.occupied = this.isOccupied(context);
     const isAsking = this.waiting.isAwaiting && [...this.tools.values()].includes(contactTool);
     this.session.setBlocked(isAsking || progress.state === "waiting" || progress.state === "escaped");
+
+    // The host would end this pi once it had the answer, and the session file would then lack it.
+    this.isAnswerUnreported = this.hasAnswered && this.writer.error !== undefined;
+    if (this.isAnswerUnreported) return;
     this.reporter.write({
       brief: this.assignment.brief,
-      progress,
+      progress: this.mask(progress),
       usage: usageIn(entries),
       consumed,
-      said: this.voice.said,
+      said: this.mask(this.voice.said),
       isAwaiting: this.waiting.isAwaiting,
       missing: this.missing,
       occupied: this.occupied,
@@ -308,7 +372,7 @@ export class Bridge {
   }
 
   private exitIfDone(): void {
-    if (!this.session || !this.hasAnswered || !this.reporter.isSaved || this.assignment?.interactive) return;
+    if (!this.session || !this.hasAnswered || this.writeError || this.assignment?.interactive) return;
     if (!this.isOccupied(this.session.context)) this.exit();
   }
 

@@ -1,5 +1,6 @@
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
 import type { Assignment, Progress } from "../../protocol/bridge.ts";
+import { hasPrices, unpricedModelMessage } from "../../protocol/prices.ts";
 import { hasDraft, missingCredentials } from "./session.ts";
 import { breachOfCeiling } from "./terms.ts";
 
@@ -20,16 +21,24 @@ export class Delivery {
   /** It goes once `ready` has resolved. Gives the reason if the child cannot work on it. */
   async send(
     { pi, context }: { pi: ExtensionAPI; context: ExtensionContext },
-    { message, ceiling }: Assignment,
-    { ready, isBorrowed }: { ready?: Promise<void>; isBorrowed: boolean },
+    { message, ceiling, needsPrices }: Assignment,
+    {
+      ready,
+      isBorrowed,
+      startFault,
+    }: { ready?: Promise<void>; isBorrowed: boolean; startFault?: Promise<Progress | undefined> },
   ): Promise<Progress | undefined> {
     this.state = "sent";
     this.sentAt = performance.now();
 
-    const [error] = await Promise.all([missingCredentials(context), ready]);
+    const [fault, error] = await Promise.all([startFault, missingCredentials(context), ready]);
+    if (fault) return fault;
     if (error) return { state: "unable", error, isBorrowed };
     const breach = breachOfCeiling(ceiling, context.model, pi.getThinkingLevel());
     if (breach) return { state: "failed", error: breach };
+    const { model } = context;
+    if (needsPrices && model && !hasPrices(model))
+      return { state: "failed", error: unpricedModelMessage(`${model.provider}/${model.id}`) };
 
     // Without `deliverAs`, a busy pi would drop the message.
     pi.sendUserMessage(message, { deliverAs: "followUp" });

@@ -1,6 +1,7 @@
 import type { AgentBeforeSettleEventResult, ExtensionAPI } from "@earendil-works/pi-coding-agent";
 import type { Json, JsonSchema } from "../../protocol/params.ts";
 import {
+  answerText,
   handedIn,
   handInTool,
   proseOf,
@@ -9,7 +10,7 @@ import {
 } from "../../protocol/transcript.ts";
 import { oneLine } from "../../protocol/wording.ts";
 
-// How a child with an `outputSchema` hands in its value. Every count is read from the session.
+// How a child hands in its answer, or its value if it has an `outputSchema`. Every count is read from the session.
 
 const reminderType = "pi-lanes-reminder";
 const mostReminders = 2;
@@ -31,7 +32,7 @@ export function registerHandInTool(pi: ExtensionAPI, schema: JsonSchema): void {
     async execute(_id, params) {
       const handed = params as { value: Json };
       const faults = (await import("../../checks/schema.ts")).compileSchema(schema)(handed.value);
-      if (faults) throw new Error(`The value does not fit the schema: ${faults}. Mend it and call again.`);
+      if (faults) throw new Error(`The value does not fit the schema: ${faults}. Fix it and call again.`);
       return {
         content: [{ type: "text", text: "Accepted." }],
         details: { value: handed.value },
@@ -47,6 +48,18 @@ export function reminder(branch: TranscriptEntry[]): AgentBeforeSettleEventResul
   if (handedIn(branch) || given >= mostReminders) return undefined;
 
   const content = `You have not handed in your result. Call \`${handInTool}\` with it now.`;
+  return {
+    entries: [{ type: "custom_message", customType: reminderType, content, display: true }],
+    continue: true,
+  };
+}
+
+/** Asks once for the answer of a child that is about to end with none. `entries` are those of its prompt. */
+export function answerReminder(entries: TranscriptEntry[]): AgentBeforeSettleEventResult | undefined {
+  const wasReminded = sinceLastAsked(entries).some(({ customType }) => customType === reminderType);
+  if (wasReminded || answerText(entries).trim()) return undefined;
+
+  const content = "Your last message had no text. Write your answer to the task now, as an ordinary message.";
   return {
     entries: [{ type: "custom_message", customType: reminderType, content, display: true }],
     continue: true,

@@ -1,6 +1,6 @@
 import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
-import type { ClientApi } from "../../protocol/api.ts";
-import type { BridgeSetup } from "../../protocol/bridge.ts";
+import type { ClientApi, HostApi, Refusal } from "../../protocol/api.ts";
+import type { BridgeSetup, Permit } from "../../protocol/bridge.ts";
 import { Client, type ClientOptions, type Host } from "../../protocol/client.ts";
 import { bareEnvironment, portableEnvironment } from "../../protocol/environment.ts";
 import { messageOf } from "../../protocol/errors.ts";
@@ -17,6 +17,8 @@ export interface LinkOwner {
   handlers: Partial<Handlers<ClientApi>>;
   /** Absent while pi has no session. */
   context: () => ExtensionContext | undefined;
+  /** It is false if pi started with another model than the child's, which the host must not take over. */
+  hasItsModel: () => boolean;
   /** The host does not know this attempt, or has ended it. */
   onDisowned: () => void;
 }
@@ -25,6 +27,7 @@ export interface LinkOwner {
 export class Link {
   /** How anything in this pi comes by a host. */
   readonly reach: Pick<ClientOptions, "summon" | "patienceMs">;
+  isClosed = false;
   private readonly setup: BridgeSetup;
   private readonly owner: LinkOwner;
   private readonly env = portableEnvironment(process.env);
@@ -58,14 +61,23 @@ export class Link {
   }
 
   /** Resolves once a host has heard, or none could be had. */
-  async ring(tool: string | undefined): Promise<void> {
+  async ring(news: HostApi["bridge.ring"]["params"]): Promise<void> {
     // A missed ring costs time and never a result: the next host reads the report file.
-    await this.client.call("bridge.ring", { tool }).catch(() => {});
+    await this.client.call("bridge.ring", news).catch(() => {});
   }
 
-  /** Resolves once the child has a slot. With no host to be had there is nobody to count them. */
-  async proceed(): Promise<void> {
-    await this.client.call("bridge.proceed", {}).catch(() => {});
+  get isConnected(): boolean {
+    return this.client.connected !== undefined;
+  }
+
+  /** Resolves once the child may send a request, or to `undefined` if no host could be had. */
+  proceed(request: HostApi["bridge.proceed"]["params"]): Promise<Permit | undefined> {
+    return this.client.call("bridge.proceed", request).catch(() => undefined);
+  }
+
+  tellResponse(refusal: Refusal | undefined): void {
+    // If this is lost, the next call of `proceed` says the same.
+    this.client.connected?.call("bridge.responded", { refusal }).catch(() => {});
   }
 
   /** Only a host that is there now can witness a person's exit, so none is summoned. */
@@ -73,13 +85,14 @@ export class Link {
     const farewell = isPersonsWill ? this.client.connected?.call("bridge.leaving", {}) : undefined;
     const patience = new Promise((resolve) => setTimeout(resolve, farewellMs));
     await Promise.race([farewell, patience]).catch(() => {});
+    this.isClosed = true;
     this.client.close();
   }
 
   private async join(host: Host): Promise<void> {
     const { address, secret, isEnvironmentBorrowed } = this.setup;
     const context = this.owner.context();
-    const model = context && currentModel(context);
+    const model = context && this.owner.hasItsModel() ? currentModel(context) : undefined;
 
     const isWanted = await host.call("bridge.join", {
       ...address,

@@ -1,5 +1,6 @@
 import writeFileAtomic from "write-file-atomic";
 import type { Report } from "../../protocol/bridge.ts";
+import { messageOf } from "../../protocol/errors.ts";
 
 const retryMs = 1000;
 
@@ -7,6 +8,8 @@ const retryMs = 1000;
 export class Reporter {
   private readonly file: string;
   private readonly onWritten: () => void;
+  /** Why the last report is not on disk. */
+  error: string | undefined;
   private retry: NodeJS.Timeout | undefined;
 
   constructor(file: string, onWritten: () => void) {
@@ -14,21 +17,15 @@ export class Reporter {
     this.onWritten = onWritten;
   }
 
-  /** Whether the last report is on disk. Until it is, pi holds the only copy and must not exit. */
-  get isSaved(): boolean {
-    return this.retry === undefined;
-  }
-
   write(report: Report): void {
     clearTimeout(this.retry);
-    this.retry = undefined;
 
     try {
       writeFileAtomic.sync(this.file, JSON.stringify(report), { mode: 0o600 });
-    } catch {
-      // The host shares this disk, and is the one that tells the person.
+      this.error = undefined;
+    } catch (error) {
+      this.error = messageOf(error);
       this.retry = setTimeout(() => this.write(report), retryMs);
-      return;
     }
     this.onWritten();
   }

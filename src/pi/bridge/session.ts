@@ -1,8 +1,16 @@
-import type { AssistantMessage, isContextOverflow } from "@earendil-works/pi-ai";
+import type { AssistantMessage, isContextOverflow, isRetryableAssistantError } from "@earendil-works/pi-ai";
 import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
+import { providerKeyNames } from "../../checks/provider-keys.ts";
 import type { Answer, Assignment } from "../../protocol/bridge.ts";
+import { agentDirectory } from "../../protocol/environment.ts";
 import { sumUsage, type Usage } from "../../protocol/runs.ts";
-import { answerOf, handedIn, isWithdrawn, type TranscriptEntry } from "../../protocol/transcript.ts";
+import {
+  answerOf,
+  answerText,
+  handedIn,
+  isWithdrawn,
+  type TranscriptEntry,
+} from "../../protocol/transcript.ts";
 import { neverHandedIn } from "./hand-in.ts";
 
 // What the bridge reads from the pi that it lives in.
@@ -39,6 +47,7 @@ function lastAnswer(context: ExtensionContext): { entry?: TranscriptEntry; branc
 /** What we need of the running pi's own code. */
 export interface PiLibrary {
   isContextOverflow: typeof isContextOverflow;
+  isRetryableAssistantError: typeof isRetryableAssistantError;
 }
 
 /** Whether pi has settled while it waited to try a failed request again, which only Esc brings about. */
@@ -55,26 +64,36 @@ export function hasModelFailed(context: ExtensionContext): boolean {
   return entry?.message !== undefined && answerOf(entry.message)?.state === "failed";
 }
 
+/** The entries of the conversation since the child was last given a prompt. */
+export function entriesOfPrompt(context: ExtensionContext, { askedAt }: Assignment): TranscriptEntry[] {
+  return branchOf(context).filter(({ timestamp = "" }) => Date.parse(timestamp) >= askedAt);
+}
+
 /** The answer of a pi that has settled without being aborted. */
-export function settledAnswer(context: ExtensionContext, wantsValue: boolean): Answer {
+export function settledAnswer(context: ExtensionContext, assignment: Assignment): Answer {
   const { entry, branch } = lastAnswer(context);
   const answer = entry?.message && answerOf(entry.message);
+  const failure = answer?.state === "failed" ? answer : undefined;
+  if (assignment.outputSchema)
+    return handedIn(branch) ?? failure ?? { state: "failed", error: neverHandedIn };
 
-  if (wantsValue)
-    return (
-      handedIn(branch) ?? (answer?.state === "failed" ? answer : { state: "failed", error: neverHandedIn })
-    );
-  return (
-    answer ?? {
-      state: "failed",
-      error: "pi ended its turn without an answer. Resume the child to have it go on.",
-    }
-  );
+  const output = answerText(entriesOfPrompt(context, assignment));
+  const error =
+    "It ended its turn without an answer, though it was asked for one. Resume the child to have it go on.";
+  return failure ?? (output.trim() ? { state: "complete", output } : { state: "failed", error });
 }
 
 /** With no model at all, pi holds a stand-in. */
 export function currentModel({ model }: ExtensionContext): ExtensionContext["model"] {
   return model?.provider === "unknown" ? undefined : model;
+}
+
+/** Returns why the child cannot work, if pi has started with another model than the one that it must have. */
+export function wrongModel(context: ExtensionContext, wanted: string | undefined): string | undefined {
+  const model = currentModel(context);
+  const name = model && `${model.provider}/${model.id}`;
+  if (!wanted || !name || name.toLowerCase() === wanted.toLowerCase()) return undefined;
+  return `pi does not know the model ${wanted}, and would use ${name} in its place. "pi --list-models" lists the models that it has.`;
 }
 
 /** Why pi could not ask its model. It would drop our message without telling us. */
@@ -86,7 +105,8 @@ export async function missingCredentials(context: ExtensionContext): Promise<str
 
   // Credentials that fail to resolve are as good as none.
   if (await modelRegistry.getProviderAuth(model.provider).catch(() => undefined)) return undefined;
-  return `pi has no credentials for ${model.provider}. Run "pi" and enter /login, or set that provider's API key.`;
+  const keys = providerKeyNames(model.provider, agentDirectory(process.env)).join(" or ");
+  return `pi has no credentials for ${model.provider}/${model.id}. Set ${keys}, or run "pi" and enter /login.`;
 }
 
 export function hasDraft(context: ExtensionContext): boolean {

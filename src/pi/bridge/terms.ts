@@ -1,12 +1,13 @@
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
+import { matchesModel } from "../../checks/models.ts";
 import type { Assignment } from "../../protocol/bridge.ts";
-import { limits } from "../../protocol/limits.ts";
 import type { Ceiling } from "../../protocol/params.ts";
+import { afterAwakeTime } from "../../protocol/sleep.ts";
 import { thinkingLevels } from "../../protocol/thinking.ts";
 import { waitingTools } from "../../protocol/transcript.ts";
 import { describeDuration, oneLine } from "../../protocol/wording.ts";
-import { invalidTooOften, reminder } from "./hand-in.ts";
-import { branchOf, ownEntries } from "./session.ts";
+import { answerReminder, invalidTooOften, reminder } from "./hand-in.ts";
+import { branchOf, entriesOfPrompt, ownEntries } from "./session.ts";
 import { blockReason, nudge } from "./tool-budget.ts";
 
 export interface Bound {
@@ -20,7 +21,7 @@ export interface Bound {
 
 /** Holds a child to its tool budget, its time for one call and its `outputSchema`. */
 export function enforceTerms(pi: ExtensionAPI, { assignment, owesNothingYet, fail }: Bound): void {
-  const timers = new Map<string, NodeJS.Timeout>();
+  const timers = new Map<string, () => void>();
   const wantsValue = (): boolean => assignment()?.outputSchema !== undefined && !owesNothingYet();
 
   pi.on("tool_call", (call, context) => {
@@ -39,10 +40,13 @@ export function enforceTerms(pi: ExtensionAPI, { assignment, owesNothingYet, fai
     if (!ms || waitingTools.includes(toolName)) return;
 
     const error = `Its call to ${oneLine(toolName, 64)} timed out after ${describeDuration(ms)}. Resume it, or raise toolTimeoutMs.`;
-    timers.set(toolCallId, setTimeout(() => fail(error, context), Math.min(ms, limits.timerMs)).unref());
+    timers.set(
+      toolCallId,
+      afterAwakeTime(ms, () => fail(error, context)),
+    );
   });
   pi.on("tool_execution_end", ({ toolCallId }) => {
-    clearTimeout(timers.get(toolCallId));
+    timers.get(toolCallId)?.();
     timers.delete(toolCallId);
   });
 
@@ -50,9 +54,11 @@ export function enforceTerms(pi: ExtensionAPI, { assignment, owesNothingYet, fai
     const error = wantsValue() && invalidTooOften(branchOf(context));
     if (error) fail(error, context);
   });
-  pi.on("agent_before_settle", ({ outcome, continue: goesOn }, context) =>
-    outcome === "completed" && !goesOn && wantsValue() ? reminder(branchOf(context)) : undefined,
-  );
+  pi.on("agent_before_settle", ({ outcome, continue: goesOn }, context) => {
+    const given = assignment();
+    if (outcome !== "completed" || goesOn || !given || owesNothingYet()) return undefined;
+    return given.outputSchema ? reminder(branchOf(context)) : answerReminder(entriesOfPrompt(context, given));
+  });
 }
 
 /** Only pi knows what a model's pattern and a default level come to, so this is judged here, before any request. */
@@ -65,9 +71,7 @@ export function breachOfCeiling(
     return `Its thinking level, ${level}, is above subagents.maxThinking, which is ${thinking}. Give it a lower one.`;
 
   const name = `${model?.provider}/${model?.id}`;
-  const allows = (pattern: string): boolean =>
-    new RegExp(`^${pattern.replace(/[^\w*]/g, "\\$&").replaceAll("*", ".*")}$`, "i").test(name);
-  const broken = models.find((patterns) => !patterns.some(allows));
+  const broken = models.find((patterns) => !patterns.some((pattern) => matchesModel(pattern, name)));
   return (
     broken && `Its model, ${name}, is outside subagents.modelScope. Give it one of: ${broken.join(", ")}.`
   );

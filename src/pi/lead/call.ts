@@ -43,6 +43,7 @@ const aliases = {
   timeZone: "timezone",
   tz: "timezone",
   maxRuntimeMs: "timeoutMs",
+  maxCost: "maxCostUsd",
   globalConcurrencyLimit: "concurrency",
   maxSubagentSpawnsPerRun: "maxChildren",
 };
@@ -60,6 +61,8 @@ const texts = [
 ];
 const flags = [
   "async",
+  "fresh",
+  "replay",
   "worktree",
   "snapshot",
   "interactive",
@@ -69,7 +72,16 @@ const flags = [
   "mission",
   "skill",
 ];
-const numbers = ["timeoutMs", "toolTimeoutMs", "ackTimeoutMs", "concurrency", "maxChildren", "index"];
+const numbers = [
+  "timeoutMs",
+  "toolTimeoutMs",
+  "ackTimeoutMs",
+  "concurrency",
+  "maxChildren",
+  "index",
+  "maxCostUsd",
+  "maxTokens",
+];
 const structures = [
   "args",
   "outputSchema",
@@ -117,6 +129,6 @@ function typed(name: string, value: unknown): unknown {
 
   // "true" and "false" are also commands.
   if (flags.includes(name) && name !== "gate" && /^(true|false)$/i.test(value)) return /^t/i.test(value);
-  if (numbers.includes(name) && /^\d+$/.test(value)) return Number(value);
+  if (numbers.includes(name) && /^\d+(\.\d+)?$/.test(value)) return Number(value);
   return structures.includes(name) ? unquoted(value) : value;
 }

@@ -1,6 +1,7 @@
 import { existsSync } from "node:fs";
 import type { RetryRequest } from "../../protocol/api.ts";
-import { describeIssues, steerParams } from "../../protocol/params.ts";
+import { hasCode, messageOf } from "../../protocol/errors.ts";
+import { describeIssues, spendingLimits, steerParams } from "../../protocol/params.ts";
 import { questionsOf } from "../../protocol/questions.ts";
 import { hasEnded, hasSettled } from "../../protocol/runs.ts";
 import { newId } from "../../protocol/starting.ts";
@@ -79,14 +80,37 @@ export async function resume(delegation: Delegation, call: Call, turn: Turn): Pr
   const subject = await subjectOf(delegation, call);
   const { run, own } = subject;
   const message = call.message ?? call.task;
-  const needsChild = message !== undefined || hasEnded(run.state);
-  const child = needsChild ? childOf(subject, call, ({ state }) => state === "paused") : subject.child;
+  const needsChild = message !== undefined || run.state === "complete";
+  const child = needsChild ? childOf(subject, call, ({ state }) => state !== "complete") : subject.child;
 
-  const request = { run: run.id, key: child?.key, message, env: delegation.env, isModel: true };
-  await delegation.following.follow(own, (client) => client.call("run.resume", request));
+  const limits = spendingLimits.safeParse(call);
+  if (!limits.success)
+    throw miscall(`${describeIssues(limits.error)}.`, actionExample("resume", ", maxCostUsd: 10"));
+  const replay = typeof call.replay === "boolean" ? call.replay : undefined;
+  const request = {
+    ...limits.data,
+    id: newId(),
+    run: run.id,
+    key: child?.key,
+    message,
+    replay,
+    isConfirmed: replay,
+    env: delegation.env,
+    isModel: true,
+  };
+
+  await delegation.following
+    .follow(own, (client) => client.call("run.resume", request))
+    .catch((error: unknown) => {
+      if (!hasCode(error, "confirmation_needed")) throw error;
+      throw new Error(
+        `${messageOf(error)} Ask whoever you work for. Then call again with replay: true, or with replay: false to continue only the child.`,
+      );
+    });
 
   // The script has had this child's first answer, and the news of a nested run is for the child that started it.
-  const isUntold = run.id !== own || (child && hasEnded(child.state) && !hasEnded(run.state));
+  const isReplayed = (await delegation.ask("run.get", { run: run.id })).replays > run.replays;
+  const isUntold = run.id !== own || (child && hasEnded(child.state) && !hasEnded(run.state) && !isReplayed);
   if (isUntold) return 'Resumed. Its answer will not come as a message: the action "status" shows it.';
   const news = call.async === false && (await awaitNews(delegation, [own], cardFor(call, turn)));
   return news || "Resumed. The result will come to you as a message.";
@@ -122,7 +146,8 @@ export async function retry(delegation: Delegation, call: Call, turn: Turn): Pro
     run: run.id,
     source: work?.source,
     args: call.args as RetryRequest["args"],
-    options: optionsOf(call),
+    options: optionsOf({ ...call, fresh: undefined }),
+    fresh: call.fresh === true,
   };
   return launch(delegation, order, call, turn);
 }

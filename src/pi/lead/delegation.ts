@@ -13,6 +13,7 @@ import { nameSome, oneLine, plainText } from "../../protocol/wording.ts";
 import { type Inbox, isPrinting } from "../inbox.ts";
 import { Following } from "./following.ts";
 import { Ledger } from "./ledger.ts";
+import { followResumedRuns } from "./resumed-runs.ts";
 
 type Credentials = Pick<StartRequest, "env" | "trust" | "delegator" | "herdr">;
 type Given = "id" | keyof Credentials;
@@ -47,6 +48,7 @@ export class Delegation {
   /** Our `subagent_supervisor` is not the one that pi gives its model. */
   isDisplaced = false;
   isClosed = false;
+  private readonly stopLooking: () => void;
 
   constructor(pi: ExtensionAPI, context: ExtensionContext, inbox: Inbox, footing: Footing) {
     this.pi = pi;
@@ -66,6 +68,7 @@ export class Delegation {
         isUnattended: !isLead || isPrinting(context),
       }),
     });
+    this.stopLooking = followResumedRuns(this);
   }
 
   /** What the host must know of us to start anything. */
@@ -146,6 +149,7 @@ export class Delegation {
 
   close(): void {
     this.isClosed = true;
+    this.stopLooking();
     this.following.close();
   }
 }

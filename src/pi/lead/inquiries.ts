@@ -2,6 +2,7 @@ import { open } from "node:fs/promises";
 import { describeCheck, runDoctor } from "../../checks/doctor.ts";
 import { describeFinding } from "../../checks/script.ts";
 import { examine } from "../../checks/validation.ts";
+import { endedLetterId } from "../../protocol/letters.ts";
 import { questionsOf } from "../../protocol/questions.ts";
 import { hasEnded } from "../../protocol/runs.ts";
 import { drawRun, drawTree } from "../../protocol/tree.ts";
@@ -87,7 +88,7 @@ export async function status(delegation: Delegation, call: Call): Promise<Reply 
   const tree = drawTree(run, run.nested, {}, statusRows).join("\n");
   if (hasEnded(run.state)) {
     const result = await delegation.following.using((client) => describeResult(client, run));
-    return { text: `${tree}\n\n${result}`, letters: [`${run.id}.ended`] };
+    return { text: `${tree}\n\n${result}`, letters: [endedLetterId(run)] };
   }
 
   const isOwn = delegation.ledger.all.includes(run.id);

@@ -21,7 +21,9 @@ import type { StartOrder } from "./delegation.ts";
 
 type Args = StartRequest["args"];
 
-const runFields = Object.keys(runOptions.shape).filter((name) => name !== "defaults");
+const runFields = Object.keys(runOptions.shape).filter(
+  (name) => name !== "defaults" && name !== "unattended",
+);
 const sourceFields = ["workflow", "workflowScript", "workflowScriptPath"];
 /** They concern the call, and not the run. */
 const callFields = ["action", "id", "key", "async", "chatProgress", "args", ...sourceFields];

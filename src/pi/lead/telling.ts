@@ -43,9 +43,7 @@ export async function tell(client: Client, run: RunView, news: News): Promise<st
       return `The person has answered question ${message.id} from ${who(child)}: ${oneLine(message.answer?.text ?? "", 1000)}`;
     }
     case "paused":
-      return plainText(
-        `${who(news.child)} is paused, and waits for the person. ${news.child.pause?.message}`,
-      );
+      return plainText(`${who(news.child)} is paused, and waits for the user. ${news.child.pause?.message}`);
     case "interrupted":
       return `${who(news.child)} is still interrupted, and its run waits for that. Resume it or stop it.`;
     case "finished": {
@@ -75,7 +73,9 @@ export function describeQuestion(run: RunView, child: ChildView, question: Child
 export async function describeResult(client: Client, run: RunDetail): Promise<string> {
   const [mission] = run.missionId ? await client.call("missions.list", { id: run.missionId, limit: 1 }) : [];
   const file = run.state === "stopped" ? undefined : join(run.folder, "result.md");
-  const conclusion = run.error ?? (run.result === null ? "" : resultText(run.result));
+  const conclusion = [run.error, run.result === null ? "" : resultText(run.result)]
+    .filter(Boolean)
+    .join("\n\n");
 
   const failures = failedChildren(run)
     .filter(({ error = "" }) => !run.error?.includes(error))
@@ -105,7 +105,7 @@ function mending(run: RunDetail): string {
   );
   return boss
     ? `Use the action "resume" on "${boss.key}" first: it keeps what its own children did, which "retry" would have done again.`
-    : 'The action "retry" runs it again, and reuses what succeeded.';
+    : 'The action "retry" runs it again, reuses what succeeded and continues what did not.';
 }
 
 /** `whole` names where the rest is. */

@@ -1,13 +1,22 @@
 import { setFlagsFromString } from "node:v8";
-import { type StandbySetup, standbyVariable } from "../../protocol/bridge.ts";
+import {
+  type ModelQuery,
+  modelQueryVariable,
+  type StandbySetup,
+  standbyVariable,
+} from "../../protocol/bridge.ts";
 import { limits } from "../../protocol/limits.ts";
 import { giveWay } from "../../protocol/processes.ts";
 import type { PiLibrary } from "../bridge/session.ts";
+import { answerModelQuery } from "./model-query.ts";
 import { Pool } from "./pool.ts";
 import type { Sdk } from "./services.ts";
 import { beSpare } from "./spare.ts";
 
 export async function standBy(sdk: Sdk, library: PiLibrary): Promise<never> {
+  const query = process.env[modelQueryVariable];
+  if (query) await answerModelQuery(sdk, JSON.parse(query) as ModelQuery);
+
   const setup = JSON.parse(process.env[standbyVariable] ?? "") as StandbySetup;
   delete process.env[standbyVariable];
 

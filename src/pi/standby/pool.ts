@@ -12,6 +12,9 @@ export class Pool {
   private readonly library: PiLibrary;
   private readonly client: Client;
   private readonly tenants = new Map<string, Tenant>();
+  /** How many sessions that have left may still be saving a refreshed login. */
+  private logins = 0;
+  private isUnwanted = false;
 
   constructor(setup: StandbySetup, sdk: Sdk, library: PiLibrary) {
     this.setup = setup;
@@ -47,6 +50,7 @@ export class Pool {
       pid: process.pid,
       seats: [...this.tenants.keys()],
     });
+    this.isUnwanted = !isWanted;
     if (!isWanted) this.exitIfIdle();
   }
 
@@ -59,12 +63,16 @@ export class Pool {
     if (order) await tenant.live(order);
     this.tenants.delete(seat);
 
-    if (!this.client.connected) this.exitIfIdle();
+    this.logins++;
+    void tenant.finishLogin().then(() => {
+      this.logins--;
+      if (this.isUnwanted || !this.client.connected) this.exitIfIdle();
+    });
     // If this is lost, the next join says the same.
     await this.client.call("standby.vacated", { id: this.setup.id, seat }).catch(() => {});
   }
 
   private exitIfIdle(): void {
-    if (this.tenants.size === 0) process.exit(0);
+    if (this.tenants.size === 0 && this.logins === 0) process.exit(0);
   }
 }

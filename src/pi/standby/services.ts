@@ -51,7 +51,9 @@ export async function loadServices(
       modelRuntimeSignal,
     });
 
-    if (services.resourceLoader.getExtensions().extensions.every(isKnown)) {
+    // Settings that could not be read may name extensions that were not loaded.
+    const hasSettings = place.settingsManager.drainErrors().length === 0;
+    if (hasSettings && services.resourceLoader.getExtensions().extensions.every(isKnown)) {
       catalogues.set(key, services.modelRuntime);
       setTimeout(() => catalogues.delete(key), catalogueMs);
     }

@@ -46,7 +46,6 @@ export async function closeSession(session: Pi.AgentSession): Promise<void> {
   session.agent.subscribe(() => session.agent.abort());
   await session.abort();
   await session.extensionRunner.emit({ type: "session_shutdown", reason: "quit" });
-  await session.modelRuntime.settleCredentialWrites();
 }
 
 /** As SIGKILL would: a handler that is still at work must not write to a file that the next attempt has. */
@@ -56,14 +55,15 @@ export function killSession(session: Pi.AgentSession): void {
 }
 
 /** The model that is named, else one of `enabledModels`. With neither, the SDK takes the session's or the default. */
-async function chooseModel(
+export async function chooseModel(
   sdk: Sdk,
-  { model: named, thinking }: Pi.Args,
+  { model: named, provider, thinking }: Pick<Pi.Args, "model" | "provider" | "thinking">,
   { modelRuntime, settingsManager }: Pi.AgentSessionServices,
   sessionManager: Pi.SessionManager,
 ): Promise<Pick<Pi.CreateAgentSessionFromServicesOptions, "model" | "thinkingLevel">> {
   if (named) {
     const { model, thinkingLevel, error } = sdk.resolveCliModel({
+      cliProvider: provider,
       cliModel: named,
       cliThinking: thinking,
       modelRuntime,
@@ -71,12 +71,6 @@ async function chooseModel(
     if (error) throw new Error(error);
     return { model, thinkingLevel: thinking ?? thinkingLevel };
   }
-
-  // The SDK lacks this provider, and would fall back on some other, perhaps a paid one.
-  if (settingsManager.getDefaultProvider() === "llama.cpp")
-    throw new Error(
-      "Your default model is llama.cpp's, which a headless child cannot use. Use another backend.",
-    );
 
   const patterns = settingsManager.getEnabledModels() ?? [];
   if (patterns.length === 0 || sessionManager.buildSessionContext().messages.length > 0)

@@ -4,6 +4,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { AgentSession, ExtensionFactory } from "@earendil-works/pi-coding-agent";
 import type { LaunchOrder } from "../../protocol/bridge.ts";
 import { messageOf } from "../../protocol/errors.ts";
+import { limits } from "../../protocol/limits.ts";
 import { openBridge } from "../bridge/index.ts";
 import type { PiLibrary } from "../bridge/session.ts";
 import type { Sdk } from "./services.ts";
@@ -17,6 +18,13 @@ interface Share {
   env: NodeJS.ProcessEnv;
   cwd: string;
   exit: (error?: unknown) => void;
+  /** The session's `httpIdleTimeoutMs`, once its settings are read. 0 means no timeout. */
+  idleTimeoutMs: () => number | undefined;
+}
+
+/** What `fetch` sends its requests through. */
+interface Dispatcher {
+  dispatch: (options: object, handler: unknown) => boolean;
 }
 
 const shares = new AsyncLocalStorage<Share>();
@@ -37,6 +45,21 @@ export function divideProcess(): void {
     share.exit(error);
     throw error;
   };
+
+  // pi sets its HTTP timeouts for the whole process, after the point at which a pool takes over.
+  const dispatcher = Reflect.get(globalThis, Symbol.for("undici.globalDispatcher.2")) as
+    | Dispatcher
+    | undefined;
+  const dispatch = dispatcher?.dispatch.bind(dispatcher);
+  if (dispatcher && dispatch) {
+    dispatcher.dispatch = (options, handler) => {
+      const ms = shares.getStore()?.idleTimeoutMs();
+      return dispatch(
+        ms === undefined ? options : { ...options, headersTimeout: ms, bodyTimeout: ms },
+        handler,
+      );
+    };
+  }
 
   process.on("uncaughtException", (error) => {
     const share = shares.getStore();
@@ -65,11 +88,25 @@ export class Tenant {
     this.leaving.resolve(error);
   }
 
+  /** Resolves once a login that it was refreshing is saved. The old token is spent, so the pool must stay until then. */
+  async finishLogin(): Promise<void> {
+    const patience = sleep(limits.loginRefreshMs, undefined, { ref: false });
+    // A refresh that fails has nothing to save.
+    await Promise.race([this.session?.modelRuntime.settleCredentialWrites(), patience]).catch(() => {});
+  }
+
   /** Resolves once it has left, and can write no more to its session. */
   live(order: LaunchOrder): Promise<void> {
     const env = { ...process.env, ...order.env, PWD: order.cwd };
 
-    return shares.run({ env, cwd: order.cwd, exit: (error) => this.leave(error) }, async () => {
+    const share: Share = {
+      env,
+      cwd: order.cwd,
+      exit: (error) => this.leave(error),
+      idleTimeoutMs: () => this.session?.settingsManager.getHttpIdleTimeoutMs(),
+    };
+
+    return shares.run(share, async () => {
       const bridge = openBridge(this.library);
       this.start(order, (pi) => bridge?.attach(pi)).catch((error: unknown) => this.leave(error));
       const error = await this.leaving.promise;

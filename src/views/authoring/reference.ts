@@ -54,6 +54,11 @@ export const members: Record<string, Record<string, Described> | undefined> = {
       text: "Short references to several children.",
       insert: "refs($1)",
     },
+    fail: {
+      signature: "runs.fail(message): void",
+      text: "Makes the run fail with this message. The script goes on, and what it returns is still its result.",
+      insert: 'fail("$1")',
+    },
   },
   state: {
     get: {

@@ -5,6 +5,7 @@ import { interviewAnswer } from "../../protocol/questions.ts";
 import { hasEnded, hasSettled } from "../../protocol/runs.ts";
 import { newId } from "../../protocol/starting.ts";
 import { describeReceipt, oneLine, plainText } from "../../protocol/wording.ts";
+import { requestResume } from "../commands/resume.ts";
 import type { OpenProject } from "../projects/open-project.ts";
 import { boardCommands, type FromPage, type Place, type ToPage } from "./messages.ts";
 import { boardOf, byUrgency, isAt, type Staged, stagesOf } from "./model.ts";
@@ -163,8 +164,8 @@ export class Board {
       return "Answered.";
     }
     if (child && hasEnded(child.state)) {
-      await client.call("run.resume", { ...place, message: message.text, env });
-      return "Resumed.";
+      if (await requestResume(this.project, { ...place, message: message.text })) return "Resumed.";
+      throw new Error("Nothing was resumed.");
     }
 
     const receipt = await client.call("child.steer", {

@@ -3,7 +3,16 @@ import type { ChildStatus, Spell } from "../../protocol/runs.ts";
 
 // What passes between the extension and the board's page. The page is given its words ready made, and only draws.
 
-export const boardCommands = ["stop", "resume", "retry", "openTerminal", "review", "showResult"] as const;
+export const boardCommands = [
+  "stop",
+  "pause",
+  "resume",
+  "raiseLimit",
+  "retry",
+  "openTerminal",
+  "review",
+  "showResult",
+] as const;
 
 export interface Button {
   command: (typeof boardCommands)[number];

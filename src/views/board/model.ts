@@ -9,10 +9,13 @@ import {
   describeRestore,
   describeRun,
   describeUsage,
+  describeWait,
+  explainWait,
   joinFacts,
   oneLine,
   plainText,
 } from "../../protocol/wording.ts";
+import { isAtLimit, isPausable, isResumable } from "../offers.ts";
 import type { BoardModel, Button, ChildModel, Look, Place, StageModel } from "./messages.ts";
 
 // From runs to what the board shows, with no side effect.
@@ -59,6 +62,7 @@ export function isAt({ run, child }: Staged, place: Place | undefined): boolean 
 
 function lookOf(child: ChildView): Look {
   if (child.verdict === "blocked") return "failed";
+  if (child.waiting) return "pending";
   return questionsOf(child).length > 0 ? "asking" : child.needsAttention ? "silent" : child.state;
 }
 
@@ -95,9 +99,11 @@ export function boardOf(
     facts: describeRun(run, now),
     remarks: remarksOf(run.error, run.notices),
     buttons: buttonsOf({
-      resume: run.state === "paused" && !asks,
+      raiseLimit: isAtLimit(run),
+      resume: isResumable(run) && !isAtLimit(run),
+      pause: isPausable(run),
       stop: !hasEnded(run.state),
-      showResult: run.state === "complete",
+      showResult: run.state === "complete" || run.state === "failed",
       retry: hasEnded(run.state),
     }),
     ticks: axis.ticks(),
@@ -172,7 +178,10 @@ function statusOf(child: ChildView): string {
     pending: "queued",
   };
 
-  if (reusedFrom) return "reused";
+  if (child.waiting) return describeWait(child.waiting);
+  if (child.isSuperseded) return "superseded";
+  if (child.isPausing) return "pausing";
+  if (reusedFrom && child.attempt === 0) return "reused";
   if (gate && gate.state !== "passed") return `gate ${gate.state}`;
   return words[lookOf(child)] ?? (tool ? oneLine(tool, 24) : (verdict ?? state));
 }
@@ -194,13 +203,16 @@ function childOf({ run, child }: Staged, now: number): ChildModel {
     ),
     remarks: remarksOf(error, [
       ...(pause && !question ? [pause.message] : []),
+      ...(child.waiting ? [explainWait(child.waiting)] : []),
       ...(alarm ? [alarm.message] : []),
       ...restored,
     ]),
     buttons: buttonsOf({
       openTerminal: pid !== undefined,
       review: handoff !== undefined && isReviewable(handoff),
-      resume: (state === "paused" && !question) || state === "failed" || state === "stopped",
+      resume:
+        (state === "paused" && !question) || state === "failed" || state === "stopped" || child.isPausing,
+      pause: isPausable(child) && !run.isUnattended,
       stop: !hasEnded(state),
     }),
     question: question && {
@@ -213,7 +225,7 @@ function childOf({ run, child }: Staged, now: number): ChildModel {
       })),
     },
     takes: hasEnded(state)
-      ? child.attempt > 0 || child.reusedFrom
+      ? child.attempt > 0 || child.reusedFrom || child.continuedFrom
         ? "resume"
         : undefined
       : gate
@@ -234,6 +246,8 @@ const buttons: Record<Button["command"], [title: string, icon: string]> = {
   openTerminal: ["Open Terminal", "terminal"],
   review: ["Review", "diff-multiple"],
   showResult: ["Show Result", "output"],
+  pause: ["Pause", "debug-pause"],
+  raiseLimit: ["Raise Limit…", "credit-card"],
   resume: ["Resume", "debug-continue"],
   retry: ["Retry", "debug-restart"],
   stop: ["Stop", "debug-stop"],

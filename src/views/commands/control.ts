@@ -4,6 +4,7 @@ import { hasEnded, type RunDetail } from "../../protocol/runs.ts";
 import { newId } from "../../protocol/starting.ts";
 import { childTitle, describeReceipt } from "../../protocol/wording.ts";
 import { notify } from "../notifications.ts";
+import { isPausable } from "../offers.ts";
 import type { Projects } from "../projects/projects.ts";
 import { addressOf, chooseChild, chooseSubject, targetOf } from "../target.ts";
 import { readSavedWorkflow } from "./run.ts";
@@ -48,36 +49,26 @@ export async function steer(projects: Projects, given: unknown): Promise<void> {
   });
 }
 
-/** One click continues what was interrupted. Only a child that has finished needs to be told what for. */
-export async function resume(projects: Projects, given: unknown): Promise<void> {
+export async function pause(projects: Projects, given: unknown): Promise<void> {
   const subject = await chooseSubject(projects, given, {
-    prompt: "Resume which run or child?",
-    otherwise: "Nothing is paused or has ended.",
-    run: ({ state }) => state === "paused",
-    child: ({ state }) => state === "paused" || hasEnded(state),
+    prompt: "Pause which run or child? Nothing is lost, and the script does not notice.",
+    otherwise: "Nothing is running.",
+    run: isPausable,
+    child: isPausable,
   });
-  if (!subject) return;
-
-  const { project, run, child } = subject;
-  const isFinished = child?.state === "complete";
-  const { message: written } = (given ?? {}) as { message?: string };
-  const message =
-    isFinished && !written
-      ? await vscode.window.showInputBox({
-          title: `Resume ${childTitle(child)}`,
-          prompt: "What else should it do?",
-          ignoreFocusOut: true,
-        })
-      : written;
-  if (isFinished && !message?.trim()) return;
-
-  await project.client.call("run.resume", { run: run.id, key: child?.key, message, env: project.env });
+  await subject?.project.client.call("run.pause", { run: subject.run.id, key: subject.child?.key });
 }
 
-/** Takes the script as its file now stands, so that mending a step and clicking Retry is all it takes. */
-export async function retry(projects: Projects, given: unknown): Promise<RunDetail | undefined> {
+/** Takes the script as its file now stands, so that fixing a step and clicking Retry is all it takes. */
+export async function retry(
+  projects: Projects,
+  given: unknown,
+  fresh = false,
+): Promise<RunDetail | undefined> {
   const subject = await chooseSubject(projects, given, {
-    prompt: "Retry which run? What is unchanged and succeeded is reused.",
+    prompt: fresh
+      ? "Retry which run? Children that did not succeed start over."
+      : "Retry which run? Only what is missing is paid for.",
     otherwise: "No run has ended yet.",
     run: ({ state }) => hasEnded(state),
   });
@@ -87,5 +78,6 @@ export async function retry(projects: Projects, given: unknown): Promise<RunDeta
   const source =
     run.scriptPath && existsSync(run.scriptPath) ? await readSavedWorkflow(run.scriptPath) : undefined;
   const { snapshot } = (given ?? {}) as { snapshot?: boolean };
-  return startRun(project, { ...windowDefaults(project, { snapshot }), run: run.id, source });
+  return startRun(project, { ...windowDefaults(project, { snapshot }), run: run.id, source, fresh });
 }
+export { resume } from "./resume.ts";

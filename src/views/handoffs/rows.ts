@@ -66,7 +66,7 @@ function handoffRow(subject: ChildSubject, files: ChangedFile[], overlaps: Map<s
     handoff.isRevised && state === "ready" && "revised",
     shared.length > 0 && `overlaps ${nameSome(others, 2)}`,
     hasEnded(child.state) && child.state !== "complete" && `child ${child.state}`,
-    child.gate && !handoff.objection && `gate ${child.gate.state}`,
+    child.gate && !handoff.objection && !handoff.caution && `gate ${child.gate.state}`,
     handoff.isKept && "worktree kept",
     run.name,
   );

@@ -97,7 +97,12 @@ export class ResultDocuments implements vscode.TextDocumentContentProvider {
 }
 
 function runSections(run: RunDetail): string[] {
-  return [`# ${run.name} (${run.state})`, run.error ?? resultText(run.result), ...run.notices];
+  return [
+    `# ${run.name} (${run.state})`,
+    ...(run.error ? [run.error] : []),
+    ...(run.error && run.result === null ? [] : [resultText(run.result)]),
+    ...run.notices,
+  ];
 }
 
 function childSections(child: RunDetail["children"][number]): string[] {

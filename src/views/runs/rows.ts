@@ -1,6 +1,6 @@
 import { describeLead, type LeadView } from "../../protocol/leads.ts";
 import type { Lead } from "../../protocol/params.ts";
-import { questionsIn, questionsOf, questionText } from "../../protocol/questions.ts";
+import { questionsOf, questionText } from "../../protocol/questions.ts";
 import { type ChildView, hasEnded, type RunView, sumUsage } from "../../protocol/runs.ts";
 import {
   type Bearer,
@@ -18,12 +18,14 @@ import {
   describeRestore,
   describeRun,
   describeUsage,
+  explainWait,
   joinFacts,
   lines,
 } from "../../protocol/wording.ts";
 import { handoffTraits } from "../handoffs/rows.ts";
 import type { Icon, Row } from "../live-tree.ts";
 import { stateIcons, warningIcon } from "../looks.ts";
+import { isAtLimit, isPausable, isResumable } from "../offers.ts";
 import type { OpenProject } from "../projects/open-project.ts";
 import type { Projects } from "../projects/projects.ts";
 import { targetOf } from "../target.ts";
@@ -38,6 +40,7 @@ interface Scene {
   now: number;
 }
 
+const waitingIcon: Icon = ["watch", "testing.iconQueued"];
 const questionIcon: Icon = ["question", "testing.iconQueued"];
 
 function tokensFor({ bearers }: Scene, id: string): Tokens {
@@ -145,13 +148,16 @@ function runRow(scene: Scene, run: RunView): Row {
     ),
     icon:
       run.state === "complete" &&
-      run.children.some(({ state, verdict }) => state === "failed" || verdict === "blocked")
+      run.children.some(
+        ({ state, verdict, isSuperseded }) => !isSuperseded && (state === "failed" || verdict === "blocked"),
+      )
         ? warningIcon
         : stateIcons[run.state],
     traits: [
       "run",
       isLive ? "stoppable" : "retryable",
-      run.state === "paused" && questionsIn(run).length === 0 && "resumable",
+      isAtLimit(run) ? "limited" : isResumable(run) && "resumable",
+      isPausable(run) && "pausable",
     ],
     isExpanded: isLive,
     children: [...remarkRows, ...laneAndChildRows(scene, run)],
@@ -171,7 +177,8 @@ function laneAndChildRows(scene: Scene, run: RunView): Row[] {
     .map(([lane, stages]): Row => {
       if (typeof lane !== "string") return childRow(scene, run, lane);
 
-      const { key, state, verdict } = stages.at(-1) as ChildView;
+      const { key, state, verdict } = (stages.findLast(({ isSuperseded }) => !isSuperseded) ??
+        stages.at(-1)) as ChildView;
       const { sb_step } = tokensFor(scene, childBearer(run.id, key));
       const isBlocked = state === "failed" || state === "stopped" || verdict === "blocked";
       const holder = stages.find(({ handoff }) => handoff);
@@ -229,20 +236,30 @@ function childRow(scene: Scene, run: RunView, child: ChildView): Row {
       // Without the clock, or the hover would close every second.
       hasEnded(state) ? facts : joinFacts(child.agent, child.model),
       child.pause?.message,
+      child.waiting && explainWait(child.waiting),
       child.error,
       update && `It last said: ${update.message}`,
       ...restores,
       lane && joinFacts(lane.mode, lane.sourceRef, lane.claims?.join(", ")),
       handoff && `Handoff: ${describeHandoff(handoff)}`,
     ),
-    icon: asks ? questionIcon : child.needsAttention ? warningIcon : stateIcons[state],
+    icon: asks
+      ? questionIcon
+      : child.needsAttention || child.verdict === "blocked"
+        ? warningIcon
+        : child.waiting
+          ? waitingIcon
+          : stateIcons[state],
     traits: [
       "child",
       asks && "answerable",
       child.pid !== undefined && "attachable",
       !hasEnded(state) && !child.gate && "steerable",
       (!hasEnded(state) || child.pid !== undefined) && "stoppable",
-      (state === "paused" || state === "failed" || state === "stopped") && !asks && "resumable",
+      (state === "paused" || state === "failed" || state === "stopped" || child.isPausing) &&
+        !asks &&
+        "resumable",
+      isPausable(child) && !run.isUnattended && "pausable",
       state === "complete" && "continuable",
       ...((handoff && handoffTraits(handoff)) ?? []),
     ],

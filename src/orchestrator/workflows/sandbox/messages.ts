@@ -38,7 +38,9 @@ export type RequestCall = Request & { id: number };
 export type Call = LaunchCall | RequestCall;
 
 export type ScriptEnd =
-  { state: "complete"; result: Json } | { state: "failed"; problem: Problem; stack?: string };
+  /** With a `failure`, the script has said that it missed its goal. */
+  | { state: "complete"; result: Json; failure?: string }
+  | { state: "failed"; problem: Problem; stack?: string };
 
 /** All that a script did between one input and the point where it needs the next. */
 export interface Step {

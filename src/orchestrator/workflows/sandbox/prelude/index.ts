@@ -16,6 +16,7 @@ const { parse, stringify } = JSON;
 const log: ScriptLog[] = [];
 const logged = { lines: 0, characters: 0 };
 let end: ScriptEnd | undefined;
+let missedGoal: string | undefined;
 
 function write(line: ScriptLog): void {
   logged.lines++;
@@ -65,7 +66,14 @@ function failWith(error: unknown): void {
 }
 
 function finish(value: unknown): void {
-  end = { state: "complete", result: toJson(value, "The script's result") };
+  end = { state: "complete", result: toJson(value, "The script's result"), failure: missedGoal };
+}
+
+/** `runs.fail`: the run fails with this message, and the script still returns its result. */
+function missGoal(message: unknown): void {
+  if (typeof message !== "string" || message.trim() === "")
+    throw new TypeError("runs.fail takes a message that says why the run has failed.");
+  missedGoal = message.slice(0, limits.childMessageCharacters);
 }
 
 /** A launch that the host has yet to hear of was made by a function that the script did not wait for. */
@@ -110,7 +118,7 @@ function start(input: Input & { type: "start" }, script: () => Promise<unknown>)
 
   makeDeterministic(input.seed);
   Object.assign(globalThis, {
-    runs: Object.freeze({ run, all, lanes, steer, status, ref, refs, host }),
+    runs: Object.freeze({ run, all, lanes, steer, status, ref, refs, host, fail: missGoal }),
     ...(input.hasState && { state }),
     args: deepFreeze(input.args),
     emit: (value: unknown) => write({ kind: "emit", value: toJson(value, "The emitted value") }),

@@ -6,7 +6,7 @@ import { Watched } from "./pending.ts";
 
 interface Lane {
   key: string;
-  stages: { key: string; child: Launching }[];
+  stages: { key: string; child: Launching; needsChanges: boolean }[];
 }
 
 interface StageRow {
@@ -40,10 +40,18 @@ async function follow({ key, stages }: Lane, first: Launch): Promise<LaneRow> {
   const rows: StageRow[] = [];
   let failedStage: string | undefined;
 
+  let isUnchanged = false;
+  const noteResult = (result: ChildResult): Omit<StageRow, "key"> => {
+    isUnchanged = result.handoff?.state === "empty";
+    return rowOf(result);
+  };
+
   for (const stage of stages) {
     let row: Omit<StageRow, "key"> = { state: "skipped" };
-    if (rows.length === 0) row = rowOf(await first.promise);
-    else if (!failedStage) row = await runStage(stage.child);
+    if (rows.length === 0) row = noteResult(await first.promise);
+    else if (!failedStage && stage.needsChanges && isUnchanged)
+      row = { state: "skipped", error: "No changes." };
+    else if (!failedStage) row = await runStage(stage.child, noteResult);
 
     if (row.state !== "completed") failedStage ??= stage.key;
     rows.push(withoutUndefined({ key: stage.key, ...row }));
@@ -51,11 +59,11 @@ async function follow({ key, stages }: Lane, first: Launch): Promise<LaneRow> {
   return withoutUndefined({ key, state: failedStage ? "blocked" : "complete", failedStage, stages: rows });
 }
 
-async function runStage(child: Launching): Promise<Omit<StageRow, "key">> {
+async function runStage(child: Launching, toRow: typeof rowOf): Promise<Omit<StageRow, "key">> {
   try {
     const [launch] = launchGroup([child]) as [Launch];
     launch.isObserved = true;
-    return rowOf(await launch.promise);
+    return toRow(await launch.promise);
   } catch (error) {
     return { state: "failed", ok: false, error: (error as Error).message };
   }
@@ -93,10 +101,10 @@ function readLanes(given: unknown): Lane[] {
 
       let previous: string | undefined;
       const read = listOf(stages, `The lane "${lane}"`, "stages", limits.stagesPerLane).map(
-        ({ key, ...params }) => {
+        ({ key, needsChanges, ...params }) => {
           const child = { ...launching(`${lane}.${key}`, params), stage: { lane, previous } };
           previous = child.key;
-          return { key, child };
+          return { key, child, needsChanges: needsChanges === true };
         },
       );
       return { key: lane, stages: read };

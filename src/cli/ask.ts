@@ -1,0 +1,22 @@
+import { createInterface } from "node:readline/promises";
+import { plainText } from "../protocol/wording.ts";
+
+export function canAsk(): boolean {
+  return Boolean(process.stdin.isTTY && process.stderr.isTTY);
+}
+
+export async function askYesOrNo(question: string): Promise<boolean | undefined> {
+  const prompt = createInterface({ input: process.stdin, output: process.stderr });
+
+  try {
+    while (true) {
+      const answer = await prompt.question(`${plainText(question)} [y/n] `);
+      if (/^\s*(y|yes|n|no)\s*$/i.test(answer)) return /y/i.test(answer);
+    }
+  } catch {
+    // Ctrl-C or Ctrl-D, which is no answer.
+    return undefined;
+  } finally {
+    prompt.close();
+  }
+}

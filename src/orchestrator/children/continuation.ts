@@ -1,0 +1,110 @@
+import { stat } from "node:fs/promises";
+import { ifMissing, LanesError } from "../../protocol/errors.ts";
+import { newId } from "../../protocol/starting.ts";
+import type { Entry, Success } from "../store/entries.ts";
+import { gateName } from "../store/layout.ts";
+import type { Placed } from "../store/runs.ts";
+import {
+  type Child,
+  hasLeftForGate,
+  needsOnlyGate,
+  openAttempt,
+  openQuestions,
+  outcomeOf,
+} from "../store/state.ts";
+import { resumeAdvice } from "./gate.ts";
+import { holdOn } from "./holds.ts";
+import { readEnding } from "./transcript.ts";
+
+// The journal entries that set one child going again. Nothing here records them.
+
+export const continuePrompt =
+  "You were interrupted. Check the current state before you repeat anything that changes it, then continue your task.";
+
+/** Returns no entries if the child needs none to go on, and throws if a resume cannot help it. */
+export async function continuation(placed: Placed, message?: string): Promise<Entry[]> {
+  const { child } = placed;
+  const { phase, plan, brief, pauseRequest } = child;
+  const { key } = plan;
+
+  const [question] = openQuestions(child);
+  const withdrawn: Entry[] = pauseRequest ? [{ type: "child.pauseWithdrawn", key }] : [];
+  if (question && (message || !pauseRequest))
+    throw refusal(child, `it waits for the answer to question ${question.id}. Answer that, or stop it.`);
+
+  const answer = message ? undefined : unjudgedAnswer(child);
+  if (answer)
+    return [
+      { type: "command.released", name: gateName(plan, brief.number) },
+      { type: "child.gated", key, answer },
+    ];
+  if (phase.state === "settled" && phase.outcome.state === "complete" && !message)
+    throw refusal(child, "it has finished. Give it a message that says what else to do.");
+  if (phase.state === "settled" || (await needsPrompt(placed, message))) return prompting(placed, message);
+
+  // A held child is in the middle of its turn, and a prompt would wait for the end of that.
+  const steer: Entry[] = message ? [{ type: "child.steered", key, id: newId(), message, mode: "steer" }] : [];
+  return [...steer, ...withdrawn];
+}
+
+/** Asks something more of a child. One that is running takes it when its turn ends. */
+export async function prompting({ run, child }: Placed, message: string | undefined): Promise<Entry[]> {
+  const { phase, plan, brief } = child;
+  const { key } = plan;
+  const offset = (await stat(run.layout.session(plan)).catch(ifMissing))?.size ?? 0;
+
+  const text = (await wasNeverAsked({ run, child }))
+    ? [brief.text, message].filter(Boolean).join("\n\n")
+    : (message ?? nextPrompt(child));
+  const isSilent = phase.state === "paused" && phase.pause.cause === "silent";
+  const isDone = openAttempt(child) && (isSilent || hasLeftForGate(child) || child.stopReason);
+  return [
+    ...(isDone ? [{ type: "attempt.ended", key } as const] : []),
+    { type: "child.briefed", key, text, offset },
+  ];
+}
+
+/** The answer of a child whose gate was lost or stopped. It need not be paid for again. */
+function unjudgedAnswer(child: Child): Success | undefined {
+  const { brief, phase, plan } = child;
+  const outcome = outcomeOf(child);
+  if (!brief.gated) return outcome && needsOnlyGate(child) ? plan.takesUp?.answer : undefined;
+
+  const wasCutShort =
+    outcome?.state === "stopped" || (outcome?.state === "failed" && outcome.cutShortBy !== undefined);
+  return wasCutShort || phase.state === "paused" ? brief.gated : undefined;
+}
+
+async function needsPrompt(placed: Placed, message: string | undefined): Promise<boolean> {
+  const { child } = placed;
+  const { phase } = child;
+  const cause = phase.state === "paused" ? phase.pause.cause : undefined;
+  if (cause === "escaped" || cause === "interrupted" || cause === "silent") return true;
+  if (message) return child.brief.gated !== undefined || (cause !== "provider" && !holdOn(placed));
+
+  if (cause === "prompt" && (await wasNeverAsked(placed))) return true;
+  if (
+    phase.state === "paused" &&
+    !child.pauseRequest &&
+    (cause === "backend" || cause === "pane" || cause === "prompt")
+  )
+    throw refusal(child, phase.pause.message);
+  // The other pauses wait for something else, and the child then goes on as it was.
+  return false;
+}
+
+async function wasNeverAsked({ run, child }: Placed): Promise<boolean> {
+  if (child.brief.gated || needsOnlyGate(child)) return false;
+  return (await readEnding(run.layout.session(child.plan), child.brief.offset)).type === "unasked";
+}
+
+/** For a child that is resumed with no message. */
+function nextPrompt(child: Child): string {
+  const outcome = outcomeOf(child);
+  if (!child.brief.gated || outcome?.state !== "failed") return continuePrompt;
+  return `Your work did not pass its check. Fix that, and then answer again.\n\n${outcome.error.split(resumeAdvice)[0]}`;
+}
+
+function refusal({ plan }: Child, why: string): LanesError {
+  return new LanesError("refused", `Cannot resume "${plan.key}": ${why}`);
+}

@@ -1,0 +1,39 @@
+import type { PauseCause } from "../../protocol/runs.ts";
+import { delegationTools } from "../../protocol/transcript.ts";
+import type { Placed, Run } from "../store/runs.ts";
+import { openQuestions } from "../store/state.ts";
+import { toolsOf } from "./command.ts";
+
+// In an unattended run nothing waits for the user.
+
+const answer = "Nobody can answer, because this run is unattended. Decide yourself and say what you assumed.";
+/** These pauses end without the user: by a provider, or by the model that delegated. */
+const selfEnding: PauseCause[] = ["provider", "nested", "question", "interrupted"];
+
+/** Answers the child's questions, or fails the run if the child waits for the user in any other way. */
+export function dealWithWaits({ run, child }: Placed): void {
+  if (!run.root.state.spec.isUnattended) return;
+  const { phase, plan } = child;
+
+  const parentCanReply = run.parent && toolsOf(run.parent.child.plan)?.includes(delegationTools.replies);
+  for (const { id } of parentCanReply ? [] : openQuestions(child))
+    run.record({ type: "child.answered", key: plan.key, id, text: answer, by: "nobody" });
+
+  if (phase.state === "paused" && !selfEnding.includes(phase.pause.cause))
+    failIfUnattended(run, `"${plan.key}" was paused. ${phase.pause.message}`, child);
+}
+
+export function failIfUnattended(run: Run, cause: string, child?: Placed["child"]): void {
+  const { root } = run;
+  if (!root.state.spec.isUnattended || child?.stopReason) return;
+
+  const message = `The run is unattended, and it needed the user: ${cause}`;
+  if (!root.state.ending)
+    root.record({
+      type: "run.ending",
+      ending: { state: "failed", problem: { code: "needs_user", message } },
+    });
+  // A follow-up may be paused after its run has ended.
+  else if (child && run === root)
+    run.record({ type: "child.stopping", key: child.plan.key, reason: message, isFailure: true });
+}

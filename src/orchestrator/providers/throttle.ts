@@ -1,0 +1,101 @@
+// Decides which children may send a request to a provider that has been failing. After each refusal one child probes,
+// and each accepted request lets two more follow. It lives in memory: a new host starts again with one probe.
+
+const firstDelayMs = 1000;
+const longestDelayMs = 30_000;
+/** A long reset time may be about one key or one model, so other runs and models wait for no longer than this. */
+const sharedDelayMs = 2 * 60 * 1000;
+
+/** A child that wants to send a request. */
+export interface Requester {
+  /** It may not send before this time, whatever the others do. */
+  notBefore: () => number;
+  /** The outage of its own run and model, if there is one. Only one child probes for each. */
+  outage: () => string | undefined;
+  wake: () => void;
+}
+
+export function backoffMs(failures: number): number {
+  return Math.min(firstDelayMs * 2 ** Math.max(0, failures - 1), longestDelayMs);
+}
+
+export class Throttle {
+  /** Nobody may send before this time. */
+  notBefore = 0;
+  private failures = 0;
+  /** How many requests may wait for the provider's response at once. */
+  private window = 1;
+  private readonly queue = new Set<Requester>();
+  private readonly turns = new Set<Requester>();
+  /** Children that have no process, and start one only when the others have got through. */
+  private readonly unstarted = new Set<Requester>();
+
+  /** Whether it still holds anything back. */
+  isActive(now: number): boolean {
+    return now < this.notBefore || this.queue.size > 0 || this.turns.size > 0;
+  }
+
+  /** Returns the time before which the refused run and model should not be tried again. */
+  noteRefusal(requester: Requester, now: number, retryAt = 0): number {
+    // Requests that were already under way say nothing new about how long the trouble lasts.
+    if (this.failures === 0 || this.turns.has(requester)) this.failures++;
+    const until = Math.max(retryAt, now + backoffMs(this.failures));
+
+    this.notBefore = Math.max(this.notBefore, Math.min(until, now + sharedDelayMs));
+    this.window = 1;
+    this.turns.delete(requester);
+    for (const other of [...this.turns, requester]) this.queue.add(other);
+    this.turns.clear();
+    return until;
+  }
+
+  /** Returns whether the request had a turn. One from before the last refusal proves nothing. */
+  noteAcceptance(requester: Requester, endsOutage: boolean): boolean {
+    if (!this.turns.delete(requester)) return false;
+
+    this.failures = 0;
+    this.window = endsOutage ? 2 : this.window + 1;
+    this.wakeAll();
+    return true;
+  }
+
+  /** Joins the queue, and returns whether it is the requester's turn. */
+  takeTurn(requester: Requester, now: number): boolean {
+    this.unstarted.delete(requester);
+    if (!this.turns.has(requester)) this.queue.add(requester);
+
+    for (const next of this.queue) {
+      if (now < this.notBefore || this.turns.size >= this.window) break;
+      const outage = next.outage();
+      const isProbed = outage !== undefined && [...this.turns].some((each) => each.outage() === outage);
+      if (now < next.notBefore() || isProbed) continue;
+
+      this.queue.delete(next);
+      this.turns.add(next);
+      if (next !== requester) next.wake();
+    }
+    return this.turns.has(requester);
+  }
+
+  /** Returns whether a child may start a process. If not, it is woken when that may have changed. */
+  mayStart(requester: Requester, now: number): boolean {
+    this.leave(requester);
+    const isBusy = this.turns.size > 0 || [...this.queue].some((each) => now >= each.notBefore());
+    if (!isBusy && now >= Math.max(this.notBefore, requester.notBefore())) return true;
+
+    this.unstarted.add(requester);
+    return false;
+  }
+
+  leave(requester: Requester): void {
+    this.unstarted.delete(requester);
+    if (this.queue.delete(requester) || this.turns.delete(requester)) this.wakeAll();
+  }
+
+  private wakeAll(): void {
+    for (const requester of [...this.queue, ...this.unstarted]) requester.wake();
+  }
+}
+
+/** The throttles of one host, by provider. */
+export type Throttles = Map<string, Throttle>;

@@ -1,0 +1,263 @@
+import type { ResumeRequest } from "../../protocol/api.ts";
+import { LanesError } from "../../protocol/errors.ts";
+import { branchChange } from "../children/branch.ts";
+import { checkBudget } from "../children/budget.ts";
+import { continuation, prompting } from "../children/continuation.ts";
+import { releaseIfStale } from "../children/intervention.ts";
+import { checkHasRoom, checkWithinUserLimits } from "../children/spending.ts";
+import type { Services } from "../services.ts";
+import type { Entry } from "../store/entries.ts";
+import type { Placed, Run } from "../store/runs.ts";
+import {
+  type Child,
+  currentChildren,
+  isSettled,
+  lostHostCommands,
+  openQuestions,
+  outcomeOf,
+} from "../store/state.ts";
+import { type Consent, decideReplay } from "./replay.ts";
+
+// Resume means "as if it had never stopped". All that one resume does is recorded in one transaction.
+
+type Batch = [Run, Entry[]];
+type Request = Omit<ResumeRequest, "run" | "env">;
+
+/** Without a key, lets all of a run go on. With one, continues that child. */
+export async function resume(services: Services, run: Run, request: Request): Promise<void> {
+  const { id, key, message, isModel, isConfirmed, replay } = request;
+  const consent = replay === false ? "never" : isConfirmed ? "given" : "ask";
+
+  await commit(services, run, async () => {
+    if (run.state.acceptedRequests.has(id)) return [];
+    if (isModel) checkBudget(run);
+
+    const limits = limitChange(run, request);
+    const work =
+      key === undefined
+        ? await ofRun(services, run, consent)
+        : await ofChild(
+            services,
+            { run, child: run.child(key) },
+            consent,
+            () => continuation({ run, child: run.child(key) }, message),
+            message,
+          );
+    const pauses = await pauseChanges(run, request, work);
+    return [[run, [{ type: "request.accepted", id }, ...limits]], ...work, ...pauses];
+  });
+
+  releaseIfStale(run);
+}
+
+/** Sends a child comments or a conflict, with `alongside` in the same transaction. It replays only what needs no question. */
+export async function sendBack(
+  services: Services,
+  placed: Placed,
+  message: string,
+  alongside: Batch,
+): Promise<void> {
+  await commit(services, placed.run, async () => [
+    alongside,
+    ...(await ofChild(services, placed, "unasked", () => prompting(placed, message), message)),
+  ]);
+}
+
+/** Plans again until the run has stood still for as long as the planning took. */
+async function commit({ closing }: Services, run: Run, plan: () => Promise<Batch[]>): Promise<void> {
+  const isStopping = (): boolean =>
+    run.family().some(({ state }) => [...state.unsettled].some(({ stopReason }) => stopReason));
+  const position = (): string =>
+    JSON.stringify(
+      run
+        .family()
+        .map(({ state }) => [
+          [
+            state.heard.length,
+            state.decidedCalls.size,
+            state.replays,
+            state.acceptedRequests.size,
+            state.ending?.state,
+          ],
+          [...state.children.values()].map(({ phase, brief }) => [
+            phase.state === "settled",
+            brief.number,
+            brief.gated?.state,
+          ]),
+        ]),
+    );
+
+  while (true) {
+    await run.until(() => !isStopping(), closing);
+    const before = position();
+    const batches = await plan().catch((error: unknown) => {
+      if (position() === before) throw error;
+    });
+    if (!batches || position() !== before || isStopping()) continue;
+
+    return run.runs.record(...batches);
+  }
+}
+
+async function ofChild(
+  services: Services,
+  { run, child }: Placed,
+  consent: Consent,
+  entriesFor: () => Promise<Entry[]>,
+  message: string | undefined,
+): Promise<Batch[]> {
+  const own = await entriesFor();
+  const { entries, siblings } = await decideReplay(
+    services,
+    run,
+    isUnfinished(child) ? [child] : undefined,
+    consent,
+  );
+  const wasInterrupted = child.phase.state === "paused" && child.phase.pause.cause === "interrupted";
+
+  return [
+    [run, [...entries, ...own]],
+    ...(await ofNested(services, run, message && !wasInterrupted && !isUnfinished(child) ? [] : [child])),
+    ...(await ofChildren(
+      services,
+      run,
+      siblings.filter((each) => each !== child),
+    )),
+  ];
+}
+
+async function ofRun(services: Services, run: Run, consent: Consent): Promise<Batch[]> {
+  const { state } = run;
+  const unfinished = state.ending ? currentChildren(state).filter(isUnfinished) : [];
+  const { entries, siblings, isReplayed } = await decideReplay(
+    services,
+    run,
+    state.ending && unfinished,
+    consent,
+  );
+
+  const paused = [...state.unsettled].filter(
+    (child) => child.pauseRequest ?? (child.phase.state === "paused" && openQuestions(child).length === 0),
+  );
+  const children = [...paused, ...(isReplayed ? siblings : consent === "never" ? unfinished : [])];
+  if (isSettled(state) && !isReplayed && children.length === 0)
+    throw new LanesError(
+      "refused",
+      `Run ${run.id} has ended, and its script waits for no child. Name a child to continue it, or retry the run.`,
+    );
+
+  const released = lostHostCommands(state).map(({ name }): Entry => ({ type: "command.released", name }));
+  const others = [...state.unsettled].filter((child) => !children.includes(child));
+  return [
+    [run, [...entries, ...released]],
+    ...(await ofChildren(services, run, children)),
+    ...(await ofNested(services, run, others)),
+  ];
+}
+
+async function ofChildren(services: Services, run: Run, children: Child[]): Promise<Batch[]> {
+  const entries = await Promise.all(children.map((child) => continuation({ run, child })));
+  return [[run, entries.flat()], ...(await ofNested(services, run, children))];
+}
+
+/** The runs of these children that are paused, or that were stopped with them, go on too. */
+async function ofNested(services: Services, run: Run, parents: Child[]): Promise<Batch[]> {
+  const batches: Batch[] = [];
+
+  for (const nested of run.nested(parents)) {
+    const { ending, pauseRequest } = nested.state;
+    const wasStoppedWithParent =
+      ending?.state === "stopped" && ending.withParent && !nested.parent?.child.success;
+    if (ending && !wasStoppedWithParent) continue;
+
+    const { entries, siblings } = await decideReplay(services, nested, ending && [], "given");
+    const rest = ending
+      ? await ofChildren(services, nested, siblings)
+      : await ofRun(services, nested, "given");
+    batches.push(
+      [nested, [...entries, ...(pauseRequest ? [{ type: "run.unpaused" } as const] : [])]],
+      ...rest,
+    );
+  }
+  return batches;
+}
+
+/** It was stopped or has failed, and never gave the script an answer. */
+function isUnfinished(child: Child): boolean {
+  const outcome = outcomeOf(child);
+  return outcome !== undefined && outcome.state !== "complete" && !child.success;
+}
+
+/** Throws if the run would be paused again at once by a spending limit. */
+function limitChange(run: Run, { maxCostUsd, maxTokens, isModel }: Request): Entry[] {
+  const asked = {
+    ...(maxCostUsd !== undefined && { maxCostUsd }),
+    ...(maxTokens !== undefined && { maxTokens }),
+  };
+  let { userLimits, leadLimits } = run.state;
+
+  if (isModel) {
+    checkWithinUserLimits(asked, run.root.state.userLimits);
+    leadLimits = { ...leadLimits, ...asked };
+  } else {
+    userLimits = { ...userLimits, ...asked };
+    leadLimits = Object.fromEntries(Object.entries(leadLimits).filter(([name]) => !(name in asked)));
+  }
+
+  checkHasRoom(run, userLimits, leadLimits);
+  for (const above of run.enclosing().slice(1))
+    checkHasRoom(above, above.state.userLimits, above.state.leadLimits);
+  return Object.keys(asked).length > 0 ? [{ type: "run.limited", userLimits, leadLimits }] : [];
+}
+
+/** Ends the pause of the run. When one child is resumed out of the user's pause, the others stay paused. */
+async function pauseChanges(
+  run: Run,
+  { key, isModel, isConfirmed }: Request,
+  work: Batch[],
+): Promise<Batch[]> {
+  const { root, state } = run;
+  const child = key === undefined ? undefined : run.child(key);
+  const above = run
+    .enclosing()
+    .slice(1)
+    .find((each) => each.state.pauseRequest && each.state.pauseRequest.cause !== "outage");
+  if (above)
+    throw new LanesError(
+      "refused",
+      `Run ${run.id} is part of run ${above.id}, which is paused. Resume that one.`,
+    );
+
+  const pause = state.pauseRequest;
+  const requests = [
+    pause,
+    ...(child ? [child] : [...state.unsettled]).map(({ pauseRequest }) => pauseRequest),
+  ];
+  if (isModel && requests.some((each) => each?.cause === "user" || each?.cause === "branch"))
+    throw new LanesError("refused", "It waits for the user, and only the user can resume it.");
+
+  const entries: Entry[] = pause ? [{ type: "run.unpaused" }] : [];
+  if (child && pause?.cause === "user") {
+    const others = [...state.unsettled].filter((each) => each !== child);
+    entries.push(
+      ...others.map(({ plan }): Entry => ({ type: "child.pauseRequested", key: plan.key, pause })),
+    );
+  }
+
+  const isInCheckout = (entry: Entry): boolean =>
+    entry.type === "child.briefed" &&
+    isUnfinished(run.child(entry.key)) &&
+    !run.handoffOf(run.child(entry.key));
+  const continuesInCheckout = work.some(([each, all]) => each === run && all.some(isInCheckout));
+  const change = pause?.cause === "branch" || continuesInCheckout ? await branchChange(run) : undefined;
+  // A pause for the branch has asked the question already.
+  if (change && pause?.cause !== "branch" && !isConfirmed)
+    throw new LanesError("confirmation_needed", `${change.text} Its children would continue there.`);
+  if (change) entries.push({ type: "run.branchSeen", branch: change.branch });
+
+  const isRootHeld = root !== run && root.state.pauseRequest !== undefined;
+  return [
+    [run, entries],
+    [root, isRootHeld ? [{ type: "run.unpaused" }] : []],
+  ];
+}

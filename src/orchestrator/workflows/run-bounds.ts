@@ -1,0 +1,44 @@
+import { limits } from "../../protocol/limits.ts";
+import type { SpendingLimits } from "../../protocol/params.ts";
+import type { Settings } from "../agents/settings.ts";
+import { checkWithinUserLimits } from "../children/spending.ts";
+import type { RunSpec } from "../store/plans.ts";
+import type { Placed } from "../store/runs.ts";
+import type { Job } from "./job.ts";
+
+type Bounds = Pick<
+  RunSpec,
+  "userLimits" | "leadLimits" | "noProgressLimit" | "providerWaitMs" | "isUnattended"
+>;
+
+/** How much a new run may spend and how long it may wait. Throws if a lead asks for more than the user allows. */
+export function boundsFor(
+  { options, delegator, earlier }: Job,
+  settings: Settings,
+  parent: Placed | undefined,
+): Bounds {
+  const isUnattended = options.unattended ?? parent?.run.state.spec.isUnattended;
+  const waits = {
+    isUnattended,
+    noProgressLimit: settings.noProgressLimit,
+    providerWaitMs: settings.providerWaitMs ?? (isUnattended ? limits.unattendedProviderWaitMs : undefined),
+  };
+
+  const standing = firstOf(earlier?.state.userLimits, settings);
+  if (!delegator) return { ...waits, userLimits: firstOf(options, standing) };
+
+  checkWithinUserLimits(options, parent?.run.root.state.userLimits ?? standing);
+  // A nested run counts against the user's limits as a part of the run above it.
+  return {
+    ...waits,
+    userLimits: parent ? { maxCostUsd: 0 } : standing,
+    leadLimits: firstOf(options, earlier?.state.leadLimits),
+  };
+}
+
+function firstOf(first: SpendingLimits = {}, second: SpendingLimits = {}): SpendingLimits {
+  return {
+    maxCostUsd: first.maxCostUsd ?? second.maxCostUsd,
+    maxTokens: first.maxTokens ?? second.maxTokens,
+  };
+}

@@ -1,0 +1,126 @@
+import { modelOf } from "../children/command.ts";
+import { continuePrompt } from "../children/continuation.ts";
+import type { Success } from "../store/entries.ts";
+import type { ChildPlan } from "../store/plans.ts";
+import type { Placed, Run } from "../store/runs.ts";
+import { addressOf } from "../store/runs.ts";
+import { type Child, currentChildren, hasConversation, needsOnlyGate } from "../store/state.ts";
+import { observesCheckout } from "./checkout-state.ts";
+import { hasTakenStep } from "./past-sessions.ts";
+import type { Place } from "./placement.ts";
+import { continuedTask } from "./prefaces.ts";
+import {
+  hadSameKnowledge,
+  hasLostHandoff,
+  hasSameAgent,
+  type Identity,
+  knowsOnlyReused,
+  mayHaveChangedCheckout,
+  standingSuccess,
+} from "./reuse.ts";
+import type { Launching } from "./sandbox/messages.ts";
+
+// Work that cannot simply be reused, and that need not be paid for again either.
+
+export interface UnfinishedWork {
+  origin: Placed;
+  /** The child had answered, and only its gate has to run. */
+  answer?: Success;
+  /** What the user sent it and it never read. */
+  steers: string[];
+}
+
+/** The child of an earlier run whose conversation and worktree a retry continues. Its gate may have been edited. */
+export async function unfinishedWork(
+  retry: Run,
+  launching: Launching,
+  identity: Identity,
+): Promise<UnfinishedWork | undefined> {
+  if (retry.state.spec.isFresh || !knowsOnlyReused(retry, launching)) return undefined;
+
+  for (const earlier of retry.ancestors()) {
+    const launched = earlier.state.byScriptKey.get(launching.key);
+    const origin = launched && earlier.origin(launched.plan.key);
+    if (!origin || !hasConversation(origin.child)) continue;
+
+    const { plan } = launched;
+    const isSame = [
+      identity.fingerprint,
+      identity.fingerprintWith(plan.gate),
+      identity.fingerprintWith(undefined),
+    ].includes(plan.fingerprint);
+    const isUsable =
+      isSame && hasSameAgent(plan, identity) && !launched.isOutdated && !hasLostHandoff(origin);
+    if (!isUsable || !hadSameKnowledge(retry, earlier, launched) || !(await hasTakenStep(origin)))
+      return undefined;
+
+    const answer = answerOf(origin);
+    // With the same gate, a success that was not reused has been overtaken.
+    if (standingSuccess(origin) && plan.fingerprint === identity.fingerprint) return undefined;
+    return { origin, answer, steers: answer ? [] : unreadSteers(origin) };
+  }
+  return undefined;
+}
+
+function answerOf(origin: Placed): Success | undefined {
+  const { plan, brief } = origin.child;
+  const given =
+    standingSuccess(origin) ??
+    brief.gated ??
+    (needsOnlyGate(origin.child) ? plan.takesUp?.answer : undefined);
+  // What an earlier gate printed is no part of the child's answer.
+  const structuredOutput = plan.gate?.output ? undefined : given?.structuredOutput;
+  return given && { state: "complete", output: given.output, outputPath: given.outputPath, structuredOutput };
+}
+
+/** The script sends its own steers again. */
+function unreadSteers({ run, child }: Placed): string[] {
+  return [...child.steers.values()]
+    .filter(({ id, state }) => state === "missed" && !id.startsWith(`${run.id}.`))
+    .map(({ message }) => message);
+}
+
+/**
+ * Whether a replayed script can take back a superseded child. One that looked at the checkout cannot, if a child that
+ * has finished since may have changed what it saw.
+ */
+export async function isAdoptable(run: Run, child: Child, identity: Identity): Promise<boolean> {
+  const { plan, supersededAt = Infinity } = child;
+  if (
+    plan.fingerprint !== identity.fingerprint ||
+    !hasSameAgent(plan, identity) ||
+    hasLostHandoff({ run, child })
+  )
+    return false;
+  if (!observesCheckout({ run, child })) return true;
+
+  const since = currentChildren(run.state).filter(
+    ({ phase, success }) => success && phase.state === "settled" && phase.at >= supersededAt,
+  );
+  return !(await Promise.all(since.map((each) => mayHaveChangedCheckout({ run, child: each })))).includes(
+    true,
+  );
+}
+
+/** Makes a new child's plan that of one which continues the earlier conversation, on the earlier model. */
+export function takingUp<Plan extends Pick<ChildPlan, "agent">>(
+  plan: Plan,
+  { origin, answer, steers }: UnfinishedWork,
+  place: Place,
+): Plan {
+  const { reported, plan: earlier } = origin.child;
+  const { pattern: model, provider } = modelOf(origin.child);
+
+  return {
+    ...plan,
+    worktree: undefined,
+    guestOf: undefined,
+    ...place,
+    agent: { ...plan.agent, thinking: reported.thinking ?? earlier.agent.thinking },
+    model,
+    provider,
+    isFork: undefined,
+    continues: addressOf(origin),
+    takesUp: { prompt: continuedTask(continuePrompt, earlier.cwd, place), answer, steers },
+  };
+}

@@ -1,0 +1,75 @@
+import { existsSync, rmSync, statSync, truncateSync } from "node:fs";
+import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
+import { messageOf } from "../../protocol/errors.ts";
+
+const retryMs = 1000;
+
+/** The undocumented part of pi's session manager that writes the file. */
+interface Persisting {
+  _persist?: (entry: unknown) => void;
+  /** The file exists. Until it does, the next write makes it from all entries so far. */
+  flushed?: boolean;
+}
+
+/** pi drops an entry that it cannot write, such as an answer on a full disk. This keeps it until it can be written. */
+export class SessionWriter {
+  /** Why entries are waiting. */
+  error: string | undefined;
+  private readonly onChange: () => void;
+  private readonly backlog: unknown[] = [];
+  private guarded: Persisting | undefined;
+  private timer: NodeJS.Timeout | undefined;
+
+  constructor(onChange: () => void) {
+    this.onChange = onChange;
+  }
+
+  guard({ sessionManager }: ExtensionContext): void {
+    const manager = sessionManager as Persisting;
+    const persist = manager._persist?.bind(manager);
+    const file = sessionManager.getSessionFile();
+    if (!persist || !file || manager === this.guarded) return;
+
+    this.guarded = manager;
+    manager._persist = (entry) => {
+      this.backlog.push(entry);
+      this.flush(manager, persist, file);
+    };
+  }
+
+  /** The file may belong to the next attempt from now on. */
+  close(): void {
+    clearTimeout(this.timer);
+  }
+
+  private flush(manager: Persisting, persist: (entry: unknown) => void, file: string): void {
+    const before = this.error;
+    clearTimeout(this.timer);
+
+    try {
+      while (this.backlog.length > 0) {
+        const writesAll = !manager.flushed;
+        writeWholly(file, () => persist(this.backlog[0]));
+        this.backlog.splice(0, writesAll ? Infinity : 1);
+      }
+      this.error = undefined;
+    } catch (error) {
+      this.error = messageOf(error);
+      this.timer = setTimeout(() => this.flush(manager, persist, file), retryMs);
+    }
+    if (this.error !== before) this.onChange();
+  }
+}
+
+/** A write that fails leaves no part of a line behind, which would spoil the line after it. */
+function writeWholly(file: string, write: () => void): void {
+  const size = statSync(file, { throwIfNoEntry: false })?.size;
+
+  try {
+    write();
+  } catch (error) {
+    if (size === undefined) rmSync(file, { force: true });
+    else if (existsSync(file) && statSync(file).size > size) truncateSync(file, size);
+    throw error;
+  }
+}

@@ -1,0 +1,31 @@
+import { questionsIn } from "../protocol/questions.ts";
+import { type ChildView, hasEnded, type RunView } from "../protocol/runs.ts";
+
+// Which actions the tree, the board and the palette offer. They must agree.
+
+export function isPausable(subject: RunView | ChildView): boolean {
+  if ("children" in subject)
+    return subject.state === "running" && !subject.isUnattended && subject.children.some(isPausable);
+  return (subject.state === "running" || subject.state === "pending") && !subject.isPausing;
+}
+
+/** It is paused, or it has ended with work that can go on. */
+export function isResumable(run: RunView): boolean {
+  const { state, children } = run;
+  if (!hasEnded(state))
+    return (
+      children.some(({ pause, isPausing }) => isPausing || (pause && pause.cause !== "question")) ||
+      (state === "paused" && questionsIn(run).length === 0)
+    );
+  return (
+    state === "stopped" ||
+    (state === "failed" &&
+      children.some(
+        (child) => !child.isSuperseded && (child.state === "failed" || child.state === "stopped"),
+      ))
+  );
+}
+
+export function isAtLimit(run: RunView): boolean {
+  return run.reachedLimit !== undefined && isResumable(run);
+}

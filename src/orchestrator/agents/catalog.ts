@@ -1,16 +1,15 @@
 import { globSync } from "node:fs";
-import { readdir, realpath } from "node:fs/promises";
 import { homedir } from "node:os";
 import { join } from "node:path";
 import { suggest } from "../../checks/nearest.ts";
-import { readTextFile } from "../../checks/text-file.ts";
 import type { AgentSummary, Library } from "../../protocol/api.ts";
-import { hasCode, LanesError, messageOf } from "../../protocol/errors.ts";
-import { isWithin } from "../../protocol/project.ts";
+import { LanesError } from "../../protocol/errors.ts";
 import type { Runtime } from "../../protocol/runtime.ts";
 import { forEachFile } from "../disk.ts";
-import { type Agent, agentFieldNames, agentName, defineAgent, type LaunchableAgent } from "./definition.ts";
-import { parseFrontmatter, withLine } from "./frontmatter.ts";
+import { type AgentFile, readAgentFile } from "./agent-file.ts";
+import { type Listing, listAgentFolder, resolveLinks } from "./agent-folder.ts";
+import type { Agent, LaunchableAgent } from "./definition.ts";
+import { intendedName } from "./file-names.ts";
 import { projectFolders, type Scope, type Settings } from "./settings.ts";
 
 /** An agent's own extensions can add providers, which pi does not list without them. */
@@ -22,19 +21,11 @@ const untrusted = {
   problem: 'The project is not trusted. Trust it with /trust in pi, or run with "--approve".',
 };
 
-/** What may lie among agent files: skills, an editor's droppings, and the chains that pi-subagents once ran. */
-const notAgents = /^(skills|node_modules|SKILL\.md|\..*|.*\.chain\.md)$/;
-
 /** The agents as their files stand now. */
 export class Catalog {
-  /** Files and folders that need mending, whether or not another agent has their name. */
+  /** Files and folders that need fixing, whether or not another agent has their name. */
   readonly problems: Library["problems"] = [];
   private readonly agents = new Map<string, Agent>();
-  private readonly excluded: string[];
-
-  private constructor(excluded: string[]) {
-    this.excluded = excluded;
-  }
 
   /** Later sources win by name, but an untrusted project's agents displace nothing. */
   static async load(runtime: Runtime, scope: Scope, settings: Settings): Promise<Catalog> {
@@ -54,18 +45,18 @@ export class Catalog {
         ],
       ],
     ];
-    const passedOver = await Promise.all(excluded.map((folder) => realpath(folder).catch(() => folder)));
-    const catalog = new Catalog(passedOver);
-
-    const listed = await Promise.all(
+    const passedOver = await Promise.all(excluded.map(resolveLinks));
+    const listings = await Promise.all(
       sources.flatMap(([source, folders]) =>
-        folders.map(async (folder) => (await catalog.filesIn(folder)).map((file) => ({ file, source }))),
+        folders.map(async (folder) => ({ source, ...(await listAgentFolder(folder, passedOver)) })),
       ),
     );
-    const agents = await forEachFile(listed.flat(), ({ file, source }) =>
-      catalog.read(file, source, settings),
-    );
-    for (const agent of agents) catalog.add(agent, scope);
+
+    const catalog = new Catalog();
+    for (const { source, files, unreadable } of listings) {
+      const read = await forEachFile(files, (file) => readAgentFile(file, source, settings));
+      catalog.addFolder(read.flat(), unreadable, source !== "project" || scope.trusted);
+    }
     catalog.problems.sort((a, b) => a.file.localeCompare(b.file));
     return catalog;
   }
@@ -95,13 +86,51 @@ export class Catalog {
     return agent.launch;
   }
 
-  private add(agent: Agent | undefined, { trusted }: Scope): void {
-    if (!agent) return;
-    if (agent.source !== "project" || trusted) this.agents.set(agent.name, agent);
-    else if (!this.agents.has(agent.name)) this.agents.set(agent.name, { ...agent, launch: untrusted });
+  private addFolder(files: AgentFile[], unreadable: Listing["unreadable"], isTrusted: boolean): void {
+    for (const { folder, cause } of unreadable) {
+      const problem = `The folder ${folder} cannot be read (${cause}), and it may hold agents that replace others. Fix it, remove it, or add it to "agentExcludeDirs".`;
+      this.problems.push({ file: folder, message: problem });
+      if (!isTrusted) continue;
+      for (const agent of this.agents.values())
+        this.agents.set(agent.name, { ...agent, launch: { problem } });
+    }
+
+    const found = files.filter((each) => each.type === "agent");
+    if (isTrusted) {
+      const defined = new Set(found.map(({ agent }) => agent.name));
+      for (const file of files) this.blockLookalikes(file, defined);
+    }
+
+    for (const { agent, problem } of found) {
+      if (problem) this.problems.push({ file: agent.file, message: problem });
+      if (isTrusted) this.agents.set(agent.name, agent);
+      else if (!this.agents.has(agent.name)) this.agents.set(agent.name, { ...agent, launch: untrusted });
+    }
   }
 
-  /** A person's own agent takes an alias over from a packaged one. */
+  /**
+   * Blocks the agents of earlier folders that a file seems meant to replace, but does not. They may have more rights
+   * than the user intends. `defined` holds the names that the file's own folder does define.
+   */
+  private blockLookalikes(found: AgentFile, defined: Set<string>): void {
+    const { file, name } = found.type === "agent" ? found.agent : found;
+
+    for (const earlier of [...this.agents.values()]) {
+      const meant = [earlier.name, ...earlier.aliases].find(
+        (each) => intendedName(each) === intendedName(name),
+      );
+      if (!meant || defined.has(meant)) continue;
+
+      const reason =
+        found.type === "other" ? found.reason : `names its agent "${name}". Give it "name: ${meant}"`;
+      const problem = `This file looks like the agent "${meant}", but it ${reason}. If it is not meant as "${meant}", give it a different name.`;
+      const aliases = meant === earlier.name ? earlier.aliases : [];
+      this.problems.push({ file, message: problem });
+      this.agents.set(meant, { ...earlier, name: meant, aliases, file, launch: { problem } });
+    }
+  }
+
+  /** The user's own agent takes an alias over from a packaged one. */
   private byAlias(alias: string): Agent | undefined {
     const bearers = [...this.agents.values()].filter(({ aliases }) => aliases.includes(alias));
     const [own, other] = bearers.filter(
@@ -113,57 +142,5 @@ export class Catalog {
       "refused",
       `"${alias}" is an alias of both "${own.name}" (${own.file}) and "${other.name}" (${other.file}). Use the name of one.`,
     );
-  }
-
-  /** Follows links, but enters no folder twice. */
-  private async filesIn(folder: string, entered = new Set<string>()): Promise<string[]> {
-    const files: string[] = [];
-
-    try {
-      const real = await realpath(folder);
-      if (entered.has(real) || this.excluded.some((each) => isWithin(each, real))) return [];
-      entered.add(real);
-
-      for (const entry of await readdir(folder, { withFileTypes: true })) {
-        const path = join(folder, entry.name);
-        if (notAgents.test(entry.name)) continue;
-        if (entry.name.endsWith(".md") && !entry.isDirectory()) files.push(path);
-        else if (!entry.isFile()) files.push(...(await this.filesIn(path, entered)));
-      }
-    } catch (error) {
-      if (!hasCode(error, "ENOENT", "ENOTDIR"))
-        this.problems.push({ file: folder, message: messageOf(error) });
-    }
-    return files.sort();
-  }
-
-  /** A broken file keeps its name, so that a laxer agent of that name does not run in its place. */
-  private async read(file: string, source: Agent["source"], settings: Settings): Promise<Agent | undefined> {
-    let name = agentName(file);
-    let text = "";
-
-    try {
-      text = await readTextFile(file);
-      name = /^name:[ \t]*["']?([\w.-]+)["']?[ \t]*$/m.exec(text)?.[1] ?? name;
-      const parsed = parseFrontmatter(text, agentFieldNames);
-      if (!parsed) return undefined;
-
-      name = agentName(file, parsed.fields);
-      const fields = Object.assign(
-        { ...settings.agentDefaults },
-        parsed.fields,
-        source === "packaged" && settings.subagents.disableThinking && { thinking: undefined },
-        ...settings.agentOverrides.map((overrides) => overrides[name]),
-      );
-      const agent = defineAgent(file, source, { ...parsed, fields });
-      if ("problem" in agent.launch && !fields.disabled)
-        this.problems.push({ file, message: agent.launch.problem });
-      return agent;
-    } catch (error) {
-      const isOverridden = settings.agentOverrides.some((overrides) => overrides[name]);
-      const problem = `Its file${isOverridden ? ", or its override in settings.json," : ""} needs mending: ${withLine(messageOf(error), text)}`;
-      this.problems.push({ file, message: problem });
-      return { name, description: "", aliases: [], source, file, launch: { problem } };
-    }
   }
 }

@@ -1,4 +1,4 @@
-import { basename, dirname } from "node:path";
+import { dirname } from "node:path";
 import * as z from "zod";
 import { asksForAcceptance } from "../../checks/param-names.ts";
 import type { AgentSummary } from "../../protocol/api.ts";
@@ -14,8 +14,9 @@ import {
 import { thinkingLevels } from "../../protocol/thinking.ts";
 import { delegationTools } from "../../protocol/transcript.ts";
 import type { AgentProfile, Terms } from "../store/plans.ts";
-import { type Frontmattered, flagField, textField } from "./frontmatter.ts";
-import { toolFields, toolLimits } from "./tools.ts";
+import { nameOfFile } from "./file-names.ts";
+import { flagField, textField } from "./frontmatter.ts";
+import { type ToolLimits, toolFields, toolLimits } from "./tools.ts";
 
 export interface LaunchableAgent {
   profile: AgentProfile;
@@ -53,7 +54,6 @@ function objectField<Schema extends z.ZodType>(schema: Schema) {
 }
 
 const agentFields = z.looseObject({
-  ...toolFields.shape,
   description: textField,
   alias: list,
   aliases: list,
@@ -95,37 +95,63 @@ const agentFields = z.looseObject({
 type AgentFields = z.infer<typeof agentFields>;
 
 /** Fields that confine an agent. Running it here would drop that. */
-const unsupportedFields = ["runner", "launcher", "machine"];
+const unsupportedFields = ["runner", "launcher", "machine", "sandbox", "sandboxMode"];
+
+/** These are restrictions that lost their indentation or a letter. To ignore them would give the agent every tool. */
+const strayRules = ["tool", "allow", "deny", "defaultPolicy", "*", "bash", "edit", "write"];
 
 export const agentFieldNames = [
+  ...Object.keys(toolFields.shape),
   ...Object.keys(agentFields.shape),
   ...unsupportedFields,
   "name",
   "package",
   "acceptance",
+  "hooks",
 ];
 
 export function agentName(file: string, fields: Record<string, unknown> = {}): string {
-  const name = String(fields.name ?? "").trim() || basename(file, ".md");
+  const name = String(fields.name ?? "").trim() || nameOfFile(file);
   return fields.package ? `${fields.package}.${name}` : name;
+}
+
+interface AgentInput {
+  /** Fields from settings, for agents that do not have them. */
+  defaults: object;
+  /** The fields of the agent's file, and then those of each override. */
+  layers: object[];
+  body: string;
+}
+
+function parseFields<Schema extends z.ZodType>(schema: Schema, fields: object): z.infer<Schema> {
+  const parsed = schema.safeParse(fields);
+  if (!parsed.success) throw new Error(describeIssues(parsed.error));
+  return parsed.data;
 }
 
 /** Throws if a field has a value that it cannot have. */
 export function defineAgent(
   file: string,
   source: Agent["source"],
-  { fields: raw, body }: Frontmattered,
+  { defaults, layers, body }: AgentInput,
 ): Agent {
-  const parsed = agentFields.safeParse(raw);
-  if (!parsed.success) throw new Error(describeIssues(parsed.error));
+  const fields = parseFields(agentFields, Object.assign({}, defaults, ...layers));
+  const stray = strayRules.find((field) => field in fields);
+  if (stray)
+    throw new Error(
+      `${stray}: this looks like a restriction, but is not a field. Indent it under "permission", or use "tools"`,
+    );
 
-  const fields = parsed.data;
+  const limits = toolLimits(
+    parseFields(toolFields, defaults),
+    layers.map((layer) => parseFields(toolFields, layer)),
+  );
   const name = agentName(file, fields);
-  const problem = whyUnlaunchable(fields);
-  const skills = fields.skills ?? fields.skill;
+  const problem = whyUnlaunchable(fields, limits);
+  const skills = limits.mayUseSkills ? (fields.skills ?? fields.skill) : undefined;
 
   const launch: LaunchableAgent = {
-    profile: profileOf(name, file, fields, body),
+    profile: profileOf(file, fields, limits, body),
     terms: {
       skills: skills?.length ? skills : undefined,
       timeoutMs: fields.timeoutMs ?? undefined,
@@ -152,19 +178,20 @@ export function defineAgent(
   };
 }
 
-function profileOf(name: string, file: string, fields: AgentFields, body: string): AgentProfile {
+function profileOf(file: string, fields: AgentFields, limits: ToolLimits, body: string): AgentProfile {
   const located = (path: string): string =>
     /^\w+:/.test(path) ? path : resolveUserPath(path, process.env, dirname(file));
-  const { providers, ...limits } = toolLimits(fields);
+  const { tools, excludeTools, providers, mayUseSkills } = limits;
 
   return {
-    name,
+    name: agentName(file, fields),
     systemPrompt: { mode: fields.systemPromptMode ?? "replace", text: fields.systemPrompt ?? body },
-    ...limits,
+    tools,
+    excludeTools,
     thinking: fields.thinking ?? undefined,
     inheritProjectContext: fields.inheritProjectContext ?? false,
     inheritGlobalContext: fields.inheritGlobalContext ?? false,
-    inheritSkills: fields.inheritSkills ?? false,
+    inheritSkills: mayUseSkills && (fields.inheritSkills ?? false),
     skillPaths: (fields.skillPath ?? []).map(located),
     extensions: fields.extensions?.map(located),
     extraExtensions: [...(fields.subagentOnlyExtensions ?? []), ...providers].map(located),
@@ -172,12 +199,14 @@ function profileOf(name: string, file: string, fields: AgentFields, body: string
   };
 }
 
-function whyUnlaunchable(fields: AgentFields): string | undefined {
+function whyUnlaunchable(fields: AgentFields, { tools = [] }: ToolLimits): string | undefined {
   if (fields.disabled) return 'It is disabled. Remove "disabled" from its file or its override.';
   if (asksForAcceptance(fields.acceptance))
     return 'It needs "acceptance", which Pi Lanes does not have. Remove that field, and give its children a gate.';
 
-  const { tools = [] } = toolLimits(fields);
+  if (/PreToolUse/i.test(JSON.stringify(fields.hooks ?? "")))
+    return 'It checks its tool calls with a "PreToolUse" hook, which Pi Lanes does not run. Remove the hook, and deny the tools that it checks.';
+
   const { subagent, ...companions } = delegationTools;
   const stray = Object.values(companions).find((tool) => tools.includes(tool) && !tools.includes(subagent));
   if (stray)

@@ -1,6 +1,7 @@
 import * as z from "zod";
 import type { Ceiling } from "../../protocol/params.ts";
 import { thinkingLevels } from "../../protocol/thinking.ts";
+import { permissionRules } from "./permissions.ts";
 
 // The settings of pi-subagents that decide which agents there are, and what they may do.
 
@@ -30,9 +31,17 @@ export const subagentSettings = z
   .partial();
 export type SubagentSettings = z.infer<typeof subagentSettings>;
 
+/** Each agent reads these rules again. They are checked here so that an error names the file that has them. */
+const defaultRules = z.record(z.string(), z.string()).superRefine((rules, context) => {
+  for (const { path, message } of permissionRules.safeParse(rules).error?.issues ?? [])
+    context.addIssue({ code: "custom", path, message });
+});
+
 /** `extensions/subagent/config.json` in pi's agent directory. */
 export const subagentConfig = z.object({
-  permissions: z.object({ rules: z.record(z.string(), z.string()).optional() }).optional(),
+  permissions: z
+    .strictObject({ rules: defaultRules.optional() }, 'must have its rules under "rules"')
+    .optional(),
   toolTimeoutMs: z.int().min(1).optional(),
   globalConcurrencyLimit: z.int().min(1).optional(),
   maxSubagentDepth: z.int().min(0).optional(),
@@ -48,7 +57,7 @@ export function agentDefaults(settings: SubagentSettings, config: z.infer<typeof
     extensions: settings.defaultExtensions,
     subagentOnlyExtensions: settings.defaultSubagentOnlyExtensions,
     inheritGlobalContext: settings.defaultInheritGlobalContext,
-    defaultPermissions: config.permissions?.rules,
+    permission: config.permissions?.rules,
     toolTimeoutMs: config.toolTimeoutMs,
   };
 }

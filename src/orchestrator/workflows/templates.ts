@@ -1,5 +1,5 @@
 import { readdir } from "node:fs/promises";
-import { basename, join } from "node:path";
+import { join } from "node:path";
 import * as z from "zod";
 import { legacyAdvice } from "../../checks/legacy.ts";
 import { suggest } from "../../checks/nearest.ts";
@@ -17,6 +17,7 @@ import {
   type WorkflowSource,
 } from "../../protocol/params.ts";
 import { oneLine } from "../../protocol/wording.ts";
+import { intendedName, isMarkdown, nameOfFile } from "../agents/file-names.ts";
 import { flagField, parseFrontmatter, textField, withLine } from "../agents/frontmatter.ts";
 import { projectFolders, type Scope } from "../agents/settings.ts";
 
@@ -31,6 +32,8 @@ const templateFields = z.looseObject({
   description: textField,
   "argument-hint": textField,
   subagent: textField,
+  /** This is OpenCode's name for `subagent`. */
+  agent: textField,
   model: textField,
   skill: nameList.optional(),
   cwd: textField,
@@ -61,6 +64,9 @@ interface Template extends z.infer<typeof templateFields> {
   body: string;
 }
 
+/** Some editors add ".txt" to the name of a file when they save it. */
+const misnamed = /\.(md|markdown)\.txt$/i;
+
 /** Paths by name. A trusted project's win over the user's. */
 export async function findTemplates(scope: Scope): Promise<Map<string, string>> {
   const { agentDirectory, trusted } = scope;
@@ -70,9 +76,18 @@ export async function findTemplates(scope: Scope): Promise<Map<string, string>> 
     join(agentDirectory, "prompts"),
     ...(trusted ? projectFolders(scope) : []).map((each) => join(each, ".pi", "prompts")),
   ]) {
-    const files = (await readdir(folder).catch(ifMissing)) ?? [];
-    for (const file of files.filter((name) => name.endsWith(".md")).sort())
-      found.set(basename(file, ".md"), join(folder, file));
+    const files = ((await readdir(folder).catch(ifMissing)) ?? []).sort();
+    const earlier = [...found.keys()];
+    const own = files.filter(isMarkdown);
+
+    // A misnamed file keeps the name that it was meant to have, so that no other template runs in its place.
+    for (const file of files.filter((name) => misnamed.test(name)))
+      found.set(nameOfFile(file.replace(/\.txt$/i, "")), join(folder, file));
+    for (const file of own) {
+      for (const name of earlier.filter((each) => intendedName(each) === intendedName(file)))
+        found.set(name, join(folder, file));
+    }
+    for (const file of own) found.set(nameOfFile(file), join(folder, file));
   }
   return found;
 }
@@ -80,6 +95,11 @@ export async function findTemplates(scope: Scope): Promise<Map<string, string>> 
 async function readTemplate(path: string): Promise<Template> {
   if (path.endsWith(".chain.md"))
     throw new LanesError("bad_input", `Cannot run ${path}: ${legacyAdvice("chain")}`);
+  if (misnamed.test(path))
+    throw new LanesError(
+      "bad_input",
+      `Cannot run ${path}: its name ends in ".txt". Rename it to end in ".md".`,
+    );
   const text = await readTextFile(path);
 
   try {
@@ -87,11 +107,28 @@ async function readTemplate(path: string): Promise<Template> {
       fields: {},
       body: text.trim(),
     };
-    return { ...templateFields.parse(fields), name: basename(path, ".md"), body };
+    const template = { ...templateFields.parse(fields), name: nameOfFile(path), body };
+    if (!template.subagent) rejectUnreadSubagent(text);
+    return template;
   } catch (error) {
     const cause = error instanceof z.ZodError ? withLine(describeIssues(error), text) : messageOf(error);
-    throw new LanesError("bad_input", `The prompt template ${path} needs mending: ${cause}.`);
+    throw new LanesError("bad_input", `The prompt template ${path} needs fixing: ${cause}.`);
   }
+}
+
+/** A template without a `subagent` runs `delegate`, which can write. So a line that names one is never ignored. */
+function rejectUnreadSubagent(text: string): void {
+  const namesSubagent = /^\W*subagent["'*\s]*[:=]\W*(?!(false|null)\b)\w[\w.-]*[^\w#]*(#.*)?$/i;
+  const index = text.split("\n").findIndex((line) => !/^\s*#/.test(line) && namesSubagent.test(line));
+  if (index >= 0)
+    throw new Error(
+      `line ${index + 1}: "subagent" is not a field of the frontmatter here. Put it at the top of the file, between two "---" lines`,
+    );
+}
+
+/** The agent that a template names, if any. `subagent: true` names none. */
+function agentNamedBy({ subagent, agent }: Template): string | undefined {
+  return (subagent === "true" ? undefined : subagent) || agent || undefined;
 }
 
 export async function listTemplates(scope: Scope): Promise<Library["templates"]> {
@@ -126,7 +163,7 @@ export async function compileTemplate(
     );
   });
   const steps = (links.length > 0 ? await Promise.all(links) : [template]).map((each, index) =>
-    stepOf(each, index, call),
+    stepOf(each, index, { ...call, agent: call.agent ?? agentNamedBy(each) ?? agentNamedBy(template) }),
   );
 
   const args = scriptArgs.safeParse(JSON.parse(JSON.stringify({ steps })));
@@ -141,7 +178,7 @@ export async function compileTemplate(
 }
 
 function stepOf(template: Template, index: number, { words, agent, context }: TemplateCall): Step {
-  const { name, body, subagent, model, skill, cwd } = template;
+  const { name, body, model, skill, cwd } = template;
   const refuse = (cause: string): LanesError =>
     new LanesError("bad_input", `The prompt template "${name}" ${cause}`);
 
@@ -161,12 +198,11 @@ function stepOf(template: Template, index: number, { words, agent, context }: Te
   }
 
   const asksForFork = template.fork || template.inheritContext;
-  const named = agent ?? (subagent === "true" ? undefined : subagent);
   return {
     key: `prompt-${index + 1}-${name.replace(/[^A-Za-z0-9._-]/g, "-")}`.slice(0, 128),
     parts,
     params: {
-      agent: named || "delegate",
+      agent: agent || "delegate",
       label: name,
       model: model || undefined,
       context: context ?? (template.fresh ? "fresh" : asksForFork ? "fork" : undefined),

@@ -1,30 +1,12 @@
 import assert from "node:assert/strict";
-import { rmSync, symlinkSync } from "node:fs";
+import { symlinkSync } from "node:fs";
 import { join } from "node:path";
-import { Catalog } from "../../../src/orchestrator/agents/catalog.ts";
-import { readSettings } from "../../../src/orchestrator/agents/settings.ts";
-import { repository, scratchFolder, writeFiles } from "../../support/world.js";
+import { agentFile as agent, eachWithAgentFiles } from "../../support/agent-files.js";
+import { writeFiles } from "../../support/world.js";
 
 describe("agents", () => {
-  const { HOME } = process.env;
-  let folder;
-
-  beforeEach(() => {
-    folder = scratchFolder();
-    process.env.HOME = folder;
-  });
-  afterEach(() => {
-    process.env.HOME = HOME;
-    rmSync(folder, { recursive: true });
-  });
-
-  async function load(files, trusted = true) {
-    writeFiles(folder, files);
-    const scope = { agentDirectory: join(folder, "user"), root: join(folder, "project"), trusted };
-    return Catalog.load({ folder: repository }, scope, await readSettings(scope));
-  }
-
-  const agent = (frontmatter, body = "Prompt.") => `---\n${frontmatter}\n---\n${body}\n`;
+  const home = eachWithAgentFiles();
+  const { load } = home;
 
   it("keep restrictions that were written for other tools, and take false in an override", async () => {
     const catalog = await load({
@@ -66,8 +48,8 @@ describe("agents", () => {
   });
 
   it("are not read from a device, or past the limit of their frontmatter", async () => {
-    writeFiles(folder, { "project/.pi/agents/long.md": agent(`description: ${'"a" '.repeat(50_000)}`) });
-    symlinkSync("/dev/zero", join(folder, "project/.pi/agents/zero.md"));
+    writeFiles(home.folder, { "project/.pi/agents/long.md": agent(`description: ${'"a" '.repeat(50_000)}`) });
+    symlinkSync("/dev/zero", join(home.folder, "project/.pi/agents/zero.md"));
     const { problems } = await load({});
     assert.match(problems.map(({ message }) => message).join(), /limit of 64 KiB.*a pipe or a device/);
   });
@@ -120,7 +102,7 @@ describe("agents", () => {
         name: "mine",
         description: "Use when: a #1 bug",
         source: "user",
-        file: join(folder, "user/agents/deep/mine.md"),
+        file: join(home.folder, "user/agents/deep/mine.md"),
         aliases: [],
         model: undefined,
         tools: ["read", "bash"],
@@ -245,9 +227,9 @@ describe("agents", () => {
   });
 
   it("are found through links, even ones that loop", async () => {
-    writeFiles(folder, { "shared/linked.md": agent("tools: ls"), "user/agents/keep": "" });
-    symlinkSync(join(folder, "shared"), join(folder, "user/agents/shared"));
-    symlinkSync(join(folder, "user/agents"), join(folder, "shared/back"));
+    writeFiles(home.folder, { "shared/linked.md": agent("tools: ls"), "user/agents/keep": "" });
+    symlinkSync(join(home.folder, "shared"), join(home.folder, "user/agents/shared"));
+    symlinkSync(join(home.folder, "user/agents"), join(home.folder, "shared/back"));
 
     assert.deepEqual((await load({})).resolve("linked").profile.tools, ["ls"]);
   });
@@ -281,7 +263,7 @@ memory: { scope: project }`;
     assert.deepEqual(profile.excludeTools, ["edit"]);
     assert.deepEqual(
       [profile.extensions, profile.extraExtensions],
-      [[], [join(folder, "user/agents/tools/search.ts")]],
+      [[], [join(home.folder, "user/agents/tools/search.ts")]],
     );
     assert.deepEqual(JSON.parse(JSON.stringify({ ...terms, ...defaults })), {
       skills: ["safe-bash", "checklist"],

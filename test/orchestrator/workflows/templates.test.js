@@ -47,6 +47,49 @@ describe("prompt templates", () => {
     await assert.rejects(compile({ "c.chain.md": "x" }, "c.chain"), /Write a script instead/);
   });
 
+  const review = "---\nsubagent: reviewer\n---\nReview it.";
+  const agentsOf = ({ launches }) => launches.map(({ agent }) => agent);
+
+  for (const [form, files] of Object.entries({
+    "a comment above the frontmatter": { "t.md": `<!-- Ours -->\n${review}` },
+    "a zero-width space above the frontmatter": { "t.md": `\u200b${review}` },
+    "the extension .MD": { "t.MD": review },
+    "the extension .markdown": { "t.markdown": review },
+    "OpenCode's name for the field": { "t.md": review.replace("subagent", "agent") },
+    "the field on a chain whose step has none": { "t.md": "---\nsubagent: reviewer\nchain: look\n---", "look.md": "Look." },
+  })) {
+    it(`keep their subagent with ${form}`, async () => {
+      assert.deepEqual(agentsOf(await compile(files, "t")), ["reviewer"]);
+    });
+  }
+
+  for (const [form, text, line] of [
+    ["a title above the frontmatter", `# Review\n${review}`, 3],
+    ["a long text above the frontmatter", `a\nb\nc\nd\ne\n${review}`, 7],
+    ["+++ fences", '+++\nsubagent = "reviewer"\n+++\nReview it.', 2],
+    ["---- fences", review.replaceAll("---", "----"), 2],
+    ["a code fence around the file", `\`\`\`md\n${review}\n\`\`\``, 3],
+    ["no fences", "Subagent: reviewer\n\nReview it.", 1],
+    ["the field indented under the description", review.replace("subagent", "description: d\n  subagent"), 3],
+    ["a chain below a title", "# Both\n---\nchain: a -> b\n---", 3],
+  ]) {
+    it(`are refused with ${form}, instead of running the delegate`, async () => {
+      await assert.rejects(compile({ "t.md": text }, "t"), new RegExp(`t\\.md needs fixing: line ${line}:`));
+    });
+  }
+
+  it("are not replaced by another template when their file is misnamed", async () => {
+    writeFiles(on.stage.store, { ".pi/prompts/t.md.txt": review, ".pi/prompts/U.md": review });
+
+    await assert.rejects(compile({ "t.md": "Write." }, "t"), /t\.md\.txt: its name ends in "\.txt"/);
+    assert.deepEqual(agentsOf(await compile({ "u.md": "Write." }, "u")), ["reviewer"]);
+  });
+
+  it("need no frontmatter, even with rules and labels in their text", async () => {
+    const text = "Write a ticket.\n\n---\nDescription: $1\nModel: any\n---\n\nDo not use a subagent: it is slow.";
+    assert.deepEqual(agentsOf(await compile({ "t.md": text }, "t")), ["delegate"]);
+  });
+
   it("of a project count only once it is trusted", async () => {
     writeFiles(on.stage.store, { ".pi/prompts/own.md": "x" });
 

@@ -1,4 +1,5 @@
-// `npm run chaos -- [--kills N] [--seed N]`: kills parts of live runs until it has done so at least N times.
+// `npm run chaos -- [--kills N] [--seed N]`: kills parts of live runs, and makes their provider fail, until it has
+// killed at least N times.
 import { parseArgs } from "node:util";
 import { ensureBuilt, ensureGitAndTmux, ensureNode, ensurePs } from "./toolchain.js";
 
@@ -16,17 +17,19 @@ const options = { kills: { type: "string", default: "200" }, seed: { type: "stri
 const { values } = parseArgs({ options });
 const kills = [];
 const faults = [];
+let refused = 0;
 
 for (let seed = Number(values.seed); kills.length < Number(values.kills); seed++) {
   const round = await playRound(seed);
   kills.push(...round.kills);
   faults.push(...round.faults);
+  refused += round.refused;
 
   console.log(`seed ${seed}: ${round.kills.map(({ victim }) => victim).join(", ")}`);
   for (const { kind, detail } of round.faults) console.log(`  ${kind}: ${detail}`);
 }
 
-console.log(`\n${kills.length} kills`);
+console.log(`\n${kills.length} kills, and ${refused} requests refused by the provider`);
 for (const victim of victims) {
   const own = kills.filter((kill) => kill.victim === victim);
   const times = own.flatMap(({ movingAfterMs }) => movingAfterMs ?? []).sort((a, b) => a - b);

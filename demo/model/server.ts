@@ -31,7 +31,10 @@ export interface ToolCall {
 }
 
 export type Reply =
-  { text?: string; calls?: ToolCall[]; finish?: string; tokens?: number } | { status: number; error: string };
+  | { text?: string; reasoning?: string; calls?: ToolCall[]; finish?: string; tokens?: number }
+  | { status: number; error: string; headers?: Record<string, string> }
+  /** The connection is dropped before any response, or the stream stalls after its first words. */
+  | { fault: "drop" | "stall" };
 
 export type Script = (request: ModelRequest) => Reply | Promise<Reply>;
 
@@ -98,8 +101,15 @@ function interpret(wire: WireRequest, authorization = ""): ModelRequest {
 }
 
 function respond(response: ServerResponse, reply: Reply, promptTokens: number): void {
+  if ("fault" in reply) {
+    if (reply.fault === "drop") return void response.destroy();
+    const chunk = { choices: [{ index: 0, delta: { role: "assistant", content: "Let me" } }] };
+    return void response
+      .writeHead(200, { "content-type": "text/event-stream" })
+      .write(`data: ${JSON.stringify(chunk)}\n\n`);
+  }
   if ("status" in reply) {
-    response.writeHead(reply.status, { "content-type": "application/json" });
+    response.writeHead(reply.status, { "content-type": "application/json", ...reply.headers });
     response.end(JSON.stringify({ error: { message: reply.error } }));
     return;
   }
@@ -110,7 +120,12 @@ function respond(response: ServerResponse, reply: Reply, promptTokens: number): 
     type: "function",
     function: { name, arguments: JSON.stringify(args) },
   }));
-  const delta = { role: "assistant", content: reply.text, tool_calls: toolCalls };
+  const delta = {
+    role: "assistant",
+    content: reply.text,
+    reasoning_content: reply.reasoning,
+    tool_calls: toolCalls,
+  };
   const usage = {
     prompt_tokens: reply.tokens ?? promptTokens,
     completion_tokens: Math.ceil(JSON.stringify(delta).length / 4),

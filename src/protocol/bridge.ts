@@ -90,8 +90,6 @@ export interface Assignment {
   /** Numbers what the child has been asked: 1 is its task, and each resume adds one. */
   brief: number;
   message: string;
-  /** When the child was asked. Earlier entries of its session answer earlier prompts. */
-  askedAt: number;
   /** The steers and answers that the host does not know to have been consumed. */
   letters: Letter[];
   systemPrompt: { mode: "replace" | "append"; text: string };

@@ -3,7 +3,9 @@ import { setTimeout as sleep } from "node:timers/promises";
 import * as fc from "fast-check";
 import { questionsIn } from "../../src/protocol/questions.ts";
 import { applyChange, hasEnded } from "../../src/protocol/runs.ts";
+import { newId } from "../../src/protocol/starting.ts";
 import { printLead } from "../support/lead.js";
+import { rateLimit } from "../support/model.js";
 import { eventually, kill } from "../support/processes.js";
 import { World, writeFiles } from "../support/world.js";
 import { Auditor } from "./auditor.js";
@@ -23,6 +25,11 @@ const blow = fc.record({
   pick: fc.nat(100),
   /** The next blow falls during recovery, without waiting for work to move. */
   isHasty: fc.constantFrom(true, false, false),
+  /** Before every second blow, the provider starts to fail in this way for this long. */
+  outage: fc.record({
+    reply: fc.constantFrom(rateLimit(1), { status: 529, error: "Busy" }, { fault: "drop" }),
+    ms: fc.integer({ min: 300, max: 2000 }),
+  }),
 });
 
 const stuckMs = 60_000;
@@ -73,7 +80,8 @@ class Round {
     const watcher = this.#watch();
     this.#follow();
 
-    for (const blow of blows) {
+    for (const [index, blow] of blows.entries()) {
+      if (index % 2 === 0) this.#startOutage(blow.outage);
       await sleep(blow.afterMs);
       if (this.#isOver || kills.length === mostKills) break;
       if (!(await this.#strike(blow))) continue;
@@ -94,7 +102,17 @@ class Round {
       if (await cutShort(world, args, blows[kills.length].pick / 2)) kills.push({ victim: "apply" });
       if ((await auditor.checkLanding(this.id)) !== isApply) await world.cli(...args);
     }
-    return { kills, faults: auditor.faults };
+    return { kills, refused: world.model.refused.length, faults: auditor.faults };
+  }
+
+  /** The outage is timed from the first request that it refuses. It spares the lead, which is a plain pi. */
+  #startOutage({ reply, ms }) {
+    let endsAt;
+    this.world.model.startOutage(({ task }) => {
+      if (task === "lead") return undefined;
+      endsAt ??= Date.now() + ms;
+      return Date.now() < endsAt ? reply : undefined;
+    });
   }
 
   async #start() {
@@ -153,7 +171,9 @@ class Round {
       const lost = this.#view?.children.find(({ pause }) => pause?.cause === "gate");
       if (!lost || this.#released.has(lost.gate.logPath)) return;
       this.auditor.gateReruns = this.#released.add(lost.gate.logPath).size;
-      client.call("run.resume", { run: this.id, key: lost.key, env: this.world.env }).catch(() => {});
+      client
+        .call("run.resume", { id: newId(), run: this.id, key: lost.key, env: this.world.env })
+        .catch(() => {});
     };
     const greet = (host) => host.call("watch", { run: this.id });
     const client = this.world.client({ handlers: { changed }, greet, onLost: () => {} });
@@ -229,7 +249,11 @@ class Round {
     if (isHasty || this.#isOver) return undefined;
 
     // A lead starts a host at once, and its own requests are no sign that the run moves.
+    const refused = this.world.model.refused.length;
+    const wasWaiting = this.#children.some(({ waiting }) => waiting);
     const ms = await moved;
-    return hostWent && !this.#hasLead ? ms : undefined;
+    // Nor is a wait for the provider any part of the recovery.
+    const hasWaited = wasWaiting || this.world.model.refused.length > refused;
+    return hostWent && !this.#hasLead && !hasWaited ? ms : undefined;
   }
 }

@@ -4,7 +4,8 @@ import { resolveModel } from "../../src/checks/models.ts";
 describe("the name of a model", () => {
   const models = ["one/quick-4-5", "one/shared", "two/shared"];
   const spellings = {
-    quick: "quick",
+    quick: "one/quick-4-5",
+    shared: "shared",
     "one:quick-4.5:high": "one/quick-4-5:high",
     "Quick-4-5-20251001": "one/quick-4-5",
   };

@@ -64,9 +64,10 @@ describe("bad input gives one message, and leaves nothing behind:", () => {
 
   it("no model, and no key", async () => {
     world.configureModel({ apiKey: "$MISSING_KEY" });
-    await refuses(isolated, 1, /pi has no model that it can use.*\/login/);
+    await refuses(isolated, 1, /no credentials for scripted\/stand-in\. Set MISSING_KEY.*\/login/);
 
     rmSync(join(world.agentDirectory, "models.json"));
+    world.configure({ defaultProvider: undefined, defaultModel: undefined });
     await refuses(isolated, 1, /pi has no model that it can use.*\/login/);
   });
 

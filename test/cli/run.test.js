@@ -60,13 +60,13 @@ describe("pi-lanes", () => {
     assert.equal((await world.json("-C", run.children[1].cwd, "status", run.id)).result, run.result);
   });
 
-  it("runs one agent on a task from a file, verbatim, and prints its answer as text", async () => {
+  it("runs one agent on a task from a file, verbatim, and pipes its answer unchanged", async () => {
     const task = `/not-a-command $(echo no) "quoted" é\n${"long ".repeat(20_000)}end`;
     writeFiles(world.home, { "task.txt": `\ufeff${task.replaceAll("\n", "\r\n")}` });
-    world.model.fallback = () => say("plain \x1b[31mtext");
+    world.model.fallback = () => say("plain \x1b[31mtext\r\n\fmore");
 
     const { exitCode, stdout } = await world.cli("run", "--agent", "scout", "--task-file", "../task.txt");
-    assert.deepEqual([exitCode, stdout], [0, "plain text"]);
+    assert.deepEqual([exitCode, stdout], [0, "plain \x1b[31mtext\r\n\fmore"]);
     assert.equal(world.model.requests[0].task, task);
   });
 
@@ -139,7 +139,8 @@ describe("pi-lanes", () => {
 
   it("says in its last line that children failed, though the script returned", async () => {
     world.model.fallback = () => ({ status: 400, error: "refused" });
-    const script = `await runs.all(["a", "b"].map((key) => ({ key, agent: "scout", task: key }))); return "fine";`;
+    world.model.on("c", say("done"));
+    const script = `await runs.all(["a", "b", "c"].map((key) => ({ key, agent: "scout", task: key }))); return "fine";`;
     const { stderr } = await world.cli("run", world.script(script));
 
     assert.match(stderr, /^a, b: .*refused.*\n.*complete · 2 children failed: a, b[^\n]*$/m);

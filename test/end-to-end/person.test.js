@@ -69,7 +69,7 @@ describe("a person in a child's terminal", () => {
 
     await world.json("resume", id, "main");
     const { state, children } = await world.json("wait", id);
-    assert.deepEqual([state, children[0].output, children[0].attempt], ["failed", "finished", 2]);
+    assert.deepEqual([state, children[0].output, children[0].attempt], ["complete", "finished", 2]);
     assert.match((await world.cli("diff", id, "main")).stdout, /late\.txt/);
     assert.equal(await world.git("status", "--porcelain"), "");
 

@@ -131,7 +131,7 @@ describe("retry", () => {
     gate.open();
     await world.json("wait", started.id);
 
-    await world.json("resume", id, "main", "do it my way");
+    await world.json("resume", id, "main", "do it my way", "--no-replay");
     await world.json("wait", id);
     assert.equal((await world.json("retry", id)).result, "corrected");
   });
@@ -179,10 +179,7 @@ describe("retry", () => {
     const { id } = await world.json("run", "new");
 
     await world.cli("resume", id, "a");
-    assert.match(
-      (await world.cli("wait", id)).stderr,
-      /a has finished since\. To go on from there: pi-lanes retry/,
-    );
+    assert.equal((await world.json("wait", id)).result, "mended");
     assert.match(lastSaid(world.model.requests[1]), /did not pass its check.*ls mended.*No such file/s);
 
     writeFiles(world.root, { ".pi/workflows/new.js": "return 0;" });

@@ -161,7 +161,10 @@ describe("a child's terms", () => {
       ["did slow", "did first", undefined],
     );
     assert.deepEqual(world.model.requestsFor("refused"), []);
-    assert.deepEqual(run.notices, ["The run has passed its soft budget of 1 tokens."]);
+    assert.deepEqual(run.notices, [
+      "The run has passed its soft budget of 1 tokens.",
+      "The run has passed its budget of 2 tokens. Running children finish, and no other child starts.",
+    ]);
 
     const receipt = JSON.parse(readFileSync(run.workflowReceiptPath));
     assert.deepEqual(

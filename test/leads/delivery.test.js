@@ -24,6 +24,45 @@ describe("an interactive lead", () => {
     );
   const ended = async (task) => world.json("wait", (await runOf(task)).id);
 
+  it("is told once of a run that the user resumes, whether it is open or closed at the time", async () => {
+    const chain = (task) =>
+      `await runs.run("a", { agent: "scout", task: "${task}" }); return (await runs.run("b", { agent: "scout", task: "after_${task}" })).output;`;
+    const gates = ["open", "closed"].map((task) => world.model.hold(task, say("never"), say("fine")));
+    world.model.on(
+      "go",
+      {
+        calls: ["open", "closed"].map((task) => ({
+          name: "subagent",
+          args: { workflowScript: chain(task) },
+        })),
+      },
+      acknowledge,
+    );
+    const lead = await openLead(world, "go");
+    await Promise.all(gates.map(({ reached }) => reached));
+
+    const runs = await Promise.all(
+      (await world.json("status")).runs.map(({ id }) => world.json("status", id)),
+    );
+    const [open, closed] = ["open", "closed"].map(
+      (task) => runs.find(({ children }) => children[0].task === task).id,
+    );
+    for (const id of [open, closed]) await world.json("stop", id, "a");
+    await eventually("the lead has heard of both failures", () => lettersToLeads(world).length === 2);
+
+    await world.json("resume", open, "a");
+    await lead.shows(/Heard: did after_open/);
+    await lead.close();
+    await untilNoLead();
+
+    await world.json("resume", closed, "a");
+    await world.json("wait", closed);
+    const reopened = await openLead(world, "--continue");
+    await reopened.shows(/Heard: did after_closed/);
+    assert.deepEqual(results().slice(2), ["did after_open", "did after_closed"]);
+    await reopened.close();
+  });
+
   it("is woken once by each result: when idle, busy, reloaded, and closed in between", async () => {
     const tasks = ["idle", "busy", "reloaded", "closed"];
     const gates = Object.fromEntries(tasks.map((task) => [task, world.model.hold(task)]));

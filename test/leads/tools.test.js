@@ -179,7 +179,7 @@ describe("a lead in print mode", () => {
       /^Resumed/,
       /: stopped/,
       /\+one/,
-      /now complete\.\n\nbuilt/,
+      /: complete .*\n\nbuilt/,
     ];
     const results = toolResults(world, "go");
     assert.match(lettersToLeads(world)[0], /is still interrupted/);

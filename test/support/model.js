@@ -6,6 +6,12 @@ export const bash = (command) => call("bash", { command });
 export const handIn = (value) => call("structured_output", { value });
 export const write = (path, content) => call("write", { path, content });
 
+export const rateLimit = (seconds) => ({
+  status: 429,
+  error: "Too many requests",
+  headers: seconds === undefined ? {} : { "retry-after": String(seconds) },
+});
+
 /** What the model was last told. */
 export const lastSaid = ({ messages }) => messages.at(-1).text;
 
@@ -33,6 +39,9 @@ export class Gate {
 /** The only part of a test that is not real. A task that has no script is answered with "did <task>". */
 export class ScriptedModel {
   requests = [];
+  /** The requests that an outage has refused, with the time of each. They are not among `requests`. */
+  refused = [];
+  #outage;
   fallback = ({ task }) => say(`did ${task}`);
   #scripts = [];
 
@@ -58,7 +67,27 @@ export class ScriptedModel {
     return this.requests.filter(({ task }) => task.startsWith(opening));
   }
 
+  /** Refuses every request with this reply, or with what this function returns, until the outage's `end()`. */
+  startOutage(reply = rateLimit()) {
+    const first = Promise.withResolvers();
+    this.#outage = (request) => {
+      first.resolve();
+      return typeof reply === "function" ? reply(request) : reply;
+    };
+    return { reached: first.promise, end: () => this.endOutage() };
+  }
+
+  endOutage() {
+    this.#outage = undefined;
+  }
+
   #answer(request) {
+    const refusal = this.#outage?.(request);
+    if (refusal) {
+      this.refused.push({ ...request, at: Date.now() });
+      return refusal;
+    }
+
     this.requests.push(request);
     const replies = this.#scripts.find(({ opening }) => request.task.startsWith(opening))?.replies;
     const reply = replies?.length > 1 ? replies.shift() : (replies?.[0] ?? this.fallback);

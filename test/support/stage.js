@@ -6,6 +6,7 @@ import { decide } from "../../src/orchestrator/children/verdict.ts";
 import { Journal } from "../../src/orchestrator/store/journal.ts";
 import { Runs } from "../../src/orchestrator/store/runs.ts";
 import { queuedSteers } from "../../src/orchestrator/store/state.ts";
+import { unusedKey } from "../../src/orchestrator/workflows/lineage.ts";
 import { Player } from "../../src/orchestrator/workflows/player.ts";
 import { LanesError } from "../../src/protocol/errors.ts";
 import { repository, scratchFolder } from "./world.js";
@@ -70,7 +71,9 @@ function nextEntry(run, child) {
 
   let outcome = child.brief.gated ?? answer;
   if (task.startsWith("fail")) outcome = { state: "failed", error: "boom" };
-  if (task.startsWith("stop")) outcome = { state: "stopped", error: "halted" };
+  if (task.startsWith("stop") || (task.startsWith("once") && child.brief.number === 1))
+    outcome = { state: "stopped", error: "halted" };
+  if (child.stopReason) outcome = { state: "stopped", error: child.stopReason };
   if (spentBudget) outcome = decide({ presence: { type: "none" }, spentBudget }).outcome;
   return {
     type: "child.settled",
@@ -83,7 +86,7 @@ function nextEntry(run, child) {
 /**
  * The real sandbox and the real journal, with no processes: the test settles each child by hand.
  * How its task starts says what becomes of a child: "refuse", "fail", "stop", "block" (a verdict), "deaf" (it reads
- * no steer), "costly" or "endless".
+ * no steer), "once" (it is stopped until it is resumed), "costly" or "endless".
  */
 export class Stage {
   store = scratchFolder();
@@ -99,11 +102,16 @@ export class Stage {
       if (children.some(({ params }) => params.task.startsWith("refuse")))
         throw new LanesError("refused", "No.");
       this.launched.push(...children.map(({ key }) => key));
-      return children.map(({ key, params, stage }) => ({
-        ...planOf(key, params.task),
-        stage,
-        gate: params.gate,
-      }));
+      return children.map(({ key, params, stage }) => {
+        const superseded = run.state.byScriptKey.get(key)?.plan;
+        if (superseded?.task === params.task) return superseded;
+        return {
+          ...planOf(unusedKey(run, key), params.task),
+          scriptKey: superseded && key,
+          stage,
+          gate: params.gate,
+        };
+      });
     };
     const player = new Player(services, run, { plan, environment: async () => ({ PATH: process.env.PATH }) });
 

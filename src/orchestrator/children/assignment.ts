@@ -24,7 +24,6 @@ export function assignmentOf({ run, child }: Placed): Assignment {
   return {
     brief: brief.number,
     message: brief.notice ?? brief.text,
-    askedAt: brief.givenAt,
     letters: lettersFor(child),
     systemPrompt: agent.systemPrompt,
     instructions: instructions.filter((text) => typeof text === "string"),

@@ -27,6 +27,8 @@ export type Ending =
     };
 
 const firstWindowBytes = 64 * 1024;
+/** The answer may begin in an earlier message than the last, so this much is read for it. */
+const answerWindowBytes = 16 * 1024 * 1024;
 
 /** What a hang-up leaves in place of a tool's result. */
 const hangUp =
@@ -51,8 +53,8 @@ export async function readEnding(sessionFile: string, offset: number, wantsValue
         .flatMap((line) => parseEntry(line) ?? []);
       const ending = endingOf(entries, { isTail: start > offset, wantsValue });
 
-      // An answer may be spread over the whole of the brief's entries.
-      const isEnough = entries.some(isStep) && ending.type === "cut" && ending.progressAt !== undefined;
+      const hasAll = ending.type === "cut" ? ending.progressAt !== undefined : window >= answerWindowBytes;
+      const isEnough = entries.some(isStep) && hasAll;
       if (start <= offset || isEnough) return ending;
     }
   } finally {

@@ -94,7 +94,7 @@ export class ProviderAccess {
     const mayGo = step === "start" ? throttle.mayStart(requester, now) : throttle.takeTurn(requester, now);
     if (mayGo) return undefined;
 
-    const until = Math.max(throttle.notBefore, requester.notBefore());
+    const until = throttle.notBefore(requester);
     return {
       provider: this.provider as string,
       reason: (outage ?? this.lastRefusal)?.error ?? "It is refusing the requests of other children.",

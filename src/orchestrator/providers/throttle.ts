@@ -20,8 +20,8 @@ export function backoffMs(failures: number): number {
 }
 
 export class Throttle {
-  /** Nobody may send before this time. */
-  notBefore = 0;
+  /** Runs and models that have not been refused themselves wait until this time. */
+  private sharedUntil = 0;
   private failures = 0;
   /** How many requests may wait for the provider's response at once. */
   private window = 1;
@@ -32,7 +32,11 @@ export class Throttle {
 
   /** Whether it still holds anything back. */
   isActive(now: number): boolean {
-    return now < this.notBefore || this.queue.size > 0 || this.turns.size > 0;
+    return now < this.sharedUntil || this.queue.size > 0 || this.turns.size > 0;
+  }
+
+  notBefore(requester: Requester): number {
+    return Math.max(requester.notBefore(), requester.outage() === undefined ? this.sharedUntil : 0);
   }
 
   /** Returns the time before which the refused run and model should not be tried again. */
@@ -41,7 +45,7 @@ export class Throttle {
     if (this.failures === 0 || this.turns.has(requester)) this.failures++;
     const until = Math.max(retryAt, now + backoffMs(this.failures));
 
-    this.notBefore = Math.max(this.notBefore, Math.min(until, now + sharedDelayMs));
+    this.sharedUntil = Math.max(this.sharedUntil, Math.min(until, now + sharedDelayMs));
     this.window = 1;
     this.turns.delete(requester);
     for (const other of [...this.turns, requester]) this.queue.add(other);
@@ -54,6 +58,7 @@ export class Throttle {
     if (!this.turns.delete(requester)) return false;
 
     this.failures = 0;
+    this.sharedUntil = 0;
     this.window = endsOutage ? 2 : this.window + 1;
     this.wakeAll();
     return true;
@@ -65,10 +70,10 @@ export class Throttle {
     if (!this.turns.has(requester)) this.queue.add(requester);
 
     for (const next of this.queue) {
-      if (now < this.notBefore || this.turns.size >= this.window) break;
+      if (this.turns.size >= this.window) break;
       const outage = next.outage();
       const isProbed = outage !== undefined && [...this.turns].some((each) => each.outage() === outage);
-      if (now < next.notBefore() || isProbed) continue;
+      if (now < this.notBefore(next) || isProbed) continue;
 
       this.queue.delete(next);
       this.turns.add(next);
@@ -80,8 +85,8 @@ export class Throttle {
   /** Returns whether a child may start a process. If not, it is woken when that may have changed. */
   mayStart(requester: Requester, now: number): boolean {
     this.leave(requester);
-    const isBusy = this.turns.size > 0 || [...this.queue].some((each) => now >= each.notBefore());
-    if (!isBusy && now >= Math.max(this.notBefore, requester.notBefore())) return true;
+    const isBusy = this.turns.size > 0 || [...this.queue].some((each) => now >= this.notBefore(each));
+    if (!isBusy && now >= this.notBefore(requester)) return true;
 
     this.unstarted.add(requester);
     return false;

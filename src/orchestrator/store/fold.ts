@@ -181,9 +181,8 @@ function foldRun(run: RunState, entry: Exclude<Entry, ChildEntry>, at: number): 
   }
 }
 
-/** The waits that led to the pause start anew. A reset time that the provider gave still holds otherwise. */
+/** The time for which the run was paused, or had ended, is no part of its wait for a provider. */
 function endPause(run: RunState, at: number): void {
-  if (run.pauseRequest?.cause === "outage") run.outages.clear();
   for (const outage of run.outages.values()) outage.since = at;
   run.pauseRequest = undefined;
   run.waitsCountFrom = at;

@@ -8,12 +8,13 @@ import {
 import { LanesError } from "../../protocol/errors.ts";
 import { unpricedModelMessage } from "../../protocol/prices.ts";
 import type { Runtime } from "../../protocol/runtime.ts";
-import { mayBringModels } from "../agents/catalog.ts";
+import { type Catalog, mayBringModels } from "../agents/catalog.ts";
 import type { LaunchableAgent } from "../agents/definition.ts";
 import type { Settings } from "../agents/settings.ts";
 import type { RunEnvironment } from "../children/environment.ts";
 import type { RunSpec } from "../store/plans.ts";
 import type { Run } from "../store/runs.ts";
+import type { Job } from "./job.ts";
 
 // Left to itself, pi takes any model that it has credentials for. So a run's models are fixed before pi starts.
 
@@ -23,6 +24,19 @@ export function inheritedModel({
   defaultModel,
 }: Pick<RunSpec, "heritage" | "defaultModel">): string | undefined {
   return heritage?.model ?? (defaultModel && withoutThinkingSuffix(defaultModel));
+}
+
+/** Whether the script launches children, and neither it, its args nor any agent could give one a model of its own. */
+export function namesNoModel(
+  { source: { script }, args }: Pick<Job, "source" | "args">,
+  catalog: Catalog,
+): boolean {
+  const mentionsModel = /model|resume/i.test(script + JSON.stringify(args));
+  return (
+    /\bruns\.(run|all|lanes)\b/.test(script) &&
+    !mentionsModel &&
+    !catalog.summaries().some(({ model }) => model)
+  );
 }
 
 /** What a new run needs to know about its models. */

@@ -43,7 +43,7 @@ export async function resume(services: Services, run: Run, request: Request): Pr
             () => continuation({ run, child: run.child(key) }, message),
             message,
           );
-    const pauses = await pauseChanges(run, request, work);
+    const pauses = [...(await pauseChanges(run, request, work)), probeNow(run, isModel)];
     return [[run, [{ type: "request.accepted", id }, ...limits]], ...work, ...pauses];
   });
 
@@ -259,5 +259,17 @@ async function pauseChanges(
   return [
     [run, entries],
     [root, isRootHeld ? [{ type: "run.unpaused" }] : []],
+  ];
+}
+
+/** The user may have changed their key or their plan, so one child tries the provider now, whatever it has said. */
+function probeNow({ root }: Run, isModel: boolean | undefined): Batch {
+  const outages = isModel ? [] : [...root.state.outages.values()];
+  return [
+    root,
+    outages.map((outage) => ({
+      type: "provider.refused",
+      outage: { ...outage, since: Date.now(), retryAt: Date.now() },
+    })),
   ];
 }

@@ -25,7 +25,7 @@ import { hasCheckoutChanged } from "./checkout-state.ts";
 import type { Drivers } from "./drivers.ts";
 import type { Job } from "./job.ts";
 import { isPackaged, namedWork } from "./library.ts";
-import { checkModels } from "./model-choice.ts";
+import { checkModels, namesNoModel } from "./model-choice.ts";
 import { checkIsolation, parseParams } from "./params.ts";
 import { errandOf } from "./prefaces.ts";
 import { checkIsRetryable, retryJob } from "./retry.ts";
@@ -146,7 +146,9 @@ export class Starter {
         known: heritage?.model ?? job.defaultModel ?? settings.defaultModel,
         named: wanted.flatMap(({ model, isListed }) => (model && isListed ? model : [])),
         mayUseDefault: namedModel(defaults.model) === undefined,
-        usesDefault: wanted.some(({ model, isOpen }) => !model && !isOpen),
+        usesDefault:
+          wanted.some(({ model, isOpen }) => !model && !isOpen) ||
+          (!namedModel(defaults.model) && namesNoModel(job, catalog)),
         needsPrices: needsPrices(bounds.userLimits),
       }),
       currentBranch(cwd),

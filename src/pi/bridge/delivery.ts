@@ -1,7 +1,7 @@
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
 import type { Assignment, Progress } from "../../protocol/bridge.ts";
 import { hasPrices, unpricedModelMessage } from "../../protocol/prices.ts";
-import { hasDraft, missingCredentials } from "./session.ts";
+import { hasDraft, markPrompt, missingCredentials } from "./session.ts";
 import { breachOfCeiling } from "./terms.ts";
 
 /** pi does not tell us when it drops a message. */
@@ -21,13 +21,14 @@ export class Delivery {
   /** It goes once `ready` has resolved. Gives the reason if the child cannot work on it. */
   async send(
     { pi, context }: { pi: ExtensionAPI; context: ExtensionContext },
-    { message, ceiling, needsPrices }: Assignment,
+    assignment: Assignment,
     {
       ready,
       isBorrowed,
       startFault,
     }: { ready?: Promise<void>; isBorrowed: boolean; startFault?: Promise<Progress | undefined> },
   ): Promise<Progress | undefined> {
+    const { message, ceiling, needsPrices } = assignment;
     this.state = "sent";
     this.sentAt = performance.now();
 
@@ -40,6 +41,7 @@ export class Delivery {
     if (needsPrices && model && !hasPrices(model))
       return { state: "failed", error: unpricedModelMessage(`${model.provider}/${model.id}`) };
 
+    markPrompt(pi, context, assignment);
     // Without `deliverAs`, a busy pi would drop the message.
     pi.sendUserMessage(message, { deliverAs: "followUp" });
     return undefined;

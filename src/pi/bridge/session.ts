@@ -1,5 +1,5 @@
 import type { AssistantMessage, isContextOverflow, isRetryableAssistantError } from "@earendil-works/pi-ai";
-import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
+import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
 import { providerKeyNames } from "../../checks/provider-keys.ts";
 import type { Answer, Assignment } from "../../protocol/bridge.ts";
 import { agentDirectory } from "../../protocol/environment.ts";
@@ -64,9 +64,23 @@ export function hasModelFailed(context: ExtensionContext): boolean {
   return entry?.message !== undefined && answerOf(entry.message)?.state === "failed";
 }
 
-/** The entries of the conversation since the child was last given a prompt. */
-export function entriesOfPrompt(context: ExtensionContext, { askedAt }: Assignment): TranscriptEntry[] {
-  return branchOf(context).filter(({ timestamp = "" }) => Date.parse(timestamp) >= askedAt);
+/** Marks where in the session a prompt after the first begins. */
+const promptType = "pi-lanes-prompt";
+
+function promptMarkIn(entries: TranscriptEntry[], { brief }: Assignment): number {
+  return entries.findIndex(({ customType, data }) => customType === promptType && data === brief);
+}
+
+export function markPrompt(pi: ExtensionAPI, context: ExtensionContext, assignment: Assignment): void {
+  const isMarked = assignment.brief === 1 || promptMarkIn(ownEntries(context, assignment), assignment) >= 0;
+  if (!isMarked) pi.appendEntry(promptType, assignment.brief);
+}
+
+/** The entries of the conversation since the child was last given a prompt, by this attempt or an earlier one. */
+export function entriesOfPrompt(context: ExtensionContext, assignment: Assignment): TranscriptEntry[] {
+  const own = ownEntries(context, assignment);
+  const since = new Set(own.slice(promptMarkIn(own, assignment) + 1).map(({ id }) => id));
+  return branchOf(context).filter(({ id }) => since.has(id));
 }
 
 /** The answer of a pi that has settled without being aborted. */

@@ -60,7 +60,8 @@ const table = [
     [user, error("429"), { type: "context_edit", targetId: "failed" }],
     "cut",
   ],
-  ["any other error", [user, error("401 bad key")], "answered failed"],
+  ["an error that only a live pi can judge", [user, error("529")], "cut"],
+  ["an answer with no text", [user, answer("")], "cut"],
 ];
 
 describe("the ending of a transcript", () => {

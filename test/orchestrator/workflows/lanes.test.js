@@ -11,7 +11,7 @@ describe("runs.lanes", () => {
   const grid = (lanes, stages) => Object.fromEntries(Array.from({ length: lanes }, (_, index) => [`l${index}`, Array(stages).fill("t")]));
 
   it("blocks only the lane whose stage fails, is stopped, is refused or says so", async () => {
-    const board = await on.resultOf(
+    const { result: board, problem } = await on.play(
       lanesOf({ good: ["prose says blocked", "b"], bad: ["fail", "b"], halted: ["stop", "b"], late: ["a", "refuse", "c"], judged: ["block", "b"] }),
     );
 
@@ -30,6 +30,8 @@ describe("runs.lanes", () => {
       { key: "s1", state: "skipped" },
     ]);
     assert.deepEqual(on.run.state.notices, ['The lane "late" is blocked. No.']);
+    assert.equal(problem.code, "lane_blocked");
+    assert.match(problem.message, /^4 lanes are blocked: bad .*, halted .*, late .*, judged /);
   });
 
   it("lets one lane run ahead of another", async () => {

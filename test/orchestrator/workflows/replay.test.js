@@ -79,7 +79,7 @@ describe("replay", () => {
         const ending = await stage.play(stage.runs.create("run", specOf(scriptOf(names), { seed, usageBudget: { tokens: { hard: 1000 } } }), []), chooser(first));
         return { ending, records: stage.journal.read("run", (records) => records) };
       });
-      assert.equal(original.ending.state, "complete");
+      assert.equal(original.ending.problem?.code, names.includes("lanes") ? "lane_blocked" : undefined);
 
       for (let cut = 1; cut < original.records.length; cut++) {
         await onStage(async (stage) => {

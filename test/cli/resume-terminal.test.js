@@ -1,0 +1,33 @@
+import assert from "node:assert/strict";
+import { say } from "../support/model.js";
+import { Terminal } from "../support/terminal.js";
+import { eachInWorld, headless } from "../support/world.js";
+
+describe("pi-lanes resume and wait on a terminal", () => {
+  let world;
+  eachInWorld((given) => {
+    world = given;
+  }, headless);
+
+  it("ask before a replay that has consequences, and print a result without its control characters", async () => {
+    world.model.on("a", { status: 400, error: "no" }, say("plain \x1b[2J\x1b[35mtext"));
+    const { id } = await world.run(`
+      const child = (key) => runs.run(key, { agent: "scout", task: key });
+      return (await child("a").catch(() => child("fallback"))).output;`);
+
+    for (const [answer, outcome] of [
+      ["n", /Nothing was resumed.*exit status 1/s],
+      ["y", /Resumed.*exit status 0/s],
+    ]) {
+      const terminal = await Terminal.run(world, ["resume", id, "a"]);
+      await terminal.shows(/fallback.*\[y\/n\]/s);
+      await terminal.type(answer, "Enter");
+      await terminal.shows(outcome);
+      await terminal.close();
+    }
+
+    const terminal = await Terminal.run(world, ["wait", id]);
+    assert.ok(!(await terminal.shows(/plain text.*exit status 0/s)).includes("\x1b[35m"));
+    await terminal.close();
+  });
+});

@@ -1,0 +1,74 @@
+import assert from "node:assert/strict";
+import { patienceFor } from "../../../src/orchestrator/providers/provider-access.ts";
+import { Throttle } from "../../../src/orchestrator/providers/throttle.ts";
+
+describe("a provider's throttle", () => {
+  const requester = (run) => ({
+    notBefore: () => run.retryAt ?? 0,
+    outage: () => run.retryAt && run.name,
+    wake() {},
+  });
+
+  it("lets one child probe, and then twice as many follow each time", () => {
+    const [throttle, run] = [new Throttle(), { name: "run" }];
+    let waiting = Array.from({ length: 15 }, () => requester(run));
+    for (const each of waiting) run.retryAt = throttle.noteRefusal(each, 0);
+    assert.deepEqual([run.retryAt, waiting.some((each) => throttle.takeTurn(each, 999))], [1000, false]);
+
+    const waves = [];
+    while (waiting.length > 0) {
+      const wave = waiting.filter((each) => throttle.takeTurn(each, 1000));
+      assert.equal(throttle.mayStart(requester(run), 1000), false);
+      for (const each of wave) throttle.noteAcceptance(each, run.retryAt !== undefined);
+      run.retryAt = undefined;
+      waiting = waiting.filter((each) => !wave.includes(each));
+      waves.push(wave.length);
+    }
+    assert.deepEqual([waves, throttle.isActive(1000)], [[1, 2, 4, 8], false]);
+  });
+
+  it("doubles its delay with each failed probe, up to 30 seconds", () => {
+    const [throttle, run] = [new Throttle(), { name: "run" }];
+    const child = requester(run);
+    const delays = Array.from({ length: 7 }, () => {
+      const now = run.retryAt ?? 0;
+      throttle.takeTurn(child, now);
+      run.retryAt = throttle.noteRefusal(child, now);
+      return (run.retryAt - now) / 1000;
+    });
+    assert.deepEqual(delays, [1, 2, 4, 8, 16, 30, 30]);
+  });
+
+  it("holds another run or model for at most two minutes of a long reset time", () => {
+    const [throttle, run] = [new Throttle(), { name: "run" }];
+    const [refused, other] = [requester(run), requester({ name: "other" })];
+    run.retryAt = throttle.noteRefusal(refused, 0, 3_600_000);
+
+    assert.deepEqual(
+      [119_000, 120_000].map((now) => throttle.mayStart(other, now)),
+      [false, true],
+    );
+    assert.deepEqual(
+      [refused, other].map((each) => throttle.takeTurn(each, 120_000)),
+      [false, true],
+    );
+  });
+
+  it("gives the turn of a probe that has gone to the next child", () => {
+    const [throttle, run] = [new Throttle(), { name: "run" }];
+    const [first, next] = [requester(run), requester(run)];
+    for (const each of [first, next]) run.retryAt = throttle.noteRefusal(each, 0);
+
+    assert.equal(throttle.takeTurn(next, 1000), false);
+    throttle.leave(first);
+    assert.equal(throttle.takeTurn(next, 1000), true);
+  });
+
+  it("is waited for during six hours, or two minutes if the address has never answered", () => {
+    assert.deepEqual(patienceFor({ since: 0, hasAnswered: true }, {}), {
+      endsAt: 21_600_000,
+      outcome: "pause",
+    });
+    assert.deepEqual(patienceFor({ since: 0, hasAnswered: false }, {}), { endsAt: 120_000, outcome: "fail" });
+  });
+});

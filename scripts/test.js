@@ -62,7 +62,9 @@ console.log(`${passed} passed, ${failed} failed${skipped > 0 ? `, ${skipped} ski
 process.exitCode = failed > 0 || passed === checks.length ? 1 : 0;
 
 function weightOf(file) {
-  return /live-run|chaos|herdr\.test|backends|package\.|replay|round-trip|docs\./.test(file)
+  return /bad-day|live-run|providers\.test|chaos|herdr\.test|backends|package\.|replay|round-trip|docs\./.test(
+    file,
+  )
     ? Number.MAX_SAFE_INTEGER
     : statSync(file).size;
 }

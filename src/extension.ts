@@ -3,7 +3,7 @@ import { announceRuns } from "./views/announcements.ts";
 import { Authoring } from "./views/authoring/authoring.ts";
 import { Boards } from "./views/board/boards.ts";
 import { answer } from "./views/commands/answer.ts";
-import { resume, retry, steer, stop } from "./views/commands/control.ts";
+import { pause, retry, steer, stop } from "./views/commands/control.ts";
 import { reopenDemo, tryDemo } from "./views/commands/demo.ts";
 import { doctor } from "./views/commands/doctor.ts";
 import { installPi, lookForPi, openWalkthrough, watchForModel } from "./views/commands/first-run.ts";
@@ -16,6 +16,7 @@ import {
   openLead,
 } from "./views/commands/lead.ts";
 import { registerCommands } from "./views/commands/register.ts";
+import { raiseLimit, resume } from "./views/commands/resume.ts";
 import { runAgent, runWorkflow } from "./views/commands/run.ts";
 import { askAboutSelection, runTasks } from "./views/commands/tasks.ts";
 import { runTemplate } from "./views/commands/template.ts";
@@ -73,8 +74,11 @@ export function activate(context: vscode.ExtensionContext): void {
     steer: (target) => steer(all, target),
     openTerminal: (target) => openTerminal(all, terminals, target),
     stop: (target) => stop(all, target),
+    pause: (target) => pause(all, target),
     resume: (target) => resume(all, target),
+    raiseLimit: (target) => raiseLimit(all, target),
     retry: (target) => retry(all, target),
+    retryFresh: (target) => retry(all, target, true),
     showResult: (target) => showResult(all, target),
     showOlderRuns: () => all.showOlderRuns(),
     "runs.open": async () => openChild(all, terminals, await runs.selected()),

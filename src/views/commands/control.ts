@@ -80,4 +80,3 @@ export async function retry(
   const { snapshot } = (given ?? {}) as { snapshot?: boolean };
   return startRun(project, { ...windowDefaults(project, { snapshot }), run: run.id, source, fresh });
 }
-export { resume } from "./resume.ts";

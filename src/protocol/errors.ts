@@ -32,6 +32,7 @@ export type ErrorCode =
   | "store_unwritable"
   | "store_damaged"
   | "store_newer"
+  | "record_damaged"
   | "host_unreachable"
   | "version_mismatch"
   | "internal";

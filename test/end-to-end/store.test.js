@@ -43,6 +43,31 @@ describe("the store and its host", () => {
     assert.ok(existsSync(children[0].sessionFile));
   });
 
+  it("puts only a run with a bad row in quarantine, and its retry can still be read and retried", async () => {
+    world.model.on("task", write("work.txt", "precious"), say("done"));
+    const bad = await world.json("run", "--agent", "worker", "--task", "task", "--worktree");
+    const retry = await world.json("retry", bad.id);
+    await world.killEverything();
+    await world.editJournal(
+      `UPDATE entries SET entry = '{"type":"run.ended","receiptPath":5}' WHERE seq = 2`,
+    );
+
+    const { runs, notices } = await world.json("status");
+    assert.deepEqual(
+      runs.map(({ id }) => id),
+      [retry.id],
+    );
+    assert.match(notices.join(), new RegExp(`run ${bad.id} is in quarantine`));
+    assert.match(readFileSync(join(world.store, "host.log"), "utf8"), /Row 2 .*receiptPath/);
+    assert.equal((await world.json("status", bad.id)).error.code, "record_damaged");
+    assert.equal((await world.json("status", retry.id)).result, "done");
+    assert.equal((await world.json("retry", retry.id)).state, "complete");
+
+    await world.json("clean");
+    assert.deepEqual((await world.json("status")).notices, []);
+    assert.equal(readFileSync(join(bad.children[0].cwd, "work.txt"), "utf8"), "precious");
+  });
+
   it("refuses the store of a newer version, and leaves it as it is", async () => {
     mkdirSync(world.store, { recursive: true });
     const file = join(world.store, "journal.db");
@@ -126,9 +151,7 @@ describe("the store and its host", () => {
     const monthAgo = Date.now() - 31 * 24 * 60 * 60 * 1000;
     const old = await world.run("return 1;");
     await eventually("the host has gone", () => world.hosts().length === 0);
-    const database = new DatabaseSync(join(world.store, "journal.db"));
-    database.prepare("UPDATE entries SET at = ?").run(monthAgo);
-    database.close();
+    await world.editJournal(`UPDATE entries SET at = ${monthAgo}`);
 
     const copy = join(dirname(world.store), "runtime", `0.0.1-${old.id}`);
     mkdirSync(copy);

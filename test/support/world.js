@@ -11,6 +11,7 @@ import {
 } from "node:fs";
 import { tmpdir } from "node:os";
 import { delimiter, dirname, join } from "node:path";
+import { DatabaseSync } from "node:sqlite";
 import { execa } from "execa";
 import { model, provider, providerConfig } from "../../demo/model/server.ts";
 import { copySampleProject } from "../../demo/prepare.ts";
@@ -171,6 +172,22 @@ export class World {
 
   read(path) {
     return readFileSync(join(this.root, path), "utf8");
+  }
+
+  /** Runs SQL on the journal, once no host holds it. */
+  async editJournal(sql) {
+    await eventually("no host holds the journal", () => {
+      const database = new DatabaseSync(join(this.store, "journal.db"));
+      try {
+        database.exec(sql);
+        return true;
+      } catch (error) {
+        if (!/database is locked/.test(error.message)) throw error;
+        return false;
+      } finally {
+        database.close();
+      }
+    });
   }
 
   /** Runs a command on the tmux server that holds the children. */

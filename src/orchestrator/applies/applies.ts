@@ -3,7 +3,7 @@ import { rm } from "node:fs/promises";
 import { setTimeout as sleep } from "node:timers/promises";
 import PQueue from "p-queue";
 import { portableEnvironment } from "../../protocol/environment.ts";
-import { LanesError, messageOf, problemOf } from "../../protocol/errors.ts";
+import { hasCode, LanesError, messageOf, problemOf } from "../../protocol/errors.ts";
 import { type ApplyView, applyView } from "../../protocol/handoff-schemas.ts";
 import type { Environment } from "../../protocol/params.ts";
 import { readWorktreeSettings, scopeOf } from "../agents/settings.ts";
@@ -55,7 +55,8 @@ export class Applies extends EventEmitter<{ changed: [ApplyView]; rested: [] }> 
   }
 
   last(): ApplyView | undefined {
-    return this.runs.journal.appliesIn(["applied"], 1).map(viewOf)[0];
+    const record = this.runs.journal.lastApplied();
+    return record && viewOf(record);
   }
 
   /** Resolves when it is over. Asking again with the same id waits for the same apply. */
@@ -79,8 +80,9 @@ export class Applies extends EventEmitter<{ changed: [ApplyView]; rested: [] }> 
       this.inTurn(async () => {
         const { journal } = this.runs;
         const done = journal.appliesIn(["undone"]).find(({ undoneBy }) => undoneBy === id);
-        const [record] = journal.appliesIn(["applied"], 1);
         if (done) return done;
+
+        const record = journal.lastApplied();
         if (!record) throw new LanesError("refused", "There is no apply to undo.");
 
         await this.writer.undo(record, id);
@@ -169,9 +171,19 @@ export class Applies extends EventEmitter<{ changed: [ApplyView]; rested: [] }> 
   private inTurn<Value>(work: () => Promise<Value>): Promise<Value> {
     return this.turns.add(async () => {
       for (const record of this.runs.journal.appliesIn(["writing", "undoing"]))
-        await this.writer.resume(record);
+        await this.finishWrite(record);
       return work();
     });
+  }
+
+  private async finishWrite(record: ApplyRecord): Promise<void> {
+    try {
+      await this.writer.resume(record);
+    } catch (error) {
+      if (!hasCode(error, "record_damaged")) throw error;
+      // The files are written by now. A run in quarantine cannot be told so, and must not block all later applies.
+      this.save({ ...record, state: record.state === "undoing" ? "undone" : "applied" });
+    }
   }
 
   private track(id: string, work: (cancel: AbortSignal) => Promise<ApplyRecord>): Promise<ApplyView> {

@@ -57,7 +57,7 @@ export async function clean(services: Services, runs: Runs, cutoff: number): Pro
   const ids = (["active", "undecided", "retained"] as const).flatMap((standing) =>
     runs.journal.idsWith(standing),
   );
-  const handoffs = ids.flatMap((id) => ownHandoffs(runs.get(id)));
+  const handoffs = runs.allReadable(ids).flatMap(ownHandoffs);
   const { removed, kept } = await releaseWorktrees(services, handoffs);
 
   const recorded = new Set(handoffs.map(({ worktree }) => worktree.path));
@@ -66,12 +66,14 @@ export async function clean(services: Services, runs: Runs, cutoff: number): Pro
     const path = join(folder, name);
     if (!recorded.has(path)) kept.push({ path, reason: "the journal has no record of it" });
   }
+  runs.journal.quarantine.dismissNotices();
   return { removed, kept, expired: await expire(handoffs, cutoff) };
 }
 
 /** Retention alone, which looks only at runs that nothing has happened to since the cutoff. */
 export async function expireOldHandoffs(runs: Runs, cutoff: number): Promise<void> {
-  for (const id of runs.journal.idsRetainedSince(cutoff)) await expire(ownHandoffs(runs.get(id)), cutoff);
+  for (const run of runs.allReadable(runs.journal.idsRetainedSince(cutoff)))
+    await expire(ownHandoffs(run), cutoff);
 }
 
 function ownHandoffs(run: Run): Handoff[] {

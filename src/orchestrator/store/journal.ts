@@ -1,12 +1,14 @@
 import { existsSync, mkdirSync, readdirSync, renameSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { DatabaseSync, type SQLInputValue } from "node:sqlite";
+import { ZodError } from "zod";
 import { LanesError, messageOf } from "../../protocol/errors.ts";
-import type { Json } from "../../protocol/params.ts";
+import { describeIssues, type Json } from "../../protocol/params.ts";
 import { unwritableStore } from "../../protocol/runtime.ts";
 import { type ApplyRecord, applyRecord, journalEntry, type Recorded } from "./entries.ts";
 import { linksOf } from "./links.ts";
 import { missionChangesIn } from "./mission-changes.ts";
+import { ifReadable, Quarantine } from "./quarantine.ts";
 import { migrations } from "./schema.ts";
 
 /**
@@ -23,6 +25,15 @@ const lastEntryAt = "(SELECT at FROM entries WHERE run = runs.id ORDER BY seq DE
 /** SQLite's primary result codes. */
 const sqlite = { busy: 5, corrupt: 11, notADatabase: 26 };
 
+function parseEntry({ seq, entry }: Record<string, unknown>): Recorded["entry"] {
+  try {
+    return journalEntry.parse(JSON.parse(`${entry}`));
+  } catch (error) {
+    const cause = error instanceof ZodError ? describeIssues(error) : messageOf(error);
+    throw new Error(`Row ${seq} of the table "entries" is not valid: ${cause}`);
+  }
+}
+
 function resultCode(error: unknown): number | undefined {
   return error instanceof Error && "errcode" in error ? Number(error.errcode) & 0xff : undefined;
 }
@@ -35,6 +46,7 @@ function resultCode(error: unknown): number | undefined {
 export class Journal {
   /** Called when the journal has set itself aside and closed. */
   onDamage: (error: LanesError) => void = () => {};
+  readonly quarantine: Quarantine;
   private readonly store: string;
   private readonly database: DatabaseSync;
   private readonly inode: number;
@@ -43,6 +55,7 @@ export class Journal {
     this.store = store;
     this.database = new DatabaseSync(join(store, fileName));
     this.inode = statSync(join(store, fileName)).ino;
+    this.quarantine = new Quarantine(store, (sql, ...values) => this.query(sql, ...values));
   }
 
   /** Takes the lock, or returns `undefined` if another process has it. */
@@ -72,7 +85,7 @@ export class Journal {
       this.transaction(() => {
         const insert = this.database.prepare("INSERT INTO entries (run, at, entry) VALUES (?, ?, ?)");
         for (const record of records) {
-          // One that could not be read back would cost the whole journal.
+          // One that could not be read back would put its run in quarantine.
           const text = JSON.stringify(record.entry);
           journalEntry.parse(JSON.parse(text));
           insert.run(record.run, record.at, text);
@@ -91,23 +104,15 @@ export class Journal {
     );
   }
 
-  /** Hands a run's entries to `interpret`. Entries that make no sense count as damage. */
+  /** Hands a run's entries to `interpret`. If they make no sense, this throws `record_damaged`. */
   read<Value>(run: string, interpret: (records: Recorded[]) => Value): Value {
-    const rows = this.query("SELECT at, entry FROM entries WHERE run = ? ORDER BY seq", run);
+    const rows = this.query("SELECT seq, at, entry FROM entries WHERE run = ? ORDER BY seq", run);
     if (rows.length === 0 && this.ids("WHERE id = ?", run).length === 0)
       throw new LanesError("not_found", `This project has no run ${run}. It may be past its retention.`);
 
-    try {
-      return interpret(
-        rows.map((row) => ({
-          run,
-          at: Number(row.at),
-          entry: journalEntry.parse(JSON.parse(`${row.entry}`)),
-        })),
-      );
-    } catch {
-      throw this.setAside(`the record of run ${run} cannot be read`);
-    }
+    return this.quarantine.read("run", run, () =>
+      interpret(rows.map((row) => ({ run, at: Number(row.at), entry: parseEntry(row) }))),
+    );
   }
 
   /** Oldest first. */
@@ -157,6 +162,7 @@ export class Journal {
         );
       }),
     );
+    for (const id of JSON.parse(ids) as string[]) this.quarantine.remove("run", id);
   }
 
   /** The missions whose ids start so, the one with the newest run first, each with its runs in order. */
@@ -170,7 +176,8 @@ export class Journal {
 
   missionState(mission: string): Map<string, Json> {
     const rows = this.query("SELECT name, value FROM mission_state WHERE mission = ?", mission);
-    return new Map(rows.map(({ name, value }) => [String(name), JSON.parse(`${value}`)]));
+    const named = rows.map(({ name, value }) => ({ id: `${mission}/${name}`, name, record: value }));
+    return new Map(this.parsed("state value", named, (value, { name }) => [String(name), value as Json]));
   }
 
   saveApply(record: ApplyRecord): void {
@@ -180,44 +187,53 @@ export class Journal {
 
   forgetApply(id: string): void {
     this.query("DELETE FROM applies WHERE id = ?", id);
+    this.quarantine.remove("apply", id);
   }
 
+  /** Throws `record_damaged` if it cannot be read. */
   apply(id: string): ApplyRecord | undefined {
-    return this.applies("WHERE id = ?", id)[0];
+    const [row] = this.query("SELECT record FROM applies WHERE id = ?", id);
+    return row && this.quarantine.read("apply", id, () => applyRecord.parse(JSON.parse(`${row.record}`)));
+  }
+
+  /** The apply that an undo would take back. Throws `record_damaged` rather than return an earlier one. */
+  lastApplied(): ApplyRecord | undefined {
+    const [row] = this.query("SELECT id FROM applies WHERE state = 'applied' ORDER BY seq DESC LIMIT 1");
+    return row && this.apply(String(row.id));
   }
 
   /** The one that changed last comes first. */
   appliesIn(states: ApplyRecord["state"][], limit = -1): ApplyRecord[] {
     const clause = "WHERE state IN (SELECT value FROM json_each(?)) ORDER BY seq DESC LIMIT ?";
-    return this.applies(clause, JSON.stringify(states), limit);
+    const rows = this.query(`SELECT id, record FROM applies ${clause}`, JSON.stringify(states), limit);
+    return this.parsed("apply", rows, (record) => applyRecord.parse(record));
   }
 
   /** What a `Shelf` holds, oldest first. */
   records<Value>(kind: string, parse: (record: unknown) => Value): Value[] {
-    return this.parsed(
-      kind,
-      parse,
-      this.query("SELECT record FROM records WHERE kind = ? ORDER BY rowid", kind),
-    );
+    const rows = this.query("SELECT id, record FROM records WHERE kind = ? ORDER BY rowid", kind);
+    return this.parsed(kind, rows, (record) => parse(record));
   }
 
   saveRecord(kind: string, id: string, record: object): void {
     const sql = "INSERT INTO records VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET record = excluded.record";
     this.query(sql, kind, id, JSON.stringify(record));
+    this.quarantine.remove(kind, id);
   }
 
   forgetRecord(kind: string, id: string): void {
     this.query("DELETE FROM records WHERE kind = ? AND id = ?", kind, id);
   }
 
-  /** Says, for as long as a damaged journal lies in the store, that the list of runs is not whole. */
+  /** Says what the listings leave out: a damaged journal that lies in the store, and each record in quarantine. */
   notices(): string[] {
-    return readdirSync(this.store)
+    const setAside = readdirSync(this.store)
       .filter((name) => name.startsWith(setAsidePrefix) && name.endsWith(".db"))
       .map(
         (name) =>
           `Earlier runs are not listed, because their journal was damaged and set aside as ${join(this.store, name)}. Their worktrees, patches and sessions are still in that folder. Move the file away to clear this notice.`,
       );
+    return [...setAside, ...this.quarantine.notices()];
   }
 
   close(): void {
@@ -280,24 +296,15 @@ export class Journal {
     return this.query(`SELECT id FROM runs ${clause}`, ...values).map((row) => String(row.id));
   }
 
-  private applies(clause: string, ...values: SQLInputValue[]): ApplyRecord[] {
-    return this.parsed(
-      "apply",
-      applyRecord.parse,
-      this.query(`SELECT record FROM applies ${clause}`, ...values),
-    );
-  }
-
+  /** Parses the `record` of each row, and leaves out the rows that go into quarantine. */
   private parsed<Value>(
     kind: string,
-    parse: (record: unknown) => Value,
     rows: Record<string, unknown>[],
+    parse: (record: unknown, row: Record<string, unknown>) => Value,
   ): Value[] {
-    try {
-      return rows.map(({ record }) => parse(JSON.parse(`${record}`)));
-    } catch {
-      throw this.setAside(`the record of some ${kind} cannot be read`);
-    }
+    const read = (row: Record<string, unknown>): Value[] =>
+      this.quarantine.read(kind, String(row.id), () => [parse(JSON.parse(`${row.record}`), row)]);
+    return rows.flatMap((row) => ifReadable(() => read(row)) ?? []);
   }
 
   private query(sql: string, ...values: SQLInputValue[]): Record<string, unknown>[] {

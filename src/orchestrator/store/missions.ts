@@ -6,8 +6,10 @@ import { runHeader } from "./view.ts";
 // A mission is nothing but the runs that name it, and the state that they have set.
 
 export function listMissions(runs: Runs, limit: number, prefix = ""): MissionView[] {
-  return runs.journal.missions(prefix, limit).map(({ id, runs: ids }) => {
-    const members = ids.map((run) => runs.get(run));
+  return runs.journal.missions(prefix, limit).flatMap(({ id, runs: ids }) => {
+    const members = runs.allReadable(ids);
+    if (members.length === 0) return [];
+
     const headers = members.map(runHeader);
     const last = headers.every(({ state }) => hasEnded(state)) ? headers.at(-1)?.state : undefined;
 
@@ -15,7 +17,7 @@ export function listMissions(runs: Runs, limit: number, prefix = ""): MissionVie
       id,
       title: members[0]?.state.spec.mission?.title ?? "",
       status: last === "complete" ? "completed" : last === "failed" || last === "stopped" ? last : "active",
-      runs: ids,
+      runs: members.map((run) => run.id),
       usage: sumUsage(headers.map(({ usage }) => usage)),
       state: Object.fromEntries(runs.journal.missionState(id)),
     };

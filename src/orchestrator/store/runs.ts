@@ -8,6 +8,7 @@ import { checkRecords, fold, initialState } from "./fold.ts";
 import type { Journal, Standing } from "./journal.ts";
 import { RunLayout } from "./layout.ts";
 import type { ChildAddress, RunSpec } from "./plans.ts";
+import { ifReadable } from "./quarantine.ts";
 import type { Child, RunState } from "./state.ts";
 import { handoffStatus, type Worktree } from "./worktree-state.ts";
 
@@ -35,7 +36,8 @@ export function addressOf({ run, child }: Placed): ChildAddress {
 
 /** Its owner, and then its guests. */
 export function workersIn(handoff: Handoff): Placed[] {
-  return [handoff, ...[...handoff.worktree.guests.values()].map(({ guest }) => handoff.run.runs.at(guest))];
+  const guests = [...handoff.worktree.guests.values()];
+  return [handoff, ...guests.flatMap(({ guest }) => ifReadable(() => handoff.run.runs.at(guest)) ?? [])];
 }
 
 /** A run's state, which changes only by way of the journal. */
@@ -48,14 +50,15 @@ export class Run {
   readonly troubles = new Map<object, string>();
   /** All of its project's. */
   readonly runs: Runs;
-  /** The child that started it. */
+  /** The child that started it, unless that child's run is in quarantine. */
   readonly parent: Placed | undefined;
   /** Keeps them in memory for as long as this one is. */
   private readonly nestedRuns = new Map<string, Run>();
 
   constructor(runs: Runs, id: string, state: RunState) {
+    const { parent } = state.spec;
     this.runs = runs;
-    this.parent = state.spec.parent && runs.at(state.spec.parent);
+    this.parent = parent && ifReadable(() => runs.at(parent));
     this.id = id;
     this.state = state;
     this.layout = new RunLayout(runs.store, id);
@@ -95,26 +98,27 @@ export class Run {
     throw new LanesError("not_found", `Run ${this.id} has no child "${key}". Its children: ${keys}.`);
   }
 
-  /** Where the work of a child was done: here, or in the run that a retry took it from. */
+  /** Where the work of a child was done: here, or in the run that a retry took it from, if that can be read. */
   origin(key: string): Placed {
     const child = this.child(key);
-    return child.plan.reused ? this.runs.get(child.plan.reused.run).origin(key) : { run: this, child };
+    const earlier = child.plan.reused && this.runs.readable(child.plan.reused.run);
+    return earlier ? earlier.origin(key) : { run: this, child };
   }
 
   /** Of the worktree that a child works in, whether or not that is its own. */
   handoffOf({ plan: { key, guestOf } }: Child): Handoff | undefined {
-    const { run, child } = guestOf ? this.runs.at(guestOf) : { run: this, child: this.child(key) };
-    return child.worktree && { run, child, worktree: child.worktree };
+    const owner = guestOf ? ifReadable(() => this.runs.at(guestOf)) : { run: this, child: this.child(key) };
+    return owner?.child.worktree && { ...owner, worktree: owner.child.worktree };
   }
 
   /** The runs that these children have started. */
   nested(children: Iterable<Child> = this.state.children.values()): Run[] {
     return [...children]
       .flatMap(({ delegations }) => delegations)
-      .map((id) => {
-        const run = this.nestedRuns.get(id) ?? this.runs.get(id);
-        this.nestedRuns.set(id, run);
-        return run;
+      .flatMap((id) => {
+        const run = this.nestedRuns.get(id) ?? this.runs.readable(id);
+        if (run) this.nestedRuns.set(id, run);
+        return run ?? [];
       });
   }
 
@@ -135,13 +139,13 @@ export class Run {
   /** The runs that this one retries, nearest first. */
   ancestors(): Run[] {
     const { retryOf } = this.state.spec;
-    const parent = retryOf === undefined ? undefined : this.runs.get(retryOf);
+    const parent = retryOf === undefined ? undefined : this.runs.readable(retryOf);
     return parent ? [parent, ...parent.ancestors()] : [];
   }
 
   /** The end of its line of retries. With none, this run. */
   latestRetry(): Run {
-    const linked = this.runs.journal.idsLinkedTo(this.id).map((id) => this.runs.get(id));
+    const linked = this.runs.allReadable(this.runs.journal.idsLinkedTo(this.id));
     const retry = linked.find(({ state }) => state.spec.retryOf === this.id);
     return retry?.latestRetry() ?? this;
   }
@@ -179,7 +183,7 @@ export class Runs extends EventEmitter<Record<"recorded" | "changed", [run: Run,
 
   /** Those that have work left, oldest first. */
   active(): Run[] {
-    return this.journal.idsWith("active").map((id) => this.get(id));
+    return this.allReadable(this.journal.idsWith("active"));
   }
 
   /** Commits entries of any number of runs together, and then applies them. */
@@ -188,7 +192,7 @@ export class Runs extends EventEmitter<Record<"recorded" | "changed", [run: Run,
     const recordsOf = ([{ id }, entries]: [Run, Entry[]]): Recorded[] =>
       entries.map((entry) => ({ run: id, at, entry }));
     const filled = batches.filter(([, entries]) => entries.length > 0);
-    for (const batch of filled) checkRecords(batch[0].state, recordsOf(batch));
+    for (const batch of filled) this.check(batch[0], recordsOf(batch));
     if (filled.length > 0) this.journal.append(filled.flatMap(recordsOf));
 
     const changes = filled.map((batch) => {
@@ -210,7 +214,13 @@ export class Runs extends EventEmitter<Record<"recorded" | "changed", [run: Run,
       at,
       entry: { type: "child.delegated", key: parent.child.plan.key, run: id },
     };
-    this.journal.append([...entries.map((entry) => ({ run: id, at, entry })), ...(link ? [link] : [])]);
+    const records = entries.map((entry) => ({ run: id, at, entry }));
+
+    if (this.exists(id))
+      throw new LanesError("conflict", `This project already has a run ${id}. Start the run with a new id.`);
+    replay(records);
+    if (parent && link) this.check(parent.run, [link]);
+    this.journal.append([...records, ...(link ? [link] : [])]);
 
     const run = this.get(id);
     if (parent && link) this.announce(parent.run, fold(parent.run.state, link));
@@ -218,15 +228,23 @@ export class Runs extends EventEmitter<Record<"recorded" | "changed", [run: Run,
     return run;
   }
 
+  /** A run that is in quarantine does not count. */
   has(id: string): boolean {
-    return this.journal.idsStartingWith(id).includes(id);
+    return this.exists(id) && this.readable(id) !== undefined;
   }
 
-  /** By a whole id, as the journal gives them. */
+  /** By a whole id, as the journal gives them. Throws `record_damaged` for a run that is in quarantine. */
   get(id: string): Run {
-    const run = this.loaded.get(id)?.deref() ?? new Run(this, id, this.journal.read(id, replay));
-    this.loaded.set(id, new WeakRef(run));
-    return run;
+    return this.loaded.get(id)?.deref() ?? this.load(id);
+  }
+
+  /** Like `get`, for a caller that can do without a run that is in quarantine. */
+  readable(id: string): Run | undefined {
+    return ifReadable(() => this.get(id));
+  }
+
+  allReadable(ids: string[]): Run[] {
+    return ids.flatMap((id) => this.readable(id) ?? []);
   }
 
   at({ run, key }: ChildAddress): Placed {
@@ -246,11 +264,45 @@ export class Runs extends EventEmitter<Record<"recorded" | "changed", [run: Run,
   list(limit: number): { runs: Run[]; hasOlder: boolean } {
     const recent = this.journal.recentIds(limit + 1);
     const open = [...this.journal.idsWith("active"), ...this.journal.idsWith("undecided")];
-    const roots = new Set([...recent.slice(0, limit), ...open].map((id) => this.get(id).root));
+    const roots = new Set(this.allReadable([...recent.slice(0, limit), ...open]).map(({ root }) => root));
     const runs = [...roots].flatMap((root) => root.family());
 
     runs.sort((a, b) => b.state.startedAt - a.state.startedAt);
     return { runs, hasOlder: recent.length > limit };
+  }
+
+  private exists(id: string): boolean {
+    return this.journal.idsStartingWith(id).includes(id);
+  }
+
+  private load(id: string): Run {
+    return this.journal.read(id, (records) => {
+      const run = new Run(this, id, replay(records));
+      // The runs that it needs may link back to it.
+      this.loaded.set(id, new WeakRef(run));
+
+      try {
+        for (const child of run.state.unsettled) this.requireOwners(child);
+        return run;
+      } catch (error) {
+        this.loaded.delete(id);
+        throw error;
+      }
+    });
+  }
+
+  /** Throws before anything is committed that the run could not go on from. */
+  private check({ state }: Run, records: Recorded[]): void {
+    checkRecords(state, records);
+    for (const { entry } of records) {
+      const child = entry.type === "child.briefed" && state.children.get(entry.key);
+      if (child) this.requireOwners(child);
+    }
+  }
+
+  /** A child cannot work without the runs that hold its session and its worktree. This throws if one is in quarantine. */
+  private requireOwners({ plan: { reused, guestOf } }: Child): void {
+    for (const owner of [reused, guestOf]) if (owner) this.get(owner.run);
   }
 
   private announce(run: Run, children: Child[]): void {

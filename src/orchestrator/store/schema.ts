@@ -15,4 +15,6 @@ export const migrations = [
    INSERT OR IGNORE INTO links
      SELECT entries.run, field.atom FROM entries, json_tree(iif(json_valid(entry), entry, '{}')) AS field
      WHERE field.key IN ('run', 'retryOf') AND field.atom IN (SELECT id FROM runs);`,
+  // Format 3 also has entry types and fields that format 2 lacks. The older entries are valid as they are.
+  `CREATE TABLE quarantine (kind TEXT NOT NULL, id TEXT NOT NULL, is_dismissed INTEGER NOT NULL DEFAULT 0, PRIMARY KEY (kind, id)) STRICT;`,
 ];

@@ -32,6 +32,36 @@ describe("the journal", () => {
     journal.close();
   });
 
+  const rejected = {
+    "is about a child that the run lacks": { type: "child.tidied", key: "nobody" },
+    "ends an attempt that never started": { type: "attempt.ended", key: "a" },
+    "discards the handoff of a child that has no worktree": { type: "handoff.discarded", key: "a" },
+    "starts the run again": { type: "run.started", spec: specOf("") },
+  };
+
+  for (const [fault, entry] of Object.entries(rejected)) {
+    it(`commits nothing of a batch with an entry that ${fault}`, () => {
+      const journal = Journal.open(store);
+      const run = new Runs(store, journal).get("abc");
+      run.record({ type: "script.launched", call: 1, children: [planOf("a")] });
+      const before = structuredClone(run.state);
+
+      assert.throws(() => run.record({ type: "child.stopping", key: "a", reason: "No." }, entry));
+      journal.close();
+      assert.deepEqual([run.state, readRun()], [before, before]);
+    });
+  }
+
+  it("creates no run under an id that is taken", () => {
+    const journal = Journal.open(store);
+    assert.throws(() => new Runs(store, journal).create("abc", specOf("return 2;"), []), {
+      code: "conflict",
+    });
+    journal.close();
+
+    assert.equal(readRun().spec.script, "return 1;");
+  });
+
   it("counts no time in which the machine slept against a run", () => {
     mock.timers.enable({ apis: ["Date"], now: Date.now() });
     const journal = Journal.open(store);
@@ -84,7 +114,6 @@ describe("the journal", () => {
     "overwritten with text": () => writeFileSync(file, "not a database, at some length ".repeat(200)),
     "cut to nothing": () => writeFileSync(file, ""),
     "with ruined pages": () => writeFileSync(file, readFileSync(file).fill(0xff, 4096)),
-    "with a garbled entry": () => alter(`UPDATE entries SET entry = '{"type":"run.noted"}' WHERE seq = 2`),
   };
 
   for (const [damage, inflict] of Object.entries(damages)) {

@@ -88,8 +88,9 @@ export class TmuxBackend implements TerminalsBackend {
   async show(seat: Seat): Promise<TerminalAccess | undefined> {
     const file = await this.find();
     if (!file || !(await this.holds(seat))) return undefined;
-    // The flag changes nothing for a window of one pane. It tells `tmux.conf` that this client needs no tree.
-    return this.attaching(file, "-f", "active-pane", "-t", `=${seat.name}`);
+    // The option tells `tmux.conf` that this client has named a session, and so needs no tree.
+    const signal = ["set-option", "-aF", "-t", `=${seat.name}:`, "@named_by", "(#{client_pid})"];
+    return this.attaching(file, "-t", `=${seat.name}`, ";", ...signal);
   }
 
   /** Attaching to no session in particular opens the tree. */

@@ -59,6 +59,7 @@ export class Orchestrator {
   private readonly sessions = new Set<Session>();
   private idleTimer: NodeJS.Timeout | undefined;
   private retainedAt = 0;
+  private isEnforcingRetention = false;
   private hasServed = false;
 
   /** Becomes the project's host and takes up its runs. Resolves to `undefined` if another process is the host. */
@@ -204,15 +205,19 @@ export class Orchestrator {
     const { services } = this.parts;
     if (Date.now() - this.retainedAt < dayMs) return;
     this.retainedAt = Date.now();
+    this.isEnforcingRetention = true;
 
     try {
       const scope = await personalScope(services.project, {
         PI_CODING_AGENT_DIR: run.state.spec.agentDirectory,
       });
-      await enforceRetention(this.parts, await retentionCutoff(scope));
+      const trusted = scope.trusted || run.state.spec.trusted;
+      await enforceRetention(this.parts, await retentionCutoff(run.runs, { ...scope, trusted }));
     } catch (error) {
       if (!this.closing.signal.aborted) services.log(`Retention was not enforced: ${messageOf(error)}`);
     }
+    this.isEnforcingRetention = false;
+    this.closeIfIdle();
   }
 
   private async restIfIdle(): Promise<void> {
@@ -230,7 +235,7 @@ export class Orchestrator {
     // Or its schedules would keep it for ever, where no command can reach it.
     if (this.parts.drivers.isIdle && !(existsSync(project.root) && existsSync(project.store)))
       return void setImmediate(() => this.close());
-    if (this.hasWork) return;
+    if (this.hasWork || this.isEnforcingRetention) return;
 
     const isNeeded = ({ role, callsUnderWay }: Session): boolean =>
       callsUnderWay > 0 || (role !== "window" && role !== "standby");

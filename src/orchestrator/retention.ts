@@ -24,10 +24,15 @@ interface Keepers {
   schedules: Schedules;
 }
 
-/** The time before which what was decided is no longer kept. */
-export async function retentionCutoff(scope: Scope): Promise<number> {
-  const { retentionDays = defaultRetentionDays } = await readSettings(scope);
-  return Date.now() - retentionDays * dayMs;
+/**
+ * The time before which what was decided is no longer kept. A project that is trusted only run by run, with
+ * `--approve`, can always lengthen the period. Otherwise one run without that flag would remove what it wants kept.
+ */
+export async function retentionCutoff({ journal }: Runs, scope: Scope): Promise<number> {
+  const scopes = !scope.trusted && journal.hasTrustedRun() ? [scope, { ...scope, trusted: true }] : [scope];
+  const settings = await Promise.all(scopes.map(readSettings));
+  const days = Math.max(...settings.map(({ retentionDays = defaultRetentionDays }) => retentionDays));
+  return Date.now() - days * dayMs;
 }
 
 export async function enforceRetention(
@@ -35,9 +40,9 @@ export async function enforceRetention(
   cutoff: number,
 ): Promise<void> {
   await applies.expire(cutoff);
-  await expireOldHandoffs(runs, cutoff);
+  const unfinished = await expireOldHandoffs(services, runs, cutoff);
   // Whatever the setting, a result must be there for whoever waits for it.
-  await forgetOldRuns(runs, Math.min(cutoff, Date.now() - dayMs), schedules.runsInUse());
+  await forgetOldRuns(runs, Math.min(cutoff, Date.now() - dayMs), [...schedules.runsInUse(), ...unfinished]);
   await removeUnusedRuntimes(services.runtime);
   rotateStderrLogs(services.project.store);
 }

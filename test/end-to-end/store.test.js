@@ -165,6 +165,36 @@ describe("the store and its host", () => {
     );
   });
 
+  /** A run whose handoff was discarded 31 days ago. */
+  async function oldRunWithWorktree(...flags) {
+    world.model.on("task", write("work.txt", "work"), say("done"));
+    const run = await world.json("run", "--agent", "worker", "--task", "task", "--worktree", ...flags);
+    await world.json("discard", run.id, "main");
+    await world.editJournal(`UPDATE entries SET at = at - ${31 * 24 * 60 * 60 * 1000}`);
+    return run;
+  }
+
+  it("forgets a run that had a worktree after the same time, with its git refs", async () => {
+    const old = await oldRunWithWorktree();
+
+    await world.run("return 1;");
+    await eventually("the host has gone", () => world.hosts().length === 0);
+    assert.equal(existsSync(old.folder), false);
+    await world.assertNoTrace();
+  });
+
+  it("keeps runs for the retentionDays of a project that is run with --approve", async () => {
+    await world.commit({ ".pi/settings.json": { lanes: { retentionDays: 365 } } });
+    const old = await oldRunWithWorktree("--approve");
+
+    for (const flags of [["--approve"], []]) {
+      await world.run("return 1;", ...flags);
+      await eventually("the host has gone", () => world.hosts().length === 0);
+    }
+    assert.equal((await world.json("clean")).expired, 0);
+    assert.equal((await world.json("status", old.id)).children[0].handoff.isExpired, false);
+  });
+
   it("says so when a receipt cannot be written, and invents none", async () => {
     const gate = world.model.hold("look");
     const { id, folder } = await world.json("run", "--agent", "scout", "--task", "look", "--detach");

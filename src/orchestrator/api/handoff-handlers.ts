@@ -84,7 +84,7 @@ export function handoffHandlers(host: HostParts, feed: Feed): Pick<Handlers<Host
     },
 
     async "handoffs.clean"({ env }) {
-      const cutoff = await retentionCutoff(await personalScope(services.project, env));
+      const cutoff = await retentionCutoff(runs, await personalScope(services.project, env));
       await applies.expire(cutoff);
       return clean(services, runs, cutoff);
     },

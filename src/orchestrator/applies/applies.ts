@@ -10,12 +10,15 @@ import { readWorktreeSettings, scopeOf } from "../agents/settings.ts";
 import type { Services } from "../services.ts";
 import type { ApplyRecord } from "../store/entries.ts";
 import { applyFolder } from "../store/layout.ts";
+import { litterRecord } from "../store/records.ts";
 import type { Runs } from "../store/runs.ts";
 import { type ApplyRequest, planApply } from "./request.ts";
 import { Train } from "./train.ts";
 import { portionsOf, Writer } from "./writer.ts";
 
 const rejoinMs = 1000;
+/** The kind of the records that name an apply whose folder is to be removed. */
+const pendingDeletion = "expired apply";
 
 /** The project's applies: each is checked, merged, recorded and only then written, by this host or by the next. */
 export class Applies extends EventEmitter<{ changed: [ApplyView]; rested: [] }> {
@@ -94,10 +97,15 @@ export class Applies extends EventEmitter<{ changed: [ApplyView]; rested: [] }> 
   /** Drops the saved files of applies from before the cutoff, which can then not be undone. */
   async expire(cutoff: number): Promise<void> {
     await this.inTurn(async () => {
-      for (const { id, startedAt } of this.runs.journal.appliesIn(["applied", "refused", "undone"])) {
-        if (startedAt > cutoff) continue;
-        this.runs.journal.forgetApply(id);
+      const { journal } = this.runs;
+      for (const { id, startedAt } of journal.appliesIn(["applied", "refused", "undone"]))
+        if (startedAt <= cutoff) journal.saveRecord(pendingDeletion, id, { id });
+
+      // This includes those that an earlier host died in the middle of.
+      for (const { id } of journal.records(pendingDeletion, litterRecord.parse)) {
+        journal.forgetApply(id);
         await rm(applyFolder(this.services.project.store, id), { recursive: true, force: true });
+        journal.forgetRecord(pendingDeletion, id);
       }
     });
   }

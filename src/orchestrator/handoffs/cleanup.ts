@@ -1,9 +1,10 @@
 import { existsSync } from "node:fs";
 import { readdir, rm } from "node:fs/promises";
 import { join } from "node:path";
-import { ifMissing } from "../../protocol/errors.ts";
+import { ifMissing, messageOf } from "../../protocol/errors.ts";
 import type { CleanReport } from "../../protocol/handoffs.ts";
 import type { Services } from "../services.ts";
+import { exportManifest, exportStatus } from "../store/exports.ts";
 import { worktreesFolder } from "../store/layout.ts";
 import { type Handoff, type Placed, type Run, type Runs, workersIn } from "../store/runs.ts";
 import { type Child, openAttempt } from "../store/state.ts";
@@ -67,13 +68,29 @@ export async function clean(services: Services, runs: Runs, cutoff: number): Pro
     if (!recorded.has(path)) kept.push({ path, reason: "the journal has no record of it" });
   }
   runs.journal.quarantine.dismissNotices();
-  return { removed, kept, expired: await expire(handoffs, cutoff) };
+  const expired = await expire(handoffs, cutoff);
+  // This finishes any expiry that was interrupted, whose run is no longer among those above.
+  await expireOldHandoffs(services, runs, cutoff);
+  return { removed, kept, expired };
 }
 
-/** Retention alone, which looks only at runs that nothing has happened to since the cutoff. */
-export async function expireOldHandoffs(runs: Runs, cutoff: number): Promise<void> {
-  for (const run of runs.allReadable(runs.journal.idsRetainedSince(cutoff)))
-    await expire(ownHandoffs(run), cutoff);
+/**
+ * Retention alone, which looks only at runs that nothing has happened to since the cutoff. Returns the runs for which
+ * it failed. They must stay in the journal, which is the only record of their git refs.
+ */
+export async function expireOldHandoffs(services: Services, runs: Runs, cutoff: number): Promise<string[]> {
+  const failed: string[] = [];
+
+  for (const run of runs.allReadable(runs.journal.idsUntouchedSince(cutoff))) {
+    try {
+      await expire(ownHandoffs(run), cutoff);
+    } catch (error) {
+      services.closing.throwIfAborted();
+      services.log(`The old handoffs of run ${run.id} could not be removed: ${messageOf(error)}`);
+      failed.push(run.id);
+    }
+  }
+  return failed;
 }
 
 function ownHandoffs(run: Run): Handoff[] {
@@ -87,16 +104,27 @@ async function expire(handoffs: Handoff[], cutoff: number): Promise<number> {
   let expired = 0;
 
   for (const { run, child, worktree } of handoffs) {
-    if (!isDecided(child, worktree)) continue;
-    if (worktree.presence !== "absent" || worktree.isExpired || worktree.changedAt > cutoff) continue;
+    if (!isDecided(child, worktree) || worktree.presence !== "absent") continue;
 
-    // First, so that nothing can bring it back or resume it half removed. A crash here leaves only litter.
-    run.record({ type: "handoff.expired", key: child.plan.key });
-    expired++;
-
-    const paths = [run.layout.ignored(child.plan), ...worktree.captures.map(({ patchPath }) => patchPath)];
-    for (const path of paths) await rm(path, { recursive: true, force: true });
-    if (existsSync(worktree.source)) await letGo(new Git({ cwd: worktree.source }), worktree);
+    if (!worktree.isExpired) {
+      if (worktree.changedAt > cutoff) continue;
+      // This comes first, so that nothing can bring the handoff back or resume it when it is half removed.
+      run.runs.recordWithoutWaking(run, { type: "handoff.expired", key: child.plan.key });
+      await Promise.all([exportStatus(run), exportManifest(run)]);
+      expired++;
+    }
+    // The host that recorded an earlier expiry may have died before it got this far.
+    await removeExpired({ run, child, worktree });
   }
   return expired;
+}
+
+async function removeExpired({ run, child, worktree }: Handoff): Promise<void> {
+  const paths = [run.layout.ignored(child.plan), ...worktree.captures.map(({ patchPath }) => patchPath)];
+  for (const path of paths) await rm(path, { recursive: true, force: true });
+
+  // The refs are the repository's, and outlast a source that was one of the user's own linked worktrees.
+  const { commonDirectory } = worktree;
+  if (existsSync(commonDirectory))
+    await letGo(new Git({ cwd: commonDirectory, gitDirectory: commonDirectory }), worktree);
 }

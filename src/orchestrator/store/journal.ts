@@ -20,7 +20,9 @@ export type Standing = "active" | "undecided" | "retained" | "closed";
 const fileName = "journal.db";
 const setAsidePrefix = "damaged-journal-";
 
-const lastEntryAt = "(SELECT at FROM entries WHERE run = runs.id ORDER BY seq DESC LIMIT 1)";
+/** When something last happened to a run. Retention's own entries do not count, or they would start its period again. */
+const lastEntryAt = `(SELECT at FROM entries WHERE run = runs.id
+  AND iif(json_valid(entry), entry ->> 'type', '') NOT IN ('handoff.expired', 'run.recovered') ORDER BY seq DESC LIMIT 1)`;
 
 /** SQLite's primary result codes. */
 const sqlite = { busy: 5, corrupt: 11, notADatabase: 26 };
@@ -135,9 +137,20 @@ export class Journal {
     return this.ids("WHERE id IN (SELECT run FROM links WHERE target = ?) ORDER BY seq DESC", run);
   }
 
-  /** Retained runs whose last entry is no later than the cutoff. */
-  idsRetainedSince(cutoff: number): string[] {
-    return this.ids(`WHERE standing = 'retained' AND ${lastEntryAt} <= ?`, cutoff);
+  /** The runs in which nothing waits for the user, and to which nothing has happened since the cutoff. */
+  idsUntouchedSince(cutoff: number): string[] {
+    return this.ids(`WHERE standing IN ('retained', 'closed') AND ${lastEntryAt} <= ?`, cutoff);
+  }
+
+  isActive(run: string): boolean {
+    return this.ids("WHERE id = ? AND standing = 'active'", run).length > 0;
+  }
+
+  /** Whether any run was started with the project trusted. */
+  hasTrustedRun(): boolean {
+    const start = "SELECT entry FROM entries WHERE run = runs.id ORDER BY seq LIMIT 1";
+    const isTrusted = `(SELECT iif(json_valid(entry), entry ->> '$.spec.trusted', 0) FROM (${start}))`;
+    return this.ids(`WHERE ${isTrusted} LIMIT 1`).length > 0;
   }
 
   /** Forgets the closed runs that are that old, unless a run that stays leads to them. Each becomes a `litter` record. */

@@ -188,18 +188,19 @@ export class Runs extends EventEmitter<Record<"recorded" | "changed", [run: Run,
 
   /** Commits entries of any number of runs together, and then applies them. */
   record(...batches: [Run, Entry[]][]): void {
-    const at = this.now();
-    const recordsOf = ([{ id }, entries]: [Run, Entry[]]): Recorded[] =>
-      entries.map((entry) => ({ run: id, at, entry }));
-    const filled = batches.filter(([, entries]) => entries.length > 0);
-    for (const batch of filled) this.check(batch[0], recordsOf(batch));
-    if (filled.length > 0) this.journal.append(filled.flatMap(recordsOf));
+    for (const { run, children } of this.commit(batches)) this.announce(run, children);
+  }
 
-    const changes = filled.map((batch) => {
-      const [run] = batch;
-      return { run, children: recordsOf(batch).flatMap((record) => fold(run.state, record)) };
-    });
-    for (const { run, children } of changes) this.announce(run, children);
+  /** For an entry that gives its run nothing to do. A run that is at rest stays so, and gets no driver. */
+  recordWithoutWaking(run: Run, entry: Entry): void {
+    if (this.journal.isActive(run.id)) {
+      run.record(entry);
+      return;
+    }
+
+    const children = this.commit([[run, [entry]]]).flatMap((change) => change.children);
+    run.rest();
+    this.emit("changed", run, children);
   }
 
   create(id: string, spec: RunSpec, notices: string[]): Run {
@@ -269,6 +270,20 @@ export class Runs extends EventEmitter<Record<"recorded" | "changed", [run: Run,
 
     runs.sort((a, b) => b.state.startedAt - a.state.startedAt);
     return { runs, hasOlder: recent.length > limit };
+  }
+
+  private commit(batches: [Run, Entry[]][]): { run: Run; children: Child[] }[] {
+    const at = this.now();
+    const recordsOf = ([{ id }, entries]: [Run, Entry[]]): Recorded[] =>
+      entries.map((entry) => ({ run: id, at, entry }));
+    const filled = batches.filter(([, entries]) => entries.length > 0);
+    for (const batch of filled) this.check(batch[0], recordsOf(batch));
+    if (filled.length > 0) this.journal.append(filled.flatMap(recordsOf));
+
+    return filled.map((batch) => {
+      const [run] = batch;
+      return { run, children: recordsOf(batch).flatMap((record) => fold(run.state, record)) };
+    });
   }
 
   private exists(id: string): boolean {

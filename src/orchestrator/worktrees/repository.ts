@@ -51,8 +51,12 @@ export async function hold(git: Git, worktree: WorktreePlan, name: string, objec
 }
 
 /** Lets go of what is held under names that start so. */
-export async function letGo(git: Git, { branch }: WorktreePlan, prefix = ""): Promise<void> {
-  const input = await git.run("for-each-ref", "--format=delete %(refname)", `refs/${branch}/${prefix}*`);
+export async function letGo(git: Git, worktree: WorktreePlan, prefix = ""): Promise<void> {
+  const listing = await git.run("for-each-ref", "--format=%(refname)", `refs/${worktree.branch}/${prefix}*`);
+  const refs = listing.split("\n").slice(0, -1);
+  for (const ref of refs) await clearRefLock(worktree, ref);
+
+  const input = refs.map((ref) => `delete ${ref}\n`).join("");
   if (input) await git.with({ input }).run("update-ref", "--stdin");
 }
 

@@ -123,6 +123,36 @@ describe("cleanup", () => {
     assert.throws(() => bringBack([work]), /retentionDays/);
   });
 
+  it("finishes an expiry that was interrupted, even inside git", async () => {
+    const work = await shop.handoff({ "b.txt": "b" });
+    discard([work]);
+    await cleanUp();
+    const { patchPath } = work.view;
+
+    work.run.record({ type: "handoff.expired", key: "a" });
+    work.run.rest();
+    writeFiles(shop.root, { [`.git/${refs().at(-1)}.lock`]: "" });
+    shop.open();
+
+    await cleanUp(Infinity);
+    assert.deepEqual([refs(), existsSync(patchPath)], [["refs/heads/main"], false]);
+  });
+
+  it("removes the saved files of an apply whose expiry was interrupted", async () => {
+    const { id } = await shop.apply(await shop.handoff({ "a.txt": "changed" }));
+    const forgetApply = shop.journal.forgetApply.bind(shop.journal);
+    shop.journal.forgetApply = (apply) => {
+      forgetApply(apply);
+      throw new Error("The host died here.");
+    };
+    await assert.rejects(shop.applies.expire(Infinity));
+    assert.ok(existsSync(join(shop.store, "applies", id)));
+
+    shop.open();
+    await shop.applies.expire(0);
+    assert.equal(existsSync(join(shop.store, "applies", id)), false);
+  });
+
   it("leaves a branch that was made of a handoff, with the child's commits and the person's name", async () => {
     const work = await shop.handoff("echo b > b.txt; git add .; git commit -m Half; echo c > c.txt");
     await createBranch(work, "feature/x");

@@ -17,6 +17,7 @@ export class Invocation {
   readonly project: Project;
   readonly json: boolean;
   readonly env = portableEnvironment(process.env);
+  readonly packageFolder = dirname(import.meta.dirname);
   private readonly clients: Client[] = [];
 
   constructor({ C: folder = ".", json = false }: { C?: string; json?: boolean }) {
@@ -26,13 +27,19 @@ export class Invocation {
   }
 
   runtime(): Runtime {
-    return installRuntime(dirname(import.meta.dirname), this.project);
+    return installRuntime(this.packageFolder, this.project);
   }
 
   connect({ serveEnvironment, ...options }: Connection = {}): Client {
     const env = serveEnvironment ?? (process.env[ownerVariable] ? bareEnvironment(this.env) : this.env);
     const summon = (): Promise<void> => startServe(this.runtime(), this.project, env);
-    const client = new Client({ store: this.project.store, role: "command", summon, ...options });
+    const client = new Client({
+      store: this.project.store,
+      role: "command",
+      summon,
+      packageFolder: this.packageFolder,
+      ...options,
+    });
     this.clients.push(client);
     return client;
   }

@@ -1,10 +1,12 @@
 import { once } from "node:events";
-import { existsSync, rmSync } from "node:fs";
-import { createServer, type Socket } from "node:net";
+import type { Socket } from "node:net";
 import { join } from "node:path";
 import writeFileAtomic from "write-file-atomic";
-import { LanesError, messageOf } from "../protocol/errors.ts";
-import { addressFile, type Project } from "../protocol/project.ts";
+import { hasCode, LanesError, messageOf } from "../protocol/errors.ts";
+import { type HostProcess, hostProcessFile, storeRemoved } from "../protocol/host-process.ts";
+import { installationOf } from "../protocol/installation.ts";
+import { identifySelf } from "../protocol/processes.ts";
+import { checkIsInPlace, type Project } from "../protocol/project.ts";
 import type { HostInfo } from "../protocol/runs.ts";
 import { type Runtime, unwritableStore } from "../protocol/runtime.ts";
 import { socketPaths } from "../protocol/sockets.ts";
@@ -20,9 +22,12 @@ import { launcherRequest } from "./backends/launcher.ts";
 import { Standbys } from "./backends/standbys.ts";
 import { TerminalBackend } from "./backends/terminal.ts";
 import { TmuxBackend } from "./backends/tmux.ts";
+import { claimStore } from "./checkout/claim.ts";
 import { Mirror } from "./displays/mirror.ts";
+import { endAttempts } from "./end-attempts.ts";
 import { Leads } from "./leads/leads.ts";
 import { Mains } from "./leads/mains.ts";
+import { Listener } from "./listener.ts";
 import { writeHostLog } from "./logs.ts";
 import { dayMs, enforceRetention, markInUse, retentionCutoff } from "./retention.ts";
 import { orderTaker } from "./schedules/orders.ts";
@@ -30,6 +35,7 @@ import { Schedules } from "./schedules/schedules.ts";
 import type { Services } from "./services.ts";
 import { Journal } from "./store/journal.ts";
 import { type Run, Runs } from "./store/runs.ts";
+import { takeOver } from "./takeover.ts";
 import { Drivers } from "./workflows/drivers.ts";
 import { Starter } from "./workflows/starter.ts";
 
@@ -43,6 +49,8 @@ export interface HostOptions {
 
 /** How long a host that was started on demand stays for the next command. */
 const lingerMs = 3000;
+/** How often the host checks that its checkout, its store and its socket are still there. */
+const inspectEveryMs = 1000;
 
 /** The orchestrator of one project, for as long as this process holds the journal's lock. */
 export class Orchestrator {
@@ -55,9 +63,11 @@ export class Orchestrator {
   private readonly parts: HostParts;
   private readonly mirror: Mirror;
   private readonly closing = new AbortController();
-  private readonly server = createServer((socket) => this.accept(socket));
+  private readonly listener: Listener;
   private readonly sessions = new Set<Session>();
   private idleTimer: NodeJS.Timeout | undefined;
+  /** Resolves once the children have been ended, if this host had to end them as it closed. */
+  private childrenEnded: Promise<void> | undefined;
   private retainedAt = 0;
   private isEnforcingRetention = false;
   private hasServed = false;
@@ -67,32 +77,43 @@ export class Orchestrator {
     // Desktop VS Code's Node would take a project's `.asar` file for a folder, and fail to copy or remove it.
     Object.assign(process, { noAsar: true });
 
-    const sockets = socketPaths(options.project.store);
-    const journal = Journal.open(options.project.store);
+    const { project, kind } = options;
+    checkIsInPlace(project);
+    const sockets = socketPaths(project.store);
+    const journal = Journal.open(project.store);
     if (!journal) return undefined;
 
     let orchestrator: Orchestrator | undefined;
     try {
-      orchestrator = new Orchestrator(options, journal, sockets.tmux);
-      await orchestrator.listen(sockets.host);
+      claimStore(project);
+      const self: HostProcess = { ...(await identifySelf()), kind };
+      await writeFileAtomic(hostProcessFile(project.store), JSON.stringify(self), { fsync: false });
+      await takeOver(project, journal);
+
+      orchestrator = new Orchestrator(options, journal, sockets);
+      await orchestrator.listen();
       return orchestrator;
     } catch (error) {
       orchestrator?.close();
       journal.close();
-      throw error instanceof LanesError ? error : unwritableStore(options.project.store, error);
+      throw error instanceof LanesError ? error : unwritableStore(project.store, error);
     }
   }
 
-  private constructor(options: HostOptions, journal: Journal, tmuxSocket: string) {
+  private constructor(options: HostOptions, journal: Journal, sockets: { host: string; tmux: string }) {
     const { project, runtime, kind, onDemand } = options;
     this.options = options;
     this.journal = journal;
-    this.closed = once(this.closing.signal, "abort").then(() => this.closing.signal.reason.cause);
+    this.listener = new Listener(project.store, sockets.host, (socket) => this.accept(socket));
+    this.closed = once(this.closing.signal, "abort")
+      .then(() => this.childrenEnded)
+      .then(() => this.closing.signal.reason.cause);
 
     const terminals = new TerminalBackend();
     const standbys = new Standbys(project.store, runtime);
     const tmux = new TmuxBackend({
-      socket: tmuxSocket,
+      socket: sockets.tmux,
+      serverFile: join(project.store, "tmux-server.json"),
       configuration: join(runtime.folder, "resources", "tmux.conf"),
       standbys,
       launcherOfSpare: (id) => launcherRequest(options, "Spare", [id]),
@@ -114,7 +135,8 @@ export class Orchestrator {
     herdr.on("server", () => drivers.wakeAll());
 
     const starter = new Starter(services, runs, drivers);
-    const schedules = new Schedules(services, runs, orderTaker(starter, drivers));
+    const isUninstalled = (): boolean => installationOf(runtime.folder) === "removed";
+    const schedules = new Schedules({ ...services, isUninstalled }, runs, orderTaker(starter, drivers));
     schedules.shelf.on("changed", () => this.closeIfIdle());
     const leads = new Leads(journal, herdr);
     const mains = new Mains(services, runs, leads).on("rested", () => void this.restIfIdle());
@@ -139,6 +161,12 @@ export class Orchestrator {
       describeSelf,
       // Later, so that the call gets its answer.
       makeWay: () => void (onDemand && setTimeout(() => this.close(), 10)),
+      stepDown: () => {
+        const message =
+          "A newer Pi Lanes has taken over this project. Start this command again to host with that.";
+        services.log(`Pi Lanes ${version} closes for a newer version.`);
+        setTimeout(() => this.close(new LanesError("host_outdated", message)), 10);
+      },
     };
 
     // Later, so that the call which met the damage gets its answer.
@@ -158,13 +186,12 @@ export class Orchestrator {
 
     clearTimeout(this.idleTimer);
     for (const { peer } of this.sessions) peer.close();
-    // Closing removes the socket's file, which must not happen once it is the next host's.
-    this.server.close();
+    this.listener.close();
     this.journal.close();
   }
 
-  private async listen(socket: string): Promise<void> {
-    const { project, kind } = this.options;
+  private async listen(): Promise<void> {
+    const { kind } = this.options;
 
     // A store that cannot take this says so by other ways.
     const keepRuntime = (): void => void markInUse(this.options.runtime).catch(() => {});
@@ -172,9 +199,8 @@ export class Orchestrator {
     this.closing.signal.addEventListener("abort", () => clearInterval(daily));
     keepRuntime();
 
-    rmSync(socket, { force: true });
-    await once(this.server.listen(socket), "listening");
-    await writeFileAtomic(addressFile(project.store), socket, { fsync: false });
+    await this.listener.ensure();
+    this.inspectRegularly();
 
     if (!this.parts.drivers.isIdle)
       this.parts.services.log(`Pi Lanes ${version} (${kind}) takes up the interrupted runs.`);
@@ -183,13 +209,64 @@ export class Orchestrator {
     this.closeIfIdle();
   }
 
+  private inspectRegularly(): void {
+    let lastFailure: string | undefined;
+
+    const inspect = async (): Promise<void> => {
+      try {
+        this.closeIfStranded();
+        if (!this.closing.signal.aborted) await this.listener.ensure();
+      } catch (error) {
+        if (messageOf(error) !== lastFailure) this.parts.services.log(`Cannot listen: ${messageOf(error)}`);
+        lastFailure = messageOf(error);
+      }
+    };
+    // This timer keeps the process alive, also while it has no socket.
+    const timer = setInterval(inspect, inspectEveryMs);
+    this.closing.signal.addEventListener("abort", () => clearInterval(timer));
+  }
+
+  /**
+   * A host whose checkout or store has gone closes, and ends its children. They would otherwise work on whatever is at
+   * the old path now, or spend money on answers that cannot be saved.
+   */
+  private closeIfStranded(): void {
+    const cause = this.closing.signal.aborted ? undefined : this.whyStranded();
+    if (!cause) return;
+
+    const { runs, services } = this.parts;
+    const children = runs.active().flatMap(({ state }) => [...state.children.values()]);
+    services.log(cause.message);
+    this.close(cause);
+    this.childrenEnded = endAttempts(children)
+      .then(() => services.backends.tmux.rest())
+      .catch((error: unknown) => services.log(messageOf(error)));
+  }
+
+  private whyStranded(): LanesError | undefined {
+    const { project } = this.options;
+    try {
+      if (this.journal.isRemoved) return storeRemoved(project.store, process.pid);
+      // This also covers a folder that has become a git repository since the host started.
+      claimStore(project);
+      return undefined;
+    } catch (error) {
+      // Any other failure, such as a network drive that does not answer, proves nothing.
+      return hasCode(error, "checkout_moved") ? (error as LanesError) : undefined;
+    }
+  }
+
   private accept(socket: Socket): void {
     const onAnswered = (error: unknown): void => {
       if (error && !(error instanceof LanesError))
         this.parts.services.log((error as Error).stack ?? messageOf(error));
       this.closeIfIdle();
     };
-    const session = new Session(socket, (self) => handlersFor(this.parts, self), onAnswered);
+    const beforeCall = (): void => {
+      this.closeIfStranded();
+      this.closing.signal.throwIfAborted();
+    };
+    const session = new Session(socket, (self) => handlersFor(this.parts, self), { beforeCall, onAnswered });
 
     this.sessions.add(session);
     this.hasServed = true;
@@ -230,11 +307,7 @@ export class Orchestrator {
   /** A window does not keep a host alive, since it takes the lock itself when that comes free. Nor does an idle pool. */
   private closeIfIdle(): void {
     clearTimeout(this.idleTimer);
-    const { onDemand, project } = this.options;
-    if (!onDemand || this.closing.signal.aborted) return;
-    // Or its schedules would keep it for ever, where no command can reach it.
-    if (this.parts.drivers.isIdle && !(existsSync(project.root) && existsSync(project.store)))
-      return void setImmediate(() => this.close());
+    if (!this.options.onDemand || this.closing.signal.aborted) return;
     if (this.hasWork || this.isEnforcingRetention) return;
 
     const isNeeded = ({ role, callsUnderWay }: Session): boolean =>

@@ -1,15 +1,19 @@
 import { once } from "node:events";
+import { existsSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 import { connect } from "node:net";
 import { dirname } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { ClientApi, HostApi } from "./api.ts";
 import { hasCode, LanesError } from "./errors.ts";
+import { endOlderServe, findHostProcess, frozenHost, storeRemoved } from "./host-process.ts";
+import { installedBuild } from "./installation.ts";
 import { limits } from "./limits.ts";
 import { type Handlers, Peer } from "./peer.ts";
-import { addressFile, hostLogFile } from "./project.ts";
+import { addressFile, hostLogFile, journalFile } from "./project.ts";
 import { isPrivate } from "./sockets.ts";
 import { protocolVersion, version } from "./version.ts";
+import { watchHost } from "./watchdog.ts";
 
 export type Host = Peer<HostApi>;
 
@@ -19,6 +23,8 @@ export interface ClientOptions {
   handlers?: Partial<Handlers<ClientApi>>;
   /** Makes a host exist. Rejects if there can be none. Without it, the client only waits for one. */
   summon?: () => Promise<void>;
+  /** The package that `summon` starts a host from. Given this, the client replaces a `serve` that is out of date. */
+  packageFolder?: string;
   /** How long to leave it to others before summoning. */
   patienceMs?: number;
   giveUpMs?: number;
@@ -33,6 +39,9 @@ export interface ClientOptions {
 const dialEveryMs = 50;
 const summonEveryMs = 500;
 const hostsPerCall = 5;
+/** Something may start the old version again and again, such as a service manager. We then leave it be. */
+const mostReplacements = 3;
+const replacedWithinMs = 5000;
 
 /** A connection to whichever process is the project's host, which outlives a change of host. */
 export class Client {
@@ -42,6 +51,9 @@ export class Client {
   private connection: Promise<Host> | undefined;
   private redial: NodeJS.Timeout | undefined;
   private closed = false;
+  private replacements = 0;
+  /** The last host that we were connected to. */
+  private lastHost: { pid?: number } | undefined;
 
   constructor(options: ClientOptions) {
     this.options = options;
@@ -74,7 +86,7 @@ export class Client {
     this.connection ??= this.findHost().then(
       (host) => {
         this.connected = host;
-        void host.closed.then(() => this.reconnect());
+        void host.closed.then(() => this.reconnect(host));
         return host;
       },
       (error: unknown) => {
@@ -87,15 +99,8 @@ export class Client {
 
   /** Resolves after one try, and never rejects: a failure goes to `onLost`. */
   async stayConnected(): Promise<void> {
-    const { onLost, redialMs } = this.options;
     clearTimeout(this.redial);
-    if (this.closed) return;
-
-    await this.connect().catch((error: unknown) => {
-      if (this.closed) return;
-      if (redialMs) this.redial = setTimeout(() => void this.stayConnected(), redialMs);
-      onLost?.(error);
-    });
+    if (!this.closed) await this.connect().catch((error: unknown) => this.lose(error));
   }
 
   close(): void {
@@ -105,10 +110,23 @@ export class Client {
     this.connection?.then((host) => host.close()).catch(() => {});
   }
 
-  private reconnect(): void {
+  /** An agent waits for its host however long that takes, since an error could make it give up on its work. */
+  private get reportsFrozenHost(): boolean {
+    return this.options.role === "command" || this.options.role === "window";
+  }
+
+  private lose(error: unknown): void {
+    const { onLost, redialMs } = this.options;
+    if (this.closed) return;
+    if (redialMs) this.redial = setTimeout(() => void this.stayConnected(), redialMs);
+    onLost?.(error);
+  }
+
+  private reconnect({ failure }: Host): void {
     this.connected = undefined;
     this.connection = undefined;
-    if (this.options.onLost) void this.stayConnected();
+    if (failure) this.lose(failure);
+    else if (this.options.onLost) void this.stayConnected();
   }
 
   private async findHost(): Promise<Host> {
@@ -117,6 +135,7 @@ export class Client {
     let summonAt = performance.now() + patienceMs;
 
     while (!this.closed && performance.now() < deadline) {
+      this.checkStoreIsThere();
       const host = await this.dial();
       if (host) return host;
 
@@ -127,14 +146,24 @@ export class Client {
         await sleep(dialEveryMs);
       }
     }
+
+    const silent = this.reportsFrozenHost && !this.closed && (await findHostProcess(store));
+    if (silent) throw await frozenHost(store, silent);
     throw new LanesError(
       "host_unreachable",
       `No Pi Lanes host answers. Its log may say why: ${hostLogFile(store)}`,
     );
   }
 
+  /** A new host would make a new store, and then only say that it has no such run. */
+  private checkStoreIsThere(): void {
+    const { store, role } = this.options;
+    if (role === "command" && this.lastHost && !existsSync(journalFile(store)))
+      throw storeRemoved(store, this.lastHost.pid);
+  }
+
   private async dial(): Promise<Host | undefined> {
-    const { store, role, handlers = {}, greet } = this.options;
+    const { store, role, handlers = {}, greet, packageFolder } = this.options;
     let host: Host;
 
     try {
@@ -149,13 +178,25 @@ export class Client {
       return undefined;
     }
 
+    const hostProcess = this.reportsFrozenHost ? await findHostProcess(store) : undefined;
+    if (this.reportsFrozenHost) void watchHost(host, store, hostProcess);
+    const mayReplace = packageFolder !== undefined && this.replacements < mostReplacements;
+    const replacement = mayReplace ? installedBuild(packageFolder) : undefined;
+
     try {
-      await host.call("hello", { protocol: protocolVersion, version, role });
+      await host.call("hello", { protocol: protocolVersion, version, role, replacement });
       await greet?.(host);
+      this.lastHost = { pid: hostProcess?.pid };
       return host;
     } catch (error) {
+      const isReplaced = hasCode(error, "host_outdated") || (replacement && (await endOlderServe(error)));
+      if (isReplaced) {
+        this.replacements++;
+        await Promise.race([host.closed, sleep(replacedWithinMs, undefined, { ref: false })]);
+      }
+
       host.close();
-      if (hasCode(error, "host_unreachable")) return undefined;
+      if (isReplaced || hasCode(error, "host_unreachable")) return undefined;
       throw error;
     }
   }

@@ -32,7 +32,11 @@ export type ErrorCode =
   | "store_unwritable"
   | "store_damaged"
   | "store_newer"
+  | "store_removed"
   | "record_damaged"
+  | "checkout_moved"
+  | "host_frozen"
+  | "host_outdated"
   | "host_unreachable"
   | "version_mismatch"
   | "internal";

@@ -23,6 +23,8 @@ const applicationError = 1;
 export class Peer<Remote extends Api> {
   /** Resolves when the connection has gone, for whatever reason. */
   readonly closed: Promise<void>;
+  /** Why this end gave up on the other, if it did. */
+  failure: LanesError | undefined;
   private readonly socket: Socket;
   private readonly rpc: MessageConnection;
 
@@ -82,11 +84,16 @@ export class Peer<Remote extends Api> {
         throw new LanesError(problem.code, problem.message);
       }
       this.close();
-      throw new LanesError("host_unreachable", "The connection to the Pi Lanes host was lost. Try again.");
+      throw (
+        this.failure ??
+        new LanesError("host_unreachable", "The connection to the Pi Lanes host was lost. Try again.")
+      );
     }
   }
 
-  close(): void {
+  /** The calls that are under way reject with the failure, if one is given. */
+  close(failure?: LanesError): void {
+    if (this.isOpen) this.failure = failure;
     this.socket.destroy();
   }
 }

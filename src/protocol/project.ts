@@ -1,6 +1,7 @@
 import { createHash } from "node:crypto";
-import { existsSync, readFileSync, realpathSync, statSync } from "node:fs";
-import { basename, dirname, join, resolve } from "node:path";
+import { existsSync, realpathSync, statSync } from "node:fs";
+import { basename, dirname, join } from "node:path";
+import { checkoutId, findStore, gitDirectoryIn, ownerOfStore, readIfPresent } from "./checkout.ts";
 import { agentDirectory, resolveUserPath } from "./environment.ts";
 import { LanesError } from "./errors.ts";
 import type { ProcessIdentity } from "./params.ts";
@@ -15,7 +16,7 @@ export interface Project {
 /** In the git directory of each worktree that we made: the root of the project that it belongs to. */
 export const sourceMarker = "pi-lanes-project";
 
-/** Finds the project that holds a folder. It starts no process, so that any window can afford to ask. */
+/** Finds the project that holds a folder. It starts no process and writes nothing, so that any window can afford to ask. */
 export function locateProject(folder: string, env: NodeJS.ProcessEnv): Project {
   if (!statSync(folder, { throwIfNoEntry: false })?.isDirectory()) {
     throw new LanesError("bad_input", `There is no folder ${folder}. Check the path.`);
@@ -28,10 +29,31 @@ export function locateProject(folder: string, env: NodeJS.ProcessEnv): Project {
   const home = env.PI_LANES_HOME
     ? resolveUserPath(env.PI_LANES_HOME, env)
     : join(agentDirectory(env), "lanes");
+  return { root, store: storeOf(root, realPathOf(home)) };
+}
+
+function storeOf(root: string, home: string): string {
   const name = basename(root)
     .replace(/[^\w-]+/g, "-")
     .slice(0, 40);
-  return { root, store: join(realPathOf(home), `${name}-${shortHash(root)}`) };
+  return findStore(root, home, `${name}-${shortHash(root)}`);
+}
+
+/** Whether the store names the checkout at the project's root as its owner. */
+export function isOwnedByItsCheckout({ root, store }: Project): boolean {
+  const owner = ownerOfStore(store);
+  return owner?.root === root && owner.id === checkoutId(root);
+}
+
+/** Throws if the checkout has been moved, removed or replaced by another since the project was located. */
+export function checkIsInPlace(project: Project): void {
+  const { root, store } = project;
+  if (isOwnedByItsCheckout(project) || (existsSync(root) && storeOf(root, dirname(store)) === store)) return;
+
+  throw new LanesError(
+    "checkout_moved",
+    `The checkout that these runs belong to is no longer at ${root}. Open it, or run "pi-lanes status" in it, where it is now. Its runs then continue there.`,
+  );
 }
 
 /** Also of a path that has yet to be made. */
@@ -46,12 +68,8 @@ export function enclosingCheckout(folder: string): string | undefined {
 }
 
 function sourceOf(checkout: string): string | undefined {
-  const link = join(checkout, ".git");
-  if (!statSync(link).isFile()) return undefined;
-
-  const gitDirectory = readFileSync(link, "utf8").replace("gitdir:", "").trim();
-  const marker = resolve(checkout, gitDirectory, sourceMarker);
-  return existsSync(marker) ? readFileSync(marker, "utf8") : undefined;
+  const gitDirectory = gitDirectoryIn(checkout);
+  return gitDirectory && readIfPresent(join(gitDirectory, sourceMarker));
 }
 
 /** Whether a path is the folder or lies in it. Both must be absolute. */
@@ -66,6 +84,10 @@ export function shortHash(text: string): string {
 /** Holds the path of the host's socket. */
 export function addressFile(store: string): string {
   return join(store, "host-address");
+}
+
+export function journalFile(store: string): string {
+  return join(store, "journal.db");
 }
 
 export function hostLogFile(store: string): string {

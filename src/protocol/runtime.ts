@@ -3,8 +3,9 @@ import { cpSync, existsSync, mkdirSync, mkdtempSync, readFileSync, renameSync, r
 import { dirname, join } from "node:path";
 import { createInterface } from "node:readline";
 import { LanesError, messageOf, type Problem } from "./errors.ts";
+import { notePackage } from "./installation.ts";
 import type { Environment } from "./params.ts";
-import type { Project } from "./project.ts";
+import { checkIsInPlace, type Project } from "./project.ts";
 
 /** A copy of our built files that no update will delete, and the program that runs them. */
 export interface Runtime {
@@ -34,6 +35,7 @@ export function installRuntime(packageFolder: string, project: Project): Runtime
 
   try {
     if (!existsSync(folder)) copyAtomically(packageFolder, folder);
+    notePackage(folder, packageFolder);
   } catch (error) {
     throw unwritableStore(dirname(project.store), error);
   }
@@ -59,7 +61,7 @@ function copyAtomically(packageFolder: string, folder: string): void {
 export function unwritableStore(folder: string, cause: unknown): LanesError {
   return new LanesError(
     "store_unwritable",
-    `Cannot write to the store in ${folder}: ${messageOf(cause)}. Free some disk space or mend the folder's permissions.`,
+    `Cannot write to the store in ${folder}: ${messageOf(cause)}. Free some disk space or fix the folder's permissions.`,
   );
 }
 
@@ -68,6 +70,9 @@ export function unwritableStore(folder: string, cause: unknown): LanesError {
  * rejects with the reason if the store cannot be opened.
  */
 export async function startServe(runtime: Runtime, project: Project, env: Environment): Promise<void> {
+  // The command goes by the path, and would host whichever checkout is there now.
+  checkIsInPlace(project);
+
   const args = [runtimeFile(runtime, "cli.cjs"), "-C", project.root, "serve", "--on-demand", "--json"];
   const serve = spawn(nodeOf(runtime), [...frugalFlags, ...args], {
     cwd: runtime.folder,

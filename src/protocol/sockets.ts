@@ -9,15 +9,19 @@ import { shortHash } from "./project.ts";
  */
 export function socketPaths(store: string): { host: string; tmux: string } {
   const folder = `/tmp/pi-lanes-${process.getuid?.()}`;
+  makePrivateFolder(folder);
+
+  const name = shortHash(store);
+  return { host: join(folder, `${name}.host`), tmux: join(folder, `${name}.tmux`) };
+}
+
+export function makePrivateFolder(folder: string): void {
   mkdirSync(folder, { recursive: true, mode: 0o700 });
   if (!isPrivate(folder))
     throw new LanesError(
       "refused",
       `${folder} must be a folder that only you can enter. Remove it and try again.`,
     );
-
-  const name = shortHash(store);
-  return { host: join(folder, `${name}.host`), tmux: join(folder, `${name}.tmux`) };
 }
 
 /** After a reboot, anyone could have made a folder of that name. */

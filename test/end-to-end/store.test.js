@@ -15,7 +15,7 @@ import { dirname, join } from "node:path";
 import { DatabaseSync } from "node:sqlite";
 import { execa } from "execa";
 import { say, write } from "../support/model.js";
-import { eventually } from "../support/processes.js";
+import { eventually, isAlive, signal } from "../support/processes.js";
 import { eachInWorld, headless, writeFiles } from "../support/world.js";
 
 describe("the store and its host", () => {
@@ -66,6 +66,25 @@ describe("the store and its host", () => {
     await world.json("clean");
     assert.deepEqual((await world.json("status")).notices, []);
     assert.equal(readFileSync(join(bad.children[0].cwd, "work.txt"), "utf8"), "precious");
+  });
+
+  it("stops the child of a run that goes into quarantine, and lets other runs finish", async () => {
+    const gates = ["bad", "good"].map((task) => world.model.hold(task));
+    const start = (task) => world.json("run", "--agent", "scout", "--task", task, "--detach");
+    const [bad, good] = [await start("bad"), await start("good")];
+    await Promise.all(gates.map(({ reached }) => reached));
+
+    // The children would start the next host while the row is being changed.
+    const [pool] = world.standbys("pool");
+    signal(pool.pid, "SIGSTOP");
+    await world.killHost();
+    await world.editJournal(`INSERT INTO entries (run, at, entry) VALUES ('${bad.id}', 1, '{{')`);
+    signal(pool.pid, "SIGCONT");
+
+    gates[1].open();
+    const { result, children } = await world.json("wait", good.id);
+    assert.deepEqual([result, children[0].attempt], ["did good", 1]);
+    await eventually("the pool has no child left", () => !isAlive(pool.pid));
   });
 
   it("refuses the store of a newer version, and leaves it as it is", async () => {

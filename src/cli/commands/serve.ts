@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { Orchestrator } from "../../orchestrator/orchestrator.ts";
 import { Client } from "../../protocol/client.ts";
-import { LanesError } from "../../protocol/errors.ts";
+import { hasCode, LanesError } from "../../protocol/errors.ts";
 import type { Invocation } from "../invocation.ts";
 
 /** For a host that was started on demand to make way. */
@@ -12,16 +12,20 @@ export async function serve(invocation: Invocation, onDemand: boolean): Promise<
   // Node 22 warns that its SQLite module is experimental, which a person can do nothing about.
   process.removeAllListeners("warning");
 
-  const { project } = invocation;
+  const { project, packageFolder } = invocation;
   const options = { project, runtime: invocation.runtime(), kind: "serve", onDemand } as const;
   const deadline = performance.now() + (onDemand ? 0 : lockPatienceMs);
 
   let orchestrator = await Orchestrator.open(options);
   while (!orchestrator && performance.now() < deadline) {
-    const client = new Client({ store: project.store, role: "command", giveUpMs: 100 });
-    // If it has gone by itself, so much the better.
-    await client.call("host.makeWay", {}).catch(() => {});
-    client.close();
+    const client = new Client({ store: project.store, role: "command", packageFolder, giveUpMs: 100 });
+    await client
+      .call("host.makeWay", {})
+      .catch((error: unknown) => {
+        // If it has gone by itself, so much the better. A host that is starting is given until the deadline.
+        if (hasCode(error, "version_mismatch")) throw error;
+      })
+      .finally(() => client.close());
     orchestrator = await sleep(50).then(() => Orchestrator.open(options));
   }
 

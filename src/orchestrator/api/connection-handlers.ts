@@ -1,9 +1,11 @@
+import { basename } from "node:path";
 import type { HostApi } from "../../protocol/api.ts";
 import type { connectionParams } from "../../protocol/connection-params.ts";
 import { LanesError } from "../../protocol/errors.ts";
+import { installationOf } from "../../protocol/installation.ts";
 import type { Handlers } from "../../protocol/peer.ts";
 import type { HostInfo } from "../../protocol/runs.ts";
-import { protocolVersion, version } from "../../protocol/version.ts";
+import { isAtLeast, protocolVersion, version } from "../../protocol/version.ts";
 import type { HostParts } from "./host-parts.ts";
 import type { Session } from "./session.ts";
 
@@ -14,6 +16,10 @@ export function connectionHandlers(
 ): Pick<Handlers<HostApi>, keyof typeof connectionParams> {
   return {
     hello(client) {
+      if (host.kind === "serve" && client.replacement && isOutdated(host, client)) {
+        host.stepDown();
+        throw new LanesError("host_outdated", "This host is closing for a newer one. Try again.");
+      }
       checkProtocol(client, host.kind);
       session.role = client.role;
       if (client.role !== "window") return;
@@ -21,8 +27,22 @@ export function connectionHandlers(
       host.terminals.addWindow(session.peer);
       host.drivers.wakeAll();
     },
+    "host.ping": () => {},
     "host.makeWay": () => host.makeWay(),
   };
+}
+
+/**
+ * A client never replaces a later version than its own. It replaces the same version only if the package that the host
+ * came from no longer holds that build. Two installed builds therefore never take turns at replacing each other.
+ */
+function isOutdated({ services }: HostParts, client: HostApi["hello"]["params"]): boolean {
+  if (client.protocol !== protocolVersion) return client.protocol > protocolVersion;
+  if (!isAtLeast(client.version, version)) return false;
+  if (client.version !== version) return true;
+
+  const { folder } = services.runtime;
+  return client.replacement !== basename(folder) && installationOf(folder) !== "current";
 }
 
 function checkProtocol(client: HostApi["hello"]["params"], kind: HostInfo["kind"]): void {

@@ -26,4 +26,6 @@ export interface HostParts {
   /** `null` for a host that was started only to answer a question. */
   describeSelf: () => HostInfo | null;
   makeWay: () => void;
+  /** Closes this host, so that a client can start a newer one. */
+  stepDown: () => void;
 }

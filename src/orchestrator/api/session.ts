@@ -16,12 +16,16 @@ export class Session {
   constructor(
     socket: Socket,
     handlersFor: (session: Session) => Handlers<HostApi>,
-    onAnswered: (error?: unknown) => void,
+    { beforeCall, onAnswered }: { beforeCall: () => void; onAnswered: (error?: unknown) => void },
   ) {
     const answer = async (method: string, params: unknown): Promise<unknown> => {
+      // A ping may come before `hello`, and must not keep an idle host alive.
+      if (method === "host.ping") return this.handlers[method]({});
+
       this.callsUnderWay++;
       let failure: unknown;
       try {
+        beforeCall();
         return await this.answer(method, params);
       } catch (error) {
         failure = error;

@@ -9,6 +9,7 @@ import { nodeMode } from "../../protocol/runtime.ts";
 import { isAtLeast, oldest } from "../../protocol/version.ts";
 import type { Arrival, Opening, Seat, TerminalsBackend } from "./backend.ts";
 import type { Habitat, Standby, Standbys } from "./standbys.ts";
+import { TmuxServer } from "./tmux-server.ts";
 
 /** A child waits for a spare that is still starting, since that is ahead of a new pi. */
 const spareStartsWithinMs = 10_000;
@@ -17,6 +18,8 @@ const commandsPerCall = 30;
 
 interface TmuxParts {
   socket: string;
+  /** Where the identity of the server's process is kept, for this host and the next. */
+  serverFile: string;
   configuration: string;
   standbys: Standbys;
   launcherOfSpare: (id: string) => TerminalRequest;
@@ -26,12 +29,14 @@ interface TmuxParts {
 export class TmuxBackend implements TerminalsBackend {
   readonly loss = "its tmux server was lost";
   private readonly parts: TmuxParts;
+  private readonly server: TmuxServer;
   /** Keeps `rest` from ending the server under a `start`, and two starts from each making a server. */
   private readonly queue = new PQueue({ concurrency: 1 });
   private checked: string | undefined;
 
   constructor(parts: TmuxParts) {
     this.parts = parts;
+    this.server = new TmuxServer(parts.socket, parts.serverFile);
   }
 
   /** The program, if there is one that is recent enough. */
@@ -62,11 +67,13 @@ export class TmuxBackend implements TerminalsBackend {
     const { file, args, env } = launcher;
     // The server must outlive its last pane, or a deliberate close would look like a crash.
     const stay = ["set-option", "-s", "exit-empty", "off"];
-    const open = ["new-session", "-d", "-s", name, "-x", "140", "-y", "40", "--", file, ...args];
+    const open = ["new-session", "-dPF", "#{pid}", "-s", name, "-x", "140", "-y", "40", "--", file, ...args];
 
-    const { failed, stderr } = await this.queue.add(() =>
-      this.tmux(["start-server", ";", ...stay, ";", ...open], env),
-    );
+    const { failed, stderr } = await this.queue.add(async () => {
+      const result = await this.tmux(["start-server", ";", ...stay, ";", ...open], env);
+      if (!result.failed) await this.server.remember(Number(result.stdout));
+      return result;
+    });
     if (failed) throw new LanesError("no_backend", `tmux could not open a session: ${stderr}`);
   }
 
@@ -105,6 +112,7 @@ export class TmuxBackend implements TerminalsBackend {
   }
 
   async rest(): Promise<void> {
+    await this.server.restoreSocket();
     if (!existsSync(this.parts.socket)) return;
     // This fails when there is no server, which is the aim.
     await this.queue.add(() => this.tmux(["set-option", "-s", "exit-empty", "on"]));
@@ -145,7 +153,7 @@ export class TmuxBackend implements TerminalsBackend {
   /** A server keeps the environment of the client that starts it, so a client gets no more than a launcher. */
   private async tmux(args: string[], env: NodeJS.ProcessEnv = nodeMode): Promise<TmuxResult> {
     // Loading it is a tenth of a host's start.
-    const { execa } = await import("execa");
+    const [{ execa }] = await Promise.all([import("execa"), this.server.restoreSocket()]);
     return execa("tmux", ["-u", "-S", this.parts.socket, "-f", this.parts.configuration, ...args], {
       cwd: "/",
       env: { ...env, PATH: process.env.PATH },

@@ -50,7 +50,7 @@ export interface OrderTaker {
 export class Schedules {
   /** Its `changed` also follows a change in a schedule's last run. */
   readonly shelf: Shelf<ScheduleRecord>;
-  private readonly services: Pick<Services, "closing" | "log">;
+  private readonly services: Pick<Services, "closing" | "log"> & { isUninstalled?: () => boolean };
   private readonly runs: Runs;
   private readonly starter: OrderTaker;
   private readonly clock: Clock;
@@ -59,6 +59,8 @@ export class Schedules {
   private readonly firings = new Map<string, Promise<Run>>();
   /** Those that could not be dealt with, and when to try again. */
   private readonly retries = new Map<string, number>();
+  /** How many looks in a row have found Pi Lanes uninstalled. An update also removes the package, for a moment. */
+  private looksUninstalled = 0;
   private callOff = (): void => {};
 
   constructor(services: Schedules["services"], runs: Runs, starter: OrderTaker, clock = systemClock) {
@@ -74,6 +76,7 @@ export class Schedules {
   }
 
   get isIdle(): boolean {
+    if (this.looksUninstalled > 1) return this.firings.size === 0;
     return this.shelf.all.every((schedule) => !schedule.firing && nextOf(schedule) === undefined);
   }
 
@@ -192,7 +195,20 @@ export class Schedules {
     this.callOff = this.clock.after(Math.min(Math.max(0, untilDue), lookEveryMs), () => this.look());
   }
 
+  /** Nothing fires while the package is gone. The schedules stay as they are, for whichever host comes next. */
+  private holdBack(): void {
+    for (const { id } of this.shelf.all) this.retries.set(id, this.clock.now() + retryMs);
+    this.setAlarm();
+    if (this.looksUninstalled !== 2) return;
+
+    this.services.log("Pi Lanes has been uninstalled, so this host starts no more scheduled runs.");
+    this.shelf.emit("changed");
+  }
+
   private async look(): Promise<void> {
+    this.looksUninstalled = this.services.isUninstalled?.() ? this.looksUninstalled + 1 : 0;
+    if (this.looksUninstalled > 0) return this.holdBack();
+
     const looks = this.shelf.all.map(async ({ id }) => {
       try {
         this.takeDueTime(this.shelf.get(id) as ScheduleRecord);

@@ -4,6 +4,7 @@ import { DatabaseSync, type SQLInputValue } from "node:sqlite";
 import { ZodError } from "zod";
 import { LanesError, messageOf } from "../../protocol/errors.ts";
 import { describeIssues, type Json } from "../../protocol/params.ts";
+import { journalFile } from "../../protocol/project.ts";
 import { unwritableStore } from "../../protocol/runtime.ts";
 import { type ApplyRecord, applyRecord, journalEntry, type Recorded } from "./entries.ts";
 import { linksOf } from "./links.ts";
@@ -17,7 +18,6 @@ import { migrations } from "./schema.ts";
  */
 export type Standing = "active" | "undecided" | "retained" | "closed";
 
-const fileName = "journal.db";
 const setAsidePrefix = "damaged-journal-";
 
 /** When something last happened to a run. Retention's own entries do not count, or they would start its period again. */
@@ -55,8 +55,8 @@ export class Journal {
 
   private constructor(store: string) {
     this.store = store;
-    this.database = new DatabaseSync(join(store, fileName));
-    this.inode = statSync(join(store, fileName)).ino;
+    this.database = new DatabaseSync(journalFile(store));
+    this.inode = statSync(journalFile(store)).ino;
     this.quarantine = new Quarantine(store, (sql, ...values) => this.query(sql, ...values));
   }
 
@@ -238,6 +238,39 @@ export class Journal {
     this.query("DELETE FROM records WHERE kind = ? AND id = ?", kind, id);
   }
 
+  /**
+   * Lets `change` edit every entry and record in place, and commits that together with whatever `alongside` writes.
+   * Nothing that was read before this may be used after it.
+   */
+  rewrite(change: (record: unknown) => void, alongside: () => void): void {
+    const columns = { entries: "entry", applies: "record", records: "record" };
+
+    this.guard(() =>
+      this.transaction(() => {
+        for (const [table, column] of Object.entries(columns)) {
+          const rows = `SELECT rowid AS id, ${column} AS text FROM ${table} WHERE json_valid(${column})`;
+          const changed: [string, SQLInputValue][] = [];
+
+          for (const { id = null, text } of this.database.prepare(rows).iterate()) {
+            const record: unknown = JSON.parse(`${text}`);
+            change(record);
+            if (JSON.stringify(record) !== text) changed.push([JSON.stringify(record), id]);
+          }
+          for (const values of changed)
+            this.query(`UPDATE ${table} SET ${column} = ? WHERE rowid = ?`, ...values);
+        }
+        alongside();
+      }),
+    );
+  }
+
+  /** Whether the file that we have open has been deleted or replaced. Its lock then keeps no other host out. */
+  get isRemoved(): boolean {
+    return (
+      this.database.isOpen && statSync(journalFile(this.store), { throwIfNoEntry: false })?.ino !== this.inode
+    );
+  }
+
   /** Says what the listings leave out: a damaged journal that lies in the store, and each record in quarantine. */
   notices(): string[] {
     const setAside = readdirSync(this.store)
@@ -341,7 +374,7 @@ export class Journal {
 
   /** Renames before closing, since SQLite writes its log into a database that is still in its place. */
   private setAside(cause: string): LanesError {
-    const file = join(this.store, fileName);
+    const file = journalFile(this.store);
     const target = join(this.store, `${setAsidePrefix}${new Date().toISOString().replaceAll(":", "-")}.db`);
 
     // A file too damaged to lock may already have been set aside, and replaced, by another process.

@@ -92,12 +92,14 @@ function footingOf(
     return startServe({ ...runtime, node }, project, bareEnvironment(portableEnvironment(process.env)));
   };
 
+  const reach = { summon, packageFolder };
+
   return {
     id,
     project,
     packageFolder,
     identity: () => ({ lead: { id, title: title(), sessionFile: sessionManager.getSessionFile() } }),
-    reach: { summon },
+    reach,
     awaiting: (wait) => wait(),
   };
 }

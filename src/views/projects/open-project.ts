@@ -1,7 +1,7 @@
 import { basename } from "node:path";
 import type * as vscode from "vscode";
 import { Client, type Host } from "../../protocol/client.ts";
-import { messageOf } from "../../protocol/errors.ts";
+import { hasCode, messageOf } from "../../protocol/errors.ts";
 import { RunMirror } from "../../protocol/events.ts";
 import type { ApplyView } from "../../protocol/handoffs.ts";
 import type { LeadView } from "../../protocol/leads.ts";
@@ -74,6 +74,7 @@ export class OpenProject {
     this.client = new Client({
       store: this.project.store,
       role: "window",
+      packageFolder: parts.packageFolder,
       handlers: {
         changed: ({ runs, applies, leads, schedules }) => {
           this.leads = leads ?? this.leads;
@@ -209,8 +210,10 @@ export class OpenProject {
   }
 
   private fail(error: unknown): void {
+    if (!this.notices.includes(messageOf(error))) this.parts.log.error(messageOf(error));
     this.notices = [messageOf(error)];
-    this.parts.log.error(messageOf(error));
+    // Each try waits for an answer for some seconds, and the one that gets it clears the notice.
+    if (hasCode(error, "host_frozen")) void this.client.stayConnected();
     this.onChange();
   }
 }

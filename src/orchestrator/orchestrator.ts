@@ -258,6 +258,8 @@ export class Orchestrator {
 
   private accept(socket: Socket): void {
     const onAnswered = (error: unknown): void => {
+      // If the store or the checkout went during the call, the client must hear of that and not of a missing file.
+      if (error) this.closeIfStranded();
       if (error && !(error instanceof LanesError))
         this.parts.services.log((error as Error).stack ?? messageOf(error));
       this.closeIfIdle();

@@ -16,6 +16,7 @@ const planPaths = [
   "worktree.path",
   "worktree.seed.path",
   "guestOf.path",
+  "takesUp.answer.outputPath",
 ];
 
 /** The fields of entries, applies and schedules. A field that holds a list stands for each of its items. */

@@ -310,7 +310,8 @@ export class Runs extends EventEmitter<Record<"recorded" | "changed", [run: Run,
   private check({ state }: Run, records: Recorded[]): void {
     checkRecords(state, records);
     for (const { entry } of records) {
-      const child = entry.type === "child.briefed" && state.children.get(entry.key);
+      const reopens = entry.type === "child.briefed" || entry.type === "child.gated";
+      const child = reopens && state.children.get(entry.key);
       if (child) this.requireOwners(child);
     }
   }

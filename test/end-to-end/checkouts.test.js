@@ -121,6 +121,18 @@ describe("the runs of a checkout", () => {
     assert.equal(world.read("where.txt"), `${world.root}\n`);
   });
 
+  it("are left by a child that finds another repository at the path and has no host", async () => {
+    const { id, goOn } = await startChild();
+    const [{ pid }] = (await world.json("status", id)).children;
+    goOn();
+    await world.killHost();
+    await putAnotherRepositoryAt(moveTo("elsewhere"));
+
+    await eventually("the child has gone", () => !isAlive(pid));
+    assert.equal((await world.json("wait", id)).result, "done");
+    assert.equal(world.read("where.txt"), `${world.root}\n`);
+  });
+
   it("stay with the original when it is copied, even after the original has moved", async () => {
     const original = await world.run("return 1;");
     const copy = join(world.home, "copy");

@@ -15,7 +15,7 @@ import { dirname, join } from "node:path";
 import { DatabaseSync } from "node:sqlite";
 import { execa } from "execa";
 import { say, write } from "../support/model.js";
-import { eventually } from "../support/processes.js";
+import { eventually, isAlive, signal } from "../support/processes.js";
 import { eachInWorld, headless, writeFiles } from "../support/world.js";
 
 describe("the store and its host", () => {
@@ -41,6 +41,50 @@ describe("the store and its host", () => {
     assert.match((await world.cli("status")).stdout, /^Earlier runs are not listed/);
     assert.equal(readFileSync(join(children[0].cwd, "work.txt"), "utf8"), "precious");
     assert.ok(existsSync(children[0].sessionFile));
+  });
+
+  it("puts only a run with a bad row in quarantine, and its retry can still be read and retried", async () => {
+    world.model.on("task", write("work.txt", "precious"), say("done"));
+    const bad = await world.json("run", "--agent", "worker", "--task", "task", "--worktree");
+    const retry = await world.json("retry", bad.id);
+    await world.killEverything();
+    await world.editJournal(
+      `UPDATE entries SET entry = '{"type":"run.ended","receiptPath":5}' WHERE seq = 2`,
+    );
+
+    const { runs, notices } = await world.json("status");
+    assert.deepEqual(
+      runs.map(({ id }) => id),
+      [retry.id],
+    );
+    assert.match(notices.join(), new RegExp(`run ${bad.id} is in quarantine`));
+    assert.match(readFileSync(join(world.store, "host.log"), "utf8"), /Row 2 .*receiptPath/);
+    assert.equal((await world.json("status", bad.id)).error.code, "record_damaged");
+    assert.equal((await world.json("status", retry.id)).result, "done");
+    assert.equal((await world.json("retry", retry.id)).state, "complete");
+
+    await world.json("clean");
+    assert.deepEqual((await world.json("status")).notices, []);
+    assert.equal(readFileSync(join(bad.children[0].cwd, "work.txt"), "utf8"), "precious");
+  });
+
+  it("stops the child of a run that goes into quarantine, and lets other runs finish", async () => {
+    const gates = ["bad", "good"].map((task) => world.model.hold(task));
+    const start = (task) => world.json("run", "--agent", "scout", "--task", task, "--detach");
+    const [bad, good] = [await start("bad"), await start("good")];
+    await Promise.all(gates.map(({ reached }) => reached));
+
+    // The children would start the next host while the row is being changed.
+    const [pool] = world.standbys("pool");
+    signal(pool.pid, "SIGSTOP");
+    await world.killHost();
+    await world.editJournal(`INSERT INTO entries (run, at, entry) VALUES ('${bad.id}', 1, '{{')`);
+    signal(pool.pid, "SIGCONT");
+
+    gates[1].open();
+    const { result, children } = await world.json("wait", good.id);
+    assert.deepEqual([result, children[0].attempt], ["did good", 1]);
+    await eventually("the pool has no child left", () => !isAlive(pool.pid));
   });
 
   it("refuses the store of a newer version, and leaves it as it is", async () => {
@@ -126,9 +170,7 @@ describe("the store and its host", () => {
     const monthAgo = Date.now() - 31 * 24 * 60 * 60 * 1000;
     const old = await world.run("return 1;");
     await eventually("the host has gone", () => world.hosts().length === 0);
-    const database = new DatabaseSync(join(world.store, "journal.db"));
-    database.prepare("UPDATE entries SET at = ?").run(monthAgo);
-    database.close();
+    await world.editJournal(`UPDATE entries SET at = ${monthAgo}`);
 
     const copy = join(dirname(world.store), "runtime", `0.0.1-${old.id}`);
     mkdirSync(copy);
@@ -140,6 +182,36 @@ describe("the store and its host", () => {
       (await world.json("status")).runs.map((run) => run.id),
       [id],
     );
+  });
+
+  /** A run whose handoff was discarded 31 days ago. */
+  async function oldRunWithWorktree(...flags) {
+    world.model.on("task", write("work.txt", "work"), say("done"));
+    const run = await world.json("run", "--agent", "worker", "--task", "task", "--worktree", ...flags);
+    await world.json("discard", run.id, "main");
+    await world.editJournal(`UPDATE entries SET at = at - ${31 * 24 * 60 * 60 * 1000}`);
+    return run;
+  }
+
+  it("forgets a run that had a worktree after the same time, with its git refs", async () => {
+    const old = await oldRunWithWorktree();
+
+    await world.run("return 1;");
+    await eventually("the host has gone", () => world.hosts().length === 0);
+    assert.equal(existsSync(old.folder), false);
+    await world.assertNoTrace();
+  });
+
+  it("keeps runs for the retentionDays of a project that is run with --approve", async () => {
+    await world.commit({ ".pi/settings.json": { lanes: { retentionDays: 365 } } });
+    const old = await oldRunWithWorktree("--approve");
+
+    for (const flags of [["--approve"], []]) {
+      await world.run("return 1;", ...flags);
+      await eventually("the host has gone", () => world.hosts().length === 0);
+    }
+    assert.equal((await world.json("clean")).expired, 0);
+    assert.equal((await world.json("status", old.id)).children[0].handoff.isExpired, false);
   });
 
   it("says so when a receipt cannot be written, and invents none", async () => {

@@ -3,19 +3,22 @@ import { rm } from "node:fs/promises";
 import { setTimeout as sleep } from "node:timers/promises";
 import PQueue from "p-queue";
 import { portableEnvironment } from "../../protocol/environment.ts";
-import { LanesError, messageOf, problemOf } from "../../protocol/errors.ts";
+import { hasCode, LanesError, messageOf, problemOf } from "../../protocol/errors.ts";
 import { type ApplyView, applyView } from "../../protocol/handoff-schemas.ts";
 import type { Environment } from "../../protocol/params.ts";
 import { readWorktreeSettings, scopeOf } from "../agents/settings.ts";
 import type { Services } from "../services.ts";
 import type { ApplyRecord } from "../store/entries.ts";
 import { applyFolder } from "../store/layout.ts";
+import { litterRecord } from "../store/records.ts";
 import type { Runs } from "../store/runs.ts";
 import { type ApplyRequest, planApply } from "./request.ts";
 import { Train } from "./train.ts";
 import { portionsOf, Writer } from "./writer.ts";
 
 const rejoinMs = 1000;
+/** The kind of the records that name an apply whose folder is to be removed. */
+const pendingDeletion = "expired apply";
 
 /** The project's applies: each is checked, merged, recorded and only then written, by this host or by the next. */
 export class Applies extends EventEmitter<{ changed: [ApplyView]; rested: [] }> {
@@ -55,7 +58,8 @@ export class Applies extends EventEmitter<{ changed: [ApplyView]; rested: [] }> 
   }
 
   last(): ApplyView | undefined {
-    return this.runs.journal.appliesIn(["applied"], 1).map(viewOf)[0];
+    const record = this.runs.journal.lastApplied();
+    return record && viewOf(record);
   }
 
   /** Resolves when it is over. Asking again with the same id waits for the same apply. */
@@ -79,8 +83,9 @@ export class Applies extends EventEmitter<{ changed: [ApplyView]; rested: [] }> 
       this.inTurn(async () => {
         const { journal } = this.runs;
         const done = journal.appliesIn(["undone"]).find(({ undoneBy }) => undoneBy === id);
-        const [record] = journal.appliesIn(["applied"], 1);
         if (done) return done;
+
+        const record = journal.lastApplied();
         if (!record) throw new LanesError("refused", "There is no apply to undo.");
 
         await this.writer.undo(record, id);
@@ -92,10 +97,15 @@ export class Applies extends EventEmitter<{ changed: [ApplyView]; rested: [] }> 
   /** Drops the saved files of applies from before the cutoff, which can then not be undone. */
   async expire(cutoff: number): Promise<void> {
     await this.inTurn(async () => {
-      for (const { id, startedAt } of this.runs.journal.appliesIn(["applied", "refused", "undone"])) {
-        if (startedAt > cutoff) continue;
-        this.runs.journal.forgetApply(id);
+      const { journal } = this.runs;
+      for (const { id, startedAt } of journal.appliesIn(["applied", "refused", "undone"]))
+        if (startedAt <= cutoff) journal.saveRecord(pendingDeletion, id, { id });
+
+      // This includes those that an earlier host died in the middle of.
+      for (const { id } of journal.records(pendingDeletion, litterRecord.parse)) {
+        journal.forgetApply(id);
         await rm(applyFolder(this.services.project.store, id), { recursive: true, force: true });
+        journal.forgetRecord(pendingDeletion, id);
       }
     });
   }
@@ -169,9 +179,19 @@ export class Applies extends EventEmitter<{ changed: [ApplyView]; rested: [] }> 
   private inTurn<Value>(work: () => Promise<Value>): Promise<Value> {
     return this.turns.add(async () => {
       for (const record of this.runs.journal.appliesIn(["writing", "undoing"]))
-        await this.writer.resume(record);
+        await this.finishWrite(record);
       return work();
     });
+  }
+
+  private async finishWrite(record: ApplyRecord): Promise<void> {
+    try {
+      await this.writer.resume(record);
+    } catch (error) {
+      if (!hasCode(error, "record_damaged")) throw error;
+      // The files are written by now. A run in quarantine cannot be told so, and must not block all later applies.
+      this.save({ ...record, state: record.state === "undoing" ? "undone" : "applied" });
+    }
   }
 
   private track(id: string, work: (cancel: AbortSignal) => Promise<ApplyRecord>): Promise<ApplyView> {

@@ -1,7 +1,6 @@
 import { messageOf } from "../protocol/errors.ts";
 import { hostLogFile } from "../protocol/project.ts";
 import { oneLine } from "../protocol/wording.ts";
-import { RunEnvironment } from "./children/environment.ts";
 import { stop } from "./children/intervention.ts";
 import { sweep } from "./children/sweep.ts";
 import type { Services } from "./services.ts";
@@ -40,8 +39,7 @@ export async function forceRunToEnd(services: Services, run: Run, bug: string): 
     .catch(() => closing.throwIfAborted());
 
   const remaining = (): Child[] => [...state.children.values()].filter(({ isTidied }) => !isTidied);
-  const environment = new RunEnvironment(run);
-  await Promise.all(remaining().map((child) => sweep({ services, run, child, environment }, child.attempts)));
+  await Promise.all(remaining().map((child) => sweep({ services, run, child }, child.attempts)));
 
   const ended: Entry[] = state.ended ? [] : [{ type: "run.ended" }];
   run.runs.record(...remaining().flatMap((child) => lastEntriesOf(run, child, bug)), [run, ended]);

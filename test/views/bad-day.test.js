@@ -78,7 +78,6 @@ describe("a bad day in VS Code", () => {
 
     await editor.row("Runs", /scout: .*waiting for .* until \d/).waitFor();
     await editor.command("Pi Lanes: Show Board");
-    await editor.pick("billing");
     await editor.board
       .getByText(/waiting for .* until \d/)
       .first()

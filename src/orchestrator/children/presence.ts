@@ -13,7 +13,10 @@ const witnessMs = 3000;
 const launcherMs = 60_000;
 
 /** Only on proof. */
-export async function isGone({ services, child }: Charge, attempt: Attempt): Promise<boolean> {
+export async function isGone(
+  { services, child }: Pick<Charge, "services" | "child">,
+  attempt: Attempt,
+): Promise<boolean> {
   if (!attempt.redeemed || services.backends[attempt.backend].sharing?.hasLeft(seatOf(child, attempt)))
     return true;
   return (await liveness(attempt.redeemed.process)) === "dead";

@@ -13,8 +13,10 @@ import { isGone } from "./presence.ts";
 const leavesWithinMs = 30_000;
 const askEveryMs = 50;
 
+type Swept = Pick<Charge, "services" | "run" | "child">;
+
 /** Ends attempts that are over, and all that they have left running. */
-export async function sweep(charge: Charge, attempts: Attempt[]): Promise<void> {
+export async function sweep(charge: Swept, attempts: Attempt[]): Promise<void> {
   const owners = attempts.map((attempt) => ownerOf(charge.child, attempt));
   const processes = await Promise.all(attempts.map((attempt) => processToEnd(charge, attempt)));
   const pis = processes.filter((each) => each !== undefined);
@@ -27,14 +29,14 @@ export async function sweep(charge: Charge, attempts: Attempt[]): Promise<void> 
 }
 
 /** A shell may hide the environment that marks it as ours, as every shell does on macOS, so the bridge records each. */
-async function shellsOf({ run, child }: Charge, { number }: Attempt): Promise<ProcessIdentity[]> {
+async function shellsOf({ run, child }: Swept, { number }: Attempt): Promise<ProcessIdentity[]> {
   const text = (await readFile(run.layout.shells(child.plan, number), "utf8").catch(ifMissing)) ?? "";
   // A crash may have cut a line short.
   const lines = text.split("\n").filter((line) => /^\{[^{]*\}$/.test(line));
   return lines.map((line) => JSON.parse(line) as ProcessIdentity);
 }
 
-async function processToEnd(charge: Charge, attempt: Attempt): Promise<ProcessIdentity | undefined> {
+async function processToEnd(charge: Swept, attempt: Attempt): Promise<ProcessIdentity | undefined> {
   const { services, child } = charge;
   const { sharing } = services.backends[attempt.backend];
   const deadline = performance.now() + leavesWithinMs;

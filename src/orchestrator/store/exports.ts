@@ -5,7 +5,7 @@ import writeFileAtomic from "write-file-atomic";
 import { resumedRunsFolder } from "../../protocol/resumed-runs.ts";
 import { childBearer } from "../../protocol/tokens.ts";
 import { exactResult, plainText } from "../../protocol/wording.ts";
-import type { Handoff, Run } from "./runs.ts";
+import type { Run } from "./runs.ts";
 import { handoffView, runDetail, runView, terminalOutcomeOf } from "./view.ts";
 
 // Files for other tools. They are written from the journal, and never read back.
@@ -32,8 +32,10 @@ export async function exportStatus(run: Run): Promise<void> {
 }
 
 export async function exportManifest(run: Run): Promise<void> {
-  const handoffs = [...run.state.handoffs.values()].map((child) => {
-    const handoff = run.handoffOf(child) as Handoff;
+  const handoffs = [...run.state.handoffs.values()].flatMap((child) => {
+    const handoff = run.handoffOf(child);
+    if (!handoff) return [];
+
     const { lane, captures } = handoff.worktree;
     return {
       key: lane ?? child.plan.key,

@@ -1,8 +1,8 @@
 import { EventEmitter, once } from "node:events";
 import { LanesError } from "../../protocol/errors.ts";
-import type { Usage } from "../../protocol/runs.ts";
+import type { ProviderWait, Usage } from "../../protocol/runs.ts";
+import { sleptSince } from "../../protocol/sleep.ts";
 import { nameSome } from "../../protocol/wording.ts";
-import { sleptSince } from "../sleep.ts";
 import type { Entry, Recorded } from "./entries.ts";
 import { checkRecords, fold, initialState } from "./fold.ts";
 import type { Journal, Standing } from "./journal.ts";
@@ -17,6 +17,7 @@ export interface Activity {
   tool?: string;
   usage?: Usage;
   needsAttention?: boolean;
+  waiting?: ProviderWait;
 }
 
 /** A child, in the run where its work was done. */

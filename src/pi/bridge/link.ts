@@ -3,7 +3,7 @@ import type { ClientApi, HostApi, Refusal } from "../../protocol/api.ts";
 import type { BridgeSetup, Permit } from "../../protocol/bridge.ts";
 import { Client, type ClientOptions, type Host } from "../../protocol/client.ts";
 import { bareEnvironment, portableEnvironment } from "../../protocol/environment.ts";
-import { messageOf } from "../../protocol/errors.ts";
+import { hasCode, messageOf } from "../../protocol/errors.ts";
 import type { Handlers } from "../../protocol/peer.ts";
 import { startServe } from "../../protocol/runtime.ts";
 import { currentModel } from "./session.ts";
@@ -46,7 +46,11 @@ export class Link {
       handlers: owner.handlers,
       ...this.reach,
       greet: (host) => this.join(host),
-      onLost: (error) => owner.context()?.ui.setStatus("pi-lanes", `Pi Lanes: ${messageOf(error)}`),
+      onLost: (error) => {
+        // Another checkout may be at our path by now. The next host resumes this child in the right one.
+        if (hasCode(error, "checkout_moved")) owner.onDisowned();
+        else owner.context()?.ui.setStatus("pi-lanes", `Pi Lanes: ${messageOf(error)}`);
+      },
       redialMs,
     });
   }

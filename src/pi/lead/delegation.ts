@@ -116,7 +116,7 @@ export class Delegation {
       Promise.all(
         ids.map((run) =>
           client.call("run.get", { run }).catch((error: unknown) => {
-            if (!hasCode(error, "not_found")) throw error;
+            if (!hasCode(error, "not_found", "record_damaged")) throw error;
           }),
         ),
       ),

@@ -144,7 +144,7 @@ export class Following {
     try {
       await host.call("watch", { run });
     } catch (error) {
-      if (!hasCode(error, "not_found")) throw error;
+      if (!hasCode(error, "not_found", "record_damaged")) throw error;
       // It was refused, or we died before we asked for it.
       this.forget(run);
     }

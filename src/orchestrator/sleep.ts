@@ -1,1 +1,0 @@
-export { heartbeatMs, sleptSince } from "../protocol/sleep.ts";

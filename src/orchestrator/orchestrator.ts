@@ -170,7 +170,7 @@ export class Orchestrator {
     };
 
     // Later, so that the call which met the damage gets its answer.
-    journal.onDamage = (error) => setTimeout(() => this.close(error), 100);
+    journal.file.onDamage = (error) => setTimeout(() => this.close(error), 100);
   }
 
   private get hasWork(): boolean {
@@ -246,7 +246,7 @@ export class Orchestrator {
   private whyStranded(): LanesError | undefined {
     const { project } = this.options;
     try {
-      if (this.journal.isRemoved) return storeRemoved(project.store, process.pid);
+      if (this.journal.file.isRemoved) return storeRemoved(project.store, process.pid);
       // This also covers a folder that has become a git repository since the host started.
       claimStore(project);
       return undefined;

@@ -1,4 +1,5 @@
 import * as z from "zod";
+import { attempt, attemptParams } from "./attempt-params.ts";
 import type { Assignment, LaunchOrder, Permit, Ticket } from "./bridge.ts";
 import { connectionParams } from "./connection-params.ts";
 import { objectId, reviewComment } from "./handoff-schemas.ts";
@@ -40,7 +41,6 @@ import type { ScheduleView } from "./schedules.ts";
 const run = z.string().min(1);
 const child = z.object({ run, key: z.string() });
 const children = z.object({ run, keys: z.array(z.string()) });
-const attempt = child.extend({ attempt: z.int() });
 
 /** The client chooses the id of what it starts, so that asking twice across a change of host starts one. */
 const id = z.string().regex(/^[0-9a-f]{12}$/);
@@ -89,24 +89,10 @@ const leadMessage = inputText.refine(
   "is over the limit of 16 KiB; put the bulk in a file and name the file",
 );
 
-/** A temporary error of a child's provider. */
-const refusal = z.object({
-  /** It differs for each failed request, so that a host which hears of one twice counts it once. */
-  id: z.string(),
-  provider: z.string(),
-  error: z.string(),
-  retryAt: z.number().optional(),
-  /** How many of the child's requests in a row have failed, and when the first did. */
-  count: z.int(),
-  since: z.number(),
-  /** The provider's address has answered this child at least once, if only with an error. */
-  hasAnswered: z.boolean(),
-});
-export type Refusal = z.infer<typeof refusal>;
-
 /** What a client may ask of the host. */
 export const hostParams = {
   ...connectionParams,
+  ...attemptParams,
   status: z.object({ limit: z.int().min(1) }),
   /** Asks for `changed` calls: first a snapshot, of one run with its nested ones or of the recent ones, and then what changes. */
   watch: z.object({ run: run.optional(), limit: z.int().min(1).optional() }),
@@ -241,45 +227,6 @@ export const hostParams = {
 
   /** A window saw the terminal of this process close, and was not closing itself. */
   "window.terminalClosed": z.object({ pid: z.int() }),
-
-  /** `pane` is the launcher's own, in Herdr. */
-  "launcher.redeem": attempt.extend({
-    ticket: z.string(),
-    process: processIdentity,
-    parentPid: z.int(),
-    pane: z.string().optional(),
-  }),
-  /** For a pi that is no attempt: a spare, or a main. */
-  "launcher.collect": z.object({ ticket: z.string(), process: processIdentity }),
-  /** `seats` names the attempts that it hosts. */
-  "standby.join": z.object({
-    id: z.string(),
-    role: z.enum(["pool", "spare"]),
-    habitat: z.string(),
-    pid: z.int(),
-    seats: z.array(z.string()),
-  }),
-  "standby.vacated": z.object({ id: z.string(), seat: z.string() }),
-  "bridge.join": attempt.extend({
-    secret: z.string(),
-    env: environment,
-    isEnvironmentBorrowed: z.boolean(),
-    model: z.string().optional(),
-    thinking: z.string().optional(),
-  }),
-  /** The doorbell: the report file has changed, or the tool at work has. */
-  "bridge.ring": z.object({ tool: z.string().optional(), writeError: z.string().optional() }),
-  /** Answers once the child may send its next request to the model. */
-  "bridge.proceed": z.object({
-    usage: z.object({ tokens: z.number(), costUsd: z.number() }),
-    refusal: refusal.optional(),
-    /** The child repeats itself, and asks to be paused. */
-    loop: z.object({ id: z.string(), message: z.string() }).optional(),
-  }),
-  /** The provider has refused the child's request or, with no `refusal`, has accepted a probe. */
-  "bridge.responded": z.object({ refusal: refusal.optional() }),
-  /** pi is exiting in good order, and the bridge did not ask it to. */
-  "bridge.leaving": z.object({}),
 };
 
 export interface AgentSummary {

@@ -22,6 +22,11 @@ export interface ChildMessage {
 
 /** `nobody` is the answer that an unattended run gives. */
 export const answerers = ["person", "lead", "nobody"] as const;
+export const answeredBy = {
+  person: "by the user",
+  lead: "by the lead",
+  nobody: "automatically, because the run is unattended",
+};
 
 export interface ChildMessageView extends ChildMessage {
   at: number;

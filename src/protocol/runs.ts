@@ -121,6 +121,8 @@ export interface ChildView {
   waiting?: ProviderWait;
   /** It has been asked to pause, and does so before its next request. */
   isPausing?: boolean;
+  /** It was stopped, and the script got that as a failure. This is not set for a child that outlasted its script. */
+  isStopHeard?: boolean;
   /** The script started it because of a failure, and no longer needs it now that the failed child was resumed. */
   isSuperseded?: boolean;
   /** The run in which this child's conversation began, when a retry continued it. */

@@ -141,11 +141,24 @@ export function failedChildren(run: Pick<RunView, "children">): ChildView[] {
   return run.children.filter((child) => child.state === "failed" && !child.isSuperseded);
 }
 
+export function stoppedChildren(run: Pick<RunView, "children">): ChildView[] {
+  return run.children.filter((child) => child.isStopHeard && !child.isSuperseded);
+}
+
+/** Its script has succeeded, but some of its children have not. No view shows such a run with a tick. */
+export function isCompleteWithGaps(run: RunView): boolean {
+  const isBlocked = run.children.some(({ verdict, isSuperseded }) => verdict === "blocked" && !isSuperseded);
+  return (
+    run.state === "complete" && (isBlocked || failedChildren(run).length + stoppedChildren(run).length > 0)
+  );
+}
+
 const partialWords = { timeout: "out of time", budget_exhausted: "budget spent" };
 
 /** Names failed children whatever the script returned, so that a run of failures never reads as a success. */
 export function describeRun(run: Omit<RunView, "startedAt"> & { startedAt?: number }, now: number): string {
   const failed = failedChildren(run).map((child) => child.key);
+  const stopped = run.state === "stopped" ? [] : stoppedChildren(run).map((child) => child.key);
   const blocked = run.children.filter(({ verdict, isSuperseded }) => verdict === "blocked" && !isSuperseded);
   const asking = run.children.filter(({ pause }) => pause?.cause === "question");
   const waiting = run.children.find((child) => child.waiting)?.waiting;
@@ -157,6 +170,7 @@ export function describeRun(run: Omit<RunView, "startedAt"> & { startedAt?: numb
     run.state === "paused" && run.children.some(({ pause }) => pause?.cause === "limit") && pauseWords.limit,
     run.terminalOutcome && partialWords[run.terminalOutcome.reason],
     failed.length > 0 && `${count(failed.length, "child", "children")} failed: ${nameSome(failed, 3)}`,
+    stopped.length > 0 && `${count(stopped.length, "child", "children")} stopped: ${nameSome(stopped, 3)}`,
     blocked.length > 0 && `${blocked.length} blocked`,
     asking.length > 0 && `${count(asking.length, "question")} open`,
     ...describeEffort(run, now),

@@ -11,6 +11,7 @@ import {
   nameSome,
 } from "../protocol/wording.ts";
 import { type Actions, type Level, notify } from "./notifications.ts";
+import { isResumable } from "./offers.ts";
 import type { RunUpdate } from "./projects/open-project.ts";
 import type { Projects } from "./projects/projects.ts";
 import { targetOf } from "./target.ts";
@@ -204,13 +205,19 @@ function pauseOf({ project, run }: RunUpdate): Announcement[] {
 function endOf({ project, run }: RunUpdate): Announcement {
   const target = targetOf({ project, run });
   const [failed] = failedChildren(run);
-  const ready = run.children.filter(({ handoff }) => handoff?.state === "ready").length;
+  const handoffs = run.children.flatMap(({ handoff }) => (handoff?.state === "ready" ? handoff : []));
+  const marked = handoffs.filter(({ objection }) => objection).length;
+  const ready = handoffs.length;
   const isDirty = run.errorCode === "dirty_checkout";
 
   const summary = run.error
     ? `${run.name} failed. ${run.error}`
     : `${run.name} (${describeRun(run, Date.now())}).`;
-  const detail = [!run.error && failed?.error, ready > 0 && `It has ${count(ready, "handoff")} to review.`];
+  const detail = [
+    !run.error && failed?.error,
+    ready > 0 &&
+      `It has ${count(ready, "handoff")} to review${marked > 0 ? ` (${marked} not ready to apply)` : ""}.`,
+  ];
 
   return {
     kind: "end",
@@ -221,6 +228,7 @@ function endOf({ project, run }: RunUpdate): Announcement {
       Review: ready > 0 && ["review", target],
       "Show Result": ready === 0 && !run.error && ["showResult", target],
       "Retry from a Snapshot": isDirty && ["retry", { ...target, snapshot: true }],
+      Resume: isResumable(run) && ["resume", target],
       Retry: !isDirty && (run.error !== undefined || failed !== undefined) && ["retry", target],
     },
   };

@@ -1,5 +1,6 @@
 import { questionsIn } from "../protocol/questions.ts";
 import { type ChildView, hasEnded, type RunView } from "../protocol/runs.ts";
+import { failedChildren, stoppedChildren } from "../protocol/wording.ts";
 
 // Which actions the tree, the board and the palette offer. They must agree.
 
@@ -17,12 +18,11 @@ export function isResumable(run: RunView): boolean {
       children.some(({ pause, isPausing }) => isPausing || (pause && pause.cause !== "question")) ||
       (state === "paused" && questionsIn(run).length === 0)
     );
+  const hasStopped = children.some((child) => child.state === "stopped" && !child.isSuperseded);
   return (
     state === "stopped" ||
-    (state === "failed" &&
-      children.some(
-        (child) => !child.isSuperseded && (child.state === "failed" || child.state === "stopped"),
-      ))
+    (state === "failed" && hasStopped) ||
+    failedChildren(run).length + stoppedChildren(run).length > 0
   );
 }
 

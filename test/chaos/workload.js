@@ -110,7 +110,7 @@ export async function reply(request) {
 
 function leadsReply(heard) {
   const [, replyTo] = [...heard.matchAll(/replyTo: "(\w+)"/g)].at(-1) ?? [];
-  const hasReplied = /has your answer|has already answered/.test(heard);
+  const hasReplied = /has your answer|already been answered/.test(heard);
   return replyTo && !hasReplied
     ? call("subagent_supervisor", { action: "reply", replyTo, message: personsAnswer })
     : say("noted");

@@ -131,7 +131,10 @@ describe("a child's question", () => {
     assert.match(lastSaid(await second.reached), /Details\n1\. Name\?\n2\. Store\? \(one of: A \| B\)/);
     const [form] = await world.json("questions");
     await world.json("answer", form.id, "Basket, A");
-    assert.match((await world.cli("answer", form.id, "Other")).stderr, /The person has already answered/);
+    assert.match(
+      (await world.cli("answer", form.id, "Other")).stderr,
+      /has already been answered by the user/,
+    );
     second.open();
     last.open();
 
@@ -139,7 +142,7 @@ describe("a child's question", () => {
     slow.open();
 
     assert.match((await lead).stdout, /did slow/);
-    assert.match(toolResults(world, "go")[3], /The person has already answered that: "Basket, A"/);
+    assert.match(toolResults(world, "go")[3], /That has already been answered by the user: "Basket, A"/);
     assert.deepEqual(
       toolResults(world, "work").map((text) => text.split("\n").at(-1)),
       ["Sent. Go on with your task.", "This one.", "Basket, A"],

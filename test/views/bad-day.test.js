@@ -89,16 +89,18 @@ describe("a bad day in VS Code", () => {
     assert.equal(world.model.refused.length, 1);
     await editor.act(editor.row("Runs", /refunds: running/), "Stop");
     await editor.row("Runs", /refunds: stopped/).waitFor();
-    await editor.notification(/1 handoff to review/).waitFor();
+    await editor
+      .notification(/1 child stopped: refunds.*2 handoffs to review \(1 not ready to apply\)/)
+      .waitFor();
     await editor.screenshot("bad-day-2-stopped");
     await editor.clearNotifications();
 
     // Six requests have been answered, which is past the limit of $17.
     await editor.act(editor.row("Runs", /refunds: stopped/), "Resume");
     await editor.answer("Raise the Spending Limit", "20");
-    await editor.notification(/limit of \$20/).waitFor();
+    await editor.notification("reached its spending limit").waitFor();
     await editor.screenshot("bad-day-3-limit");
-    await editor.press(/limit of \$20/, "Raise Limit…");
+    await editor.press("reached its spending limit", "Raise Limit…");
     await editor.answer("Raise the Spending Limit", "40");
 
     await editor.notification("2 handoffs to review").waitFor();

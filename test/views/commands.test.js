@@ -113,7 +113,7 @@ describe("the palette", () => {
     await editor.command("Pi Lanes: Run Workflow");
     await editor.pick("ship");
 
-    await editor.notification(/ship.*1 child failed/).waitFor();
+    await editor.notification(/ship failed. A lane is blocked: api/).waitFor();
     await editor.row("Runs", "Lane site: complete").waitFor();
     await editor.row("Runs", "Lane api: blocked").waitFor();
     await editor.row("Runs", /build: failed/).click();

@@ -1,6 +1,7 @@
 import { createHash, randomBytes } from "node:crypto";
 import { readFile } from "node:fs/promises";
-import type { ClientApi, HostApi, Refusal } from "../../protocol/api.ts";
+import type { ClientApi, HostApi } from "../../protocol/api.ts";
+import type { Refusal } from "../../protocol/attempt-params.ts";
 import type { Permit } from "../../protocol/bridge.ts";
 import { type BridgeSetup, bridgeVariable, type LaunchOrder, type Report } from "../../protocol/bridge.ts";
 import { ownerVariable } from "../../protocol/environment.ts";

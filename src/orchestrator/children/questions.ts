@@ -1,5 +1,5 @@
 import { LanesError } from "../../protocol/errors.ts";
-import { type ChildMessageView, type Question, questionsIn } from "../../protocol/questions.ts";
+import { answeredBy, type ChildMessageView, type Question, questionsIn } from "../../protocol/questions.ts";
 import { oneLine } from "../../protocol/wording.ts";
 import type { Runs } from "../store/runs.ts";
 import { runView } from "../store/view.ts";
@@ -36,7 +36,7 @@ export function answer(runs: Runs, prefix: string, given: NonNullable<ChildMessa
   if (first && (first.text !== given.text || first.by !== given.by)) {
     throw new LanesError(
       "refused",
-      `The ${first.by} has already answered question ${id}: "${oneLine(first.text)}". To tell "${key}" more, steer it.`,
+      `Question ${id} has already been answered ${answeredBy[first.by]}: "${oneLine(first.text)}". To tell "${key}" more, steer it.`,
     );
   }
 

@@ -1,4 +1,4 @@
-import type { Refusal } from "../../protocol/api.ts";
+import type { Refusal } from "../../protocol/attempt-params.ts";
 import { limits } from "../../protocol/limits.ts";
 import type { ProviderWait } from "../../protocol/runs.ts";
 import { describeDuration } from "../../protocol/wording.ts";

@@ -1,16 +1,12 @@
-import { existsSync, mkdirSync, readdirSync, renameSync, statSync } from "node:fs";
-import { join } from "node:path";
-import { DatabaseSync, type SQLInputValue } from "node:sqlite";
+import type { SQLInputValue } from "node:sqlite";
 import { ZodError } from "zod";
 import { LanesError, messageOf } from "../../protocol/errors.ts";
 import { describeIssues, type Json } from "../../protocol/params.ts";
-import { journalFile } from "../../protocol/project.ts";
-import { unwritableStore } from "../../protocol/runtime.ts";
 import { type ApplyRecord, applyRecord, journalEntry, type Recorded } from "./entries.ts";
+import { JournalFile } from "./journal-file.ts";
 import { linksOf } from "./links.ts";
 import { missionChangesIn } from "./mission-changes.ts";
 import { ifReadable, Quarantine } from "./quarantine.ts";
-import { migrations } from "./schema.ts";
 
 /**
  * An index over the entries. Any new entry makes its run `active`, until the run is put to rest: as
@@ -18,14 +14,9 @@ import { migrations } from "./schema.ts";
  */
 export type Standing = "active" | "undecided" | "retained" | "closed";
 
-const setAsidePrefix = "damaged-journal-";
-
 /** When something last happened to a run. Retention's own entries do not count, or they would start its period again. */
 const lastEntryAt = `(SELECT at FROM entries WHERE run = runs.id
   AND iif(json_valid(entry), entry ->> 'type', '') NOT IN ('handoff.expired', 'run.recovered') ORDER BY seq DESC LIMIT 1)`;
-
-/** SQLite's primary result codes. */
-const sqlite = { busy: 5, corrupt: 11, notADatabase: 26 };
 
 function parseEntry({ seq, entry }: Record<string, unknown>): Recorded["entry"] {
   try {
@@ -36,69 +27,38 @@ function parseEntry({ seq, entry }: Record<string, unknown>): Recorded["entry"] 
   }
 }
 
-function resultCode(error: unknown): number | undefined {
-  return error instanceof Error && "errcode" in error ? Number(error.errcode) & 0xff : undefined;
-}
-
-/**
- * The durable record of a project's runs. Holding it open is what makes a process the host.
- *
- * Nothing else in that process may open the file: closing any descriptor on it drops the lock.
- */
+/** The durable record of a project's runs. Holding it open is what makes a process the host. */
 export class Journal {
-  /** Called when the journal has set itself aside and closed. */
-  onDamage: (error: LanesError) => void = () => {};
   readonly quarantine: Quarantine;
-  private readonly store: string;
-  private readonly database: DatabaseSync;
-  private readonly inode: number;
+  readonly file: JournalFile;
 
-  private constructor(store: string) {
-    this.store = store;
-    this.database = new DatabaseSync(journalFile(store));
-    this.inode = statSync(journalFile(store)).ino;
-    this.quarantine = new Quarantine(store, (sql, ...values) => this.query(sql, ...values));
+  private constructor(store: string, file: JournalFile) {
+    this.file = file;
+    this.quarantine = new Quarantine(store, (sql, ...values) => file.query(sql, ...values));
   }
 
   /** Takes the lock, or returns `undefined` if another process has it. */
-  static open(store: string, { isReplacement = false } = {}): Journal | undefined {
-    let journal: Journal;
-    try {
-      mkdirSync(store, { recursive: true, mode: 0o700 });
-      journal = new Journal(store);
-    } catch (error) {
-      throw unwritableStore(store, error);
-    }
-
-    try {
-      journal.lockAndMigrate(isReplacement);
-      return journal;
-    } catch (error) {
-      const failure = resultCode(error) === sqlite.busy ? undefined : journal.explain(error);
-      journal.close();
-      if (failure) throw failure;
-      return undefined;
-    }
+  static open(store: string): Journal | undefined {
+    const file = JournalFile.open(store);
+    return file && new Journal(store, file);
   }
 
   /** Commits the entries together, and to the disk, before it returns. */
   append(records: Recorded[]): void {
-    this.guard(() =>
-      this.transaction(() => {
-        const insert = this.database.prepare("INSERT INTO entries (run, at, entry) VALUES (?, ?, ?)");
-        for (const record of records) {
-          // One that could not be read back would put its run in quarantine.
-          const text = JSON.stringify(record.entry);
-          journalEntry.parse(JSON.parse(text));
-          insert.run(record.run, record.at, text);
-          this.index(record);
-        }
-      }),
-    );
+    this.file.transaction((database) => {
+      const insert = database.prepare("INSERT INTO entries (run, at, entry) VALUES (?, ?, ?)");
+      for (const record of records) {
+        // One that could not be read back would put its run in quarantine.
+        const text = JSON.stringify(record.entry);
+        journalEntry.parse(JSON.parse(text));
+        insert.run(record.run, record.at, text);
+        this.index(record);
+      }
+    });
   }
 
   setStanding(run: string, standing: Standing): void {
-    this.query(
+    this.file.query(
       `INSERT INTO runs (id, standing) VALUES (?, ?)
        ON CONFLICT (id) DO UPDATE SET standing = excluded.standing WHERE standing != excluded.standing`,
       run,
@@ -108,7 +68,7 @@ export class Journal {
 
   /** Hands a run's entries to `interpret`. If they make no sense, this throws `record_damaged`. */
   read<Value>(run: string, interpret: (records: Recorded[]) => Value): Value {
-    const rows = this.query("SELECT seq, at, entry FROM entries WHERE run = ? ORDER BY seq", run);
+    const rows = this.file.query("SELECT seq, at, entry FROM entries WHERE run = ? ORDER BY seq", run);
     if (rows.length === 0 && this.ids("WHERE id = ?", run).length === 0)
       throw new LanesError("not_found", `This project has no run ${run}. It may be past its retention.`);
 
@@ -159,22 +119,20 @@ export class Journal {
       old AS (SELECT id FROM runs WHERE standing = 'closed' AND ${lastEntryAt} <= ? AND id NOT IN (SELECT value FROM json_each(?))),
       needed (id) AS (SELECT target FROM links WHERE run NOT IN old UNION SELECT target FROM links JOIN needed ON run = needed.id)
       SELECT id FROM old WHERE id NOT IN needed`;
-    const ids = JSON.stringify(this.query(due, cutoff, JSON.stringify(spared)).map(({ id }) => id));
+    const ids = JSON.stringify(this.file.query(due, cutoff, JSON.stringify(spared)).map(({ id }) => id));
     if (ids === "[]") return;
 
-    this.guard(() =>
-      this.transaction(() => {
-        for (const place of ["entries WHERE run", "links WHERE run", "runs WHERE id"])
-          this.query(`DELETE FROM ${place} IN (SELECT value FROM json_each(?))`, ids);
-        this.query(
-          "DELETE FROM mission_state WHERE NOT EXISTS (SELECT 1 FROM runs WHERE mission = mission_state.mission)",
-        );
-        this.query(
-          "INSERT INTO records SELECT 'litter', value, json_object('id', value) FROM json_each(?)",
-          ids,
-        );
-      }),
-    );
+    this.file.transaction(() => {
+      for (const place of ["entries WHERE run", "links WHERE run", "runs WHERE id"])
+        this.file.query(`DELETE FROM ${place} IN (SELECT value FROM json_each(?))`, ids);
+      this.file.query(
+        "DELETE FROM mission_state WHERE NOT EXISTS (SELECT 1 FROM runs WHERE mission = mission_state.mission)",
+      );
+      this.file.query(
+        "INSERT INTO records SELECT 'litter', value, json_object('id', value) FROM json_each(?)",
+        ids,
+      );
+    });
     for (const id of JSON.parse(ids) as string[]) this.quarantine.remove("run", id);
   }
 
@@ -182,60 +140,61 @@ export class Journal {
   missions(prefix: string, limit: number): { id: string; runs: string[] }[] {
     const sql =
       "SELECT mission FROM runs WHERE mission >= ? AND mission < ? GROUP BY mission ORDER BY max(seq) DESC LIMIT ?";
-    return this.query(sql, prefix, `${prefix}~`, limit)
+    return this.file
+      .query(sql, prefix, `${prefix}~`, limit)
       .map(({ mission }) => String(mission))
       .map((id) => ({ id, runs: this.ids("WHERE mission = ? ORDER BY seq", id) }));
   }
 
   missionState(mission: string): Map<string, Json> {
-    const rows = this.query("SELECT name, value FROM mission_state WHERE mission = ?", mission);
+    const rows = this.file.query("SELECT name, value FROM mission_state WHERE mission = ?", mission);
     const named = rows.map(({ name, value }) => ({ id: `${mission}/${name}`, name, record: value }));
     return new Map(this.parsed("state value", named, (value, { name }) => [String(name), value as Json]));
   }
 
   saveApply(record: ApplyRecord): void {
     const sql = "INSERT OR REPLACE INTO applies (id, state, record) VALUES (?, ?, ?)";
-    this.query(sql, record.id, record.state, JSON.stringify(record));
+    this.file.query(sql, record.id, record.state, JSON.stringify(record));
   }
 
   forgetApply(id: string): void {
-    this.query("DELETE FROM applies WHERE id = ?", id);
+    this.file.query("DELETE FROM applies WHERE id = ?", id);
     this.quarantine.remove("apply", id);
   }
 
   /** Throws `record_damaged` if it cannot be read. */
   apply(id: string): ApplyRecord | undefined {
-    const [row] = this.query("SELECT record FROM applies WHERE id = ?", id);
+    const [row] = this.file.query("SELECT record FROM applies WHERE id = ?", id);
     return row && this.quarantine.read("apply", id, () => applyRecord.parse(JSON.parse(`${row.record}`)));
   }
 
   /** The apply that an undo would take back. Throws `record_damaged` rather than return an earlier one. */
   lastApplied(): ApplyRecord | undefined {
-    const [row] = this.query("SELECT id FROM applies WHERE state = 'applied' ORDER BY seq DESC LIMIT 1");
+    const [row] = this.file.query("SELECT id FROM applies WHERE state = 'applied' ORDER BY seq DESC LIMIT 1");
     return row && this.apply(String(row.id));
   }
 
   /** The one that changed last comes first. */
   appliesIn(states: ApplyRecord["state"][], limit = -1): ApplyRecord[] {
     const clause = "WHERE state IN (SELECT value FROM json_each(?)) ORDER BY seq DESC LIMIT ?";
-    const rows = this.query(`SELECT id, record FROM applies ${clause}`, JSON.stringify(states), limit);
+    const rows = this.file.query(`SELECT id, record FROM applies ${clause}`, JSON.stringify(states), limit);
     return this.parsed("apply", rows, (record) => applyRecord.parse(record));
   }
 
   /** What a `Shelf` holds, oldest first. */
   records<Value>(kind: string, parse: (record: unknown) => Value): Value[] {
-    const rows = this.query("SELECT id, record FROM records WHERE kind = ? ORDER BY rowid", kind);
+    const rows = this.file.query("SELECT id, record FROM records WHERE kind = ? ORDER BY rowid", kind);
     return this.parsed(kind, rows, (record) => parse(record));
   }
 
   saveRecord(kind: string, id: string, record: object): void {
     const sql = "INSERT INTO records VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET record = excluded.record";
-    this.query(sql, kind, id, JSON.stringify(record));
+    this.file.query(sql, kind, id, JSON.stringify(record));
     this.quarantine.remove(kind, id);
   }
 
   forgetRecord(kind: string, id: string): void {
-    this.query("DELETE FROM records WHERE kind = ? AND id = ?", kind, id);
+    this.file.query("DELETE FROM records WHERE kind = ? AND id = ?", kind, id);
   }
 
   /**
@@ -245,81 +204,43 @@ export class Journal {
   rewrite(change: (record: unknown) => void, alongside: () => void): void {
     const columns = { entries: "entry", applies: "record", records: "record" };
 
-    this.guard(() =>
-      this.transaction(() => {
-        for (const [table, column] of Object.entries(columns)) {
-          const rows = `SELECT rowid AS id, ${column} AS text FROM ${table} WHERE json_valid(${column})`;
-          const changed: [string, SQLInputValue][] = [];
+    this.file.transaction((database) => {
+      for (const [table, column] of Object.entries(columns)) {
+        const rows = `SELECT rowid AS id, ${column} AS text FROM ${table} WHERE json_valid(${column})`;
+        const changed: [string, SQLInputValue][] = [];
 
-          for (const { id = null, text } of this.database.prepare(rows).iterate()) {
-            const record: unknown = JSON.parse(`${text}`);
-            change(record);
-            if (JSON.stringify(record) !== text) changed.push([JSON.stringify(record), id]);
-          }
-          for (const values of changed)
-            this.query(`UPDATE ${table} SET ${column} = ? WHERE rowid = ?`, ...values);
+        for (const { id = null, text } of database.prepare(rows).iterate()) {
+          const record: unknown = JSON.parse(`${text}`);
+          change(record);
+          if (JSON.stringify(record) !== text) changed.push([JSON.stringify(record), id]);
         }
-        alongside();
-      }),
-    );
-  }
-
-  /** Whether the file that we have open has been deleted or replaced. Its lock then keeps no other host out. */
-  get isRemoved(): boolean {
-    return (
-      this.database.isOpen && statSync(journalFile(this.store), { throwIfNoEntry: false })?.ino !== this.inode
-    );
+        for (const values of changed)
+          this.file.query(`UPDATE ${table} SET ${column} = ? WHERE rowid = ?`, ...values);
+      }
+      alongside();
+    });
   }
 
   /** Says what the listings leave out: a damaged journal that lies in the store, and each record in quarantine. */
   notices(): string[] {
-    const setAside = readdirSync(this.store)
-      .filter((name) => name.startsWith(setAsidePrefix) && name.endsWith(".db"))
-      .map(
-        (name) =>
-          `Earlier runs are not listed, because their journal was damaged and set aside as ${join(this.store, name)}. Their worktrees, patches and sessions are still in that folder. Move the file away to clear this notice.`,
-      );
-    return [...setAside, ...this.quarantine.notices()];
+    return [...this.file.notices(), ...this.quarantine.notices()];
   }
 
   close(): void {
-    if (this.database.isOpen) this.database.close();
-  }
-
-  private lockAndMigrate(isReplacement: boolean): void {
-    // The lock outlasts the transaction. A commit would write a header into an empty file.
-    this.database.exec("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE; ROLLBACK");
-    const found = Number(this.database.prepare("PRAGMA user_version").get()?.user_version);
-
-    if (found > migrations.length) {
-      throw new LanesError(
-        "store_newer",
-        `The store in ${this.store} was written by a newer Pi Lanes (format ${found}; this one reads up to ${migrations.length}). Update this copy.`,
-      );
-    }
-    if (found === 0 && existsSync(join(this.store, "runs")) && !isReplacement) {
-      throw this.setAside("it is empty, though runs have been made here");
-    }
-
-    // On macOS only a full sync reaches the disk.
-    this.database.exec("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON");
-    if (found < migrations.length) {
-      const steps = [...migrations.slice(found), `PRAGMA user_version = ${migrations.length}`];
-      this.transaction(() => this.database.exec(steps.join(";")));
-    }
+    this.file.close();
   }
 
   private index({ run, entry }: Recorded): void {
     this.setStanding(run, "active");
     for (const target of new Set(linksOf(entry)))
-      this.query("INSERT OR IGNORE INTO links VALUES (?, ?)", run, target);
+      this.file.query("INSERT OR IGNORE INTO links VALUES (?, ?)", run, target);
     if (entry.type === "run.started")
-      this.query("UPDATE runs SET mission = ? WHERE id = ?", entry.spec.mission?.id ?? null, run);
+      this.file.query("UPDATE runs SET mission = ? WHERE id = ?", entry.spec.mission?.id ?? null, run);
     for (const { mission, name, value } of missionChangesIn(entry)) {
       if (value === undefined)
-        this.query("DELETE FROM mission_state WHERE mission = ? AND name = ?", mission, name);
+        this.file.query("DELETE FROM mission_state WHERE mission = ? AND name = ?", mission, name);
       else
-        this.query(
+        this.file.query(
           "INSERT OR REPLACE INTO mission_state VALUES (?, ?, ?)",
           mission,
           name,
@@ -328,18 +249,8 @@ export class Journal {
     }
   }
 
-  private transaction(work: () => void): void {
-    this.database.exec("BEGIN");
-    try {
-      work();
-      this.database.exec("COMMIT");
-    } finally {
-      if (this.database.isOpen && this.database.isTransaction) this.database.exec("ROLLBACK");
-    }
-  }
-
   private ids(clause: string, ...values: SQLInputValue[]): string[] {
-    return this.query(`SELECT id FROM runs ${clause}`, ...values).map((row) => String(row.id));
+    return this.file.query(`SELECT id FROM runs ${clause}`, ...values).map((row) => String(row.id));
   }
 
   /** Parses the `record` of each row, and leaves out the rows that go into quarantine. */
@@ -351,47 +262,5 @@ export class Journal {
     const read = (row: Record<string, unknown>): Value[] =>
       this.quarantine.read(kind, String(row.id), () => [parse(JSON.parse(`${row.record}`), row)]);
     return rows.flatMap((row) => ifReadable(() => read(row)) ?? []);
-  }
-
-  private query(sql: string, ...values: SQLInputValue[]): Record<string, unknown>[] {
-    return this.guard(() => this.database.prepare(sql).all(...values));
-  }
-
-  private guard<Value>(work: () => Value): Value {
-    if (!this.database.isOpen) throw new LanesError("host_unreachable", "This host has closed. Try again.");
-    try {
-      return work();
-    } catch (error) {
-      throw this.explain(error);
-    }
-  }
-
-  private explain(error: unknown): unknown {
-    const code = resultCode(error);
-    if (code === sqlite.corrupt || code === sqlite.notADatabase) return this.setAside(messageOf(error));
-    return code === undefined ? error : unwritableStore(this.store, error);
-  }
-
-  /** Renames before closing, since SQLite writes its log into a database that is still in its place. */
-  private setAside(cause: string): LanesError {
-    const file = journalFile(this.store);
-    const target = join(this.store, `${setAsidePrefix}${new Date().toISOString().replaceAll(":", "-")}.db`);
-
-    // A file too damaged to lock may already have been set aside, and replaced, by another process.
-    if (statSync(file, { throwIfNoEntry: false })?.ino === this.inode) {
-      if (existsSync(`${file}-wal`)) renameSync(`${file}-wal`, `${target}-wal`);
-      renameSync(file, target);
-    }
-    this.close();
-
-    // At once, so that an empty journal is always a sign of damage.
-    Journal.open(this.store, { isReplacement: true })?.close();
-
-    const error = new LanesError(
-      "store_damaged",
-      `The journal of this project is damaged: ${cause}. It has been set aside in ${this.store}, where all worktrees, patches and sessions stay. Try again to go on with a new journal.`,
-    );
-    this.onDamage(error);
-    return error;
   }
 }

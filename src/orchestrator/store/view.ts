@@ -132,6 +132,7 @@ export function childView(run: Run, child: Child): ChildView {
     isPausing:
       (phase.state === "running" && !child.brief.gated && requestedPause({ run, child }) !== undefined) ||
       undefined,
+    isStopHeard: (outcome?.state === "stopped" && child.isHeard && !child.success) || undefined,
     isSuperseded,
     continuedFrom: plan.takesUp && plan.continues?.run,
     messages: [...child.messages.values()].filter(

@@ -1,5 +1,6 @@
 import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
-import type { ClientApi, HostApi, Refusal } from "../../protocol/api.ts";
+import type { ClientApi, HostApi } from "../../protocol/api.ts";
+import type { Refusal } from "../../protocol/attempt-params.ts";
 import type { BridgeSetup, Permit } from "../../protocol/bridge.ts";
 import { Client, type ClientOptions, type Host } from "../../protocol/client.ts";
 import { bareEnvironment, portableEnvironment } from "../../protocol/environment.ts";

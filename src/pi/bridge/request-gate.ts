@@ -6,7 +6,8 @@ import type {
   ExtensionAPI,
   ExtensionContext,
 } from "@earendil-works/pi-coding-agent";
-import type { HostApi, Refusal } from "../../protocol/api.ts";
+import type { HostApi } from "../../protocol/api.ts";
+import type { Refusal } from "../../protocol/attempt-params.ts";
 import type { Permit } from "../../protocol/bridge.ts";
 import { temporaryError } from "../../protocol/provider-errors.ts";
 import type { Usage } from "../../protocol/runs.ts";

@@ -1,4 +1,4 @@
-import { questionsOf } from "../../protocol/questions.ts";
+import { answeredBy, questionsOf } from "../../protocol/questions.ts";
 import { delegationTools } from "../../protocol/transcript.ts";
 import { oneLine } from "../../protocol/wording.ts";
 import { asText, fieldsOf, miscall } from "../loose.ts";
@@ -63,7 +63,7 @@ export async function supervise(
   const { answer } = messages.find((each) => each.id === replyTo) ?? {};
   if (answer)
     throw new Error(
-      `The ${answer.by} has already answered that: "${oneLine(answer.text)}". To say more, steer the child.`,
+      `That has already been answered ${answeredBy[answer.by]}: "${oneLine(answer.text)}". To say more, steer the child.`,
     );
   throw miscall(
     `replyTo must name one open question of your own children. Those are: ${ids.join(", ") || "none"}.`,

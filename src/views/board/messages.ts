@@ -26,7 +26,7 @@ export interface Place {
   key: string;
 }
 
-export type Look = ChildStatus | "asking" | "silent";
+export type Look = ChildStatus | "asking" | "silent" | "throttled";
 
 export interface StageModel extends Place {
   title: string;

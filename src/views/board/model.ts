@@ -11,6 +11,7 @@ import {
   describeUsage,
   describeWait,
   explainWait,
+  isCompleteWithGaps,
   joinFacts,
   oneLine,
   plainText,
@@ -62,11 +63,21 @@ export function isAt({ run, child }: Staged, place: Place | undefined): boolean 
 
 function lookOf(child: ChildView): Look {
   if (child.verdict === "blocked") return "failed";
-  if (child.waiting) return "pending";
+  if (child.waiting) return "throttled";
   return questionsOf(child).length > 0 ? "asking" : child.needsAttention ? "silent" : child.state;
 }
 
-const urgency: Look[] = ["asking", "silent", "paused", "failed", "running", "pending", "stopped", "complete"];
+const urgency: Look[] = [
+  "asking",
+  "silent",
+  "paused",
+  "failed",
+  "running",
+  "throttled",
+  "pending",
+  "stopped",
+  "complete",
+];
 
 export function byUrgency(stages: Staged[]): Staged[] {
   return stages.toSorted((a, b) => urgency.indexOf(lookOf(a.child)) - urgency.indexOf(lookOf(b.child)));
@@ -95,7 +106,7 @@ export function boardOf(
   return {
     address: { root, run: run.id },
     title: oneLine(run.name),
-    look: run.state === "paused" && asks ? "asking" : run.state,
+    look: run.state === "paused" && asks ? "asking" : isCompleteWithGaps(run) ? "silent" : run.state,
     facts: describeRun(run, now),
     remarks: remarksOf(run.error, run.notices),
     buttons: buttonsOf({

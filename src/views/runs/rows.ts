@@ -19,6 +19,7 @@ import {
   describeRun,
   describeUsage,
   explainWait,
+  isCompleteWithGaps,
   joinFacts,
   lines,
 } from "../../protocol/wording.ts";
@@ -146,13 +147,7 @@ function runRow(scene: Scene, run: RunView): Row {
       `${run.name}: ${facts}`,
       `Run ${run.id}, started ${new Date(run.startedAt).toLocaleString()}`,
     ),
-    icon:
-      run.state === "complete" &&
-      run.children.some(
-        ({ state, verdict, isSuperseded }) => !isSuperseded && (state === "failed" || verdict === "blocked"),
-      )
-        ? warningIcon
-        : stateIcons[run.state],
+    icon: isCompleteWithGaps(run) ? warningIcon : stateIcons[run.state],
     traits: [
       "run",
       isLive ? "stoppable" : "retryable",

@@ -10,6 +10,7 @@ const lookIcons: Record<Look, string> = {
   paused: "debug-pause",
   asking: "question",
   silent: "warning",
+  throttled: "watch",
   complete: "pass",
   failed: "error",
   stopped: "circle-slash",

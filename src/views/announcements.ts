@@ -187,7 +187,8 @@ function pauseOf({ project, run }: RunUpdate): Announcement[] {
       ? `${childTitle(child)}: ${child.pause?.message}`
       : run.notices.at(-1);
   const actions: Actions = {
-    "Open Terminal": child?.pid !== undefined && ["openTerminal", targetOf({ project, run, child })],
+    "Open Terminal": !isLimited &&
+      child?.pid !== undefined && ["openTerminal", targetOf({ project, run, child })],
     "Raise Limit…": isLimited && ["raiseLimit", targetOf({ project, run })],
     Resume: child?.pause?.cause !== "prompt" && !isLimited && ["resume", targetOf({ project, run })],
   };

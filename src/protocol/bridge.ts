@@ -76,6 +76,8 @@ export interface BridgeSetup {
   diffBase?: string;
   /** Its agent has the tool `subagent`. */
   mayDelegate: boolean;
+  /** The children of earlier runs that a retry continues with this one, as `RUN/KEY`. Their nested runs are its own. */
+  earlierSelves: string[];
 }
 
 /** The host's permission for one request to the model. */
@@ -114,6 +116,8 @@ export interface Assignment {
   interactive: boolean;
   /** It is to go on in another place, so it exits at the end of its step. */
   isMoving: boolean;
+  /** It is to be paused before its next request, even if the host has died by then. */
+  isHeld: boolean;
 }
 
 export type Answer =

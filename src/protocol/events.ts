@@ -111,7 +111,7 @@ function childEvents(before: ChildView | undefined, child: ChildView): RunEvent[
 /** How a run came out: its errors, each said once, and then one line for the whole. */
 export function describeEnd(run: RunView): string[] {
   const failures = failedChildren(run).filter(({ error = "" }) => !run.error?.includes(error));
-  const mended = run.children.filter(
+  const finishedSince = run.children.filter(
     ({ state, endedAt = 0 }) => state === "complete" && endedAt > (run.endedAt ?? Infinity),
   );
   const byError = Map.groupBy(failures, ({ error }) => error);
@@ -119,9 +119,9 @@ export function describeEnd(run: RunView): string[] {
   return [
     ...[...byError].map(([error, children]) => `${children.map(({ key }) => key).join(", ")}: ${error}`),
     ...(run.error ? [run.error] : []),
-    ...(run.state === "failed" && mended.length > 0
+    ...(run.state === "failed" && finishedSince.length > 0
       ? [
-          `${nameSome(mended.map(({ key }) => key))} has finished since. To go on from there: pi-lanes resume ${run.id}`,
+          `${nameSome(finishedSince.map(({ key }) => key))} has finished since. To go on from there: pi-lanes retry ${run.id}`,
         ]
       : []),
     `${oneLine(run.name)} (${run.id}) ${describeRun(run, Date.now())}`,

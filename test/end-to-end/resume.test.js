@@ -170,7 +170,7 @@ describe("resume", () => {
 
     await world.json("resume", id, "a", "--no-replay");
     const { stderr } = await world.cli("wait", id);
-    assert.match(stderr, /a has finished since\. To go on from there: pi-lanes resume/);
+    assert.match(stderr, /a has finished since\. To go on from there: pi-lanes retry/);
     assert.equal(asked("last"), 0);
 
     await world.json("resume", id, "--yes");

@@ -132,6 +132,21 @@ describe("spending", () => {
     assert.match(results[4], /complete.*done/s);
   });
 
+  it("lets no lead stop and retry its way past the user's limit", async () => {
+    world.configure({ lanes: { maxCostUsd: 2 } });
+    world.model.on("work", costly(2));
+    const action = (name) => (request) => {
+      const [, id] = /pi-lanes resume (\w+)/.exec(request.messages.map(({ text }) => text).join());
+      return call("subagent", { action: name, id });
+    };
+    const start = call("subagent", { agent: "worker", task: "work", async: false });
+    world.model.on("go", start, action("stop"), action("retry"), say("finished"));
+
+    await printLead(world, "go");
+    assert.match(toolResults(world, "go")[2], /reached the user's spending limit/);
+    assert.equal(world.model.requestsFor("work").length, 1);
+  });
+
   it("gives the notices of --usage-budget while the child is still running", async () => {
     const gate = new Gate();
     world.model.on("task", { ...bash("true"), tokens: 5000 }, gate.before(say("done")));

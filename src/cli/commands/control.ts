@@ -55,8 +55,8 @@ export async function resume(
   await client.call("run.resume", { ...request, isConfirmed: yes }).catch(async (error: unknown) => {
     if (!hasCode(error, "confirmation_needed")) throw error;
     if (!canAsk()) {
-      const advice =
-        "Add --yes to go ahead, or --no-replay to continue the child and leave the script as it is.";
+      const isAboutReplay = /\breplays\b/.test(messageOf(error));
+      const advice = `Add --yes to go ahead${isAboutReplay ? ", or --no-replay to continue the child and leave the script as it is" : ""}.`;
       throw new LanesError("confirmation_needed", `${messageOf(error)} ${advice}`);
     }
     if (!(await askYesOrNo(`${messageOf(error)} Go ahead?`)))

@@ -1,6 +1,7 @@
 import { once } from "node:events";
 import { existsSync, unwatchFile, watchFile } from "node:fs";
 import { hasEnded } from "../../protocol/runs.ts";
+import { type Mask, maskFor } from "../../protocol/secrets.ts";
 import { entriesIn } from "../../protocol/session-file.ts";
 import { blocksOf, conversationOf, logText, proseOf, type Spoken } from "../../protocol/transcript.ts";
 import { Follower } from "../follow.ts";
@@ -18,7 +19,7 @@ export async function logs(
   const follower = new Follower(invocation, { quiet: true });
   const { sessionFile: file } = await follower.client.call("child.get", { run, key });
 
-  const printer = new Printer(file, invocation.json);
+  const printer = new Printer(file, invocation.json, maskFor(invocation.env));
   if (follows) {
     // A failure to print comes up again in the last round, below.
     watchFile(file, { interval: lookEveryMs }, () => printer.catchUp().catch(() => {}));
@@ -37,13 +38,15 @@ export async function logs(
 class Printer {
   private readonly file: string;
   private readonly asJson: boolean;
+  private readonly mask: Mask;
   private offset = 0;
   private printed = 0;
   private printing = Promise.resolve();
 
-  constructor(file: string, asJson: boolean) {
+  constructor(file: string, asJson: boolean, mask: Mask) {
     this.file = file;
     this.asJson = asJson;
+    this.mask = mask;
   }
 
   catchUp(): Promise<void> {
@@ -62,7 +65,7 @@ class Printer {
     // A last line that is no entry may be one that pi is still writing, and is read again.
     for await (const { entry, end } of entriesIn(this.file, this.offset)) {
       this.offset = end;
-      for (const spoken of conversationOf([entry])) await this.print(spoken);
+      for (const spoken of conversationOf([entry])) await this.print(this.mask(spoken));
     }
   }
 

@@ -91,6 +91,8 @@ export function handlersFor(host: HostParts, session: Session): Handlers<HostApi
       await drivers.takenUp();
       await resume(services, run, request);
       drivers.offerEnvironment(run, env, "resume");
+      // A child that waits for a provider looks again.
+      drivers.wakeAll();
     },
 
     "missions.list": ({ id, limit }) => (id ? [findMission(runs, id)] : listMissions(runs, limit)),

@@ -5,6 +5,7 @@ import { handInTool } from "../../protocol/transcript.ts";
 import { oneLine } from "../../protocol/wording.ts";
 import type { Placed } from "../store/runs.ts";
 import { type Child, queuedSteers } from "../store/state.ts";
+import { requestedPause } from "./holds.ts";
 import { needsPrices } from "./spending.ts";
 
 /** All that a child's bridge is told. */
@@ -41,6 +42,7 @@ export function assignmentOf({ run, child }: Placed): Assignment {
     noProgressLimit: run.state.spec.noProgressLimit ?? limits.defaultNoProgressLimit,
     needsPrices: needsPrices(run.root.state.spec.userLimits) && needsPrices(run.root.state.userLimits),
     interactive: plan.interactive,
+    isHeld: requestedPause({ run, child }) !== undefined,
     isMoving: child.attempts.at(-1)?.backend !== child.backend,
   };
 }

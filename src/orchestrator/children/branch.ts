@@ -29,7 +29,8 @@ export async function currentBranch(folder: string): Promise<string | undefined>
 
 /** To be called while a child is alive. A switch that it makes itself, or lives through, is no surprise to it later. */
 export async function noteBranch({ run, child }: Placed): Promise<void> {
-  if (run.handoffOf(child) || run.state.branch === undefined) return;
+  // While it is paused, a switch is the user's, and Resume asks about it.
+  if (run.handoffOf(child) || run.state.branch === undefined || child.phase.state === "paused") return;
 
   const branch = await currentBranch(run.state.spec.cwd);
   if (branch !== undefined && branch !== run.state.branch) run.record({ type: "run.branchSeen", branch });

@@ -16,12 +16,14 @@ import type { Services } from "../services.ts";
 import type { Entry } from "../store/entries.ts";
 import { slugOf } from "../store/layout.ts";
 import type { Run } from "../store/runs.ts";
+import { earlierSelvesOf } from "../store/runs.ts";
 import { type Attempt, type Child, openAttempt } from "../store/state.ts";
 import { usageOf } from "../store/usage.ts";
 import { assignmentOf, lettersFor } from "./assignment.ts";
 import { noteBudget } from "./budget.ts";
 import { modelOf, piArguments, toolsOf } from "./command.ts";
 import type { RunEnvironment } from "./environment.ts";
+import { requestedPause } from "./holds.ts";
 import { allowanceOf } from "./spending.ts";
 
 /** A child, with all that the code which looks after it needs. */
@@ -131,6 +133,7 @@ export class Contact {
       diffBase: plan.agent.tools?.includes("show_diff")
         ? (run.handoffOf(child)?.worktree.base ?? "HEAD")
         : undefined,
+      earlierSelves: earlierSelvesOf(this.charge).map(({ run, child }) => `${run.id}/${child.plan.key}`),
       mayDelegate: toolsOf(plan)?.includes(delegationTools.subagent) ?? false,
     };
 
@@ -240,7 +243,8 @@ export class Contact {
   assign(): boolean {
     const { child } = this.charge;
     const { heard } = this;
-    const due = [child.brief.number, child.backend, ...lettersFor(child).map(({ id }) => id)].join();
+    const isHeld = requestedPause(this.charge) !== undefined;
+    const due = [child.brief.number, child.backend, isHeld, ...lettersFor(child).map(({ id }) => id)].join();
     if (!heard.bridge || heard.assigned === due) return false;
 
     heard.assigned = due;

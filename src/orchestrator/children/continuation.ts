@@ -57,7 +57,8 @@ export async function prompting({ run, child }: Placed, message: string | undefi
     ? [brief.text, message].filter(Boolean).join("\n\n")
     : (message ?? nextPrompt(child));
   const isSilent = phase.state === "paused" && phase.pause.cause === "silent";
-  const isDone = openAttempt(child) && (isSilent || hasLeftForGate(child) || child.stopReason);
+  const isDone =
+    openAttempt(child) && (isSilent || wasRefused(child) || hasLeftForGate(child) || child.stopReason);
   return [
     ...(isDone ? [{ type: "attempt.ended", key } as const] : []),
     { type: "child.briefed", key, text, offset },
@@ -80,7 +81,7 @@ async function needsPrompt(placed: Placed, message: string | undefined): Promise
   const { phase } = child;
   const cause = phase.state === "paused" ? phase.pause.cause : undefined;
   if (cause === "escaped" || cause === "interrupted" || cause === "silent") return true;
-  if (message) return child.brief.gated !== undefined || (cause !== "provider" && !holdOn(placed));
+  if (message) return child.brief.gated !== undefined || wasRefused(child) || !holdOn(placed);
 
   if (cause === "prompt" && (await wasNeverAsked(placed))) return true;
   if (
@@ -91,6 +92,11 @@ async function needsPrompt(placed: Placed, message: string | undefined): Promise
     throw refusal(child, phase.pause.message);
   // The other pauses wait for something else, and the child then goes on as it was.
   return false;
+}
+
+/** pi would send its refused request again before it read a message, so a new pi must take over. */
+function wasRefused({ phase }: Child): boolean {
+  return phase.state === "paused" && (phase.pause.cause === "provider" || phase.pause.cause === "outage");
 }
 
 async function wasNeverAsked({ run, child }: Placed): Promise<boolean> {

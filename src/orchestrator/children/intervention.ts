@@ -62,11 +62,7 @@ export function pause(run: Run, key: string | undefined): void {
     );
 
   const paused = { cause: "user", message: "You paused it. Resume it to continue." } as const;
-  if (
-    (child ?? run.state).pauseRequest?.cause === "branch" ||
-    (child ?? run.state).pauseRequest?.cause === "user"
-  )
-    return;
+  if ((child ?? run.state).pauseRequest?.cause === "user") return;
   run.record(
     child
       ? { type: "child.pauseRequested", key: child.plan.key, pause: paused }

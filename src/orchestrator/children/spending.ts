@@ -87,7 +87,7 @@ function boundsAround(run: Run): (Bound & { run: Run; spent: number })[] {
   });
 }
 
-function reachedBound(run: Run): (Bound & { run: Run }) | undefined {
+function reachedBound(run: Run): (Bound & { run: Run; spent: number }) | undefined {
   return boundsAround(run).find(({ spent, amount }) => spent >= amount);
 }
 
@@ -107,15 +107,32 @@ export function limitPause(run: Run): Pause | undefined {
   const reached = reachedBound(run);
   if (!reached) return undefined;
 
-  const { kind, amount } = reached;
+  const { kind, amount, spent } = reached;
+  // Doubling keeps the message the same while the last requests come in.
+  const higher = amount * 2 ** (Math.floor(Math.log2(spent / amount)) + 1);
   const what = {
     costUsd: `$${amount}`,
     tokens: `${amount} tokens`,
     unpricedTokens: `${amount} tokens on models without prices`,
   }[kind];
   const flag = kind === "costUsd" ? "--max-cost" : "--max-tokens";
-  const message = `The run has reached its limit of ${what}. To raise it and continue: pi-lanes resume ${reached.run.id} ${flag} ${amount * 2}`;
+  const message = `The run has reached its limit of ${what}. To raise it and continue: pi-lanes resume ${reached.run.id} ${flag} ${higher}`;
   return { cause: "limit", message };
+}
+
+export function hasReached(run: Run, user: SpendingLimits): boolean {
+  const spending = spendingOf(run);
+  return boundsOf(user, {}).some(({ kind, amount }) => spending[kind] >= amount);
+}
+
+/** Throws if a dollar limit could never stop this run. */
+export function checkIsPriced(run: Run, user: SpendingLimits): void {
+  const { costUsd, tokens } = spendingOf(run);
+  if (needsPrices(user) && costUsd === 0 && tokens > 0)
+    throw new LanesError(
+      "unpriced_model",
+      `The models of run ${run.id} have no prices, so a dollar limit cannot stop it. Use --max-tokens.`,
+    );
 }
 
 /** Throws if the run would still be at a limit with these in place of its own. */

@@ -2,7 +2,7 @@ import type { HandoffView } from "../../protocol/handoffs.ts";
 import { canWrite } from "../children/command.ts";
 import type { ChildOutcome, Entry } from "../store/entries.ts";
 import { type Handoff, type Placed, type Run, workersIn } from "../store/runs.ts";
-import { type PastOutcome, verdictOf } from "../store/state.ts";
+import { hasHeardFailure, type PastOutcome, verdictOf } from "../store/state.ts";
 import { captureLeftBy } from "../store/worktree-state.ts";
 
 // What stands against a handoff. A gate's result or a verdict belongs to the exact tree that it judged.
@@ -17,7 +17,10 @@ export interface Finding {
   isFinished: boolean;
   /** It changed the files, or its job was to. A reviewer's does not. */
   isWork: boolean;
+  /** It answers a later message to the child, and not the child's task. */
+  isFollowUp?: boolean;
   gate?: "passed" | "failed";
+  gateCommand?: string;
   verdict?: string;
 }
 
@@ -28,8 +31,33 @@ export function judgmentOf(handoff: Handoff): Judgment {
 
   const { worktree } = handoff;
   const reviews = worktree.reviews.map((review): Finding => ({ ...review, isFinished: true, isWork: false }));
-  const findings = [...workersIn(handoff).flatMap((worker) => findingsOf(worker, handoff)), ...reviews];
-  return judge(findings, worktree.captures.at(-1)?.tree);
+  const workers = workersIn(handoff);
+  const findings = [...workers.flatMap((worker) => findingsOf(worker, handoff)), ...reviews];
+  const judgment = judge(findings, worktree.captures.at(-1)?.tree);
+  if (judgment.objection) return judgment;
+
+  const dropped = workers.find(
+    (worker) => worker.child.supersededAt !== undefined && hasChangedFiles(worker, handoff),
+  );
+  if (dropped) return { objection: `holds the work of ${dropped.child.plan.key}, which was superseded` };
+
+  const { run, child } = workers.at(-1) as Placed;
+  const wasLeftBehind = child.plan.stage && child.success && hasHeardFailure(run.state, child);
+  return wasLeftBehind ? { objection: `unfinished: its lane ended before ${child.plan.key} did` } : judgment;
+}
+
+function hasChangedFiles({ child }: Placed, handoff: Handoff): boolean {
+  const { worktree } = handoff;
+  const startedAt = child.outcomes[0]?.askedAt ?? Infinity;
+  const earlier = workersIn(handoff).flatMap((worker) =>
+    worker.child.outcomes.filter(({ endedAt }) => endedAt <= startedAt),
+  );
+  const found = captureLeftBy(
+    { revision: Math.max(0, ...earlier.map(({ revision }) => revision)) },
+    worktree,
+  );
+  const left = captureLeftBy(child, worktree);
+  return left !== undefined && left.tree !== (found?.tree ?? left.baseTree);
 }
 
 /** The script started its children because of a failure, and no longer needs them. */
@@ -53,12 +81,11 @@ export function judge(findings: Finding[], tree: string | undefined): Judgment {
   };
 
   const gates = about(inOrder.filter(({ gate }) => gate));
-  const hasGateFailed = gates.relevant.at(-1)?.gate === "failed";
+  const hasGateFailed = standingFailures(gates.relevant).length > 0;
   if (hasGateFailed && gates.isCurrent) return { objection: "gate failed" };
 
-  const last = about(inOrder).relevant.at(-1);
-  if (last && !last.isFinished && !last.gate)
-    return { objection: last.isWork ? "unfinished" : `unfinished: ${last.by} did not finish` };
+  const last = standingFailures(about(inOrder).relevant).findLast(({ gate }) => !gate);
+  if (last) return { objection: last.isWork ? "unfinished" : `unfinished: ${last.by} did not finish` };
 
   // A review overrules those that had ended before it began, and not one that ran beside it.
   const reviews = about(inOrder.filter(({ verdict }) => verdict !== undefined));
@@ -74,6 +101,20 @@ export function judge(findings: Finding[], tree: string | undefined): Judgment {
 
   if (!reviews.isCurrent) return { caution: "changed since its review" };
   return gates.isCurrent ? {} : { caution: "changed since its gate passed" };
+}
+
+/** The failures among findings about one tree, in order, that nothing later has made good. */
+function standingFailures(findings: Finding[]): Finding[] {
+  const makesGood = (later: Finding, failure: Finding): boolean => {
+    if (later.by === failure.by) return later.isFinished || later.gate !== undefined;
+    if (!later.isFinished) return false;
+    if (failure.gate) return later.gate === "passed" && later.gateCommand === failure.gateCommand;
+    return failure.isWork ? later.isWork && !later.isFollowUp : later.verdict !== undefined;
+  };
+  return findings.filter(
+    (failure, index) =>
+      !failure.isFinished && !findings.slice(index + 1).some((later) => makesGood(later, failure)),
+  );
 }
 
 function findingsOf({ child }: Placed, handoff: Handoff): Finding[] {
@@ -101,7 +142,9 @@ function findingsOf({ child }: Placed, handoff: Handoff): Finding[] {
       endedAt,
       isFinished,
       isWork: mayWrite,
+      isFollowUp: child.outcomes.slice(0, index).some((each) => each.outcome.state === "complete"),
       gate,
+      gateCommand: child.plan.gate?.command,
       verdict: verdictOf(outcome),
     };
   });

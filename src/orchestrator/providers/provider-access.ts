@@ -41,7 +41,10 @@ export class ProviderAccess {
     this.throttles = throttles;
     this.requester = {
       notBefore: () => Math.max(this.ownRetryAt, this.outage?.retryAt ?? 0),
-      outage: () => this.outage && `${run.root.id}/${this.model}`,
+      group: `${run.root.id}/${this.model}`,
+      hasOutage: () => this.outage !== undefined,
+      patienceEndsAt: (since) =>
+        run.root.resumedAt > since ? since : since + (run.root.state.spec.providerWaitMs ?? Infinity),
       wake,
     };
   }
@@ -97,7 +100,7 @@ export class ProviderAccess {
     const until = throttle.notBefore(requester);
     return {
       provider: this.provider as string,
-      reason: (outage ?? this.lastRefusal)?.error ?? "It is refusing the requests of other children.",
+      reason: (outage ?? this.lastRefusal)?.error ?? "It has refused the requests of other children.",
       until: until > now ? until : undefined,
     };
   }

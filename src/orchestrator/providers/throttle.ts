@@ -10,8 +10,12 @@ const sharedDelayMs = 2 * 60 * 1000;
 export interface Requester {
   /** It may not send before this time, whatever the others do. */
   notBefore: () => number;
-  /** The outage of its own run and model, if there is one. Only one child probes for each. */
-  outage: () => string | undefined;
+  /** Names its run and model. */
+  group: string;
+  /** The provider is refusing its group. Only one child of such a group probes. */
+  hasOutage: () => boolean;
+  /** When its group would stop waiting for the trouble of others, if that wait began at the given time. */
+  patienceEndsAt: (since: number) => number;
   wake: () => void;
 }
 
@@ -30,13 +34,17 @@ export class Throttle {
   /** Children that have no process, and start one only when the others have got through. */
   private readonly unstarted = new Set<Requester>();
 
+  /** Since when each group that has not been refused itself has been held for the others. */
+  private readonly heldSince = new Map<string, number>();
+
   /** Whether it still holds anything back. */
   isActive(now: number): boolean {
     return now < this.sharedUntil || this.queue.size > 0 || this.turns.size > 0;
   }
 
   notBefore(requester: Requester): number {
-    return Math.max(requester.notBefore(), requester.outage() === undefined ? this.sharedUntil : 0);
+    const shared = requester.hasOutage() ? 0 : Math.min(this.sharedUntil, this.exemptAt(requester));
+    return Math.max(requester.notBefore(), shared);
   }
 
   /** Returns the time before which the refused run and model should not be tried again. */
@@ -46,6 +54,7 @@ export class Throttle {
     const until = Math.max(retryAt, now + backoffMs(this.failures));
 
     this.sharedUntil = Math.max(this.sharedUntil, Math.min(until, now + sharedDelayMs));
+    this.heldSince.delete(requester.group);
     this.window = 1;
     this.turns.delete(requester);
     for (const other of [...this.turns, requester]) this.queue.add(other);
@@ -59,6 +68,7 @@ export class Throttle {
 
     this.failures = 0;
     this.sharedUntil = 0;
+    if (endsOutage) this.heldSince.clear();
     this.window = endsOutage ? 2 : this.window + 1;
     this.wakeAll();
     return true;
@@ -67,12 +77,15 @@ export class Throttle {
   /** Joins the queue, and returns whether it is the requester's turn. */
   takeTurn(requester: Requester, now: number): boolean {
     this.unstarted.delete(requester);
+    if (!this.turns.has(requester) && this.isExempt(requester, now)) {
+      this.leave(requester);
+      return true;
+    }
     if (!this.turns.has(requester)) this.queue.add(requester);
 
     for (const next of this.queue) {
       if (this.turns.size >= this.window) break;
-      const outage = next.outage();
-      const isProbed = outage !== undefined && [...this.turns].some((each) => each.outage() === outage);
+      const isProbed = next.hasOutage() && [...this.turns].some(({ group }) => group === next.group);
       if (now < this.notBefore(next) || isProbed) continue;
 
       this.queue.delete(next);
@@ -86,7 +99,7 @@ export class Throttle {
   mayStart(requester: Requester, now: number): boolean {
     this.leave(requester);
     const isBusy = this.turns.size > 0 || [...this.queue].some((each) => now >= this.notBefore(each));
-    if (!isBusy && now >= this.notBefore(requester)) return true;
+    if (this.isExempt(requester, now) || (!isBusy && now >= this.notBefore(requester))) return true;
 
     this.unstarted.add(requester);
     return false;
@@ -95,6 +108,18 @@ export class Throttle {
   leave(requester: Requester): void {
     this.unstarted.delete(requester);
     if (this.queue.delete(requester) || this.turns.delete(requester)) this.wakeAll();
+  }
+
+  /** A group that has waited its time for others goes on freely, until it is refused itself. */
+  private isExempt(requester: Requester, now: number): boolean {
+    if (requester.hasOutage()) return false;
+    if (!this.heldSince.has(requester.group)) this.heldSince.set(requester.group, now);
+    return now >= Math.max(this.exemptAt(requester), requester.notBefore());
+  }
+
+  private exemptAt({ group, patienceEndsAt }: Requester): number {
+    const since = this.heldSince.get(group);
+    return since === undefined ? Infinity : Math.min(since + sharedDelayMs, patienceEndsAt(since));
   }
 
   private wakeAll(): void {

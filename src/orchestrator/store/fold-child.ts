@@ -132,6 +132,7 @@ export function foldChild(run: RunState, entry: ChildEntry, at: number): Child {
       if (!child.stopReason && (entry.isTimeout || entry.isFailure))
         child.stopFailure = entry.isTimeout ? "timeout" : "other";
       child.stopReason ??= entry.reason;
+      notePauseAtStop(run, child);
       break;
     case "child.settled":
       child.phase = { state: "settled", outcome: entry.outcome, at, order: run.length };
@@ -219,9 +220,14 @@ export function foldChild(run: RunState, entry: ChildEntry, at: number): Child {
   return child;
 }
 
+export function notePauseAtStop(run: RunState, child: Child): void {
+  if ([run, child].some(({ pauseRequest }) => pauseRequest?.cause === "user")) child.wasPausedByUser = true;
+}
+
 function reopen(child: Child): void {
   child.stopReason = undefined;
   child.stopFailure = undefined;
+  child.wasPausedByUser = undefined;
   child.pauseRequest = undefined;
   child.isTidied = false;
 }

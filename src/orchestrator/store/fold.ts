@@ -1,5 +1,5 @@
 import type { Entry, Recorded, Rewind, RunEnding } from "./entries.ts";
-import { addChild, type ChildEntry, foldChild, launchedAfter } from "./fold-child.ts";
+import { addChild, type ChildEntry, foldChild, launchedAfter, notePauseAtStop } from "./fold-child.ts";
 import type { RunSpec } from "./plans.ts";
 import { noteSpell } from "./spells.ts";
 import { type Child, endsAllWork, isTimeout, isWaiting, type RunState, scriptKeyOf } from "./state.ts";
@@ -125,6 +125,7 @@ function foldRun(run: RunState, entry: Exclude<Entry, ChildEntry>, at: number): 
       return [];
     case "run.ending":
       run.ending = entry.ending;
+      for (const child of run.unsettled) notePauseAtStop(run, child);
       endPause(run, at);
       for (const child of run.unsettled)
         if (!child.isHeard || endsAllWork(entry.ending)) child.stopReason ??= stopReasonOf(entry.ending);

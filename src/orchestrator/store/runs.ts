@@ -41,11 +41,20 @@ export function workersIn(handoff: Handoff): Placed[] {
   return [handoff, ...guests.flatMap(({ guest }) => ifReadable(() => handoff.run.runs.at(guest)) ?? [])];
 }
 
+/** The children of earlier runs whose unfinished conversation this child of a retry continues, the nearest first. */
+export function earlierSelvesOf({ run, child: { plan } }: Placed): Placed[] {
+  const { takesUp, continues } = plan;
+  const earlier = takesUp && continues && ifReadable(() => run.runs.at(continues));
+  return earlier ? [earlier, ...earlierSelvesOf(earlier)] : [];
+}
+
 /** A run's state, which changes only by way of the journal. */
 export class Run {
   readonly id: string;
   readonly state: RunState;
   readonly layout: RunLayout;
+  /** When the user last resumed it under this host. Only a root run has this. */
+  resumedAt = 0;
   readonly activity = new Map<Child, Activity>();
   /** What holds up the run but cannot be journalled, such as a full disk, by the part that met it. */
   readonly troubles = new Map<object, string>();

@@ -102,6 +102,8 @@ export interface Child {
   stopFailure?: StopFailure;
   /** It is to be paused before its next request. */
   pauseRequest?: Pause;
+  /** It was stopped while the user had it paused, so only the user may continue it. */
+  wasPausedByUser?: boolean;
   /** The script has heard its result, so it works only for whoever has resumed it since. */
   isHeard: boolean;
   /** When the script was rewound to before its launch. It is cleared if the script launches it again unchanged. */
@@ -251,5 +253,14 @@ export function endsAllWork(ending: RunEnding): boolean {
     ending.state === "stopped" ||
     isTimeout(ending) ||
     (ending.state === "failed" && ending.problem.code === "needs_user")
+  );
+}
+
+/** The script got a failure from this child, whatever has become of the child since. */
+export function hasHeardFailure({ heard }: RunState, child: Child): boolean {
+  const key = scriptKeyOf(child);
+  return (
+    child.isHeard &&
+    heard.some(({ outcome }) => outcome.type === "result" && outcome.result.key === key && !outcome.result.ok)
   );
 }

@@ -6,6 +6,7 @@ import { count, oneLine } from "../../protocol/wording.ts";
 import type { Settings } from "../agents/settings.ts";
 import type { Authority, RunSpec } from "../store/plans.ts";
 import type { Placed, Run, Runs } from "../store/runs.ts";
+import { earlierSelvesOf } from "../store/runs.ts";
 import { openAttempt } from "../store/state.ts";
 
 // What a run may do, given who started it.
@@ -107,7 +108,9 @@ export function checkRoom(run: Run, more: number): void {
 
 /** A child reaches only into the runs that it has started, and those nested in them. */
 export function checkReach(parent: Placed | undefined, wanted: Run[]): void {
-  const isOwn = (run: Run): boolean => run.enclosing().some((each) => each.parent?.child === parent?.child);
+  const selves = parent ? [parent, ...earlierSelvesOf(parent)].map(({ child }) => child) : [];
+  const isOwn = (run: Run): boolean =>
+    run.enclosing().some((each) => each.parent && selves.includes(each.parent.child));
   if (parent && !wanted.some(isOwn))
     throw new LanesError("refused", "That belongs to a run which you did not start. Use one of your own.");
 }

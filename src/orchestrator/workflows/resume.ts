@@ -1,20 +1,22 @@
 import type { ResumeRequest } from "../../protocol/api.ts";
 import { LanesError } from "../../protocol/errors.ts";
 import { branchChange } from "../children/branch.ts";
-import { checkBudget } from "../children/budget.ts";
+import { checkBudget, reachedLimit } from "../children/budget.ts";
 import { continuation, prompting } from "../children/continuation.ts";
 import { releaseIfStale } from "../children/intervention.ts";
-import { checkHasRoom, checkWithinUserLimits } from "../children/spending.ts";
+import { checkHasRoom, checkIsPriced, checkWithinUserLimits } from "../children/spending.ts";
 import type { Services } from "../services.ts";
 import type { Entry } from "../store/entries.ts";
 import type { Placed, Run } from "../store/runs.ts";
 import {
   type Child,
   currentChildren,
+  endsAllWork,
   isSettled,
   lostHostCommands,
   openQuestions,
   outcomeOf,
+  type RunState,
 } from "../store/state.ts";
 import { type Consent, decideReplay } from "./replay.ts";
 
@@ -31,6 +33,11 @@ export async function resume(services: Services, run: Run, request: Request): Pr
   await commit(services, run, async () => {
     if (run.state.acceptedRequests.has(id)) return [];
     if (isModel) checkBudget(run);
+    if (isModel && run.parent?.child.phase.state === "settled")
+      throw new LanesError(
+        "refused",
+        `Run ${run.id} was a part of a child that has ended. Retry it instead.`,
+      );
 
     const limits = limitChange(run, request);
     const work =
@@ -128,18 +135,16 @@ async function ofChild(
 
 async function ofRun(services: Services, run: Run, consent: Consent): Promise<Batch[]> {
   const { state } = run;
-  const unfinished = state.ending ? currentChildren(state).filter(isUnfinished) : [];
-  const { entries, siblings, isReplayed } = await decideReplay(
-    services,
-    run,
-    state.ending && unfinished,
-    consent,
-  );
-
   const paused = [...state.unsettled].filter(
     (child) => child.pauseRequest ?? (child.phase.state === "paused" && openQuestions(child).length === 0),
   );
-  const children = [...paused, ...(isReplayed ? siblings : consent === "never" ? unfinished : [])];
+  const unfinished = state.ending || (paused.length === 0 && !isHeld(run)) ? childrenToContinue(state) : [];
+  const resumed = state.ending || unfinished.length > 0 ? unfinished : undefined;
+  const { entries, siblings, isReplayed } = await decideReplay(services, run, resumed, consent);
+
+  const continued = isReplayed ? siblings : consent === "never" || !state.ending ? unfinished : [];
+  const children = [...new Set([...paused, ...continued])];
+  if (continued.some(({ attempts }) => attempts.length === 0)) checkBudgetForUser(run);
   if (isSettled(state) && !isReplayed && children.length === 0)
     throw new LanesError(
       "refused",
@@ -153,6 +158,30 @@ async function ofRun(services: Services, run: Run, consent: Consent): Promise<Ba
     ...(await ofChildren(services, run, children)),
     ...(await ofNested(services, run, others)),
   ];
+}
+
+function isHeld(run: Run): boolean {
+  return run
+    .family()
+    .some(({ state }) => state.pauseRequest || state.isStale || lostHostCommands(state).length > 0);
+}
+
+/** A failure that the script had dealt with, and lived on after, is no part of what stopped the run. */
+function childrenToContinue(state: RunState): Child[] {
+  const hasOutlivedFailures = !state.ending || endsAllWork(state.ending);
+  return currentChildren(state).filter(
+    (child) =>
+      isUnfinished(child) && !(hasOutlivedFailures && child.isHeard && outcomeOf(child)?.state === "failed"),
+  );
+}
+
+function checkBudgetForUser(run: Run): void {
+  const spent = reachedLimit(run, "hard");
+  if (spent)
+    throw new LanesError(
+      "budget_exhausted",
+      `Run ${run.id} has spent its budget of ${spent}, so no other child starts. Retry it with a larger --usage-budget.`,
+    );
 }
 
 async function ofChildren(services: Services, run: Run, children: Child[]): Promise<Batch[]> {
@@ -204,6 +233,7 @@ function limitChange(run: Run, { maxCostUsd, maxTokens, isModel }: Request): Ent
     leadLimits = Object.fromEntries(Object.entries(leadLimits).filter(([name]) => !(name in asked)));
   }
 
+  if (!isModel && maxCostUsd) checkIsPriced(run, userLimits);
   checkHasRoom(run, userLimits, leadLimits);
   for (const above of run.enclosing().slice(1))
     checkHasRoom(above, above.state.userLimits, above.state.leadLimits);
@@ -233,7 +263,15 @@ async function pauseChanges(
     pause,
     ...(child ? [child] : [...state.unsettled]).map(({ pauseRequest }) => pauseRequest),
   ];
-  if (isModel && requests.some((each) => each?.cause === "user" || each?.cause === "branch"))
+  const continued = work
+    .filter(([each]) => each === run)
+    .flatMap(([, all]) =>
+      all.flatMap((entry) => (entry.type === "child.briefed" ? run.child(entry.key) : [])),
+    );
+  const isUsers =
+    requests.some((each) => each?.cause === "user" || each?.cause === "branch") ||
+    continued.some(({ wasPausedByUser }) => wasPausedByUser);
+  if (isModel && isUsers)
     throw new LanesError("refused", "It waits for the user, and only the user can resume it.");
 
   const entries: Entry[] = pause ? [{ type: "run.unpaused" }] : [];
@@ -244,11 +282,10 @@ async function pauseChanges(
     );
   }
 
-  const isInCheckout = (entry: Entry): boolean =>
-    entry.type === "child.briefed" &&
-    isUnfinished(run.child(entry.key)) &&
-    !run.handoffOf(run.child(entry.key));
-  const continuesInCheckout = work.some(([each, all]) => each === run && all.some(isInCheckout));
+  const released = (child ? [child] : [...state.unsettled]).filter(({ phase }) => phase.state === "paused");
+  const continuesInCheckout = [...continued.filter(isUnfinished), ...released].some(
+    (each) => !run.handoffOf(each),
+  );
   const change = pause?.cause === "branch" || continuesInCheckout ? await branchChange(run) : undefined;
   // A pause for the branch has asked the question already.
   if (change && pause?.cause !== "branch" && !isConfirmed)
@@ -265,6 +302,7 @@ async function pauseChanges(
 /** The user may have changed their key or their plan, so one child tries the provider now, whatever it has said. */
 function probeNow({ root }: Run, isModel: boolean | undefined): Batch {
   const outages = isModel ? [] : [...root.state.outages.values()];
+  if (!isModel) root.resumedAt = Date.now();
   return [
     root,
     outages.map((outage) => ({

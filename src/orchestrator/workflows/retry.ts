@@ -62,7 +62,7 @@ export function checkIsRetryable(run: Run): void {
 }
 
 function optionsOver(spec: RunSpec, options: RunOptions): RunOptions {
-  const { defaults, concurrency, maxChildren, timeoutMs, usageBudget, mission, isUnattended } = spec;
+  const { defaults, concurrency, maxChildren, timeoutMs, usageBudget, mission } = spec;
   const isSameMission = options.mission === undefined && options.missionId === undefined;
 
   return {
@@ -70,7 +70,6 @@ function optionsOver(spec: RunSpec, options: RunOptions): RunOptions {
     maxChildren,
     timeoutMs,
     usageBudget,
-    unattended: isUnattended,
     ...options,
     ...(isSameMission && (mission ? { missionId: mission.id } : { mission: false })),
     defaults: { ...defaults, ...options.defaults },

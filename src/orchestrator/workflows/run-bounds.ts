@@ -1,9 +1,10 @@
+import { LanesError } from "../../protocol/errors.ts";
 import { limits } from "../../protocol/limits.ts";
 import type { SpendingLimits } from "../../protocol/params.ts";
 import type { Settings } from "../agents/settings.ts";
-import { checkWithinUserLimits } from "../children/spending.ts";
+import { checkWithinUserLimits, hasReached } from "../children/spending.ts";
 import type { RunSpec } from "../store/plans.ts";
-import type { Placed } from "../store/runs.ts";
+import type { Placed, Run } from "../store/runs.ts";
 import type { Job } from "./job.ts";
 
 type Bounds = Pick<
@@ -27,6 +28,7 @@ export function boundsFor(
   const standing = firstOf(earlier?.state.userLimits, settings);
   if (!delegator) return { ...waits, userLimits: firstOf(options, standing) };
 
+  if (earlier) checkIsNotHeldByUser(earlier);
   checkWithinUserLimits(options, parent?.run.root.state.userLimits ?? standing);
   // A nested run counts against the user's limits as a part of the run above it.
   return {
@@ -34,6 +36,21 @@ export function boundsFor(
     userLimits: parent ? { maxCostUsd: 0 } : standing,
     leadLimits: firstOf(options, earlier?.state.leadLimits),
   };
+}
+
+/** A retry counts its spending afresh, so a lead could otherwise stop and retry its way past what the user has decided. */
+function checkIsNotHeldByUser(earlier: Run): void {
+  const { children, userLimits } = earlier.state;
+  if ([...children.values()].some(({ wasPausedByUser }) => wasPausedByUser))
+    throw new LanesError(
+      "refused",
+      `The user had paused run ${earlier.id}, so only the user can continue it.`,
+    );
+  if (hasReached(earlier, userLimits))
+    throw new LanesError(
+      "limit",
+      `Run ${earlier.id} has reached the user's spending limit. Only the user can continue it, so ask them.`,
+    );
 }
 
 function firstOf(first: SpendingLimits = {}, second: SpendingLimits = {}): SpendingLimits {

@@ -1,7 +1,14 @@
 import type { Problem } from "../../protocol/errors.ts";
 import { nameSome, oneLine } from "../../protocol/wording.ts";
 import type { RunEnding } from "../store/entries.ts";
-import { type Child, currentChildren, outcomeOf, type RunState, verdictOf } from "../store/state.ts";
+import {
+  type Child,
+  currentChildren,
+  hasHeardFailure,
+  outcomeOf,
+  type RunState,
+  verdictOf,
+} from "../store/state.ts";
 import type { ScriptEnd } from "./sandbox/messages.ts";
 
 // A script that returns has not always succeeded. Its result is kept either way.
@@ -31,18 +38,19 @@ function problemOf(state: RunState): Problem | undefined {
   const subject = blocked.length === 1 ? "A lane is" : `${blocked.length} lanes are`;
   return {
     code: "lane_blocked",
-    message: `${subject} blocked: ${nameSome(blocked)}. Resume the child that blocks it, or retry the run.`,
+    message: `${subject} blocked: ${nameSome(blocked)}. Resume a child that failed or was stopped. After a review, resume the builder with a message that says what to fix, and then retry the run.`,
   };
 }
 
 /** A lane stays blocked unless a later child has taken its work further and succeeded. */
-function blockedLanes({ replies }: RunState, children: Child[]): string[] {
-  const refused = new Set([...replies.values()].map(({ lane }) => lane));
+function blockedLanes(state: RunState, children: Child[]): string[] {
+  const refused = new Set([...state.replies.values()].map(({ lane }) => lane));
   const lanes = Map.groupBy(children, ({ plan }) => plan.stage?.lane);
 
   return [...lanes].flatMap(([lane, stages]) => {
     const last = stages.at(-1) as Child;
-    if (lane === undefined || !(refused.has(lane) || isBlocking(last))) return [];
+    if (lane === undefined || !(refused.has(lane) || isBlocking(last) || hasHeardFailure(state, last)))
+      return [];
 
     const keys = new Set(stages.map(({ plan }) => plan.key));
     const sequels = children

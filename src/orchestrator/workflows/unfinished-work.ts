@@ -5,7 +5,6 @@ import type { ChildPlan } from "../store/plans.ts";
 import type { Placed, Run } from "../store/runs.ts";
 import { addressOf } from "../store/runs.ts";
 import { type Child, currentChildren, hasConversation, needsOnlyGate } from "../store/state.ts";
-import { observesCheckout } from "./checkout-state.ts";
 import { hasTakenStep } from "./past-sessions.ts";
 import type { Place } from "./placement.ts";
 import { continuedTask } from "./prefaces.ts";
@@ -28,6 +27,8 @@ export interface UnfinishedWork {
   answer?: Success;
   /** What the user sent it and it never read. */
   steers: string[];
+  /** It worked in the checkout, which is now on another branch. */
+  branchNote?: string;
 }
 
 /** The child of an earlier run whose conversation and worktree a retry continues. Its gate may have been edited. */
@@ -57,7 +58,13 @@ export async function unfinishedWork(
     const answer = answerOf(origin);
     // With the same gate, a success that was not reused has been overtaken.
     if (standingSuccess(origin) && plan.fingerprint === identity.fingerprint) return undefined;
-    return { origin, answer, steers: answer ? [] : unreadSteers(origin) };
+
+    const [before, now] = [origin.run.state.branch, retry.state.branch];
+    const hasSwitched = !origin.run.handoffOf(origin.child) && before !== undefined && before !== now;
+    const branchNote = hasSwitched ? `The checkout was on ${before}, and is now on ${now}.` : undefined;
+    if (branchNote)
+      retry.note(`${branchNote} Unfinished children continue there. To start them over, retry with --fresh.`);
+    return { origin, answer, steers: answer ? [] : unreadSteers(origin), branchNote };
   }
   return undefined;
 }
@@ -81,8 +88,8 @@ function unreadSteers({ run, child }: Placed): string[] {
 }
 
 /**
- * Whether a replayed script can take back a superseded child. One that looked at the checkout cannot, if a child that
- * has finished since may have changed what it saw.
+ * Whether a replayed script can take back a superseded child. One that worked in the checkout cannot, if a child that
+ * has finished since may have changed what it found there.
  */
 export async function isAdoptable(run: Run, child: Child, identity: Identity): Promise<boolean> {
   const { plan, supersededAt = Infinity } = child;
@@ -92,7 +99,7 @@ export async function isAdoptable(run: Run, child: Child, identity: Identity): P
     hasLostHandoff({ run, child })
   )
     return false;
-  if (!observesCheckout({ run, child })) return true;
+  if (run.handoffOf(child)) return true;
 
   const since = currentChildren(run.state).filter(
     ({ phase, success }) => success && phase.state === "settled" && phase.at >= supersededAt,
@@ -105,11 +112,22 @@ export async function isAdoptable(run: Run, child: Child, identity: Identity): P
 /** Makes a new child's plan that of one which continues the earlier conversation, on the earlier model. */
 export function takingUp<Plan extends Pick<ChildPlan, "agent">>(
   plan: Plan,
-  { origin, answer, steers }: UnfinishedWork,
+  { origin, answer, steers, branchNote }: UnfinishedWork,
   place: Place,
 ): Plan {
   const { reported, plan: earlier } = origin.child;
   const { pattern: model, provider } = modelOf(origin.child);
+  const unfinished = origin.run
+    .nested([origin.child])
+    .filter(({ state }) => state.ending?.state === "stopped");
+  const prompt = [
+    continuePrompt,
+    unfinished.length > 0 &&
+      `These runs of yours were stopped with you: ${unfinished.map(({ id }) => id).join(", ")}. To finish one without paying for its work again, use the action "retry".`,
+    branchNote,
+  ]
+    .filter(Boolean)
+    .join(" ");
 
   return {
     ...plan,
@@ -121,6 +139,6 @@ export function takingUp<Plan extends Pick<ChildPlan, "agent">>(
     provider,
     isFork: undefined,
     continues: addressOf(origin),
-    takesUp: { prompt: continuedTask(continuePrompt, earlier.cwd, place), answer, steers },
+    takesUp: { prompt: continuedTask(prompt, earlier.cwd, place), answer, steers },
   };
 }

@@ -95,6 +95,7 @@ export class Bridge {
       library,
       mask: this.mask,
       hasAnswered: () => this.hasAnswered,
+      isHeld: () => this.assignment?.isHeld ?? false,
       usage: () => usageIn(this.entries),
       isSaved: () => this.writeError === undefined,
       takeLoop: () => this.loops.take(),
@@ -116,7 +117,7 @@ export class Bridge {
     this.inbox.attach(pi);
     this.voice.register(pi);
     if (this.setup.diffBase) registerDiffTool(pi, this.setup.diffBase);
-    this.nesting.attach(pi);
+    this.nesting.attach(pi, this.mask);
     this.followSession(pi);
     this.followTurns(pi);
     enforceTerms(pi, {

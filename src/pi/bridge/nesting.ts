@@ -1,5 +1,7 @@
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
 import type { BridgeSetup } from "../../protocol/bridge.ts";
+import type { Mask } from "../../protocol/secrets.ts";
+import { delegationTools } from "../../protocol/transcript.ts";
 import type { Inbox } from "../inbox.ts";
 import { Delegation, type Footing } from "../lead/delegation.ts";
 import { registerTools } from "../lead/tools.ts";
@@ -21,6 +23,7 @@ export class Nesting {
     this.footing = {
       ...ways,
       id: `${address.run}/${address.key}`,
+      earlierIds: setup.earlierSelves,
       project,
       packageFolder: runtime.folder,
       identity: () => ({ parent: address }),
@@ -32,8 +35,13 @@ export class Nesting {
     return this.setup.mayDelegate && (this.delegation?.following.isAwaiting ?? true);
   }
 
-  attach(pi: ExtensionAPI): void {
+  attach(pi: ExtensionAPI, mask: Mask): void {
     if (!this.setup.mayDelegate) return;
+
+    // What a child tells its own children goes into the journal.
+    pi.on("tool_call", ({ toolName, input }) => {
+      if (Object.values(delegationTools).includes(toolName)) Object.assign(input, mask(input));
+    });
 
     pi.on("session_start", (_event, context) => {
       this.delegation = new Delegation(pi, context, this.inbox, this.footing);

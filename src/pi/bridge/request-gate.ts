@@ -25,6 +25,8 @@ export interface GateOwner {
   mask: Mask;
   /** The child has answered, so any further request is the user's own. */
   hasAnswered: () => boolean;
+  /** The last host said that the child is to be paused. */
+  isHeld: () => boolean;
   usage: () => Usage;
   /** The child's session file and report are up to date on disk. */
   isSaved: () => boolean;
@@ -130,7 +132,8 @@ export class RequestGate {
 
     // What cannot be saved would be paid for again after a crash.
     while (!isSaved() && !signal?.aborted) await sleep(lookEveryMs);
-    if (!link.isConnected && !this.needsHost && this.isWithinAllowance(request.usage)) return;
+    const mayGoAlone = !this.needsHost && !this.owner.isHeld() && this.isWithinAllowance(request.usage);
+    if (!link.isConnected && mayGoAlone) return;
 
     while (!signal?.aborted && !link.isClosed) {
       const permit = await link.proceed(request);

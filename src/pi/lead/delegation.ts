@@ -24,6 +24,8 @@ export type Order = StartOrder | Omit<RetryRequest, Given>;
 export interface Footing {
   /** Owns the runs. */
   id: string;
+  /** The ids that this conversation had in the runs that a retry continues. */
+  earlierIds?: string[];
   project: Project;
   /** Our installed files. */
   packageFolder: string;
@@ -56,7 +58,7 @@ export class Delegation {
     this.inbox = inbox;
     this.footing = footing;
     if (!wasAskedAbout.has(context.cwd)) wasAskedAbout.set(context.cwd, piAsksAbout(context.cwd));
-    this.ledger = new Ledger(pi, context, footing.id);
+    this.ledger = new Ledger(pi, context, footing.id, footing.earlierIds);
     const isLead = "lead" in footing.identity();
     this.following = new Following({
       ledger: this.ledger,

@@ -19,13 +19,13 @@ export class Ledger {
   private readonly owner: string;
   private readonly runs = new Map<string, boolean>();
 
-  constructor(pi: ExtensionAPI, context: ExtensionContext, owner: string) {
+  constructor(pi: ExtensionAPI, context: ExtensionContext, owner: string, earlierOwners: string[] = []) {
     this.pi = pi;
     this.owner = owner;
 
     for (const { customType, data } of context.sessionManager.getEntries() as TranscriptEntry[]) {
       const mark = customType === entryType ? (data as Mark) : undefined;
-      if (mark?.owner === owner) this.runs.set(mark.run, mark.isOpen);
+      if (mark && [owner, ...earlierOwners].includes(mark.owner)) this.runs.set(mark.run, mark.isOpen);
     }
   }
 

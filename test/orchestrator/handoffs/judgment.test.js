@@ -50,6 +50,23 @@ const table = [
     "a",
     "blocked by review",
   ],
+  ["a failure, and then a review", [failed("a"), review("a", "needs work")], "a", "unfinished"],
+  ["a failure that another child finishes", [failed("a"), work("a", { by: "next" })], "a", ""],
+  [
+    "a later stage's failure, and then a question to the first",
+    [work("a"), failed("b", { by: "more" }), work("b", { isFollowUp: true })],
+    "b",
+    "unfinished",
+  ],
+  [
+    "a later stage's failed gate, and then the first stage's other gate",
+    [
+      failed("a", { by: "check", gate: "failed", gateCommand: "test" }),
+      work("a", { gate: "passed", gateCommand: "lint" }),
+    ],
+    "a",
+    "gate failed",
+  ],
   ["an approval, and then an edit", [work("a"), review("a", "ok")], "b", "(changed since its review)"],
   [
     "a failed gate, and then an approval",

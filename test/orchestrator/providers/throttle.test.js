@@ -5,7 +5,9 @@ import { Throttle } from "../../../src/orchestrator/providers/throttle.ts";
 describe("a provider's throttle", () => {
   const requester = (run) => ({
     notBefore: () => run.retryAt ?? 0,
-    outage: () => run.retryAt && run.name,
+    group: run.name,
+    hasOutage: () => run.retryAt !== undefined,
+    patienceEndsAt: () => Infinity,
     wake() {},
   });
 
@@ -45,13 +47,26 @@ describe("a provider's throttle", () => {
     run.retryAt = throttle.noteRefusal(refused, 0, 3_600_000);
 
     assert.deepEqual(
-      [119_000, 120_000].map((now) => throttle.mayStart(other, now)),
-      [false, true],
+      [0, 119_000, 120_000].map((now) => throttle.mayStart(other, now)),
+      [false, false, true],
     );
     assert.deepEqual(
       [refused, other].map((each) => throttle.takeTurn(each, 120_000)),
       [false, true],
     );
+  });
+
+  it("lets another run or model go on after two minutes, however often the probes fail", () => {
+    const [throttle, run] = [new Throttle(), { name: "run" }];
+    const [refused, other] = [requester(run), requester({ name: "other" })];
+    const allowed = [];
+    run.retryAt = throttle.noteRefusal(refused, 0);
+
+    for (let now = 0; now <= 150_000; now += 1000) {
+      if (throttle.takeTurn(refused, now)) run.retryAt = throttle.noteRefusal(refused, now);
+      if (throttle.mayStart(other, now) && throttle.takeTurn(other, now)) allowed.push(now);
+    }
+    assert.deepEqual([allowed[0], allowed.length], [120_000, 31]);
   });
 
   it("gives the turn of a probe that has gone to the next child", () => {

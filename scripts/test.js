@@ -10,6 +10,7 @@ import {
   meanwhile,
   root,
   run,
+  tryGitExtras,
 } from "./toolchain.js";
 
 await ensureNode();
@@ -29,6 +30,8 @@ const failedChecks = checks.filter(([name, ...args]) => !run(`node_modules/.bin/
 
 rmSync(".tools/runtime", { recursive: true, force: true });
 await Promise.all([packExtension(), ...installs]);
+// apt and conda each install one thing at a time.
+tryGitExtras();
 startNodeFromSnapshot();
 keepScratchInMemory();
 
@@ -62,7 +65,7 @@ console.log(`${passed} passed, ${failed} failed${skipped > 0 ? `, ${skipped} ski
 process.exitCode = failed > 0 || passed === checks.length ? 1 : 0;
 
 function weightOf(file) {
-  return /bad-day|live-run|providers\.test|chaos|herdr\.test|backends|package\.|replay|round-trip|docs\./.test(
+  return /bad-day|live-run|providers\.test|chaos|herdr\.test|backends|package\.|replay|round-trip|sequences|docs\./.test(
     file,
   )
     ? Number.MAX_SAFE_INTEGER

@@ -31,8 +31,8 @@ export function run(file, args, env = {}) {
 }
 
 /** Gives the path of a program in `.tools`, installing it from conda-forge if it is not there yet. */
-function fromCondaForge(program, spec, advice) {
-  const prefix = join(tools, program);
+function fromCondaForge(program, spec, advice, folder = program) {
+  const prefix = join(tools, folder);
   const stamp = join(prefix, ".installed");
 
   if (!existsSync(stamp)) {
@@ -115,17 +115,34 @@ export function ensureCodeServer() {
 }
 
 /** Debian's packages cannot go into a folder of ours, so they are installed only where we are root. */
+function installFromDebian(...names) {
+  if (names.length === 0 || process.getuid?.() !== 0 || !onPath("apt-get")) return;
+
+  console.error(`Installing Debian's ${names.join(", ")}`);
+  run("apt-get", ["update", "-qq"]);
+  run("apt-get", ["install", "-qq", "--yes", "--no-install-recommends", ...names], {
+    DEBIAN_FRONTEND: "noninteractive",
+  });
+}
+
 function fromDebian(name, find) {
-  if (!find() && process.getuid?.() === 0 && onPath("apt-get")) {
-    console.error(`Installing Debian's ${name}`);
-    run("apt-get", ["update", "-qq"]);
-    run("apt-get", ["install", "-qq", "--yes", "--no-install-recommends", name], {
-      DEBIAN_FRONTEND: "noninteractive",
-    });
-  }
+  if (!find()) installFromDebian(name);
   return (
     find() ?? giveUp(`Install ${name} with your package manager, such as "sudo apt-get install ${name}".`)
   );
+}
+
+/** What some tests of unusual repositories and disks need. Those tests are skipped without it. */
+export function tryGitExtras() {
+  const programs = {
+    "git-lfs": "git-lfs",
+    "git-crypt": "git-crypt",
+    "exfat-fuse": "mount.exfat-fuse",
+    exfatprogs: "mkfs.exfat",
+  };
+  installFromDebian(...Object.keys(programs).filter((name) => !onPath(programs[name])));
+  if (onPath("micromamba", "mamba", "conda"))
+    fromCondaForge("git", "git>=2.56", "A recent git is needed.", "recent-git");
 }
 
 export function ensureChromium() {

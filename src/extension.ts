@@ -20,7 +20,14 @@ import { raiseLimit, resume } from "./views/commands/resume.ts";
 import { runAgent, runWorkflow } from "./views/commands/run.ts";
 import { askAboutSelection, runTasks } from "./views/commands/tasks.ts";
 import { runTemplate } from "./views/commands/template.ts";
-import { apply, applyWithCheck, cancelTrain, sendConflict, undoApply } from "./views/handoffs/apply.ts";
+import {
+  apply,
+  applyWithCheck,
+  cancelTrain,
+  resumeTrain,
+  sendConflict,
+  undoApply,
+} from "./views/handoffs/apply.ts";
 import { HandoffChanges } from "./views/handoffs/changes.ts";
 import { bringBack, cleanUp, createBranch, discard, openWorktree } from "./views/handoffs/decisions.ts";
 import { handoffRows } from "./views/handoffs/rows.ts";
@@ -33,6 +40,7 @@ import { Projects } from "./views/projects/projects.ts";
 import { ReviewComments, reviewedHandoff, type ShownComment, sendComments } from "./views/review/comments.ts";
 import { HandoffFiles } from "./views/review/files.ts";
 import { compare, openRow, review, showOutput } from "./views/review/review.ts";
+import { ReviewedRevisions } from "./views/review/reviewed.ts";
 import { openChild, ResultDocuments, showResult } from "./views/runs/result.ts";
 import { runRows } from "./views/runs/rows.ts";
 import { showStatus } from "./views/status.ts";
@@ -43,7 +51,10 @@ let projects: Projects | undefined;
 export function activate(context: vscode.ExtensionContext): void {
   const log = vscode.window.createOutputChannel("Pi Lanes", { log: true });
   const terminals = new Terminals();
-  const all = new Projects({ packageFolder: context.extensionPath, log, terminals });
+  const all = new Projects(
+    { packageFolder: context.extensionPath, log, terminals },
+    new ReviewedRevisions(context.workspaceState),
+  );
   projects = all;
 
   const runs = new LiveTree("piLanes.runs", all, runRows);
@@ -102,6 +113,7 @@ export function activate(context: vscode.ExtensionContext): void {
     sendConflict: (target) => sendConflict(all, target),
     cancelTrain: (train) => cancelTrain(all, train),
     showOutput,
+    resumeTrain: (train) => resumeTrain(all, train),
     undoApply: (train) => undoApply(all, train),
     createBranch: (target) => createBranch(all, target),
     discard: (targets) => discard(all, targets),

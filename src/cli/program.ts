@@ -3,7 +3,7 @@ import { hasCode, LanesError, problemOf } from "../protocol/errors.ts";
 import { steerMode } from "../protocol/params.ts";
 import { version } from "../protocol/version.ts";
 import { plainText } from "../protocol/wording.ts";
-import { apply, resolveConflict, undo } from "./commands/apply.ts";
+import { apply, resolveConflict, train, undo } from "./commands/apply.ts";
 import { attach, diff } from "./commands/child.ts";
 import { pause, resume, steer, stop } from "./commands/control.ts";
 import { branch, bringBack, clean, discard, handoffs } from "./commands/handoffs.ts";
@@ -17,6 +17,11 @@ import { defineLeads, defineSchedules } from "./groups.ts";
 import { Invocation } from "./invocation.ts";
 import { wholeNumber, withLimitFlags, withRunFlags, withTrustFlags, withWorkFlags } from "./run-flags.ts";
 
+const revisionFlag = [
+  "--revision <n>",
+  "use this revision of the handoff, and not the latest",
+  wholeNumber,
+] as const;
 const detachFlag = ["--detach", "print the run and return at once"] as const;
 
 /** These stand before the command or after it. */
@@ -136,9 +141,9 @@ function defineProgram(): Command {
     .option(...detachFlag)
     .action((id, file, flags) => act((it) => retry(it, id, file, flags)));
 
-  command("diff <run> <key>", "print a handoff's patch", "diff 3fa9 api | less").action((id, key) =>
-    act((it) => diff(it, id, key)),
-  );
+  command("diff <run> <key>", "print a handoff's patch", "diff 3fa9 api | less")
+    .option(...revisionFlag)
+    .action((id, key, { revision }) => act((it) => diff(it, id, key, revision)));
 
   command("handoffs", "list the handoffs that wait, and where they overlap", "handoffs").action(() =>
     act(handoffs),
@@ -149,6 +154,7 @@ function defineProgram(): Command {
     "merge handoffs into the working tree, all or nothing",
     'apply 3fa9 --check "npm test"',
   )
+    .option(...revisionFlag)
     .option("--check <command>", "try each in a scratch worktree first, and apply those that pass")
     .addOption(new Option("--markers", "on a conflict, write conflict markers").conflicts("check"))
     .option(
@@ -164,11 +170,25 @@ function defineProgram(): Command {
     "resolve 3fa9 api",
   ).action((id, key) => act((it) => resolveConflict(it, id, key)));
 
-  command("undo", "take back the last apply", "undo").action(() => act(undo));
+  command(
+    "train <resume|cancel> <id>",
+    "continue or drop a merge train that waits for you",
+    "train resume 3fa9c2d41b07",
+  ).action((action, id) => act((it) => train(it, action, id)));
 
-  command("branch <run> <key> <name>", "make a branch of a handoff", "branch 3fa9 api feature/api").action(
-    (id, key, name) => act((it) => branch(it, id, key, name)),
-  );
+  command("undo", "take back the last apply", "undo")
+    .option("--force", "go ahead where it would ask first, as after you have committed the files")
+    .addOption(
+      new Option("--skip", "leave the last apply in place, so that the one before can be undone").conflicts(
+        "force",
+      ),
+    )
+    .action((flags) => act((it) => undo(it, flags)));
+
+  command("branch <run> <key> <name>", "make a branch of a handoff", "branch 3fa9 api feature/api")
+    .option(...revisionFlag)
+    .option("--keep-commits", "keep the child's own commits instead of making one")
+    .action((run, key, name, flags) => act((it) => branch(it, { run, key, name, ...flags })));
 
   command("discard <run> [keys...]", "drop handoffs", "discard 3fa9 api").action((id, keys) =>
     act((it) => discard(it, id, keys)),

@@ -15,6 +15,7 @@ import { sleptSince } from "../protocol/sleep.ts";
 import { describeDuration, plainText } from "../protocol/wording.ts";
 import { Doorbell } from "./doorbell.ts";
 import { endProcesses } from "./end-processes.ts";
+import { gitEnvironment } from "./git-environment.ts";
 
 /** A shell command that may run long, such as a set-up or a check. */
 export interface Command {
@@ -117,13 +118,14 @@ async function startCommand(
   onExit: () => void,
 ): Promise<Start> {
   await mkdir(dirname(stem), { recursive: true, mode: 0o700 });
+  const forGit = await gitEnvironment(env, cwd);
   const log = await open(logOf(stem), "a", 0o600);
   const stdout = isSplit ? await open(stdoutOf(stem), "a", 0o600) : log;
 
   // macOS hides the environment of its own shells, so the mark is this one's name too.
   const shell = spawn("/bin/sh", ["-c", wrapper, `${ownerVariable}=${owner}`, text, `${stem}.exit`], {
     cwd,
-    env: { ...env, PWD: cwd, [ownerVariable]: owner },
+    env: { ...env, ...forGit, PWD: cwd, [ownerVariable]: owner },
     detached: true,
     stdio: ["ignore", stdout.fd, log.fd],
   });

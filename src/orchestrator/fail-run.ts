@@ -68,7 +68,7 @@ function lastEntriesOf(run: Run, child: Child, bug: string): [Run, Entry[]][] {
       guest: addressOf({ run, child }),
       visit: "gone",
     });
-  if (isUnfinished && handoff.worktree.presence === "ready") {
+  if (isUnfinished && handoff.worktree.phase.state === "ready") {
     const reason = `An internal error prevented the capture. Nothing was removed from ${handoff.worktree.path}.`;
     aboutWorktree.push({ type: "handoff.failed", key: owner, reason });
   }

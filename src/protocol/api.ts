@@ -40,6 +40,8 @@ import type { ScheduleView } from "./schedules.ts";
 /** A run's id, or enough of its start to be unambiguous. */
 const run = z.string().min(1);
 const child = z.object({ run, key: z.string() });
+/** Without a `revision`, it is the latest. `env` is for git. */
+const handoffRevision = child.extend({ revision: z.int().min(1).optional(), env: environment.optional() });
 const children = z.object({ run, keys: z.array(z.string()) });
 
 /** The client chooses the id of what it starts, so that asking twice across a change of host starts one. */
@@ -186,8 +188,9 @@ export const hostParams = {
   "child.terminal": child,
   /** The tree of all that is in tmux. */
   "tree.terminal": z.object({}),
-  "handoff.patch": child,
-  "handoff.files": child.extend({
+  /** It captures the worktree again first. The view is of the named revision. */
+  "handoff.patch": handoffRevision,
+  "handoff.files": handoffRevision.extend({
     /** `lastReview` is the handoff as it was when it was last sent back to its child. */
     against: z.union([z.enum(["base", "lastReview"]), child]),
     /** Takes in edits made to the worktree since the child ended. */
@@ -198,7 +201,7 @@ export const hostParams = {
   "handoff.comment": child.extend({ comment: reviewComment }),
   "handoff.sendComments": child.extend({ env: environment }),
   "handoff.sendConflict": child.extend({ env: environment }),
-  "handoff.branch": child.extend({ name: z.string().min(1) }),
+  "handoff.branch": handoffRevision.extend({ name: z.string().min(1), keepCommits: z.boolean().optional() }),
   /** Makes the worktree again if it has been removed. */
   "handoff.worktree": child.extend({ env: environment }),
 
@@ -213,7 +216,9 @@ export const hostParams = {
   "apply.start": z.object({
     id,
     /** With no key, all of that run's handoffs that wait. */
-    handoffs: z.array(child.partial({ key: true }).extend({ files: z.array(z.string()).min(1).optional() })),
+    handoffs: z.array(
+      handoffRevision.partial({ key: true }).extend({ files: z.array(z.string()).min(1).optional() }),
+    ),
     markers: z.boolean(),
     check: shellCommand.optional(),
     /** Where the check runs, as a folder of the checkout. */
@@ -221,9 +226,16 @@ export const hostParams = {
     env: environment,
   }),
   "apply.cancel": z.object({ id }),
+  /** Continues a train that waits for the user, and answers when it is over. */
+  "apply.resume": z.object({ id, env: environment }),
   /** The one that an undo would take back. */
   "apply.last": z.object({}),
-  "apply.undo": z.object({ id }),
+  "apply.undo": z.object({
+    id,
+    force: z.boolean().optional(),
+    skip: z.boolean().optional(),
+    env: environment.optional(),
+  }),
 
   /** A window saw the terminal of this process close, and was not closing itself. */
   "window.terminalClosed": z.object({ pid: z.int() }),
@@ -305,6 +317,7 @@ interface HostResults {
   "handoffs.release": Omit<CleanReport, "expired">;
   "handoffs.clean": CleanReport;
   "apply.start": ApplyView;
+  "apply.resume": ApplyView;
   "apply.last": ApplyView | null;
   "apply.undo": ApplyView;
   /** `null` for a ticket that is spent or revoked. */

@@ -60,6 +60,16 @@ export interface ModelFacts {
   unpriced: string[];
 }
 
+/** The worktree that a child works in, and what its file tools need to know to stay in it. */
+export interface PrivateCopy {
+  worktree: string;
+  /** The checkout that the worktree is a copy of, and that checkout's common git directory. */
+  checkout: string;
+  commonDirectory: string;
+  /** The child's `output` file, which it may write wherever that is. */
+  output?: string;
+}
+
 export interface BridgeSetup {
   project: Project;
   runtime: Runtime;
@@ -78,6 +88,8 @@ export interface BridgeSetup {
   mayDelegate: boolean;
   /** The children of earlier runs that a retry continues with this one, as `RUN/KEY`. Their nested runs are its own. */
   earlierSelves: string[];
+  /** Absent when the child does not work in a worktree. */
+  privateCopy?: PrivateCopy;
 }
 
 /** The host's permission for one request to the model. */

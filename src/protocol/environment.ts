@@ -1,9 +1,29 @@
 import { homedir } from "node:os";
-import { join, resolve } from "node:path";
+import { basename, delimiter, join, resolve } from "node:path";
 import type { Environment, HerdrPlace } from "./params.ts";
 
 /** Marks every process that an attempt or a worktree operation starts, so that we can prove it ours. */
 export const ownerVariable = "PI_LANES_OWNER";
+
+/** The name of the folder, in a worktree's git directory, that holds the `git` which its commands run. */
+export const gitWrapperFolder = "pi-lanes-bin";
+
+/**
+ * With these variables, git and ssh go on or fail where they would wait for the user. They outrank git's settings, and
+ * they leave `EDITOR` and `VISUAL` to pi's own external editor.
+ */
+export const noGitPrompts: Environment = {
+  GIT_EDITOR: "true",
+  GIT_SEQUENCE_EDITOR: "true",
+  GIT_PAGER: "cat",
+  GIT_TERMINAL_PROMPT: "0",
+  // An empty value also keeps git from trying `core.askPass` and `SSH_ASKPASS`.
+  GIT_ASKPASS: "",
+  GCM_INTERACTIVE: "never",
+  // ssh puts each question to a program that refuses, and so never to a terminal or a dialog.
+  SSH_ASKPASS: "false",
+  SSH_ASKPASS_REQUIRE: "force",
+};
 
 /** Variables that describe one terminal or pane. A child has its own. */
 const terminalVariables =
@@ -31,6 +51,14 @@ export function portableEnvironment(env: NodeJS.ProcessEnv): Environment {
 
   // VS Code's helper cannot work without its own variables.
   if (env.VSCODE_GIT_ASKPASS_MAIN) delete portable.GIT_ASKPASS;
+
+  // A git wrapper serves one worktree only.
+  const isWrapper = (folder = ""): boolean => basename(folder) === gitWrapperFolder;
+  if (isWrapper(portable.GIT_EXEC_PATH)) delete portable.GIT_EXEC_PATH;
+  if (portable.PATH)
+    portable.PATH = portable.PATH.split(delimiter)
+      .filter((folder) => !isWrapper(folder))
+      .join(delimiter);
 
   // The host and the children work in other folders than we do.
   for (const name of ["PI_CODING_AGENT_DIR", "PI_LANES_HOME", "PI_LANES_PI"]) {

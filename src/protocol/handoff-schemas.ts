@@ -40,7 +40,17 @@ export type ApplyStep = z.infer<typeof applyStep>;
 /** With a `check`, an apply is a merge train. */
 export const applyView = z.object({
   id: z.string(),
-  state: z.enum(["checking", "writing", "applied", "refused", "undoing", "undone"]),
+  state: z.enum([
+    "checking",
+    "paused",
+    "cancelling",
+    "writing",
+    "applied",
+    "refused",
+    "undoing",
+    "undone",
+    "kept",
+  ]),
   startedAt: z.number(),
   /** The checkout, and its branch unless its `HEAD` is detached. */
   source: z.string(),

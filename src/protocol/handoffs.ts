@@ -5,7 +5,8 @@ import { count, nameSome } from "./wording.ts";
 
 export type { ApplyStep, ApplyView, ReviewComment };
 
-export type HandoffStatus = "pending" | "ready" | "empty" | "applied" | "discarded" | "attention";
+export type HandoffStatus =
+  "pending" | "ready" | "empty" | "applied" | "discarded" | "superseded" | "attention";
 
 export interface HandoffView {
   state: HandoffStatus;
@@ -49,6 +50,11 @@ export function isReviewable({ state, worktreePath, changes, isExpired }: Handof
   return state === "ready" || (!isExpired && Boolean(changes?.files));
 }
 
+/** It is hidden, and can be brought back. */
+export function isPutAway(state: HandoffStatus): boolean {
+  return state === "discarded" || state === "superseded";
+}
+
 export function awaitsDecision({ state, isKept }: HandoffView): boolean {
   return state === "ready" || state === "attention" || (isKept && state !== "pending");
 }
@@ -80,6 +86,10 @@ export function overlapsOf<Handoff>(changes: Iterable<[Handoff, ChangedFile[]]>)
   return new Map(shared.map(([path, each]) => [path, each.map(({ handoff }) => handoff)]));
 }
 
+export function isUnfinishedTrain({ state }: ApplyView): boolean {
+  return state === "checking" || state === "paused";
+}
+
 export function isSetAside({ state }: ApplyStep): boolean {
   return state === "conflict" || state === "failed";
 }
@@ -103,15 +113,24 @@ export function describeApply(apply: ApplyView): string[] {
   const taken = steps.filter((step) => step.state === "passed");
   const what = `${nameSome(taken.map(({ title }) => title))}: ${count(files.length, "file")}`;
   if (state === "undone") return [`Took back ${what} in ${place}.`];
+  if (state === "kept") return [`Left ${what} in ${place}. The next undo takes back the apply before it.`];
+  if (state === "paused") return [describePausedTrain(apply)];
 
   const marked = taken.flatMap(({ conflicts }) => conflicts);
   const setAside = apply.check === undefined ? [] : steps.filter(isSetAside);
   return [
-    error?.message ?? `Applied ${what} changed in ${place}. Nothing is staged.`,
+    error?.message ??
+      (files.length > 0
+        ? `Applied ${what} changed in ${place}. Nothing is staged.`
+        : `Already applied: ${place} has all of ${nameSome(taken.map(({ title }) => title))}. Nothing was changed.`),
     ...(!error && marked.length > 0 ? [`Resolve the conflicts in ${nameSome(marked)}.`] : []),
     ...taken.flatMap(({ reason }) => (!error && reason ? `${reason}.` : [])),
     ...setAside.map((step) => `Set aside ${step.title}: ${describeStep(step)}.`),
   ];
+}
+
+export function describePausedTrain({ id, steps }: Pick<ApplyView, "id" | "steps">): string {
+  return `The merge train of ${nameSome(steps.map(({ title }) => title))} was interrupted over a day ago, and waits for you: "pi-lanes train resume ${id}" or "pi-lanes train cancel ${id}".`;
 }
 
 export function describeClean({ removed, kept, expired }: CleanReport): string {

@@ -11,12 +11,36 @@ export function newId(): string {
   return randomBytes(6).toString("hex");
 }
 
-/** Starts or retries a run. */
-export function requestRun(client: Client, id: string, request: RunRequest): Promise<RunDetail> {
-  return "work" in request
-    ? client.call("run.start", { ...request, id })
-    : client.call("run.retry", { ...request, id });
+/** Asks whether worktrees are to include the user's uncommitted changes. It resolves to `undefined` for no answer. */
+export type AskAboutEdits = (cause: string) => Promise<boolean | undefined>;
+
+/** Starts or retries a run. With nobody to ask, or no answer, a run that needs a clean checkout and lacks one is refused. */
+export async function requestRun(
+  client: Client,
+  id: string,
+  request: RunRequest,
+  askAboutEdits?: AskAboutEdits,
+): Promise<RunDetail> {
+  try {
+    return await ("work" in request
+      ? client.call("run.start", { ...request, id })
+      : client.call("run.retry", { ...request, id }));
+  } catch (error) {
+    if (!hasCode(error, "dirty_checkout") || request.options.unattended) throw error;
+
+    const [, cause = ""] = /: (.* uncommitted changes\.)/s.exec(messageOf(error)) ?? [];
+    const includesEdits = await askAboutEdits?.(`This run needs worktrees, and ${cause}`);
+    if (includesEdits === undefined) throw error;
+
+    const defaults = {
+      ...request.options.defaults,
+      ...(includesEdits ? { snapshot: true } : { baseRef: "HEAD" }),
+    };
+    return requestRun(client, id, { ...request, options: { ...request.options, defaults } });
+  }
 }
+
+export const editChoices = { include: "Include My Edits", leave: "Start from the Last Commit" };
 
 /**
  * Makes a request. If that needs the project's trust decided, the person is asked, and their answer is saved with

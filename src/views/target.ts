@@ -56,6 +56,12 @@ export function addressOf({ run, child }: ChildSubject): { run: string; key: str
   return { run: run.id, key: child.key };
 }
 
+/** Names the handoff at the revision that the window shows. */
+export function revisionOf(subject: ChildSubject): { run: string; key: string; revision?: number } {
+  const { handoff } = subject.child;
+  return { ...addressOf(subject), revision: handoff?.state === "ready" ? handoff.revision : undefined };
+}
+
 /** Names a target in the query of a URI, which survives a reload. */
 export function uriOf(scheme: string, path: string, target: Target & Record<string, unknown>): vscode.Uri {
   return vscode.Uri.from({ scheme, path: `/${path}`, query: JSON.stringify(target) });

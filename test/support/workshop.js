@@ -3,11 +3,15 @@ import { randomUUID } from "node:crypto";
 import { lstatSync, mkdirSync, readdirSync, readFileSync, readlinkSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { Applies } from "../../src/orchestrator/applies/applies.ts";
+import { gitEnvironment } from "../../src/orchestrator/git-environment.ts";
+import { createBranch } from "../../src/orchestrator/handoffs/branch.ts";
 import { Journal } from "../../src/orchestrator/store/journal.ts";
 import { Runs } from "../../src/orchestrator/store/runs.ts";
 import { handoffView } from "../../src/orchestrator/store/view.ts";
 import { resolveBase } from "../../src/orchestrator/worktrees/base.ts";
+import { Git } from "../../src/orchestrator/worktrees/git.ts";
 import { keeperOf } from "../../src/orchestrator/worktrees/keeper.ts";
+import { LanesError } from "../../src/protocol/errors.ts";
 import { newId } from "../../src/protocol/starting.ts";
 import { eventually } from "./processes.js";
 import { planOf, specOf } from "./stage.js";
@@ -86,16 +90,24 @@ export class Workshop {
   }
 
   /** A run with one child, whose worktree is ready. */
-  async allocate({ key = "a", source = this.root, baseRef, snapshot, signal = this.closing.signal } = {}) {
+  async allocate({
+    key = "a",
+    source = this.root,
+    baseRef,
+    snapshot,
+    trusted = false,
+    signal = this.closing.signal,
+  } = {}) {
     const id = newId();
     const path = join(this.store, "worktrees", `${key}-${id}`);
+    const { leftOut: _, ...base } = await resolveBase(new Git({ cwd: source }), { baseRef, snapshot });
     const worktree = {
-      ...(await resolveBase(source, baseRef, snapshot)),
+      ...base,
       path,
       branch: `pi-lanes/${id}/${key}`,
     };
 
-    const run = this.runs.create(id, specOf("", { agentDirectory: join(this.home, "agent") }), []);
+    const run = this.runs.create(id, specOf("", { agentDirectory: join(this.home, "agent"), trusted }), []);
     run.record({
       type: "script.launched",
       call: 1,
@@ -108,7 +120,7 @@ export class Workshop {
     // Files are stamped by a coarse clock. A real child takes far longer to start than that lags.
     await eventually("the file system's clock has caught up", () => {
       writeFiles(this.home, { clock: "" });
-      return lstatSync(join(this.home, "clock")).ctimeMs > work.worktree.readyAt + 1;
+      return lstatSync(join(this.home, "clock")).ctimeMs > work.worktree.phase.readyAt + 1;
     });
     return work;
   }
@@ -121,8 +133,8 @@ export class Workshop {
     return work.finish();
   }
 
-  apply(works, { files, id = newId(), ...options } = {}) {
-    const handoffs = [works].flat().map(({ address }) => ({ ...address, files }));
+  apply(works, { files, revision, id = newId(), ...options } = {}) {
+    const handoffs = [works].flat().map(({ address }) => ({ ...address, files, revision }));
     return this.applies.start({
       id,
       handoffs,
@@ -133,8 +145,8 @@ export class Workshop {
     });
   }
 
-  undo() {
-    return this.applies.undo(newId());
+  undo(options) {
+    return this.applies.undo({ id: newId(), ...options });
   }
 
   close() {
@@ -163,8 +175,12 @@ class Work {
     return this.child.worktree;
   }
 
+  get handoff() {
+    return this.run.handoffOf(this.child);
+  }
+
   get keeper() {
-    return keeperOf(this.shop.services, this.run.handoffOf(this.child));
+    return keeperOf(this.shop.services, this.handoff);
   }
 
   get view() {
@@ -184,6 +200,12 @@ class Work {
     return this.shop.sh(script, this.path);
   }
 
+  /** With the variables that a child's commands have, and so with its own stash. */
+  async shAsChild(script) {
+    const env = { ...process.env, ...(await gitEnvironment(process.env, this.path)) };
+    return execFileSync("sh", ["-ec", script], { cwd: this.path, env, stdio: "pipe", encoding: "utf8" });
+  }
+
   async finish() {
     const { key } = this.address;
     await this.keeper.capture();
@@ -198,6 +220,16 @@ class Work {
       { type: "run.ended" },
     );
     return this;
+  }
+
+  branch(name, options) {
+    return createBranch(this.shop.services, this.handoff, { name, ...options });
+  }
+
+  /** Records what sending a conflict back records, without the message to the child. */
+  async startMove() {
+    const { base: onto } = await resolveBase(new Git({ cwd: this.shop.root }), { snapshot: true });
+    this.run.record({ type: "worktree.moving", key: this.address.key, onto });
   }
 
   /** As a resumed child would. */
@@ -225,4 +257,21 @@ export function eachInWorkshop(receive) {
     receive(shop);
   });
   afterEach(() => shop.close());
+}
+
+/** Runs `work`, during which the git command of ours for which `fails` is true throws. It may have had its effect first. */
+export async function withGitFailure({ fails, isAfterEffect = false }, work) {
+  const { call } = Git.prototype;
+  let count = 0;
+
+  Git.prototype.call = async function (args, accepted) {
+    if (!fails(args, count++)) return call.call(this, args, accepted);
+    if (isAfterEffect) await call.call(this, args, accepted).catch(() => {});
+    throw new LanesError("git_failed", `git ${args[0]} failed on purpose`);
+  };
+  try {
+    return await work();
+  } finally {
+    Git.prototype.call = call;
+  }
 }

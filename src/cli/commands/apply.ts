@@ -1,4 +1,5 @@
-import { LanesError } from "../../protocol/errors.ts";
+import type { Client } from "../../protocol/client.ts";
+import { hasCode, LanesError } from "../../protocol/errors.ts";
 import {
   type ApplyView,
   describeApply,
@@ -9,6 +10,7 @@ import {
 import { hasStore } from "../../protocol/project.ts";
 import { newId } from "../../protocol/starting.ts";
 import { plainText } from "../../protocol/wording.ts";
+import { askYesOrNo, canAsk } from "../ask.ts";
 import { onCancel } from "../cancel.ts";
 import type { Invocation } from "../invocation.ts";
 
@@ -16,6 +18,7 @@ export interface ApplyFlags {
   check?: string;
   markers?: boolean;
   only?: string[];
+  revision?: number;
 }
 
 export async function apply(
@@ -25,13 +28,38 @@ export async function apply(
   flags: ApplyFlags,
 ): Promise<number> {
   const { cwd, env } = invocation;
-  const { check, markers = false, only: files } = flags;
+  const { check, markers = false, only: files, revision } = flags;
   if (files && keys.length !== 1)
     throw new LanesError("usage", "--only takes files of one handoff. Name its key.");
+  if (revision && keys.length !== 1)
+    throw new LanesError("usage", "--revision is that of one handoff. Name its key.");
   if (check?.trim() === "") throw new LanesError("usage", '--check needs a command, such as "npm test".');
   invocation.requireRuns(run);
 
   const id = newId();
+  const handoffs = keys.length > 0 ? keys.map((key) => ({ run, key, files, revision })) : [{ run }];
+  return follow(invocation, id, (client) =>
+    client.call("apply.start", { id, handoffs, markers, check, cwd, env }),
+  );
+}
+
+export async function train(invocation: Invocation, action: string, id: string): Promise<number> {
+  if (action !== "resume" && action !== "cancel")
+    throw new LanesError("usage", 'Say "pi-lanes train resume ID" or "pi-lanes train cancel ID".');
+  if (!hasStore(invocation.project)) throw new LanesError("not_found", "This project has no merge train.");
+  if (action === "resume")
+    return follow(invocation, id, (client) => client.call("apply.resume", { id, env: invocation.env }));
+
+  await invocation.connect().call("apply.cancel", { id });
+  invocation.answer({ id }, () => ["The merge train does not wait any longer."]);
+  return 0;
+}
+
+async function follow(
+  invocation: Invocation,
+  id: string,
+  start: (client: Client) => Promise<ApplyView>,
+): Promise<number> {
   const progress = new TrainProgress();
   const client = invocation.connect({
     handlers: { changed: ({ applies }) => progress.update(applies.find((each) => each.id === id)) },
@@ -39,17 +67,17 @@ export async function apply(
   // If the host is lost meanwhile, that error is the one reported.
   onCancel(() => client.call("apply.cancel", { id }).catch(() => {}));
 
-  const handoffs = keys.length > 0 ? keys.map((key) => ({ run, key, files })) : [{ run }];
-  const result = await client.call("apply.start", { id, handoffs, markers, check, cwd, env });
+  const result = await start(client);
   progress.update(result);
 
-  const passed = result.error ? [] : result.steps.filter((step) => !isSetAside(step) && !step.files);
+  const passed =
+    result.state !== "applied" ? [] : result.steps.filter((step) => !isSetAside(step) && !step.files);
   const { kept } = await client.call("handoffs.release", { handoffs: passed });
   const report = [...describeApply(result), ...kept.map(describeKept)].map(plainText);
   invocation.answer(result, () => (result.error ? [] : report));
 
   if (result.error && !invocation.json) console.error([...report, ...conflictAdvice(result)].join("\n"));
-  return result.error || result.steps.some(isSetAside) ? 1 : 0;
+  return result.state !== "applied" || result.steps.some(isSetAside) ? 1 : 0;
 }
 
 function conflictAdvice({ error, steps }: ApplyView): string[] {
@@ -76,10 +104,26 @@ class TrainProgress {
   }
 }
 
-export async function undo(invocation: Invocation): Promise<number> {
+export async function undo(
+  invocation: Invocation,
+  flags: { force?: boolean; skip?: boolean },
+): Promise<number> {
   if (!hasStore(invocation.project)) throw new LanesError("refused", "There is no apply to undo.");
 
-  const undone = await invocation.connect().call("apply.undo", { id: newId() });
+  const client = invocation.connect();
+  const request = { ...flags, id: newId(), env: invocation.env };
+  const undone = await client.call("apply.undo", request).catch(async (error: unknown) => {
+    if (!(error instanceof LanesError) || !hasCode(error, "confirmation_needed", "conflict")) throw error;
+
+    const isQuestion = error.code === "confirmation_needed";
+    if (isQuestion && canAsk() && (await askYesOrNo(`${error.message} Undo it anyway?`)))
+      return client.call("apply.undo", { ...request, force: true });
+    const skip = 'To leave it in place and reach the apply before it, run "pi-lanes undo --skip".';
+    throw new LanesError(
+      error.code,
+      `${error.message} ${isQuestion ? "Add --force to undo it anyway. " : ""}${skip}`,
+    );
+  });
   invocation.answer(undone, () => describeApply(undone).map(plainText));
   return 0;
 }

@@ -5,9 +5,14 @@ import { plainText } from "../../protocol/wording.ts";
 import { enter } from "../attach.ts";
 import type { Invocation } from "../invocation.ts";
 
-export async function diff(invocation: Invocation, run: string, key: string): Promise<number> {
+export async function diff(
+  invocation: Invocation,
+  run: string,
+  key: string,
+  revision?: number,
+): Promise<number> {
   invocation.requireRuns(run);
-  const patch = await invocation.connect().call("handoff.patch", { run, key });
+  const patch = await invocation.connect().call("handoff.patch", { run, key, revision, env: invocation.env });
   invocation.close();
 
   if (invocation.json) {

@@ -1,3 +1,5 @@
+import type { HostApi } from "../../protocol/api.ts";
+import { hasCode, messageOf } from "../../protocol/errors.ts";
 import {
   awaitsDecision,
   type ChangedFile,
@@ -9,7 +11,7 @@ import {
   pathsOf,
 } from "../../protocol/handoffs.ts";
 import { hasStore } from "../../protocol/project.ts";
-import { describeHandoff, joinFacts, nameSome, plainText } from "../../protocol/wording.ts";
+import { describeHandoff, joinFacts, nameSome, oneLine, plainText } from "../../protocol/wording.ts";
 import type { Invocation } from "../invocation.ts";
 
 /** What waits for a decision, and which of it touches the same files. */
@@ -21,11 +23,20 @@ export async function handoffs(invocation: Invocation): Promise<number> {
   for (const { id: run, children } of runs) {
     for (const { key, handoff } of children) {
       if (handoff?.run !== run || !awaitsDecision(handoff)) continue;
-      const files =
-        handoff.state === "ready"
-          ? await client?.call("handoff.files", { run, key, against: "base", isFresh: false })
-          : [];
-      changes.set({ key, handoff }, files ?? []);
+      const request = { run, key, against: "base", isFresh: false, env: invocation.env } as const;
+      try {
+        changes.set(
+          { key, handoff },
+          (handoff.state === "ready" && (await client?.call("handoff.files", request))) || [],
+        );
+      } catch (error) {
+        if (!hasCode(error, "git_failed")) throw error;
+        const note = `Git cannot read it: ${oneLine(messageOf(error), 300)}. Its patch is still in ${handoff.patchPath}`;
+        changes.set(
+          { key, handoff: { ...handoff, state: "attention", notes: [...handoff.notes, note] } },
+          [],
+        );
+      }
     }
   }
 
@@ -42,7 +53,7 @@ export async function handoffs(invocation: Invocation): Promise<number> {
 
   invocation.answer(listed, () => {
     const lines = listed.flatMap((each) => [
-      `${each.run} ${each.key}  ${joinFacts(describeHandoff(each), each.overlaps.length > 0 && `overlaps in ${nameSome(each.overlaps, 3)}`)}`,
+      `${each.run} ${each.key}  ${joinFacts(describeHandoff(each), each.revision > 1 && `revision ${each.revision}`, each.overlaps.length > 0 && `overlaps in ${nameSome(each.overlaps, 3)}`)}`,
       ...each.notes.map((note) => `  ${note}`),
     ]);
     return lines.length > 0 ? lines.map(plainText) : ["Nothing waits for review."];
@@ -73,22 +84,21 @@ export async function bringBack(invocation: Invocation, run: string, keys: strin
   invocation.answer({ broughtBack }, () => [
     broughtBack.length > 0
       ? `Brought back ${nameSome(broughtBack)}.`
-      : "No handoff of that run is discarded.",
+      : "No handoff of that run is discarded or superseded.",
   ]);
   return 0;
 }
 
 export async function branch(
   invocation: Invocation,
-  run: string,
-  key: string,
-  name: string,
+  request: HostApi["handoff.branch"]["params"],
 ): Promise<number> {
+  const { run, name } = request;
   invocation.requireRuns(run);
-  const { commit } = await invocation.connect().call("handoff.branch", { run, key, name });
+  const { commit } = await invocation.connect().call("handoff.branch", { ...request, env: invocation.env });
 
   invocation.answer({ branch: name, commit }, () => [
-    plainText(`Created the branch ${name} at ${commit.slice(0, 12)}.`),
+    plainText(`The branch ${name} is now at ${commit.slice(0, 12)}.`),
   ]);
   return 0;
 }

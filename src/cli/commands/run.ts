@@ -2,6 +2,7 @@ import { resolve } from "node:path";
 import { readWorkflow } from "../../checks/script.ts";
 import { LanesError } from "../../protocol/errors.ts";
 import { newId, type RunRequest, requestRun } from "../../protocol/starting.ts";
+import { askYesOrNo, canAsk } from "../ask.ts";
 import { onCancel } from "../cancel.ts";
 import { Follower, reportEnd } from "../follow.ts";
 import type { Invocation } from "../invocation.ts";
@@ -41,6 +42,10 @@ export async function wait(invocation: Invocation, run: string): Promise<number>
   return reportEnd(invocation, await new Follower(invocation).follow(run));
 }
 
+function askAboutEdits(cause: string): Promise<boolean | undefined> {
+  return askYesOrNo(`${cause} Include your edits? With "n", the worktrees start from the last commit.`);
+}
+
 async function startAndFollow(
   invocation: Invocation,
   request: RunRequest,
@@ -48,7 +53,9 @@ async function startAndFollow(
 ): Promise<number> {
   const id = newId();
   const follower = new Follower(invocation, { ownRun: id });
-  const starting = trusting(invocation, follower.client, () => requestRun(follower.client, id, request));
+  const starting = trusting(invocation, follower.client, () =>
+    requestRun(follower.client, id, request, canAsk() ? askAboutEdits : undefined),
+  );
 
   // The run is stopped once there is one.
   onCancel(() => {

@@ -9,6 +9,7 @@ import { LanesError, messageOf } from "../../protocol/errors.ts";
 import { limits } from "../../protocol/limits.ts";
 import {
   backendChoice,
+  baseRef,
   concurrency,
   describeIssues,
   type Heritage,
@@ -54,6 +55,7 @@ const lanesSettings = ownObject({
   retentionDays: z.number().min(0).optional(),
   worktree: ownObject({
     dir: z.string().min(1).optional(),
+    baseRef: baseRef.optional(),
     copy: z
       .preprocess((value) => (typeof value === "string" ? [value] : value), z.array(copyPattern))
       .optional(),

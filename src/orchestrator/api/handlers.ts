@@ -54,7 +54,7 @@ export function handlersFor(host: HostParts, session: Session): Handlers<HostApi
     status: ({ limit }) => ({
       host: host.describeSelf(),
       runs: runs.list(limit).runs.map(runView),
-      notices: runs.journal.notices(),
+      notices: [...runs.journal.notices(), ...host.applies.notices()],
     }),
 
     async watch({ run, limit = 1 }) {
@@ -64,7 +64,7 @@ export function handlersFor(host: HostParts, session: Session): Handlers<HostApi
       await feed.watch(listed.runs, { andLater: run === undefined });
       return {
         runs: listed.runs.map(({ id }) => id),
-        notices: runs.journal.notices(),
+        notices: [...runs.journal.notices(), ...host.applies.notices()],
         hasOlder: listed.hasOlder,
       };
     },

@@ -1,10 +1,12 @@
 import { existsSync } from "node:fs";
 import type { HostApi } from "../../protocol/api.ts";
 import { LanesError } from "../../protocol/errors.ts";
+import type { Environment } from "../../protocol/params.ts";
 import type { Handlers } from "../../protocol/peer.ts";
 import { personalScope } from "../agents/trust.ts";
+import { createBranch } from "../handoffs/branch.ts";
 import { clean, releaseWorktrees, seenOff } from "../handoffs/cleanup.ts";
-import { bringBack, createBranch, discard } from "../handoffs/decisions.ts";
+import { bringBack, discard } from "../handoffs/decisions.ts";
 import { authorOf, saveComment, sendComments, sendConflict } from "../handoffs/feedback.ts";
 import {
   finishedCapture,
@@ -12,6 +14,7 @@ import {
   handoffFiles,
   handoffName,
   handoffsIn,
+  lendEnvironment,
   objectSize,
   readObject,
 } from "../handoffs/review.ts";
@@ -29,23 +32,31 @@ type HandoffMethod = Extract<keyof HostApi, `handoff${string}` | `apply.${string
 /** The part of the API that is about handoffs. */
 export function handoffHandlers(host: HostParts, feed: Feed): Pick<Handlers<HostApi>, HandoffMethod> {
   const { services, runs, drivers, applies } = host;
-  const at = (address: { run: string; key: string }): Handoff => handoffAt(runs, address);
+  const at = ({ run, key, env }: { run: string; key: string; env?: Environment }): Handoff => {
+    const handoff = handoffAt(runs, { run, key });
+    lendEnvironment(handoff, env);
+    return handoff;
+  };
   const keysOf = (handoffs: Handoff[]): string[] => handoffs.map(handoffName);
 
   const sendBack =
     <Result>(send: (services: Services, handoff: Handoff) => Promise<Result>) =>
     async ({ env, ...address }: HostApi["handoff.sendComments"]["params"]): Promise<Result> => {
-      const handoff = at(address);
+      const handoff = at({ ...address, env });
       const result = await send(services, handoff);
       drivers.offerEnvironment(authorOf(handoff).run, env, "person");
       return result;
     };
 
   return {
-    "handoff.patch"(address) {
-      const handoff = at(address);
-      finishedCapture(handoff);
-      return handoffView(handoff);
+    async "handoff.patch"(params) {
+      const handoff = at(params);
+      const { revision } = params;
+      // The keeper of a running child may be in the middle of a long set-up.
+      if (!isAtWork(handoff.child, handoff.worktree)) await keeperOf(services, handoff).refresh();
+
+      const { patchPath, changes, base: baseCommit } = finishedCapture(handoff, revision) ?? {};
+      return { ...handoffView(handoff), ...(revision && { revision, patchPath, changes, baseCommit }) };
     },
     "handoff.files": (params) => handoffFiles(services, runs, params),
     "handoff.size": ({ object, ...address }) => objectSize(at(address), object),
@@ -56,10 +67,10 @@ export function handoffHandlers(host: HostParts, feed: Feed): Pick<Handlers<Host
     "handoff.comment": ({ comment, ...address }) => saveComment(at(address), comment),
     "handoff.sendComments": sendBack(sendComments),
     "handoff.sendConflict": sendBack(sendConflict),
-    "handoff.branch": async ({ name, ...address }) => ({ commit: await createBranch(at(address), name) }),
+    "handoff.branch": async (params) => ({ commit: await createBranch(services, at(params), params) }),
 
     async "handoff.worktree"({ env, ...address }) {
-      const handoff = at(address);
+      const handoff = at({ ...address, env });
       const { child, worktree } = handoff;
       if (!isAtWork(child, worktree))
         await keeperOf(services, handoff).prepare(async () => env, services.closing);
@@ -73,7 +84,7 @@ export function handoffHandlers(host: HostParts, feed: Feed): Pick<Handlers<Host
       return keysOf(handoffs);
     },
     "handoffs.bringBack"({ run, keys }) {
-      const handoffs = handoffsIn(runs, run, keys, ["discarded"]);
+      const handoffs = handoffsIn(runs, run, keys, ["discarded", "superseded"]);
       bringBack(handoffs);
       return keysOf(handoffs);
     },
@@ -94,7 +105,11 @@ export function handoffHandlers(host: HostParts, feed: Feed): Pick<Handlers<Host
       return applies.start(request);
     },
     "apply.cancel": ({ id }) => applies.cancel(id),
+    "apply.resume"({ id, env }) {
+      feed.watchApplies([]);
+      return applies.resume(id, env);
+    },
     "apply.last": () => applies.last() ?? null,
-    "apply.undo": ({ id }) => applies.undo(id),
+    "apply.undo": (request) => applies.undo(request),
   };
 }

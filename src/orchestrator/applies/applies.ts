@@ -5,16 +5,16 @@ import PQueue from "p-queue";
 import { portableEnvironment } from "../../protocol/environment.ts";
 import { hasCode, LanesError, messageOf, problemOf } from "../../protocol/errors.ts";
 import { type ApplyView, applyView } from "../../protocol/handoff-schemas.ts";
+import { describePausedTrain } from "../../protocol/handoffs.ts";
 import type { Environment } from "../../protocol/params.ts";
-import { readWorktreeSettings, scopeOf } from "../agents/settings.ts";
 import type { Services } from "../services.ts";
-import type { ApplyRecord } from "../store/entries.ts";
+import { Apply, type ApplyRecord, decideApply, isCancellable } from "../store/apply-state.ts";
 import { applyFolder } from "../store/layout.ts";
 import { litterRecord } from "../store/records.ts";
 import type { Runs } from "../store/runs.ts";
 import { type ApplyRequest, planApply } from "./request.ts";
 import { Train } from "./train.ts";
-import { portionsOf, Writer } from "./writer.ts";
+import { type UndoRequest, Writer } from "./writer.ts";
 
 const rejoinMs = 1000;
 /** The kind of the records that name an apply whose folder is to be removed. */
@@ -35,10 +35,10 @@ export class Applies extends EventEmitter<{ changed: [ApplyView]; rested: [] }> 
     this.setMaxListeners(0);
     this.services = services;
     this.runs = runs;
-    this.writer = new Writer(services, runs, (record) => this.save(record));
+    this.writer = new Writer(services, runs);
 
     // If this fails, the next apply or undo tries again, and has someone to tell.
-    for (const record of runs.journal.appliesIn(["checking", "writing", "undoing"])) {
+    for (const record of runs.journal.appliesIn(["checking", "cancelling", "writing", "undoing"])) {
       this.track(record.id, async (signal) =>
         this.drive(record, await this.environmentFor(record), signal),
       ).catch((error: unknown) => services.log(messageOf(error)));
@@ -49,12 +49,17 @@ export class Applies extends EventEmitter<{ changed: [ApplyView]; rested: [] }> 
     return this.underWay.size === 0;
   }
 
-  /** The latest, and any train that is still running. */
+  /** The latest, and any train that is still running or waits for the user. */
   recent(): ApplyView[] {
     const { journal } = this.runs;
-    return [...journal.appliesIn(["checking"]), ...journal.appliesIn(applyView.shape.state.options, 1)].map(
-      viewOf,
-    );
+    const latest = journal.appliesIn(applyView.shape.state.options, 1);
+    return [...journal.appliesIn(["checking", "paused"]), ...latest].map(viewOf);
+  }
+
+  notices(): string[] {
+    const isStale = (record: ApplyRecord): boolean =>
+      record.state === "paused" || decideApply(record, Date.now()) === "pause";
+    return this.runs.journal.appliesIn(["checking", "paused"]).filter(isStale).map(describePausedTrain);
   }
 
   last(): ApplyView | undefined {
@@ -72,24 +77,44 @@ export class Applies extends EventEmitter<{ changed: [ApplyView]; rested: [] }> 
     });
   }
 
-  /** Only a train can be cancelled: anything else is over in a moment. */
-  cancel(id: string): void {
-    this.underWay.get(id)?.cancel.abort();
+  /** Continues a train that waits for the user, and resolves when it is over. */
+  async resume(id: string, env: Environment): Promise<ApplyView> {
+    const record = await this.pausedOrLater(id);
+    return this.track(id, (signal) => {
+      const apply = this.hold(record);
+      if (record.state === "paused") apply.commit({ type: "resumed" });
+      return this.drive(apply.record, env, signal);
+    });
+  }
+
+  /** Only a train can be cancelled. That is in the journal before anything is stopped, so no later host applies it. */
+  async cancel(id: string): Promise<void> {
+    const [running, found] = [this.underWay.get(id), this.runs.journal.apply(id)];
+    if (found && isCancellable(found)) this.hold(found).commit({ type: "cancelled" });
+    if (running) return running.cancel.abort();
+
+    const record = await this.pausedOrLater(id);
+    await this.track(id, (signal) => this.drive(record, portableEnvironment(process.env), signal));
   }
 
   /** Takes back the latest apply that stands. Asking again with the same id takes back no more. */
-  undo(id: string): Promise<ApplyView> {
+  undo(request: UndoRequest): Promise<ApplyView> {
+    const { id, skip } = request;
     return this.track(id, () =>
       this.inTurn(async () => {
         const { journal } = this.runs;
-        const done = journal.appliesIn(["undone"]).find(({ undoneBy }) => undoneBy === id);
+        const done = journal
+          .appliesIn(["undone", "kept"])
+          .find((each) => "undoneBy" in each && each.undoneBy === id);
         if (done) return done;
 
         const record = journal.lastApplied();
         if (!record) throw new LanesError("refused", "There is no apply to undo.");
 
-        await this.writer.undo(record, id);
-        return record;
+        const apply = this.hold(record);
+        if (skip) apply.commit({ type: "kept", request: id });
+        else await this.writer.undo(apply, request);
+        return apply.record;
       }),
     );
   }
@@ -98,7 +123,7 @@ export class Applies extends EventEmitter<{ changed: [ApplyView]; rested: [] }> 
   async expire(cutoff: number): Promise<void> {
     await this.inTurn(async () => {
       const { journal } = this.runs;
-      for (const { id, startedAt } of journal.appliesIn(["applied", "refused", "undone"]))
+      for (const { id, startedAt } of journal.appliesIn(["applied", "refused", "undone", "kept"]))
         if (startedAt <= cutoff) journal.saveRecord(pendingDeletion, id, { id });
 
       // This includes those that an earlier host died in the middle of.
@@ -110,68 +135,81 @@ export class Applies extends EventEmitter<{ changed: [ApplyView]; rested: [] }> 
     });
   }
 
-  /** A check may need the environment of whoever asked for it, and they ask each new host again. */
-  private async environmentFor({ id, train, state }: ApplyRecord): Promise<Environment> {
-    const own = portableEnvironment(process.env);
-    if (!train || state !== "checking") return own;
+  /** A host that has just started may still be about to pause it. */
+  private async pausedOrLater(id: string): Promise<ApplyRecord> {
+    const { journal } = this.runs;
+    const found = journal.apply(id);
+    if (!found)
+      throw new LanesError(
+        "not_found",
+        `There is no merge train ${id}. "pi-lanes status" names one that waits.`,
+      );
 
-    const rejoined = new Promise<Environment>((resolve) => this.rejoins.set(id, resolve));
-    return Promise.race([rejoined, sleep(rejoinMs, own)]).finally(() => this.rejoins.delete(id));
+    if (decideApply(found, Date.now()) === "pause") await this.underWay.get(id)?.done;
+    return journal.apply(id) ?? found;
+  }
+
+  /** A check may need the environment of whoever asked for it, and they ask each new host again. */
+  private async environmentFor(record: ApplyRecord): Promise<Environment> {
+    const own = portableEnvironment(process.env);
+    if (decideApply(record, Date.now()) !== "runTrain") return own;
+
+    const rejoined = new Promise<Environment>((resolve) => this.rejoins.set(record.id, resolve));
+    return Promise.race([rejoined, sleep(rejoinMs, own)]).finally(() => this.rejoins.delete(record.id));
   }
 
   private async drive(record: ApplyRecord, env: Environment, cancel: AbortSignal): Promise<ApplyRecord> {
-    if (record.state === "checking" && record.train) await this.runTrain(record, env, cancel);
-
-    return this.inTurn(async () => {
-      if (record.state !== "checking") return this.runs.journal.apply(record.id) ?? record;
-      await this.refuseOnFailure(record, () => this.writer.apply(record));
-      return record;
-    });
-  }
-
-  private async runTrain(record: ApplyRecord, env: Environment, cancel: AbortSignal): Promise<void> {
     const { services, runs } = this;
-    const { project, closing } = services;
-    const first = runs.get(record.steps[0]?.run ?? "");
-    const scope = scopeOf(project, first.state.spec);
-
-    const settings = await readWorktreeSettings(scope, record.source);
-    const portions = portionsOf(runs, record.steps);
-    const signal = AbortSignal.any([cancel, closing]);
+    const apply = this.hold(record);
+    // From here on, the train's own progress can no longer overwrite the cancellation.
+    cancel.addEventListener("abort", () => {
+      apply.record = runs.journal.apply(record.id) ?? apply.record;
+    });
     const train = new Train({
       services,
-      record,
-      portions,
-      settings,
+      runs,
+      apply,
       env,
-      signal,
-      save: () => this.save(record),
+      signal: AbortSignal.any([cancel, services.closing]),
     });
 
-    this.save(record);
-    await this.refuseOnFailure(record, async () => {
-      try {
-        await train.run();
-      } catch (error) {
-        throw cancel.aborted
-          ? new LanesError("refused", "The merge train was cancelled. Nothing was applied.")
-          : error;
-      } finally {
-        if (!closing.aborted) await train.clear();
+    while (true) {
+      // It may have been cancelled before it was first recorded.
+      if (cancel.aborted && isCancellable(apply.record)) apply.commit({ type: "cancelled" });
+      switch (decideApply(apply.record, Date.now())) {
+        case "none":
+          return apply.record;
+        case "pause":
+          apply.commit({ type: "paused" });
+          break;
+        case "runTrain":
+          await this.refuseOnFailure(apply, cancel, () => train.run());
+          break;
+        case "clearTrain":
+          await train.clear();
+          apply.commit({
+            type: "refused",
+            error: { code: "refused", message: "The merge train was cancelled. Nothing was applied." },
+          });
+          break;
+        case "merge":
+          await this.inTurn(() => this.refuseOnFailure(apply, cancel, () => this.writer.apply(apply, env)));
+          break;
+        case "finishWrite":
+          return this.inTurn(async () => runs.journal.apply(record.id) ?? apply.record);
       }
-    });
+    }
   }
 
-  private async refuseOnFailure(record: ApplyRecord, work: () => Promise<void>): Promise<void> {
+  private async refuseOnFailure(apply: Apply, cancel: AbortSignal, work: () => Promise<void>): Promise<void> {
     try {
       await work();
     } catch (error) {
       this.services.closing.throwIfAborted();
       // Once it is writing, only the writer can say what became of it.
-      if (record.state !== "checking") throw error;
-
-      for (const step of record.steps) if (step.state === "checking") step.state = "waiting";
-      this.save(Object.assign(record, { state: "refused", error: problemOf(error) }));
+      if (apply.record.state === "writing") throw error;
+      if (!cancel.aborted || apply.record.check === undefined)
+        apply.commit({ type: "refused", error: problemOf(error) });
     }
   }
 
@@ -179,18 +217,18 @@ export class Applies extends EventEmitter<{ changed: [ApplyView]; rested: [] }> 
   private inTurn<Value>(work: () => Promise<Value>): Promise<Value> {
     return this.turns.add(async () => {
       for (const record of this.runs.journal.appliesIn(["writing", "undoing"]))
-        await this.finishWrite(record);
+        await this.finishWrite(this.hold(record));
       return work();
     });
   }
 
-  private async finishWrite(record: ApplyRecord): Promise<void> {
+  private async finishWrite(apply: Apply): Promise<void> {
     try {
-      await this.writer.resume(record);
+      await this.writer.resume(apply);
     } catch (error) {
       if (!hasCode(error, "record_damaged")) throw error;
       // The files are written by now. A run in quarantine cannot be told so, and must not block all later applies.
-      this.save({ ...record, state: record.state === "undoing" ? "undone" : "applied" });
+      apply.commit({ type: "written" });
     }
   }
 
@@ -209,9 +247,11 @@ export class Applies extends EventEmitter<{ changed: [ApplyView]; rested: [] }> 
     return done;
   }
 
-  private save(record: ApplyRecord): void {
-    this.runs.journal.saveApply(record);
-    this.emit("changed", viewOf(record));
+  private hold(record: ApplyRecord): Apply {
+    return new Apply(record, (next) => {
+      this.runs.journal.saveApply(next);
+      this.emit("changed", viewOf(next));
+    });
   }
 }
 

@@ -1,9 +1,9 @@
-import type { Stats } from "node:fs";
 import { chmod } from "node:fs/promises";
 import { basename } from "node:path";
 import { LanesError } from "../../protocol/errors.ts";
 import { allOf, flush, forEachFile } from "../disk.ts";
-import type { ApplyRecord, Capture } from "../store/entries.ts";
+import type { ApplyRecord } from "../store/apply-state.ts";
+import type { Capture } from "../store/entries.ts";
 import type { Worktree } from "../store/worktree-state.ts";
 import { appliedTree, mergeBaseOf } from "../worktrees/applied.ts";
 import type { Git } from "../worktrees/git.ts";
@@ -15,9 +15,9 @@ import {
   setEntries,
   type TreeEntry,
 } from "../worktrees/merge.ts";
-import { foldersOf, type Name, nameList, nameOf, placeOf, textOf } from "../worktrees/names.ts";
+import { caseTwinsAmong, foldersOf, type Name, nameList, nameOf, textOf } from "../worktrees/names.ts";
 import { absentMode, gitlinkMode, readTrackedTree, withScratchIndex } from "../worktrees/tree.ts";
-import { fileAt, foldersInside } from "./files.ts";
+import { Folder } from "./folder.ts";
 import { Swap } from "./swap.ts";
 
 // Works out what an apply would make of a checkout, and prepares it. Nothing here changes the checkout.
@@ -39,28 +39,16 @@ export async function readCheckout(git: Git, portions: Portion[]): Promise<strin
   const entries = [...new Map(lists.flat().map((entry) => [entry.name, entry])).values()];
 
   const names = [...new Set(entries.flatMap(({ name }) => [name, ...foldersOf(name)]))];
-  const found = await forEachFile(names, (name) => fileAt(git.options.cwd, name));
+  const twins = caseTwinsAmong(names);
+  const checkout = new Folder(git.options.cwd, twins);
+  const found = await forEachFile(names, (name) => checkout.fileAt(name));
   const present = names.filter((_, index) => found[index]);
-  checkCase(names, found);
+  const misspelt = names.filter((name, index) => !found[index] && twins.has(name));
 
   // Where the person has changed none of these files, nothing else in the checkout can bear on the merge.
   const [base, otherBase] = new Set(portions.map((portion) => captureOf(portion).baseTree));
   if (base && !otherBase && (await areAsTheyWere(git, entries, present))) return base;
-  return readTrackedTree(git, present);
-}
-
-/** Where the file system ignores case, two names would be one file, and removing the old would remove the new. */
-function checkCase(names: Name[], found: (Stats | undefined)[]): void {
-  const byFile = Map.groupBy(
-    names,
-    (name, index) => found[index] && `${found[index].ino} ${textOf(name).toLowerCase()}`,
-  );
-  const [, twins] = [...byFile].find(([file, all]) => file && all.length > 1) ?? [];
-  if (twins)
-    throw new LanesError(
-      "refused",
-      `${twins.map(textOf).join(" and ")} are one file here. Nothing was applied. Make a branch of the handoff, and merge that.`,
-    );
+  return readTrackedTree(git, present, misspelt);
 }
 
 /** How the handoff differs from its base, now or as it was applied before. */
@@ -124,7 +112,6 @@ export async function stageMerge(
   folder: string,
   { from, to, readAt }: { from: string; to: string; readAt: number },
 ): Promise<Pick<ApplyRecord, "names" | "files">> {
-  const checkout = git.options.cwd;
   const changed = await entriesBetween(git, from, to);
   const entries = changed.filter(
     ({ mode, formerMode }) => mode !== gitlinkMode && formerMode !== gitlinkMode,
@@ -132,17 +119,19 @@ export async function stageMerge(
   const present = entries.filter(({ mode }) => mode !== absentMode);
 
   // Git knows nothing of empty folders, and they must make way for a file too.
-  const hollows = await forEachFile(present, ({ name }) => foldersInside(checkout, name));
+  const checkout = new Folder(git.options.cwd, caseTwinsAmong(entries.map(({ name }) => name)));
+  const hollows = await forEachFile(present, ({ name }) => checkout.foldersInside(name));
   const names = [...new Set([...entries.map(({ name }) => name), ...hollows.flat()])];
 
-  const swap = new Swap(checkout, folder, names);
+  const swap = new Swap(checkout.path, folder, names);
   await swap.clear();
 
-  await allOf([writeFiles(git, to, entries, swap.after), swap.saveBefore()]);
+  await allOf([writeFiles(git, to, entries, swap.after.path), swap.saveBefore()]);
   await forEachFile(present, ({ name }) => finishFile(swap, name));
+  await swap.flushSaved();
 
   await forEachFile(entries, async ({ name, formerMode }) => {
-    const found = await fileAt(checkout, name);
+    const found = await checkout.fileAt(name);
     if (
       found &&
       (formerMode === absentMode || (found.ctimeMs > readAt + 1 && found.ctimeMs <= Date.now() + 1))
@@ -178,13 +167,13 @@ async function writeFiles(git: Git, tree: string, entries: TreeEntry[], folder: 
 
 /** A file keeps the permissions that the person gave it, but for the executable bit. */
 async function finishFile({ before, after }: Swap, name: Name): Promise<void> {
-  const [old, fresh] = await Promise.all([fileAt(before, name), fileAt(after, name)]);
+  const [old, fresh] = await Promise.all([before.fileAt(name), after.fileAt(name)]);
   if (!fresh?.isFile()) return;
 
   if (old?.isFile()) {
     const isAlike = (old.mode & 0o100) === (fresh.mode & 0o100);
     const executable = fresh.mode & 0o100 ? (old.mode & 0o444) >> 2 : 0;
-    await chmod(placeOf(after, name), isAlike ? old.mode : (old.mode & ~0o111) | executable);
+    await chmod(after.place(name), isAlike ? old.mode : (old.mode & ~0o111) | executable);
   }
-  await flush(placeOf(after, name));
+  await flush(after.place(name));
 }

@@ -3,13 +3,20 @@ import { join, relative } from "node:path";
 import { suggest } from "../../checks/nearest.ts";
 import type { HostApi } from "../../protocol/api.ts";
 import { LanesError } from "../../protocol/errors.ts";
-import { type ApplyStep, type ChangedFile, pathsOf } from "../../protocol/handoffs.ts";
+import { type ApplyStep, type ChangedFile, isPutAway, pathsOf } from "../../protocol/handoffs.ts";
 import { isWithin } from "../../protocol/project.ts";
 import { childTitle, nameSome } from "../../protocol/wording.ts";
+import { allOf } from "../disk.ts";
 import { isSuperseded, objectionTo } from "../handoffs/judgment.ts";
-import { finishedCapture, handoffName, handoffsIn } from "../handoffs/review.ts";
+import {
+  checkIsUnedited,
+  finishedCapture,
+  handoffName,
+  handoffsIn,
+  lendEnvironment,
+} from "../handoffs/review.ts";
 import type { Services } from "../services.ts";
-import type { ApplyRecord } from "../store/entries.ts";
+import type { ApplyRecord } from "../store/apply-state.ts";
 import { applyFolder } from "../store/layout.ts";
 import type { Handoff, Runs } from "../store/runs.ts";
 import { handoffStatus, uncarriedOf } from "../store/worktree-state.ts";
@@ -20,17 +27,19 @@ import { Git } from "../worktrees/git.ts";
 export type ApplyRequest = HostApi["apply.start"]["params"];
 
 /** Checks a request whole, and pins each handoff at its revision. */
-export async function planApply(
-  { project }: Services,
-  runs: Runs,
-  request: ApplyRequest,
-): Promise<ApplyRecord> {
-  const { id, check, markers } = request;
-  const chosen = request.handoffs.flatMap(({ run, key, files }) => {
+export async function planApply(services: Services, runs: Runs, request: ApplyRequest): Promise<ApplyRecord> {
+  const { id, check, markers, env } = request;
+  const chosen = request.handoffs.flatMap(({ run, key, files, revision }) => {
     const all = handoffsIn(runs, run, key === undefined ? [] : [key], ["pending", "ready", "attention"]);
     const found = all.filter((handoff) => key !== undefined || !isSuperseded(handoff));
-    if (key === undefined) checkNoneIsRejected(run, found);
-    return found.map((handoff) => ({ handoff, files }));
+    if (found.length === 0 && handoffsIn(runs, run, [], ["applied"]).length > 0)
+      throw new LanesError("already_applied", `Already applied: no handoff of run ${run} is left to apply.`);
+    return found.map((handoff) => ({
+      handoff,
+      files,
+      revision,
+      unnamedIn: key === undefined ? run : undefined,
+    }));
   });
   const distinct = [...new Map(chosen.map((each) => [each.handoff.worktree, each])).values()];
 
@@ -46,10 +55,17 @@ export async function planApply(
       `These handoffs come from both ${source} and ${other}. Apply them apart.`,
     );
 
-  const git = new Git({ cwd: source });
-  const steps = await Promise.all(
-    distinct.map(({ handoff, files }) => planStep(git, handoff, files, markers)),
-  );
+  for (const { handoff } of distinct) lendEnvironment(handoff, env);
+  await allOf(distinct.map(({ handoff }) => checkIsUnedited(services, handoff)));
+  for (const [run, each] of Map.groupBy(distinct, ({ unnamedIn }) => unnamedIn))
+    if (run)
+      checkNoneIsRejected(
+        run,
+        each.map(({ handoff }) => handoff),
+      );
+
+  const git = new Git({ cwd: source, env });
+  const steps = await Promise.all(distinct.map((each) => planStep(git, each, markers)));
   const record: ApplyRecord = {
     id,
     state: "checking",
@@ -64,13 +80,13 @@ export async function planApply(
   };
   if (check === undefined) return record;
 
-  const { base, commonDirectory } = await resolveBase(source, "HEAD", true);
+  const { base, commonDirectory } = await resolveBase(git, { snapshot: true });
   const cwd = await realpath(request.cwd);
   const train = {
     commonDirectory,
-    path: join(applyFolder(project.store, id), `train-${id}`),
+    path: join(applyFolder(services.project.store, id), `train-${id}`),
     folder: isWithin(source, cwd) ? relative(source, cwd) : "",
-    tree: await git.line("rev-parse", `${base}^{tree}`),
+    tree: await git.treeOf(base),
   };
   return { ...record, train, branch: await branchOf(git) };
 }
@@ -92,8 +108,7 @@ function checkNoneIsRejected(run: string, handoffs: Handoff[]): void {
 
 async function planStep(
   git: Git,
-  handoff: Handoff,
-  files: string[] | undefined,
+  { handoff, files, revision }: { handoff: Handoff; files?: string[]; revision?: number },
   markers: boolean,
 ): Promise<ApplyStep> {
   const { run, child, worktree } = handoff;
@@ -101,24 +116,25 @@ async function planStep(
   const refuse = (why: string): LanesError =>
     new LanesError("refused", `Cannot apply "${handoffName(handoff)}": ${why}`);
 
-  const capture = finishedCapture(handoff);
+  const capture = finishedCapture(handoff, revision);
   const status = handoffStatus(child, worktree);
-  if (status === "discarded") throw refuse("it was discarded. Bring it back first.");
-  if (!capture || status === "empty") throw refuse("it changed nothing.");
-  if (status === "attention")
+  if (isPutAway(status)) throw refuse(`it was ${status}. Bring it back first.`);
+  const isEmpty = !capture?.changes.files && worktree.applications.length === 0;
+  if (!capture || (isEmpty && uncarriedOf(capture).length === 0)) throw refuse("it changed nothing.");
+  if (isEmpty)
     throw refuse(
       `its work is in ${nameSome(uncarriedOf(capture))}, which a patch cannot carry. Take it from ${worktree.path}.`,
     );
   if (capture.marked.length > 0 && !markers)
     throw refuse(
-      `${nameSome(capture.marked)} still has conflict markers. Have its child resolve them, or apply it with markers.`,
+      `${nameSome(capture.marked)} still has conflict markers. Send it back to its child, or apply it with markers.`,
     );
 
   return {
     run: run.id,
     key,
     title: worktree.lane ?? childTitle(child.plan),
-    revision: worktree.captures.length,
+    revision: revision ?? worktree.captures.length,
     files: files && withRenames(await changesBetween(git, capture.base, capture.tree), files, refuse),
     state: "waiting",
     conflicts: [],

@@ -1,140 +1,228 @@
+import { existsSync } from "node:fs";
 import { mkdir } from "node:fs/promises";
-import { join } from "node:path";
+import { basename, join, normalize } from "node:path";
 import type { ApplyStep } from "../../protocol/handoffs.ts";
 import type { Environment } from "../../protocol/params.ts";
+import { scopeOf } from "../agents/settings.ts";
 import { type Command, forgetCommand, logOf, runCommand } from "../command.ts";
 import { endProcesses } from "../end-processes.ts";
 import type { Services } from "../services.ts";
-import type { ApplyRecord } from "../store/entries.ts";
+import { type Apply, type TrainPlan, trainOf } from "../store/apply-state.ts";
+import type { Furnishing } from "../store/entries.ts";
 import { applyFolder } from "../store/layout.ts";
+import type { Runs } from "../store/runs.ts";
 import { addWorktree, deleteWorktree } from "../worktrees/allocation.ts";
-import { copyIgnored, setupCommand, type WorktreeSettings } from "../worktrees/furnishing.ts";
+import { copyIgnored, readSetup, setupCommand, type WorktreeSettings } from "../worktrees/furnishing.ts";
 import { Git } from "../worktrees/git.ts";
+import { entriesBetween, mergeTrees } from "../worktrees/merge.ts";
 import { textOf } from "../worktrees/names.ts";
-import { worktreeGit } from "../worktrees/repository.ts";
+import { hold, letGo, type RefOwner, worktreeGit } from "../worktrees/repository.ts";
+import { checkOutSubmodules } from "../worktrees/submodules.ts";
+import { coveredBy, readWorkingTree } from "../worktrees/tree.ts";
 import { mergePortion, type Portion } from "./merging.ts";
+import { portionsOf } from "./writer.ts";
 
 export interface TrainParts {
   services: Services;
-  record: ApplyRecord;
-  portions: Portion[];
-  settings: WorktreeSettings;
+  runs: Runs;
+  apply: Apply;
   env: Environment;
-  /** Commits the record as it stands. */
-  save: () => void;
   signal: AbortSignal;
 }
+
+type Verdict = Pick<ApplyStep, "state" | "reason">;
 
 /** Tries handoffs in order in a scratch worktree, each on top of those that passed, from where the record says. */
 export class Train {
   private readonly parts: TrainParts;
-  private readonly plan: NonNullable<ApplyRecord["train"]>;
   private readonly source: Git;
   private readonly owner: string;
-  private isScratchSound = false;
+  private settings: WorktreeSettings = {};
+  /** What set-up has made of the scratch worktree. It is absent until this host has set one up. */
+  private furnishing: Furnishing | undefined;
 
   constructor(parts: TrainParts) {
-    const { record, signal } = parts;
+    const {
+      apply: { record },
+      env,
+      signal,
+    } = parts;
     this.parts = parts;
-    this.plan = record.train as Train["plan"];
     this.owner = `${record.id}.check`;
-    this.source = new Git({ cwd: record.source, owner: `${record.id}.git`, signal });
+    this.source = new Git({ cwd: record.source, owner: `${record.id}.git`, env, signal });
   }
 
   async run(): Promise<void> {
-    const { record, portions, services } = this.parts;
-    await endProcesses({ owners: [`${record.id}.git`] }, services.closing);
+    const { services, runs, apply, signal } = this.parts;
+    const { id, steps } = apply.record;
+    const scope = scopeOf(services.project, runs.get(steps[0]?.run ?? "").state.spec);
 
-    for (const [index, step] of record.steps.entries()) {
-      if (step.state === "waiting" || step.state === "checking")
-        await this.take(step, portions[index] as Portion, index);
+    try {
+      this.update(0, {});
+      await endProcesses({ owners: [`${id}.git`] }, services.closing);
+      this.settings = await readSetup(this.source, scope, this.plan.commonDirectory);
+      await hold(this.source, this.refs, "start", this.plan.tree);
+
+      for (const [index, portion] of portionsOf(runs, steps).entries())
+        if (["waiting", "checking"].includes(steps[index]?.state ?? "")) await this.take(index, portion);
+    } finally {
+      // A train that was cancelled is cleared by the step that follows.
+      if (!signal.aborted) await this.clear();
     }
+    apply.commit({ type: "checked" });
   }
 
   /** Whatever became of the train, nothing of it stays but the output of its checks. */
   async clear(): Promise<void> {
-    await endProcesses({ owners: [this.owner] }, this.parts.services.closing);
+    const {
+      services: { closing },
+      apply,
+    } = this.parts;
+    if (!trainOf(apply.record)) return;
+
+    await endProcesses({ owners: [this.owner, `${apply.record.id}.git`] }, closing);
     await deleteWorktree(this.plan);
+    // A ref that stays costs a little room, and is no reason to fail the train.
+    await letGo(this.source.with({ signal: closing }), this.refs).catch(() => closing.throwIfAborted());
   }
 
-  private async take(step: ApplyStep, portion: Portion, index: number): Promise<void> {
+  private get plan(): TrainPlan {
+    return trainOf(this.parts.apply.record) as TrainPlan;
+  }
+
+  private get refs(): RefOwner {
+    return {
+      commonDirectory: this.plan.commonDirectory,
+      branch: `pi-lanes/train-${this.parts.apply.record.id}`,
+    };
+  }
+
+  private async take(index: number, portion: Portion): Promise<void> {
     const { tree, conflicts } = await mergePortion(this.source, this.plan.tree, portion);
     if (conflicts.length > 0)
-      return this.update(step, { state: "conflict", conflicts: conflicts.map(textOf) });
+      return this.update(index, { state: "conflict", conflicts: conflicts.map(textOf) });
+    await hold(this.source, this.refs, String(index + 1), tree);
 
-    const commands = this.commandsFor(index);
-    let verdict = step.state === "checking" ? await this.check(step, commands) : undefined;
-
+    const wasUnderWay = this.parts.apply.record.steps[index]?.state === "checking";
+    let verdict = wasUnderWay ? await this.rejoin(index) : await this.checkWithEarlierSetup(index, tree);
     // A check that a crash took is run again: it can have changed nothing but the scratch worktree.
-    while (!verdict) {
-      this.update(step, { state: "waiting" });
-      for (const { command } of commands) await forgetCommand(command, this.parts.signal);
-      await this.checkOut(tree);
-      verdict = await this.check(step, commands);
-    }
+    while (!verdict) verdict = await this.checkAfresh(index, tree);
 
     await endProcesses({ owners: [this.owner] }, this.parts.signal);
-    if (verdict.state === "passed") this.plan.tree = tree;
-    this.update(step, verdict);
+    this.update(index, verdict, verdict.state === "passed" ? tree : undefined);
   }
 
-  /** Set-up runs before every check, since a handoff may have changed the dependencies. */
-  private commandsFor(index: number): { name: string; command: Command }[] {
-    const { services, record, settings, env } = this.parts;
-    const { path, folder } = this.plan;
-    const stem = join(applyFolder(services.project.store, record.id), String(index + 1));
+  /** Waits for the commands that an earlier host started. */
+  private async rejoin(index: number): Promise<Verdict | undefined> {
+    const setup = this.setupFor(index);
+    if (!setup || !existsSync(logOf(setup.stem)))
+      return this.trusted(await this.runAs("the check", index, this.checkFor(index)));
 
-    const setup = setupCommand(settings, record.source, {
-      cwd: path,
-      env,
-      owner: this.owner,
-      stem: `${stem}-setup`,
-    });
-    const check = {
-      text: record.check as string,
-      cwd: join(path, folder),
-      env,
-      owner: this.owner,
-      stem: `${stem}-check`,
-    };
-    return [
-      ...(setup ? [{ name: "the set-up", command: setup }] : []),
-      { name: "the check", command: check },
-    ];
+    const verdict = await this.runAs("the set-up", index, setup);
+    return verdict?.state === "passed" ? this.runAs("the check", index, this.checkFor(index)) : verdict;
   }
 
-  private async check(
-    step: ApplyStep,
-    commands: { name: string; command: Command }[],
-  ): Promise<Partial<ApplyStep> | undefined> {
-    for (const { name, command } of commands) {
-      this.update(step, { state: "checking", logPath: logOf(command.stem) });
-      const end = await runCommand(command, this.parts.signal);
+  /** Resolves to `undefined` if the handoff needs a set-up of its own. */
+  private async checkWithEarlierSetup(index: number, tree: string): Promise<Verdict | undefined> {
+    const { furnishing, plan, source, settings } = this;
+    if (!furnishing) return undefined;
 
-      if (end.type === "lost") return undefined;
-      if (end.type === "failed") return { state: "failed", reason: `${name} ${end.cause}` };
+    const { before, after } = furnishing;
+    const changed = (await entriesBetween(source, before, tree)).map(({ name }) => textOf(name));
+    const merged = await mergeTrees(source, { base: before, ours: after, theirs: tree });
+    if (
+      merged.conflicts.length > 0 ||
+      (this.setupFor(index) && changed.some((path) => feedsSetup(path, settings.setup)))
+    )
+      return undefined;
+
+    await this.checkOut(merged.tree);
+    await mkdir(join(plan.path, plan.folder), { recursive: true });
+    return this.trusted(await this.runAs("the check", index, this.checkFor(index)));
+  }
+
+  /** A failure may come from a set-up that is out of date, so it counts only after a fresh one. */
+  private trusted(verdict: Verdict | undefined): Verdict | undefined {
+    return verdict?.state === "failed" && this.setupFor(0) ? undefined : verdict;
+  }
+
+  /** Set-up only ever runs in a new worktree, since it may not be safe to run twice. */
+  private async checkAfresh(index: number, tree: string): Promise<Verdict | undefined> {
+    const { services, signal } = this.parts;
+    const { plan, source, settings } = this;
+    const [setup, check] = [this.setupFor(index), this.checkFor(index)];
+
+    this.furnishing = undefined;
+    this.update(index, { state: "waiting" });
+    for (const command of [setup, check]) if (command) await forgetCommand(command, signal);
+    await addWorktree(source, plan, { head: "HEAD", projectRoot: services.project.root });
+    await this.checkOut(tree);
+    await mkdir(join(plan.path, plan.folder), { recursive: true });
+    await copyIgnored(source, plan.path, settings.copy);
+
+    let after = tree;
+    if (setup) {
+      const verdict = await this.runAs("the set-up", index, setup);
+      if (verdict?.state !== "passed") return verdict;
+      after = (await readWorkingTree(worktreeGit(source, plan))).tree;
+      await hold(source, this.refs, "setup", after);
     }
-    return { state: "passed" };
+    this.furnishing = { before: tree, after, ignored: [] };
+    return this.runAs("the check", index, check);
   }
 
+  /** What an earlier check left goes, but for ignored files, which make the next build quick. */
   private async checkOut(tree: string): Promise<void> {
-    const { services, settings } = this.parts;
-    const { plan, source } = this;
-    if (!this.isScratchSound)
-      await addWorktree(source, plan, { head: "HEAD", projectRoot: services.project.root });
-
-    // What an earlier check left goes, but for ignored files, which make the next set-up and build quick.
-    const git = await worktreeGit(source, plan);
+    const git = worktreeGit(this.source, this.plan);
     await git.run("read-tree", "--reset", "-u", tree);
     await git.run("clean", "-ffdq");
-    await mkdir(join(plan.path, plan.folder), { recursive: true });
-
-    if (!this.isScratchSound) await copyIgnored(source, plan.path, settings.copy);
-    this.isScratchSound = true;
+    for (const problem of await checkOutSubmodules(this.source, git, tree)) this.parts.services.log(problem);
   }
 
-  private update(step: ApplyStep, change: Partial<ApplyStep>): void {
-    Object.assign(step, change);
-    this.parts.save();
+  private setupFor(index: number): Command | undefined {
+    const { apply, env } = this.parts;
+    const where = { cwd: this.plan.path, env, owner: this.owner, stem: this.stemOf(index, "setup") };
+    return setupCommand(this.settings, apply.record.source, where);
   }
+
+  private checkFor(index: number): Command {
+    const { apply, env } = this.parts;
+    const cwd = join(this.plan.path, this.plan.folder);
+    return {
+      text: apply.record.check as string,
+      cwd,
+      env,
+      owner: this.owner,
+      stem: this.stemOf(index, "check"),
+    };
+  }
+
+  private stemOf(index: number, name: string): string {
+    const { services, apply } = this.parts;
+    return join(applyFolder(services.project.store, apply.record.id), `${index + 1}-${name}`);
+  }
+
+  /** Resolves to `undefined` if a crash took the command. */
+  private async runAs(name: string, index: number, command: Command): Promise<Verdict | undefined> {
+    this.update(index, { state: "checking", logPath: logOf(command.stem) });
+    const end = await runCommand(command, this.parts.signal);
+
+    if (end.type === "lost") return undefined;
+    return end.type === "failed" ? { state: "failed", reason: `${name} ${end.cause}` } : { state: "passed" };
+  }
+
+  private update(index: number, change: Partial<ApplyStep>, tree = this.plan.tree): void {
+    const { apply } = this.parts;
+    const steps = apply.record.steps.map((step, place) => (place === index ? { ...step, ...change } : step));
+    apply.commit({ type: "progressed", steps, tree });
+  }
+}
+
+const manifest =
+  /^(package\.json|.*[.-]lock(b|file|\.json|\.yaml)?|npm-shrinkwrap\.json|pnpm-workspace\.yaml|\.(npmrc|yarnrc.*|nvmrc|tool-versions|gitmodules|gitignore)|requirements.*\.txt|pyproject\.toml|setup\.(py|cfg)|Pipfile|environment\.ya?ml|Gemfile|.*\.(gemspec|csproj|gradle(\.kts)?|prisma|proto|patch)|go\.(mod|sum|work)|Cargo\.toml|pom\.xml|composer\.json|mix\.exs|pubspec\.yaml|Podfile|Package\.(swift|resolved)|(GNU)?[Mm]akefile|CMakeLists\.txt|flake\.nix)$/;
+
+/** Whether set-up is likely to read a file: it lists dependencies, or the command names it or its folder. */
+function feedsSetup(path: string, command = ""): boolean {
+  const words = command.split(/[\s;&|<>()'"=]+/).map((word) => normalize(word).replace(/\/$/, ""));
+  return manifest.test(basename(path)) || coveredBy(words)(path);
 }

@@ -1,16 +1,17 @@
 import { join } from "node:path";
 import { hasCode, LanesError, problemOf } from "../../protocol/errors.ts";
-import { type ApplyStep, isSetAside } from "../../protocol/handoffs.ts";
+import { type ApplyStep, isPutAway, isSetAside } from "../../protocol/handoffs.ts";
+import type { Environment } from "../../protocol/params.ts";
 import { nameSome } from "../../protocol/wording.ts";
 import { handoffAt } from "../handoffs/review.ts";
 import type { Services } from "../services.ts";
-import type { ApplyRecord } from "../store/entries.ts";
+import type { Apply, ApplyRecord } from "../store/apply-state.ts";
 import { applyFolder } from "../store/layout.ts";
 import type { Runs } from "../store/runs.ts";
-import { handoffStatus, type Worktree } from "../store/worktree-state.ts";
+import { handoffStatus, hasMovedSince } from "../store/worktree-state.ts";
 import { branchOf } from "../worktrees/base.ts";
 import { Git } from "../worktrees/git.ts";
-import { overlay, unmarkedConflicts } from "../worktrees/merge.ts";
+import { entriesBetween, overlay, unmarkedConflicts } from "../worktrees/merge.ts";
 import { textOf } from "../worktrees/names.ts";
 import { completes, filesBut, mergePortion, type Portion, readCheckout, stageMerge } from "./merging.ts";
 import { Swap } from "./swap.ts";
@@ -24,71 +25,91 @@ export function portionsOf(runs: Runs, steps: ApplyStep[]): Portion[] {
   }));
 }
 
-/** The only code that changes a person's checkout. It records each swap before it makes it. */
+export interface UndoRequest {
+  id: string;
+  /** The user has agreed to what a `confirmation_needed` error said. */
+  force?: boolean;
+  /** The last apply stays in the checkout, and the next undo takes back the one before it. */
+  skip?: boolean;
+  env?: Environment;
+}
+
+/** The only code that changes a user's checkout. It records each swap before it makes it. */
 export class Writer {
   private readonly services: Services;
   private readonly runs: Runs;
-  private readonly save: (record: ApplyRecord) => void;
 
-  constructor(services: Services, runs: Runs, save: Writer["save"]) {
+  constructor(services: Services, runs: Runs) {
     this.services = services;
     this.runs = runs;
-    this.save = save;
   }
 
   /** Merges the steps that have not been set aside into the checkout as it is now. */
-  async apply(record: ApplyRecord): Promise<void> {
-    const git = this.gitOf(record);
-    const steps = record.steps.filter((step) => !isSetAside(step));
-    if (steps.length === 0) throw new LanesError("refused", "No handoff passed, so nothing was applied.");
+  async apply(apply: Apply, env: Environment): Promise<void> {
+    const { record } = apply;
+    const git = this.gitOf(record, env);
+    const steps = structuredClone(record.steps);
+    const wanted = steps.filter((step) => !isSetAside(step));
+    if (wanted.length === 0) throw new LanesError("refused", "No handoff passed, so nothing was applied.");
 
     const readAt = Date.now();
-    const [from, branch] = await Promise.all([
-      readCheckout(git, portionsOf(this.runs, steps)),
+    const [from, branch, head] = await Promise.all([
+      readCheckout(git, portionsOf(this.runs, wanted)),
       branchOf(git),
+      git.commitOf("HEAD"),
     ]);
-    if (record.train) this.checkIsStillWanted(record, branch);
-    record.branch = branch;
+    if (record.check !== undefined) this.checkIsStillWanted(record, branch);
 
     let to = from;
-    for (const step of steps) to = await this.merge(git, record, step, { from, to });
+    const completed: number[] = [];
+    for (const step of wanted) {
+      to = await this.merge(git, step, { from, to, markers: record.markers });
+      if (step.state === "conflict")
+        return apply.commit({ type: "refused", error: problemOf(conflictError(step)), steps });
+      if (await completes(git, portionsOf(this.runs, [step])[0] as Portion))
+        completed.push(steps.indexOf(step));
+    }
 
     const staged = await stageMerge(git, this.folderOf(record), { from, to, readAt });
-    this.advance(record, { state: "writing", ...staged });
-    await this.write(record, (swap) => swap.perform());
+    apply.commit({ type: "staged", ...staged, steps, completed, branch, head });
+    await this.write(apply, (swap) => swap.perform());
   }
 
-  async undo(record: ApplyRecord, request: string): Promise<void> {
-    const git = this.gitOf(record);
+  async undo(apply: Apply, { id, force, env }: UndoRequest): Promise<void> {
+    const { record } = apply;
+    const git = this.gitOf(record, env);
     if ((await branchOf(git)) !== record.branch) {
       throw new LanesError(
-        "refused",
+        "conflict",
         `The last apply was made on ${record.branch ?? "a detached HEAD"} in ${record.source}. Go back there to undo it.`,
       );
     }
 
-    const moved = record.steps.find(
-      (step) => step.state === "passed" && hasMovedSince(handoffAt(this.runs, step).worktree, step),
-    );
-    if (moved) {
-      throw new LanesError(
-        "refused",
-        `Cannot undo: ${moved.title} has been sent back since, and no longer holds what was applied of it. Revert those files with git.`,
-      );
-    }
+    const doubt = !force && (this.sentBackDoubt(record) ?? (await committedDoubt(git, record)));
+    if (doubt) throw new LanesError("confirmation_needed", `${doubt}`);
 
     await stageUndo(git, this.swapOf(record, "writing"), this.swapOf(record, "undoing"), record.names);
-    this.advance(record, { state: "undoing", undoneBy: request });
+    apply.commit({ type: "undoStaged", request: id });
 
-    const failure = await this.write(record, (swap) => swap.perform());
+    const failure = await this.write(apply, (swap) => swap.perform());
     if (failure) throw failure;
   }
 
-  async resume(record: ApplyRecord): Promise<void> {
-    await this.write(record, (swap) => swap.resume());
+  async resume(apply: Apply): Promise<void> {
+    await this.write(apply, (swap) => swap.resume());
   }
 
-  /** The person may have gone on to other things while the train ran. */
+  private sentBackDoubt({ steps, files }: ApplyRecord): string | undefined {
+    const moved = steps.find(
+      (step) => step.state === "passed" && hasMovedSince(handoffAt(this.runs, step).worktree, step.revision),
+    );
+    return (
+      moved &&
+      `${moved.title} has been sent back since the apply, and its new patch builds on what was applied to ${nameSome(moved.files ?? files)}. After an undo, only its revision ${moved.revision} would hold those changes.`
+    );
+  }
+
+  /** The user may have gone on to other things while the train ran. */
   private checkIsStillWanted(record: ApplyRecord, branch: string | undefined): void {
     const refuse = (what: string): LanesError =>
       new LanesError("refused", `Nothing was applied: ${what} while the train ran. Start it again.`);
@@ -96,29 +117,30 @@ export class Writer {
 
     for (const step of record.steps.filter(({ state }) => state === "passed")) {
       const { child, worktree } = handoffAt(this.runs, step);
-      if (handoffStatus(child, worktree) === "discarded") throw refuse(`${step.title} was discarded`);
-      if (hasMovedSince(worktree, step)) throw refuse(`${step.title} was sent back`);
+      const status = handoffStatus(child, worktree);
+      if (isPutAway(status)) throw refuse(`${step.title} was ${status}`);
+      if (hasMovedSince(worktree, step.revision) && worktree.changedAt > record.startedAt)
+        throw refuse(`${step.title} was sent back`);
     }
   }
 
-  /** Gives the tree with one more step in it. `from` is the checkout, and `to` has the steps so far. */
+  /** Returns the tree with one more step in it, and notes the outcome in the step. `from` is the checkout. */
   private async merge(
     git: Git,
-    record: ApplyRecord,
     step: ApplyStep,
-    { from, to }: { from: string; to: string },
+    { from, to, markers }: { from: string; to: string; markers: boolean },
   ): Promise<string> {
     const [portion] = portionsOf(this.runs, [step]) as [Portion];
-    const merged = await mergePortion(git, to, portion, record.markers);
+    const merged = await mergePortion(git, to, portion, markers);
     step.conflicts = merged.conflicts.map(textOf);
 
-    if (merged.conflicts.length > 0 && !record.markers) {
+    if (merged.conflicts.length > 0 && !markers) {
       step.state = "conflict";
       step.isWithOthers = from !== to && (await mergePortion(git, from, portion)).conflicts.length === 0;
-      throw conflictError(step);
+      return to;
     }
 
-    // What cannot carry markers stays as the person has it, and stays in the handoff.
+    // What cannot carry markers stays as the user has it, and stays in the handoff.
     const unmarked = await unmarkedConflicts(git, to, merged);
     if (unmarked.length > 0) {
       step.files = await filesBut(git, portion, unmarked);
@@ -127,49 +149,44 @@ export class Writer {
     }
 
     step.state = "passed";
-    if (await completes(git, { ...portion, files: step.files }))
-      record.completed.push(record.steps.indexOf(step));
     return overlay(git, merged.tree, to, unmarked);
   }
 
-  /** Gives the reason if the swap was taken back. Rejects only if it may be half made. */
-  private async write(record: ApplyRecord, make: (swap: Swap) => Promise<void>): Promise<unknown> {
+  /** Returns the reason if the swap was taken back. Rejects only if it may be half made. */
+  private async write(apply: Apply, make: (swap: Swap) => Promise<void>): Promise<unknown> {
+    const { record } = apply;
     const isUndo = record.state === "undoing";
     try {
       await make(this.swapOf(record, record.state));
     } catch (error) {
-      if (!hasCode(error, "refused")) throw error;
-      this.advance(record, isUndo ? { state: "applied" } : { state: "refused", error: problemOf(error) });
+      if (!hasCode(error, "write_failed")) throw error;
+      apply.commit(isUndo ? { type: "undoFailed" } : { type: "refused", error: problemOf(error) });
       return error;
     }
 
     this.tellHandoffs(record, isUndo);
-    this.advance(record, { state: isUndo ? "undone" : "applied" });
+    apply.commit({ type: "written" });
     return undefined;
   }
 
-  private tellHandoffs({ id: apply, steps, completed }: ApplyRecord, isUndo: boolean): void {
-    for (const [index, { state, revision, files, ...address }] of steps.entries()) {
+  private tellHandoffs({ id: apply, steps, completed, names }: ApplyRecord, isUndo: boolean): void {
+    for (const [index, { state, revision, files: some, ...address }] of steps.entries()) {
       const { run, worktree } = handoffAt(this.runs, address);
       const { key } = address;
+      const files = completed.includes(index) ? undefined : some;
       const knows = worktree.applications.some((each) => each.apply === apply);
+      // An apply that changed nothing is never undone, so it must not outlast the one that it repeats.
+      const isRepeat =
+        names.length === 0 &&
+        worktree.applications.some(
+          (each) =>
+            each.revision === revision && (!each.files || files?.every((file) => each.files?.includes(file))),
+        );
 
       if (isUndo && knows) run.record({ type: "handoff.unapplied", key, apply });
-      if (!isUndo && !knows && state === "passed")
-        run.record({
-          type: "handoff.applied",
-          key,
-          apply,
-          revision,
-          files: completed.includes(index) ? undefined : files,
-        });
+      if (!isUndo && !knows && !isRepeat && state === "passed")
+        run.record({ type: "handoff.applied", key, apply, revision, files });
     }
-  }
-
-  /** If it throws, the record is as it was. */
-  private advance(record: ApplyRecord, change: Partial<ApplyRecord>): void {
-    this.save({ ...record, ...change });
-    Object.assign(record, change);
   }
 
   private swapOf(record: ApplyRecord, state: ApplyRecord["state"]): Swap {
@@ -184,13 +201,28 @@ export class Writer {
     return applyFolder(this.services.project.store, id);
   }
 
-  private gitOf({ source }: ApplyRecord): Git {
-    return new Git({ cwd: source, signal: this.services.closing });
+  private gitOf({ source }: ApplyRecord, env: Environment | undefined): Git {
+    return new Git({ cwd: source, env, signal: this.services.closing });
   }
 }
 
-function hasMovedSince({ captures, base, onto }: Worktree, { revision }: ApplyStep): boolean {
-  return captures[revision - 1]?.base !== (onto ?? base);
+async function committedDoubt(
+  git: Git,
+  { head, names, startedAt }: ApplyRecord,
+): Promise<string | undefined> {
+  const now = await git.commitOf("HEAD");
+  if (!now || now === head) return undefined;
+
+  // An apply that an earlier version made has no `head`.
+  const then =
+    head ?? (await git.line("rev-list", "-1", `--before=@${Math.floor(startedAt / 1000)} +0000`, now));
+  const isKnown = then !== "" && (await git.commitOf(then)) !== undefined;
+  const changed = isKnown
+    ? new Set((await entriesBetween(git, then, now)).map(({ name }) => name))
+    : undefined;
+  const committed = names.filter((name) => changed?.has(name) ?? true).map(textOf);
+  if (committed.length === 0) return undefined;
+  return `You have committed ${nameSome(committed)} since the apply. An undo would revert that work in your working tree.`;
 }
 
 function conflictError({ title, conflicts, isWithOthers }: ApplyStep): LanesError {

@@ -2,6 +2,7 @@ import { createHash, randomBytes } from "node:crypto";
 import { trustFlag } from "../../checks/models.ts";
 import type { ClientApi, HostApi } from "../../protocol/api.ts";
 import { type LaunchOrder, type StandbySetup, standbyVariable, type Ticket } from "../../protocol/bridge.ts";
+import { noGitPrompts } from "../../protocol/environment.ts";
 import { LanesError } from "../../protocol/errors.ts";
 import type { Environment } from "../../protocol/params.ts";
 import type { Peer } from "../../protocol/peer.ts";
@@ -161,7 +162,8 @@ export class Standbys {
   }
 
   private digestOf({ pi, env }: Habitat): string {
-    const parts = [pi, this.runtime.folder, Object.entries(env).sort()];
+    // Every attempt gets these variables. A nested run has inherited them, and can still share its parent's pool.
+    const parts = [pi, this.runtime.folder, Object.entries({ ...env, ...noGitPrompts }).sort()];
     return createHash("sha256").update(JSON.stringify(parts)).digest("hex");
   }
 }

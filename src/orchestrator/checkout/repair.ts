@@ -6,6 +6,7 @@ import { ifMissing, messageOf } from "../../protocol/errors.ts";
 import { isWithin, type Project, realPathOf, shortHash, sourceMarker } from "../../protocol/project.ts";
 import { entriesIn } from "../../protocol/session-file.ts";
 import { writeHostLog } from "../logs.ts";
+import { trainOf } from "../store/apply-state.ts";
 import { exportManifest, exportStatus } from "../store/exports.ts";
 import type { Placed, Runs } from "../store/runs.ts";
 import { gitDirectoryOf, type Place } from "../worktrees/repository.ts";
@@ -19,7 +20,7 @@ export async function repairAfterMove(project: Project, runs: Runs, oldRoot: str
   const logFailure = (error: unknown): void =>
     writeHostLog(project.store, `A repair after the checkout moved has failed: ${messageOf(error)}`);
 
-  for (const { train } of journal.appliesIn(["checking"]))
+  for (const train of journal.appliesIn(["checking", "paused", "cancelling"]).map(trainOf))
     if (train) await relinkWorktree(project, train).catch(logFailure);
 
   for (const id of journal.recentIds(-1)) {

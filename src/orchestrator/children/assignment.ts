@@ -6,14 +6,17 @@ import { oneLine } from "../../protocol/wording.ts";
 import type { Placed } from "../store/runs.ts";
 import { type Child, queuedSteers } from "../store/state.ts";
 import { requestedPause } from "./holds.ts";
+import { describePrivateCopy, privateCopyOf } from "./private-copy.ts";
 import { needsPrices } from "./spending.ts";
 
 /** All that a child's bridge is told. */
 export function assignmentOf({ run, child }: Placed): Assignment {
   const { plan, brief } = child;
   const { agent, skills, reads, output, outputSchema } = plan;
+  const copy = privateCopyOf({ run, child });
 
   const instructions = [
+    copy && describePrivateCopy(copy),
     reads?.length && `Before you start, read those of these files that exist: ${reads.join(", ")}`,
     outputSchema &&
       `Hand in your result by calling \`${handInTool}\`, by itself, as the last thing that you do.`,

@@ -74,7 +74,15 @@ const writingTools = ["bash", "powershell", "edit", "write", delegationTools.sub
 
 /** Whether it has a tool that changes files, runs commands or has other children do so. */
 export function canWrite(plan: ChildPlan): boolean {
+  return hasAnyTool(plan, writingTools);
+}
+
+export function canEdit(plan: ChildPlan): boolean {
+  return hasAnyTool(plan, ["edit", "write"]);
+}
+
+function hasAnyTool(plan: ChildPlan, wanted: string[]): boolean {
   const tools =
     toolsOf(plan) ?? ["bash", "edit", "write"].filter((tool) => !plan.agent.excludeTools.includes(tool));
-  return tools.some((tool) => writingTools.includes(tool));
+  return tools.some((tool) => wanted.includes(tool));
 }

@@ -10,20 +10,23 @@ import type { Peer } from "../../protocol/peer.ts";
 import { runtimeFile, unwritableStore } from "../../protocol/runtime.ts";
 import { delegationTools } from "../../protocol/transcript.ts";
 import type { Seat } from "../backends/backend.ts";
+import { gitEnvironment } from "../git-environment.ts";
 import { ProviderAccess } from "../providers/provider-access.ts";
 import type { Throttles } from "../providers/throttle.ts";
 import type { Services } from "../services.ts";
 import type { Entry } from "../store/entries.ts";
 import { slugOf } from "../store/layout.ts";
-import type { Run } from "../store/runs.ts";
+import type { Handoff, Run } from "../store/runs.ts";
 import { earlierSelvesOf } from "../store/runs.ts";
 import { type Attempt, type Child, openAttempt } from "../store/state.ts";
 import { usageOf } from "../store/usage.ts";
+import { currentBase } from "../store/worktree-state.ts";
 import { assignmentOf, lettersFor } from "./assignment.ts";
 import { noteBudget } from "./budget.ts";
 import { modelOf, piArguments, toolsOf } from "./command.ts";
 import type { RunEnvironment } from "./environment.ts";
 import { requestedPause } from "./holds.ts";
+import { privateCopyOf } from "./private-copy.ts";
 import { allowanceOf } from "./spending.ts";
 
 /** A child, with all that the code which looks after it needs. */
@@ -108,6 +111,7 @@ export class Contact {
     const { services, run, child, environment } = this.charge;
     const { plan } = child;
     const [env, seen] = await Promise.all([environment.get(), this.locate(params)]);
+    const forGit = await gitEnvironment(env, plan.cwd);
 
     // The process that redeemed a ticket may do so again, in case its first host died before answering.
     const attempt = openAttempt(child);
@@ -130,11 +134,10 @@ export class Contact {
       shellsFile: run.layout.shells(plan, attempt.number),
       model: modelOf(child).exact,
       isEnvironmentBorrowed: environment.isBorrowed,
-      diffBase: plan.agent.tools?.includes("show_diff")
-        ? (run.handoffOf(child)?.worktree.base ?? "HEAD")
-        : undefined,
+      diffBase: plan.agent.tools?.includes("show_diff") ? diffBaseOf(run.handoffOf(child)) : undefined,
       earlierSelves: earlierSelvesOf(this.charge).map(({ run, child }) => `${run.id}/${child.plan.key}`),
       mayDelegate: toolsOf(plan)?.includes(delegationTools.subagent) ?? false,
+      privateCopy: privateCopyOf(this.charge),
     };
 
     return {
@@ -144,6 +147,7 @@ export class Contact {
       cwd: plan.cwd,
       env: {
         ...env,
+        ...forGit,
         [bridgeVariable]: JSON.stringify(setup),
         [ownerVariable]: ownerOf(child, attempt),
         // Or an installed pi-subagents would let the child delegate outside our limits.
@@ -252,4 +256,8 @@ export class Contact {
     heard.bridge.call("bridge.assign", assignmentOf(this.charge)).catch(() => {});
     return true;
   }
+}
+
+function diffBaseOf(handoff: Handoff | undefined): string {
+  return handoff ? currentBase(handoff.worktree) : "HEAD";
 }

@@ -46,6 +46,7 @@ export class RunEnvironment {
 
     this.held = { env: this.ownPartOf(portable), lender };
     this.mask = maskFor({ ...process.env, ...this.held.env });
+    this.run.root.gitEnvironment = this.held.env;
     if (lender !== "child") this.generation++;
     this.supplied.ring();
     return true;

@@ -23,7 +23,7 @@ export async function releaseWorktrees(
   const report: Omit<CleanReport, "expired"> = { removed: [], kept: [] };
 
   for (const { run, child, worktree } of handoffs) {
-    if (worktree.presence === "absent") continue;
+    if (worktree.phase.state === "absent") continue;
 
     // The keeper of a child at work may be in the middle of a long set-up.
     if (!isAtWork(child, worktree)) await keeperOf(services, { run, child, worktree }).release();
@@ -104,7 +104,7 @@ async function expire(handoffs: Handoff[], cutoff: number): Promise<number> {
   let expired = 0;
 
   for (const { run, child, worktree } of handoffs) {
-    if (!isDecided(child, worktree) || worktree.presence !== "absent") continue;
+    if (!isDecided(child, worktree) || worktree.phase.state !== "absent") continue;
 
     if (!worktree.isExpired) {
       if (worktree.changedAt > cutoff) continue;

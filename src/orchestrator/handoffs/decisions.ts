@@ -1,10 +1,11 @@
 import { LanesError } from "../../protocol/errors.ts";
-import { oneLine } from "../../protocol/wording.ts";
+import { type HandoffStatus, isPutAway } from "../../protocol/handoffs.ts";
 import type { Entry } from "../store/entries.ts";
 import type { Handoff, Run } from "../store/runs.ts";
+import { currentChildren, scriptKeyOf } from "../store/state.ts";
 import { handoffStatus, isAtWork } from "../store/worktree-state.ts";
-import { Git } from "../worktrees/git.ts";
-import { checkRetained, finishedCapture, handoffName } from "./review.ts";
+import { isSuperseded } from "./judgment.ts";
+import { checkRetained, handoffName } from "./review.ts";
 
 // What a person can decide about a handoff, short of applying it.
 
@@ -25,30 +26,50 @@ export function bringBack(handoffs: Handoff[]): void {
 }
 
 function isDiscarded({ child, worktree }: Handoff): boolean {
-  return handoffStatus(child, worktree) === "discarded";
+  return isPutAway(handoffStatus(child, worktree));
 }
 
-function decide(type: "handoff.discarded" | "handoff.broughtBack", handoffs: Handoff[]): void {
-  const batches = handoffs.map(({ run, child }): [Run, Entry[]] => [run, [{ type, key: child.plan.key }]]);
-  handoffs[0]?.run.runs.record(...batches);
-}
+/** To be called as a run ends. Puts away the handoffs that its children have replaced, and brings back those that it uses. */
+export function supersedeHandoffs(run: Run): void {
+  const children = currentChildren(run.state);
+  const used = children.flatMap((child) => run.handoffOf(child) ?? []);
+  const statusOf = ({ child, worktree }: Handoff): HandoffStatus => handoffStatus(child, worktree);
 
-/** Keeps the child's own commits, with one more in the person's name for what it left uncommitted. */
-export async function createBranch(handoff: Handoff, name: string): Promise<string> {
-  const { plan } = handoff.child;
-  const capture = finishedCapture(handoff);
-  if (!capture?.changes.files)
-    throw new LanesError(
-      "refused",
-      `"${handoffName(handoff)}" changed nothing, so there is nothing to put on a branch.`,
+  const predecessors = children
+    .filter((child) => (child.success ?? child.plan.reused) && run.handoffOf(child))
+    .flatMap((child) =>
+      run.ancestors().flatMap((earlier) => {
+        const old = earlier.state.byScriptKey.get(scriptKeyOf(child));
+        return (old && earlier.handoffOf(old)) ?? [];
+      }),
     );
+  const dropped = [...run.state.handoffs.values()]
+    .flatMap((child) => run.handoffOf(child) ?? [])
+    .filter(isSuperseded);
 
-  const git = new Git({ cwd: handoff.worktree.source, isPersonal: true });
-  const isCommitted = (await git.line("rev-parse", `${capture.head}^{tree}`)) === capture.tree;
-  const commit = isCommitted
-    ? capture.head
-    : await git.commitTree(capture.tree, [capture.head], oneLine(plan.label ?? plan.task, 72));
+  // One that the user has begun to apply is theirs to finish.
+  const replaced = [...predecessors, ...dropped].filter(
+    (old) =>
+      statusOf(old) === "ready" &&
+      old.worktree.applications.length === 0 &&
+      !used.some(({ worktree }) => worktree === old.worktree),
+  );
+  decide("handoff.discarded", replaced, { isSuperseded: true });
+  decide(
+    "handoff.broughtBack",
+    used.filter((handoff) => statusOf(handoff) === "superseded"),
+  );
+}
 
-  await git.run("branch", "--no-track", "--", name, commit);
-  return commit;
+function decide(
+  type: "handoff.discarded" | "handoff.broughtBack",
+  all: Handoff[],
+  more?: { isSuperseded: true },
+): void {
+  const handoffs = [...new Map(all.map((handoff) => [handoff.worktree, handoff])).values()];
+  const batches = handoffs.map(({ run, child }): [Run, Entry[]] => [
+    run,
+    [{ type, key: child.plan.key, ...more }],
+  ]);
+  handoffs[0]?.run.runs.record(...batches);
 }

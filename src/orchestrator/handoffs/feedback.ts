@@ -6,11 +6,10 @@ import { openAttempt } from "../store/state.ts";
 import { sendBack } from "../workflows/resume.ts";
 import { mergeBaseOf } from "../worktrees/applied.ts";
 import { resolveBase } from "../worktrees/base.ts";
-import { Git } from "../worktrees/git.ts";
 import { keeperOf } from "../worktrees/keeper.ts";
 import { mergeTrees } from "../worktrees/merge.ts";
 import { textOf } from "../worktrees/names.ts";
-import { hold } from "../worktrees/repository.ts";
+import { hold, sourceGit } from "../worktrees/repository.ts";
 import { checkRetained, finishedCapture, handoffName } from "./review.ts";
 
 // Sending a handoff back to its child, with a person's comments or with a conflict.
@@ -35,13 +34,13 @@ export function saveComment({ run, child, worktree }: Handoff, comment: ReviewCo
 export async function sendComments(services: Services, handoff: Handoff): Promise<number> {
   const { run, child, worktree } = handoff;
   checkRetained(handoff);
-  const tree = await keeperOf(services, handoff).glance();
+  const { tree } = await keeperOf(services, handoff).glance();
 
   // They may have gone already, to a host that died before it could say so.
   const comments = [...worktree.comments.values()];
   if (comments.length === 0) return 0;
 
-  await hold(new Git({ cwd: worktree.source }), worktree, "reviewed", tree);
+  await hold(sourceGit(handoff), worktree, "reviewed", tree);
   const ids = comments.map(({ id }) => id);
   await sendBack(services, authorOf(handoff), commentsMessage(comments), [
     run,
@@ -77,9 +76,13 @@ export async function sendConflict(services: Services, handoff: Handoff): Promis
   if (workersIn(handoff).some((worker) => openAttempt(worker.child)))
     throw new LanesError("refused", `The pi of "${key}" is still open in its worktree. Stop it first.`);
 
-  const git = new Git({ cwd: worktree.source, signal: services.closing });
-  const { base: onto } = await resolveBase(worktree.source, "HEAD", true);
-  const ours = await git.line("rev-parse", `${onto}^{tree}`);
+  // A merge would put markers around its markers.
+  if (capture?.marked.length)
+    return sendBack(services, authorOf(handoff), markersMessage(capture.marked), [run, []]);
+
+  const git = sourceGit(handoff, { signal: services.closing });
+  const { base: onto } = await resolveBase(git, { snapshot: true });
+  const ours = await git.treeOf(onto);
 
   const sides = capture && {
     base: await mergeBaseOf(git, worktree, capture, ours),
@@ -90,10 +93,19 @@ export async function sendConflict(services: Services, handoff: Handoff): Promis
   if (conflicts.length === 0)
     throw new LanesError("refused", `"${key}" has no conflict with the checkout. Apply it.`);
 
+  await hold(git, worktree, "onto", onto);
   await sendBack(services, authorOf(handoff), conflictMessage(conflicts.map(textOf)), [
     run,
     [{ type: "worktree.moving", key: child.plan.key, onto }],
   ]);
+}
+
+function markersMessage(paths: string[]): string {
+  return [
+    "These files still have conflict markers:",
+    paths.map((path) => `- ${path}`).join("\n"),
+    'Between the markers, "checkout" is the project and "handoff" is your work. Resolve each so that both sides keep their intent, leave no marker, and then say briefly what you did.',
+  ].join("\n\n");
 }
 
 function conflictMessage(paths: string[]): string {

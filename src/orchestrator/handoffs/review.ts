@@ -1,15 +1,17 @@
 import type { HostApi } from "../../protocol/api.ts";
-import { LanesError, messageOf } from "../../protocol/errors.ts";
+import { LanesError } from "../../protocol/errors.ts";
 import type { ChangedFile, HandoffStatus } from "../../protocol/handoffs.ts";
 import { limits } from "../../protocol/limits.ts";
+import type { Environment } from "../../protocol/params.ts";
+import { count, nameSome } from "../../protocol/wording.ts";
 import type { Services } from "../services.ts";
 import type { Capture } from "../store/entries.ts";
 import type { ChildAddress } from "../store/plans.ts";
 import type { Handoff, Runs } from "../store/runs.ts";
 import { handoffStatus, isAtWork } from "../store/worktree-state.ts";
 import { changesBetween } from "../worktrees/changes.ts";
-import { Git } from "../worktrees/git.ts";
 import { keeperOf } from "../worktrees/keeper.ts";
+import { sourceGit } from "../worktrees/repository.ts";
 
 // What the diff editor shows. It comes from the repository's objects, so it outlasts the worktree.
 
@@ -37,18 +39,48 @@ export function handoffName({ child, worktree }: Omit<Handoff, "run">): string {
   return worktree.lane ?? child.plan.key;
 }
 
-/** Never stands an empty or an older capture in for one that is not there. A child that never started has none. */
-export function finishedCapture({ child, worktree }: Handoff): Capture | undefined {
+/** Git then works for this handoff with the credentials and configuration of whoever is asking. */
+export function lendEnvironment({ run }: Handoff, env: Environment | undefined): void {
+  if (env && (!run.root.gitEnvironment || run.root.state.ended)) run.root.gitEnvironment = env;
+}
+
+/** Returns the named revision, or else the latest. Throws if that is not sound. A child that never started has none. */
+export function finishedCapture({ child, worktree }: Handoff, revision?: number): Capture | undefined {
   const key = handoffName({ child, worktree });
+  const { captures, captureFailure } = worktree;
   if (isAtWork(child, worktree))
     throw new LanesError(
       "refused",
-      `"${key}" is still at work, and has no patch yet. Wait for it, or stop it.`,
+      `"${key}" is still running, and has no patch yet. Wait for it, or stop it.`,
     );
-  if (worktree.captureFailure) throw new LanesError("git_failed", worktree.captureFailure);
-
+  if (captureFailure && revision === undefined) throw new LanesError("git_failed", captureFailure);
   checkRetained({ child, worktree });
-  return worktree.captures.at(-1);
+
+  const capture = captures[(revision ?? captures.length) - 1];
+  if (revision !== undefined && !capture)
+    throw new LanesError(
+      "not_found",
+      `"${key}" has no revision ${revision}. It has ${count(captures.length, "revision")}.`,
+    );
+  if (capture?.doubt) throw new LanesError("handoff_unclear", `"${key}" has no patch. ${capture.doubt}`);
+  return capture;
+}
+
+/** Captures the worktree again, and throws if that finds edits which nobody can have seen in a diff. */
+export async function checkIsUnedited(services: Services, handoff: Handoff): Promise<void> {
+  const { run, worktree } = handoff;
+  const before = worktree.captureFailure ? undefined : worktree.captures.at(-1);
+  if (!isAtWork(handoff.child, worktree)) await keeperOf(services, handoff).refresh();
+
+  const now = worktree.captures.at(-1);
+  if (!before || before.doubt || !now || now.doubt || now.tree === before.tree) return;
+
+  const key = handoffName(handoff);
+  const edited = (await changesBetween(sourceGit(handoff), before.tree, now.tree)).map(({ path }) => path);
+  throw new LanesError(
+    "handoff_changed",
+    `Nothing was done, because "${key}" has been edited in its worktree: ${nameSome(edited)}. With those edits it is revision ${worktree.captures.length}. Review that ("pi-lanes diff ${run.id} ${key}"), and then try again.`,
+  );
 }
 
 export function checkRetained({ child, worktree }: Omit<Handoff, "run">): void {
@@ -59,40 +91,43 @@ export function checkRetained({ child, worktree }: Omit<Handoff, "run">): void {
   );
 }
 
-/** A child at work is read as it stands. So is a worktree that has been edited since, if `isFresh`. */
-export async function treeOf(services: Services, handoff: Handoff, isFresh: boolean): Promise<string> {
+/** A running child's work is read as it stands. So is a worktree that has been edited since, if `isFresh`. */
+async function versionOf(
+  services: Services,
+  handoff: Handoff,
+  { isFresh, revision }: { isFresh: boolean; revision?: number },
+): Promise<{ base: string; tree: string }> {
   const { child, worktree } = handoff;
   const keeper = keeperOf(services, handoff);
   if (isAtWork(child, worktree)) return keeper.glance();
 
-  // The review then shows the last capture, or says why there is none.
-  if (isFresh) await keeper.refresh().catch((error: unknown) => services.log(messageOf(error)));
-  return finishedCapture(handoff)?.tree ?? worktree.base;
+  if (isFresh) await keeper.refresh();
+  return finishedCapture(handoff, revision) ?? { base: worktree.base, tree: worktree.base };
 }
 
 export async function handoffFiles(
   services: Services,
   runs: Runs,
-  { against, isFresh, ...address }: HostApi["handoff.files"]["params"],
+  { against, isFresh, revision, env, ...address }: HostApi["handoff.files"]["params"],
 ): Promise<ChangedFile[]> {
   const handoff = handoffAt(runs, address);
-  const { source, base, sentBackAt } = handoff.worktree;
-  const tree = await treeOf(services, handoff, isFresh);
+  lendEnvironment(handoff, env);
+  const { base, tree } = await versionOf(services, handoff, { isFresh, revision });
 
   const before =
     typeof against === "object"
-      ? await treeOf(services, handoffAt(runs, against), isFresh)
-      : (against === "lastReview" && sentBackAt) || base;
-  return changesBetween(new Git({ cwd: source }), before, tree);
+      ? (await versionOf(services, handoffAt(runs, against), { isFresh })).tree
+      : (against === "lastReview" && handoff.worktree.sentBackAt) || base;
+  return changesBetween(sourceGit(handoff), before, tree);
 }
 
-export async function objectSize({ worktree }: Handoff, object: string): Promise<number> {
-  return Number(await new Git({ cwd: worktree.source }).line("cat-file", "-s", object));
+export async function objectSize(handoff: Handoff, object: string): Promise<number> {
+  return Number(await sourceGit(handoff).line("cat-file", "-s", object));
 }
 
 export async function readObject(handoff: Handoff, object: string): Promise<Buffer> {
   if ((await objectSize(handoff, object)) > limits.viewedFileBytes) {
     throw new LanesError("limit", "This file is over 50 MiB, too large to show. The patch holds all of it.");
   }
-  return new Git({ cwd: handoff.worktree.source }).bytes("cat-file", "blob", object);
+  return sourceGit(handoff).bytes("cat-file", "blob", object);
 }

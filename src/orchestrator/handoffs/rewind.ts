@@ -1,7 +1,8 @@
 // A retry shares the worktree of a child that it reuses, where steps that its script no longer has may have worked too.
+
 import type { Services } from "../services.ts";
 import { addressOf, type Handoff, type Placed, type Run, workersIn } from "../store/runs.ts";
-import { captureLeftBy, handoffStatus } from "../store/worktree-state.ts";
+import { captureLeftBy, handoffStatus, hasMovedSince } from "../store/worktree-state.ts";
 import { keeperOf } from "../worktrees/keeper.ts";
 import { authorOf } from "./feedback.ts";
 import { handoffName } from "./review.ts";
@@ -25,11 +26,12 @@ async function rewind(services: Services, retry: Run, handoff: Handoff): Promise
   const [last] = workers.filter(isOwn).toSorted((a, b) => b.child.revision - a.child.revision);
   const wanted = last && captureLeftBy(last.child, worktree);
   const held = worktree.captures.at(-1);
-  if (!last || !held || wanted?.base !== worktree.base || wanted.tree === held.tree) return;
+  if (!last || !held || !wanted || hasMovedSince(worktree, last.child.revision) || wanted.tree === held.tree)
+    return;
 
   // What a person or some other run has done there is not ours to take out.
   const isAsAStepLeftIt = (): boolean =>
-    !["pending", "discarded"].includes(handoffStatus(child, worktree)) &&
+    !["pending", "discarded", "superseded"].includes(handoffStatus(child, worktree)) &&
     workers.some(
       (worker) =>
         (isOwn(worker) || isDropped(worker)) &&
@@ -38,7 +40,7 @@ async function rewind(services: Services, retry: Run, handoff: Handoff): Promise
   const reason = isAsAStepLeftIt() && (await keeperOf(services, handoff).removeIf(isAsAStepLeftIt));
   const subject = `The handoff of "${handoffName(handoff)}"`;
 
-  if (worktree.presence === "absent" && isAsAStepLeftIt()) {
+  if (worktree.phase.state === "absent" && isAsAStepLeftIt()) {
     const notice = `${subject} is again as "${last.child.plan.key}" left it. What it held until now is in ${held.patchPath}`;
     retry.runs.record(
       [run, [{ type: "handoff.captured", key: child.plan.key, capture: wanted, by: addressOf(last) }]],

@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { applyView, reviewComment } from "../../protocol/handoff-schemas.ts";
+import { reviewComment } from "../../protocol/handoff-schemas.ts";
 import { backendNames, problem, processIdentity, steerMode } from "../../protocol/params.ts";
 import { answerers, contactReasons } from "../../protocol/questions.ts";
 import { partialReasons, pauseCauses } from "../../protocol/runs.ts";
@@ -109,6 +109,10 @@ const capture = z.object({
   leftOut: z.array(z.string()),
   /** Files in which a conflict that was sent back is still marked. */
   marked: z.array(z.string()),
+  /** Why the patch may not be the child's own work, and where that work is. Such a capture is never applied. */
+  doubt: z.string().optional(),
+  /** A stash that the child left, whose changes are not in the patch. */
+  stash: z.string().optional(),
 });
 export type Capture = z.infer<typeof capture>;
 
@@ -285,7 +289,10 @@ export const journalEntry = z.discriminatedUnion("type", [
   entry("handoff.failed", { key, reason: z.string() }),
   entry("handoff.applied", { key, ...application.shape }),
   entry("handoff.unapplied", { key, apply: z.string() }),
-  entry("handoff.discarded", { key }),
+  // This commit is about to become the tip of the user's branch of that name.
+  entry("handoff.branched", { key, name: z.string(), commit: z.string(), revision: z.int() }),
+  // A handoff that `isSuperseded` was put away by us, because a later child has done its work again.
+  entry("handoff.discarded", { key, isSuperseded: z.boolean().optional() }),
   entry("handoff.broughtBack", { key }),
   entry("handoff.expired", { key }),
 
@@ -300,18 +307,3 @@ export interface Recorded {
   at: number;
   entry: Entry;
 }
-
-/** An apply may span runs, so it is a record of its own, rewritten at each step. */
-export const applyRecord = applyView.extend({
-  markers: z.boolean(),
-  /** What its swap covers: `files`, byte for byte, and any folders that they displace. */
-  names: z.array(z.string()),
-  /** The steps, by index, that leave nothing of their handoff to apply. */
-  completed: z.array(z.int()),
-  /** Its scratch worktree, the folder of that in which checks run, and the tree that has passed so far. */
-  train: z
-    .object({ commonDirectory: z.string(), path: z.string(), folder: z.string(), tree: z.string() })
-    .optional(),
-  undoneBy: z.string().optional(),
-});
-export type ApplyRecord = z.infer<typeof applyRecord>;

@@ -2,7 +2,8 @@ import type { SQLInputValue } from "node:sqlite";
 import { ZodError } from "zod";
 import { LanesError, messageOf } from "../../protocol/errors.ts";
 import { describeIssues, type Json } from "../../protocol/params.ts";
-import { type ApplyRecord, applyRecord, journalEntry, type Recorded } from "./entries.ts";
+import { type ApplyRecord, applyRecord } from "./apply-state.ts";
+import { journalEntry, type Recorded } from "./entries.ts";
 import { JournalFile } from "./journal-file.ts";
 import { linksOf } from "./links.ts";
 import { missionChangesIn } from "./mission-changes.ts";
@@ -170,7 +171,10 @@ export class Journal {
 
   /** The apply that an undo would take back. Throws `record_damaged` rather than return an earlier one. */
   lastApplied(): ApplyRecord | undefined {
-    const [row] = this.file.query("SELECT id FROM applies WHERE state = 'applied' ORDER BY seq DESC LIMIT 1");
+    const hasChangedFiles = "iif(json_valid(record), record ->> '$.names', '') IS NOT '[]'";
+    const [row] = this.file.query(
+      `SELECT id FROM applies WHERE state = 'applied' AND ${hasChangedFiles} ORDER BY seq DESC LIMIT 1`,
+    );
     return row && this.apply(String(row.id));
   }
 

@@ -67,6 +67,8 @@ export const runSpec = z.object({
   environmentNames: z.array(z.string()).optional(),
   /** The branch that the checkout was on. */
   branch: z.string().optional(),
+  /** For a run that may need worktrees: where the checkout stood, and whether it had no uncommitted changes. */
+  checkout: z.object({ branch: z.string().optional(), head: z.string(), wasClean: z.boolean() }).optional(),
   mission: z.object({ id: z.string(), title: z.string() }).optional(),
   /** The script is the one of that name that comes with Pi Lanes. */
   isPackaged: z.boolean().optional(),

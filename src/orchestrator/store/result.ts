@@ -52,6 +52,8 @@ function handoffResult({ run, child }: Placed, revision: number): ChildResult["h
   // A person's later edits count as the child's. What other children went on to do does not.
   const { captures, guests, path } = handoff.worktree;
   const capture = guests.size > 0 ? captureLeftBy({ revision }, handoff.worktree) : captures.at(-1);
-  const state = handoffStatus(handoff.child, handoff.worktree);
+  // A retry that reuses a superseded handoff brings it back.
+  const status = handoffStatus(handoff.child, handoff.worktree);
+  const state = status === "superseded" ? "ready" : status;
   return { state, patchPath: state === "attention" ? undefined : capture?.patchPath, worktreePath: path };
 }

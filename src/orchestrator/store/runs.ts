@@ -55,6 +55,8 @@ export class Run {
   readonly layout: RunLayout;
   /** When the user last resumed it under this host. Only a root run has this. */
   resumedAt = 0;
+  /** The environment for git commands that serve this run. Only a root run has one, and it is never stored. */
+  gitEnvironment: NodeJS.ProcessEnv | undefined;
   readonly activity = new Map<Child, Activity>();
   /** What holds up the run but cannot be journalled, such as a full disk, by the part that met it. */
   readonly troubles = new Map<object, string>();
@@ -349,7 +351,8 @@ function standingAtRest({ children }: RunState): Standing {
   const standings = [...children.values()].map(({ worktree, phase }): Standing => {
     if (!worktree || worktree.isExpired) return "closed";
     const waits =
-      worktree.presence !== "absent" || ["ready", "attention"].includes(handoffStatus({ phase }, worktree));
+      worktree.phase.state !== "absent" ||
+      ["ready", "attention"].includes(handoffStatus({ phase }, worktree));
     return waits ? "undecided" : "retained";
   });
   return (["undecided", "retained"] as const).find((standing) => standings.includes(standing)) ?? "closed";

@@ -29,7 +29,8 @@ import {
   waitsForProvider,
 } from "./state.ts";
 import { totalUsage, usageOf } from "./usage.ts";
-import { handoffStatus, uncarriedOf, type Worktree } from "./worktree-state.ts";
+import { contentsIn } from "./worktree-phase.ts";
+import { currentBase, handoffStatus, uncarriedOf, type Worktree } from "./worktree-state.ts";
 
 // Every picture of a run that leaves the orchestrator is drawn here, from the journal's state.
 
@@ -193,7 +194,7 @@ function gateView(run: Run, child: Child): ChildView["gate"] {
 
 export function handoffView({ run, child, worktree }: Handoff): HandoffView {
   const { plan } = child;
-  const { presence, captures, applications, isExpired, sentBackAt } = worktree;
+  const { phase, captures, applications, isExpired, sentBackAt } = worktree;
   const capture = captures.at(-1);
   const partial = applications.filter(({ revision }) => revision === captures.length);
 
@@ -202,12 +203,12 @@ export function handoffView({ run, child, worktree }: Handoff): HandoffView {
     run: run.id,
     lane: worktree.lane,
     source: worktree.source,
-    ...(presence === "ready" && { worktreePath: worktree.path, branch: worktree.branch }),
-    setupLogPath: presence === "bare" ? logOf(run.layout.setup(plan)) : undefined,
-    patchPath: isExpired ? undefined : capture?.patchPath,
-    baseCommit: worktree.base,
+    ...(contentsIn(phase) && { worktreePath: worktree.path, branch: worktree.branch }),
+    setupLogPath: phase.state === "settingUp" ? logOf(run.layout.setup(plan)) : undefined,
+    patchPath: isExpired || capture?.doubt ? undefined : capture?.patchPath,
+    baseCommit: currentBase(worktree),
     revision: captures.length,
-    changes: capture?.changes,
+    changes: capture?.doubt ? undefined : capture?.changes,
     ...judgmentOf({ run, child, worktree }),
     appliedFiles: partial.flatMap(({ files }) => files ?? []),
     comments: [...worktree.comments.values()],
@@ -219,7 +220,7 @@ export function handoffView({ run, child, worktree }: Handoff): HandoffView {
 }
 
 function notesOn(
-  { captures, captureFailure, keptBecause, salvaged }: Worktree,
+  { captures, captureFailure, keptBecause, salvaged, base }: Worktree,
   salvageFolder: string,
 ): string[] {
   const capture = captures.at(-1);
@@ -228,6 +229,13 @@ function notesOn(
 
   return [
     captureFailure,
+    capture?.doubt,
+    capture &&
+      !capture.doubt &&
+      capture.base !== base &&
+      "Its child brought in other commits, as by a rebase or a merge. The patch leaves their changes out.",
+    capture?.stash &&
+      `Its child left a stash that the patch does not hold. To see it: git show ${capture.stash}`,
     about(
       capture && uncarriedOf(capture),
       (names) =>

@@ -1,26 +1,16 @@
 import type { HandoffStatus, ReviewComment } from "../../protocol/handoffs.ts";
-import type {
-  Application,
-  Capture,
-  Entry,
-  Furnishing,
-  OutsideReview,
-  Visit,
-  WorktreePresence,
-} from "./entries.ts";
+import type { Application, Capture, Entry, OutsideReview, Visit } from "./entries.ts";
 import type { ChildAddress, WorktreePlan } from "./plans.ts";
+import { nextPhase, type WorktreePhase } from "./worktree-phase.ts";
 
 // What a child's entries about its worktree and handoff add up to.
 
 export interface Worktree extends WorktreePlan {
-  presence: WorktreePresence;
-  readyAt?: number;
-  furnishing?: Furnishing;
-  /** A digest of the set-up settings that have succeeded in it. */
-  setup?: string;
-  /** The commit that it is yet to be merged onto. */
-  onto?: string;
-  hasMoved: boolean;
+  phase: WorktreePhase;
+  /** What its folder was last made from, or moved to. The history of its `HEAD` starts there. */
+  start: { base: string; head: string; doubt?: string };
+  /** The first revision after it was last moved onto a newer checkout, or 0. */
+  movedAt: number;
   keptBecause?: string;
   salvaged?: string;
 
@@ -36,8 +26,9 @@ export interface Worktree extends WorktreePlan {
   /** The verdicts of children that read its patch and did not work in it. */
   reviews: (OutsideReview & { endedAt: number })[];
   applications: (Application & { at: number })[];
-  /** The revision that was discarded. */
-  discarded?: number;
+  /** The commits that have been made of it for the user's branches. */
+  branches: { name: string; commit: string }[];
+  discarded?: { revision: number; isSuperseded: boolean };
   /** Retention counts from here. */
   changedAt: number;
   isExpired: boolean;
@@ -51,10 +42,13 @@ export interface Worktree extends WorktreePlan {
 export type WorktreeEntry = Extract<Entry, { type: `${"worktree" | "handoff" | "review"}.${string}` }>;
 
 export function newWorktree(plan: WorktreePlan, at: number): Worktree {
-  const untouched = { presence: "absent", hasMoved: false, isExpired: false } as const;
   return {
     ...plan,
-    ...untouched,
+    phase: { state: "absent" },
+    start: { base: plan.base, head: plan.seed?.head ?? plan.base },
+    movedAt: 0,
+    isExpired: false,
+    branches: [],
     guests: new Map(),
     captures: [],
     reviews: [],
@@ -70,10 +64,8 @@ export function foldWorktree(worktree: Worktree, entry: WorktreeEntry, at: numbe
 
   switch (entry.type) {
     case "worktree.changed":
-      worktree.presence = entry.presence;
-      worktree.furnishing = entry.furnishing;
-      worktree.setup = entry.setup;
-      worktree.readyAt = entry.presence === "ready" ? at : undefined;
+      if (entry.presence === "partial") worktree.start = worktree.captures.at(-1) ?? worktree.start;
+      worktree.phase = nextPhase(worktree.phase, entry, at);
       worktree.keptBecause = undefined;
       return entry.presence === "partial";
     case "worktree.visited":
@@ -81,7 +73,7 @@ export function foldWorktree(worktree: Worktree, entry: WorktreeEntry, at: numbe
       if (entry.visit === "succeeded") worktree.lastGuestToSucceed = guestName(entry.guest);
       return false;
     case "worktree.moving":
-      worktree.onto = entry.onto;
+      worktree.phase = nextPhase(worktree.phase, entry, at);
       return false;
     case "worktree.salvaged":
       worktree.salvaged = entry.names;
@@ -98,17 +90,8 @@ export function foldWorktree(worktree: Worktree, entry: WorktreeEntry, at: numbe
       )
         worktree.author = entry.by;
       if (entry.capture) worktree.captures.push(entry.capture);
-      if (worktree.onto) {
-        const sentBackAt = worktree.captures.at(-1)?.tree;
-        Object.assign(worktree, {
-          base: worktree.onto,
-          onto: undefined,
-          furnishing: entry.furnishing,
-          hasMoved: true,
-          applications: [],
-          sentBackAt,
-        });
-      }
+      if (worktree.phase.state === "moving") finishMove(worktree, worktree.phase.onto);
+      worktree.phase = nextPhase(worktree.phase, entry, at);
       worktree.captureFailure = undefined;
       worktree.keptBecause = undefined;
       return false;
@@ -126,8 +109,11 @@ export function foldWorktree(worktree: Worktree, entry: WorktreeEntry, at: numbe
       worktree.applications = worktree.applications.filter(({ apply }) => apply !== entry.apply);
       worktree.keptBecause = undefined;
       return false;
+    case "handoff.branched":
+      worktree.branches.push(entry);
+      return false;
     case "handoff.discarded":
-      worktree.discarded = worktree.captures.length;
+      worktree.discarded = { revision: worktree.captures.length, isSuperseded: entry.isSuperseded ?? false };
       worktree.keptBecause = undefined;
       return true;
     case "handoff.broughtBack":
@@ -147,6 +133,24 @@ export function foldWorktree(worktree: Worktree, entry: WorktreeEntry, at: numbe
       worktree.sentBackAt = entry.tree;
       return false;
   }
+}
+
+function finishMove(worktree: Worktree, base: string): void {
+  worktree.base = base;
+  worktree.start = { base, head: base };
+  worktree.movedAt = worktree.captures.length;
+  worktree.applications = [];
+  worktree.sentBackAt = worktree.captures.at(-1)?.tree;
+}
+
+/** Whether it has been sent back to be moved onto a newer checkout since this revision. */
+export function hasMovedSince({ phase, movedAt }: Worktree, revision: number): boolean {
+  return revision < movedAt || (phase.state !== "ready" && phase.onto !== undefined);
+}
+
+/** The commit that its latest patch applies to. */
+export function currentBase({ captures, base }: Worktree): string {
+  return captures.at(-1)?.base ?? base;
 }
 
 export function guestName({ run, key }: ChildAddress): string {
@@ -173,16 +177,16 @@ export function uncarriedOf({ nested, submodules }: Capture): string[] {
 
 /** Nothing of it waits for a person. */
 export function isDecided(owner: { phase: { state: string } }, worktree: Worktree): boolean {
-  return ["empty", "applied", "discarded"].includes(handoffStatus(owner, worktree));
+  return ["empty", "applied", "discarded", "superseded"].includes(handoffStatus(owner, worktree));
 }
 
 export function handoffStatus(owner: { phase: { state: string } }, worktree: Worktree): HandoffStatus {
-  const { captures, applications } = worktree;
+  const { captures, applications, discarded } = worktree;
   const capture = captures.at(-1);
 
   if (isAtWork(owner, worktree)) return "pending";
-  if (worktree.discarded === captures.length) return "discarded";
-  if (worktree.captureFailure) return "attention";
+  if (discarded?.revision === captures.length) return discarded.isSuperseded ? "superseded" : "discarded";
+  if (worktree.captureFailure || capture?.doubt) return "attention";
   if (!capture) return "empty";
 
   // A revision that takes back all of what was applied is something to apply too.

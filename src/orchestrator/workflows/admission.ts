@@ -58,12 +58,17 @@ export class Admission {
     const group = { settings, catalog, placement: new Placement(services.project, run, settings) };
 
     const plans: ChildPlan[] = [];
-    for (const child of children) plans.push(await this.planChild(child, group));
-    checkOutputsDiffer(run, [...plans, ...(await this.checkLater(later, plans, group))]);
+    try {
+      for (const child of children) plans.push(await this.planChild(child, group));
+      checkOutputsDiffer(run, [...plans, ...(await this.checkLater(later, plans, group))]);
 
-    // Another run of its family may have launched meanwhile.
-    checkRoom(run, plans.length);
-    return plans;
+      // Another run of its family may have launched meanwhile.
+      checkRoom(run, plans.length);
+      return plans;
+    } catch (error) {
+      await group.placement.abandon();
+      throw error;
+    }
   }
 
   private async planChild(launching: Launching, group: Group): Promise<ChildPlan> {

@@ -8,6 +8,7 @@ import { hasLiveProcess, type Lender, RunEnvironment } from "../children/environ
 import { Supervisor } from "../children/supervisor.ts";
 import { Doorbell } from "../doorbell.ts";
 import { endProcesses } from "../end-processes.ts";
+import { supersedeHandoffs } from "../handoffs/decisions.ts";
 import { rewindHandoffs } from "../handoffs/rewind.ts";
 import { persevere } from "../persevere.ts";
 import type { Throttles } from "../providers/throttle.ts";
@@ -170,6 +171,7 @@ export class Driver {
     if (run.state.spec.isPackaged)
       await endProcesses({ owners: [hostCommandOwner(run)] }, this.services.closing);
     if (ending && "result" in ending) await rewindHandoffs(this.services, run);
+    supersedeHandoffs(run);
 
     await Promise.all([exportManifest(run), exportResult(run), saveCheckoutState(run)]);
     await exportLogAndExit(run);

@@ -43,8 +43,10 @@ export function parseParams({ key, params: given, stage }: Launching, defaults: 
   const own = parsed.data;
   const fault = faultOf(own, { key, stage });
   if (fault) throw refuse(fault);
+  // A child that names another branch cannot also start from the run's snapshot.
+  const { snapshot, ...others } = defaults;
   return {
-    params: { ...defaults, ...own },
+    params: { ...(own.baseRef && own.baseRef !== "HEAD" ? others : defaults), ...own },
     own,
     idle: fields.map(([name]) => name).filter((name) => idleParams.has(name)),
   };

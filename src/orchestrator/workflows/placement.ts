@@ -2,14 +2,18 @@ import { join, relative } from "node:path";
 import { resolveUserPath } from "../../protocol/environment.ts";
 import { LanesError } from "../../protocol/errors.ts";
 import type { ChildParams } from "../../protocol/params.ts";
-import { isWithin, type Project, realPathOf } from "../../protocol/project.ts";
+import { enclosingCheckout, isWithin, type Project, realPathOf } from "../../protocol/project.ts";
+import { nameSome } from "../../protocol/wording.ts";
 import type { Settings } from "../agents/settings.ts";
+import { canEdit } from "../children/command.ts";
 import type { Capture } from "../store/entries.ts";
 import { slugOf, worktreesFolder } from "../store/layout.ts";
 import type { ChildPlan, Stage, WorktreePlan } from "../store/plans.ts";
 import { addressOf, type Handoff, type Placed, type Run, workersIn } from "../store/runs.ts";
 import { captureLeftBy, guestName, isAtWork } from "../store/worktree-state.ts";
 import { type Base, checkoutOf, resolveBase } from "../worktrees/base.ts";
+import { Git } from "../worktrees/git.ts";
+import { hold, letGo } from "../worktrees/repository.ts";
 
 export type Place = Pick<ChildPlan, "cwd" | "worktree" | "guestOf">;
 
@@ -19,13 +23,14 @@ export interface Newcomer {
   stage?: Stage;
 }
 
-/** Decides where the children of one group work. It makes nothing. */
+/** Decides where the children of one group work. It makes no worktree. */
 export class Placement {
   private readonly project: Project;
   private readonly run: Run;
   private readonly settings: Settings;
   /** So that a checkout is examined once, and the whole group starts from one commit. */
   private readonly bases = new Map<string, Base>();
+  private readonly pinned: WorktreePlan[] = [];
 
   constructor(project: Project, run: Run, settings: Settings) {
     this.project = project;
@@ -34,12 +39,26 @@ export class Placement {
   }
 
   async baseFor(cwd: string, { baseRef, snapshot }: ChildParams): Promise<Base> {
+    const { run } = this;
     const source = checkoutOf(cwd);
-    const { scriptPath } = this.run.state.spec;
-    const request = JSON.stringify([source, baseRef ?? "HEAD", snapshot ?? false]);
-    const base =
-      this.bases.get(request) ??
-      (await resolveBase(source, baseRef, snapshot, scriptPath && realPathOf(scriptPath)));
+    const request = JSON.stringify([source, baseRef, snapshot ?? false]);
+    const known = this.bases.get(request);
+    if (known) return known;
+
+    const { scriptPath, checkout, cwd: home } = run.state.spec;
+    const start = source === enclosingCheckout(home) ? checkout : undefined;
+    const { leftOut, ...base } = await resolveBase(this.gitIn(source), {
+      baseRef: baseRef ?? (snapshot ? undefined : this.settings.worktree?.baseRef),
+      snapshot,
+      start,
+      mayLeaveEdits: start?.wasClean && !hasEditorInCheckout(run),
+      script: scriptPath && realPathOf(scriptPath),
+    });
+    if (leftOut.length > 0)
+      run.note(
+        `Worktrees start from the commit ${base.base.slice(0, 12)}, without your uncommitted changes to ${nameSome(leftOut)}.`,
+      );
+
     this.bases.set(request, base);
     return base;
   }
@@ -48,7 +67,22 @@ export class Placement {
   async isolated(child: Newcomer, cwd: string, params: ChildParams): Promise<Place> {
     const base = await this.baseFor(cwd, params);
     const worktree = this.newWorktree(child, { ...base, source: this.homeOf(base.source) });
+
+    // No branch holds a snapshot while its child is queued, so `git gc` would remove it.
+    if (base.isSnapshot) {
+      this.pinned.push(worktree);
+      await hold(this.gitIn(base.source), worktree, "base", base.base);
+    }
     return { worktree, cwd: join(worktree.path, relative(base.source, cwd)) };
+  }
+
+  /** For a group that is refused after all. */
+  async abandon(): Promise<void> {
+    for (const worktree of this.pinned.splice(0)) await letGo(this.gitIn(worktree.source), worktree);
+  }
+
+  private gitIn(cwd: string): Git {
+    return new Git({ cwd, env: this.run.root.gitEnvironment });
   }
 
   /** The checkout that work in this one is applied to. A parent's worktree may be gone by then, so it is not that. */
@@ -119,6 +153,15 @@ export class Placement {
       branch: `pi-lanes/${this.run.id}/${slug}`,
     };
   }
+}
+
+/** Uncommitted changes may then be a child's work, which a worktree must not silently lack. */
+function hasEditorInCheckout(run: Run): boolean {
+  return run
+    .family()
+    .some((each) =>
+      [...each.state.children.values()].some((child) => !each.handoffOf(child) && canEdit(child.plan)),
+    );
 }
 
 function sharing(handoff: Handoff, folder: string): Place {

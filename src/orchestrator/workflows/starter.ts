@@ -10,7 +10,7 @@ import type { BackendName } from "../../protocol/params.ts";
 import { newId } from "../../protocol/starting.ts";
 import { oneLine } from "../../protocol/wording.ts";
 import { Catalog, mayBringModels } from "../agents/catalog.ts";
-import { readSettings } from "../agents/settings.ts";
+import { readSettings, type Settings } from "../agents/settings.ts";
 import { trustWithin } from "../agents/trust.ts";
 import { checkBackendIsReady, chooseBackend } from "../backends/choose.ts";
 import { currentBranch } from "../children/branch.ts";
@@ -21,6 +21,7 @@ import { findMission } from "../store/missions.ts";
 import type { RunSpec } from "../store/plans.ts";
 import { addressOf, type Placed, type Run, type Runs } from "../store/runs.ts";
 import { authorityOf, checkReach, checkRoom, checkWish, parentOf } from "./authority.ts";
+import { examineCheckout } from "./checkout-start.ts";
 import { hasCheckoutChanged } from "./checkout-state.ts";
 import type { Drivers } from "./drivers.ts";
 import type { Job } from "./job.ts";
@@ -87,7 +88,8 @@ export class Starter {
   async begin(job: Job): Promise<Run> {
     const { id, env, delegator, isBorrowed } = job;
     if (this.runs.has(id)) return this.runs.get(id);
-    const { spec, backend, models, notices } = await this.check(job);
+    const { spec: checked, settings, backend, models, notices } = await this.check(job);
+    const spec = { ...checked, checkout: await examineCheckout(job, checked.cwd, settings) };
 
     // Its parent may have been stopped while we were checking, or another retry begun.
     const parent = parentOf(this.runs, delegator);
@@ -103,9 +105,13 @@ export class Starter {
   }
 
   /** Changes nothing. */
-  async check(
-    job: Job,
-  ): Promise<{ spec: RunSpec; backend: BackendName; models?: string[]; notices: string[] }> {
+  async check(job: Job): Promise<{
+    spec: RunSpec;
+    settings: Settings;
+    backend: BackendName;
+    models?: string[];
+    notices: string[];
+  }> {
     const { env, source, args, options, earlier, delegator } = job;
     const { runtime } = this.services;
     const launches = job.launches ?? checkScript(source).launches;
@@ -194,7 +200,7 @@ export class Starter {
       spares: source.script === directScript ? 0 : (settings.spares ?? limits.defaultSpares),
       isErrand: job.isErrand,
     };
-    return { spec, backend, models, notices: [...notices, ...(job.notices ?? [])] };
+    return { spec, settings, backend, models, notices: [...notices, ...(job.notices ?? [])] };
   }
 
   private missionOf(

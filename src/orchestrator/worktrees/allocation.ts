@@ -1,4 +1,5 @@
-import { mkdir, rm, writeFile } from "node:fs/promises";
+import { existsSync } from "node:fs";
+import { mkdir, rm, symlink, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import PQueue from "p-queue";
 import { sourceMarker } from "../../protocol/project.ts";
@@ -22,8 +23,15 @@ export async function addWorktree(
 
   if (branch) await clearRefLock(place, `refs/heads/${branch}`);
   const target = branch ? ["--no-track", "-B", branch] : ["--detach"];
-  await registry.add(() => source.run("worktree", "add", "--no-checkout", ...target, place.path, head));
+  // The reflog of its `HEAD` tells the child's commits from those of others.
+  const logging = source.with({ config: ["core.logAllRefUpdates=true"] });
+  await registry.add(() => logging.run("worktree", "add", "--no-checkout", ...target, place.path, head));
   await writeFile(join(gitDirectoryOf(place), sourceMarker), projectRoot);
+
+  // git-crypt looks for its keys in each worktree's own git directory.
+  const keys = join(place.commonDirectory, "git-crypt");
+  if (existsSync(keys))
+    await symlink(join("..", "..", "git-crypt"), join(gitDirectoryOf(place), "git-crypt"));
 }
 
 /** Makes a child's worktree, or makes it again as it was last captured. Gives the tree that it holds. */
@@ -35,14 +43,17 @@ export async function makeWorktree(source: Git, worktree: Worktree, projectRoot:
   const head = unsavedTip ?? capture?.head ?? base;
   await addWorktree(source, worktree, { head, branch, projectRoot });
 
-  const git = await worktreeGit(source, worktree);
-  const treeOf = (commit: string): Promise<string> => git.line("rev-parse", `${commit}^{tree}`);
-  let tree = capture?.tree ?? (await treeOf(head));
+  const git = worktreeGit(source, worktree);
+  let tree = capture?.tree ?? (await git.treeOf(head));
 
   // The branch has commits that are newer than the capture, and they win where the two differ.
   if (capture && unsavedTip) {
-    const ours = await treeOf(unsavedTip);
-    const merged = await mergeTrees(git, { base: await treeOf(capture.head), ours, theirs: capture.tree });
+    const ours = await git.treeOf(unsavedTip);
+    const merged = await mergeTrees(git, {
+      base: await git.treeOf(capture.head),
+      ours,
+      theirs: capture.tree,
+    });
     tree = await overlay(git, merged.tree, ours, contestedNames(merged));
   }
   await git.run("read-tree", "--reset", "-u", tree);
@@ -50,8 +61,7 @@ export async function makeWorktree(source: Git, worktree: Worktree, projectRoot:
 }
 
 async function isSaved(git: Git, { captures, seed, base }: Worktree, commit: string): Promise<boolean> {
-  return (await git.ask("merge-base", "--is-ancestor", commit, (captures.at(-1) ?? seed)?.commit ?? base))
-    .yes;
+  return git.isAncestor(commit, (captures.at(-1) ?? seed)?.commit ?? base);
 }
 
 /** Removes a worktree without asking what it holds. Its branch stays if it has unsaved commits or is checked out. */

@@ -1,23 +1,25 @@
 import type { Capture } from "../store/entries.ts";
 import type { Worktree } from "../store/worktree-state.ts";
 import type { Git } from "./git.ts";
-import { entriesBetween, mergeTrees, overlay } from "./merge.ts";
+import { contestedNames, entriesBetween, mergeTrees, overlay } from "./merge.ts";
 import { nameOf } from "./names.ts";
 
 // What the checkout already has of a handoff, so that applying a later revision merges only the rest.
 
-/** A capture's base, with all that has been applied of the handoff since it had that base. */
+/** A capture's base, with all that has been applied of the handoff. */
 export async function appliedTree(
   git: Git,
   { captures, applications }: Worktree,
-  { base, baseTree }: Capture,
+  { baseTree }: Capture,
 ): Promise<string> {
   let tree = baseTree;
 
   for (const { revision, files } of applications) {
-    const capture = captures[revision - 1];
-    if (capture?.base === base)
-      tree = files ? await overlay(git, tree, capture.tree, files.map(nameOf)) : capture.tree;
+    const capture = captures[revision - 1] as Capture;
+    // The child may have rebased since that revision.
+    const merged = await mergeTrees(git, { base: capture.baseTree, ours: baseTree, theirs: capture.tree });
+    const applied = await overlay(git, merged.tree, baseTree, contestedNames(merged));
+    tree = files ? await overlay(git, tree, applied, files.map(nameOf)) : applied;
   }
   return tree;
 }

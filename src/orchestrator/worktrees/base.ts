@@ -1,10 +1,10 @@
 import { join } from "node:path";
 import { LanesError } from "../../protocol/errors.ts";
 import { enclosingCheckout } from "../../protocol/project.ts";
-import { isAtLeast, oldest, versionIn } from "../../protocol/version.ts";
+import { isAtLeast, oldest } from "../../protocol/version.ts";
 import { nameSome } from "../../protocol/wording.ts";
 import type { WorktreePlan } from "../store/plans.ts";
-import { Git } from "./git.ts";
+import type { Git } from "./git.ts";
 import { readWorkingTree } from "./tree.ts";
 
 export type Base = Pick<WorktreePlan, "source" | "commonDirectory" | "base" | "isSnapshot">;
@@ -22,23 +22,32 @@ export function checkoutOf(cwd: string): string {
   );
 }
 
-/**
- * The commit that a worktree starts from. Refuses a checkout whose uncommitted work would be left behind. The `script`
- * that asks for it is no such work.
- */
-export async function resolveBase(
-  source: string,
-  baseRef = "HEAD",
-  snapshot = false,
-  script?: string,
-): Promise<Base> {
-  const git = new Git({ cwd: source });
-  await checkVersion(git);
+export interface BaseRequest {
+  /** With neither of these, the checkout must have no uncommitted changes, unless `mayLeaveEdits`. */
+  baseRef?: string;
+  snapshot?: boolean;
+  mayLeaveEdits?: boolean;
+  /** The script that asks for the worktree, which does not count as an uncommitted change. */
+  script?: string;
+  /** What `HEAD` means: the branch that the run started on, or else the commit. The default is the checkout's own. */
+  start?: { branch?: string; head: string };
+}
 
-  const [commonDirectory, commit, uncommitted, rival] = await Promise.all([
+/** The commit that a worktree starts from, and the uncommitted files that it leaves out without having been told to. */
+export async function resolveBase(
+  git: Git,
+  { baseRef, snapshot = false, mayLeaveEdits, script, start }: BaseRequest,
+): Promise<Base & { leftOut: string[] }> {
+  const source = git.options.cwd;
+  const ref = baseRef ?? "HEAD";
+  await checkVersion(git);
+  if (snapshot && ref !== "HEAD")
+    throw new LanesError("invalid_params", `A snapshot starts from HEAD, not "${ref}". Drop one of the two.`);
+
+  const [commonDirectory, { commit, isCheckedOut }, uncommitted, rival] = await Promise.all([
     git.line("rev-parse", "--path-format=absolute", "--git-common-dir"),
-    resolveRef(git, baseRef),
-    uncommittedFiles(git).then((paths) => paths.filter((path) => snapshot || join(source, path) !== script)),
+    ref === "HEAD" && start ? resolveStart(git, start) : resolveRef(git, ref),
+    snapshot || !baseRef ? uncommittedFiles(git, snapshot ? undefined : script) : [],
     git.commitOf("refs/heads/pi-lanes"),
   ]);
 
@@ -49,25 +58,36 @@ export async function resolveBase(
     );
   }
 
-  if (snapshot && baseRef !== "HEAD") {
-    throw new LanesError(
-      "invalid_params",
-      `A snapshot starts from HEAD, not "${baseRef}". Drop one of the two.`,
-    );
+  // Edits that were made on another branch are no part of this one.
+  if (snapshot && isCheckedOut && uncommitted.length > 0) {
+    const { tree } = await readWorkingTree(git, (name) => `/${name}`.includes(`/${notWork}/`));
+    const base = await git.commitTree(tree, [commit], "Snapshot of uncommitted changes");
+    return { source, commonDirectory, base, isSnapshot: true, leftOut: [] };
   }
-  if (uncommitted.length === 0) return { source, commonDirectory, base: commit, isSnapshot: false };
+  if (uncommitted.length > 0 && !snapshot && !mayLeaveEdits) throw dirtyCheckout(uncommitted);
+  return { source, commonDirectory, base: commit, isSnapshot: false, leftOut: uncommitted };
+}
 
-  if (!snapshot) {
-    const verb = uncommitted.length === 1 ? "has" : "have";
-    throw new LanesError(
-      "dirty_checkout",
-      `Cannot create a worktree: ${nameSome(uncommitted)} ${verb} uncommitted changes. Commit them, or run with --snapshot. A retry reuses what has finished.`,
-    );
-  }
+export function dirtyCheckout(paths: string[]): LanesError {
+  return new LanesError(
+    "dirty_checkout",
+    `Cannot create a worktree: ${nameSome(paths)} ${paths.length === 1 ? "has" : "have"} uncommitted changes. Commit them, include them with --snapshot (snapshot: true), or start from the last commit with --base-ref HEAD (baseRef: "HEAD").`,
+  );
+}
 
-  const { tree } = await readWorkingTree(git, (name) => `/${name}`.includes(`/${notWork}/`));
-  const base = await git.commitTree(tree, [commit], "Snapshot of uncommitted changes");
-  return { source, commonDirectory, base, isSnapshot: true };
+async function resolveStart(
+  git: Git,
+  { branch, head }: NonNullable<BaseRequest["start"]>,
+): Promise<Resolved> {
+  const [tip, current] = await Promise.all([branch && git.commitOf(`refs/heads/${branch}`), branchOf(git)]);
+  // A checkout that was detached and still is has no branch to leave.
+  if (current === branch) return resolveRef(git, "HEAD");
+  return { commit: tip || head, isCheckedOut: false };
+}
+
+interface Resolved {
+  commit: string;
+  isCheckedOut: boolean;
 }
 
 let isRecentEnough = false;
@@ -76,7 +96,7 @@ let isRecentEnough = false;
 async function checkVersion(git: Git): Promise<void> {
   if (isRecentEnough) return;
 
-  const found = versionIn(await git.line("version")) ?? oldest.git;
+  const found = (await git.version()) ?? oldest.git;
   isRecentEnough = isAtLeast(found, oldest.git);
   if (!isRecentEnough)
     throw new LanesError(
@@ -85,10 +105,11 @@ async function checkVersion(git: Git): Promise<void> {
     );
 }
 
-async function resolveRef(git: Git, ref: string): Promise<string> {
+async function resolveRef(git: Git, ref: string): Promise<Resolved> {
   const commit = await git.commitOf(ref);
   // An abbreviated commit id resolves too, but has no name.
-  if (commit && (await git.line("rev-parse", "--symbolic-full-name", ref))) return commit;
+  if (commit && (await git.line("rev-parse", "--symbolic-full-name", ref)))
+    return { commit, isCheckedOut: true };
 
   throw new LanesError(
     "invalid_params",
@@ -98,10 +119,10 @@ async function resolveRef(git: Git, ref: string): Promise<string> {
   );
 }
 
-async function uncommittedFiles(git: Git): Promise<string[]> {
+export async function uncommittedFiles(git: Git, script?: string): Promise<string[]> {
   const options = ["--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignore-submodules=none"];
   const records = await git.records("status", ...options, "--", ".", `:(exclude,glob)**/${notWork}/**`);
-  return records.map((record) => record.slice(3));
+  return records.map((record) => record.slice(3)).filter((path) => join(git.options.cwd, path) !== script);
 }
 
 /** A detached `HEAD` has none. */

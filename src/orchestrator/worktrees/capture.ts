@@ -1,20 +1,25 @@
-import { mkdir, rename } from "node:fs/promises";
+import { mkdir, readdir, rename } from "node:fs/promises";
 import { dirname } from "node:path";
 import { LanesError } from "../../protocol/errors.ts";
 import { allOf, flush } from "../disk.ts";
 import type { Capture, Furnishing } from "../store/entries.ts";
+import { contentsIn } from "../store/worktree-phase.ts";
 import type { Worktree } from "../store/worktree-state.ts";
 import { changesBetween, diffOptions, sizeOf } from "./changes.ts";
 import type { Git } from "./git.ts";
+import { readHeadMoves } from "./history.ts";
 import { isChildsWork } from "./leftovers.ts";
 import { contestedNames, entriesBetween, markedFiles, mergeTrees, overlay } from "./merge.ts";
 import { foldersOf, nameList, textOf } from "./names.ts";
+import { findOwnWork } from "./own-work.ts";
 import { hold, worktreeGit } from "./repository.ts";
-import { coveredBy, readWorkingTree, type WorkingTree, withScratchIndex } from "./tree.ts";
+import { ownStashes } from "./stash.ts";
+import { withoutStaleSubmodules } from "./submodules.ts";
+import { absentMode, coveredBy, readWorkingTree, type WorkingTree, withScratchIndex } from "./tree.ts";
 
 /** A worktree's files as a tree, without what set-up made, and as another with it. */
 export async function readWork(git: Git, worktree: Worktree): Promise<WorkingTree & { withSetup: string }> {
-  const { furnishing } = worktree;
+  const { furnishing } = contentsIn(worktree.phase) ?? {};
   const isFurnished = coveredBy(furnishing?.ignored ?? []);
 
   // What set-up made stays out even if it is no longer ignored, but not what the child has written among it.
@@ -22,6 +27,7 @@ export async function readWork(git: Git, worktree: Worktree): Promise<WorkingTre
     git,
     async (name) =>
       isFurnished(textOf(name)) && (name.endsWith("/") || !(await isChildsWork(worktree, name))),
+    worktree.captures.at(-1)?.tree,
   );
   const tree = furnishing ? await withoutSetup(git, found.tree, furnishing) : found.tree;
   return { ...found, tree, withSetup: found.tree };
@@ -47,58 +53,93 @@ async function withoutSetup(git: Git, tree: string, { before, after }: Furnishin
 }
 
 /**
- * Saves everything in a worktree that differs from its base, as a commit and a proved patch. Resolves to
- * `undefined` if the last capture already holds it all.
+ * Saves a child's own work in a worktree, as a commit and a proved patch. Resolves to `undefined` if the last capture
+ * already holds it all.
  */
 export async function captureWorktree(
   source: Git,
   worktree: Worktree,
   patchPath: string,
 ): Promise<Capture | undefined> {
-  const { base, captures } = worktree;
-  const git = await worktreeGit(source, worktree);
+  const { start, captures } = worktree;
+  const git = worktreeGit(source, worktree);
 
-  const [{ tree, uncarried: nested, leftOut }, ownHead, baseTree] = await Promise.all([
+  const [work, ownHead, startTree, moves, stashes] = await allOf([
     readWork(git, worktree),
     git.commitOf("HEAD"),
-    git.line("rev-parse", `${base}^{tree}`),
+    git.treeOf(start.base),
+    readHeadMoves(git),
+    ownStashes(worktree),
   ]);
-  const head = ownHead ?? base;
-  const remarks = { nested: nested.sort(), leftOut: leftOut.slice(0, mostNames) };
+  const head = ownHead ?? start.head;
+  const own = await findOwnWork(git, worktree, { tree: work.tree, head, moves });
+  const { base } = own;
+  const baseTree = base === start.base ? startTree : await git.treeOf(base);
+  const tree = base === start.base ? work.tree : await withoutStaleSubmodules(git, work.tree, baseTree);
+  await checkIsNotEmptied(git, worktree, captures.at(-1)?.tree ?? baseTree, tree);
+
+  const stash = await stashLeftOut(git, stashes, tree);
+  const isAllStashed = stash !== undefined && tree === baseTree;
+  const remarks = {
+    nested: work.uncarried.sort(),
+    leftOut: work.leftOut.slice(0, mostNames),
+    doubt:
+      own.doubt ??
+      (isAllStashed
+        ? `Its child stashed its work and left it there. Run "git stash apply ${stash}" in ${worktree.path}, or resume the child.`
+        : undefined),
+    stash: isAllStashed ? undefined : stash,
+  };
 
   const last = captures.at(-1);
-  const isSame = last?.tree === tree && last.head === head && last.base === base;
-  if (isSame && `${last.nested}` === `${remarks.nested}` && `${last.leftOut}` === `${remarks.leftOut}`)
+  const found = { base, tree, head, ...remarks };
+  if (last && Object.entries(found).every(([name, value]) => `${last[name as keyof Capture]}` === `${value}`))
     return undefined;
 
   // With nothing to keep there is no ref, and so no trace in the repository.
-  const isUntouched = tree === baseTree && head === base && !worktree.isSnapshot && captures.length === 0;
+  const kept = [base, head, ...own.stranded, ...stashes];
+  const isUntouched =
+    tree === baseTree &&
+    kept.every((each) => each === worktree.base) &&
+    !worktree.isSnapshot &&
+    captures.length === 0;
   const [files, commit, marked] = await allOf([
     changesBetween(git, base, tree),
-    isUntouched ? base : keep(git, worktree, tree, head),
-    worktree.hasMoved ? markedFiles(git, base, tree) : [],
+    isUntouched ? base : keep(git, worktree, tree, kept),
+    worktree.movedAt > 0 || worktree.phase.state === "moving" ? markedFiles(git, base, tree) : [],
     writePatch(git, base, tree, patchPath),
   ]);
 
   const submodules = files.filter(({ kind }) => kind === "submodule").map(({ path }) => path);
-  return {
-    base,
-    baseTree,
-    commit,
-    tree,
-    head,
-    patchPath,
-    changes: sizeOf(files),
-    submodules,
-    marked,
-    ...remarks,
-  };
+  return { ...found, baseTree, commit, patchPath, changes: sizeOf(files), submodules, marked };
 }
 
 const mostNames = 20;
 
-async function keep(git: Git, worktree: Worktree, tree: string, head: string): Promise<string> {
-  const commit = await git.commitTree(tree, [worktree.base, head], `Handoff of ${worktree.branch}`);
+/** `rm -rf *` leaves git's link in the folder, and the patch would delete the whole project. */
+async function checkIsNotEmptied(git: Git, { path }: Worktree, before: string, tree: string): Promise<void> {
+  if ((await readdir(path)).some((name) => !name.startsWith("."))) return;
+
+  const removed = (await entriesBetween(git, before, tree)).filter(({ mode }) => mode === absentMode);
+  if (removed.length > 1) throw new LanesError("worktree_failed", "its folder has been emptied");
+}
+
+/** The newest stash whose changes the files lack. One that conflicts with them may have been popped and resolved. */
+async function stashLeftOut(git: Git, stashes: string[], tree: string): Promise<string | undefined> {
+  for (const stash of stashes) {
+    const [base, theirs] = await Promise.all([git.treeOf(`${stash}^`), git.treeOf(stash)]);
+    const merged = await mergeTrees(git, { base, ours: tree, theirs });
+    if (merged.conflicts.length === 0 && merged.tree !== tree) return stash;
+
+    const untracked = await git.commitOf(`${stash}^3`);
+    const differences = untracked ? await entriesBetween(git, await git.treeOf(untracked), tree) : [];
+    if (differences.some(({ mode }) => mode === absentMode)) return stash;
+  }
+  return undefined;
+}
+
+async function keep(git: Git, worktree: Worktree, tree: string, parents: string[]): Promise<string> {
+  const commit = await git.commitTree(tree, parents, `Handoff of ${worktree.branch}`);
   await hold(git, worktree, String(worktree.captures.length + 1), commit);
   return commit;
 }
@@ -131,4 +172,5 @@ async function writePatch(git: Git, base: string, tree: string, patchPath: strin
     }
   });
   await rename(draft, patchPath);
+  await allOf([flush(dirname(patchPath)), flush(dirname(dirname(patchPath)))]);
 }

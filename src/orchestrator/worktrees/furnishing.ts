@@ -1,19 +1,20 @@
-import { constants } from "node:fs";
+import { constants, existsSync } from "node:fs";
 import { cp, glob, lstat, readlink, realpath, rm, symlink } from "node:fs/promises";
 import { dirname, join, relative, resolve } from "node:path";
 import { ifMissing } from "../../protocol/errors.ts";
 import { isWithin, shortHash } from "../../protocol/project.ts";
-import type { Settings } from "../agents/settings.ts";
+import { readWorktreeSettings, type Scope, type Settings } from "../agents/settings.ts";
+import { trustWithin } from "../agents/trust.ts";
 import type { Command } from "../command.ts";
 import type { Furnishing } from "../store/entries.ts";
-import type { WorktreePlan } from "../store/plans.ts";
 import type { Git } from "./git.ts";
-import { hold } from "./repository.ts";
+import { hold, type RefOwner } from "./repository.ts";
 import { coveredBy, readWorkingTree } from "./tree.ts";
 
 // What makes a fresh worktree ready to work in: the ignored files that it needs, and the set-up command.
 
-export type WorktreeSettings = NonNullable<Settings["worktree"]>;
+/** `hooks` is the checkout's folder of git hooks, if a `post-checkout` hook is to run. */
+export type WorktreeSettings = NonNullable<Settings["worktree"]> & { hooks?: string };
 
 const defaultSetupTimeoutMs = 10 * 60_000;
 
@@ -75,17 +76,49 @@ export function setupDigest({ setup, copy = [] }: WorktreeSettings): string | un
   return setup || copy.length > 0 ? shortHash(JSON.stringify([setup, copy])) : undefined;
 }
 
+/** The settings for a worktree of this checkout. `skipsHook` says that its hook is left out for want of trust. */
+export async function readSetup(
+  source: Git,
+  scope: Scope,
+  commonDirectory: string,
+): Promise<WorktreeSettings & { skipsHook: boolean }> {
+  const { cwd } = source.options;
+  const query = ["config", "-z", "--type=path", "--get-regexp", "^(core\\.hookspath|hook\\..*\\.event)$"];
+  const [settings, { output }] = await Promise.all([
+    readWorktreeSettings(scope, cwd),
+    source.with({ hasHooks: true }).ask(...query),
+  ]);
+
+  const config = output
+    .toString()
+    .split("\0")
+    .map((record) => record.split("\n"));
+  const hooks = resolve(
+    cwd,
+    config.findLast(([name]) => name === "core.hookspath")?.[1] ?? join(commonDirectory, "hooks"),
+  );
+  const hasHook =
+    existsSync(join(hooks, "post-checkout")) ||
+    config.some(([name, value]) => name?.startsWith("hook.") && value === "post-checkout");
+  const isTrusted = hasHook && (await trustWithin(scope, cwd));
+  return { ...settings, hooks: isTrusted ? hooks : undefined, skipsHook: hasHook && !isTrusted };
+}
+
+/** Calls the hook as `git worktree add` does: with an id of zeros for the commit before, and 1 for a whole checkout. */
+const hookCall = `git -c core.hooksPath="$PI_LANES_HOOKS" hook run --ignore-missing post-checkout -- "$(git rev-parse HEAD | tr 1-9a-f 000000000000000)" "$(git rev-parse HEAD)" 1 || exit`;
+
 export function setupCommand(
-  { setup, setupTimeoutMs = defaultSetupTimeoutMs }: WorktreeSettings,
+  { setup, hooks, setupTimeoutMs = defaultSetupTimeoutMs }: WorktreeSettings,
   source: string,
   { env, ...where }: Omit<Command, "text">,
 ): Command | undefined {
-  if (!setup) return undefined;
-  return { ...where, text: setup, env: { ...env, PI_LANES_SOURCE: source }, timeoutMs: setupTimeoutMs };
+  const text = [hooks && hookCall, setup].filter(Boolean).join("\n");
+  const own = { PI_LANES_SOURCE: source, ...(hooks && { PI_LANES_HOOKS: hooks }) };
+  return text ? { ...where, text, env: { ...env, ...own }, timeoutMs: setupTimeoutMs } : undefined;
 }
 
 /** Notes what has been made since the worktree held only `before`, so that captures can leave it out. */
-export async function takeStock(git: Git, worktree: WorktreePlan, before: string): Promise<Furnishing> {
+export async function takeStock(git: Git, worktree: RefOwner, before: string): Promise<Furnishing> {
   const [{ tree: after, uncarried }, ignored] = await Promise.all([readWorkingTree(git), ignoredPaths(git)]);
   return holdFurnishing(git, worktree, { before, after, ignored: [...ignored, ...uncarried] });
 }
@@ -94,7 +127,7 @@ export const furnishingRefs = "setup-";
 
 export async function holdFurnishing(
   git: Git,
-  worktree: WorktreePlan,
+  worktree: RefOwner,
   furnishing: Furnishing,
 ): Promise<Furnishing> {
   if (furnishing.before === furnishing.after) return furnishing;

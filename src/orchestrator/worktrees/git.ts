@@ -1,12 +1,11 @@
 import { existsSync } from "node:fs";
 import { simpleGit } from "simple-git";
 import { ownerVariable } from "../../protocol/environment.ts";
-import { LanesError, messageOf } from "../../protocol/errors.ts";
+import { LanesError } from "../../protocol/errors.ts";
 import { type Name, namesIn } from "./names.ts";
 
 /** Settings with which a person's configuration could block a command of ours, or hide a change from it. */
 const neutralConfig = [
-  "core.hooksPath=/dev/null",
   "core.fsmonitor=false",
   "core.untrackedCache=false",
   "core.splitIndex=false",
@@ -23,7 +22,22 @@ const neutralConfig = [
   "i18n.commitEncoding=UTF-8",
 ];
 
-const author = { NAME: "Pi Lanes", EMAIL: "pi-lanes@localhost" };
+/** The first setting turns off the hooks that are files, and the others those that are set in git's configuration. */
+const noHooks = [
+  "core.hooksPath=/dev/null",
+  ...["reference-transaction", "post-index-change", "post-checkout", "pre-auto-gc"].map(
+    (event) => `hook.${event}.enabled=false`,
+  ),
+];
+
+/** Variables that name a repository, or that would change what a command of ours reads or prints. */
+const unwantedVariables =
+  /^GIT_(DIR|COMMON_DIR|(IMPLICIT_)?WORK_TREE|INDEX_FILE|(ALTERNATE_)?OBJECT_DIRECTOR(Y|IES)|PREFIX|NAMESPACE|CONFIG|GRAFT_FILE|SHALLOW_FILE|QUARANTINE_PATH|REPLACE_REF_BASE|ATTR_SOURCE|EXTERNAL_DIFF|DIFF_OPTS|\w+_PATHSPECS|REFLOG_ACTION|(AUTHOR|COMMITTER)_DATE)$/;
+
+export const ourEmail = "pi-lanes@localhost";
+const author = { NAME: "Pi Lanes", EMAIL: ourEmail };
+
+const mostOutputBytes = 2 ** 30;
 
 export interface GitOptions {
   cwd: string;
@@ -32,9 +46,15 @@ export interface GitOptions {
   /** An index file to use instead of the repository's own. */
   index?: string;
   config?: string[];
+  /** The environment of the run or the user that it works for, which may hold credentials. The default is the host's. */
+  env?: NodeJS.ProcessEnv;
+  /** The user's hooks stay turned on, for a command that asks about them. */
+  hasHooks?: boolean;
   input?: string | Buffer;
   /** Commits are made in the person's name, and not in ours. */
   isPersonal?: boolean;
+  /** The date of the commits that it makes. The default is now. */
+  date?: string;
   /** Marks the processes, so that a later host can end what this one left running. */
   owner?: string;
   signal?: AbortSignal;
@@ -86,54 +106,65 @@ export class Git {
     return yes ? output.toString().trim() : undefined;
   }
 
+  treeOf(commit: string): Promise<string> {
+    return this.line("rev-parse", `${commit}^{tree}`);
+  }
+
+  async isAncestor(ancestor: string, commit: string): Promise<boolean> {
+    return ancestor === commit || (await this.ask("merge-base", "--is-ancestor", ancestor, commit)).yes;
+  }
+
+  /** It is absent if git cannot say. */
+  async version(): Promise<string | undefined> {
+    const { installed, major, minor, patch } = await simpleGit().version();
+    return installed ? `${major}.${minor}.${patch}` : undefined;
+  }
+
   commitTree(tree: string, parents: string[], message: string): Promise<string> {
     const parentArgs = [...new Set(parents)].flatMap((parent) => ["-p", parent]);
     return this.with({ input: message }).line("commit-tree", "--no-gpg-sign", ...parentArgs, tree);
   }
 
   private async call(args: string[], accepted: number[]): Promise<{ status: number; output: Buffer }> {
-    const { cwd, input, signal } = this.options;
-    const config = [...neutralConfig, ...(this.options.config ?? [])];
-    const env = this.environment();
-    let result = { status: 0, output: Buffer.alloc(0) };
+    const { cwd, input, signal, hasHooks } = this.options;
+    const config = [...neutralConfig, ...(hasHooks ? [] : noHooks), ...(this.options.config ?? [])];
+    signal?.throwIfAborted();
 
-    try {
-      await simpleGit({
-        baseDir: cwd,
-        config,
-        allowConfig: config.map((setting) => setting.replace(/=.*/, "")),
-        allowEnvironment: Object.keys(env),
-        unsafe: { allowUnsafeOutputPath: true },
-        completion: { onClose: true, onExit: false },
-        abort: signal,
-        input: () => input,
-        // Left to itself, simple-git takes a failure that printed nothing for a success.
-        errors: (error, { exitCode, stdOut, stdErr }) => {
-          result = { status: exitCode, output: Buffer.concat(stdOut) };
-          if (accepted.includes(exitCode)) return undefined;
-          return new Error(
-            Buffer.concat(stdErr).toString() || (error ? messageOf(error) : `exit status ${exitCode}`),
-          );
-        },
-      })
-        // It also waits 50 ms after a command that printed nothing, though the pipes have closed by then.
-        .outputHandler((_command, stdout) => stdout.once("end", () => stdout.emit("data", Buffer.alloc(0))))
-        .env(env)
-        .raw(args);
-      return result;
-    } catch (error) {
-      signal?.throwIfAborted();
-      if (messageOf(error).includes("spawn git ENOENT") && existsSync(cwd))
-        throw new LanesError("git_failed", "git is not on PATH. Install it, or run without worktrees");
-      throw gitFailure(`git ${args[0]} failed in ${cwd}: ${messageOf(error).trim()}`);
-    }
+    const { execa } = await import("execa");
+    const result = await execa("git", [...config.flatMap((setting) => ["-c", setting]), ...args], {
+      cwd,
+      env: this.environment(),
+      extendEnv: false,
+      input: input ?? "",
+      encoding: "buffer",
+      stripFinalNewline: false,
+      maxBuffer: mostOutputBytes,
+      cancelSignal: signal,
+      reject: false,
+    });
+    const { exitCode: status, stdout, stderr, code, shortMessage } = result;
+    if (status !== undefined && accepted.includes(status) && !result.isMaxBuffer)
+      return { status, output: Buffer.from(stdout.buffer, stdout.byteOffset, stdout.byteLength) };
+
+    signal?.throwIfAborted();
+    if (code === "ENOENT" && existsSync(cwd))
+      throw new LanesError("git_failed", "git is not on PATH. Install it, or run without worktrees");
+    const ending =
+      status === undefined
+        ? (result.signal ?? result.originalMessage ?? shortMessage)
+        : `exit status ${status}`;
+    throw gitFailure(
+      `git ${args[0]} failed in ${cwd}: ${
+        Buffer.from(stderr ?? "")
+          .toString()
+          .trim() || ending
+      }`,
+    );
   }
 
   private environment(): NodeJS.ProcessEnv {
-    const { cwd, gitDirectory, index, owner, isPersonal } = this.options;
-    const inherited = Object.entries(process.env).filter(
-      ([name]) => !/^GIT_(?!CONFIG_(GLOBAL|SYSTEM|NOSYSTEM)$)/.test(name),
-    );
+    const { cwd, gitDirectory, index, owner, isPersonal, date, env = process.env } = this.options;
+    const inherited = Object.entries(env).filter(([name]) => !unwantedVariables.test(name));
     const identity = Object.entries(author).flatMap(([field, value]) => [
       [`GIT_AUTHOR_${field}`, value],
       [`GIT_COMMITTER_${field}`, value],
@@ -142,6 +173,7 @@ export class Git {
     return {
       ...Object.fromEntries([...inherited, ...(isPersonal ? [] : identity)]),
       ...(gitDirectory && { GIT_DIR: gitDirectory, GIT_WORK_TREE: cwd }),
+      ...(date && { GIT_AUTHOR_DATE: date, GIT_COMMITTER_DATE: date }),
       ...(index && { GIT_INDEX_FILE: index }),
       ...(owner && { [ownerVariable]: owner }),
       // Without this, even `git status` rewrites the person's index.

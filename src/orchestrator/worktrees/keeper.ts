@@ -1,31 +1,42 @@
 import { existsSync } from "node:fs";
-import { mkdir } from "node:fs/promises";
 import PQueue from "p-queue";
 import { LanesError, messageOf } from "../../protocol/errors.ts";
 import type { Environment } from "../../protocol/params.ts";
-import { maskFor } from "../../protocol/secrets.ts";
 import { nameSome } from "../../protocol/wording.ts";
 import type { Scope } from "../agents/settings.ts";
-import { readWorktreeSettings, scopeOf } from "../agents/settings.ts";
 import { ownerOf } from "../children/contact.ts";
-import type { CommandEnd } from "../command.ts";
-import { type Command, forgetCommand, logOf, outputTail, runCommand } from "../command.ts";
+import { logOf } from "../command.ts";
 import { endProcesses, hasProcesses } from "../end-processes.ts";
 import { isStoreFailure } from "../persevere.ts";
 import type { Services } from "../services.ts";
-import type { Furnishing, WorktreePresence } from "../store/entries.ts";
 import type { ChildAddress } from "../store/plans.ts";
 import type { Handoff, Run } from "../store/runs.ts";
 import { type Child, openAttempt } from "../store/state.ts";
-import { handoffStatus, isAtWork, isDecided, uncarriedOf, type Worktree } from "../store/worktree-state.ts";
-import { makeWorktree, removeWorktree } from "./allocation.ts";
+import {
+  contentsIn,
+  decideWorktree,
+  type WorktreeAction,
+  type WorktreeGoal,
+  type WorktreePhase,
+} from "../store/worktree-phase.ts";
+import {
+  currentBase,
+  handoffStatus,
+  isAtWork,
+  isDecided,
+  uncarriedOf,
+  type Worktree,
+} from "../store/worktree-state.ts";
+import { removeWorktree } from "./allocation.ts";
 import { captureWorktree, readWork } from "./capture.ts";
-import { copyIgnored, setupCommand, setupDigest, takeStock, type WorktreeSettings } from "./furnishing.ts";
-import { Git } from "./git.ts";
+import type { Git } from "./git.ts";
+import { readHeadMoves } from "./history.ts";
 import { ignoredWork, moveAside, workOutOfSight } from "./leftovers.ts";
 import { moveWorktree } from "./move.ts";
 import { type Name, textOf } from "./names.ts";
-import { checkIsOurs, worktreeGit } from "./repository.ts";
+import { findOwnWork } from "./own-work.ts";
+import { Preparation } from "./preparation.ts";
+import { checkIsOurs, findFolder, sourceGit, worktreeGit } from "./repository.ts";
 
 const keepers = new WeakMap<Worktree, WorktreeKeeper>();
 
@@ -42,17 +53,17 @@ export class WorktreeKeeper {
   private readonly run: Run;
   private readonly child: Child;
   private readonly worktree: Worktree;
-  private readonly setup: Pick<Command, "stem" | "owner">;
+  private readonly preparation: Preparation;
   private readonly turns = new PQueue({ concurrency: 1 });
   private hasTakenOver: boolean;
 
-  constructor(services: Services, { run, child, worktree }: Handoff) {
+  constructor(services: Services, handoff: Handoff) {
     this.services = services;
-    this.run = run;
-    this.child = child;
-    this.worktree = worktree;
-    this.setup = { stem: run.layout.setup(child.plan), owner: `${child.plan.id}.setup` };
-    this.hasTakenOver = run.state.startedAt >= services.startedAt;
+    this.run = handoff.run;
+    this.child = handoff.child;
+    this.worktree = handoff.worktree;
+    this.preparation = new Preparation(services, handoff);
+    this.hasTakenOver = handoff.run.state.startedAt >= services.startedAt;
   }
 
   /**
@@ -60,49 +71,60 @@ export class WorktreeKeeper {
    * up again if the settings for that have changed.
    */
   prepare(environment: () => Promise<Environment>, signal: AbortSignal, scope?: Scope): Promise<void> {
+    const { preparation, worktree } = this;
+    const occasion = { environment, signal, scope };
+
     return this.inTurn(async (source) => {
+      const git = source.with({ signal });
       try {
-        const git = source.with({ signal });
-        if (!this.isThere("ready"))
-          await this.furnish(git, await this.settingsIn(scope), environment, signal);
-        else if (scope) await this.furnishAgain(git, await this.settingsIn(scope), environment, signal);
-        await this.finishMove(source);
+        let { action, cause } = await this.decide("work", source);
+        if (action === "none" && scope) await preparation.setUpAgain(git, occasion, () => this.save(git));
+
+        for (; action !== "none"; action = decideWorktree("work", worktree.phase, "confirmed")) {
+          const { phase } = worktree;
+          if (action === "reportLost")
+            throw new Error(
+              `${worktree.path} is no longer that worktree (${cause}). Move that folder away, then resume the child.`,
+            );
+          if (action === "create") await preparation.create(git, occasion);
+          else if (phase.state === "settingUp") await preparation.setUp(git, phase.furnishing, occasion);
+          else if (phase.state === "moving") await this.move(source, phase);
+        }
       } catch (error) {
         if (isStoreFailure(error) || signal.aborted) throw error;
-        throw new LanesError("worktree_failed", `Cannot create the worktree: ${messageOf(error)}`);
+        const what = worktree.phase.state === "moving" ? "merge the checkout into" : "create";
+        throw new LanesError("worktree_failed", `Cannot ${what} the worktree: ${messageOf(error)}`);
       }
     });
   }
 
   /** As a child that works in it ends. A capture that fails is recorded as such, and keeps the worktree. */
   capture(by: ChildAddress): Promise<void> {
-    return this.inTurn(async (git) => {
-      if (this.worktree.presence === "bare") await this.abandonSetup();
-      if (this.worktree.presence !== "ready") return;
-
-      try {
-        await this.finishMove(git);
-        await this.save(git, { by });
-      } catch (error) {
-        if (isStoreFailure(error)) throw error;
-        const reason = `The capture failed: ${messageOf(error)}. Nothing was removed from ${this.worktree.path}.`;
-        this.run.record({ type: "handoff.failed", key: this.child.plan.key, reason });
-      }
-    });
+    return this.inTurn((git) => this.captureFor("capture", git, by));
   }
 
-  /** Takes in what has been edited since the child ended. If this rejects, the last capture stands. */
+  /** Takes in what has been edited since the child ended, and tries a capture that has failed again. */
   refresh(): Promise<void> {
     return this.inTurn(async (git) => {
-      if (!isAtWork(this.child, this.worktree) && this.isThere("ready")) await this.save(git);
+      if (!isAtWork(this.child, this.worktree)) await this.captureFor("refresh", git);
     });
   }
 
-  /** The work as it stands this moment, which is not kept. */
-  async glance(): Promise<string> {
-    const { worktree } = this;
-    if (!this.isThere("ready")) return (worktree.captures.at(-1) ?? worktree.seed)?.tree ?? worktree.base;
-    return (await readWork(await worktreeGit(new Git({ cwd: worktree.source }), worktree), worktree)).tree;
+  /** The work as it stands this moment, which is not kept, and the commit that it is based on. */
+  async glance(): Promise<{ base: string; tree: string }> {
+    const { run, worktree } = this;
+    const source = sourceGit({ run, worktree });
+    const base = currentBase(worktree);
+    if ((await this.decide("refresh", source)).action !== "capture")
+      return { base, tree: (worktree.captures.at(-1) ?? worktree.seed)?.tree ?? base };
+
+    const git = worktreeGit(source, worktree);
+    const [{ tree }, head = worktree.start.head, moves] = await Promise.all([
+      readWork(git, worktree),
+      git.commitOf("HEAD"),
+      readHeadMoves(git),
+    ]);
+    return { tree, base: (await findOwnWork(git, worktree, { tree, head, moves })).base };
   }
 
   /** Removes the worktree if it is due and, checked now, nothing would be lost. Else it says why not. */
@@ -117,7 +139,7 @@ export class WorktreeKeeper {
   /** `isDue` is asked again after a fresh capture. Gives the reason if the worktree was due and stays. */
   removeIf(isDue: () => boolean): Promise<string | undefined> {
     return this.inTurn(async (git) => {
-      if (this.worktree.presence === "absent" || !this.isIdle()) return undefined;
+      if (this.worktree.phase.state === "absent" || !this.isIdle()) return undefined;
 
       try {
         return await this.removeIfSaved(git, isDue);
@@ -128,149 +150,72 @@ export class WorktreeKeeper {
     });
   }
 
-  private settingsIn(scope = scopeOf(this.services.project, this.run.state.spec)): Promise<WorktreeSettings> {
-    return readWorktreeSettings(scope, this.worktree.source);
+  private async decide(goal: WorktreeGoal, git: Git): Promise<{ action: WorktreeAction; cause: string }> {
+    const { finding, cause } = await findFolder(git, this.worktree);
+    return { action: decideWorktree(goal, this.worktree.phase, finding), cause };
   }
 
-  private async furnish(
-    git: Git,
-    settings: WorktreeSettings,
-    environment: () => Promise<Environment>,
-    signal: AbortSignal,
-  ): Promise<void> {
-    const { services, child, worktree } = this;
-    if (worktree.isExpired) throw new Error("its handoff is past its retention. Run the task again.");
-
-    if (!this.isThere("bare")) {
-      await checkIsOurs(worktree);
-      this.mark({ presence: "partial" });
-      await forgetCommand(this.setup, signal);
-      const tree = await makeWorktree(git, worktree, services.project.root);
-      await mkdir(child.plan.cwd, { recursive: true });
-      if (!settings.setup && !settings.copy?.length) return this.mark({ presence: "ready" });
-
-      await copyIgnored(git, worktree.path, settings.copy);
-      this.mark({ presence: "bare", furnishing: { before: tree, after: tree, ignored: [] } });
-    }
-
-    const env = await environment();
-    const end = await this.runSetup(settings, env, signal);
-    if (end.type !== "succeeded") {
-      await this.abandonSetup();
-      if (end.type === "lost") return this.furnish(git, settings, environment, signal);
-      throw await this.setupError(end.cause, env);
-    }
-
-    const { before } = worktree.furnishing as Furnishing;
-    const furnishing = await takeStock(await worktreeGit(git, worktree), worktree, before);
-    this.mark({ presence: "ready", furnishing, setup: setupDigest(settings) });
-  }
-
-  /** The worktree holds a child's work by now, so it stays `ready` whatever becomes of the command. */
-  private async furnishAgain(
-    git: Git,
-    settings: WorktreeSettings,
-    environment: () => Promise<Environment>,
-    signal: AbortSignal,
-  ): Promise<void> {
-    const { worktree } = this;
-    const setup = setupDigest(settings);
-    if (setup === undefined || setup === worktree.setup) return;
-
-    // If an earlier host had begun this, the files are no longer the child's alone, and were captured before.
-    if (worktree.setup !== setupUnderWay) {
-      await this.save(git);
-      this.mark({ presence: "ready", furnishing: worktree.furnishing, setup: setupUnderWay });
-    }
-    await forgetCommand(this.setup, this.services.closing);
-
-    const env = await environment();
-    let hasSucceeded = false;
+  private async captureFor(goal: "capture" | "refresh", git: Git, by?: ChildAddress): Promise<void> {
+    const { run, child, worktree } = this;
     try {
-      await copyIgnored(git, worktree.path, settings.copy);
-      const end = await this.runSetup(settings, env, signal);
-      hasSucceeded = end.type === "succeeded";
-      if (end.type !== "succeeded")
-        throw await this.setupError(end.type === "failed" ? end.cause : "was lost", env);
-    } finally {
-      // What the command has made, even in part, stays out of the handoff.
-      if (!hasSucceeded) await endProcesses({ owners: [this.setup.owner] }, this.services.closing);
-      const own = await worktreeGit(git.with({ signal: this.services.closing }), worktree);
-      const furnishing = await takeStock(own, worktree, worktree.captures.at(-1)?.tree ?? worktree.base);
-      this.mark({ presence: "ready", furnishing, setup: hasSucceeded ? setup : undefined });
+      const { action, cause } = await this.decide(goal, git);
+      if (action === "abandonSetup") await this.preparation.abandon();
+      if (action === "reportLost") throw new Error(`its folder is no longer the worktree: ${cause}`);
+      if (action === "capture") await this.save(git, { by });
+    } catch (error) {
+      this.services.closing.throwIfAborted();
+      if (isStoreFailure(error)) throw error;
+
+      const revision = worktree.captures.length;
+      const earlier =
+        revision > 0 ? ` Revision ${revision} is safe, and --revision ${revision} names it.` : "";
+      const reason = `The capture failed: ${messageOf(error)}. Nothing was removed from ${worktree.path}.${earlier}`;
+      if (reason !== worktree.captureFailure)
+        run.record({ type: "handoff.failed", key: child.plan.key, reason });
     }
   }
 
-  private async runSetup(
-    settings: WorktreeSettings,
-    env: Environment,
-    signal: AbortSignal,
-  ): Promise<CommandEnd> {
-    const command = setupCommand(settings, this.worktree.source, {
-      ...this.setup,
-      cwd: this.worktree.path,
-      env,
-    });
-    return command ? runCommand(command, signal) : { type: "succeeded" };
+  /** The only way out of `moving`, apart from removal. The capture that ends it is of files that did reach `onto`. */
+  private async move(git: Git, phase: WorktreePhase & { state: "moving" }): Promise<void> {
+    const { onto: base } = phase;
+    const furnishing = await moveWorktree(git, this.worktree, base);
+    await this.preparation.updateSubmodules(git, base);
+
+    const moved = { ...this.worktree, base, start: { base, head: base }, phase: { ...phase, furnishing } };
+    const capture = await captureWorktree(git, moved, this.nextPatchPath);
+    this.run.record({ type: "handoff.captured", key: this.child.plan.key, capture, furnishing });
   }
 
-  private async setupError(cause: string, env: Environment): Promise<Error> {
-    const log = logOf(this.setup.stem);
-    const advice = `Fix lanes.worktree.setup, then retry. Its output is in ${log}`;
-    return new Error(
-      `its set-up command ${cause}. ${advice}\n${await outputTail(log, 1000, maskFor(env))}`.trim(),
-    );
+  private async save(git: Git, { by }: { by?: ChildAddress } = {}): Promise<void> {
+    const { run, child, worktree } = this;
+    const capture = await captureWorktree(git, worktree, this.nextPatchPath);
+    // A conflict may have been sent back meanwhile, and this entry would then say that the move is done.
+    if (worktree.phase.state === "ready" && (capture || worktree.captureFailure))
+      run.record({ type: "handoff.captured", key: child.plan.key, capture, by });
   }
 
-  private async abandonSetup(): Promise<void> {
-    await endProcesses({ owners: [this.setup.owner] }, this.services.closing);
-    this.mark({ presence: "partial" });
-  }
-
-  private async finishMove(git: Git): Promise<void> {
-    const { onto } = this.worktree;
-    if (!onto) return;
-
-    const furnishing = await moveWorktree(git, this.worktree, onto);
-    await this.save(git, { worktree: { ...this.worktree, base: onto, hasMoved: true, furnishing } });
-  }
-
-  private async save(
-    git: Git,
-    { worktree = this.worktree, by }: { worktree?: Worktree; by?: ChildAddress } = {},
-  ): Promise<void> {
-    const { run, child } = this;
-    const capture = await captureWorktree(
-      git,
-      worktree,
-      run.layout.patch(child.plan, worktree.captures.length + 1),
-    );
-    if (capture || worktree.captureFailure || worktree.onto)
-      run.record({
-        type: "handoff.captured",
-        key: child.plan.key,
-        capture,
-        by,
-        furnishing: worktree.onto ? worktree.furnishing : undefined,
-      });
+  private get nextPatchPath(): string {
+    return this.run.layout.patch(this.child.plan, this.worktree.captures.length + 1);
   }
 
   private async removeIfSaved(source: Git, isDue: () => boolean): Promise<string | undefined> {
-    const { services, run, child, worktree } = this;
-    if (worktree.presence === "ready" && !isDue()) return undefined;
+    const { services, run, child, worktree, preparation } = this;
+    if (contentsIn(worktree.phase) && !isDue()) return undefined;
     await checkIsOurs(worktree);
 
-    if (existsSync(logOf(this.setup.stem)))
-      await endProcesses({ owners: [this.setup.owner] }, services.closing);
+    if (existsSync(logOf(preparation.command.stem)))
+      await endProcesses({ owners: [preparation.command.owner] }, services.closing);
     if (await hasProcesses({ owners: child.attempts.map((attempt) => ownerOf(child, attempt)) }))
       return "something that its child started is still running";
 
-    if (this.isThere("ready")) {
+    const { action, cause } = await this.decide("remove", source);
+    if (action === "reportLost") return `its folder is no longer the worktree: ${cause}`;
+    if (action === "capture") {
       const revision = worktree.captures.length;
       await this.save(source);
       if (!isDue()) return worktree.captures.length > revision ? editedSince : undefined;
 
-      const git = await worktreeGit(source, worktree);
+      const git = worktreeGit(source, worktree);
       const ignored = await ignoredWork(git, worktree);
       const doubt = await this.doubt(git, ignored);
       if (doubt || !this.isIdle()) return doubt;
@@ -283,9 +228,9 @@ export class WorktreeKeeper {
         });
     }
 
-    this.mark({ presence: "partial" });
+    preparation.mark({ presence: "partial" });
     await removeWorktree(source, worktree);
-    this.mark({ presence: "absent" });
+    preparation.mark({ presence: "absent" });
     return undefined;
   }
 
@@ -307,14 +252,6 @@ export class WorktreeKeeper {
     );
   }
 
-  private isThere(presence: WorktreePresence): boolean {
-    return this.worktree.presence === presence && existsSync(this.worktree.path);
-  }
-
-  private mark(change: { presence: WorktreePresence; furnishing?: Furnishing; setup?: string }): void {
-    this.run.record({ type: "worktree.changed", key: this.child.plan.key, ...change });
-  }
-
   private inTurn<Value>(step: (source: Git) => Promise<Value>): Promise<Value> {
     return this.turns.add(async () => {
       const { closing } = this.services;
@@ -323,11 +260,9 @@ export class WorktreeKeeper {
       // A host that died may have left git at work here.
       if (!this.hasTakenOver) await endProcesses({ owners: [owner] }, closing);
       this.hasTakenOver = true;
-      return step(new Git({ cwd: this.worktree.source, owner, signal: closing }));
+      return step(sourceGit({ run: this.run, worktree: this.worktree }, { owner, signal: closing }));
     });
   }
 }
 
 const editedSince = "it had been edited since its capture, and has been captured again";
-/** It stands in for the digest of the set-up settings while they run again. */
-const setupUnderWay = "under way";

@@ -2,25 +2,37 @@ import { lstat, mkdir, readdir, rename } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { hasCode } from "../../protocol/errors.ts";
 import { duplicate, forEachFile } from "../disk.ts";
+import { contentsIn } from "../store/worktree-phase.ts";
 import type { Worktree } from "../store/worktree-state.ts";
 import type { Git } from "./git.ts";
 import { type Name, placeOf } from "./names.ts";
+import { coveredBy } from "./tree.ts";
 
 // What a worktree can hold that no capture does.
 
 /** Whether a file has been made or changed since the worktree was ready. */
-export async function isChildsWork({ path, readyAt = 0 }: Worktree, name: Name): Promise<boolean> {
+export async function isChildsWork({ path, phase }: Worktree, name: Name): Promise<boolean> {
   // The journal counts whole milliseconds.
-  return (await lstat(placeOf(path, name))).ctimeMs >= readyAt + 1;
+  return (await lstat(placeOf(path, name))).ctimeMs >= (contentsIn(phase)?.readyAt ?? 0) + 1;
 }
 
-/** The child's files that git ignores, or that lie in a repository which set-up made. */
+/** Folders that a package manager or a build tool makes again. */
+const rebuildableFolder =
+  /(^|\/)(node_modules|bower_components|__pycache__|\.(venv|tox|nox|gradle|next|nuxt|turbo|svelte-kit|parcel-cache|pnpm-store|terraform|dart_tool|(pytest|mypy|ruff)_cache))\//;
+/** Any other such folder says so with one of these files. */
+const rebuildableMark = /^(.+)\/(CACHEDIR\.TAG|pyvenv\.cfg)$/s;
+
+/** The child's files that git ignores, or that lie in a repository which set-up made, less what can be rebuilt. */
 export async function ignoredWork(git: Git, worktree: Worktree): Promise<Name[]> {
   const others = ["ls-files", "-z", "--others", "--exclude-standard"];
   const [ignored, untracked] = await Promise.all([git.names(...others, "--ignored"), git.names(...others)]);
 
   // Git lists a nested repository as a folder, and does not look into it.
-  const listed = [...ignored, ...untracked.filter((name) => name.endsWith("/"))];
+  const isInMarked = coveredBy(ignored.flatMap((name) => rebuildableMark.exec(name)?.[1] ?? []));
+  const listed = [
+    ...ignored.filter((name) => !rebuildableFolder.test(name) && !isInMarked(name)),
+    ...untracked.filter((name) => name.endsWith("/")),
+  ];
   const names = (
     await forEachFile(listed, async (name) => (name.endsWith("/") ? filesIn(worktree.path, name) : name))
   ).flat();
@@ -51,6 +63,7 @@ export async function moveAside({ path }: Worktree, names: Name[], folder: strin
 
 /** Why a worktree whose files are as they began may still hold work, if it may. */
 export async function workOutOfSight(git: Git, { base, branch }: Worktree): Promise<string | undefined> {
+  // A git that was called by its full path uses the repository's stash.
   const stashes = await git.run("stash", "list", "--format=%gs");
   if (stashes.includes(` ${branch}:`)) return 'its child stashed changes, which "git stash list" shows';
 

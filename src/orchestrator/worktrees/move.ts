@@ -1,6 +1,7 @@
 import { rm } from "node:fs/promises";
 import { join } from "node:path";
 import type { Capture, Furnishing } from "../store/entries.ts";
+import { contentsIn } from "../store/worktree-phase.ts";
 import type { Worktree } from "../store/worktree-state.ts";
 import { mergeBaseOf } from "./applied.ts";
 import { readWork } from "./capture.ts";
@@ -18,31 +19,30 @@ export async function moveWorktree(
   worktree: Worktree,
   onto: string,
 ): Promise<Furnishing | undefined> {
-  const { furnishing, branch } = worktree;
-  const git = await worktreeGit(source, worktree);
-  const work = await readWork(git, worktree);
-  const { withSetup } = work;
+  const { branch, captures, phase } = worktree;
+  const git = worktreeGit(source, worktree);
+  const found = (await readWork(git, worktree)).withSetup;
 
-  // Files that an earlier host has already merged would get markers around their markers.
-  const name = `${furnishingRefs}move-${worktree.captures.length}`;
-  const held = await git.records("for-each-ref", "--format=%(objectname)%00", `refs/${branch}/${name}-*`);
-  const [heldAfter, heldBefore] = held.map((id) => id.trim());
-  const { before, after } =
-    heldBefore && heldAfter === withSetup
-      ? { before: heldBefore, after: heldAfter }
-      : await merge(git, worktree, onto, work);
+  // An earlier try may have changed the files, so the merge starts from what the first one found.
+  const name = `${furnishingRefs}move-${captures.length}`;
+  const first = await git.line("for-each-ref", "--format=%(objectname)", `refs/${branch}/${name}`);
+  await hold(git, worktree, first ? `unmoved-${found}` : name, found);
+  const { before, after } = await merge(git, worktree, onto, first || found);
 
-  await hold(git, worktree, `${name}-before`, before);
-  await hold(git, worktree, `${name}-after`, after);
-
-  // No git of the child's is at work, so a lock is one that a killed git left behind.
+  // No git of the child's is running, so a lock is one that a killed git left behind.
   await rm(join(gitDirectoryOf(worktree), "index.lock"), { force: true });
-  await git.run("read-tree", "--reset", withSetup);
+  await git.run("read-tree", "--reset", found);
   await git.run("read-tree", "--reset", "-u", after);
 
   await clearRefLock(worktree, `refs/heads/${branch}`);
   await git.run("update-ref", `refs/heads/${branch}`, onto);
-  await git.run("symbolic-ref", "HEAD", `refs/heads/${branch}`);
+  // The child's history starts again here. Its last capture keeps the commits that it had.
+  await git.run("reflog", "expire", "--expire=all", "HEAD");
+  // Git would read the branch's reflog in place of an empty one.
+  await git.run("symbolic-ref", "-m", "moved", "HEAD", `refs/heads/${branch}`);
+  await rm(join(gitDirectoryOf(worktree), "MERGE_HEAD"), { force: true });
+
+  const furnishing = contentsIn(phase)?.furnishing;
   return furnishing && holdFurnishing(git, worktree, { ...furnishing, before, after });
 }
 
@@ -51,10 +51,11 @@ async function merge(
   git: Git,
   worktree: Worktree,
   onto: string,
-  { tree: theirs, withSetup }: { tree: string; withSetup: string },
+  withSetup: string,
 ): Promise<{ before: string; after: string }> {
-  const ours = await git.line("rev-parse", `${onto}^{tree}`);
-  const base = await mergeBaseOf(git, worktree, worktree.captures.at(-1) as Capture, ours);
+  const capture = worktree.captures.at(-1) as Capture;
+  const [ours, theirs] = [await git.treeOf(onto), capture.tree];
+  const base = await mergeBaseOf(git, worktree, capture, ours);
   const merged = await mergeTrees(git, { base, ours, theirs }, true);
   const before = await overlay(git, merged.tree, theirs, await unmarkedConflicts(git, ours, merged));
 

@@ -31,3 +31,13 @@ export function foldersOf(name: Name): Name[] {
   const parent = dirname(name);
   return parent === "." ? [] : [parent, ...foldersOf(parent)];
 }
+
+export function caseless(name: Name): string {
+  return textOf(name).toLowerCase();
+}
+
+/** Of these paths and their folders, those that differ from another only in case. */
+export function caseTwinsAmong(names: Name[]): Set<Name> {
+  const all = new Set(names.flatMap((name) => [name, ...foldersOf(name)]));
+  return new Set([...Map.groupBy(all, caseless).values()].filter((twins) => twins.length > 1).flat());
+}

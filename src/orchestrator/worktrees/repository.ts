@@ -1,25 +1,36 @@
-import { existsSync } from "node:fs";
-import { readFile, realpath, rm, stat } from "node:fs/promises";
+import { existsSync, statSync } from "node:fs";
+import { readdir, readFile, realpath, rm } from "node:fs/promises";
 import { basename, dirname, join, resolve } from "node:path";
-import { ifMissing } from "../../protocol/errors.ts";
+import { hasCode, ifMissing, messageOf } from "../../protocol/errors.ts";
+import { realPathOf } from "../../protocol/project.ts";
 import type { WorktreePlan } from "../store/plans.ts";
-import type { Git } from "./git.ts";
+import type { Handoff } from "../store/runs.ts";
+import type { FolderFinding } from "../store/worktree-phase.ts";
+import { Git, type GitOptions } from "./git.ts";
 
 // Where a worktree of ours stands in its repository.
 
 export type Place = Pick<WorktreePlan, "commonDirectory" | "path">;
+
+/** Its refs lie under `refs/BRANCH/`. */
+export type RefOwner = Pick<WorktreePlan, "commonDirectory" | "branch">;
 
 /** Git names it after the worktree's folder, and ours are unique. */
 export function gitDirectoryOf({ commonDirectory, path }: Place): string {
   return join(commonDirectory, "worktrees", basename(path));
 }
 
-/** A git for the worktree, which takes its bytes, links and modes as they are, whatever is configured. */
-export async function worktreeGit(source: Git, worktree: Place): Promise<Git> {
-  // Git wrote this file without an executable bit. A file system that shows one keeps no modes.
-  const link = await stat(join(worktree.path, ".git")).catch(ifMissing);
-  const keepsModes = !link?.isFile() || (link.mode & 0o100) === 0;
+/** Git writes these files without an executable bit. A file system that shows one keeps no modes. */
+export function keepsModes(checkout: string): boolean {
+  const link = statSync(join(checkout, ".git"), { throwIfNoEntry: false });
+  const file = link?.isDirectory()
+    ? statSync(join(checkout, ".git", "HEAD"), { throwIfNoEntry: false })
+    : link;
+  return ((file?.mode ?? 0) & 0o100) === 0;
+}
 
+/** A git for the worktree, which takes its bytes, links and modes as they are, whatever is configured. */
+export function worktreeGit(source: Git, worktree: Place): Git {
   return source.with({
     cwd: worktree.path,
     gitDirectory: gitDirectoryOf(worktree),
@@ -29,9 +40,33 @@ export async function worktreeGit(source: Git, worktree: Place): Promise<Git> {
       "core.attributesFile=/dev/null",
       "core.symlinks=true",
       "merge.default=text",
-      `core.fileMode=${keepsModes}`,
+      `core.fileMode=${keepsModes(worktree.path)}`,
     ],
   });
+}
+
+/** Git for the checkout that a handoff came from, with the environment of its run. */
+export function sourceGit({ run, worktree }: Omit<Handoff, "child">, options: Partial<GitOptions> = {}): Git {
+  return new Git({ cwd: worktree.source, env: run.root.gitEnvironment, ...options });
+}
+
+/** A folder counts as the worktree only if git, asked in that folder, says so. */
+export async function findFolder(
+  source: Git,
+  place: Place,
+): Promise<{ finding: FolderFinding; cause: string }> {
+  const names = await readdir(place.path).catch(ifMissing);
+  if (!names) return { finding: "missing", cause: "it has been deleted" };
+  if (names.length === 0) return { finding: "empty", cause: "it has been emptied" };
+
+  try {
+    const found = await source.with({ cwd: place.path }).line("rev-parse", "--absolute-git-dir");
+    if (found === realPathOf(gitDirectoryOf(place))) return { finding: "confirmed", cause: "" };
+    return { finding: "foreign", cause: `it belongs to the repository ${found}` };
+  } catch (error) {
+    if (!hasCode(error, "git_failed")) throw error;
+    return { finding: "foreign", cause: messageOf(error) };
+  }
 }
 
 /** A git that was killed leaves its lock behind. Only for our own refs, while no git of ours is at them. */
@@ -44,14 +79,14 @@ export async function clearRefLock(
 }
 
 /** Keeps an object from git's garbage collection, under a ref of the worktree's own. */
-export async function hold(git: Git, worktree: WorktreePlan, name: string, object: string): Promise<void> {
+export async function hold(git: Git, worktree: RefOwner, name: string, object: string): Promise<void> {
   const ref = `refs/${worktree.branch}/${name}`;
   await clearRefLock(worktree, ref);
   await git.run("update-ref", ref, object);
 }
 
 /** Lets go of what is held under names that start so. */
-export async function letGo(git: Git, worktree: WorktreePlan, prefix = ""): Promise<void> {
+export async function letGo(git: Git, worktree: RefOwner, prefix = ""): Promise<void> {
   const listing = await git.run("for-each-ref", "--format=%(refname)", `refs/${worktree.branch}/${prefix}*`);
   const refs = listing.split("\n").slice(0, -1);
   for (const ref of refs) await clearRefLock(worktree, ref);

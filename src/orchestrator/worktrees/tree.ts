@@ -5,7 +5,7 @@ import { dirname, join } from "node:path";
 import { ifMissing } from "../../protocol/errors.ts";
 import { forEachFile } from "../disk.ts";
 import { Git } from "./git.ts";
-import { type Name, nameList, namesIn, textOf } from "./names.ts";
+import { caseless, foldersOf, type Name, nameList, namesIn, textOf } from "./names.ts";
 
 // Reading a checkout's files into a tree object, without touching its index.
 
@@ -34,17 +34,25 @@ export interface WorkingTree {
   leftOut: string[];
 }
 
-/** All in a checkout that git does not ignore, but for the untracked files that are excluded. */
+/**
+ * All in a checkout that git does not ignore, but for the untracked files that are excluded. The user's own ignore
+ * rules do not take a file out that an `earlier` tree has.
+ */
 export function readWorkingTree(
   checkout: Git,
   isExcluded: (name: Name) => boolean | Promise<boolean> = () => false,
+  earlier?: string,
 ): Promise<WorkingTree> {
   return withTrackedFiles(checkout, async (git, submodules) => {
-    const found = await git.names("ls-files", "-z", "--others", "--exclude-per-directory=.gitignore");
+    await followCaseRenames(git);
+    const found = await git.names(...untrackedListing);
     const excluded = await forEachFile(found, async (name) => isExcluded(name));
     const untracked = found.filter((_, index) => !excluded[index]);
 
-    const leftOut = new Set(await ignoredAmong(git, untracked));
+    const ignored = new Set(await ignoredAmong(git, untracked));
+    const known =
+      earlier && ignored.size > 0 ? await git.names("ls-tree", "-r", "-z", "--name-only", earlier) : [];
+    const leftOut = ignored.difference(new Set(known));
     const wanted = untracked.filter((name) => !leftOut.has(name));
     await addFiles(
       git,
@@ -57,10 +65,56 @@ export function readWorkingTree(
   });
 }
 
-/** The tracked files of a checkout, and these others, ignored or not. It never walks the untracked folders. */
-export function readTrackedTree(checkout: Git, others: Name[]): Promise<string> {
+const untrackedListing = ["ls-files", "-z", "--others", "--exclude-per-directory=.gitignore"];
+
+/** Where the file system ignores case, git takes `foo` for the tracked `Foo`. This drops the old name from the index. */
+async function followCaseRenames(git: Git): Promise<void> {
+  // In the user's own checkout such a difference may be years old.
+  if (!git.options.gitDirectory || !existsSync(join(git.options.cwd, ".GIT"))) return;
+
+  const [tracked, found] = await Promise.all([
+    git.names("ls-files", "-z"),
+    mindingCase(git).names(...untrackedListing),
+  ]);
+  const byCaseless = new Map(tracked.map((name) => [caseless(name), name]));
+  const spellings = new Set(tracked.flatMap((name) => [name, ...foldersOf(name)]));
+
+  // If the project has both spellings, they were one folder from the start.
+  const isRenamed = (name: Name, old: Name): boolean => {
+    const olds = [old, ...foldersOf(old)];
+    const outermost = [name, ...foldersOf(name)].findLast((each, index) => each !== olds[index]);
+    return outermost !== undefined && !spellings.has(outermost);
+  };
+  const renames = found.flatMap((name) => {
+    const old = byCaseless.get(caseless(name));
+    return old && isRenamed(name, old) ? { name, old } : [];
+  });
+  await respell(
+    git,
+    renames.map(({ old }) => old),
+    renames.map(({ name }) => name),
+  );
+}
+
+async function respell(git: Git, olds: Name[], names: Name[]): Promise<void> {
+  if (olds.length > 0)
+    await mindingCase(git)
+      .with({ input: nameList(olds) })
+      .run("update-index", "--force-remove", "-z", "--stdin");
+  await addFiles(olds.length > 0 ? mindingCase(git) : git, names);
+}
+
+function mindingCase(git: Git): Git {
+  return git.with({ config: [...(git.options.config ?? []), "core.ignoreCase=false"] });
+}
+
+/**
+ * The tracked files of a checkout with the `present` ones, ignored or not, and without the `misspelt` ones, which exist
+ * only in another case. It never walks the untracked folders.
+ */
+export function readTrackedTree(checkout: Git, present: Name[], misspelt: Name[]): Promise<string> {
   return withTrackedFiles(checkout, async (git) => {
-    await addFiles(git, others);
+    await respell(git, misspelt, present);
     return git.line("write-tree");
   });
 }
@@ -78,7 +132,7 @@ async function ignoredAmong(git: Git, names: Name[]): Promise<Name[]> {
 export function coveredBy(paths: string[]): (path: string) => boolean {
   const covering = new Set(paths.map((path) => path.replace(/\/$/, "")));
   const isCovered = (path: string): boolean =>
-    path !== "." && (covering.has(path) || isCovered(dirname(path)));
+    path !== "." && path !== "/" && (covering.has(path) || isCovered(dirname(path)));
   return (path) => isCovered(path.replace(/\/$/, ""));
 }
 
@@ -149,7 +203,7 @@ async function holdsWork({ options }: Git, submodule: string): Promise<boolean> 
   const names = (await readdir(cwd).catch(ifMissing)) ?? [];
   if (!names.includes(".git")) return names.length > 0;
 
-  const git = new Git({ cwd, owner: options.owner, signal: options.signal });
+  const git = new Git({ cwd, env: options.env, owner: options.owner, signal: options.signal });
   const changes = await git.run("status", "--porcelain", "--untracked-files=normal");
   const unpushed = await git.run("rev-list", "--max-count=1", "--all", "--not", "--remotes", "--tags");
   return changes !== "" || unpushed !== "";

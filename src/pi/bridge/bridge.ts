@@ -31,6 +31,7 @@ import { missedSettings } from "./settings-check.ts";
 import { recordShells } from "./shells.ts";
 import { enforceTerms } from "./terms.ts";
 import { Waiting } from "./waiting.ts";
+import { guardWrites } from "./write-guard.ts";
 
 /** pi has no event for a change in its editor. */
 const draftCheckMs = 200;
@@ -118,6 +119,7 @@ export class Bridge {
     this.voice.register(pi);
     if (this.setup.diffBase) registerDiffTool(pi, this.setup.diffBase);
     this.nesting.attach(pi, this.mask);
+    guardWrites(pi, this.setup);
     this.followSession(pi);
     this.followTurns(pi);
     enforceTerms(pi, {

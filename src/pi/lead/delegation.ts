@@ -7,7 +7,7 @@ import { hasCode, LanesError } from "../../protocol/errors.ts";
 import type { Heritage } from "../../protocol/params.ts";
 import type { Project } from "../../protocol/project.ts";
 import type { RunDetail } from "../../protocol/runs.ts";
-import { newId, requestRun, withTrust } from "../../protocol/starting.ts";
+import { type AskAboutEdits, editChoices, newId, requestRun, withTrust } from "../../protocol/starting.ts";
 import { delegationTools, type TranscriptEntry } from "../../protocol/transcript.ts";
 import { nameSome, oneLine, plainText } from "../../protocol/wording.ts";
 import { type Inbox, isPrinting } from "../inbox.ts";
@@ -88,8 +88,14 @@ export class Delegation {
   start(order: Order, by: "person" | "model"): Promise<RunDetail> {
     const id = newId();
     const request = { ...order, ...this.credentials(by) };
+    // A model gets the refusal, which says what it can do.
+    const canAsk = by === "person" && this.context.hasUI;
+    const askAboutEdits: AskAboutEdits = async (cause) => {
+      const answer = await this.context.ui.select(plainText(cause), Object.values(editChoices));
+      return answer === undefined ? undefined : answer === editChoices.include;
+    };
     return this.following.follow(id, (client) =>
-      this.trusting(client, () => requestRun(client, id, request)),
+      this.trusting(client, () => requestRun(client, id, request, canAsk ? askAboutEdits : undefined)),
     );
   }
 

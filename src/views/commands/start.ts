@@ -2,7 +2,7 @@ import * as vscode from "vscode";
 import type { StartRequest } from "../../protocol/api.ts";
 import type { ChildDefaults } from "../../protocol/params.ts";
 import type { RunDetail } from "../../protocol/runs.ts";
-import { newId, type RunRequest, requestRun, withTrust } from "../../protocol/starting.ts";
+import { editChoices, newId, type RunRequest, requestRun, withTrust } from "../../protocol/starting.ts";
 import type { OpenProject } from "../projects/open-project.ts";
 import { notificationText } from "../text.ts";
 import { noteReady } from "./first-run.ts";
@@ -35,10 +35,21 @@ export async function startRun(project: OpenProject, request: RunRequest): Promi
 
   await vscode.commands.executeCommand("piLanes.runs.focus", { preserveFocus: true });
   const run = await vscode.window.withProgress({ location: { viewId: "piLanes.runs" } }, () =>
-    withTrust(project.client, request.env, () => requestRun(project.client, id, request), askTrust),
+    withTrust(
+      project.client,
+      request.env,
+      () => requestRun(project.client, id, request, askAboutEdits),
+      askTrust,
+    ),
   );
   if (run) noteReady("hasRun");
   return run;
+}
+
+async function askAboutEdits(cause: string): Promise<boolean | undefined> {
+  const { include, leave } = editChoices;
+  const answer = await vscode.window.showWarningMessage(notificationText(cause), include, leave);
+  return answer === undefined ? undefined : answer === include;
 }
 
 export async function askTrust(question: string): Promise<boolean | undefined> {

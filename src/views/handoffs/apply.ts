@@ -1,10 +1,10 @@
 import { existsSync, realpathSync } from "node:fs";
 import { join } from "node:path";
 import * as vscode from "vscode";
-import { LanesError } from "../../protocol/errors.ts";
+import { hasCode, LanesError, messageOf } from "../../protocol/errors.ts";
 import { type ApplyView, describeApply, pathsOf } from "../../protocol/handoffs.ts";
 import { newId } from "../../protocol/starting.ts";
-import { nameSome } from "../../protocol/wording.ts";
+import { nameSome, plainText } from "../../protocol/wording.ts";
 import { noteReady } from "../commands/first-run.ts";
 import type { Row } from "../live-tree.ts";
 import { notify } from "../notifications.ts";
@@ -16,6 +16,7 @@ import {
   chooseChild,
   chooseChildren,
   describeChildsHandoff,
+  revisionOf,
   targetOf,
 } from "../target.ts";
 import { notificationText } from "../text.ts";
@@ -37,7 +38,7 @@ export async function apply(
   given: unknown,
   markers = false,
 ): Promise<ApplyView | undefined> {
-  return start(await chooseHandoffs(projects, given, "Apply which handoffs?"), { markers });
+  return start(projects, await chooseHandoffs(projects, given, "Apply which handoffs?"), { markers });
 }
 
 export async function applyWithCheck(
@@ -60,10 +61,11 @@ export async function applyWithCheck(
   if (!check) return undefined;
 
   await memory.update(checkKey, check);
-  return start(subjects, { markers: false, check });
+  return start(projects, subjects, { markers: false, check });
 }
 
 async function start(
+  projects: Projects,
   subjects: ChildSubject[],
   how: { markers: boolean; check?: string },
 ): Promise<ApplyView | undefined> {
@@ -72,11 +74,13 @@ async function start(
   if (subjects.some((subject) => subject.project !== project))
     throw new LanesError("refused", "These handoffs belong to different projects. Apply them apart.");
 
+  if (!(await projects.reviewed.confirm(subjects))) return undefined;
+
   const paths = await Promise.all(subjects.map(affectedPaths));
   if (!(await saveEditors(paths.flat(), "Save and Apply"))) return undefined;
 
   await vscode.commands.executeCommand("piLanes.handoffs.focus");
-  const handoffs = subjects.map((subject) => ({ ...addressOf(subject), files: subject.files }));
+  const handoffs = subjects.map((subject) => ({ ...revisionOf(subject), files: subject.files }));
   const result = await vscode.window.withProgress({ location: { viewId: "piLanes.handoffs" } }, () =>
     project.client.call("apply.start", {
       id: newId(),
@@ -130,15 +134,13 @@ async function announce(
   );
   const level = error || conflict || failure || marked ? "warning" : "info";
   void notify(level, describeApply(result).join(" "), {
-    "Apply the Others": conflict?.isWithOthers && [
-      "apply",
-      targets.filter(({ key }) => key !== conflict.key),
-    ],
+    "Apply the Others": conflict?.isWithOthers &&
+      targets.length > 0 && ["apply", targets.filter(({ key }) => key !== conflict.key)],
     "Send to Child": conflict &&
       !conflict.isWithOthers && ["sendConflict", { root, run: conflict.run, key: conflict.key }],
     "Apply with Markers": conflict && check === undefined && ["applyWithMarkers", targets],
     "Show Output": failure && ["showOutput", { log: failure.logPath }],
-    Undo: !error && ["undoApply", { root, apply: result.id }],
+    Undo: !error && result.files.length > 0 && ["undoApply", { root, apply: result.id }],
   });
 
   if (marked && existsSync(join(source, marked)))
@@ -164,8 +166,22 @@ export async function undoApply(projects: Projects, given: unknown): Promise<App
   )
     return undefined;
 
-  const undone = await project.client.call("apply.undo", { id: newId() });
-  void notify("info", describeApply(undone).join(" "));
+  const request = { id: newId(), env: project.env };
+  const undone = await project.client.call("apply.undo", request).catch(async (error: unknown) => {
+    if (!hasCode(error, "confirmation_needed", "conflict")) throw error;
+
+    const [force, skip] = ["Undo Anyway", "Leave It and Skip to the Apply Before"];
+    const choices = hasCode(error, "conflict") ? [skip] : [force, skip];
+    const detail = plainText(messageOf(error));
+    const choice = await vscode.window.showWarningMessage(
+      "The last apply was not undone.",
+      { modal: true, detail },
+      ...choices,
+    );
+    if (!choice || (await project.client.call("apply.last", {}))?.id !== last.id) return undefined;
+    return project.client.call("apply.undo", { ...request, force: choice === force, skip: choice === skip });
+  });
+  if (undone) void notify("info", describeApply(undone).join(" "));
   return undone;
 }
 
@@ -179,6 +195,12 @@ async function projectWithApply(projects: Projects): Promise<OpenProject | undef
 export async function cancelTrain(projects: Projects, given: unknown): Promise<void> {
   const { root, apply } = given as Required<Row>;
   await projects.at(root).client.call("apply.cancel", { id: apply });
+}
+
+export async function resumeTrain(projects: Projects, given: unknown): Promise<void> {
+  const { root, apply } = given as Required<Row>;
+  const project = projects.at(root);
+  await announce(project, [], await project.client.call("apply.resume", { id: apply, env: project.env }));
 }
 
 export async function sendConflict(projects: Projects, given: unknown): Promise<void> {

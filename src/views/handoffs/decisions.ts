@@ -1,9 +1,22 @@
 import * as vscode from "vscode";
-import { awaitsDecision, type CleanReport, describeClean, describeKept } from "../../protocol/handoffs.ts";
+import {
+  awaitsDecision,
+  type CleanReport,
+  describeClean,
+  describeKept,
+  isPutAway,
+} from "../../protocol/handoffs.ts";
 import { handoffTitle, nameSome, plainText } from "../../protocol/wording.ts";
 import { notify } from "../notifications.ts";
 import type { Projects } from "../projects/projects.ts";
-import { addressOf, chooseChild, chooseChildren, describeChildsHandoff, targetOf } from "../target.ts";
+import {
+  addressOf,
+  chooseChild,
+  chooseChildren,
+  describeChildsHandoff,
+  revisionOf,
+  targetOf,
+} from "../target.ts";
 
 /** It asks nothing, since it can be taken back. */
 export async function discard(projects: Projects, given: unknown): Promise<void> {
@@ -11,7 +24,7 @@ export async function discard(projects: Projects, given: unknown): Promise<void>
     prompt: "Discard which handoffs?",
     otherwise: "No handoff waits for a decision.",
     child: ({ handoff, reusedFrom }) =>
-      !!handoff && !reusedFrom && awaitsDecision(handoff) && handoff.state !== "discarded",
+      !!handoff && !reusedFrom && awaitsDecision(handoff) && !isPutAway(handoff.state),
     describeChild: describeChildsHandoff,
   });
   if (subjects.length === 0) return;
@@ -26,8 +39,9 @@ export async function discard(projects: Projects, given: unknown): Promise<void>
 export async function bringBack(projects: Projects, given: unknown): Promise<void> {
   const subjects = await chooseChildren(projects, given, {
     prompt: "Bring back which handoffs?",
-    otherwise: "None of the listed runs has a discarded handoff.",
-    child: ({ handoff, reusedFrom }) => handoff?.state === "discarded" && !handoff.isExpired && !reusedFrom,
+    otherwise: "None of the listed runs has a discarded or superseded handoff.",
+    child: ({ handoff, reusedFrom }) =>
+      !!handoff && isPutAway(handoff.state) && !handoff.isExpired && !reusedFrom,
     describeChild: describeChildsHandoff,
   });
   for (const { project, run, child } of subjects)
@@ -41,7 +55,7 @@ export async function createBranch(projects: Projects, given: unknown): Promise<
     child: ({ handoff }) => handoff?.state === "ready",
     describeChild: describeChildsHandoff,
   });
-  if (!subject) return;
+  if (!subject || !(await projects.reviewed.confirm([subject]))) return;
 
   const value = handoffTitle(subject.child)
     .toLowerCase()
@@ -52,8 +66,12 @@ export async function createBranch(projects: Projects, given: unknown): Promise<
   )?.trim();
   if (!name) return;
 
-  await subject.project.client.call("handoff.branch", { ...addressOf(subject), name });
-  void notify("info", `Created the branch ${name}. Your checkout is as it was.`, {
+  await subject.project.client.call("handoff.branch", {
+    ...revisionOf(subject),
+    name,
+    env: subject.project.env,
+  });
+  void notify("info", `The branch ${name} now holds the handoff. Your checkout is as it was.`, {
     "Discard the Handoff": ["discard", targetOf(subject)],
   });
 }

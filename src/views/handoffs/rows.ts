@@ -3,6 +3,7 @@ import {
   awaitsDecision,
   type ChangedFile,
   type HandoffView,
+  isPutAway,
   isReviewable,
   overlapsOf,
   pathsOf,
@@ -97,8 +98,8 @@ export function handoffTraits(handoff: HandoffView): Row["traits"] {
   return [
     isReviewable(handoff) && "reviewable",
     state === "ready" && "appliable",
-    awaitsDecision(handoff) && state !== "discarded" && "discardable",
-    state === "discarded" && !isExpired && "discarded",
+    awaitsDecision(handoff) && !isPutAway(state) && "discardable",
+    isPutAway(state) && !isExpired && "discarded",
     (handoff.worktreePath !== undefined || isReviewable(handoff)) && "openable",
     comments.length > 0 && "commented",
     isRevised && "revised",

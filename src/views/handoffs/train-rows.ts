@@ -1,4 +1,10 @@
-import { type ApplyStep, type ApplyView, describeApply, describeStep } from "../../protocol/handoffs.ts";
+import {
+  type ApplyStep,
+  type ApplyView,
+  describeApply,
+  describeStep,
+  isUnfinishedTrain,
+} from "../../protocol/handoffs.ts";
 import { joinFacts, lines } from "../../protocol/wording.ts";
 import type { Icon, Row } from "../live-tree.ts";
 import { stateIcons, warningIcon } from "../looks.ts";
@@ -17,7 +23,9 @@ export function trainRows(project: OpenProject): Row[] {
   const { applies } = project;
   const trains = applies.filter(
     (apply, index) =>
-      apply.check !== undefined && apply.state !== "undone" && (index === 0 || apply.state === "checking"),
+      apply.check !== undefined &&
+      !["undone", "kept"].includes(apply.state) &&
+      (index === 0 || isUnfinishedTrain(apply)),
   );
   return trains.map((train) => trainRow(project, train));
 }
@@ -51,10 +59,18 @@ function trainRow({ project }: OpenProject, train: ApplyView): Row {
     apply: id,
     id,
     label: "Merge train",
-    description: joinFacts(state === "refused" ? "nothing applied" : progress, check),
-    tooltip: lines(`Merge train: ${progress}`, ...(isOver ? describeApply(train) : [])),
-    icon: isOver ? overIcon : stateIcons.running,
-    traits: [state === "checking" && "cancellable", state === "applied" && "undoable"],
+    description: joinFacts(
+      state === "paused" && "waits for you",
+      state === "refused" ? "nothing applied" : progress,
+      check,
+    ),
+    tooltip: lines(`Merge train: ${progress}`, ...(isOver || state === "paused" ? describeApply(train) : [])),
+    icon: isOver ? overIcon : stateIcons[state === "paused" ? "paused" : "running"],
+    traits: [
+      isUnfinishedTrain(train) && "cancellable",
+      state === "paused" && "pausedTrain",
+      state === "applied" && "undoable",
+    ],
     isExpanded: true,
     children: stepRows,
   };

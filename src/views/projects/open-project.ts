@@ -3,7 +3,7 @@ import type * as vscode from "vscode";
 import { Client, type Host } from "../../protocol/client.ts";
 import { hasCode, messageOf } from "../../protocol/errors.ts";
 import { RunMirror } from "../../protocol/events.ts";
-import type { ApplyView } from "../../protocol/handoffs.ts";
+import { type ApplyView, isUnfinishedTrain } from "../../protocol/handoffs.ts";
 import type { LeadView } from "../../protocol/leads.ts";
 import type { Environment } from "../../protocol/params.ts";
 import { hostLogFile, type Project } from "../../protocol/project.ts";
@@ -188,7 +188,7 @@ export class OpenProject {
     if (changed.length === 0) return;
 
     const running = this.applies.filter(
-      ({ id, state }) => state === "checking" && !changed.some((each) => each.id === id),
+      (apply) => isUnfinishedTrain(apply) && !changed.some(({ id }) => id === apply.id),
     );
     this.applies = [...changed.toReversed(), ...running];
     this.onChange();

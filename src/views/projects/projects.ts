@@ -4,6 +4,7 @@ import { LanesError } from "../../protocol/errors.ts";
 import type { Environment } from "../../protocol/params.ts";
 import { hasStore, isWithin, locateProject } from "../../protocol/project.ts";
 import { notify } from "../notifications.ts";
+import type { ReviewedRevisions } from "../review/reviewed.ts";
 import { pickText } from "../text.ts";
 import { OpenProject, type RunUpdate, type WindowParts } from "./open-project.ts";
 
@@ -12,6 +13,7 @@ export class Projects {
   private readonly changed = new vscode.EventEmitter<RunUpdate | undefined>();
   readonly onDidChange = this.changed.event;
 
+  readonly reviewed: ReviewedRevisions;
   private readonly parts: WindowParts;
   private readonly byRoot = new Map<string, OpenProject>();
   /** Projects that are not workspace folders, such as the demo. */
@@ -19,7 +21,8 @@ export class Projects {
   private readonly folderWatch: vscode.Disposable;
   private isInUse = false;
 
-  constructor(parts: WindowParts) {
+  constructor(parts: WindowParts, reviewed: ReviewedRevisions) {
+    this.reviewed = reviewed;
     this.parts = parts;
     this.folderWatch = vscode.workspace.onDidChangeWorkspaceFolders(() => this.followFolders());
     this.followFolders();

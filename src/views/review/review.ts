@@ -36,12 +36,13 @@ export async function openRow(projects: Projects, row: Row | undefined): Promise
 
   const subject = await chooseHandoff(projects, row, "Review which handoff?");
   if (subject && row?.file) await showFile(subject, row.file);
-  else if (subject) await showChanges(subject, subject.child.handoff?.isRevised ? "lastReview" : "base");
+  else if (subject)
+    await showChanges(projects, subject, subject.child.handoff?.isRevised ? "lastReview" : "base");
 }
 
 export async function review(projects: Projects, given: unknown, against: Against = "base"): Promise<void> {
   const subject = await chooseHandoff(projects, given, "Review which handoff?");
-  if (subject) await showChanges(subject, against);
+  if (subject) await showChanges(projects, subject, against);
 }
 
 export async function compare(projects: Projects, given: unknown): Promise<void> {
@@ -51,7 +52,11 @@ export async function compare(projects: Projects, given: unknown): Promise<void>
     left && (await chooseHandoff(projects, other, `Compare ${handoffTitle(left.child)} with which?`, left));
   if (!left || !right) return;
 
-  const files = await fetchFiles(right, addressOf(left));
+  const files = await right.project.client.call("handoff.files", {
+    ...addressOf(right),
+    against: addressOf(left),
+    isFresh: true,
+  });
   if (files.length === 0) return void notify("info", "The two handoffs have the same files.");
 
   const sides = files.map((file) => sidesOf(file, placeOf(left), placeOf(right), !file.lines));
@@ -64,14 +69,25 @@ export async function showOutput(given: unknown): Promise<void> {
   await vscode.commands.executeCommand("vscode.open", vscode.Uri.file(log));
 }
 
-async function showChanges(subject: ChildSubject, against: Against): Promise<void> {
+async function showChanges(projects: Projects, subject: ChildSubject, against: Against): Promise<void> {
   const { run, child } = subject;
-  const files = await fetchFiles(subject, against);
+  const { client, env } = subject.project;
   const isSince = against === "lastReview";
   const isAtWork = child.handoff?.state === "pending";
 
+  // This takes in any edits in the worktree, and the files are then those of exactly that revision.
+  const handoff = isAtWork ? undefined : await client.call("handoff.patch", { ...addressOf(subject), env });
+  const revision = handoff?.revision || undefined;
+  const files = await client.call("handoff.files", {
+    ...addressOf(subject),
+    against,
+    revision,
+    isFresh: false,
+  });
+  projects.reviewed.note(subject, revision ?? 0);
+
   const nothing = `${handoffTitle(child)} has changed nothing${isSince ? " since your review" : isAtWork ? " yet" : ""}.`;
-  const remark = child.handoff?.notes.join(" ") || (files.length === 0 && nothing);
+  const remark = (handoff ?? child.handoff)?.notes.join(" ") || (files.length === 0 && nothing);
   if (remark) void notify("warning", remark);
   if (files.length === 0) return;
 
@@ -101,10 +117,6 @@ async function showFile(subject: ChildSubject, path: string): Promise<void> {
 
   if (before && after) await vscode.commands.executeCommand("vscode.diff", before, after, title);
   else await vscode.commands.executeCommand("vscode.open", only, {}, title);
-}
-
-function fetchFiles(subject: ChildSubject, against: Against): Promise<ChangedFile[]> {
-  return subject.project.client.call("handoff.files", { ...addressOf(subject), against, isFresh: true });
 }
 
 async function openChanges(title: string, sides: Sides[]): Promise<void> {

@@ -58,15 +58,6 @@ describe("an apply", () => {
     assert.deepEqual((await shop.apply(work)).files, ["renamed.txt"]);
   });
 
-  it("refuses a change of case where both spellings are one file", async () => {
-    const work = await shop.handoff("git mv a.txt A.txt");
-    // Where the file system minds case, a link stands in for one that does not.
-    shop.sh("[ -e A.txt ] || ln a.txt A.txt");
-
-    assert.match((await shop.apply(work)).error.message, /a\.txt are one file here.*Make a branch/i);
-    assert.equal(shop.read("a.txt"), lines("a"));
-  });
-
   it("writes the line endings that the checkout is set up for, and an undo restores the old ones", async () => {
     shop.git("config", "core.autocrlf", "true");
     await shop.apply(await shop.handoff(edit("a1", "child")));

@@ -55,6 +55,54 @@ describe("the merge train", () => {
     assert.doesNotMatch(shop.git("worktree", "list"), /train/);
   });
 
+  it("sets up only a new worktree, and again only for a handoff that may need it", async () => {
+    shop.commit({ ".gitignore": "node_modules\n" });
+    const edits = ["touch one", "touch two", "echo {} > package.json", "touch needs-setup"];
+    const works = [];
+    for (const [index, edit] of edits.entries()) works.push(await shop.handoff(edit, { key: `k${index}` }));
+    writeFiles(shop.root, { "node_modules/dep": "" });
+    const setup = `ln -s "$PI_LANES_SOURCE/node_modules" node_modules; echo * > listing; echo * >> ${shop.home}/setups`;
+    shop.configure({ worktree: { setup } });
+
+    const check = "test -e node_modules/dep && { test ! -e needs-setup || grep needs-setup listing; }";
+    const { steps } = await shop.apply(works, { check });
+    assert.deepEqual(
+      steps.map(({ state }) => state),
+      Array(4).fill("passed"),
+    );
+    assert.equal(shop.sh("wc -l < ../setups").trim(), "3");
+    assert.equal(shop.sh("ls node_modules"), "dep");
+    assert.doesNotMatch(shop.git("for-each-ref"), /train/);
+  });
+
+  it("is not applied by the next host if it was cancelled just before a crash", async () => {
+    const work = await shop.handoff("touch b");
+    const before = contentsOf(shop.root);
+    const first = shop.apply(work, { id, check: slowCheck() });
+    await started(1);
+
+    void shop.applies.cancel(id);
+    shop.open();
+    writeFiles(shop.home, { go: "" });
+    await assert.rejects(first);
+    assert.match((await shop.apply(work, { id })).error.message, /cancelled/);
+    assert.deepEqual(contentsOf(shop.root), before);
+  });
+
+  it("waits for the user once it has lain interrupted for a day", async () => {
+    const work = await shop.handoff("touch b");
+    const first = shop.apply(work, { id, check: slowCheck() });
+    await started(1);
+    shop.journal.saveApply({ ...shop.journal.apply(id), updatedAt: Date.now() - 25 * 60 * 60 * 1000 });
+    shop.open();
+    writeFiles(shop.home, { go: "" });
+    await assert.rejects(first);
+
+    assert.deepEqual([(await shop.apply(work, { id })).state, work.view.state], ["paused", "ready"]);
+    assert.match(shop.applies.notices()[0], new RegExp(`pi-lanes train resume ${id}`));
+    assert.deepEqual((await shop.applies.resume(id, { ...process.env })).files, ["b"]);
+  });
+
   it("applies nothing when it is cancelled, and ends its check", async () => {
     const before = contentsOf(shop.root);
     const train = shop.apply(await shop.handoff("touch b"), { id, check: slowCheck() });

@@ -1,9 +1,9 @@
 import assert from "node:assert/strict";
-import { existsSync, readFileSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { execa } from "execa";
 import { clean } from "../../../src/orchestrator/handoffs/cleanup.ts";
-import { bringBack, createBranch, discard } from "../../../src/orchestrator/handoffs/decisions.ts";
+import { bringBack, discard } from "../../../src/orchestrator/handoffs/decisions.ts";
 import { eachInWorkshop } from "../../support/workshop.js";
 import { writeFiles } from "../../support/world.js";
 
@@ -153,10 +153,22 @@ describe("cleanup", () => {
     assert.equal(existsSync(join(shop.store, "applies", id)), false);
   });
 
-  it("leaves a branch that was made of a handoff, with the child's commits and the person's name", async () => {
+  it("deletes what a package manager can rebuild, and moves only the other ignored files to the store", async () => {
+    shop.commit({ ".gitignore": "node_modules/\ntarget/\n*.log\n" });
+    const work = await shop.handoff(
+      "mkdir -p node_modules/a target/debug; touch b.txt node_modules/a/index.js target/CACHEDIR.TAG target/debug/app run.log",
+    );
+    discard([work]);
+    await cleanUp();
+
+    assert.deepEqual(readdirSync(work.run.layout.ignored(work.child.plan)), ["run.log"]);
+    assert.equal(existsSync(work.path), false);
+  });
+
+  it("leaves a branch that was made of a handoff, with the child's commits and the user's name", async () => {
     const work = await shop.handoff("echo b > b.txt; git add .; git commit -m Half; echo c > c.txt");
-    await createBranch(work, "feature/x");
-    await assert.rejects(createBranch(work, "main"), /already exists/);
+    await work.branch("feature/x", { keepCommits: true });
+    await assert.rejects(work.branch("main"), /already exists/);
     discard([work]);
     await cleanUp(Infinity);
 

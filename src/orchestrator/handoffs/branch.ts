@@ -1,0 +1,157 @@
+import { LanesError } from "../../protocol/errors.ts";
+import { nameSome, oneLine } from "../../protocol/wording.ts";
+import type { Services } from "../services.ts";
+import type { Capture } from "../store/entries.ts";
+import type { Handoff } from "../store/runs.ts";
+import { changesBetween } from "../worktrees/changes.ts";
+import { type Git, ourEmail } from "../worktrees/git.ts";
+import { mergeTrees } from "../worktrees/merge.ts";
+import { textOf } from "../worktrees/names.ts";
+import { sourceGit } from "../worktrees/repository.ts";
+import { checkIsUnedited, finishedCapture, handoffName } from "./review.ts";
+
+// A branch holds what the review showed, on top of a commit of the user's. It never holds their uncommitted files.
+
+export interface BranchRequest {
+  name: string;
+  revision?: number;
+  /** The child's own commits are kept, though no review has shown them one by one. */
+  keepCommits?: boolean;
+}
+
+/** Makes the branch, or adds a commit to one that was made from an earlier revision. Returns its tip. */
+export async function createBranch(
+  services: Services,
+  handoff: Handoff,
+  { name, revision, keepCommits }: BranchRequest,
+): Promise<string> {
+  const { run, child, worktree } = handoff;
+  await checkIsUnedited(services, handoff);
+  const capture = finishedCapture(handoff, revision);
+  if (!capture?.changes.files)
+    throw new LanesError(
+      "refused",
+      `"${handoffName(handoff)}" changed nothing, so there is nothing to put on a branch.`,
+    );
+
+  const git = sourceGit(handoff, { isPersonal: true, signal: services.closing });
+  const [base, tip] = await Promise.all([committedBase(git, handoff, capture), ownTip(git, handoff, name)]);
+  const tree = await transplant(git, handoff, { from: capture.base, tree: capture.tree, onto: base });
+  if (tip && (await git.treeOf(tip)) === tree) return tip;
+
+  const history = keepCommits ? await ownHistory(git, handoff, capture, base) : base;
+  const parents =
+    !tip || (await git.isAncestor(tip, history))
+      ? [history]
+      : (await git.isAncestor(history, tip))
+        ? [tip]
+        : [tip, history];
+  const isCommitted = keepCommits && parents[0] === history && (await git.treeOf(history)) === tree;
+  const commit = isCommitted
+    ? history
+    : await git.commitTree(tree, parents, oneLine(child.plan.label ?? child.plan.task, 72));
+
+  run.record({
+    type: "handoff.branched",
+    key: child.plan.key,
+    name,
+    commit,
+    revision: revision ?? worktree.captures.length,
+  });
+  // Git refuses to force a branch that is checked out anywhere.
+  await git.run("branch", "--no-track", ...(tip ? ["--force"] : []), "--", name, commit);
+  return commit;
+}
+
+/** The tip of the branch, if it is still a commit that we made of this handoff. Any other branch of that name is refused later. */
+async function ownTip(git: Git, { worktree }: Handoff, name: string): Promise<string | undefined> {
+  const own = worktree.branches.filter((each) => each.name === name);
+  const tip = own.length > 0 ? await git.commitOf(`refs/heads/${name}`) : undefined;
+  return own.find(({ commit }) => commit === tip)?.commit;
+}
+
+/** What the child has rebased onto counts only if the checkout has it too. It may be a branch that the user keeps private. */
+async function committedBase(git: Git, { worktree }: Handoff, capture: Capture): Promise<string> {
+  const own = await withoutOurCommits(git, capture.base);
+  const first = await withoutOurCommits(git, worktree.base);
+  const isAcceptable = (await git.isAncestor(own, first)) || (await git.isAncestor(own, "HEAD"));
+  return isAcceptable ? own : first;
+}
+
+/** The user's commit under a snapshot of their uncommitted files, or under a merge of ours. */
+async function withoutOurCommits(git: Git, commit: string): Promise<string> {
+  const [email, parents = ""] = (
+    await git.line("log", "-1", "--no-show-signature", "--format=%ce%n%P", commit, "--")
+  ).split("\n");
+  if (email !== ourEmail) return commit;
+
+  const [first = commit, second] = await Promise.all(
+    parents.split(" ").map((parent) => withoutOurCommits(git, parent)),
+  );
+  return second && (await git.isAncestor(first, second)) ? second : first;
+}
+
+/** Returns the tree of `onto` with the changes between `from` and `tree`, and nothing else. */
+async function transplant(
+  git: Git,
+  handoff: Handoff,
+  { from, tree, onto }: { from: string; tree: string; onto: string },
+): Promise<string> {
+  if (from === onto) return tree;
+
+  const [base, ours] = await Promise.all([git.treeOf(from), git.treeOf(onto)]);
+  const merged = await mergeTrees(git, { base, ours, theirs: tree });
+  const [shown, made] = await Promise.all([
+    changesBetween(git, base, tree),
+    changesBetween(git, ours, merged.tree),
+  ]);
+
+  // A merge driver or a rename can carry uncommitted lines over without a conflict.
+  const sizes = new Map(shown.map(({ path, lines }) => [path, JSON.stringify(lines)]));
+  const unlike = made.filter(
+    ({ path, lines }) => !sizes.has(path) || sizes.get(path) !== JSON.stringify(lines),
+  );
+  const paths = new Set([...merged.conflicts.map(textOf), ...unlike.map(({ path }) => path)]);
+  if (paths.size === 0) return merged.tree;
+
+  throw new LanesError(
+    "needs_uncommitted",
+    `No branch was made: the changes of "${handoffName(handoff)}" to ${nameSome([...paths])} build on edits that are not committed on your branch, and a branch would publish those. Apply the handoff instead, and commit what you want.`,
+  );
+}
+
+/** The child's last commit, with its history made again on top of `onto` if it began on a snapshot. */
+async function ownHistory(
+  git: Git,
+  handoff: Handoff,
+  { base, head }: Capture,
+  onto: string,
+): Promise<string> {
+  if (!(await git.isAncestor(base, head)))
+    throw new LanesError(
+      "refused",
+      `The commits of "${handoffName(handoff)}" do not build on its base alone, so they cannot be kept. Make the branch without --keep-commits.`,
+    );
+  if (base === onto) return head;
+
+  const format = "--format=%T%n%an%n%ae%n%aI%n%B";
+  const records = await git.records(
+    "log",
+    "-z",
+    "--reverse",
+    "--first-parent",
+    "--no-show-signature",
+    format,
+    `${base}..${head}`,
+    "--",
+  );
+  let tip = onto;
+
+  for (const record of records) {
+    const [tree = "", name, email, date, ...message] = record.split("\n");
+    const env = { ...(git.options.env ?? process.env), GIT_AUTHOR_NAME: name, GIT_AUTHOR_EMAIL: email };
+    const moved = await transplant(git, handoff, { from: base, tree, onto });
+    tip = await git.with({ env, date }).commitTree(moved, [tip], message.join("\n"));
+  }
+  return tip;
+}

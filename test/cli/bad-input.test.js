@@ -45,7 +45,7 @@ describe("bad input gives one message, and leaves nothing behind:", () => {
   });
 
   it("an old git, before any child is paid for", async () => {
-    const script = `#!/bin/sh\ncase "$*" in *" version") echo git version 2.34.1 ;; *) PATH='${world.env.PATH}' exec git "$@" ;; esac\n`;
+    const script = `#!/bin/sh\ncase "$*" in *version) echo git version 2.34.1 ;; *) PATH='${world.env.PATH}' exec git "$@" ;; esac\n`;
     writeFiles(world.home, { "old/git": script });
     chmodSync(join(world.home, "old/git"), 0o755);
 
@@ -151,7 +151,7 @@ describe("bad input gives one message, and leaves nothing behind:", () => {
     await refuses(
       isolated,
       1,
-      /: src\/basket\.js, new\.txt have uncommitted changes\. Commit them, or run with --snapshot/,
+      /: src\/basket\.js, new\.txt have uncommitted changes\. Commit them, include them with --snapshot/,
     );
     assert.deepEqual(world.model.requests, []);
   });

@@ -91,7 +91,7 @@ describe("lanes", () => {
     await world.git("rm", "README.md");
 
     assert.match(
-      (await world.run(late({ agent: "worker", worktree: true }))).error,
+      (await world.run(late({ agent: "worker", worktree: true }))).error.message,
       /README\.md has uncommitted changes/,
     );
     assert.match(

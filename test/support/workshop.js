@@ -107,7 +107,15 @@ export class Workshop {
       branch: `pi-lanes/${id}/${key}`,
     };
 
-    const run = this.runs.create(id, specOf("", { agentDirectory: join(this.home, "agent"), trusted }), []);
+    const run = this.runs.create(
+      id,
+      specOf("", {
+        agentDirectory: join(this.home, "agent"),
+        trusted,
+        branch: this.git("branch", "--show-current"),
+      }),
+      [],
+    );
     run.record({
       type: "script.launched",
       call: 1,

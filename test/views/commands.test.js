@@ -40,14 +40,14 @@ describe("the palette", () => {
     assert.equal(await editor.notification("scout failed").count(), 0);
   });
 
-  it("names the files of a dirty checkout, and offers a snapshot", async () => {
+  it("names the files of a dirty checkout, and asks whether to include them", async () => {
     writeFiles(world.root, { "draft.txt": "mine\n" });
     world.model.on("Copy it", write("copy.txt", "theirs\n"), say("Copied."));
 
     await runAgent("worker", "Copy it", "In a worktree");
     await editor.notification("draft.txt has uncommitted changes").waitFor();
     await editor.screenshot("dirty-checkout");
-    await editor.press("draft.txt", "Retry from a Snapshot");
+    await editor.press("draft.txt", "Include My Edits");
 
     await editor.row("Handoffs", "Copy it: 1 file +1 −0").waitFor();
     assert.equal(await world.git("status", "--porcelain"), "?? draft.txt");

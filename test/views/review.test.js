@@ -110,7 +110,9 @@ describe("reviewing two writers", () => {
     await editor.notification(/Applied Euros: 5 files changed in .*basket \(main\)/).waitFor();
     assert.match(world.read(basket), /cents of a euro.*\/\/ mine/s);
 
+    // It was last looked at while its child was still running.
     await editor.act(editor.row("Handoffs", "Rounding: 1 file"), "Apply");
+    await page.getByRole("button", { name: "Continue Without Review" }).click();
     await editor.notification("Rounding conflicts with the checkout").waitFor();
     await editor.screenshot("review-5-conflict");
     await editor.press("Rounding conflicts", "Send to Child");
@@ -128,6 +130,7 @@ describe("reviewing two writers", () => {
     await page.getByRole("checkbox", { name: "Toggle all checkboxes" }).click();
     await page.locator(".quick-input-widget").getByRole("button", { name: "OK" }).click();
     await editor.answer("Apply with Check", "node --test");
+    await page.getByRole("button", { name: "Continue Without Review" }).click();
 
     await editor.row("Handoffs", "Merge train: 2/2 applied").waitFor();
     assert.match(world.read(basket), /in whole cents of a euro/);
@@ -140,17 +143,34 @@ describe("reviewing two writers", () => {
     assert.deepEqual([world.read(basket), await world.git("status", "--porcelain")], before);
   });
 
+  it("asks before it applies a handoff that has changed since its review", async () => {
+    const { page } = editor;
+    await editor.clearNotifications();
+    const { run, key } = (await world.json("handoffs")).find((each) => each.files.length > 1);
+    const client = world.client();
+    const { path } = await client.call("handoff.worktree", { run, key, env: world.env });
+    client.close();
+    writeFiles(path, { "AFTER.md": "Edited after the review.\n" });
+    await world.cli("diff", run, key);
+
+    await editor.act(editor.row("Handoffs", "Euros: 5 files"), "Apply");
+    await page.getByText("Euros has changed since you reviewed it.").waitFor();
+    await editor.screenshot("review-7-changed");
+    await page.locator(".monaco-dialog-box").getByRole("button", { name: "Review", exact: true }).click();
+    await line(/Edited\safter\sthe\sreview/).waitFor();
+  });
+
   it("makes a branch of a handoff, discards it and brings it back", async () => {
     await editor.clearNotifications();
     await editor.command("Pi Lanes: Create Branch");
     await editor.pick("Euros");
     await editor.answer("Create Branch", "euros");
-    await editor.press("Created the branch euros", "Discard the Handoff");
+    await editor.press("The branch euros now holds", "Discard the Handoff");
     await editor.row("Handoffs", "Euros: ").waitFor({ state: "detached" });
     assert.match(await world.git("show", `euros:${basket}`), /cents of a euro/);
 
     await editor.press("Discarded Euros", "Bring Back");
-    await editor.row("Handoffs", "Euros: 4 files").waitFor();
+    await editor.row("Handoffs", "Euros: 5 files").waitFor();
     await editor.command("Pi Lanes: Clean Up");
     await editor.notification("Removed 0 worktrees").waitFor();
     await eventually("no child is left", () => world.pis().length === 0);

@@ -125,9 +125,10 @@ async function planStep(
     throw refuse(
       `its work is in ${nameSome(uncarriedOf(capture))}, which a patch cannot carry. Take it from ${worktree.path}.`,
     );
-  if (capture.marked.length > 0 && !markers)
+  const marked = capture.marked.filter((path) => files?.includes(path) ?? true);
+  if (marked.length > 0 && !markers)
     throw refuse(
-      `${nameSome(capture.marked)} still has conflict markers. Send it back to its child, or apply it with markers.`,
+      `${nameSome(marked)} still has conflict markers. Send it back to its child, or apply it with markers.`,
     );
 
   return {

@@ -99,10 +99,13 @@ export class Writer {
     await this.write(apply, (swap) => swap.resume());
   }
 
-  private sentBackDoubt({ steps, files }: ApplyRecord): string | undefined {
-    const moved = steps.find(
-      (step) => step.state === "passed" && hasMovedSince(handoffAt(this.runs, step).worktree, step.revision),
-    );
+  private sentBackDoubt({ id, steps, files }: ApplyRecord): string | undefined {
+    const moved = steps.find((step) => {
+      const { worktree } = handoffAt(this.runs, step);
+      // A finished move forgets the applies before it, so one that the handoff still knows came later.
+      const isKnown = worktree.applications.some(({ apply }) => apply === id);
+      return step.state === "passed" && hasMovedSince(worktree, isKnown ? Infinity : step.revision);
+    });
     return (
       moved &&
       `${moved.title} has been sent back since the apply, and its new patch builds on what was applied to ${nameSome(moved.files ?? files)}. After an undo, only its revision ${moved.revision} would hold those changes.`

@@ -3,10 +3,12 @@ import { nameSome, oneLine } from "../../protocol/wording.ts";
 import type { Services } from "../services.ts";
 import type { Capture } from "../store/entries.ts";
 import type { Handoff } from "../store/runs.ts";
+import type { Worktree } from "../store/worktree-state.ts";
 import { changesBetween } from "../worktrees/changes.ts";
-import { type Git, ourEmail } from "../worktrees/git.ts";
+import type { Git } from "../worktrees/git.ts";
 import { mergeTrees } from "../worktrees/merge.ts";
 import { textOf } from "../worktrees/names.ts";
+import { authorshipFormat, isOurBase } from "../worktrees/our-commits.ts";
 import { sourceGit } from "../worktrees/repository.ts";
 import { checkIsUnedited, finishedCapture, handoffName } from "./review.ts";
 
@@ -34,10 +36,22 @@ export async function createBranch(
       `"${handoffName(handoff)}" changed nothing, so there is nothing to put on a branch.`,
     );
 
+  if (capture.marked.length > 0)
+    throw new LanesError(
+      "refused",
+      `${nameSome(capture.marked)} still has conflict markers. Send the handoff back to its child first.`,
+    );
+
   const git = sourceGit(handoff, { isPersonal: true, signal: services.closing });
-  const [base, tip] = await Promise.all([committedBase(git, handoff, capture), ownTip(git, handoff, name)]);
+  const [base, own] = await Promise.all([committedBase(git, handoff, capture), ownTip(git, handoff, name)]);
+  const tip = own?.commit;
   const tree = await transplant(git, handoff, { from: capture.base, tree: capture.tree, onto: base });
   if (tip && (await git.treeOf(tip)) === tree) return tip;
+  if (own && !(await git.isAncestor(own.base, base)))
+    throw new LanesError(
+      "refused",
+      `This revision does not build on the commits that ${name} has, so adding it would revert them. Give the branch another name.`,
+    );
 
   const history = keepCommits ? await ownHistory(git, handoff, capture, base) : base;
   const parents =
@@ -56,6 +70,7 @@ export async function createBranch(
     key: child.plan.key,
     name,
     commit,
+    base,
     revision: revision ?? worktree.captures.length,
   });
   // Git refuses to force a branch that is checked out anywhere.
@@ -64,26 +79,38 @@ export async function createBranch(
 }
 
 /** The tip of the branch, if it is still a commit that we made of this handoff. Any other branch of that name is refused later. */
-async function ownTip(git: Git, { worktree }: Handoff, name: string): Promise<string | undefined> {
+async function ownTip(
+  git: Git,
+  { worktree }: Handoff,
+  name: string,
+): Promise<Worktree["branches"][number] | undefined> {
   const own = worktree.branches.filter((each) => each.name === name);
   const tip = own.length > 0 ? await git.commitOf(`refs/heads/${name}`) : undefined;
-  return own.find(({ commit }) => commit === tip)?.commit;
+  const found = own.find(({ commit }) => commit === tip);
+  if (tip && !found)
+    throw new LanesError(
+      "refused",
+      `The branch ${name} already exists, and has changed since it was made of this handoff. Give another name.`,
+    );
+  return found;
 }
 
-/** What the child has rebased onto counts only if the checkout has it too. It may be a branch that the user keeps private. */
-async function committedBase(git: Git, { worktree }: Handoff, capture: Capture): Promise<string> {
+/** What the child has rebased onto counts only if the run's own branch has it too. It may be a branch that the user keeps private. */
+async function committedBase(git: Git, { run, child, worktree }: Handoff, capture: Capture): Promise<string> {
   const own = await withoutOurCommits(git, capture.base);
-  const first = await withoutOurCommits(git, worktree.base);
-  const isAcceptable = (await git.isAncestor(own, first)) || (await git.isAncestor(own, "HEAD"));
+  const first = await withoutOurCommits(git, child.plan.worktree?.base ?? worktree.base);
+  const { branch } = run.state.spec;
+  const tip = (branch && (await git.commitOf(`refs/heads/${branch}`))) || "HEAD";
+  const isAcceptable = (await git.isAncestor(own, first)) || (await git.isAncestor(own, tip));
   return isAcceptable ? own : first;
 }
 
 /** The user's commit under a snapshot of their uncommitted files, or under a merge of ours. */
 async function withoutOurCommits(git: Git, commit: string): Promise<string> {
-  const [email, parents = ""] = (
-    await git.line("log", "-1", "--no-show-signature", "--format=%ce%n%P", commit, "--")
+  const [authorship, parents = ""] = (
+    await git.line("log", "-1", "--no-show-signature", `--format=${authorshipFormat}%n%P`, commit, "--")
   ).split("\n");
-  if (email !== ourEmail) return commit;
+  if (!isOurBase(authorship)) return commit;
 
   const [first = commit, second] = await Promise.all(
     parents.split(" ").map((parent) => withoutOurCommits(git, parent)),
@@ -116,7 +143,7 @@ async function transplant(
 
   throw new LanesError(
     "needs_uncommitted",
-    `No branch was made: the changes of "${handoffName(handoff)}" to ${nameSome([...paths])} build on edits that are not committed on your branch, and a branch would publish those. Apply the handoff instead, and commit what you want.`,
+    `No branch was made: the changes of "${handoffName(handoff)}" to ${nameSome([...paths])} build on edits that are not committed on the run's branch, and a branch would publish those. Apply the handoff instead, and commit what you want.`,
   );
 }
 
@@ -127,7 +154,15 @@ async function ownHistory(
   { base, head }: Capture,
   onto: string,
 ): Promise<string> {
-  if (!(await git.isAncestor(base, head)))
+  // A rebase makes a copy of our snapshot, which keeps its author.
+  const authors = await git.line(
+    "log",
+    "--no-show-signature",
+    `--format=${authorshipFormat}`,
+    `${base}..${head}`,
+    "--",
+  );
+  if (!(await git.isAncestor(base, head)) || authors.split("\n").some(isOurBase))
     throw new LanesError(
       "refused",
       `The commits of "${handoffName(handoff)}" do not build on its base alone, so they cannot be kept. Make the branch without --keep-commits.`,

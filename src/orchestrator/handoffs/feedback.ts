@@ -104,7 +104,7 @@ function markersMessage(paths: string[]): string {
   return [
     "These files still have conflict markers:",
     paths.map((path) => `- ${path}`).join("\n"),
-    'Between the markers, "checkout" is the project and "handoff" is your work. Resolve each so that both sides keep their intent, leave no marker, and then say briefly what you did.',
+    "Resolve each so that both sides keep their intent, leave no marker, and then say briefly what you did.",
   ].join("\n\n");
 }
 

@@ -69,17 +69,19 @@ export function finishedCapture({ child, worktree }: Handoff, revision?: number)
 /** Captures the worktree again, and throws if that finds edits which nobody can have seen in a diff. */
 export async function checkIsUnedited(services: Services, handoff: Handoff): Promise<void> {
   const { run, worktree } = handoff;
-  const before = worktree.captureFailure ? undefined : worktree.captures.at(-1);
+  const before = worktree.captures.findLast(({ doubt }) => !doubt);
+  const revision = worktree.captures.length;
   if (!isAtWork(handoff.child, worktree)) await keeperOf(services, handoff).refresh();
 
   const now = worktree.captures.at(-1);
-  if (!before || before.doubt || !now || now.doubt || now.tree === before.tree) return;
+  const isNew = before && now && !now.doubt && worktree.captures.length > revision;
+  if (!isNew || (now.tree === before.tree && now.baseTree === before.baseTree)) return;
 
   const key = handoffName(handoff);
   const edited = (await changesBetween(sourceGit(handoff), before.tree, now.tree)).map(({ path }) => path);
   throw new LanesError(
     "handoff_changed",
-    `Nothing was done, because "${key}" has been edited in its worktree: ${nameSome(edited)}. With those edits it is revision ${worktree.captures.length}. Review that ("pi-lanes diff ${run.id} ${key}"), and then try again.`,
+    `Nothing was done, because "${key}" has changed in its worktree${edited.length > 0 ? `: ${nameSome(edited)}` : ""}. It is now revision ${worktree.captures.length}. Review that ("pi-lanes diff ${run.id} ${key}"), and then try again.`,
   );
 }
 

@@ -111,6 +111,7 @@ const capture = z.object({
   marked: z.array(z.string()),
   /** Why the patch may not be the child's own work, and where that work is. Such a capture is never applied. */
   doubt: z.string().optional(),
+  isBaseUnknown: z.boolean().optional(),
   /** A stash that the child left, whose changes are not in the patch. */
   stash: z.string().optional(),
 });
@@ -290,7 +291,13 @@ export const journalEntry = z.discriminatedUnion("type", [
   entry("handoff.applied", { key, ...application.shape }),
   entry("handoff.unapplied", { key, apply: z.string() }),
   // This commit is about to become the tip of the user's branch of that name.
-  entry("handoff.branched", { key, name: z.string(), commit: z.string(), revision: z.int() }),
+  entry("handoff.branched", {
+    key,
+    name: z.string(),
+    commit: z.string(),
+    base: z.string(),
+    revision: z.int(),
+  }),
   // A handoff that `isSuperseded` was put away by us, because a later child has done its work again.
   entry("handoff.discarded", { key, isSuperseded: z.boolean().optional() }),
   entry("handoff.broughtBack", { key }),

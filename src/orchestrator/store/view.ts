@@ -220,20 +220,26 @@ export function handoffView({ run, child, worktree }: Handoff): HandoffView {
 }
 
 function notesOn(
-  { captures, captureFailure, keptBecause, salvaged, base }: Worktree,
+  { captures, captureFailure, keptBecause, salvaged, base, phase }: Worktree,
   salvageFolder: string,
 ): string[] {
   const capture = captures.at(-1);
+  const lastWithChanges = captures.findLastIndex(({ changes, doubt }) => changes.files > 0 && !doubt) + 1;
   const about = (names: string[] = [], note: (names: string) => string): string | undefined =>
     names.length > 0 ? note(nameSome(names, 5)) : undefined;
 
   return [
     captureFailure,
     capture?.doubt,
+    phase.state === "moving" &&
+      "Its merge with the checkout is unfinished. Until its child has been resumed, the patch is the one from before, and edits in the worktree are not captured.",
     capture &&
       !capture.doubt &&
       capture.base !== base &&
       "Its child brought in other commits, as by a rebase or a merge. The patch leaves their changes out.",
+    capture?.changes.files === 0 &&
+      lastWithChanges > 0 &&
+      `Its child has taken all of its changes back. They are still in revision ${lastWithChanges}.`,
     capture?.stash &&
       `Its child left a stash that the patch does not hold. To see it: git show ${capture.stash}`,
     about(

@@ -65,6 +65,8 @@ export type WorktreeAction =
   | "move"
   | "capture"
   | "remove"
+  /** The user may have edited files that cannot be captured, so they are saved as they are before any removal. */
+  | "keepUnmoved"
   /** The folder should hold work and is not the worktree. Nothing in it may be read as changes, or deleted. */
   | "reportLost"
   | "none";
@@ -90,6 +92,7 @@ export function decideWorktree(
     case "remove":
       if (state === "absent") return "none";
       if (holdsWork && folder === "foreign") return "reportLost";
-      return state === "ready" && isConfirmed ? "capture" : "remove";
+      if (!holdsWork || !isConfirmed) return "remove";
+      return state === "ready" ? "capture" : "keepUnmoved";
   }
 }

@@ -8,7 +8,7 @@ import { nextPhase, type WorktreePhase } from "./worktree-phase.ts";
 export interface Worktree extends WorktreePlan {
   phase: WorktreePhase;
   /** What its folder was last made from, or moved to. The history of its `HEAD` starts there. */
-  start: { base: string; head: string; doubt?: string };
+  start: Pick<Capture, "base" | "head"> & Partial<Pick<Capture, "tree" | "doubt" | "isBaseUnknown">>;
   /** The first revision after it was last moved onto a newer checkout, or 0. */
   movedAt: number;
   keptBecause?: string;
@@ -27,7 +27,7 @@ export interface Worktree extends WorktreePlan {
   reviews: (OutsideReview & { endedAt: number })[];
   applications: (Application & { at: number })[];
   /** The commits that have been made of it for the user's branches. */
-  branches: { name: string; commit: string }[];
+  branches: { name: string; commit: string; base: string }[];
   discarded?: { revision: number; isSuperseded: boolean };
   /** Retention counts from here. */
   changedAt: number;

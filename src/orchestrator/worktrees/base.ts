@@ -5,6 +5,7 @@ import { isAtLeast, oldest } from "../../protocol/version.ts";
 import { nameSome } from "../../protocol/wording.ts";
 import type { WorktreePlan } from "../store/plans.ts";
 import type { Git } from "./git.ts";
+import { baseSubjects } from "./our-commits.ts";
 import { readWorkingTree } from "./tree.ts";
 
 export type Base = Pick<WorktreePlan, "source" | "commonDirectory" | "base" | "isSnapshot">;
@@ -61,17 +62,18 @@ export async function resolveBase(
   // Edits that were made on another branch are no part of this one.
   if (snapshot && isCheckedOut && uncommitted.length > 0) {
     const { tree } = await readWorkingTree(git, (name) => `/${name}`.includes(`/${notWork}/`));
-    const base = await git.commitTree(tree, [commit], "Snapshot of uncommitted changes");
+    const base = await git.commitTree(tree, [commit], baseSubjects.snapshot);
     return { source, commonDirectory, base, isSnapshot: true, leftOut: [] };
   }
-  if (uncommitted.length > 0 && !snapshot && !mayLeaveEdits) throw dirtyCheckout(uncommitted);
+  if (uncommitted.length > 0 && !snapshot && !mayLeaveEdits)
+    throw dirtyCheckout(uncommitted, " A retry reuses what has finished.");
   return { source, commonDirectory, base: commit, isSnapshot: false, leftOut: uncommitted };
 }
 
-export function dirtyCheckout(paths: string[]): LanesError {
+export function dirtyCheckout(paths: string[], more = ""): LanesError {
   return new LanesError(
     "dirty_checkout",
-    `Cannot create a worktree: ${nameSome(paths)} ${paths.length === 1 ? "has" : "have"} uncommitted changes. Commit them, include them with --snapshot (snapshot: true), or start from the last commit with --base-ref HEAD (baseRef: "HEAD").`,
+    `Cannot create a worktree: ${nameSome(paths)} ${paths.length === 1 ? "has" : "have"} uncommitted changes. Commit them, include them with --snapshot (snapshot: true), or start from the last commit with --base-ref HEAD (baseRef: "HEAD").${more}`,
   );
 }
 

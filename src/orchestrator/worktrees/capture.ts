@@ -1,7 +1,8 @@
+import { existsSync } from "node:fs";
 import { mkdir, readdir, rename } from "node:fs/promises";
-import { dirname } from "node:path";
+import { dirname, join } from "node:path";
 import { LanesError } from "../../protocol/errors.ts";
-import { allOf, flush } from "../disk.ts";
+import { allOf, flush, forEachFile } from "../disk.ts";
 import type { Capture, Furnishing } from "../store/entries.ts";
 import { contentsIn } from "../store/worktree-phase.ts";
 import type { Worktree } from "../store/worktree-state.ts";
@@ -11,8 +12,8 @@ import { readHeadMoves } from "./history.ts";
 import { isChildsWork } from "./leftovers.ts";
 import { contestedNames, entriesBetween, markedFiles, mergeTrees, overlay } from "./merge.ts";
 import { foldersOf, nameList, textOf } from "./names.ts";
-import { findOwnWork } from "./own-work.ts";
-import { hold, worktreeGit } from "./repository.ts";
+import { findOwnWork, type OwnWork } from "./own-work.ts";
+import { gitDirectoryOf, hold, worktreeGit } from "./repository.ts";
 import { ownStashes } from "./stash.ts";
 import { withoutStaleSubmodules } from "./submodules.ts";
 import { absentMode, coveredBy, readWorkingTree, type WorkingTree, withScratchIndex } from "./tree.ts";
@@ -29,8 +30,18 @@ export async function readWork(git: Git, worktree: Worktree): Promise<WorkingTre
       isFurnished(textOf(name)) && (name.endsWith("/") || !(await isChildsWork(worktree, name))),
     worktree.captures.at(-1)?.tree,
   );
-  const tree = furnishing ? await withoutSetup(git, found.tree, furnishing) : found.tree;
-  return { ...found, tree, withSetup: found.tree };
+  if (!furnishing) return { ...found, withSetup: found.tree };
+
+  // The child may have staged such a file, as `git add -A` does once the ignore rule is gone. It may be a copied secret.
+  const added = furnishing.ignored.length > 0 ? await entriesBetween(git, furnishing.after, found.tree) : [];
+  const suspects = added.filter(
+    ({ name, formerMode }) => formerMode === absentMode && isFurnished(textOf(name)),
+  );
+  const areOwn = await forEachFile(suspects, ({ name }) => isChildsWork(worktree, name));
+  const staged = suspects.filter((_, index) => !areOwn[index]).map(({ name }) => name);
+
+  const withSetup = await overlay(git, found.tree, furnishing.after, staged);
+  return { ...found, tree: await withoutSetup(git, withSetup, furnishing), withSetup };
 }
 
 /** Where the child's edit cannot be told apart from set-up's, the whole file counts as the child's. */
@@ -60,6 +71,7 @@ export async function captureWorktree(
   source: Git,
   worktree: Worktree,
   patchPath: string,
+  { hasChildRun = true } = {},
 ): Promise<Capture | undefined> {
   const { start, captures } = worktree;
   const git = worktreeGit(source, worktree);
@@ -72,7 +84,12 @@ export async function captureWorktree(
     ownStashes(worktree),
   ]);
   const head = ownHead ?? start.head;
-  const own = await findOwnWork(git, worktree, { tree: work.tree, head, moves });
+  const last = captures.at(-1);
+  // What was worked out stands for as long as nothing changes, though reflogs expire and branches are deleted.
+  const isAsCaptured = !hasChildRun && last && !last.doubt && last.head === head && last.tree === work.tree;
+  const own: OwnWork = isAsCaptured
+    ? { base: last.base, stranded: [] }
+    : await findOwnWork(git, worktree, { tree: work.tree, head, moves });
   const { base } = own;
   const baseTree = base === start.base ? startTree : await git.treeOf(base);
   const tree = base === start.base ? work.tree : await withoutStaleSubmodules(git, work.tree, baseTree);
@@ -88,10 +105,10 @@ export async function captureWorktree(
       (isAllStashed
         ? `Its child stashed its work and left it there. Run "git stash apply ${stash}" in ${worktree.path}, or resume the child.`
         : undefined),
+    isBaseUnknown: own.isBaseUnknown,
     stash: isAllStashed ? undefined : stash,
   };
 
-  const last = captures.at(-1);
   const found = { base, tree, head, ...remarks };
   if (last && Object.entries(found).every(([name, value]) => `${last[name as keyof Capture]}` === `${value}`))
     return undefined;
@@ -106,7 +123,7 @@ export async function captureWorktree(
   const [files, commit, marked] = await allOf([
     changesBetween(git, base, tree),
     isUntouched ? base : keep(git, worktree, tree, kept),
-    worktree.movedAt > 0 || worktree.phase.state === "moving" ? markedFiles(git, base, tree) : [],
+    mayHaveMarkers(worktree) ? markedFiles(git, base, tree) : [],
     writePatch(git, base, tree, patchPath),
   ]);
 
@@ -115,6 +132,11 @@ export async function captureWorktree(
 }
 
 const mostNames = 20;
+
+function mayHaveMarkers(worktree: Worktree): boolean {
+  const isMerging = existsSync(join(gitDirectoryOf(worktree), "MERGE_HEAD"));
+  return isMerging || worktree.movedAt > 0 || worktree.phase.state === "moving";
+}
 
 /** `rm -rf *` leaves git's link in the folder, and the patch would delete the whole project. */
 async function checkIsNotEmptied(git: Git, { path }: Worktree, before: string, tree: string): Promise<void> {

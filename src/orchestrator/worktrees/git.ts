@@ -116,7 +116,9 @@ export class Git {
 
   /** It is absent if git cannot say. */
   async version(): Promise<string | undefined> {
-    const { installed, major, minor, patch } = await simpleGit().version();
+    const { installed, major, minor, patch } = await simpleGit()
+      .env({ PATH: this.environment().PATH })
+      .version();
     return installed ? `${major}.${minor}.${patch}` : undefined;
   }
 

@@ -1,6 +1,7 @@
 import { existsSync } from "node:fs";
 import PQueue from "p-queue";
 import { LanesError, messageOf } from "../../protocol/errors.ts";
+import { isPutAway } from "../../protocol/handoffs.ts";
 import type { Environment } from "../../protocol/params.ts";
 import { nameSome } from "../../protocol/wording.ts";
 import type { Scope } from "../agents/settings.ts";
@@ -36,7 +37,7 @@ import { moveWorktree } from "./move.ts";
 import { type Name, textOf } from "./names.ts";
 import { findOwnWork } from "./own-work.ts";
 import { Preparation } from "./preparation.ts";
-import { checkIsOurs, findFolder, sourceGit, worktreeGit } from "./repository.ts";
+import { checkIsOurs, findFolder, hold, sourceGit, worktreeGit } from "./repository.ts";
 
 const keepers = new WeakMap<Worktree, WorktreeKeeper>();
 
@@ -161,7 +162,11 @@ export class WorktreeKeeper {
       const { action, cause } = await this.decide(goal, git);
       if (action === "abandonSetup") await this.preparation.abandon();
       if (action === "reportLost") throw new Error(`its folder is no longer the worktree: ${cause}`);
-      if (action === "capture") await this.save(git, { by });
+      if (action === "capture")
+        await this.save(git, {
+          by,
+          hasChildRun: goal === "capture" || worktree.captureFailure !== undefined,
+        });
     } catch (error) {
       this.services.closing.throwIfAborted();
       if (isStoreFailure(error)) throw error;
@@ -186,9 +191,12 @@ export class WorktreeKeeper {
     this.run.record({ type: "handoff.captured", key: this.child.plan.key, capture, furnishing });
   }
 
-  private async save(git: Git, { by }: { by?: ChildAddress } = {}): Promise<void> {
+  private async save(
+    git: Git,
+    { by, hasChildRun = false }: { by?: ChildAddress; hasChildRun?: boolean } = {},
+  ): Promise<void> {
     const { run, child, worktree } = this;
-    const capture = await captureWorktree(git, worktree, this.nextPatchPath);
+    const capture = await captureWorktree(git, worktree, this.nextPatchPath, { hasChildRun });
     // A conflict may have been sent back meanwhile, and this entry would then say that the move is done.
     if (worktree.phase.state === "ready" && (capture || worktree.captureFailure))
       run.record({ type: "handoff.captured", key: child.plan.key, capture, by });
@@ -210,6 +218,12 @@ export class WorktreeKeeper {
 
     const { action, cause } = await this.decide("remove", source);
     if (action === "reportLost") return `its folder is no longer the worktree: ${cause}`;
+    if (action === "keepUnmoved") {
+      if (!isPutAway(handoffStatus(child, worktree)))
+        return "its merge with the checkout is unfinished, so any edits in it are not captured. Discard it to remove it";
+      const git = worktreeGit(source, worktree);
+      await hold(git, worktree, "unmoved", (await readWork(git, worktree)).tree);
+    }
     if (action === "capture") {
       const revision = worktree.captures.length;
       await this.save(source);

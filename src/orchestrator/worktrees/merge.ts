@@ -89,9 +89,9 @@ export async function unmarkedConflicts(git: Git, ours: string, merged: Merged):
   return [...new Set(contestedNames(merged))].filter((name) => !marked.has(textOf(name)));
 }
 
-/** Files that have gained one of our conflict markers between two trees. */
+/** Files that have gained a conflict marker, of ours or of a merge by the child, between two trees. */
 export async function markedFiles(git: Git, before: string, after: string): Promise<string[]> {
-  const marker = `-G^<<<<<<< ${labels.ours}`;
+  const marker = `-G^<<<<<<< (${labels.ours}|HEAD$)`;
   return git.records(
     "diff-tree",
     "-r",

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
-import { existsSync, statSync } from "node:fs";
-import { join } from "node:path";
+import { existsSync, readFileSync, statSync, writeFileSync } from "node:fs";
+import { basename, join } from "node:path";
 import { sendConflict } from "../../../src/orchestrator/handoffs/feedback.ts";
 import { handoffFiles } from "../../../src/orchestrator/handoffs/review.ts";
 import { describeApply } from "../../../src/protocol/handoffs.ts";
@@ -61,6 +61,27 @@ describe("what the user gets of a handoff", () => {
       assert.deepEqual(history("feature"), ["Test: a", "a.txt"]);
     });
 
+    it("never has the commit of a snapshot, or those of a private branch, and never reverts its own base", async () => {
+      shop.sh("git branch old; echo b > b.txt; git add .; git commit -qm Newer; echo mine > private.txt");
+      const script =
+        "git rm -q private.txt; echo c > c.txt; git add .; git commit -qm Own; git reset -q main; git reset -q ORIG_HEAD";
+      await assert.rejects(
+        (await shop.handoff(script, { snapshot: true })).branch("all", { keepCommits: true }),
+        /cannot be kept/,
+      );
+
+      const work = await shop.handoff(`${edit("a1", "child")}; git commit -qam Own`, { baseRef: "HEAD" });
+      await work.branch("feature");
+      await work.revise("git rebase --onto old main");
+      await assert.rejects(work.branch("feature"), /would revert them/);
+
+      const other = await shop.handoff(edit("a1", "child"), { baseRef: "HEAD" });
+      shop.sh(`git switch -qc secret; ${edit("a1", "user")}; git add .; git commit -qm Secret`);
+      await sendConflict(shop.services, other);
+      await other.revise("git show HEAD:a.txt | sed s/user/both/ > a.txt");
+      await assert.rejects(other.branch("public"), { code: "needs_uncommitted" });
+    });
+
     it("is refused where the child's changes build on uncommitted edits", async () => {
       writeFiles(shop.root, { "draft.txt": lines("d") });
       for (const script of [replace("draft.txt", "d1", "child"), "mv draft.txt moved.txt"])
@@ -82,6 +103,33 @@ describe("what the user gets of a handoff", () => {
       await act();
     }
     assert.deepEqual(Object.keys(contentsOf(shop.root)), ["a.txt", "b.txt", "c.txt", "d.txt"]);
+  });
+
+  it("never gets an unseen edit by way of a capture that failed", async () => {
+    const work = await shop.handoff("echo b > b.txt");
+    work.sh("echo mine > notes");
+    await assert.rejects(
+      withGitFailure({ fails: ([command]) => command === "write-tree" }, () => work.branch("feature")),
+    );
+    await assert.rejects(work.branch("feature"), { code: "handoff_changed" });
+  });
+
+  it("keeps a worktree whose move is unfinished, and understands one that version 0.1.0 moved", async () => {
+    const work = await shop.handoff(edit("a1", "child"));
+    shop.sh(`${edit("a1", "user")}; git commit -qam Mine`);
+    await work.startMove();
+    await shop.apply(work, { markers: true });
+    await work.keeper.release();
+    assert.deepEqual([existsSync(work.path), work.view.notes.length], [true, 2]);
+
+    // That version did not clear the reflog.
+    const reflog = join(shop.root, ".git", "worktrees", basename(work.path), "logs", "HEAD");
+    const earlier = readFileSync(reflog, "utf8");
+    await work.revise("true");
+    writeFileSync(reflog, earlier + readFileSync(reflog, "utf8"));
+    await work.revise("git show HEAD:a.txt | sed s/user/both/ > a.txt");
+    assert.equal(work.view.baseCommit, shop.git("rev-parse", "HEAD"));
+    assert.equal(work.view.state, "ready");
   });
 
   it("is the revision that they name", async () => {
@@ -126,6 +174,7 @@ describe("what the user gets of a handoff", () => {
     shop.sh(edit("a1", "user"));
     await sendConflict(shop.services, work);
     await work.revise("true");
+    await assert.rejects(work.branch("feature"), /conflict markers/);
 
     await sendConflict(shop.services, work);
     assert.match(work.child.brief.text, /still have conflict markers:\n\n- a\.txt/);

@@ -24,6 +24,7 @@ const childActions = {
   merge: () => `${commitAll}; git merge -q --no-edit main || git merge --abort`,
   mergeSide: () => `${commitAll}; git merge -q --no-edit side || git merge --abort`,
   rebase: () => `${commitAll}; git rebase -q main || git rebase --abort`,
+  rebaseOnto: () => `${commitAll}; git rebase -q --onto old main || git rebase --abort`,
   resetHard: () => "git reset -q --hard HEAD~",
   resetSoft: () => "git reset -q --soft HEAD~",
   resetToMain: () => "git reset -q --hard main",
@@ -49,6 +50,7 @@ const userActions = {
   edit: (n) => setLine(9, `user ${n}`),
   editContested: (n) => setLine(5, `contested by user ${n}`),
   commit: (n) => `echo ${n} > user-${n}; ${commitOwn}`,
+  dropCommit: () => "git reset -q --keep HEAD~",
   revert: () => "git revert --no-edit HEAD || git revert --abort",
 };
 const productActions = ["resolve", "apply", "apply", "undo", "discard", "branch", "branchWithCommits"];
@@ -93,6 +95,8 @@ class Sequence {
 
     for (const { action, failure } of steps) {
       const fails = (_args, index) => index === failure?.at;
+      // A child that then merges main has two lines of history, which may conflict.
+      if (action.user === "dropCommit") this.isPlain = false;
       if (action.user) await this.tolerate(() => shop.sh(userActions[action.user](++this.count)));
       else
         await withGitFailure({ ...failure, fails }, () =>
@@ -239,7 +243,13 @@ class Sequence {
       ),
       [],
     );
-    assert.equal(shop.git("rev-list", "--count", name, "^main"), "1");
+    assert.equal(
+      shop
+        .git("log", "--format=%s", name, "^main")
+        .split("\n")
+        .filter((subject) => subject !== "mine" && !/^(Revert|Reapply|Change)/.test(subject)).length,
+      1,
+    );
   }
 
   branchWithCommits() {
@@ -262,6 +272,8 @@ describe("for random sequences of a child's and a user's actions, with git faili
       numRuns,
       unbiased: true,
       endOnFailure: true,
+      includeErrorInReport: true,
+      path: process.env.PROPERTY_PATH,
     });
   });
 });

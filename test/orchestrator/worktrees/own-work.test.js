@@ -21,6 +21,18 @@ const histories = [
     `b=$(git rev-parse HEAD); ${commit("own")}; git rebase main; git reset --soft $b`,
     ["own"],
   ],
+  ["moves its commit onto an older branch", `${commit("own")}; git rebase --onto old main`, ["own"]],
+  [
+    "aborts a rebase after one step of it",
+    `${commit("own")}; echo more > own; echo x > later.txt; git add .; git commit -m x; git rebase main || git rebase --abort`,
+    ["later.txt", "own"],
+  ],
+  [
+    "merges a branch that nobody else has had",
+    `git worktree add -qb aside ../aside; (cd ../aside; ${commit("own")}); git merge aside; git worktree remove ../aside; git branch -D aside`,
+    /cannot be told apart/,
+  ],
+  ["rebases another branch", `${commit("own")}; git rebase main side`, /made the commit/],
   ["amends the user's last commit", "echo own > own; git add .; git commit --amend --no-edit", ["own"]],
   ["uncommits the user's last commit", "git reset HEAD~; echo own > own", ["own"]],
   ["works on an older branch", "git switch old; echo own > own", ["own"]],
@@ -134,6 +146,44 @@ describe("a child's own work", () => {
     work.sh(/"(git stash apply \w+)"/.exec(work.worktree.captures[0].doubt)[1]);
     await work.keeper.refresh();
     assert.deepEqual([work.files, work.view.notes], [["more", "own"], []]);
+  });
+
+  it("leaves out a snapshot that the child has copied to another branch", async () => {
+    writeFiles(shop.root, { "private.txt": "mine" });
+    const work = await handoffAfter(
+      `${commit("own")}; git switch -c clean main; git cherry-pick main..@{-1}`,
+      { snapshot: true },
+    );
+    assert.deepEqual(work.files, ["own"]);
+  });
+
+  it("deletes no uncommitted file of the user's when the child rebases its commit off the snapshot", async () => {
+    writeFiles(shop.root, { "private.txt": "mine" });
+    const work = await shop.handoff(`${commit("own")}; git rebase --onto main HEAD~`, { snapshot: true });
+    assert.deepEqual(work.files, ["own"]);
+  });
+
+  it("leaves out a copied secret that the child has committed with everything else", async () => {
+    shop.commit({ ".gitignore": ".env\n", ".env": "SECRET=1" });
+    shop.configure({ worktree: { copy: ".env" } });
+    const work = await shop.handoff("echo dist > .gitignore; git add -A; git commit -qm Scaffold");
+    assert.deepEqual(work.files, [".gitignore"]);
+  });
+
+  it("stays the same when reflogs expire, also for a child that goes on", async () => {
+    const work = await handoffAfter(`git switch -c mine; ${commit("own")}; echo more > more`);
+    shop.git("reflog", "expire", "--expire=now", "--all");
+    await work.keeper.refresh();
+    assert.deepEqual(work.files, ["more", "own"]);
+
+    await work.revise("echo last > last");
+    assert.deepEqual(work.files, ["last", "more", "own"]);
+  });
+
+  it("is found when a child is resumed whose folder was deleted after it had committed", async () => {
+    const work = await handoffAfter(`${commit("own")}; rm -rf "$PWD"`);
+    await work.revise("echo more > more");
+    assert.deepEqual(work.files, ["more", "own"]);
   });
 
   it("is found where the repository keeps no reflogs", async () => {

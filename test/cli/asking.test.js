@@ -1,13 +1,39 @@
 import assert from "node:assert/strict";
-import { say } from "../support/model.js";
+import { bash, lastSaid, say } from "../support/model.js";
 import { Terminal } from "../support/terminal.js";
-import { eachInWorld, headless } from "../support/world.js";
+import { eachInWorld, headless, writeFiles } from "../support/world.js";
 
-describe("pi-lanes resume and wait on a terminal", () => {
+describe("commands on a terminal", () => {
   let world;
   eachInWorld((given) => {
     world = given;
   }, headless);
+
+  it("ask whether a worktree is to include uncommitted changes", async () => {
+    writeFiles(world.root, { "mine.txt": "" });
+    world.model.on("list", (request) =>
+      request.step === 0 ? bash("ls mine.txt || true") : say(`found ${lastSaid(request)}`),
+    );
+
+    for (const [answer, outcome] of [
+      ["y", /found mine\.txt/],
+      ["n", /found ls: /],
+    ]) {
+      const terminal = await Terminal.run(world, [
+        "run",
+        "--agent",
+        "worker",
+        "--task",
+        "list",
+        "--worktree",
+      ]);
+      await terminal.shows(/mine\.txt has uncommitted changes.*\[y\/n\]/s);
+      await terminal.type(answer, "Enter");
+      await terminal.shows(outcome);
+      await terminal.shows(/exit status 0/);
+      await terminal.close();
+    }
+  });
 
   it("ask before a replay that has consequences, and print a result without its control characters", async () => {
     world.model.on("a", { status: 400, error: "no" }, say("plain \x1b[2J\x1b[35mtext"));

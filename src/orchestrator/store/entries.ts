@@ -111,6 +111,8 @@ const capture = z.object({
   marked: z.array(z.string()),
   /** Why the patch may not be the child's own work, and where that work is. Such a capture is never applied. */
   doubt: z.string().optional(),
+  /** These two are as in `OwnWork`. */
+  isHeadForeign: z.boolean().optional(),
   isBaseUnknown: z.boolean().optional(),
   /** A stash that the child left, whose changes are not in the patch. */
   stash: z.string().optional(),

@@ -127,7 +127,15 @@ const worktreePlan = z.object({
   isSnapshot: z.boolean(),
   lane: z.string().optional(),
   /** It starts from this capture of the worktree at that path, which it replaces in a retry. */
-  seed: z.object({ path: z.string(), commit: z.string(), tree: z.string(), head: z.string() }).optional(),
+  seed: z
+    .object({
+      path: z.string(),
+      commit: z.string(),
+      tree: z.string(),
+      head: z.string(),
+      isHeadForeign: z.boolean().optional(),
+    })
+    .optional(),
 });
 export type WorktreePlan = z.infer<typeof worktreePlan>;
 

@@ -8,7 +8,8 @@ import { nextPhase, type WorktreePhase } from "./worktree-phase.ts";
 export interface Worktree extends WorktreePlan {
   phase: WorktreePhase;
   /** What its folder was last made from, or moved to. The history of its `HEAD` starts there. */
-  start: Pick<Capture, "base" | "head"> & Partial<Pick<Capture, "tree" | "doubt" | "isBaseUnknown">>;
+  start: Pick<Capture, "base" | "head"> &
+    Partial<Pick<Capture, "tree" | "doubt" | "isBaseUnknown" | "isHeadForeign">>;
   /** The first revision after it was last moved onto a newer checkout, or 0. */
   movedAt: number;
   keptBecause?: string;
@@ -45,7 +46,7 @@ export function newWorktree(plan: WorktreePlan, at: number): Worktree {
   return {
     ...plan,
     phase: { state: "absent" },
-    start: { base: plan.base, head: plan.seed?.head ?? plan.base },
+    start: { base: plan.base, head: plan.seed?.head ?? plan.base, isHeadForeign: plan.seed?.isHeadForeign },
     movedAt: 0,
     isExpired: false,
     branches: [],

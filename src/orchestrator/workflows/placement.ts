@@ -126,9 +126,12 @@ export class Placement {
 
   private seeded(child: Newcomer, { worktree }: Handoff, left: Capture, folder: string): Place {
     const { source, commonDirectory, isSnapshot, path } = worktree;
-    const { base, commit, tree, head } = left;
+    const { base, commit, tree, head, isHeadForeign } = left;
     const fresh = this.newWorktree(child, { source, commonDirectory, isSnapshot, base });
-    return { worktree: { ...fresh, seed: { path, commit, tree, head } }, cwd: join(fresh.path, folder) };
+    return {
+      worktree: { ...fresh, seed: { path, commit, tree, head, isHeadForeign } },
+      cwd: join(fresh.path, folder),
+    };
   }
 
   private newWorktree({ key, id, stage }: Newcomer, base: Base): WorktreePlan {

@@ -88,7 +88,7 @@ export async function captureWorktree(
   // What was worked out stands for as long as nothing changes, though reflogs expire and branches are deleted.
   const isAsCaptured = !hasChildRun && last && !last.doubt && last.head === head && last.tree === work.tree;
   const own: OwnWork = isAsCaptured
-    ? { base: last.base, stranded: [] }
+    ? { base: last.base, isHeadForeign: last.isHeadForeign, stranded: [] }
     : await findOwnWork(git, worktree, { tree: work.tree, head, moves });
   const { base } = own;
   const baseTree = base === start.base ? startTree : await git.treeOf(base);
@@ -105,6 +105,7 @@ export async function captureWorktree(
       (isAllStashed
         ? `Its child stashed its work and left it there. Run "git stash apply ${stash}" in ${worktree.path}, or resume the child.`
         : undefined),
+    isHeadForeign: own.isHeadForeign,
     isBaseUnknown: own.isBaseUnknown,
     stash: isAllStashed ? undefined : stash,
   };

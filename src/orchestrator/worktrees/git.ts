@@ -1,4 +1,5 @@
-import { existsSync } from "node:fs";
+import { type ExecFileException, execFile } from "node:child_process";
+import { statSync } from "node:fs";
 import { simpleGit } from "simple-git";
 import { ownerVariable } from "../../protocol/environment.ts";
 import { LanesError } from "../../protocol/errors.ts";
@@ -131,37 +132,33 @@ export class Git {
     const { cwd, input, signal, hasHooks } = this.options;
     const config = [...neutralConfig, ...(hasHooks ? [] : noHooks), ...(this.options.config ?? [])];
     signal?.throwIfAborted();
+    // Node would throw this one at once, and not as a failure of git's.
+    if (!statSync(cwd, { throwIfNoEntry: false })?.isDirectory())
+      throw gitFailure(`git ${args[0]} failed: there is no folder ${cwd}`);
 
-    const { execa } = await import("execa");
-    const result = await execa("git", [...config.flatMap((setting) => ["-c", setting]), ...args], {
+    const all = [...config.flatMap((setting) => ["-c", setting]), ...args];
+    const options = {
       cwd,
       env: this.environment(),
-      extendEnv: false,
-      input: input ?? "",
       encoding: "buffer",
-      stripFinalNewline: false,
       maxBuffer: mostOutputBytes,
-      cancelSignal: signal,
-      reject: false,
-    });
-    const { exitCode: status, stdout, stderr, code, shortMessage } = result;
-    if (status !== undefined && accepted.includes(status) && !result.isMaxBuffer)
-      return { status, output: Buffer.from(stdout.buffer, stdout.byteOffset, stdout.byteLength) };
+      signal,
+    } as const;
+    const { promise, resolve } = Promise.withResolvers<[ExecFileException | null, Buffer, Buffer]>();
+    // Git may exit before it has read its input, and its status then says why.
+    execFile("git", all, options, (...result) => resolve(result))
+      .stdin?.on("error", () => {})
+      .end(input);
+
+    const [error, output, stderr] = await promise;
+    const status = error ? error.code : 0;
+    if (typeof status === "number" && accepted.includes(status)) return { status, output };
 
     signal?.throwIfAborted();
-    if (code === "ENOENT" && existsSync(cwd))
+    if (status === "ENOENT")
       throw new LanesError("git_failed", "git is not on PATH. Install it, or run without worktrees");
-    const ending =
-      status === undefined
-        ? (result.signal ?? result.originalMessage ?? shortMessage)
-        : `exit status ${status}`;
-    throw gitFailure(
-      `git ${args[0]} failed in ${cwd}: ${
-        Buffer.from(stderr ?? "")
-          .toString()
-          .trim() || ending
-      }`,
-    );
+    const ending = typeof status === "number" ? `exit status ${status}` : (error?.signal ?? error?.message);
+    throw gitFailure(`git ${args[0]} failed in ${cwd}: ${stderr.toString().trim() || ending}`);
   }
 
   private environment(): NodeJS.ProcessEnv {

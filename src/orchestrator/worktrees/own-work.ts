@@ -17,6 +17,8 @@ export interface OwnWork {
   doubt?: string;
   /** The doubt is about `base` itself, and not only about work that lies elsewhere. */
   isBaseUnknown?: boolean;
+  /** `HEAD` is a commit of somebody else's other than `base`, as after a reset that left the files as they were. */
+  isHeadForeign?: boolean;
   /** Commits of the child's that its files no longer hold. */
   stranded: string[];
 }
@@ -37,7 +39,8 @@ export async function findOwnWork(
 
   // A worktree that was made again has lost the history that the doubt came from.
   if (start.doubt && start.isBaseUnknown) return unknown(start.doubt);
-  if (start.doubt && start.tree === tree) return { base: start.base, doubt: start.doubt, stranded: [] };
+  if (start.doubt && start.tree === tree)
+    return { base: start.base, doubt: start.doubt, isHeadForeign: start.isHeadForeign, stranded: [] };
   if (["rebase-merge", "rebase-apply"].some((name) => existsSync(inGitDirectory(name))))
     return unknown(`Its child left a rebase unfinished. Finish or abort it in ${path}, or resume the child.`);
 
@@ -49,7 +52,11 @@ export async function findOwnWork(
   const basis = await trace.onlyFittingBase(tree);
   const own: OwnWork =
     basis?.commit && (await trace.isPublic(basis))
-      ? { base: basis.commit, stranded: [] }
+      ? {
+          base: basis.commit,
+          stranded: [],
+          isHeadForeign: (head !== basis.commit && !trace.hasMade(head)) || undefined,
+        }
       : unknown(
           `Its child changed its history so that its own work cannot be told apart from other commits. The work is in ${path}, where HEAD is ${head.slice(0, 12)}.`,
         );

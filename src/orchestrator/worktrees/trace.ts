@@ -33,11 +33,13 @@ export class Trace {
   private head: string;
   private branch: string | undefined;
   private possible: Basis[];
-  private beforeRebase: { possible: Basis[]; departure?: Departure } | undefined;
+  private beforeRebase: { possible: Basis[]; seen: Trace["seen"]; departure?: Departure } | undefined;
   /** For each commit that the child made, what it was based on. */
   private readonly made = new Map<string, Basis[]>();
   /** Names that are known to have been branches. A switch may also name its target by a tag or an expression. */
   private readonly switchedFrom = new Set<string>();
+  /** All that the files may ever have been based on. A reset and a switch can carry their changes anywhere. */
+  private seen: Set<string | undefined>;
   private readonly departures = new Map<string, Departure>();
   /** Commits that the child took up, with nothing yet to show that they are somebody else's. */
   private readonly unproven = new Set<string>();
@@ -49,8 +51,10 @@ export class Trace {
     this.start = start;
     this.head = start.head;
     this.branch = worktree.branch;
+    const earlier = worktree.captures.slice(Math.max(0, worktree.movedAt - 1)).map(({ base }) => base);
+    this.seen = new Set([start.base, worktree.base, ...(worktree.phase.state === "moving" ? [] : earlier)]);
     this.possible = [{ commit: start.base, parts: [] }];
-    if (start.head !== start.base) this.made.set(start.head, this.possible);
+    if (start.head !== start.base && !start.isHeadForeign) this.made.set(start.head, this.possible);
   }
 
   async followAll(all: HeadMove[], head: string): Promise<void> {
@@ -69,7 +73,7 @@ export class Trace {
     for (const capture of worktree.captures.slice(Math.max(0, worktree.movedAt - 1))) {
       const isForgotten =
         !capture.doubt && capture.head !== start.head && !moves.some(({ commit }) => commit === capture.head);
-      if (isForgotten && capture.head !== capture.base)
+      if (isForgotten && capture.head !== capture.base && !capture.isHeadForeign)
         made.set(capture.head, [{ commit: capture.base, parts: [] }]);
     }
 
@@ -83,8 +87,13 @@ export class Trace {
     )
       made.set(first.commit, this.possible);
 
-    for (const move of moves) await this.follow(move);
+    const isStart = first?.type === "reset" && !first.hasMessage && first.commit === start.head;
+    for (const move of moves.slice(isStart ? 1 : 0)) await this.follow(move);
     if (head !== this.head) await this.follow({ type: "reset", commit: head, hasMessage: true });
+  }
+
+  hasMade(commit: string): boolean {
+    return this.made.has(commit);
   }
 
   private async follow(move: HeadMove): Promise<void> {
@@ -103,7 +112,11 @@ export class Trace {
         await this.bringIn(commit);
         break;
       case "rebaseStarted": {
-        this.beforeRebase = { possible: this.possible, departure: this.departure(this.branch) };
+        this.beforeRebase = {
+          possible: this.possible,
+          seen: new Set(this.seen),
+          departure: this.departure(this.branch),
+        };
         await this.bringIn(commit);
         // With `--onto`, or where the upstream has dropped commits, it leaves some of what it had behind.
         const alone = (await this.basesOf(commit)).map((basis) => ({ ...basis, isUnlikely: true }));
@@ -112,6 +125,7 @@ export class Trace {
       }
       case "rebaseAborted":
         this.possible = this.beforeRebase?.possible ?? this.possible;
+        this.seen = this.beforeRebase?.seen ?? this.seen;
         break;
       case "rebaseFinished": {
         // `git rebase main other` also switches to that other branch.
@@ -134,6 +148,7 @@ export class Trace {
         // One that leaves `HEAD` where it is can still change the files, after another reset has parted them from it.
         this.possible = distinct([...this.possible, ...(await this.takeUp(commit))]);
     }
+    for (const basis of this.possible) this.seen.add(basis.commit);
     this.departures.delete(commit);
     this.head = commit;
   }
@@ -194,14 +209,16 @@ export class Trace {
   async onlyFittingBase(tree: string): Promise<Basis | undefined> {
     const { possible, git } = this;
     if (possible.length > mostBases || possible.some(({ commit }) => !commit)) return undefined;
-    if (possible.length === 1 && possible[0]?.parts.length === 0) return possible[0];
+
+    const all = new Set([...this.seen, ...possible.flatMap(({ commit, parts }) => [commit, ...parts])]);
+    const rivals = [...all].filter((commit) => commit !== undefined);
+    if (rivals.length === 1) return possible[0];
 
     const fitting = new Map<string, Basis>();
     for (const basis of possible) {
       const own = await git.treeOf(basis.commit as string);
-      const rivals = new Set([...possible.map(({ commit }) => commit as string), ...basis.parts]);
       const objections = await Promise.all(
-        [...rivals].map(async (rival) => sidesWith(git, tree, await git.treeOf(rival), own)),
+        rivals.map(async (rival) => sidesWith(git, tree, await git.treeOf(rival), own)),
       );
       if (!objections.includes(true) && !fitting.has(own)) fitting.set(own, basis);
     }

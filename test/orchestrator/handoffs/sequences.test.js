@@ -260,7 +260,7 @@ class Sequence {
 describe("for random sequences of a child's and a user's actions, with git failing at any command", () => {
   it("a handoff is the child's own work, the user gets what the review showed, and an apply or undo is whole", async function () {
     const numRuns = Number(process.env.PROPERTY_RUNS ?? 15);
-    this.timeout(numRuns * 20_000);
+    this.timeout(120_000 + numRuns * 4000);
 
     const steps = fc.array(step, { minLength: 3, maxLength: 8 });
     const property = fc.asyncProperty(fc.boolean(), steps, async (isSnapshot, steps) => {

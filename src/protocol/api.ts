@@ -1,8 +1,9 @@
 import * as z from "zod";
+import { child, id, run } from "./address-params.ts";
 import { attempt, attemptParams } from "./attempt-params.ts";
 import type { Assignment, LaunchOrder, Permit, Ticket } from "./bridge.ts";
 import { connectionParams } from "./connection-params.ts";
-import { objectId, reviewComment } from "./handoff-schemas.ts";
+import { handoffParams } from "./handoff-params.ts";
 import type { ApplyView, ChangedFile, CleanReport, HandoffView } from "./handoffs.ts";
 import { duties, type LeadView, roles } from "./leads.ts";
 import type { Letter } from "./letters.ts";
@@ -17,7 +18,6 @@ import {
   processIdentity,
   runOptions,
   scriptArgs,
-  shellCommand,
   spendingLimits,
   steerParams,
   templateCall,
@@ -36,16 +36,6 @@ import type {
   SteerReceipt,
 } from "./runs.ts";
 import type { ScheduleView } from "./schedules.ts";
-
-/** A run's id, or enough of its start to be unambiguous. */
-const run = z.string().min(1);
-const child = z.object({ run, key: z.string() });
-/** Without a `revision`, it is the latest. `env` is for git. */
-const handoffRevision = child.extend({ revision: z.int().min(1).optional(), env: environment.optional() });
-const children = z.object({ run, keys: z.array(z.string()) });
-
-/** The client chooses the id of what it starts, so that asking twice across a change of host starts one. */
-const id = z.string().regex(/^[0-9a-f]{12}$/);
 
 /** The pi that starts a run: a lead, or a child. */
 const delegator = z.object({
@@ -95,6 +85,7 @@ const leadMessage = inputText.refine(
 export const hostParams = {
   ...connectionParams,
   ...attemptParams,
+  ...handoffParams,
   status: z.object({ limit: z.int().min(1) }),
   /** Asks for `changed` calls: first a snapshot, of one run with its nested ones or of the recent ones, and then what changes. */
   watch: z.object({ run: run.optional(), limit: z.int().min(1).optional() }),
@@ -188,54 +179,6 @@ export const hostParams = {
   "child.terminal": child,
   /** The tree of all that is in tmux. */
   "tree.terminal": z.object({}),
-  /** It captures the worktree again first. The view is of the named revision. */
-  "handoff.patch": handoffRevision,
-  "handoff.files": handoffRevision.extend({
-    /** `lastReview` is the handoff as it was when it was last sent back to its child. */
-    against: z.union([z.enum(["base", "lastReview"]), child]),
-    /** Takes in edits made to the worktree since the child ended. */
-    isFresh: z.boolean(),
-  }),
-  "handoff.size": child.extend({ object: objectId }),
-  "handoff.read": child.extend({ object: objectId }),
-  "handoff.comment": child.extend({ comment: reviewComment }),
-  "handoff.sendComments": child.extend({ env: environment }),
-  "handoff.sendConflict": child.extend({ env: environment }),
-  "handoff.branch": handoffRevision.extend({ name: z.string().min(1), keepCommits: z.boolean().optional() }),
-  /** Makes the worktree again if it has been removed. */
-  "handoff.worktree": child.extend({ env: environment }),
-
-  // With no keys, these mean all of the run's handoffs that they can apply to.
-  "handoffs.discard": children,
-  "handoffs.bringBack": children,
-  /** Waits for the removal that follows an apply or a discard, and says how it went. */
-  "handoffs.release": z.object({ handoffs: z.array(child) }),
-  "handoffs.clean": z.object({ env: environment }),
-
-  /** Answers when it is over, and sends `changed` calls until then. */
-  "apply.start": z.object({
-    id,
-    /** With no key, all of that run's handoffs that wait. */
-    handoffs: z.array(
-      handoffRevision.partial({ key: true }).extend({ files: z.array(z.string()).min(1).optional() }),
-    ),
-    markers: z.boolean(),
-    check: shellCommand.optional(),
-    /** Where the check runs, as a folder of the checkout. */
-    cwd: z.string(),
-    env: environment,
-  }),
-  "apply.cancel": z.object({ id }),
-  /** Continues a train that waits for the user, and answers when it is over. */
-  "apply.resume": z.object({ id, env: environment }),
-  /** The one that an undo would take back. */
-  "apply.last": z.object({}),
-  "apply.undo": z.object({
-    id,
-    force: z.boolean().optional(),
-    skip: z.boolean().optional(),
-    env: environment.optional(),
-  }),
 
   /** A window saw the terminal of this process close, and was not closing itself. */
   "window.terminalClosed": z.object({ pid: z.int() }),

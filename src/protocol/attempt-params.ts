@@ -1,7 +1,8 @@
 import * as z from "zod";
+import { child } from "./address-params.ts";
 import { environment, processIdentity } from "./params.ts";
 
-export const attempt = z.object({ run: z.string().min(1), key: z.string(), attempt: z.int() });
+export const attempt = child.extend({ attempt: z.int() });
 
 /** A temporary error of a child's provider. */
 const refusal = z.object({
@@ -45,7 +46,7 @@ export const attemptParams = {
     model: z.string().optional(),
     thinking: z.string().optional(),
   }),
-  /** The doorbell: the report file has changed, or the tool at work has. */
+  /** The doorbell: the report file has changed, or the running tool has. */
   "bridge.ring": z.object({ tool: z.string().optional(), writeError: z.string().optional() }),
   /** Answers once the child may send its next request to the model. */
   "bridge.proceed": z.object({

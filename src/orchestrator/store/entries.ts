@@ -114,6 +114,10 @@ const capture = z.object({
   /** These two are as in `OwnWork`. */
   isHeadForeign: z.boolean().optional(),
   isBaseUnknown: z.boolean().optional(),
+  /** The commits that the child switched away from, each with what it is based on and the branch that had it. */
+  stranded: z
+    .array(z.object({ commit: z.string(), base: z.string(), branch: z.string().optional() }))
+    .optional(),
   /** A stash that the child left, whose changes are not in the patch. */
   stash: z.string().optional(),
 });

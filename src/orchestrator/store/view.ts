@@ -241,6 +241,7 @@ function notesOn(
       lastWithChanges > 0 &&
       `Its child has taken all of its changes back. They are still in revision ${lastWithChanges}.`,
     capture?.stash &&
+      !capture.doubt &&
       `Its child left a stash that the patch does not hold. To see it: git show ${capture.stash}`,
     about(
       capture && uncarriedOf(capture),

@@ -9,7 +9,7 @@ export interface Worktree extends WorktreePlan {
   phase: WorktreePhase;
   /** What its folder was last made from, or moved to. The history of its `HEAD` starts there. */
   start: Pick<Capture, "base" | "head"> &
-    Partial<Pick<Capture, "tree" | "doubt" | "isBaseUnknown" | "isHeadForeign">>;
+    Partial<Pick<Capture, "doubt" | "stranded" | "stash" | "isBaseUnknown" | "isHeadForeign">>;
   /** The first revision after it was last moved onto a newer checkout, or 0. */
   movedAt: number;
   keptBecause?: string;

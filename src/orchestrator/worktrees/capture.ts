@@ -81,7 +81,8 @@ export async function captureWorktree(
     git.commitOf("HEAD"),
     git.treeOf(start.base),
     readHeadMoves(git),
-    ownStashes(worktree),
+    // The stash of a worktree that was removed is kept by its capture.
+    ownStashes(worktree).then((own) => (start.stash ? [...own, start.stash] : own)),
   ]);
   const head = ownHead ?? start.head;
   const last = captures.at(-1);
@@ -107,7 +108,7 @@ export async function captureWorktree(
         : undefined),
     isHeadForeign: own.isHeadForeign,
     isBaseUnknown: own.isBaseUnknown,
-    stash: isAllStashed ? undefined : stash,
+    stash,
   };
 
   const found = { base, tree, head, ...remarks };
@@ -115,7 +116,7 @@ export async function captureWorktree(
     return undefined;
 
   // With nothing to keep there is no ref, and so no trace in the repository.
-  const kept = [base, head, ...own.stranded, ...stashes];
+  const kept = [base, head, ...own.stranded.map(({ commit }) => commit), ...stashes];
   const isUntouched =
     tree === baseTree &&
     kept.every((each) => each === worktree.base) &&
@@ -129,7 +130,8 @@ export async function captureWorktree(
   ]);
 
   const submodules = files.filter(({ kind }) => kind === "submodule").map(({ path }) => path);
-  return { ...found, baseTree, commit, patchPath, changes: sizeOf(files), submodules, marked };
+  const stranded = own.stranded.length > 0 ? own.stranded : undefined;
+  return { ...found, stranded, baseTree, commit, patchPath, changes: sizeOf(files), submodules, marked };
 }
 
 const mostNames = 20;

@@ -2,6 +2,7 @@ import { existsSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { ifMissing } from "../../protocol/errors.ts";
+import type { Capture } from "../store/entries.ts";
 import type { Worktree } from "../store/worktree-state.ts";
 import type { Git } from "./git.ts";
 import type { HeadMove } from "./history.ts";
@@ -20,7 +21,7 @@ export interface OwnWork {
   /** `HEAD` is a commit of somebody else's other than `base`, as after a reset that left the files as they were. */
   isHeadForeign?: boolean;
   /** Commits of the child's that its files no longer hold. */
-  stranded: string[];
+  stranded: NonNullable<Capture["stranded"]>;
 }
 
 export async function findOwnWork(
@@ -39,8 +40,6 @@ export async function findOwnWork(
 
   // A worktree that was made again has lost the history that the doubt came from.
   if (start.doubt && start.isBaseUnknown) return unknown(start.doubt);
-  if (start.doubt && start.tree === tree)
-    return { base: start.base, doubt: start.doubt, isHeadForeign: start.isHeadForeign, stranded: [] };
   if (["rebase-merge", "rebase-apply"].some((name) => existsSync(inGitDirectory(name))))
     return unknown(`Its child left a rebase unfinished. Finish or abort it in ${path}, or resume the child.`);
 
@@ -67,5 +66,13 @@ export async function findOwnWork(
 
   const place = first.from && first.from !== first.commit ? ` on the branch ${first.from}` : "";
   const doubt = `Its child made the commit ${first.commit.slice(0, 12)}${place}, and then switched to files that lack it. Switch back or merge it in ${path}, or resume the child.`;
-  return { ...own, doubt, stranded: stranded.map(({ commit }) => commit) };
+  return {
+    ...own,
+    doubt,
+    stranded: stranded.map(({ commit, basis, from }) => ({
+      commit,
+      base: basis.commit ?? start.base,
+      branch: from,
+    })),
+  };
 }

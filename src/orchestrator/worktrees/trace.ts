@@ -55,6 +55,14 @@ export class Trace {
     this.seen = new Set([start.base, worktree.base, ...(worktree.phase.state === "moving" ? [] : earlier)]);
     this.possible = [{ commit: start.base, parts: [] }];
     if (start.head !== start.base && !start.isHeadForeign) this.made.set(start.head, this.possible);
+
+    // A worktree that was made again still lacks what its child had switched away from.
+    for (const { commit, base, branch } of start.stranded ?? []) {
+      const basis = { commit: base, parts: [] };
+      this.made.set(commit, [basis]);
+      this.departures.set(commit, { commit, basis, from: branch });
+      if (branch) this.switchedFrom.add(branch);
+    }
   }
 
   async followAll(all: HeadMove[], head: string): Promise<void> {

@@ -170,6 +170,17 @@ describe("a child's own work", () => {
     assert.deepEqual(work.files, [".gitignore"]);
   });
 
+  it("is still missed in a worktree that was made again, until the user has merged it", async () => {
+    const work = await shop.handoff(`git switch -c mine; ${commit("own")}; git switch -`);
+    rmSync(work.path, { recursive: true });
+    await work.revise("echo more > more");
+    assert.equal(work.view.state, "attention");
+
+    work.sh("git merge mine");
+    await work.keeper.refresh();
+    assert.deepEqual(work.files, ["more", "own"]);
+  });
+
   it("stays the same when reflogs expire, also for a child that goes on", async () => {
     const work = await handoffAfter(`git switch -c mine; ${commit("own")}; echo more > more`);
     shop.git("reflog", "expire", "--expire=now", "--all");

@@ -51,7 +51,7 @@ const userActions = {
   editContested: (n) => setLine(5, `contested by user ${n}`),
   commit: (n) => `echo ${n} > user-${n}; ${commitOwn}`,
   dropCommit: () => "git reset -q --keep HEAD~",
-  revert: () => "git revert --no-edit HEAD || git revert --abort",
+  revert: () => "git rev-parse HEAD~; git revert --no-edit HEAD || git revert --abort",
 };
 const productActions = ["resolve", "apply", "apply", "undo", "discard", "branch", "branchWithCommits"];
 

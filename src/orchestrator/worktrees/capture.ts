@@ -8,7 +8,7 @@ import { contentsIn } from "../store/worktree-phase.ts";
 import type { Worktree } from "../store/worktree-state.ts";
 import { changesBetween, diffOptions, sizeOf } from "./changes.ts";
 import type { Git } from "./git.ts";
-import { readHeadMoves } from "./history.ts";
+import { type HeadMove, readHeadMoves } from "./history.ts";
 import { isChildsWork } from "./leftovers.ts";
 import { contestedNames, entriesBetween, markedFiles, mergeTrees, overlay } from "./merge.ts";
 import { foldersOf, nameList, textOf } from "./names.ts";
@@ -116,7 +116,13 @@ export async function captureWorktree(
     return undefined;
 
   // With nothing to keep there is no ref, and so no trace in the repository.
-  const kept = [base, head, ...own.stranded.map(({ commit }) => commit), ...stashes];
+  const kept = [
+    base,
+    head,
+    ...(await tipLeftBehind(git, worktree, moves)),
+    ...own.stranded.map(({ commit }) => commit),
+    ...stashes,
+  ];
   const isUntouched =
     tree === baseTree &&
     kept.every((each) => each === worktree.base) &&
@@ -135,6 +141,13 @@ export async function captureWorktree(
 }
 
 const mostNames = 20;
+
+/** The worktree's own branch, if the child has been on another. Unless it is kept, it would look newer than the capture. */
+async function tipLeftBehind(git: Git, { branch }: Worktree, moves: HeadMove[]): Promise<string[]> {
+  const hasLeft = moves.some(({ type }) => type === "switched" || type === "rebaseStarted");
+  const tip = hasLeft && (await git.commitOf(`refs/heads/${branch}`));
+  return tip ? [tip] : [];
+}
 
 function mayHaveMarkers(worktree: Worktree): boolean {
   const isMerging = existsSync(join(gitDirectoryOf(worktree), "MERGE_HEAD"));

@@ -203,12 +203,17 @@ export class Trace {
         !(await git.commitOf(`refs/heads/${from}`));
       if (isDeleted || (await git.isAncestor(commit, head))) continue;
 
-      const [base, theirs] = await Promise.all([
-        git.treeOf(basis.commit ?? this.start.base),
-        git.treeOf(commit),
-      ]);
-      const merged = await mergeTrees(git, { base, ours: tree, theirs });
-      if (merged.tree !== tree || merged.conflicts.length > 0) stranded.push(departure);
+      // Its changes may also be in what it merged, if the user has applied and committed them.
+      for (const base of new Set([basis.commit ?? this.start.base, ...basis.parts.slice(0, 1)])) {
+        const merged = await mergeTrees(git, {
+          base: await git.treeOf(base),
+          ours: tree,
+          theirs: await git.treeOf(commit),
+        });
+        if (merged.tree === tree && merged.conflicts.length === 0) continue;
+        stranded.push({ ...departure, basis: base === basis.commit ? basis : { commit: base, parts: [] } });
+        break;
+      }
     }
     return stranded;
   }

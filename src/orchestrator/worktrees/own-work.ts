@@ -6,6 +6,7 @@ import type { Capture } from "../store/entries.ts";
 import type { Worktree } from "../store/worktree-state.ts";
 import type { Git } from "./git.ts";
 import type { HeadMove } from "./history.ts";
+import { mergeTrees } from "./merge.ts";
 import { gitDirectoryOf } from "./repository.ts";
 import { Trace } from "./trace.ts";
 
@@ -62,7 +63,11 @@ export async function findOwnWork(
 
   const stranded = await trace.strandedCommits(tree, head);
   const [first] = stranded;
-  if (!first) return own;
+  const hasSwitched = moves.some(({ type }) => type === "switched");
+  if (!first)
+    return own.doubt || !hasSwitched
+      ? own
+      : { ...own, doubt: await lostRevision(git, worktree, own.base, tree) };
 
   const place = first.from && first.from !== first.commit ? ` on the branch ${first.from}` : "";
   const doubt = `Its child made the commit ${first.commit.slice(0, 12)}${place}, and then switched to files that lack it. Switch back or merge it in ${path}, or resume the child.`;
@@ -75,4 +80,20 @@ export async function findOwnWork(
       branch: from,
     })),
   };
+}
+
+/** A switch also removes work that the child never committed, if the commit that it leaves happens to hold the same. */
+async function lostRevision(
+  git: Git,
+  { captures, movedAt, path }: Worktree,
+  base: string,
+  tree: string,
+): Promise<string | undefined> {
+  const revision = captures.findLastIndex(({ doubt }) => !doubt) + 1;
+  const earlier = captures[revision - 1];
+  if (!earlier || revision < movedAt || (await git.isAncestor(earlier.base, base))) return undefined;
+
+  const merged = await mergeTrees(git, { base: earlier.baseTree, ours: tree, theirs: earlier.tree });
+  if (merged.tree === tree || merged.conflicts.length > 0) return undefined;
+  return `Its child switched to files that lack the work of revision ${revision}. Name that with --revision ${revision}, switch back in ${path}, or resume the child.`;
 }

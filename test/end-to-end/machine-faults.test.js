@@ -54,9 +54,12 @@ describe("a child on a troubled machine", () => {
       );
       const id = await start("--backend", backend);
       const { pid, sessionFile } = await world.untilChild(id, "main", ({ tool }) => tool === "bash");
+      const record = join(sessionFile, "..", "attempt-1.shells");
       await eventually(
         "the shell is on record",
-        () => existsSync(pidFile) && existsSync(join(sessionFile, "..", "attempt-1.shells")),
+        () =>
+          [pidFile, record].every((file) => existsSync(file)) &&
+          readFileSync(record, "utf8").includes(`"pid":${readFileSync(pidFile, "utf8").trim()},`),
       );
       await kill(pid);
 

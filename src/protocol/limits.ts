@@ -41,6 +41,8 @@ export const limits = {
   unattendedProviderWaitMs: 15 * 60 * 1000,
   /** How long a run waits for an address that has never answered it. */
   unreachableWaitMs: 2 * 60 * 1000,
+  /** A run or a merge train that has lain interrupted for longer than this waits for the user. */
+  staleAfterMs: 24 * 60 * 60 * 1000,
   /** How long a pi that is being stopped may take to save a refreshed login. */
   loginRefreshMs: 60_000,
   defaultAttentionAfterMs: 10 * 60 * 1000,

@@ -124,7 +124,7 @@ export class Train {
 
   /** Resolves to `undefined` if the handoff needs a set-up of its own. */
   private async checkWithEarlierSetup(index: number, tree: string): Promise<Verdict | undefined> {
-    const { furnishing, plan, source, settings } = this;
+    const { furnishing, source, settings } = this;
     if (!furnishing) return undefined;
 
     const { before, after } = furnishing;
@@ -137,7 +137,6 @@ export class Train {
       return undefined;
 
     await this.checkOut(merged.tree);
-    await mkdir(join(plan.path, plan.folder), { recursive: true });
     return this.trusted(await this.runAs("the check", index, this.checkFor(index)));
   }
 
@@ -157,7 +156,6 @@ export class Train {
     for (const command of [setup, check]) if (command) await forgetCommand(command, signal);
     await addWorktree(source, plan, { head: "HEAD", projectRoot: services.project.root });
     await this.checkOut(tree);
-    await mkdir(join(plan.path, plan.folder), { recursive: true });
     await copyIgnored(source, plan.path, settings.copy);
 
     let after = tree;
@@ -177,6 +175,7 @@ export class Train {
     await git.run("read-tree", "--reset", "-u", tree);
     await git.run("clean", "-ffdq");
     for (const problem of await checkOutSubmodules(this.source, git, tree)) this.parts.services.log(problem);
+    await mkdir(join(this.plan.path, this.plan.folder), { recursive: true });
   }
 
   private setupFor(index: number): Command | undefined {

@@ -54,12 +54,7 @@ export async function createBranch(
     );
 
   const history = keepCommits ? await ownHistory(git, handoff, capture, base) : base;
-  const parents =
-    !tip || (await git.isAncestor(tip, history))
-      ? [history]
-      : (await git.isAncestor(history, tip))
-        ? [tip]
-        : [tip, history];
+  const parents = await parentsFor(git, tip, history);
   const isCommitted = keepCommits && parents[0] === history && (await git.treeOf(history)) === tree;
   const commit = isCommitted
     ? history
@@ -76,6 +71,12 @@ export async function createBranch(
   // Git refuses to force a branch that is checked out anywhere.
   await git.run("branch", "--no-track", ...(tip ? ["--force"] : []), "--", name, commit);
   return commit;
+}
+
+/** A new commit follows both the branch's tip and the history, and needs only one as its parent if that holds the other. */
+async function parentsFor(git: Git, tip: string | undefined, history: string): Promise<string[]> {
+  if (!tip || (await git.isAncestor(tip, history))) return [history];
+  return (await git.isAncestor(history, tip)) ? [tip] : [tip, history];
 }
 
 /** The tip of the branch, if it is still a commit that we made of this handoff. Any other branch of that name is refused later. */

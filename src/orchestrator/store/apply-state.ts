@@ -1,6 +1,7 @@
 import * as z from "zod";
 import type { Problem } from "../../protocol/errors.ts";
 import { type ApplyStep, applyView } from "../../protocol/handoff-schemas.ts";
+import { limits } from "../../protocol/limits.ts";
 import { problem } from "../../protocol/params.ts";
 
 // An apply may span runs, so it is a record of its own, rewritten at each step. It is part of the store's format.
@@ -104,15 +105,13 @@ export function isCancellable({ state, check }: ApplyRecord): boolean {
   return check !== undefined && (state === "checking" || state === "paused");
 }
 
-const staleAfterMs = 24 * 60 * 60 * 1000;
-
 export type ApplyAction = "runTrain" | "pause" | "clearTrain" | "merge" | "finishWrite" | "none";
 
 export function decideApply(record: ApplyRecord, now: number): ApplyAction {
   switch (record.state) {
     case "checking":
       if (!record.train) return "merge";
-      return now - (record.updatedAt ?? record.startedAt) > staleAfterMs ? "pause" : "runTrain";
+      return now - (record.updatedAt ?? record.startedAt) > limits.staleAfterMs ? "pause" : "runTrain";
     case "cancelling":
       return "clearTrain";
     case "writing":

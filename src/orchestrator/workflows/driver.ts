@@ -2,6 +2,7 @@ import { stat } from "node:fs/promises";
 import { setTimeout as sleep } from "node:timers/promises";
 import PQueue from "p-queue";
 import { ifMissing, messageOf } from "../../protocol/errors.ts";
+import { limits } from "../../protocol/limits.ts";
 import type { Environment } from "../../protocol/params.ts";
 import { branchChange } from "../children/branch.ts";
 import { hasLiveProcess, type Lender, RunEnvironment } from "../children/environment.ts";
@@ -31,7 +32,6 @@ import { saveCheckoutState } from "./checkout-state.ts";
 import { Player } from "./player.ts";
 import { hostCommandOwner } from "./requests.ts";
 
-const staleAfterMs = 24 * 60 * 60 * 1000;
 const exportEveryMs = 500;
 
 /** Drives one run, from wherever the journal says that it is, until nothing is left to do for it. */
@@ -155,7 +155,7 @@ export class Driver {
       change && `${change.text} Switch back and resume the run, or resume it to continue there.`;
 
     const paused: Entry[] = message ? [{ type: "run.paused", pause: { cause: "branch", message } }] : [];
-    run.record({ type: "run.recovered", isStale: idleMs > staleAfterMs, idleMs }, ...paused);
+    run.record({ type: "run.recovered", isStale: idleMs > limits.staleAfterMs, idleMs }, ...paused);
   }
 
   private async until(condition: () => boolean): Promise<void> {

@@ -94,7 +94,7 @@ export async function captureWorktree(
   const { base } = own;
   const baseTree = base === start.base ? startTree : await git.treeOf(base);
   const tree = base === start.base ? work.tree : await withoutStaleSubmodules(git, work.tree, baseTree);
-  await checkIsNotEmptied(git, worktree, captures.at(-1)?.tree ?? baseTree, tree);
+  await checkIsNotEmptied(git, worktree, last?.tree ?? baseTree, tree);
 
   const stash = await stashLeftOut(git, stashes, tree);
   const isAllStashed = stash !== undefined && tree === baseTree;

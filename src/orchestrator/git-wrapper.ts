@@ -1,9 +1,12 @@
 /** The ref that holds a worktree's own stash. Git keeps the refs under `refs/worktree/` apart for each worktree. */
 export const ownStashRef = "refs/worktree/stash";
 
+/** A file of this name in a worktree's git directory makes the wrapper refuse new branches and tags. */
+export const noBranchesMarker = "pi-lanes-no-branches";
+
 /**
  * A `git` program that gives one worktree a stash of its own. Git has one `refs/stash` for all the worktrees of a
- * repository, and no setting changes that. The script is installed in a folder of the worktree's git directory.
+ * repository, and no setting changes that. It also keeps a snapshot of the user's uncommitted files off branches. The script is installed in a folder of the worktree's git directory.
  */
 export const gitWrapperScript = `#!/bin/sh
 # Pi Lanes puts this script first on the PATH of the commands in one worktree, to give that worktree its own stash.
@@ -37,7 +40,13 @@ if [ ! -e "$bin/.programs" ]; then
 fi
 [ -e "$bin/.programs" ] && export GIT_EXEC_PATH="$bin"
 
-case $* in *stash*) ;; *) exec git "$@" ;; esac
+has_no_branches=
+[ -e "$bin/../${noBranchesMarker}" ] && has_no_branches=1
+
+case $has_no_branches,$* in
+  *stash* | 1,*checkout* | 1,*switch* | 1,*branch* | 1,*tag* | 1,*worktree*) ;;
+  *) exec git "$@" ;;
+esac
 
 # Moves the options before the command into numbered variables. Only the names of those variables reach eval.
 options= count=0 is_value=
@@ -62,6 +71,27 @@ case $1 in commit | grep | config) become_git "$@" ;; esac
 git_directory=$(run_git rev-parse --absolute-git-dir 2>/dev/null) || become_git "$@"
 common=$(run_git rev-parse --path-format=absolute --git-common-dir) || exit
 [ "$common" -ef "$bin/../../.." ] || become_git "$@"
+
+# Whether the command would make a branch or a tag, which the user might then push.
+makes_a_ref() {
+  case $1,$2 in stash,branch) return 0 ;; esac
+  command=$1 subcommand=$2 has_name=
+  shift
+  for word do
+    case $command,$word in
+      *,--) break ;;
+      checkout,--* | switch,--*) case $word in --create* | --force-create*) return 0 ;; esac ;;
+      checkout,-*[bB]* | switch,-*[cC]*) return 0 ;;
+      worktree,-d | worktree,--detach | tag,-n* | tag,-v | branch,-[ar]* | branch,-[Du]) return 1 ;;
+      *,-[dl] | *,--delete | *,--list | *,--*contains* | *,--*merged* | *,--points-at* | *,--all | *,--remotes) return 1 ;;
+      branch,[!-]* | tag,[!-]*) has_name=1 ;;
+    esac
+  done
+  [ -n "$has_name" ] || [ "$command,$subcommand" = worktree,add ]
+}
+
+[ -n "$has_no_branches" ] && makes_a_ref "$@" &&
+  fail "This worktree may hold files that the user has not committed, and a branch or tag could publish them. Keep working and committing on the detached HEAD. Pi Lanes collects your work from there."
 
 # Whether the plain word "stash" can be a revision here. It may also be a file, a branch or the value of an option.
 is_plain_name_a_revision() {

@@ -8,6 +8,8 @@ const handoffRevision = child.extend({ revision: z.int().min(1).optional(), env:
 const children = z.object({ run, keys: z.array(z.string()) });
 
 /** What a client may ask of the host about handoffs and applies. */
+const fileVersion = child.extend({ object: objectId, path: z.string() });
+
 export const handoffParams = {
   /** It captures the worktree again first. The view is of the named revision. */
   "handoff.patch": handoffRevision,
@@ -17,8 +19,8 @@ export const handoffParams = {
     /** Takes in edits made to the worktree since the child ended. */
     isFresh: z.boolean(),
   }),
-  "handoff.size": child.extend({ object: objectId }),
-  "handoff.read": child.extend({ object: objectId }),
+  "handoff.size": fileVersion,
+  "handoff.read": fileVersion,
   "handoff.comment": child.extend({ comment: reviewComment }),
   "handoff.sendComments": child.extend({ env: environment }),
   "handoff.sendConflict": child.extend({ env: environment }),

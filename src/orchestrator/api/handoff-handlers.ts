@@ -9,14 +9,14 @@ import { clean, releaseWorktrees, seenOff } from "../handoffs/cleanup.ts";
 import { bringBack, discard } from "../handoffs/decisions.ts";
 import { authorOf, saveComment, sendComments, sendConflict } from "../handoffs/feedback.ts";
 import {
+  fileSize,
   finishedCapture,
   handoffAt,
   handoffFiles,
   handoffName,
   handoffsIn,
   lendEnvironment,
-  objectSize,
-  readObject,
+  readFileVersion,
 } from "../handoffs/review.ts";
 import { retentionCutoff } from "../retention.ts";
 import type { Services } from "../services.ts";
@@ -59,9 +59,9 @@ export function handoffHandlers(host: HostParts, feed: Feed): Pick<Handlers<Host
       return { ...handoffView(handoff), ...(revision && { revision, patchPath, changes, baseCommit }) };
     },
     "handoff.files": (params) => handoffFiles(services, runs, params),
-    "handoff.size": ({ object, ...address }) => objectSize(at(address), object),
-    "handoff.read": async ({ object, ...address }) => ({
-      base64: (await readObject(at(address), object)).toString("base64"),
+    "handoff.size": (params) => fileSize(at(params), params),
+    "handoff.read": async (params) => ({
+      base64: (await readFileVersion(at(params), params)).toString("base64"),
     }),
 
     "handoff.comment": ({ comment, ...address }) => saveComment(at(address), comment),

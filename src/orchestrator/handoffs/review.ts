@@ -10,6 +10,7 @@ import type { ChildAddress } from "../store/plans.ts";
 import type { Handoff, Runs } from "../store/runs.ts";
 import { handoffStatus, isAtWork } from "../store/worktree-state.ts";
 import { changesBetween } from "../worktrees/changes.ts";
+import type { Git } from "../worktrees/git.ts";
 import { keeperOf } from "../worktrees/keeper.ts";
 import { sourceGit } from "../worktrees/repository.ts";
 
@@ -120,16 +121,45 @@ export async function handoffFiles(
     typeof against === "object"
       ? (await versionOf(services, handoffAt(runs, against), { isFresh })).tree
       : (against === "lastReview" && handoff.worktree.sentBackAt) || base;
-  return changesBetween(sourceGit(handoff), before, tree);
+  const git = sourceGit(handoff);
+  const files = await changesBetween(git, before, tree);
+
+  // Git counts the lines of an LFS pointer, which say nothing about the file.
+  const filters = await filtersFor(
+    git,
+    files.map(({ path }) => path),
+  );
+  return files.map((file, index) => (filters[index] === "lfs" ? { ...file, lines: undefined } : file));
 }
 
-export async function objectSize(handoff: Handoff, object: string): Promise<number> {
-  return Number(await sourceGit(handoff).line("cat-file", "-s", object));
+/** One version of a file. Git may store it in another form, as LFS and git-crypt do, and its path says which. */
+interface StoredFile {
+  object: string;
+  path: string;
 }
 
-export async function readObject(handoff: Handoff, object: string): Promise<Buffer> {
-  if ((await objectSize(handoff, object)) > limits.viewedFileBytes) {
+export async function fileSize(handoff: Handoff, { object, path }: StoredFile): Promise<number> {
+  const git = sourceGit(handoff);
+  const [[filter], stored] = await Promise.all([filtersFor(git, [path]), git.line("cat-file", "-s", object)]);
+  const isPointer = filter === "lfs" && Number(stored) < longestLfsPointer;
+  const pointer = isPointer ? await git.run("cat-file", "blob", object) : "";
+  return Number(/^size (\d+)$/m.exec(pointer)?.[1] ?? stored);
+}
+
+const longestLfsPointer = 1024;
+
+/** Returns the file as it would be in the checkout. */
+export async function readFileVersion(handoff: Handoff, file: StoredFile): Promise<Buffer> {
+  if ((await fileSize(handoff, file)) > limits.viewedFileBytes) {
     throw new LanesError("limit", "This file is over 50 MiB, too large to show. The patch holds all of it.");
   }
-  return sourceGit(handoff).bytes("cat-file", "blob", object);
+  const git = sourceGit(handoff);
+  const [filter] = await filtersFor(git, [file.path]);
+  return git.bytes("cat-file", ...(filter ? ["--filters", `--path=${file.path}`] : ["blob"]), file.object);
+}
+
+async function filtersFor(git: Git, paths: string[]): Promise<(string | undefined)[]> {
+  const input = paths.map((path) => `${path}\0`).join("");
+  const answers = await git.with({ input }).records("check-attr", "-z", "--stdin", "filter");
+  return paths.map((_, index) => answers[index * 3 + 2]?.replace(/^un(specified|set)$/, "") || undefined);
 }

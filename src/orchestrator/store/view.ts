@@ -30,7 +30,7 @@ import {
 } from "./state.ts";
 import { totalUsage, usageOf } from "./usage.ts";
 import { contentsIn } from "./worktree-phase.ts";
-import { currentBase, handoffStatus, uncarriedOf, type Worktree } from "./worktree-state.ts";
+import { currentBase, handoffStatus, isDetached, uncarriedOf, type Worktree } from "./worktree-state.ts";
 
 // Every picture of a run that leaves the orchestrator is drawn here, from the journal's state.
 
@@ -203,7 +203,10 @@ export function handoffView({ run, child, worktree }: Handoff): HandoffView {
     run: run.id,
     lane: worktree.lane,
     source: worktree.source,
-    ...(contentsIn(phase) && { worktreePath: worktree.path, branch: worktree.branch }),
+    ...(contentsIn(phase) && {
+      worktreePath: worktree.path,
+      branch: isDetached(worktree) ? undefined : worktree.branch,
+    }),
     setupLogPath: phase.state === "settingUp" ? logOf(run.layout.setup(plan)) : undefined,
     patchPath: isExpired || capture?.doubt ? undefined : capture?.patchPath,
     baseCommit: currentBase(worktree),
@@ -231,6 +234,9 @@ function notesOn(
   return [
     captureFailure,
     capture?.doubt,
+    capture?.doubt &&
+      phase.state === "absent" &&
+      `That worktree has since been removed. Resuming the child makes it again, and the commit ${capture.commit} keeps its files and history.`,
     phase.state === "moving" &&
       "Its merge with the checkout is unfinished. Until its child has been resumed, the patch is the one from before, and edits in the worktree are not captured.",
     capture &&

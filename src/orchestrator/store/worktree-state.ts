@@ -149,6 +149,14 @@ export function hasMovedSince({ phase, movedAt }: Worktree, revision: number): b
   return revision < movedAt || (phase.state !== "ready" && phase.onto !== undefined);
 }
 
+/**
+ * A worktree whose history may hold the user's uncommitted files has a detached `HEAD`. On a branch, `git push --all`
+ * would publish those files.
+ */
+export function isDetached({ isSnapshot, movedAt, phase }: Worktree): boolean {
+  return isSnapshot || movedAt > 0 || phase.state === "moving";
+}
+
 /** The commit that its latest patch applies to. */
 export function currentBase({ captures, base }: Worktree): string {
   return captures.at(-1)?.base ?? base;

@@ -10,7 +10,7 @@ import type { Capture } from "../store/entries.ts";
 import { slugOf, worktreesFolder } from "../store/layout.ts";
 import type { ChildPlan, Stage, WorktreePlan } from "../store/plans.ts";
 import { addressOf, type Handoff, type Placed, type Run, workersIn } from "../store/runs.ts";
-import { captureLeftBy, guestName, isAtWork } from "../store/worktree-state.ts";
+import { captureLeftBy, guestName, isAtWork, isDetached } from "../store/worktree-state.ts";
 import { type Base, checkoutOf, resolveBase } from "../worktrees/base.ts";
 import { Git } from "../worktrees/git.ts";
 import { hold, letGo } from "../worktrees/repository.ts";
@@ -125,7 +125,8 @@ export class Placement {
   }
 
   private seeded(child: Newcomer, { worktree }: Handoff, left: Capture, folder: string): Place {
-    const { source, commonDirectory, isSnapshot, path } = worktree;
+    const { source, commonDirectory, path } = worktree;
+    const isSnapshot = isDetached(worktree);
     const { base, commit, tree, head, isHeadForeign } = left;
     const fresh = this.newWorktree(child, { source, commonDirectory, isSnapshot, base });
     return {

@@ -1,13 +1,22 @@
 import { existsSync } from "node:fs";
 import { mkdir, rm, symlink, writeFile } from "node:fs/promises";
-import { dirname, join } from "node:path";
+import { basename, dirname, join } from "node:path";
 import PQueue from "p-queue";
 import { sourceMarker } from "../../protocol/project.ts";
-import type { Worktree } from "../store/worktree-state.ts";
+import { noBranchesMarker } from "../git-wrapper.ts";
+import { isDetached, type Worktree } from "../store/worktree-state.ts";
 import { furnishingRefs } from "./furnishing.ts";
 import type { Git } from "./git.ts";
 import { contestedNames, mergeTrees, overlay } from "./merge.ts";
-import { checkIsOurs, clearRefLock, gitDirectoryOf, letGo, type Place, worktreeGit } from "./repository.ts";
+import {
+  checkIsOurs,
+  clearRefLock,
+  gitDirectoryOf,
+  hold,
+  letGo,
+  type Place,
+  worktreeGit,
+} from "./repository.ts";
 
 /** Git fails on meeting a half-written entry in its list of worktrees. Only this quick part takes turns. */
 const registry = new PQueue({ concurrency: 1 });
@@ -36,12 +45,13 @@ export async function addWorktree(
 
 /** Makes a child's worktree, or makes it again as it was last captured. Gives the tree that it holds. */
 export async function makeWorktree(source: Git, worktree: Worktree, projectRoot: string): Promise<string> {
-  const { branch, base } = worktree;
+  const branch = isDetached(worktree) ? undefined : worktree.branch;
   const capture = worktree.captures.at(-1) ?? worktree.seed;
-  const tip = await source.commitOf(`refs/heads/${branch}`);
+  const tip = await lastTip(source, worktree);
   const unsavedTip = tip && !(await isSaved(source, worktree, tip)) ? tip : undefined;
-  const head = unsavedTip ?? capture?.head ?? base;
+  const head = unsavedTip ?? capture?.head ?? worktree.base;
   await addWorktree(source, worktree, { head, branch, projectRoot });
+  if (!branch) await keepOffBranches(source, worktree);
 
   const git = worktreeGit(source, worktree);
   let tree = capture?.tree ?? (await git.treeOf(head));
@@ -58,6 +68,27 @@ export async function makeWorktree(source: Git, worktree: Worktree, projectRoot:
   }
   await git.run("read-tree", "--reset", "-u", tree);
   return tree;
+}
+
+/** The child's last commit, as far as the repository still knows it after the worktree's folder was lost. */
+async function lastTip(source: Git, worktree: Worktree): Promise<string | undefined> {
+  const onBranch = await source.commitOf(`refs/heads/${worktree.branch}`);
+  if (onBranch || !isDetached(worktree)) return onBranch;
+
+  // Making the worktree again deletes its HEAD, so a ref has to keep that commit in case of a crash.
+  const head = await source.commitOf(`worktrees/${basename(worktree.path)}/HEAD`);
+  if (head && !(await isSaved(source, worktree, head))) await hold(source, worktree, tipRef, head);
+  return source.commitOf(`refs/${worktree.branch}/${tipRef}`);
+}
+
+const tipRef = `${furnishingRefs}tip`;
+
+/** Deletes the branch that a detached worktree had before, and tells the git wrapper to refuse new ones. */
+export async function keepOffBranches(source: Git, worktree: Worktree): Promise<void> {
+  await writeFile(join(gitDirectoryOf(worktree), noBranchesMarker), "");
+  const ref = `refs/heads/${worktree.branch}`;
+  await clearRefLock(worktree, ref);
+  await registry.add(() => source.run("update-ref", "-d", ref));
 }
 
 async function isSaved(git: Git, { captures, seed, base }: Worktree, commit: string): Promise<boolean> {

@@ -3,15 +3,16 @@ import { join } from "node:path";
 import type { Capture, Furnishing } from "../store/entries.ts";
 import { contentsIn } from "../store/worktree-phase.ts";
 import type { Worktree } from "../store/worktree-state.ts";
+import { keepOffBranches } from "./allocation.ts";
 import { mergeBaseOf } from "./applied.ts";
 import { readWork } from "./capture.ts";
 import { furnishingRefs, holdFurnishing } from "./furnishing.ts";
 import type { Git } from "./git.ts";
 import { contestedNames, mergeTrees, overlay, unmarkedConflicts } from "./merge.ts";
-import { clearRefLock, gitDirectoryOf, hold, worktreeGit } from "./repository.ts";
+import { gitDirectoryOf, hold, worktreeGit } from "./repository.ts";
 
 /**
- * Merges a worktree's work onto a newer commit and puts its branch there. What conflicts gets markers, or if it
+ * Merges a worktree's work onto a newer commit and detaches its `HEAD` there. What conflicts gets markers, or if it
  * cannot carry them, stays as the child had it. Gives what now counts as made by set-up.
  */
 export async function moveWorktree(
@@ -34,12 +35,10 @@ export async function moveWorktree(
   await git.run("read-tree", "--reset", found);
   await git.run("read-tree", "--reset", "-u", after);
 
-  await clearRefLock(worktree, `refs/heads/${branch}`);
-  await git.run("update-ref", `refs/heads/${branch}`, onto);
+  await git.run("update-ref", "--no-deref", "HEAD", onto);
   // The child's history starts again here. Its last capture keeps the commits that it had.
   await git.run("reflog", "expire", "--expire=all", "HEAD");
-  // Git would read the branch's reflog in place of an empty one.
-  await git.run("symbolic-ref", "-m", "moved", "HEAD", `refs/heads/${branch}`);
+  await keepOffBranches(source, worktree);
   await rm(join(gitDirectoryOf(worktree), "MERGE_HEAD"), { force: true });
 
   const furnishing = contentsIn(phase)?.furnishing;

@@ -1,4 +1,4 @@
-import type { Worktree } from "../store/worktree-state.ts";
+import { isDetached, type Worktree } from "../store/worktree-state.ts";
 import type { Git } from "./git.ts";
 import type { HeadMove } from "./history.ts";
 import { entriesBetween, mergeTrees } from "./merge.ts";
@@ -50,7 +50,7 @@ export class Trace {
     this.worktree = worktree;
     this.start = start;
     this.head = start.head;
-    this.branch = worktree.branch;
+    this.branch = isDetached(worktree) ? undefined : worktree.branch;
     const earlier = worktree.captures.slice(Math.max(0, worktree.movedAt - 1)).map(({ base }) => base);
     this.seen = new Set([start.base, worktree.base, ...(worktree.phase.state === "moving" ? [] : earlier)]);
     this.possible = [{ commit: start.base, parts: [] }];

@@ -60,8 +60,8 @@ export class HandoffFiles implements vscode.FileSystemProvider {
     const { file, summary } = await this.measure(uri);
     if (summary || !file.object) return summary ?? new Uint8Array();
 
-    const { root, run, key, object } = file;
-    const { base64 } = await this.projects.at(root).client.call("handoff.read", { run, key, object });
+    const { root, run, key, object, path } = file;
+    const { base64 } = await this.projects.at(root).client.call("handoff.read", { run, key, object, path });
     return Buffer.from(base64, "base64");
   }
 
@@ -83,10 +83,10 @@ export class HandoffFiles implements vscode.FileSystemProvider {
     const file = handoffFileAt(uri);
     if (!file) throw vscode.FileSystemError.FileNotFound(uri);
 
-    const { root, run, key, object } = file;
+    const { root, run, key, object, path } = file;
     if (!object) return { file, size: 0 };
 
-    const size = await this.projects.at(root).client.call("handoff.size", { run, key, object });
+    const size = await this.projects.at(root).client.call("handoff.size", { run, key, object, path });
     const isTooLarge = size > limits.viewedFileBytes;
     if (!file.isSummary && !isTooLarge) return { file, size };
 

@@ -126,7 +126,8 @@ describe("what the user gets of a handoff", () => {
     const reflog = join(shop.root, ".git", "worktrees", basename(work.path), "logs", "HEAD");
     const earlier = readFileSync(reflog, "utf8");
     await work.revise("true");
-    writeFileSync(reflog, earlier + readFileSync(reflog, "utf8"));
+    const [from, to] = [earlier.split(" ")[1], work.worktree.base];
+    writeFileSync(reflog, `${earlier}${from} ${to} Pi Lanes <pi-lanes@localhost> 1798761600 +0000\n`);
     await work.revise("git show HEAD:a.txt | sed s/user/both/ > a.txt");
     assert.equal(work.view.baseCommit, shop.git("rev-parse", "HEAD"));
     assert.equal(work.view.state, "ready");

@@ -53,7 +53,16 @@ const userActions = {
   dropCommit: () => "git reset -q --keep HEAD~",
   revert: () => "git rev-parse HEAD~; git revert --no-edit HEAD || git revert --abort",
 };
-const productActions = ["resolve", "apply", "apply", "undo", "discard", "branch", "branchWithCommits"];
+const productActions = [
+  "editInWorktree",
+  "resolve",
+  "apply",
+  "apply",
+  "undo",
+  "discard",
+  "branch",
+  "branchWithCommits",
+];
 
 const step = fc.record({
   action: fc.oneof(
@@ -152,6 +161,7 @@ class Sequence {
     const { work, shop } = this;
     const capture = work.worktree.captures.at(-1);
     assert.equal(work.worktree.captureFailure, undefined);
+    assert.doesNotMatch(shop.git("log", "--format=", "--name-only", "--branches", "--tags"), /^private$/m);
     if (capture.doubt) return assert.ok(!this.isPlain, capture.doubt);
 
     const patch = shop.git("diff", "--no-renames", "-U0", capture.base, capture.tree);
@@ -167,6 +177,19 @@ class Sequence {
       .split("\n")
       .filter(Boolean);
     for (const line of this.review) this.shown.add(line.slice(2));
+  }
+
+  /** The user edits the worktree, and applies without looking again. The edit is neither applied unseen nor lost. */
+  async editInWorktree() {
+    const { work, shop } = this;
+    if (work.worktree.phase.state !== "ready" || work.worktree.captures.at(-1).doubt) return;
+
+    const name = `child-${++this.count}`;
+    work.sh(`echo by hand > ${name}`);
+    this.owed.add(name);
+    const before = contentsOf(shop.root);
+    assert.equal(await this.attempt(shop.apply(work)), undefined);
+    assert.deepEqual(contentsOf(shop.root), before);
   }
 
   async resolve() {

@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { onPath, tools } from "../../../scripts/toolchain.js";
+import { fileSize, handoffFiles, readFileVersion } from "../../../src/orchestrator/handoffs/review.ts";
 import { Git } from "../../../src/orchestrator/worktrees/git.ts";
 import { eachInWorkshop } from "../../support/workshop.js";
 import { writeFiles } from "../../support/world.js";
@@ -13,6 +14,15 @@ describe("a worktree of a repository with", () => {
   });
 
   const read = ({ path }, name) => readFileSync(join(path, name), "utf8");
+  const reviewedContent = async ({ address, handoff }) => {
+    const [{ path, after: object }] = await handoffFiles(shop.services, shop.runs, {
+      ...address,
+      against: "base",
+    });
+    const content = await readFileVersion(handoff, { path, object });
+    if (path.endsWith(".bin")) assert.equal(await fileSize(handoff, { path, object }), content.length);
+    return content.toString();
+  };
   const addSubmodule = (name) =>
     `git -c protocol.file.allow=always submodule add -q ${shop.home}/${name} ${name}`;
 
@@ -46,6 +56,7 @@ describe("a worktree of a repository with", () => {
 
     const work = await shop.handoff("grep -q 'old secret' a.key; echo new secret > a.key");
     assert.doesNotMatch(readFileSync(work.view.patchPath, "utf8"), /secret/);
+    assert.equal(await reviewedContent(work), "new secret\n");
     await shop.apply(work);
     assert.equal(shop.read("a.key"), "new secret\n");
   });
@@ -58,6 +69,7 @@ describe("a worktree of a repository with", () => {
     const work = await shop.handoff("grep -q 'old content' a.bin; echo new content > a.bin", {
       trusted: true,
     });
+    assert.equal(await reviewedContent(work), "new content\n");
     assert.match(readFileSync(work.view.patchPath, "utf8"), /^\+oid sha256/m);
     await shop.apply(work);
     assert.equal(shop.read("a.bin"), "new content\n");

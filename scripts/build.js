@@ -7,7 +7,7 @@ import { build } from "esbuild";
 
 const root = join(import.meta.dirname, "..");
 const dist = join(root, "dist");
-const sandbox = "src/orchestrator/workflows/sandbox";
+const scriptEngine = "src/orchestrator/adapters/script-engine";
 
 const forNode = { platform: "node", target: "node22", format: "cjs" };
 
@@ -50,17 +50,17 @@ const bundles = {
     format: "esm",
     external: ["@earendil-works/pi-ai"],
   },
-  "standby-entry.ts": {
+  "warm-entry.ts": {
     ...forNode,
-    entry: "src/pi/standby-entry.ts",
+    entry: "src/pi/warm-entry.ts",
     format: "esm",
     external: ["@earendil-works/*"],
   },
   "lead-entry.mjs": { ...forNode, entry: "src/pi/lead-entry.ts", format: "esm" },
   "inside-pi.cjs": { ...forNode, entry: "src/pi/index.ts" },
-  "sandbox.cjs": { ...forNode, entry: `${sandbox}/worker.ts` },
+  "script-thread.cjs": { ...forNode, entry: `${scriptEngine}/thread.ts` },
   "prelude.js": {
-    entry: `${sandbox}/prelude/index.ts`,
+    entry: `${scriptEngine}/prelude/index.ts`,
     target: "es2023",
     format: "iife",
     globalName: "prelude",

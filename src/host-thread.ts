@@ -1,7 +1,7 @@
 import { parentPort, workerData } from "node:worker_threads";
-import { Orchestrator } from "./orchestrator/orchestrator.ts";
-import { problemOf } from "./protocol/errors.ts";
-import type { HostThreadNews, HostThreadSetup } from "./protocol/hosting.ts";
+import type { HostThreadNews, HostThreadSetup } from "./api/host-thread.ts";
+import { problemOf } from "./base/errors.ts";
+import { openHost } from "./orchestrator/host.ts";
 
 // A window hosts on a thread of the extension host, so that no commit to disk or start of a process holds up the editor.
 
@@ -10,7 +10,7 @@ function tell(news: HostThreadNews): void {
 }
 
 async function host(setup: HostThreadSetup): Promise<void> {
-  const orchestrator = await Orchestrator.open({ ...setup, kind: "window" });
+  const orchestrator = await openHost({ ...setup, kind: "window" });
   if (!orchestrator) return tell({ type: "ended", hadWork: false });
 
   parentPort?.once("message", () => orchestrator.close());

@@ -1,14 +1,14 @@
 import assert from "node:assert/strict";
 import * as fc from "fast-check";
-import { nextDue, parseTiming } from "../src/checks/timing.ts";
-import { examine } from "../src/checks/validation.ts";
-import { parseFrontmatter } from "../src/orchestrator/agents/frontmatter.ts";
-import { endingOf } from "../src/orchestrator/children/transcript.ts";
+import { LanesError } from "../src/base/errors.ts";
+import { oneLine, plainText } from "../src/base/text.ts";
+import { wordsOf } from "../src/client/start-run.ts";
+import { parseFrontmatter } from "../src/config/agents/frontmatter.ts";
+import { nextDue, parseTiming } from "../src/config/timing.ts";
+import { examine } from "../src/config/workflows/validation.ts";
+import { endingOf } from "../src/orchestrator/adapters/agents/pi/ending.ts";
 import { callOf } from "../src/pi/lead/call.ts";
-import { LanesError } from "../src/protocol/errors.ts";
-import { wordsOf } from "../src/protocol/starting.ts";
-import { parseEntry } from "../src/protocol/transcript.ts";
-import { oneLine, plainText } from "../src/protocol/wording.ts";
+import { parseEntry } from "../src/pi-support/session-entries.ts";
 
 /** Text that is mostly made of the pieces which a parser cares about. */
 function textOf(...pieces) {

@@ -1,5 +1,5 @@
 import { randomBytes } from "node:crypto";
-import { Journal } from "../../src/orchestrator/store/journal.ts";
+import { Journal } from "../../src/orchestrator/storage/journal.ts";
 import { planOf, specOf } from "../../test/support/stage.js";
 
 /** Fills a store with finished runs of three children each. */

@@ -1,5 +1,5 @@
 import { createInterface } from "node:readline/promises";
-import { plainText } from "../protocol/wording.ts";
+import { plainText } from "../base/text.ts";
 
 export function canAsk(): boolean {
   return Boolean(process.stdin.isTTY && process.stderr.isTTY);

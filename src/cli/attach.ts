@@ -1,6 +1,6 @@
-import type { TerminalAccess } from "../protocol/api.ts";
-import { LanesError } from "../protocol/errors.ts";
-import { oneLine } from "../protocol/wording.ts";
+import type { TerminalAccess } from "../api/methods.ts";
+import { LanesError } from "../base/errors.ts";
+import { oneLine } from "../base/text.ts";
 import type { Invocation } from "./invocation.ts";
 
 /** Takes the person to a terminal. Resolves to the exit status. */

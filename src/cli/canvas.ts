@@ -1,5 +1,5 @@
 import { styleText } from "node:util";
-import type { Canvas, Tone } from "../protocol/tree.ts";
+import type { Canvas, Tone } from "../format/tree.ts";
 
 const styles: Record<Tone, Parameters<typeof styleText>[0]> = {
   dim: "dim",

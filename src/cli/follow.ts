@@ -1,9 +1,9 @@
-import type { Client } from "../protocol/client.ts";
-import { bareEnvironment } from "../protocol/environment.ts";
-import { LanesError } from "../protocol/errors.ts";
-import { describeEnd } from "../protocol/events.ts";
-import { hasSettled, type RunDetail, type RunView } from "../protocol/runs.ts";
-import { exactResult, resultText } from "../protocol/wording.ts";
+import { hasSettled, type RunDetail, type RunView } from "../api/runs.ts";
+import { LanesError } from "../base/errors.ts";
+import type { Client } from "../client/client.ts";
+import { describeEnd } from "../format/events.ts";
+import { exactResult, resultText } from "../format/runs.ts";
+import { bareEnvironment } from "../platform/environment.ts";
 import type { Invocation } from "./invocation.ts";
 import { Progress } from "./progress.ts";
 

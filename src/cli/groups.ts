@@ -1,6 +1,6 @@
 import { type Command, Option } from "commander";
-import { LanesError } from "../protocol/errors.ts";
-import { catchUp } from "../protocol/params.ts";
+import { catchUp } from "../api/params.ts";
+import { LanesError } from "../base/errors.ts";
 import { attachLead, closeLead, listLeads, sendToLeads } from "./commands/leads.ts";
 import {
   addSchedule,

@@ -1,10 +1,10 @@
 import { dirname, resolve } from "node:path";
-import { Client, type ClientOptions } from "../protocol/client.ts";
-import { bareEnvironment, ownerVariable, portableEnvironment } from "../protocol/environment.ts";
-import { LanesError } from "../protocol/errors.ts";
-import type { Environment } from "../protocol/params.ts";
-import { hasStore, locateProject, type Project } from "../protocol/project.ts";
-import { installRuntime, type Runtime, startServe } from "../protocol/runtime.ts";
+import { LanesError } from "../base/errors.ts";
+import { Client, type ClientOptions } from "../client/client.ts";
+import type { Environment } from "../platform/environment.ts";
+import { bareEnvironment, ownerVariable, portableEnvironment } from "../platform/environment.ts";
+import { hasStore, locateProject, type Project } from "../platform/project.ts";
+import { installRuntime, type Runtime, startServe } from "../platform/runtime.ts";
 
 export interface Connection extends Pick<ClientOptions, "handlers" | "greet" | "onLost"> {
   /** The environment of the `serve` that is started if there is no host. The default is our own, unless that is a run's. */

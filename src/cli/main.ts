@@ -1,6 +1,6 @@
 #!/usr/bin/env node
 import { enableCompileCache } from "node:module";
-import { isAtLeast, oldestNode } from "../protocol/version.ts";
+import { isAtLeast, oldestNode } from "../base/version.ts";
 
 // Nothing else is loaded until the version is known: on an old Node, our dependencies fail obscurely.
 if (isAtLeast(process.versions.node, oldestNode)) {

@@ -1,8 +1,8 @@
 import { Command, CommanderError, Option } from "commander";
-import { hasCode, LanesError, problemOf } from "../protocol/errors.ts";
-import { steerMode } from "../protocol/params.ts";
-import { version } from "../protocol/version.ts";
-import { plainText } from "../protocol/wording.ts";
+import { steerMode } from "../api/params.ts";
+import { hasCode, LanesError, problemOf } from "../base/errors.ts";
+import { plainText } from "../base/text.ts";
+import { version } from "../base/version.ts";
 import { apply, resolveConflict, train, undo } from "./commands/apply.ts";
 import { attach, diff } from "./commands/child.ts";
 import { pause, resume, steer, stop } from "./commands/control.ts";

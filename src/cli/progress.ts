@@ -1,7 +1,7 @@
 import type { createLogUpdate } from "log-update";
-import { RunMirror } from "../protocol/events.ts";
-import type { RunChange, RunView } from "../protocol/runs.ts";
-import { drawTree } from "../protocol/tree.ts";
+import type { RunChange, RunView } from "../api/runs.ts";
+import { RunMirror } from "../format/events.ts";
+import { drawTree } from "../format/tree.ts";
 import { canvasOf } from "./canvas.ts";
 
 const { stderr } = process;

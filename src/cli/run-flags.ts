@@ -1,10 +1,10 @@
 import { resolve } from "node:path";
 import { type Command, InvalidArgumentError, Option } from "commander";
-import { readTextFile } from "../checks/text-file.ts";
-import type { StartRequest } from "../protocol/api.ts";
-import { placeInHerdr } from "../protocol/environment.ts";
-import { LanesError, messageOf } from "../protocol/errors.ts";
-import { backendChoice, describeIssues, runOptions, scriptArgs } from "../protocol/params.ts";
+import type { StartRequest } from "../api/methods.ts";
+import { backendChoice, runOptions, scriptArgs } from "../api/params.ts";
+import { describeIssues, LanesError, messageOf } from "../base/errors.ts";
+import { placeInHerdr } from "../client/caller-pane.ts";
+import { readTextFile } from "../platform/text-file.ts";
 import { canAsk } from "./ask.ts";
 import type { Invocation } from "./invocation.ts";
 

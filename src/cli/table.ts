@@ -1,4 +1,4 @@
-import { oneLine } from "../protocol/wording.ts";
+import { oneLine } from "../base/text.ts";
 
 /** The last column takes what room is left. */
 export function table(rows: string[][]): string[] {

@@ -4,8 +4,8 @@ import type {
   ExtensionAPI,
   ExtensionContext,
 } from "@earendil-works/pi-coding-agent";
-import type { Letter } from "../protocol/letters.ts";
-import { lettersIn, letterType, noteType, type TranscriptEntry } from "../protocol/transcript.ts";
+import type { Letter } from "../api/notifications.ts";
+import { lettersIn, letterType, noteType, type TranscriptEntry } from "../pi-support/session-entries.ts";
 
 /** pi has no event for a change in its editor, and none that follows the end of a compaction. */
 const lookEveryMs = 200;

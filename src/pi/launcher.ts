@@ -1,8 +1,8 @@
-import { Client } from "../protocol/client.ts";
-import { terminalEnvironment } from "../protocol/environment.ts";
-import { hasCode, messageOf } from "../protocol/errors.ts";
-import { giveWay, identifySelf } from "../protocol/processes.ts";
-import { enter, redeem } from "./order.ts";
+import { hasCode, messageOf } from "../base/errors.ts";
+import { Client } from "../client/client.ts";
+import { terminalEnvironment } from "../platform/environment.ts";
+import { giveWay, identifySelf } from "../platform/processes.ts";
+import { enter, redeem } from "./launch-request.ts";
 
 /**
  * What a terminal starts: it trades a one-time ticket, an attempt's, a spare's or a main's, for an environment and a command

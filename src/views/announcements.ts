@@ -1,15 +1,8 @@
 import * as vscode from "vscode";
-import { questionsOf } from "../protocol/questions.ts";
-import { hasEnded, type PauseCause, type RunView } from "../protocol/runs.ts";
-import {
-  childTitle,
-  count,
-  describeRun,
-  describeUsage,
-  failedChildren,
-  joinFacts,
-  nameSome,
-} from "../protocol/wording.ts";
+import { questionsOf } from "../api/questions.ts";
+import { hasEnded, type PauseCause, type RunView } from "../api/runs.ts";
+import { count, joinFacts, nameSome } from "../base/text.ts";
+import { childTitle, describeRun, describeUsage, failedChildren } from "../format/runs.ts";
 import { type Actions, type Level, notify } from "./notifications.ts";
 import { isResumable } from "./offers.ts";
 import type { RunUpdate } from "./projects/open-project.ts";

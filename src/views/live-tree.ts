@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import * as vscode from "vscode";
-import { hasEnded } from "../protocol/runs.ts";
-import { oneLine, plainText } from "../protocol/wording.ts";
+import { hasEnded } from "../api/runs.ts";
+import { oneLine, plainText } from "../base/text.ts";
 import type { Holding } from "./library/rows.ts";
 import type { Projects } from "./projects/projects.ts";
 import type { Target } from "./target.ts";

@@ -1,4 +1,4 @@
-import type { ChildStatus } from "../protocol/runs.ts";
+import type { ChildStatus } from "../api/runs.ts";
 import type { Icon } from "./live-tree.ts";
 
 // What the rows of all our trees share.

@@ -1,6 +1,6 @@
-import { questionsIn } from "../protocol/questions.ts";
-import { type ChildView, hasEnded, type RunView } from "../protocol/runs.ts";
-import { failedChildren, stoppedChildren } from "../protocol/wording.ts";
+import { questionsIn } from "../api/questions.ts";
+import { type ChildView, hasEnded, type RunView } from "../api/runs.ts";
+import { failedChildren, stoppedChildren } from "../format/runs.ts";
 
 // Which actions the tree, the board and the palette offer. They must agree.
 

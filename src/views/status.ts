@@ -1,7 +1,7 @@
 import * as vscode from "vscode";
-import { questionsOf } from "../protocol/questions.ts";
-import type { ChildView } from "../protocol/runs.ts";
-import { count, joinFacts } from "../protocol/wording.ts";
+import { questionsOf } from "../api/questions.ts";
+import type { ChildView } from "../api/runs.ts";
+import { count, joinFacts } from "../base/text.ts";
 import type { Projects } from "./projects/projects.ts";
 
 const redrawMs = 100;

@@ -1,5 +1,6 @@
 import * as vscode from "vscode";
-import type { ChildView, RunView } from "../protocol/runs.ts";
+import type { ChildView, RunView } from "../api/runs.ts";
+import { joinFacts } from "../base/text.ts";
 import {
   childTitle,
   describeChild,
@@ -7,9 +8,8 @@ import {
   describeOrigin,
   describeRun,
   handoffTitle,
-  joinFacts,
   runTitle,
-} from "../protocol/wording.ts";
+} from "../format/runs.ts";
 import type { OpenProject } from "./projects/open-project.ts";
 import type { Projects } from "./projects/projects.ts";
 import { pickText } from "./text.ts";

@@ -1,7 +1,7 @@
 import * as vscode from "vscode";
-import type { TerminalAccess, TerminalRequest } from "../protocol/api.ts";
-import { LanesError } from "../protocol/errors.ts";
-import { childTitle } from "../protocol/wording.ts";
+import type { TerminalAccess, TerminalRequest } from "../api/methods.ts";
+import { LanesError } from "../base/errors.ts";
+import { childTitle } from "../format/runs.ts";
 import { notify } from "./notifications.ts";
 import type { Projects } from "./projects/projects.ts";
 import { addressOf, type ChildSubject, chooseChild } from "./target.ts";

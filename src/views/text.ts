@@ -1,4 +1,4 @@
-import { oneLine } from "../protocol/wording.ts";
+import { oneLine } from "../base/text.ts";
 
 // What a model or a repository wrote must stay text, also where VS Code reads markup in a plain string.
 

@@ -1,9 +1,9 @@
 import { EventEmitter, once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import * as fc from "fast-check";
-import { questionsIn } from "../../src/protocol/questions.ts";
-import { applyChange, hasEnded } from "../../src/protocol/runs.ts";
-import { newId } from "../../src/protocol/starting.ts";
+import { questionsIn } from "../../src/api/questions.ts";
+import { applyChange, hasEnded } from "../../src/api/runs.ts";
+import { newId } from "../../src/base/ids.ts";
 import { printLead } from "../support/lead.js";
 import { rateLimit } from "../support/model.js";
 import { eventually, kill } from "../support/processes.js";

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { resolveModel } from "../../src/checks/models.ts";
+import { resolveModel } from "../../src/config/models.ts";
 
 describe("the name of a model", () => {
   const models = ["one/quick-4-5", "one/shared", "two/shared"];

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { compileSchema } from "../../src/checks/schema.ts";
+import { compileSchema } from "../../src/config/json-schema.ts";
 
 describe("a schema", () => {
   it("whose pattern backtracks gives a fault, and goes on working", () => {

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import * as fc from "fast-check";
-import { latestDue, nextDue, parseTiming } from "../../src/checks/timing.ts";
+import { latestDue, nextDue, parseTiming } from "../../src/config/timing.ts";
 
 const now = Date.parse("2030-03-01T12:00Z");
 const parse = (wish, at = now) => parseTiming({ zone: "Europe/Berlin", ...wish }, at);

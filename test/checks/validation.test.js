@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import { globSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { checkScript } from "../../src/checks/script.ts";
-import { examine } from "../../src/checks/validation.ts";
+import { checkScript } from "../../src/config/workflows/script.ts";
+import { examine } from "../../src/config/workflows/validation.ts";
 import { repository } from "../support/world.js";
 
 describe("validation", () => {

@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import { chmodSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { findProgram } from "../../src/checks/programs.ts";
-import { socketPaths } from "../../src/protocol/sockets.ts";
+import { findProgram } from "../../src/platform/programs.ts";
+import { socketPaths } from "../../src/platform/sockets.ts";
 import { eventually } from "../support/processes.js";
 import { Terminal } from "../support/terminal.js";
 import { eachInWorld, writeFiles } from "../support/world.js";

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { cpSync, existsSync, mkdirSync, readdirSync, renameSync, rmSync } from "node:fs";
 import { join } from "node:path";
-import { locateProject } from "../../src/protocol/project.ts";
+import { locateProject } from "../../src/platform/project.ts";
 import { bash, Gate, say, write } from "../support/model.js";
 import { eventually, isAlive } from "../support/processes.js";
 import { eachInWorld, headless, writeFiles } from "../support/world.js";

@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import { once } from "node:events";
 import { rmSync } from "node:fs";
-import { addressFile } from "../../src/protocol/project.ts";
-import { socketPaths } from "../../src/protocol/sockets.ts";
+import { addressFile } from "../../src/platform/project.ts";
+import { socketPaths } from "../../src/platform/sockets.ts";
 import { eventually, isAlive, signal } from "../support/processes.js";
 import { eachInWorld } from "../support/world.js";
 

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { globSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
-import { variablesForRun } from "../../src/checks/provider-keys.ts";
+import { variablesForRun } from "../../src/config/provider-keys.ts";
 import { ask } from "../support/lead.js";
 import { bash, Gate, lastSaid, say } from "../support/model.js";
 import { eachInWorld, headless } from "../support/world.js";

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { cpSync, existsSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { execa } from "execa";
-import { protocolVersion, version } from "../../src/protocol/version.ts";
+import { protocolVersion, version } from "../../src/base/version.ts";
 import { say } from "../support/model.js";
 import { eventually, isAlive } from "../support/processes.js";
 import { eachInWorld, headless, repository, writeFiles } from "../support/world.js";

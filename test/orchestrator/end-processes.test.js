@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import { once } from "node:events";
 import { execa } from "execa";
-import { endProcesses } from "../../src/orchestrator/end-processes.ts";
-import { identify, liveness } from "../../src/protocol/processes.ts";
+import { endProcesses } from "../../src/platform/end-processes.ts";
+import { identify, liveness } from "../../src/platform/processes.ts";
 
 describe("ending processes", () => {
   const open = new AbortController().signal;

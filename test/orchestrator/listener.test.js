@@ -3,8 +3,8 @@ import { once } from "node:events";
 import { readFileSync, rmSync, statSync } from "node:fs";
 import { connect } from "node:net";
 import { join } from "node:path";
-import { Listener } from "../../src/orchestrator/listener.ts";
-import { addressFile } from "../../src/protocol/project.ts";
+import { Listener } from "../../src/orchestrator/server/listener.ts";
+import { addressFile } from "../../src/platform/project.ts";
 import { scratchFolder } from "../support/world.js";
 
 describe("the host's listener", () => {

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { temporaryError } from "../../src/protocol/provider-errors.ts";
+import { temporaryError } from "../../src/pi-support/provider-errors.ts";
 
 const now = Date.parse("2030-01-01T00:00:00Z");
 const limited = (headers, message = "Slow down") => ({ status: 429, message, headers });

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { startServe } from "../../src/protocol/runtime.ts";
+import { startServe } from "../../src/platform/runtime.ts";
 import { eachInWorld, repository } from "../support/world.js";
 
 describe("the runtime", () => {

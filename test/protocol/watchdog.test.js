@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { mock } from "node:test";
-import { watchHost } from "../../src/protocol/watchdog.ts";
+import { watchHost } from "../../src/client/watchdog.ts";
 
 describe("the watchdog", () => {
   /** Watches a running host that answers each ping so many beats late. Returns the beat at which it gave up, and why. */

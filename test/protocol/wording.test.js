@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
-import { describeRun, oneLine, plainText } from "../../src/protocol/wording.ts";
+import { oneLine, plainText } from "../../src/base/text.ts";
+import { describeRun } from "../../src/format/runs.ts";
 
 describe("wording", () => {
   it("leaves nothing that a terminal would act on", () => {

@@ -1,7 +1,7 @@
 import { rmSync } from "node:fs";
 import { join } from "node:path";
-import { Catalog } from "../../src/orchestrator/agents/catalog.ts";
-import { readSettings } from "../../src/orchestrator/agents/settings.ts";
+import { Catalog } from "../../src/config/agents/catalog.ts";
+import { readSettings } from "../../src/config/settings.ts";
 import { repository, scratchFolder, writeFiles } from "./world.js";
 
 export function agentFile(frontmatter, body = "Prompt.") {

@@ -1,14 +1,14 @@
 import assert from "node:assert/strict";
 import { rmSync } from "node:fs";
 import { setFlagsFromString } from "node:v8";
-import { reachedLimit } from "../../src/orchestrator/children/budget.ts";
-import { decide } from "../../src/orchestrator/children/verdict.ts";
-import { Journal } from "../../src/orchestrator/store/journal.ts";
-import { Runs } from "../../src/orchestrator/store/runs.ts";
-import { queuedSteers } from "../../src/orchestrator/store/state.ts";
-import { unusedKey } from "../../src/orchestrator/workflows/lineage.ts";
-import { Player } from "../../src/orchestrator/workflows/player.ts";
-import { LanesError } from "../../src/protocol/errors.ts";
+import { LanesError } from "../../src/base/errors.ts";
+import { decide } from "../../src/orchestrator/domain/child-decision.ts";
+import { queuedSteers } from "../../src/orchestrator/domain/state.ts";
+import { unusedKey } from "../../src/orchestrator/planning/lineage.ts";
+import { Player } from "../../src/orchestrator/scripts/script-runner.ts";
+import { reachedLimit } from "../../src/orchestrator/state/budget.ts";
+import { Runs } from "../../src/orchestrator/state/runs.ts";
+import { Journal } from "../../src/orchestrator/storage/journal.ts";
 import { repository, scratchFolder } from "./world.js";
 
 // As in `serve`. Optimising QuickJS anew for each script would double what these tests cost.

@@ -15,10 +15,10 @@ import { DatabaseSync } from "node:sqlite";
 import { execa } from "execa";
 import { model, provider, providerConfig } from "../../demo/model/server.ts";
 import { copySampleProject } from "../../demo/prepare.ts";
-import { Client } from "../../src/protocol/client.ts";
-import { locateProject } from "../../src/protocol/project.ts";
-import { applyChange } from "../../src/protocol/runs.ts";
-import { socketPaths } from "../../src/protocol/sockets.ts";
+import { applyChange } from "../../src/api/runs.ts";
+import { Client } from "../../src/client/client.ts";
+import { locateProject } from "../../src/platform/project.ts";
+import { socketPaths } from "../../src/platform/sockets.ts";
 import { ScriptedModel } from "./model.js";
 import { eventually, kill, processesWithHome, signal } from "./processes.js";
 

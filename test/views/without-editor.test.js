@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { chmodSync, rmSync } from "node:fs";
 import { join } from "node:path";
-import { withPiOnPath } from "../../src/checks/usual-places.ts";
+import { withPiOnPath } from "../../src/platform/usual-places.ts";
 import { slotAt } from "../../src/views/authoring/context.ts";
 import { readPage } from "../../src/views/board/transcript.ts";
 import { scratchFolder, writeFiles } from "../support/world.js";

@@ -1,15 +1,10 @@
-import type { Client } from "../../protocol/client.ts";
-import { hasCode, LanesError } from "../../protocol/errors.ts";
-import {
-  type ApplyView,
-  describeApply,
-  describeKept,
-  describeStep,
-  isSetAside,
-} from "../../protocol/handoffs.ts";
-import { hasStore } from "../../protocol/project.ts";
-import { newId } from "../../protocol/starting.ts";
-import { plainText } from "../../protocol/wording.ts";
+import { type ApplyView, isSetAside } from "../../api/handoffs.ts";
+import { hasCode, LanesError } from "../../base/errors.ts";
+import { newId } from "../../base/ids.ts";
+import { plainText } from "../../base/text.ts";
+import type { Client } from "../../client/client.ts";
+import { describeApply, describeKept, describeStep } from "../../format/handoffs.ts";
+import { hasStore } from "../../platform/project.ts";
 import { askYesOrNo, canAsk } from "../ask.ts";
 import { onCancel } from "../cancel.ts";
 import type { Invocation } from "../invocation.ts";

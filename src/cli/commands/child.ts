@@ -1,7 +1,7 @@
 import { createReadStream } from "node:fs";
 import { pipeline } from "node:stream/promises";
-import { LanesError } from "../../protocol/errors.ts";
-import { plainText } from "../../protocol/wording.ts";
+import { LanesError } from "../../base/errors.ts";
+import { plainText } from "../../base/text.ts";
 import { enter } from "../attach.ts";
 import type { Invocation } from "../invocation.ts";
 

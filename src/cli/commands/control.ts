@@ -1,9 +1,9 @@
-import { hasCode, LanesError, messageOf } from "../../protocol/errors.ts";
-import type { SteerParams } from "../../protocol/params.ts";
-import { questionsIn } from "../../protocol/questions.ts";
-import { hasEnded, type RunView } from "../../protocol/runs.ts";
-import { newId } from "../../protocol/starting.ts";
-import { describeReceipt } from "../../protocol/wording.ts";
+import type { SteerParams } from "../../api/params.ts";
+import { questionsIn } from "../../api/questions.ts";
+import { hasEnded, type RunView } from "../../api/runs.ts";
+import { hasCode, LanesError, messageOf } from "../../base/errors.ts";
+import { newId } from "../../base/ids.ts";
+import { describeReceipt } from "../../format/runs.ts";
 import { askYesOrNo, canAsk } from "../ask.ts";
 import { Follower } from "../follow.ts";
 import type { Invocation } from "../invocation.ts";

@@ -1,4 +1,4 @@
-import { describeCheck, runDoctor } from "../../checks/doctor.ts";
+import { describeCheck, runDoctor } from "../../client/doctor.ts";
 import type { Invocation } from "../invocation.ts";
 
 export async function doctor(invocation: Invocation): Promise<number> {

@@ -1,17 +1,17 @@
-import type { HostApi } from "../../protocol/api.ts";
-import { hasCode, messageOf } from "../../protocol/errors.ts";
 import {
   awaitsDecision,
   type ChangedFile,
   type CleanReport,
-  describeClean,
-  describeKept,
   type HandoffView,
   overlapsOf,
   pathsOf,
-} from "../../protocol/handoffs.ts";
-import { hasStore } from "../../protocol/project.ts";
-import { describeHandoff, joinFacts, nameSome, oneLine, plainText } from "../../protocol/wording.ts";
+} from "../../api/handoffs.ts";
+import type { HostApi } from "../../api/methods.ts";
+import { hasCode, messageOf } from "../../base/errors.ts";
+import { joinFacts, nameSome, oneLine, plainText } from "../../base/text.ts";
+import { describeClean, describeKept } from "../../format/handoffs.ts";
+import { describeHandoff } from "../../format/runs.ts";
+import { hasStore } from "../../platform/project.ts";
 import type { Invocation } from "../invocation.ts";
 
 /** What waits for a decision, and which of it touches the same files. */

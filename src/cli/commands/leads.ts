@@ -1,6 +1,6 @@
-import { describeDelivery, describeLead } from "../../protocol/leads.ts";
-import { hasStore } from "../../protocol/project.ts";
-import { newId } from "../../protocol/starting.ts";
+import { newId } from "../../base/ids.ts";
+import { describeDelivery, describeLead } from "../../format/leads.ts";
+import { hasStore } from "../../platform/project.ts";
 import { enter } from "../attach.ts";
 import type { Invocation } from "../invocation.ts";
 import { table } from "../table.ts";

@@ -1,6 +1,7 @@
-import { hasStore } from "../../protocol/project.ts";
-import type { MissionView } from "../../protocol/runs.ts";
-import { count, describeUsage, joinFacts, plainText } from "../../protocol/wording.ts";
+import type { MissionView } from "../../api/runs.ts";
+import { count, joinFacts, plainText } from "../../base/text.ts";
+import { describeUsage } from "../../format/runs.ts";
+import { hasStore } from "../../platform/project.ts";
 import type { Invocation } from "../invocation.ts";
 import { table } from "../table.ts";
 

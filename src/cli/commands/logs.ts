@@ -1,9 +1,9 @@
 import { once } from "node:events";
 import { existsSync, unwatchFile, watchFile } from "node:fs";
-import { hasEnded } from "../../protocol/runs.ts";
-import { type Mask, maskFor } from "../../protocol/secrets.ts";
-import { entriesIn } from "../../protocol/session-file.ts";
-import { blocksOf, conversationOf, logText, proseOf, type Spoken } from "../../protocol/transcript.ts";
+import { hasEnded } from "../../api/runs.ts";
+import { type Mask, maskFor } from "../../base/secrets.ts";
+import { blocksOf, conversationOf, logText, proseOf, type Spoken } from "../../pi-support/session-entries.ts";
+import { entriesIn } from "../../pi-support/session-file.ts";
 import { Follower } from "../follow.ts";
 import type { Invocation } from "../invocation.ts";
 

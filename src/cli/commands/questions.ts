@@ -1,6 +1,6 @@
-import { hasStore } from "../../protocol/project.ts";
-import { questionText } from "../../protocol/questions.ts";
-import { plainText } from "../../protocol/wording.ts";
+import { questionText } from "../../api/questions.ts";
+import { plainText } from "../../base/text.ts";
+import { hasStore } from "../../platform/project.ts";
 import type { Invocation } from "../invocation.ts";
 
 export async function questions(invocation: Invocation): Promise<number> {

@@ -1,7 +1,8 @@
 import { resolve } from "node:path";
-import { readWorkflow } from "../../checks/script.ts";
-import { LanesError } from "../../protocol/errors.ts";
-import { newId, type RunRequest, requestRun } from "../../protocol/starting.ts";
+import { LanesError } from "../../base/errors.ts";
+import { newId } from "../../base/ids.ts";
+import { type RunRequest, requestRun } from "../../client/start-run.ts";
+import { readWorkflow } from "../../config/workflows/script.ts";
 import { askYesOrNo, canAsk } from "../ask.ts";
 import { onCancel } from "../cancel.ts";
 import { Follower, reportEnd } from "../follow.ts";

@@ -1,9 +1,10 @@
-import { parseTiming } from "../../checks/timing.ts";
-import type { Client } from "../../protocol/client.ts";
-import { bareEnvironment } from "../../protocol/environment.ts";
-import { hasStore } from "../../protocol/project.ts";
-import { describeSchedule, localZone, type ScheduleView, scheduleText } from "../../protocol/schedules.ts";
-import { newId } from "../../protocol/starting.ts";
+import { localZone, type ScheduleView } from "../../api/schedules.ts";
+import { newId } from "../../base/ids.ts";
+import type { Client } from "../../client/client.ts";
+import { parseTiming } from "../../config/timing.ts";
+import { describeSchedule, scheduleText } from "../../format/schedules.ts";
+import { bareEnvironment } from "../../platform/environment.ts";
+import { hasStore } from "../../platform/project.ts";
 import type { Invocation } from "../invocation.ts";
 import { requestOf, trusting } from "../request.ts";
 import type { RunFlags } from "../run-flags.ts";

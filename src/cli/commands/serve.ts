@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { Orchestrator } from "../../orchestrator/orchestrator.ts";
-import { Client } from "../../protocol/client.ts";
-import { hasCode, LanesError } from "../../protocol/errors.ts";
+import { hasCode, LanesError } from "../../base/errors.ts";
+import { Client } from "../../client/client.ts";
+import { openHost } from "../../orchestrator/host.ts";
 import type { Invocation } from "../invocation.ts";
 
 /** For a host that was started on demand to make way. */
@@ -16,7 +16,7 @@ export async function serve(invocation: Invocation, onDemand: boolean): Promise<
   const options = { project, runtime: invocation.runtime(), kind: "serve", onDemand } as const;
   const deadline = performance.now() + (onDemand ? 0 : lockPatienceMs);
 
-  let orchestrator = await Orchestrator.open(options);
+  let orchestrator = await openHost(options);
   while (!orchestrator && performance.now() < deadline) {
     const client = new Client({ store: project.store, role: "command", packageFolder, giveUpMs: 100 });
     await client
@@ -26,7 +26,7 @@ export async function serve(invocation: Invocation, onDemand: boolean): Promise<
         if (hasCode(error, "version_mismatch")) throw error;
       })
       .finally(() => client.close());
-    orchestrator = await sleep(50).then(() => Orchestrator.open(options));
+    orchestrator = await sleep(50).then(() => openHost(options));
   }
 
   if (!orchestrator && !onDemand) {

@@ -1,10 +1,11 @@
-import type { Status } from "../../protocol/api.ts";
-import { describeLog } from "../../protocol/events.ts";
-import { hasStore } from "../../protocol/project.ts";
-import { questionsOf, questionText } from "../../protocol/questions.ts";
-import type { ChildView, RunDetail } from "../../protocol/runs.ts";
-import { drawRun, drawTree } from "../../protocol/tree.ts";
-import { explainWait, plainText } from "../../protocol/wording.ts";
+import type { Status } from "../../api/methods.ts";
+import { questionsOf, questionText } from "../../api/questions.ts";
+import type { ChildView, RunDetail } from "../../api/runs.ts";
+import { plainText } from "../../base/text.ts";
+import { describeLog } from "../../format/events.ts";
+import { explainWait } from "../../format/runs.ts";
+import { drawRun, drawTree } from "../../format/tree.ts";
+import { hasStore } from "../../platform/project.ts";
 import { canvasOf } from "../canvas.ts";
 import type { Invocation } from "../invocation.ts";
 

@@ -1,7 +1,7 @@
 import { resolve } from "node:path";
-import { describeFinding, readWorkflow } from "../../checks/script.ts";
-import { examine } from "../../checks/validation.ts";
-import { plainText } from "../../protocol/wording.ts";
+import { plainText } from "../../base/text.ts";
+import { describeFinding, readWorkflow } from "../../config/workflows/script.ts";
+import { examine } from "../../config/workflows/validation.ts";
 import type { Invocation } from "../invocation.ts";
 
 export async function validate(invocation: Invocation, file: string): Promise<number> {

@@ -1,17 +1,18 @@
 import { EventEmitter } from "node:events";
 import { rm } from "node:fs/promises";
-import { setTimeout as sleep } from "node:timers/promises";
 import PQueue from "p-queue";
-import { portableEnvironment } from "../../protocol/environment.ts";
-import { hasCode, LanesError, messageOf, problemOf } from "../../protocol/errors.ts";
-import { type ApplyView, applyView } from "../../protocol/handoff-schemas.ts";
-import { describePausedTrain } from "../../protocol/handoffs.ts";
-import type { Environment } from "../../protocol/params.ts";
-import type { Services } from "../services.ts";
-import { Apply, type ApplyRecord, decideApply, isCancellable } from "../store/apply-state.ts";
-import { applyFolder } from "../store/layout.ts";
-import { litterRecord } from "../store/records.ts";
-import type { Runs } from "../store/runs.ts";
+import { type ApplyView, applyView } from "../../api/handoff-schemas.ts";
+import { hasCode, LanesError, messageOf, problemOf } from "../../base/errors.ts";
+import { describePausedTrain } from "../../format/handoffs.ts";
+import type { Environment } from "../../platform/environment.ts";
+import { portableEnvironment } from "../../platform/environment.ts";
+import { decideApply, isCancellable } from "../domain/apply-state.ts";
+import type { Runs } from "../state/runs.ts";
+import type { Services } from "../state/services.ts";
+import { applyFolder } from "../storage/layout.ts";
+import type { ApplyRecord } from "../storage/schemas/applies.ts";
+import { litterRecord } from "../storage/schemas/records.ts";
+import { Apply } from "./apply.ts";
 import { type ApplyRequest, planApply } from "./request.ts";
 import { Train } from "./train.ts";
 import { type UndoRequest, Writer } from "./writer.ts";
@@ -58,7 +59,7 @@ export class Applies extends EventEmitter<{ changed: [ApplyView]; rested: [] }> 
 
   notices(): string[] {
     const isStale = (record: ApplyRecord): boolean =>
-      record.state === "paused" || decideApply(record, Date.now()) === "pause";
+      record.state === "paused" || decideApply(record, this.services.clock.now()) === "pause";
     return this.runs.journal.appliesIn(["checking", "paused"]).filter(isStale).map(describePausedTrain);
   }
 
@@ -145,17 +146,19 @@ export class Applies extends EventEmitter<{ changed: [ApplyView]; rested: [] }> 
         `There is no merge train ${id}. "pi-lanes status" names one that waits.`,
       );
 
-    if (decideApply(found, Date.now()) === "pause") await this.underWay.get(id)?.done;
+    if (decideApply(found, this.services.clock.now()) === "pause") await this.underWay.get(id)?.done;
     return journal.apply(id) ?? found;
   }
 
   /** A check may need the environment of whoever asked for it, and they ask each new host again. */
   private async environmentFor(record: ApplyRecord): Promise<Environment> {
     const own = portableEnvironment(process.env);
-    if (decideApply(record, Date.now()) !== "runTrain") return own;
+    if (decideApply(record, this.services.clock.now()) !== "runTrain") return own;
 
-    const rejoined = new Promise<Environment>((resolve) => this.rejoins.set(record.id, resolve));
-    return Promise.race([rejoined, sleep(rejoinMs, own)]).finally(() => this.rejoins.delete(record.id));
+    return new Promise<Environment>((resolve) => {
+      this.rejoins.set(record.id, resolve);
+      this.services.clock.after(rejoinMs, () => resolve(own));
+    }).finally(() => this.rejoins.delete(record.id));
   }
 
   private async drive(record: ApplyRecord, env: Environment, cancel: AbortSignal): Promise<ApplyRecord> {
@@ -176,7 +179,7 @@ export class Applies extends EventEmitter<{ changed: [ApplyView]; rested: [] }> 
     while (true) {
       // It may have been cancelled before it was first recorded.
       if (cancel.aborted && isCancellable(apply.record)) apply.commit({ type: "cancelled" });
-      switch (decideApply(apply.record, Date.now())) {
+      switch (decideApply(apply.record, this.services.clock.now())) {
         case "none":
           return apply.record;
         case "pause":
@@ -248,7 +251,7 @@ export class Applies extends EventEmitter<{ changed: [ApplyView]; rested: [] }> 
   }
 
   private hold(record: ApplyRecord): Apply {
-    return new Apply(record, (next) => {
+    return new Apply(record, this.services.clock, (next) => {
       this.runs.journal.saveApply(next);
       this.emit("changed", viewOf(next));
     });

@@ -3,9 +3,9 @@ import type { Stats } from "node:fs";
 import { createReadStream } from "node:fs";
 import { lstat, mkdir, readdir, readlink } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
-import { ifMissing } from "../../protocol/errors.ts";
-import { flush, forEachFile } from "../disk.ts";
-import { foldersOf, type Name, placeOf, textOf } from "../worktrees/names.ts";
+import { ifMissing } from "../../base/errors.ts";
+import { flush, forEachFile } from "../../platform/disk.ts";
+import { foldersOf, type Name, placeOf, textOf } from "../git/names.ts";
 
 /** The files of a checkout, or of a saved copy, by their names in git. A link is a file here, and is never followed. */
 export class Folder {

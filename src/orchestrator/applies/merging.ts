@@ -1,12 +1,10 @@
 import { chmod } from "node:fs/promises";
 import { basename } from "node:path";
-import { LanesError } from "../../protocol/errors.ts";
-import { allOf, flush, forEachFile } from "../disk.ts";
-import type { ApplyRecord } from "../store/apply-state.ts";
-import type { Capture } from "../store/entries.ts";
-import type { Worktree } from "../store/worktree-state.ts";
-import { appliedTree, mergeBaseOf } from "../worktrees/applied.ts";
-import type { Git } from "../worktrees/git.ts";
+import { LanesError } from "../../base/errors.ts";
+import { allOf, flush, forEachFile } from "../../platform/disk.ts";
+import type { Worktree } from "../domain/worktree-state.ts";
+import { appliedTree, mergeBaseOf } from "../git/applied.ts";
+import type { Git } from "../git/git.ts";
 import {
   entriesBetween,
   type Merged,
@@ -14,11 +12,13 @@ import {
   overlay,
   setEntries,
   type TreeEntry,
-} from "../worktrees/merge.ts";
-import { caseTwinsAmong, foldersOf, type Name, nameList, nameOf, textOf } from "../worktrees/names.ts";
-import { absentMode, gitlinkMode, readTrackedTree, withScratchIndex } from "../worktrees/tree.ts";
+} from "../git/merge.ts";
+import { caseTwinsAmong, foldersOf, type Name, nameList, nameOf, textOf } from "../git/names.ts";
+import { absentMode, gitlinkMode, readTrackedTree, withScratchIndex } from "../git/tree.ts";
+import type { ApplyRecord } from "../storage/schemas/applies.ts";
+import type { Capture } from "../storage/schemas/entries.ts";
+import { Swap } from "./file-transaction.ts";
 import { Folder } from "./folder.ts";
-import { Swap } from "./swap.ts";
 
 // Works out what an apply would make of a checkout, and prepares it. Nothing here changes the checkout.
 

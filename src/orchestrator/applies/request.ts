@@ -1,13 +1,17 @@
 import { realpath } from "node:fs/promises";
 import { join, relative } from "node:path";
-import { suggest } from "../../checks/nearest.ts";
-import type { HostApi } from "../../protocol/api.ts";
-import { LanesError } from "../../protocol/errors.ts";
-import { type ApplyStep, type ChangedFile, isPutAway, pathsOf } from "../../protocol/handoffs.ts";
-import { isWithin } from "../../protocol/project.ts";
-import { childTitle, nameSome } from "../../protocol/wording.ts";
-import { allOf } from "../disk.ts";
-import { isSuperseded, objectionTo } from "../handoffs/judgment.ts";
+import { type ApplyStep, type ChangedFile, isPutAway, pathsOf } from "../../api/handoffs.ts";
+import type { HostApi } from "../../api/methods.ts";
+import { LanesError } from "../../base/errors.ts";
+import { suggest } from "../../base/suggestions.ts";
+import { nameSome } from "../../base/text.ts";
+import { childTitle } from "../../format/runs.ts";
+import { allOf } from "../../platform/disk.ts";
+import { isWithin } from "../../platform/project.ts";
+import { handoffStatus, uncarriedOf } from "../domain/worktree-state.ts";
+import { branchOf, resolveBase } from "../git/base.ts";
+import { changesBetween } from "../git/changes.ts";
+import { Git } from "../git/git.ts";
 import {
   checkIsUnedited,
   finishedCapture,
@@ -15,14 +19,12 @@ import {
   handoffsIn,
   lendEnvironment,
 } from "../handoffs/review.ts";
-import type { Services } from "../services.ts";
-import type { ApplyRecord } from "../store/apply-state.ts";
-import { applyFolder } from "../store/layout.ts";
-import type { Handoff, Runs } from "../store/runs.ts";
-import { handoffStatus, uncarriedOf } from "../store/worktree-state.ts";
-import { branchOf, resolveBase } from "../worktrees/base.ts";
-import { changesBetween } from "../worktrees/changes.ts";
-import { Git } from "../worktrees/git.ts";
+import { isSuperseded, objectionTo } from "../state/handoff-marks.ts";
+import type { Handoff } from "../state/run.ts";
+import type { Runs } from "../state/runs.ts";
+import type { Services } from "../state/services.ts";
+import { applyFolder } from "../storage/layout.ts";
+import type { ApplyRecord } from "../storage/schemas/applies.ts";
 
 export type ApplyRequest = HostApi["apply.start"]["params"];
 
@@ -69,7 +71,7 @@ export async function planApply(services: Services, runs: Runs, request: ApplyRe
   const record: ApplyRecord = {
     id,
     state: "checking",
-    startedAt: Date.now(),
+    startedAt: services.clock.now(),
     source,
     check,
     markers,

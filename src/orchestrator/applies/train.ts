@@ -1,24 +1,26 @@
 import { existsSync } from "node:fs";
 import { mkdir } from "node:fs/promises";
 import { basename, join, normalize } from "node:path";
-import type { ApplyStep } from "../../protocol/handoffs.ts";
-import type { Environment } from "../../protocol/params.ts";
-import { scopeOf } from "../agents/settings.ts";
-import { type Command, forgetCommand, logOf, runCommand } from "../command.ts";
-import { endProcesses } from "../end-processes.ts";
-import type { Services } from "../services.ts";
-import { type Apply, type TrainPlan, trainOf } from "../store/apply-state.ts";
-import type { Furnishing } from "../store/entries.ts";
-import { applyFolder } from "../store/layout.ts";
-import type { Runs } from "../store/runs.ts";
-import { addWorktree, deleteWorktree } from "../worktrees/allocation.ts";
-import { copyIgnored, readSetup, setupCommand, type WorktreeSettings } from "../worktrees/furnishing.ts";
-import { Git } from "../worktrees/git.ts";
-import { entriesBetween, mergeTrees } from "../worktrees/merge.ts";
-import { textOf } from "../worktrees/names.ts";
-import { hold, letGo, type RefOwner, worktreeGit } from "../worktrees/repository.ts";
-import { checkOutSubmodules } from "../worktrees/submodules.ts";
-import { coveredBy, readWorkingTree } from "../worktrees/tree.ts";
+import type { ApplyStep } from "../../api/handoffs.ts";
+import { scopeOf } from "../../config/settings.ts";
+import type { Environment } from "../../platform/environment.ts";
+import { trainOf } from "../domain/apply-state.ts";
+import { Git } from "../git/git.ts";
+import { entriesBetween, mergeTrees } from "../git/merge.ts";
+import { textOf } from "../git/names.ts";
+import { hold, letGo, type RefOwner, worktreeGit } from "../git/repository.ts";
+import { checkOutSubmodules } from "../git/submodules.ts";
+import { coveredBy, readWorkingTree } from "../git/tree.ts";
+import { addWorktree, deleteWorktree } from "../git/worktree-list.ts";
+import { copyIgnored, readSetup, setupCommand } from "../git/worktree-setup.ts";
+import type { Command } from "../ports/executor.ts";
+import type { WorktreeSettings } from "../ports/workspace.ts";
+import type { Runs } from "../state/runs.ts";
+import type { Services } from "../state/services.ts";
+import { applyFolder, logOf } from "../storage/layout.ts";
+import type { TrainPlan } from "../storage/schemas/applies.ts";
+import type { Furnishing } from "../storage/schemas/entries.ts";
+import type { Apply } from "./apply.ts";
 import { mergePortion, type Portion } from "./merging.ts";
 import { portionsOf } from "./writer.ts";
 
@@ -59,7 +61,7 @@ export class Train {
 
     try {
       this.update(0, {});
-      await endProcesses({ owners: [`${id}.git`] }, services.closing);
+      await services.executor.endProcesses({ owners: [`${id}.git`] }, services.closing);
       this.settings = await readSetup(this.source, scope, this.plan.commonDirectory);
       await hold(this.source, this.refs, "start", this.plan.tree);
 
@@ -75,12 +77,12 @@ export class Train {
   /** Whatever became of the train, nothing of it stays but the output of its checks. */
   async clear(): Promise<void> {
     const {
-      services: { closing },
+      services: { closing, executor },
       apply,
     } = this.parts;
     if (!trainOf(apply.record)) return;
 
-    await endProcesses({ owners: [this.owner, `${apply.record.id}.git`] }, closing);
+    await executor.endProcesses({ owners: [this.owner, `${apply.record.id}.git`] }, closing);
     await deleteWorktree(this.plan);
     // A ref that stays costs a little room, and is no reason to fail the train.
     await letGo(this.source.with({ signal: closing }), this.refs).catch(() => closing.throwIfAborted());
@@ -108,7 +110,7 @@ export class Train {
     // A check that a crash took is run again: it can have changed nothing but the scratch worktree.
     while (!verdict) verdict = await this.checkAfresh(index, tree);
 
-    await endProcesses({ owners: [this.owner] }, this.parts.signal);
+    await this.parts.services.executor.endProcesses({ owners: [this.owner] }, this.parts.signal);
     this.update(index, verdict, verdict.state === "passed" ? tree : undefined);
   }
 
@@ -153,7 +155,7 @@ export class Train {
 
     this.furnishing = undefined;
     this.update(index, { state: "waiting" });
-    for (const command of [setup, check]) if (command) await forgetCommand(command, signal);
+    for (const command of [setup, check]) if (command) await services.executor.forgetCommand(command, signal);
     await addWorktree(source, plan, { head: "HEAD", projectRoot: services.project.root });
     await this.checkOut(tree);
     await copyIgnored(source, plan.path, settings.copy);
@@ -204,7 +206,7 @@ export class Train {
   /** Resolves to `undefined` if a crash took the command. */
   private async runAs(name: string, index: number, command: Command): Promise<Verdict | undefined> {
     this.update(index, { state: "checking", logPath: logOf(command.stem) });
-    const end = await runCommand(command, this.parts.signal);
+    const end = await this.parts.services.executor.runCommand(command, this.parts.signal);
 
     if (end.type === "lost") return undefined;
     return end.type === "failed" ? { state: "failed", reason: `${name} ${end.cause}` } : { state: "passed" };

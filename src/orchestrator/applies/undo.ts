@@ -1,10 +1,10 @@
 import { join } from "node:path";
-import { hasCode, LanesError } from "../../protocol/errors.ts";
-import { nameSome } from "../../protocol/wording.ts";
-import { duplicate, flush, forEachFile } from "../disk.ts";
-import type { Git } from "../worktrees/git.ts";
-import { type Name, textOf } from "../worktrees/names.ts";
-import { copyFolders, type Swap } from "./swap.ts";
+import { hasCode, LanesError } from "../../base/errors.ts";
+import { nameSome } from "../../base/text.ts";
+import { duplicate, flush, forEachFile } from "../../platform/disk.ts";
+import type { Git } from "../git/git.ts";
+import { type Name, textOf } from "../git/names.ts";
+import { copyFolders, type Swap } from "./file-transaction.ts";
 
 /**
  * Prepares the swap that takes an apply back. A file that is as the apply left it gets its old bytes. One that

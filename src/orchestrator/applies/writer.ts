@@ -1,20 +1,21 @@
 import { join } from "node:path";
-import { hasCode, LanesError, problemOf } from "../../protocol/errors.ts";
-import { type ApplyStep, isPutAway, isSetAside } from "../../protocol/handoffs.ts";
-import type { Environment } from "../../protocol/params.ts";
-import { nameSome } from "../../protocol/wording.ts";
+import { type ApplyStep, isPutAway, isSetAside } from "../../api/handoffs.ts";
+import { hasCode, LanesError, problemOf } from "../../base/errors.ts";
+import { nameSome } from "../../base/text.ts";
+import type { Environment } from "../../platform/environment.ts";
+import { handoffStatus, hasMovedSince } from "../domain/worktree-state.ts";
+import { branchOf } from "../git/base.ts";
+import { Git } from "../git/git.ts";
+import { entriesBetween, overlay, unmarkedConflicts } from "../git/merge.ts";
+import { textOf } from "../git/names.ts";
 import { handoffAt } from "../handoffs/review.ts";
-import type { Services } from "../services.ts";
-import type { Apply, ApplyRecord } from "../store/apply-state.ts";
-import { applyFolder } from "../store/layout.ts";
-import type { Runs } from "../store/runs.ts";
-import { handoffStatus, hasMovedSince } from "../store/worktree-state.ts";
-import { branchOf } from "../worktrees/base.ts";
-import { Git } from "../worktrees/git.ts";
-import { entriesBetween, overlay, unmarkedConflicts } from "../worktrees/merge.ts";
-import { textOf } from "../worktrees/names.ts";
+import type { Runs } from "../state/runs.ts";
+import type { Services } from "../state/services.ts";
+import { applyFolder } from "../storage/layout.ts";
+import type { ApplyRecord } from "../storage/schemas/applies.ts";
+import type { Apply } from "./apply.ts";
+import { Swap } from "./file-transaction.ts";
 import { completes, filesBut, mergePortion, type Portion, readCheckout, stageMerge } from "./merging.ts";
-import { Swap } from "./swap.ts";
 import { stageUndo } from "./undo.ts";
 
 export function portionsOf(runs: Runs, steps: ApplyStep[]): Portion[] {
@@ -52,7 +53,7 @@ export class Writer {
     const wanted = steps.filter((step) => !isSetAside(step));
     if (wanted.length === 0) throw new LanesError("refused", "No handoff passed, so nothing was applied.");
 
-    const readAt = Date.now();
+    const readAt = this.services.clock.now();
     const [from, branch, head] = await Promise.all([
       readCheckout(git, portionsOf(this.runs, wanted)),
       branchOf(git),

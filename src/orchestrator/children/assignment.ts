@@ -1,13 +1,13 @@
-import type { Assignment } from "../../protocol/bridge.ts";
-import { answerLetterId, type Letter } from "../../protocol/letters.ts";
-import { limits } from "../../protocol/limits.ts";
-import { handInTool } from "../../protocol/transcript.ts";
-import { oneLine } from "../../protocol/wording.ts";
-import type { Placed } from "../store/runs.ts";
-import { type Child, queuedSteers } from "../store/state.ts";
-import { requestedPause } from "./holds.ts";
+import type { Assignment } from "../../api/bridge.ts";
+import { handInTool } from "../../api/child-tools.ts";
+import { answerLetterId, type Letter } from "../../api/notifications.ts";
+import { limits } from "../../base/limits.ts";
+import { oneLine } from "../../base/text.ts";
+import { type Child, queuedSteers } from "../domain/state.ts";
+import { requestedPause } from "../state/holds.ts";
+import type { Placed } from "../state/run.ts";
+import { needsPrices } from "../state/spending.ts";
 import { describePrivateCopy, privateCopyOf } from "./private-copy.ts";
-import { needsPrices } from "./spending.ts";
 
 /** All that a child's bridge is told. */
 export function assignmentOf({ run, child }: Placed): Assignment {

@@ -1,18 +1,12 @@
-import { endedLetterId, newsOf } from "../../protocol/letters.ts";
-import { delegationTools } from "../../protocol/transcript.ts";
-import type { Pause } from "../store/entries.ts";
-import type { Placed } from "../store/runs.ts";
-import { isPaused, isSettled, isWaiting, openQuestions, queuedSteers } from "../store/state.ts";
-import { runView } from "../store/view.ts";
-import { toolsOf } from "./command.ts";
-import { providerPause } from "./holds.ts";
-
-/** What keeps a child from having finished, beside its own turn. */
-export type Awaited =
-  /** Its own runs have news that it has yet to read. */
-  | { type: "news" }
-  /** It can do nothing until others have. With a pause, those others wait for the user or for a provider. */
-  | { type: "others"; pause?: Pause };
+import { delegationTools } from "../../api/child-tools.ts";
+import { endedLetterId, newsOf } from "../../api/notifications.ts";
+import { toolsOf } from "../domain/child-abilities.ts";
+import type { Awaited } from "../domain/child-decision.ts";
+import { isPaused, isSettled, isWaiting, openQuestions, queuedSteers } from "../domain/state.ts";
+import { providerPause } from "../state/holds.ts";
+import type { Placed } from "../state/run.ts";
+import { runView } from "../state/views.ts";
+import type { Pause } from "../storage/schemas/entries.ts";
 
 const question: Pause = { cause: "question", message: "It waits for the answer to its question." };
 const nested: Pause = { cause: "nested", message: "It waits for runs of its own, which are paused." };

@@ -1,10 +1,10 @@
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
-import { enclosingCheckout } from "../../protocol/project.ts";
-import { oneLine } from "../../protocol/wording.ts";
-import type { Placed, Run } from "../store/runs.ts";
-import { branchOf } from "../worktrees/base.ts";
-import { Git } from "../worktrees/git.ts";
+import { oneLine } from "../../base/text.ts";
+import { enclosingCheckout } from "../../platform/project.ts";
+import { branchOf } from "../git/base.ts";
+import { Git } from "../git/git.ts";
+import type { Placed, Run } from "../state/run.ts";
 
 // A child without a worktree must not continue on another branch than the one that it was working on.
 

@@ -1,9 +1,6 @@
 import { stat } from "node:fs/promises";
-import { ifMissing, LanesError } from "../../protocol/errors.ts";
-import { newId } from "../../protocol/starting.ts";
-import type { Entry, Success } from "../store/entries.ts";
-import { gateName } from "../store/layout.ts";
-import type { Placed } from "../store/runs.ts";
+import { ifMissing, LanesError } from "../../base/errors.ts";
+import { newId } from "../../base/ids.ts";
 import {
   type Child,
   hasLeftForGate,
@@ -11,10 +8,13 @@ import {
   openAttempt,
   openQuestions,
   outcomeOf,
-} from "../store/state.ts";
+} from "../domain/state.ts";
+import type { AgentDriver } from "../ports/agent-driver.ts";
+import { holdOn } from "../state/holds.ts";
+import type { Placed } from "../state/run.ts";
+import { gateName } from "../storage/layout.ts";
+import type { Entry, Success } from "../storage/schemas/entries.ts";
 import { resumeAdvice } from "./gate.ts";
-import { holdOn } from "./holds.ts";
-import { readEnding } from "./transcript.ts";
 
 // The journal entries that set one child going again. Nothing here records them.
 
@@ -22,7 +22,7 @@ export const continuePrompt =
   "You were interrupted. Check the current state before you repeat anything that changes it, then continue your task.";
 
 /** Returns no entries if the child needs none to go on, and throws if a resume cannot help it. */
-export async function continuation(placed: Placed, message?: string): Promise<Entry[]> {
+export async function continuation(agent: AgentDriver, placed: Placed, message?: string): Promise<Entry[]> {
   const { child } = placed;
   const { phase, plan, brief, pauseRequest } = child;
   const { key } = plan;
@@ -40,7 +40,8 @@ export async function continuation(placed: Placed, message?: string): Promise<En
     ];
   if (phase.state === "settled" && phase.outcome.state === "complete" && !message)
     throw refusal(child, "it has finished. Give it a message that says what else to do.");
-  if (phase.state === "settled" || (await needsPrompt(placed, message))) return prompting(placed, message);
+  if (phase.state === "settled" || (await needsPrompt(agent, placed, message)))
+    return prompting(agent, placed, message);
 
   // A held child is in the middle of its turn, and a prompt would wait for the end of that.
   const steer: Entry[] = message ? [{ type: "child.steered", key, id: newId(), message, mode: "steer" }] : [];
@@ -48,17 +49,20 @@ export async function continuation(placed: Placed, message?: string): Promise<En
 }
 
 /** Asks something more of a child. One that is running takes it when its turn ends. */
-export async function prompting({ run, child }: Placed, message: string | undefined): Promise<Entry[]> {
+export async function prompting(
+  agent: AgentDriver,
+  { run, child }: Placed,
+  message: string | undefined,
+): Promise<Entry[]> {
   const { phase, plan, brief } = child;
   const { key } = plan;
   const offset = (await stat(run.layout.session(plan)).catch(ifMissing))?.size ?? 0;
 
-  const text = (await wasNeverAsked({ run, child }))
+  const text = (await wasNeverAsked(agent, { run, child }))
     ? [brief.text, message].filter(Boolean).join("\n\n")
     : (message ?? nextPrompt(child));
   const isSilent = phase.state === "paused" && phase.pause.cause === "silent";
-  const isDone =
-    openAttempt(child) && (isSilent || wasRefused(child) || hasLeftForGate(child) || child.stopReason);
+  const isDone = openAttempt(child) && (isSilent || wasRefused(child) || hasLeftForGate(child) || child.stop);
   return [
     ...(isDone ? [{ type: "attempt.ended", key } as const] : []),
     { type: "child.briefed", key, text, offset },
@@ -76,14 +80,18 @@ function unjudgedAnswer(child: Child): Success | undefined {
   return wasCutShort || phase.state === "paused" ? brief.gated : undefined;
 }
 
-async function needsPrompt(placed: Placed, message: string | undefined): Promise<boolean> {
+async function needsPrompt(
+  agent: AgentDriver,
+  placed: Placed,
+  message: string | undefined,
+): Promise<boolean> {
   const { child } = placed;
   const { phase } = child;
   const cause = phase.state === "paused" ? phase.pause.cause : undefined;
   if (cause === "escaped" || cause === "interrupted" || cause === "silent") return true;
   if (message) return child.brief.gated !== undefined || wasRefused(child) || !holdOn(placed);
 
-  if (cause === "prompt" && (await wasNeverAsked(placed))) return true;
+  if (cause === "prompt" && (await wasNeverAsked(agent, placed))) return true;
   if (
     phase.state === "paused" &&
     !child.pauseRequest &&
@@ -99,9 +107,9 @@ function wasRefused({ phase }: Child): boolean {
   return phase.state === "paused" && (phase.pause.cause === "provider" || phase.pause.cause === "outage");
 }
 
-async function wasNeverAsked({ run, child }: Placed): Promise<boolean> {
+async function wasNeverAsked(agent: AgentDriver, { run, child }: Placed): Promise<boolean> {
   if (child.brief.gated || needsOnlyGate(child)) return false;
-  return (await readEnding(run.layout.session(child.plan), child.brief.offset)).type === "unasked";
+  return (await agent.readEnding(run.layout.session(child.plan), child.brief.offset)).type === "unasked";
 }
 
 /** For a child that is resumed with no message. */

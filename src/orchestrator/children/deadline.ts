@@ -1,13 +1,13 @@
-import { limits } from "../../protocol/limits.ts";
-import { describeDuration } from "../../protocol/wording.ts";
-import type { Charge } from "./contact.ts";
+import { limits } from "../../base/limits.ts";
+import { describeDuration } from "../../base/text.ts";
+import type { Charge } from "./context.ts";
 
 const againMs = 1000;
 
 /** Stops a child that has used up its `timeoutMs`. Only the time for which it is running counts. */
 export class Deadline {
   private readonly charge: Charge;
-  private timer: NodeJS.Timeout | undefined;
+  private cancelTimer: (() => void) | undefined;
 
   constructor(charge: Charge) {
     this.charge = charge;
@@ -15,22 +15,22 @@ export class Deadline {
 
   /** To be called whenever the child has changed. */
   update(): void {
-    clearTimeout(this.timer);
+    this.cancelTimer?.();
     const leftMs = this.leftMs();
     if (leftMs !== undefined) this.lookIn(Math.min(Math.max(0, leftMs), limits.timerMs));
   }
 
   private lookIn(ms: number): void {
-    this.timer = setTimeout(() => this.look(), ms).unref();
+    this.cancelTimer = this.charge.services.clock.after(ms, () => this.look());
   }
 
   private leftMs(): number | undefined {
     const { services, run, child } = this.charge;
-    const { plan, brief, stopReason } = child;
-    if (!plan.timeoutMs || brief.runningSince === undefined || stopReason || services.closing.aborted)
+    const { plan, brief, stop } = child;
+    if (!plan.timeoutMs || brief.runningSince === undefined || stop || services.closing.aborted)
       return undefined;
 
-    const clockMs = run.state.clockMs + Date.now() - run.state.updatedAt;
+    const clockMs = run.state.clockMs + services.clock.now() - run.state.updatedAt;
     return plan.timeoutMs - brief.spentMs - (clockMs - brief.runningSince);
   }
 
@@ -40,7 +40,7 @@ export class Deadline {
 
     try {
       const reason = `It timed out after ${describeDuration(timeoutMs)}. Its session and files are kept: resume it, or retry with a larger timeoutMs.`;
-      run.runs.now();
+      run.now();
       if ((this.leftMs() ?? 1) > 0) this.update();
       else run.record({ type: "child.stopping", key, reason, isTimeout: true });
     } catch {

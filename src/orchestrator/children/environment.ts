@@ -1,12 +1,13 @@
-import { variablesForRun } from "../../checks/provider-keys.ts";
-import { portableEnvironment } from "../../protocol/environment.ts";
-import type { Environment } from "../../protocol/params.ts";
-import { liveness } from "../../protocol/processes.ts";
-import { type Mask, maskFor } from "../../protocol/secrets.ts";
-import { Doorbell } from "../doorbell.ts";
-import type { Run } from "../store/runs.ts";
-import { openAttempt } from "../store/state.ts";
-import { modelOf } from "./command.ts";
+import { type Mask, maskFor } from "../../base/secrets.ts";
+import { variablesForRun } from "../../config/provider-keys.ts";
+import type { Environment } from "../../platform/environment.ts";
+import { portableEnvironment } from "../../platform/environment.ts";
+import { modelOf } from "../domain/child-abilities.ts";
+import { openAttempt } from "../domain/state.ts";
+import type { Executor } from "../ports/executor.ts";
+import { Doorbell } from "../ports/wake-signal.ts";
+import type { Run } from "../state/run.ts";
+import type { Services } from "../state/services.ts";
 
 /** How long a new host waits for a client to rejoin, and for a bridge whose pi is known to be alive. */
 const clientMs = 300;
@@ -24,11 +25,14 @@ export class RunEnvironment {
   generation = 0;
   mask: Mask = maskFor(process.env);
   private readonly run: Run;
-  private readonly supplied = new Doorbell();
+  private readonly services: Services;
+  private readonly supplied: Doorbell;
   private held: { env: Environment; lender: Lender } | undefined;
   private waiting: Promise<void> | undefined;
 
-  constructor(run: Run) {
+  constructor(services: Services, run: Run) {
+    this.services = services;
+    this.supplied = new Doorbell(services.clock);
     this.run = run;
   }
 
@@ -80,19 +84,20 @@ export class RunEnvironment {
   }
 
   private async waitForOffer(): Promise<void> {
-    const deadline = performance.now() + bridgeMs;
+    const { clock, executor } = this.services;
+    const deadline = clock.elapsed() + bridgeMs;
     while (!this.held) {
       await this.supplied.wait(clientMs);
-      if (performance.now() > deadline || !(await hasLiveProcess(this.run))) return;
+      if (clock.elapsed() > deadline || !(await hasLiveProcess(executor, this.run))) return;
     }
   }
 }
 
 /** Anywhere in the run's family. */
-export async function hasLiveProcess(run: Run): Promise<boolean> {
+export async function hasLiveProcess(executor: Executor, run: Run): Promise<boolean> {
   const processes = run.root
     .family()
     .flatMap(({ state }) => [...state.children.values()])
     .flatMap((child) => openAttempt(child)?.redeemed?.process ?? []);
-  return (await Promise.all(processes.map(liveness))).includes("alive");
+  return (await Promise.all(processes.map((process) => executor.liveness(process)))).includes("alive");
 }

@@ -1,19 +1,18 @@
 import { readFile, stat } from "node:fs/promises";
-import { messageOf } from "../../protocol/errors.ts";
-import { isTooDeep } from "../../protocol/json.ts";
-import { limits } from "../../protocol/limits.ts";
-import type { Gate, Json } from "../../protocol/params.ts";
-import { maskFor } from "../../protocol/secrets.ts";
-import { oneLine } from "../../protocol/wording.ts";
-import { logOf, outputTail, stdoutOf } from "../command.ts";
-import { endProcesses } from "../end-processes.ts";
-import { isStoreFailure } from "../persevere.ts";
-import { runOnce } from "../run-once.ts";
-import type { ChildOutcome, Success } from "../store/entries.ts";
-import { gateName } from "../store/layout.ts";
-import { needsOnlyGate } from "../store/state.ts";
-import type { Charge } from "./contact.ts";
-import { stoppedOutcome } from "./verdict.ts";
+import type { Gate } from "../../api/params.ts";
+import { isStoreFailure, messageOf } from "../../base/errors.ts";
+import type { Json } from "../../base/json.ts";
+import { isTooDeep } from "../../base/json.ts";
+import { limits } from "../../base/limits.ts";
+import { maskFor } from "../../base/secrets.ts";
+import { oneLine } from "../../base/text.ts";
+import { stoppedOutcome } from "../domain/child-decision.ts";
+import { needsOnlyGate } from "../domain/state.ts";
+import { outputTail } from "../storage/command-output.ts";
+import { gateName, logOf, stdoutOf } from "../storage/layout.ts";
+import type { ChildOutcome, Success } from "../storage/schemas/entries.ts";
+import type { Charge } from "./context.ts";
+import { runOnce } from "./run-once.ts";
 
 const quotedBytes = 4000;
 /** It starts the last line of the error of a gate that has failed again. That line is for the user, not the child. */
@@ -31,7 +30,7 @@ export async function passGate(
 
   const over = new AbortController();
   const signal = AbortSignal.any([over.signal, services.closing]);
-  const isCalledOff = (): boolean => child.stopReason !== undefined || child.brief.number !== number;
+  const isCalledOff = (): boolean => child.stop !== undefined || child.brief.number !== number;
   // It rejects only once we have stopped waiting for it.
   run.until(isCalledOff, signal).then(
     () => over.abort(),
@@ -52,17 +51,18 @@ export async function passGate(
   }
 
   await endGate(charge);
-  if (child.brief.number !== number || !child.stopReason) return undefined;
-  return { ...stoppedOutcome(child.stopReason, child.stopFailure), output, outputPath };
+  if (child.brief.number !== number || !child.stop) return undefined;
+  return { ...stoppedOutcome(child.stop), output, outputPath };
 }
 
 export async function endGate({ services, child }: Charge): Promise<void> {
-  if (child.plan.gate) await endProcesses({ owners: [`${child.plan.id}.gate`] }, services.closing);
+  if (child.plan.gate)
+    await services.executor.endProcesses({ owners: [`${child.plan.id}.gate`] }, services.closing);
 }
 
 /** Throws, with words that follow the gate's name, if the answer does not pass. */
 async function judge(
-  { run, child, environment }: Charge,
+  { services, run, child, environment }: Charge,
   gate: Gate,
   { outputPath }: Success,
   signal: AbortSignal,
@@ -78,6 +78,7 @@ async function judge(
     cwd: plan.cwd,
   };
   const { end, stem } = await runOnce(
+    services.executor,
     run,
     { ...place, text: gate.command, timeoutMs: gate.timeoutMs, env, isSplit },
     signal,
@@ -105,7 +106,7 @@ async function printedValue(file: string, { schema }: Gate): Promise<Json> {
   if (isTooDeep(value))
     throw new Error(`printed JSON that is over ${limits.jsonDepth} levels deep. See ${file}`);
 
-  const faults = schema && (await import("../../checks/schema.ts")).compileSchema(schema)(value);
+  const faults = schema && (await import("../../config/json-schema.ts")).compileSchema(schema)(value);
   if (faults) throw new Error(`printed JSON that does not fit its schema: ${faults}. See ${file}`);
   return value;
 }

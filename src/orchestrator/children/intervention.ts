@@ -1,13 +1,13 @@
-import { LanesError } from "../../protocol/errors.ts";
-import type { Entry } from "../store/entries.ts";
-import type { Placed, Run } from "../store/runs.ts";
-import { type Child, isSettled, openAttempt } from "../store/state.ts";
+import { LanesError } from "../../base/errors.ts";
+import { type Child, isSettled, openAttempt } from "../domain/state.ts";
+import type { Placed, Run } from "../state/run.ts";
+import type { Entry } from "../storage/schemas/entries.ts";
 
 // How a user or a lead stops, interrupts or pauses a run. Each is only an entry in the journal; the supervisors carry it out.
 
 function stopping(children: Child[]): Entry[] {
   return children
-    .filter((child) => !child.stopReason && (child.phase.state !== "settled" || openAttempt(child)))
+    .filter((child) => !child.stop && (child.phase.state !== "settled" || openAttempt(child)))
     .map((child) => ({ type: "child.stopping", key: child.plan.key, reason: "Stopped at your request." }));
 }
 

@@ -1,18 +1,21 @@
-import { messageOf } from "../../protocol/errors.ts";
-import { oneLine } from "../../protocol/wording.ts";
-import { chooseBackend } from "../backends/choose.ts";
-import { launcherRequest } from "../backends/launcher.ts";
-import type { Habitat } from "../backends/standbys.ts";
-import { type Attempt, openAttempt } from "../store/state.ts";
-import { type Charge, newToken, seatOf } from "./contact.ts";
+import { messageOf } from "../../base/errors.ts";
+import { newToken } from "../../base/ids.ts";
+import { oneLine } from "../../base/text.ts";
+import { type Attempt, openAttempt } from "../domain/state.ts";
+import type { Habitat } from "../ports/executor.ts";
+import { launcherRequest } from "../state/launcher.ts";
+import { chooseBackend } from "./choose-backend.ts";
+import type { Charge } from "./context.ts";
 
 /** Records a new attempt, and gives the child's backend the ticket for it. */
 export async function startAttempt(charge: Charge): Promise<void> {
   const { services, run, child } = charge;
   const { key, label } = child.plan;
   const { herdr } = run.state.spec;
-  if (child.backend === "herdr" && !(await services.backends.herdr.hasRoom(herdr))) return leaveHerdr(charge);
-  if (child.stopReason) return;
+  const { callerTerminal } = services;
+  if (child.backend === callerTerminal.backend && !(await callerTerminal.hasRoom(herdr)))
+    return leaveCallerTerminal(charge);
+  if (child.stop) return;
 
   const { token, digest } = newToken();
   run.record({ type: "attempt.started", key, ticket: digest });
@@ -20,8 +23,8 @@ export async function startAttempt(charge: Charge): Promise<void> {
 
   const attempt = openAttempt(child) as Attempt;
   const { number } = attempt;
-  await services.backends[attempt.backend]
-    .start(seatOf(child, attempt), {
+  await services.executor
+    .start(child, attempt, {
       ticket: { run: run.id, key, attempt: number, ticket: token },
       launcher: launcherRequest(services, oneLine(label || key, 40), [token, run.id, key, String(number)]),
       herdr,
@@ -31,14 +34,16 @@ export async function startAttempt(charge: Charge): Promise<void> {
       if (attempt.redeemed || attempt.isOver) return;
       const loss = { reason: oneLine(messageOf(error), 600), resumes: child.brief.resumes + 1 };
       run.record({ type: "attempt.ended", key, loss });
-      if (attempt.backend === "herdr") await leaveHerdr(charge);
+      if (attempt.backend === callerTerminal.backend) await leaveCallerTerminal(charge);
     });
 }
 
-async function leaveHerdr({ services, run, child }: Charge): Promise<void> {
+async function leaveCallerTerminal({ services, run, child }: Charge): Promise<void> {
   const backend = await chooseBackend(services);
   run.record({ type: "child.moved", key: child.plan.key, backend });
-  run.note(`Herdr could not take a child, which went to the backend "${backend}" instead.`);
+  run.note(
+    `${services.callerTerminal.title} could not take a child, which went to the backend "${backend}" instead.`,
+  );
 }
 
 /** Has a pi ready for the child that follows this one. */
@@ -47,7 +52,7 @@ export async function standBy(charge: Charge): Promise<void> {
   const habitat = await habitatOf(charge);
   const { spares } = run.state.spec;
   if (spares && !run.state.ending && child.plan.backend === child.backend)
-    services.backends[child.backend].standBy?.(habitat, spares);
+    services.executor.standBy(child.backend, habitat, spares);
 }
 
 async function habitatOf({ run, environment }: Charge): Promise<Habitat> {

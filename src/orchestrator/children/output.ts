@@ -1,11 +1,10 @@
 import { mkdir, stat } from "node:fs/promises";
 import { dirname } from "node:path";
 import writeFileAtomic from "write-file-atomic";
-import { ifMissing, messageOf } from "../../protocol/errors.ts";
-import { isWithin } from "../../protocol/project.ts";
-import { isStoreFailure } from "../persevere.ts";
-import type { Success } from "../store/entries.ts";
-import type { Placed } from "../store/runs.ts";
+import { ifMissing, isStoreFailure, messageOf } from "../../base/errors.ts";
+import { isWithin } from "../../platform/project.ts";
+import type { Placed } from "../state/run.ts";
+import type { Success } from "../storage/schemas/entries.ts";
 
 /** Saves an answer where the child's `output` says. One that cannot be saved is still given, inline. */
 export async function saveOutput({ run, child }: Placed, answer: Success): Promise<Success> {

@@ -1,6 +1,6 @@
-import type { PrivateCopy } from "../../protocol/bridge.ts";
-import { enclosingWorktree } from "../../protocol/worktree-lookup.ts";
-import type { Placed } from "../store/runs.ts";
+import type { PrivateCopy } from "../../api/bridge.ts";
+import { enclosingWorktree } from "../../platform/worktree-lookup.ts";
+import type { Placed } from "../state/run.ts";
 
 /** A nested child may work in its parent's worktree with no record of that, so its folder is looked at too. */
 export function privateCopyOf({ run, child }: Placed): PrivateCopy | undefined {

@@ -1,8 +1,8 @@
-import { LanesError } from "../../protocol/errors.ts";
-import { answeredBy, type ChildMessageView, type Question, questionsIn } from "../../protocol/questions.ts";
-import { oneLine } from "../../protocol/wording.ts";
-import type { Runs } from "../store/runs.ts";
-import { runView } from "../store/view.ts";
+import { answeredBy, type ChildMessageView, type Question, questionsIn } from "../../api/questions.ts";
+import { LanesError } from "../../base/errors.ts";
+import { oneLine } from "../../base/text.ts";
+import type { Runs } from "../state/runs.ts";
+import { runView } from "../state/views.ts";
 import { releaseIfStale } from "./intervention.ts";
 
 /** The open ones, oldest first. A child that waits for an answer keeps its run active. */

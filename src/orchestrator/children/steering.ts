@@ -1,22 +1,24 @@
-import { limits } from "../../protocol/limits.ts";
-import type { SteerParams } from "../../protocol/params.ts";
-import type { SteerReceipt } from "../../protocol/runs.ts";
-import type { Run } from "../store/runs.ts";
-import { type Child, queuedSteers } from "../store/state.ts";
+import type { SteerParams } from "../../api/params.ts";
+import type { SteerReceipt } from "../../api/runs.ts";
+import { limits } from "../../base/limits.ts";
+import { queuedSteers } from "../domain/state.ts";
+import type { Clock } from "../ports/clock.ts";
+import { timeoutSignal } from "../ports/clock.ts";
+import type { Placed } from "../state/run.ts";
 
 const defaultAckMs = 3000;
 
 /** Sends a child a message, once for each id, and waits a little to hear that it was consumed. */
 export async function steer(
-  run: Run,
-  child: Child,
+  clock: Clock,
+  { run, child }: Placed,
   { id, message, mode = "steer", ackTimeoutMs }: SteerParams & { id: string },
   signal: AbortSignal,
 ): Promise<SteerReceipt> {
   const { key } = child.plan;
 
   if (!child.steers.has(id)) {
-    if (child.phase.state === "settled" || child.brief.gated || child.stopReason) {
+    if (child.phase.state === "settled" || child.brief.gated || child.stop) {
       // A retry's script steers a reused child as it did before.
       const earlier = child.plan.reused ? [...run.origin(key).child.steers.values()] : [];
       const hasHadIt = earlier.some((each) => each.message === message && each.state === "delivered");
@@ -30,7 +32,7 @@ export async function steer(
   }
 
   // A follow-up is not read before the turn's end, so nobody waits for that unless they ask to.
-  const patience = AbortSignal.timeout(ackTimeoutMs ?? (mode === "follow_up" ? 0 : defaultAckMs));
+  const patience = timeoutSignal(clock, ackTimeoutMs ?? (mode === "follow_up" ? 0 : defaultAckMs));
   const stateNow = (): "queued" | "delivered" | "missed" => child.steers.get(id)?.state ?? "queued";
   await run
     .until(() => stateNow() !== "queued", AbortSignal.any([signal, patience]))

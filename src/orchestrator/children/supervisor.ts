@@ -1,30 +1,29 @@
 import { mkdir } from "node:fs/promises";
 import type PQueue from "p-queue";
-import { messageOf } from "../../protocol/errors.ts";
-import type { Gate } from "../../protocol/params.ts";
-import { Doorbell } from "../doorbell.ts";
-import { outsideReviews } from "../handoffs/judgment.ts";
-import { isStoreFailure, persevere } from "../persevere.ts";
-import type { ChildOutcome, Entry, Success } from "../store/entries.ts";
-import { type Attempt, needsOnlyGate, openAttempt } from "../store/state.ts";
-import { usageOf } from "../store/usage.ts";
-import { raiseAlarm } from "./alarm.ts";
+import { isStoreFailure, messageOf } from "../../base/errors.ts";
+import type { Evidence, ExitObservation, Observation } from "../domain/child-decision.ts";
+import { decide, needsSlot, type Verdict } from "../domain/child-decision.ts";
+import { type Attempt, isTidied, needsOnlyGate, openAttempt } from "../domain/state.ts";
+import type { PaneWatch } from "../ports/terminal.ts";
+import { Doorbell } from "../ports/wake-signal.ts";
+import { outsideReviews } from "../state/handoff-marks.ts";
+import { usageOf } from "../state/usage.ts";
+import type { ChildOutcome, Entry } from "../storage/schemas/entries.ts";
+import { raiseAlarm } from "./attention.ts";
 import { noteBranch } from "./branch.ts";
-import { type Charge, Contact, readReport } from "./contact.ts";
+import { Contact, readReport } from "./connection.ts";
+import type { Charge } from "./context.ts";
 import { Deadline } from "./deadline.ts";
-import { gatherEvidence, withHold } from "./evidence.ts";
 import { endGate, passGate } from "./gate.ts";
 import { inheritSession } from "./inheritance.ts";
 import { stopNested } from "./intervention.ts";
 import { standBy, startAttempt } from "./launch.ts";
+import { gatherEvidence, withHold } from "./observation.ts";
 import { saveOutput } from "./output.ts";
-import { PaneWatch } from "./panes.ts";
-import { isGone } from "./presence.ts";
 import { Slot } from "./slot.ts";
 import { sweep } from "./sweep.ts";
-import { Tenancy } from "./tenancy.ts";
 import { dealWithWaits } from "./unattended.ts";
-import { decide, lookEveryMs, needsSlot, type Verdict } from "./verdict.ts";
+import { Tenancy } from "./worktree-lease.ts";
 
 /** How long a pi that has answered gets to exit by itself. */
 const graceMs = 5000;
@@ -41,7 +40,7 @@ export class Supervisor {
 
   private readonly charge: Charge;
   private readonly onLingering: () => void;
-  private readonly doorbell = new Doorbell();
+  private readonly doorbell: Doorbell;
   private readonly panes: PaneWatch;
   private readonly tenancy: Tenancy | undefined;
   /** Absent until this host has taken the run up, and so knows how much of the time since counts. */
@@ -52,50 +51,78 @@ export class Supervisor {
   private exitDueAt: number | undefined;
 
   constructor(charge: Charge, queues: PQueue[], onLingering: () => void) {
-    const handoff = charge.run.handoffOf(charge.child);
+    const { services, run, child } = charge;
+    const handoff = run.handoffOf(child);
+    this.doorbell = new Doorbell(services.clock);
     this.charge = charge;
     this.onLingering = onLingering;
     this.contact = new Contact(charge, () => this.wake());
     this.slot = new Slot(queues, () => this.wake());
-    this.panes = new PaneWatch(charge, () => this.wake());
+    this.panes = services.callerTerminal.watchPanes({
+      child,
+      sessionFile: run.layout.session(child.plan),
+      record: (entry) => run.record(entry),
+      wake: () => this.wake(),
+    });
     this.tenancy = handoff && new Tenancy(charge, handoff);
 
-    if (charge.child.phase.state !== "settled") this.takeSlot();
+    if (child.phase.state !== "settled") this.takeSlot();
   }
 
   wake(): void {
-    if (this.charge.child.stopReason) this.preparation?.abort();
+    if (this.charge.child.stop) this.preparation?.abort();
     this.deadline?.update();
     this.doorbell.ring();
   }
 
-  /** Resolves when the child is tidied, and rejects only when the host closes. */
-  async supervise(): Promise<void> {
-    const { services, run, child } = this.charge;
+  /** Resolves when the child has been cleaned up. `runStep` deals with the errors of each step. */
+  async supervise(runStep: (step: () => Promise<void>) => Promise<void>): Promise<void> {
     this.deadline = new Deadline(this.charge);
     this.deadline.update();
 
-    while (!child.isTidied) {
-      await persevere(services, run, async () => {
-        const { version } = child;
-        await this.panes.look();
-        if (child.version === version)
-          await (child.phase.state === "settled" ? this.seeOff() : this.seeThrough());
-      });
-    }
+    while (!isTidied(this.charge.child)) await runStep(() => this.step());
     this.panes.close();
   }
 
-  private async seeThrough(): Promise<void> {
+  /** Observing takes time. If anything about the child is recorded meanwhile, the next step observes again. */
+  private async step(): Promise<void> {
     const { run, child } = this.charge;
-    const { version, plan, brief } = child;
-    const { pauseRequest } = run.root.state;
+    const [{ version }, { pauseRequest }] = [child, run.root.state];
+    const isCurrent = (): boolean =>
+      child.version === version && run.root.state.pauseRequest === pauseRequest;
+
+    await this.panes.look();
+    const observation = isCurrent() && (await this.observe(isCurrent));
+    if (!observation || !isCurrent()) return;
+
+    if (observation.stage === "working" && needsSlot(observation)) this.takeSlot();
+    else if (observation.stage !== "gate") this.slot.release();
+    await this.carryOut(decide(observation));
+  }
+
+  private async observe(isCurrent: () => boolean): Promise<Observation | undefined> {
+    const { run, child } = this.charge;
+    if (child.phase.state === "settled") {
+      const attempt = openAttempt(child);
+      if (attempt) return this.observeExit(attempt);
+      return {
+        stage: "settled",
+        isRunEnding: run.state.ending !== undefined,
+        isPaneClosing: this.panes.isAboutToClose,
+      };
+    }
+
     this.isLingering = false;
     this.exitDueAt = undefined;
     this.tenancy?.enter();
+    const { gated: answer } = child.brief;
+    return answer
+      ? { stage: "gate", answer, isStopping: child.stop !== undefined }
+      : this.observeWork(isCurrent);
+  }
 
-    if (brief.gated) return this.seeThroughGate(plan.gate, brief.gated);
-
+  private async observeWork(isCurrent: () => boolean): Promise<Evidence | undefined> {
+    const { run, child } = this.charge;
     const found = await gatherEvidence(this.charge, this.contact, {
       isSwept: this.sweptAttempt >= child.attempts.length,
       hasSlot: this.slot.isHeld,
@@ -103,28 +130,45 @@ export class Supervisor {
     });
     if (found.presence.type === "joined") await noteBranch(this.charge);
     dealWithWaits(this.charge);
-    if (child.version !== version) return;
+    // What follows puts the child in its provider's queue, which an outdated observation must not do.
+    if (!isCurrent()) return undefined;
 
     const evidence = withHold(this.charge, this.contact, found);
     const error = evidence.hold?.cause === "provider" && this.contact.provider.enforcePatience();
-    if (error) run.record({ type: "child.stopping", key: plan.key, reason: error, isFailure: true });
-    if (child.version !== version || run.root.state.pauseRequest !== pauseRequest) return;
+    if (error) run.record({ type: "child.stopping", key: child.plan.key, reason: error, isFailure: true });
+    return evidence;
+  }
 
-    if (needsSlot(evidence)) this.takeSlot();
-    else this.slot.release();
-    await this.carryOut(decide(evidence));
+  private async observeExit(attempt: Attempt): Promise<ExitObservation> {
+    const { services, child } = this.charge;
+    const hasExited = await services.executor.hasExited(child, attempt);
+    const isWanted = child.plan.interactive || (await readReport(this.charge))?.occupied === true;
+    const { bridge, silentSince } = this.contact.heard;
+    const now = services.clock.elapsed();
+    this.exitDueAt ??= now + graceMs;
+
+    return {
+      stage: "exiting",
+      hasExited,
+      isStopping: child.stop !== undefined,
+      isWanted,
+      isLeaving: !bridge && now - silentSince <= graceMs,
+      isOverdue: now >= this.exitDueAt,
+      // The user may also have worked with it under an earlier host.
+      mayHaveWorked: this.isLingering || isWanted || attempt.startedAt < services.startedAt,
+    };
   }
 
   private takeSlot(): boolean {
     return this.slot.take({ hasBegun: this.charge.child.attempts.length > 0 });
   }
 
-  private async seeThroughGate(gate: Gate | undefined, answer: Success): Promise<void> {
+  private async runGate({ answer, needsWorktree }: Verdict & { action: "runGate" }): Promise<void> {
     const { child } = this.charge;
+    const { gate } = child.plan;
     this.contact.provider.leave();
 
-    // A gate that is run again may find its worktree gone.
-    if (!child.stopReason && !(await this.prepare())) return;
+    if (needsWorktree && !(await this.prepare())) return;
     const outcome = child.brief.gated && (gate ? await passGate(this.charge, gate, answer) : answer);
     if (outcome && child.brief.gated) await this.settle(outcome);
   }
@@ -158,6 +202,19 @@ export class Supervisor {
       case "wait":
         if (this.contact.assign()) await standBy(this.charge);
         return this.doorbell.wait(verdict.ms);
+      case "runGate":
+        return this.runGate(verdict);
+      case "linger":
+        this.isLingering = true;
+        this.exitDueAt = undefined;
+        this.onLingering();
+        return this.doorbell.wait(verdict.ms);
+      case "idle":
+        return this.doorbell.wait(verdict.ms);
+      case "closeAttempt":
+        return this.closeAttempt(verdict);
+      case "cleanUp":
+        return this.cleanUp();
     }
   }
 
@@ -166,7 +223,7 @@ export class Supervisor {
 
     await mkdir(run.layout.childFolder(child.plan), { recursive: true, mode: 0o700 });
     environment.expect();
-    if (!(await this.prepare()) || child.stopReason) return;
+    if (!(await this.prepare()) || child.stop) return;
 
     const { key, takesUp } = child.plan;
     if (takesUp?.answer && needsOnlyGate(child))
@@ -224,7 +281,7 @@ export class Supervisor {
       revision: tenancy?.revision,
     };
     const visit = tenancy?.entriesFor(outcome.state === "complete" ? "succeeded" : "ended");
-    run.runs.record(visit ?? [run, []], [run, [settled]], ...outsideReviews(this.charge, outcome));
+    run.recordAll(visit ?? [run, []], [run, [settled]], ...outsideReviews(this.charge, outcome));
   }
 
   /** Ends all that the child's attempts so far have left running. They must be over. */
@@ -236,49 +293,27 @@ export class Supervisor {
     this.sweptAttempt += attempts.length;
   }
 
-  /** After the child has settled. What it started, such as a dev server, may serve the run until that ends. */
-  private async seeOff(): Promise<void> {
+  /** The worktree is captured only once nothing can write to it any more. */
+  private async closeAttempt({
+    hasExited,
+    needsCapture,
+  }: Verdict & { action: "closeAttempt" }): Promise<void> {
     const { run, child } = this.charge;
-    const attempt = openAttempt(child);
-    this.slot.release();
+    if (needsCapture && hasExited) await this.tenancy?.capture();
+    if (child.phase.state !== "settled") return;
 
-    if (attempt) return this.awaitExit(attempt);
-    if (!run.state.ending || this.panes.isAboutToClose) return this.doorbell.wait();
+    run.record({ type: "attempt.ended", key: child.plan.key });
+    if (hasExited) return;
 
+    await this.sweep();
+    if (needsCapture) await this.tenancy?.capture();
+  }
+
+  private async cleanUp(): Promise<void> {
+    const { run, child } = this.charge;
     const { version } = child;
     await Promise.all([this.sweep(), endGate(this.charge)]);
     if (child.version === version) await this.tenancy?.leave();
     if (child.phase.state === "settled") run.record({ type: "child.tidied", key: child.plan.key });
-  }
-
-  private async awaitExit(attempt: Attempt): Promise<void> {
-    const { services, run, child } = this.charge;
-    const { version } = child;
-    const hasGone = await isGone(this.charge, attempt);
-    const isWanted = child.plan.interactive || (await readReport(this.charge))?.occupied;
-    if (child.version !== version) return;
-
-    if (!hasGone && !child.stopReason && isWanted) {
-      this.isLingering = true;
-      this.exitDueAt = undefined;
-      this.onLingering();
-
-      const { bridge, silentSince } = this.contact.heard;
-      return this.doorbell.wait(bridge || performance.now() - silentSince > graceMs ? lookEveryMs : 100);
-    }
-
-    this.exitDueAt ??= performance.now() + graceMs;
-    if (!hasGone && !child.stopReason && performance.now() < this.exitDueAt) return this.doorbell.wait(25);
-
-    // The person may have gone on working with it, also under an earlier host.
-    const mayHaveWorked = this.isLingering || isWanted || attempt.startedAt < services.startedAt;
-    if (mayHaveWorked && hasGone) await this.tenancy?.capture();
-    if (child.phase.state !== "settled") return;
-
-    run.record({ type: "attempt.ended", key: child.plan.key });
-    if (hasGone) return;
-
-    await this.sweep();
-    if (mayHaveWorked) await this.tenancy?.capture();
   }
 }

@@ -1,8 +1,8 @@
-import type { PauseCause } from "../../protocol/runs.ts";
-import { delegationTools } from "../../protocol/transcript.ts";
-import type { Placed, Run } from "../store/runs.ts";
-import { openQuestions } from "../store/state.ts";
-import { toolsOf } from "./command.ts";
+import { delegationTools } from "../../api/child-tools.ts";
+import type { PauseCause } from "../../api/runs.ts";
+import { toolsOf } from "../domain/child-abilities.ts";
+import { openQuestions } from "../domain/state.ts";
+import type { Placed, Run } from "../state/run.ts";
 
 // In an unattended run nothing waits for the user.
 
@@ -25,7 +25,7 @@ export function dealWithWaits({ run, child }: Placed): void {
 
 export function failIfUnattended(run: Run, cause: string, child?: Placed["child"]): void {
   const { root } = run;
-  if (!root.state.spec.isUnattended || child?.stopReason) return;
+  if (!root.state.spec.isUnattended || child?.stop) return;
 
   const message = `The run is unattended, and it needed the user: ${cause}`;
   if (!root.state.ending)

@@ -1,15 +1,15 @@
-import { LanesError } from "../../protocol/errors.ts";
-import { nameSome, oneLine } from "../../protocol/wording.ts";
-import type { Services } from "../services.ts";
-import type { Capture } from "../store/entries.ts";
-import type { Handoff } from "../store/runs.ts";
-import type { Worktree } from "../store/worktree-state.ts";
-import { changesBetween } from "../worktrees/changes.ts";
-import type { Git } from "../worktrees/git.ts";
-import { mergeTrees } from "../worktrees/merge.ts";
-import { textOf } from "../worktrees/names.ts";
-import { authorshipFormat, isOurBase } from "../worktrees/our-commits.ts";
-import { sourceGit } from "../worktrees/repository.ts";
+import { LanesError } from "../../base/errors.ts";
+import { nameSome, oneLine } from "../../base/text.ts";
+import type { Worktree } from "../domain/worktree-state.ts";
+import { changesBetween } from "../git/changes.ts";
+import type { Git } from "../git/git.ts";
+import { mergeTrees } from "../git/merge.ts";
+import { textOf } from "../git/names.ts";
+import { authorshipFormat, isOurBase } from "../git/our-commits.ts";
+import { sourceGit } from "../git/source.ts";
+import type { Handoff } from "../state/run.ts";
+import type { Services } from "../state/services.ts";
+import type { Capture } from "../storage/schemas/entries.ts";
 import { checkIsUnedited, finishedCapture, handoffName } from "./review.ts";
 
 // A branch holds what the review showed, on top of a commit of the user's. It never holds their uncommitted files.

@@ -1,17 +1,19 @@
 import { existsSync } from "node:fs";
 import { readdir, rm } from "node:fs/promises";
 import { join } from "node:path";
-import { ifMissing, messageOf } from "../../protocol/errors.ts";
-import type { CleanReport } from "../../protocol/handoffs.ts";
-import type { Services } from "../services.ts";
-import { exportManifest, exportStatus } from "../store/exports.ts";
-import { worktreesFolder } from "../store/layout.ts";
-import { type Handoff, type Placed, type Run, type Runs, workersIn } from "../store/runs.ts";
-import { type Child, openAttempt } from "../store/state.ts";
-import { handoffStatus, isAtWork, isDecided, type Worktree } from "../store/worktree-state.ts";
-import { Git } from "../worktrees/git.ts";
-import { keeperOf } from "../worktrees/keeper.ts";
-import { letGo } from "../worktrees/repository.ts";
+import type { CleanReport } from "../../api/handoffs.ts";
+import { ifMissing, messageOf } from "../../base/errors.ts";
+import { type Child, openAttempt } from "../domain/state.ts";
+import { handoffStatus, isAtWork, isDecided, type Worktree } from "../domain/worktree-state.ts";
+import { Git } from "../git/git.ts";
+import { letGo } from "../git/repository.ts";
+import { timeoutSignal } from "../ports/clock.ts";
+import { exportManifest, exportStatus } from "../state/exports.ts";
+import { type Handoff, type Placed, type Run, workersIn } from "../state/run.ts";
+import type { Runs } from "../state/runs.ts";
+import type { Services } from "../state/services.ts";
+import { worktreesFolder } from "../storage/layout.ts";
+import { keeperOf } from "../worktrees/manager.ts";
 
 const seenOffWithinMs = 10_000;
 
@@ -35,10 +37,10 @@ export async function releaseWorktrees(
 }
 
 /** The pi of a child that has just ended takes a moment to go, and keeps its worktree until then. */
-export async function seenOff({ closing }: Services, handoff: Handoff): Promise<void> {
-  const isLeaving = ({ run, child: { phase, plan, isTidied } }: Placed): boolean =>
-    run.state.ending !== undefined && phase.state === "settled" && !isTidied && !plan.interactive;
-  const patience = AbortSignal.any([closing, AbortSignal.timeout(seenOffWithinMs)]);
+export async function seenOff({ clock, closing }: Services, handoff: Handoff): Promise<void> {
+  const isLeaving = ({ run, child: { phase, plan } }: Placed): boolean =>
+    run.state.ending !== undefined && phase.state === "settled" && !phase.isTidied && !plan.interactive;
+  const patience = AbortSignal.any([closing, timeoutSignal(clock, seenOffWithinMs)]);
 
   // One that stays is then given as the reason for keeping its worktree.
   await handoff.run.until(() => !workersIn(handoff).some(isLeaving), patience).catch(() => {});
@@ -109,7 +111,7 @@ async function expire(handoffs: Handoff[], cutoff: number): Promise<number> {
     if (!worktree.isExpired) {
       if (worktree.changedAt > cutoff) continue;
       // This comes first, so that nothing can bring the handoff back or resume it when it is half removed.
-      run.runs.recordWithoutWaking(run, { type: "handoff.expired", key: child.plan.key });
+      run.recordWithoutWaking({ type: "handoff.expired", key: child.plan.key });
       await Promise.all([exportStatus(run), exportManifest(run)]);
       expired++;
     }

@@ -1,10 +1,10 @@
-import { LanesError } from "../../protocol/errors.ts";
-import { type HandoffStatus, isPutAway } from "../../protocol/handoffs.ts";
-import type { Entry } from "../store/entries.ts";
-import type { Handoff, Run } from "../store/runs.ts";
-import { currentChildren, scriptKeyOf } from "../store/state.ts";
-import { handoffStatus, isAtWork } from "../store/worktree-state.ts";
-import { isSuperseded } from "./judgment.ts";
+import { type HandoffStatus, isPutAway } from "../../api/handoffs.ts";
+import { LanesError } from "../../base/errors.ts";
+import { currentChildren, scriptKeyOf } from "../domain/state.ts";
+import { handoffStatus, isAtWork } from "../domain/worktree-state.ts";
+import { isSuperseded } from "../state/handoff-marks.ts";
+import type { Handoff, Run } from "../state/run.ts";
+import type { Entry } from "../storage/schemas/entries.ts";
 import { checkRetained, handoffName } from "./review.ts";
 
 // What a person can decide about a handoff, short of applying it.
@@ -71,5 +71,5 @@ function decide(
     run,
     [{ type, key: child.plan.key, ...more }],
   ]);
-  handoffs[0]?.run.runs.record(...batches);
+  handoffs[0]?.run.recordAll(...batches);
 }

@@ -1,18 +1,19 @@
-import type { HostApi } from "../../protocol/api.ts";
-import { LanesError } from "../../protocol/errors.ts";
-import type { ChangedFile, HandoffStatus } from "../../protocol/handoffs.ts";
-import { limits } from "../../protocol/limits.ts";
-import type { Environment } from "../../protocol/params.ts";
-import { count, nameSome } from "../../protocol/wording.ts";
-import type { Services } from "../services.ts";
-import type { Capture } from "../store/entries.ts";
-import type { ChildAddress } from "../store/plans.ts";
-import type { Handoff, Runs } from "../store/runs.ts";
-import { handoffStatus, isAtWork } from "../store/worktree-state.ts";
-import { changesBetween } from "../worktrees/changes.ts";
-import type { Git } from "../worktrees/git.ts";
-import { keeperOf } from "../worktrees/keeper.ts";
-import { sourceGit } from "../worktrees/repository.ts";
+import type { ChangedFile, HandoffStatus } from "../../api/handoffs.ts";
+import type { HostApi } from "../../api/methods.ts";
+import { LanesError } from "../../base/errors.ts";
+import { limits } from "../../base/limits.ts";
+import { count, nameSome } from "../../base/text.ts";
+import type { Environment } from "../../platform/environment.ts";
+import { handoffStatus, isAtWork } from "../domain/worktree-state.ts";
+import { changesBetween } from "../git/changes.ts";
+import type { Git } from "../git/git.ts";
+import { sourceGit } from "../git/source.ts";
+import type { Handoff, Placed } from "../state/run.ts";
+import type { Runs } from "../state/runs.ts";
+import type { Services } from "../state/services.ts";
+import type { Capture } from "../storage/schemas/entries.ts";
+import type { ChildAddress } from "../storage/schemas/plans.ts";
+import { keeperOf } from "../worktrees/manager.ts";
 
 // What the diff editor shows. It comes from the repository's objects, so it outlasts the worktree.
 
@@ -162,4 +163,10 @@ async function filtersFor(git: Git, paths: string[]): Promise<(string | undefine
   const input = paths.map((path) => `${path}\0`).join("");
   const answers = await git.with({ input }).records("check-attr", "-z", "--stdin", "filter");
   return paths.map((_, index) => answers[index * 3 + 2]?.replace(/^un(specified|set)$/, "") || undefined);
+}
+
+/** Of the children that share a worktree, the one that changed it last. */
+export function authorOf(handoff: Handoff): Placed {
+  const { author } = handoff.worktree;
+  return author ? handoff.run.others.at(author) : handoff;
 }

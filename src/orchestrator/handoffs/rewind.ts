@@ -1,11 +1,10 @@
 // A retry shares the worktree of a child that it reuses, where steps that its script no longer has may have worked too.
 
-import type { Services } from "../services.ts";
-import { addressOf, type Handoff, type Placed, type Run, workersIn } from "../store/runs.ts";
-import { captureLeftBy, handoffStatus, hasMovedSince } from "../store/worktree-state.ts";
-import { keeperOf } from "../worktrees/keeper.ts";
-import { authorOf } from "./feedback.ts";
-import { handoffName } from "./review.ts";
+import { captureLeftBy, handoffStatus, hasMovedSince } from "../domain/worktree-state.ts";
+import { addressOf, type Handoff, type Placed, type Run, workersIn } from "../state/run.ts";
+import type { Services } from "../state/services.ts";
+import { keeperOf } from "../worktrees/manager.ts";
+import { authorOf, handoffName } from "./review.ts";
 
 /** Makes each handoff that a complete retry has reused hold what that retry's own children left. */
 export async function rewindHandoffs(services: Services, retry: Run): Promise<void> {
@@ -42,7 +41,7 @@ async function rewind(services: Services, retry: Run, handoff: Handoff): Promise
 
   if (worktree.phase.state === "absent" && isAsAStepLeftIt()) {
     const notice = `${subject} is again as "${last.child.plan.key}" left it. What it held until now is in ${held.patchPath}`;
-    retry.runs.record(
+    retry.recordAll(
       [run, [{ type: "handoff.captured", key: child.plan.key, capture: wanted, by: addressOf(last) }]],
       [retry, [{ type: "run.noted", notice }]],
     );

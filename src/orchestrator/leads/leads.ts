@@ -1,16 +1,16 @@
 import { EventEmitter } from "node:events";
-import type { ClientApi, HostApi } from "../../protocol/api.ts";
-import { LanesError } from "../../protocol/errors.ts";
-import { type LeadView, officeText } from "../../protocol/leads.ts";
-import { limits } from "../../protocol/limits.ts";
-import type { Peer } from "../../protocol/peer.ts";
-import { shortHash } from "../../protocol/project.ts";
-import { nameSome, oneLine } from "../../protocol/wording.ts";
-import type { Seat } from "../backends/backend.ts";
-import type { HerdrBackend } from "../backends/herdr.ts";
-import type { Journal } from "../store/journal.ts";
-import { type LeadRecord, leadRecord } from "../store/records.ts";
-import { Shelf } from "../store/shelf.ts";
+import { type LeadView, officeText } from "../../api/leads.ts";
+import type { ClientApi, HostApi } from "../../api/methods.ts";
+import { LanesError } from "../../base/errors.ts";
+import { limits } from "../../base/limits.ts";
+import { nameSome, oneLine } from "../../base/text.ts";
+import type { Peer } from "../../platform/peer.ts";
+import { shortHash } from "../../platform/project.ts";
+import type { Seat } from "../ports/terminal.ts";
+import type { Services } from "../state/services.ts";
+import type { Journal } from "../storage/journal.ts";
+import { Shelf } from "../storage/record-store.ts";
+import { type LeadRecord, leadRecord } from "../storage/schemas/records.ts";
 
 type LeadPeer = Peer<ClientApi>;
 export type Mail = LeadRecord["mail"][number];
@@ -35,12 +35,12 @@ export class Leads extends EventEmitter<{ left: [LeadRecord] }> {
   readonly shelf: Shelf<LeadRecord>;
   /** The ids of the mains that this host is opening. */
   readonly opening = new Set<string>();
-  private readonly herdr: HerdrBackend;
+  private readonly services: Pick<Services, "callerTerminal" | "clock">;
   private readonly peers = new Map<string, LeadPeer>();
 
-  constructor(journal: Journal, herdr: HerdrBackend) {
+  constructor(services: Leads["services"], journal: Journal) {
     super();
-    this.herdr = herdr;
+    this.services = services;
     this.shelf = new Shelf(journal, "lead", leadRecord);
   }
 
@@ -81,7 +81,7 @@ export class Leads extends EventEmitter<{ left: [LeadRecord] }> {
     return {
       name,
       process,
-      pane: herdr ? { socket: herdr.socket, id: herdr.pane } : this.herdr.paneOf(name),
+      pane: herdr ? { socket: herdr.socket, id: herdr.pane } : this.services.callerTerminal.paneOf(name),
     };
   }
 
@@ -107,7 +107,7 @@ export class Leads extends EventEmitter<{ left: [LeadRecord] }> {
   }
 
   join(peer: LeadPeer, { lead, role, duty, process, herdr }: HostApi["lead.join"]["params"]): void {
-    const now = Date.now();
+    const now = this.services.clock.now();
     const known = this.shelf.get(lead.id) ?? { since: now, mail: [] };
     const office = { role, duty: role === "main" ? duty : undefined };
     // Until the person has spoken to it, an opened main goes by its request.
@@ -158,7 +158,7 @@ export class Leads extends EventEmitter<{ left: [LeadRecord] }> {
 
   private leave(id: string, peer: LeadPeer): void {
     if (this.peers.get(id) !== peer) return;
-    const [lead, now] = [this.shelf.get(id), Date.now()];
+    const [lead, now] = [this.shelf.get(id), this.services.clock.now()];
     this.peers.delete(id);
 
     try {

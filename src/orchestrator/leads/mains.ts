@@ -1,28 +1,23 @@
 import { EventEmitter } from "node:events";
-import { setTimeout as sleep } from "node:timers/promises";
 import PQueue from "p-queue";
-import { trustFlag } from "../../checks/models.ts";
-import { findPi } from "../../checks/programs.ts";
-import type { HostApi, TerminalAccess } from "../../protocol/api.ts";
-import type { LaunchOrder } from "../../protocol/bridge.ts";
-import { portableEnvironment } from "../../protocol/environment.ts";
-import { LanesError, messageOf } from "../../protocol/errors.ts";
-import { type LeadView, officeText, roleVariable } from "../../protocol/leads.ts";
-import { limits } from "../../protocol/limits.ts";
-import type { ProcessIdentity } from "../../protocol/params.ts";
-import { liveness } from "../../protocol/processes.ts";
-import { runtimeFile } from "../../protocol/runtime.ts";
-import { oneLine } from "../../protocol/wording.ts";
-import { trustWithin } from "../agents/trust.ts";
-import { chooseTerminal } from "../backends/choose.ts";
-import { launcherRequest } from "../backends/launcher.ts";
-import { newToken } from "../children/contact.ts";
-import { endProcesses } from "../end-processes.ts";
-import type { Services } from "../services.ts";
-import { mainLogFile } from "../store/layout.ts";
-import type { LeadRecord } from "../store/records.ts";
-import type { Runs } from "../store/runs.ts";
-import { decideScope } from "../workflows/scope.ts";
+import type { LaunchOrder } from "../../api/bridge.ts";
+import { type LeadView, officeText, roleVariable } from "../../api/leads.ts";
+import type { HostApi, TerminalAccess } from "../../api/methods.ts";
+import { LanesError, messageOf } from "../../base/errors.ts";
+import { newToken } from "../../base/ids.ts";
+import { limits } from "../../base/limits.ts";
+import { oneLine } from "../../base/text.ts";
+import { trustWithin } from "../../config/trust.ts";
+import { portableEnvironment } from "../../platform/environment.ts";
+import type { ProcessIdentity } from "../../platform/processes.ts";
+import { chooseTerminal } from "../children/choose-backend.ts";
+import { decideScope } from "../planning/scope.ts";
+import { sleep } from "../ports/clock.ts";
+import { launcherRequest } from "../state/launcher.ts";
+import type { Runs } from "../state/runs.ts";
+import type { Services } from "../state/services.ts";
+import { mainLogFile } from "../storage/layout.ts";
+import type { LeadRecord } from "../storage/schemas/records.ts";
 import { handleOf, type Leads, mailFrom } from "./leads.ts";
 
 type OpenRequest = HostApi["leads.open"]["params"];
@@ -97,9 +92,12 @@ export class Mains extends EventEmitter<{ rested: [] }> {
   async terminalOf(word: string): Promise<TerminalAccess> {
     const lead = this.leads.find(word);
     const seat = this.leads.seatOf(lead);
-    const backend = seat.pane ? "herdr" : lead.opened?.backend;
+    const backend = seat.pane ? this.services.callerTerminal.backend : lead.opened?.backend;
     const access =
-      backend && (await this.isAlive(lead)) && (await this.services.backends[backend].show(seat));
+      backend &&
+      backend !== "headless" &&
+      (await this.isAlive(lead)) &&
+      (await this.services.terminals[backend].show(seat));
     if (access) return access;
 
     const again = `${roleVariable}="${officeText(lead)}" pi --session-id ${lead.id}`;
@@ -112,9 +110,9 @@ export class Mains extends EventEmitter<{ rested: [] }> {
   /** Or its opener, which does not poll, would wait for ever. */
   private async tellIfDead({ id, opened, process }: LeadRecord): Promise<void> {
     if (!opened || !process) return;
-    await sleep(exitsWithinMs, undefined, { signal: this.services.closing, ref: false });
+    await sleep(this.services.clock, exitsWithinMs, this.services.closing);
     if (
-      (await liveness(process)) !== "dead" ||
+      (await this.services.executor.liveness(process)) !== "dead" ||
       this.leads.stateOf(id) !== "away" ||
       !this.leads.shelf.get(id)
     )
@@ -128,7 +126,7 @@ export class Mains extends EventEmitter<{ rested: [] }> {
   /** After a change of host, one may be alive and have yet to connect. */
   private async isAlive(lead: LeadRecord | undefined): Promise<boolean> {
     if (lead && this.leads.stateOf(lead.id) === "live") return true;
-    return lead?.process !== undefined && (await liveness(lead.process)) !== "dead";
+    return lead?.process !== undefined && (await this.services.executor.liveness(lead.process)) !== "dead";
   }
 
   private async checkRoom(opener: LeadRecord): Promise<void> {
@@ -154,21 +152,20 @@ export class Mains extends EventEmitter<{ rested: [] }> {
     const { session: id, duty, env } = request;
     await this.checkRoom(opener);
 
-    const herdr = (await services.backends.herdr.hasRoom(request.herdr)) ? request.herdr : undefined;
+    const herdr = (await services.callerTerminal.hasRoom(request.herdr)) ? request.herdr : undefined;
     const backend = await chooseTerminal(services, "auto", herdr);
     const { scope, cwd } = await decideScope(services.project, this.runs, request);
     const model = request.delegator?.heritage.model;
+    const [program, isTrusted] = [await services.agent.findProgram(env), await trustWithin(scope, cwd)];
+    const command = services.agent.leadCommand({ program, session: id, isTrusted, model });
     const order = {
-      file: await findPi(env),
-      extension: runtimeFile(services.runtime, "lead-entry.mjs"),
-      args: [
-        "--session-id",
-        id,
-        trustFlag(await trustWithin(scope, cwd)),
-        ...(model ? ["--model", model] : []),
-      ],
+      ...command,
       cwd,
-      env: { ...portableEnvironment(env), [roleVariable]: officeText({ role: "main", duty }) },
+      env: {
+        ...portableEnvironment(env),
+        ...command.env,
+        [roleVariable]: officeText({ role: "main", duty }),
+      },
       stderrFile: mainLogFile(services.project.store),
     };
 
@@ -178,8 +175,8 @@ export class Mains extends EventEmitter<{ rested: [] }> {
       title,
       role: "main",
       duty,
-      since: Date.now(),
-      seenAt: Date.now(),
+      since: this.services.clock.now(),
+      seenAt: this.services.clock.now(),
       opened: { by: opener.id, backend },
       mail: [mailFrom(opener, id, request.request, "request")],
     });
@@ -187,22 +184,24 @@ export class Mains extends EventEmitter<{ rested: [] }> {
     const { token } = newToken();
     this.orders.set(token, { lead: id, order });
     const launcher = launcherRequest(services, oneLine(title, 40), [token]);
-    await services.backends[backend].open(leads.seatOf(lead), { launcher, herdr }).catch((error: unknown) => {
-      leads.shelf.forget(id);
-      throw error;
-    });
+    await services.terminals[backend]
+      .open(leads.seatOf(lead), { launcher, herdr })
+      .catch((error: unknown) => {
+        leads.shelf.forget(id);
+        throw error;
+      });
   }
 
   /** No event tells of a pi that exits as it starts. */
   private async joined(id: string): Promise<LeadRecord> {
-    const { closing, project } = this.services;
-    const deadline = performance.now() + startsWithinMs;
+    const { clock, closing, project } = this.services;
+    const deadline = clock.elapsed() + startsWithinMs;
 
     for (let lead = this.leads.shelf.get(id); lead; lead = this.leads.shelf.get(id)) {
       if (this.leads.stateOf(id) === "live") return lead;
-      if (performance.now() > deadline || (lead.process && !(await this.isAlive(lead))))
+      if (clock.elapsed() > deadline || (lead.process && !(await this.isAlive(lead))))
         await this.discard(lead);
-      await sleep(100, undefined, { signal: closing });
+      await sleep(clock, 100, closing);
     }
     throw new LanesError(
       "no_backend",
@@ -211,7 +210,8 @@ export class Mains extends EventEmitter<{ rested: [] }> {
   }
 
   private async discard({ id, process }: LeadRecord): Promise<void> {
-    if (process) await endProcesses({ owners: [], processes: [process] }, this.services.closing);
+    if (process)
+      await this.services.executor.endProcesses({ owners: [], processes: [process] }, this.services.closing);
     this.leads.shelf.forget(id);
   }
 }

@@ -1,19 +1,20 @@
-import { latestDue, nextDue, parseTiming } from "../../checks/timing.ts";
-import type { HostApi } from "../../protocol/api.ts";
-import { LanesError, messageOf } from "../../protocol/errors.ts";
-import { limits } from "../../protocol/limits.ts";
-import type { Environment } from "../../protocol/params.ts";
-import type { RunHeader } from "../../protocol/runs.ts";
-import type { ScheduleView } from "../../protocol/schedules.ts";
-import { newId } from "../../protocol/starting.ts";
-import { nameSome, oneLine } from "../../protocol/wording.ts";
-import { isStoreFailure } from "../persevere.ts";
-import type { Services } from "../services.ts";
-import { type ScheduleRecord, type StandingOrder, scheduleRecord } from "../store/records.ts";
-import type { Run, Runs } from "../store/runs.ts";
-import { Shelf } from "../store/shelf.ts";
-import { isSettled } from "../store/state.ts";
-import { runHeader } from "../store/view.ts";
+import type { HostApi } from "../../api/methods.ts";
+import type { RunHeader } from "../../api/runs.ts";
+import type { ScheduleView } from "../../api/schedules.ts";
+import { isStoreFailure, LanesError, messageOf } from "../../base/errors.ts";
+import { newId } from "../../base/ids.ts";
+import { limits } from "../../base/limits.ts";
+import { nameSome, oneLine } from "../../base/text.ts";
+import { latestDue, nextDue, parseTiming } from "../../config/timing.ts";
+import type { Environment } from "../../platform/environment.ts";
+import { isSettled } from "../domain/state.ts";
+import type { Clock } from "../ports/clock.ts";
+import type { Run } from "../state/run.ts";
+import type { Runs } from "../state/runs.ts";
+import type { Services } from "../state/services.ts";
+import { runHeader } from "../state/views.ts";
+import { Shelf } from "../storage/record-store.ts";
+import { type ScheduleRecord, type StandingOrder, scheduleRecord } from "../storage/schemas/records.ts";
 
 type AddRequest = HostApi["schedule.add"]["params"];
 
@@ -22,20 +23,6 @@ const lookEveryMs = 30_000;
 /** A time that is found later than this was missed. */
 const graceMs = 2 * lookEveryMs;
 const retryMs = 5000;
-
-export interface Clock {
-  now(): number;
-  /** Calls back once, no sooner than this. Gives the way to call that off. */
-  after(ms: number, callback: () => Promise<void>): () => void;
-}
-
-const systemClock: Clock = {
-  now: Date.now,
-  after(ms, callback) {
-    const timer = setTimeout(callback, ms);
-    return () => clearTimeout(timer);
-  },
-};
 
 export interface OrderTaker {
   /** Checks all that starting the run would. */
@@ -50,7 +37,7 @@ export interface OrderTaker {
 export class Schedules {
   /** Its `changed` also follows a change in a schedule's last run. */
   readonly shelf: Shelf<ScheduleRecord>;
-  private readonly services: Pick<Services, "closing" | "log"> & { isUninstalled?: () => boolean };
+  private readonly services: Pick<Services, "clock" | "closing" | "log"> & { isUninstalled?: () => boolean };
   private readonly runs: Runs;
   private readonly starter: OrderTaker;
   private readonly clock: Clock;
@@ -63,11 +50,11 @@ export class Schedules {
   private looksUninstalled = 0;
   private callOff = (): void => {};
 
-  constructor(services: Schedules["services"], runs: Runs, starter: OrderTaker, clock = systemClock) {
+  constructor(services: Schedules["services"], runs: Runs, starter: OrderTaker) {
     this.services = services;
     this.runs = runs;
     this.starter = starter;
-    this.clock = clock;
+    this.clock = services.clock;
     this.shelf = new Shelf(runs.journal, "schedule", scheduleRecord);
 
     runs.on("recorded", ({ state }) => state.spec.scheduleId && this.shelf.emit("changed"));

@@ -1,25 +1,16 @@
 import { mkdir } from "node:fs/promises";
-import type { Environment } from "../../protocol/params.ts";
-import { maskFor } from "../../protocol/secrets.ts";
-import { type Scope, scopeOf } from "../agents/settings.ts";
-import { type Command, type CommandEnd, forgetCommand, logOf, outputTail, runCommand } from "../command.ts";
-import { endProcesses } from "../end-processes.ts";
-import type { Services } from "../services.ts";
-import type { Furnishing, WorktreePresence } from "../store/entries.ts";
-import type { Handoff } from "../store/runs.ts";
-import { contentsIn } from "../store/worktree-phase.ts";
-import { makeWorktree } from "./allocation.ts";
-import {
-  copyIgnored,
-  readSetup,
-  setupCommand,
-  setupDigest,
-  takeStock,
-  type WorktreeSettings,
-} from "./furnishing.ts";
-import type { Git } from "./git.ts";
-import { checkIsOurs, worktreeGit } from "./repository.ts";
-import { checkOutSubmodules } from "./submodules.ts";
+import { maskFor } from "../../base/secrets.ts";
+import { type Scope, scopeOf } from "../../config/settings.ts";
+import type { Environment } from "../../platform/environment.ts";
+import { contentsIn } from "../domain/worktree-phase.ts";
+import { setupCommand, setupDigest } from "../git/worktree-setup.ts";
+import type { Command, CommandEnd } from "../ports/executor.ts";
+import type { Workspace, WorktreeSettings } from "../ports/workspace.ts";
+import type { Handoff } from "../state/run.ts";
+import type { Services } from "../state/services.ts";
+import { outputTail } from "../storage/command-output.ts";
+import { logOf } from "../storage/layout.ts";
+import type { Furnishing, WorktreePresence } from "../storage/schemas/entries.ts";
 
 /** Who wants the worktree ready. A retry gives its own `scope`, whose settings may differ from those of the first run. */
 export interface Occasion {
@@ -44,15 +35,15 @@ export class Preparation {
     this.command = { stem: run.layout.setup(child.plan), owner: `${child.plan.id}.setup` };
   }
 
-  async create(git: Git, { signal, scope }: Occasion): Promise<void> {
+  async create(workspace: Workspace, { signal, scope }: Occasion): Promise<void> {
     const { run, child, worktree } = this.handoff;
     if (worktree.isExpired) throw new Error("its handoff is past its retention. Run the task again.");
 
-    const [settings] = await Promise.all([this.settingsIn(git, scope), checkIsOurs(worktree)]);
+    const [settings] = await Promise.all([this.settingsIn(workspace, scope), workspace.checkIsOurs()]);
     this.mark({ presence: "partial" });
-    await forgetCommand(this.command, signal);
-    const tree = await makeWorktree(git, worktree, this.services.project.root);
-    await this.updateSubmodules(git, tree);
+    await this.services.executor.forgetCommand(this.command, signal);
+    const { tree, notices } = await workspace.create(this.services.project.root);
+    for (const notice of notices) run.note(notice);
     await mkdir(child.plan.cwd, { recursive: true });
 
     if (settings.skipsHook)
@@ -61,32 +52,35 @@ export class Preparation {
       );
     if (!settings.setup && !settings.copy?.length && !settings.hooks) return this.mark({ presence: "ready" });
 
-    await copyIgnored(git, worktree.path, settings.copy);
+    await workspace.copyIgnored(settings.copy);
     this.mark({ presence: "bare", furnishing: { before: tree, after: tree, ignored: [] } });
   }
 
   /** A command that a crash has taken leaves the worktree to be made again. */
-  async setUp(git: Git, { before }: Furnishing, { environment, signal, scope }: Occasion): Promise<void> {
-    const { worktree } = this.handoff;
-    const [settings, env] = await Promise.all([this.settingsIn(git, scope), environment()]);
+  async setUp(
+    workspace: Workspace,
+    { before }: Furnishing,
+    { environment, signal, scope }: Occasion,
+  ): Promise<void> {
+    const [settings, env] = await Promise.all([this.settingsIn(workspace, scope), environment()]);
     const end = await this.runCommand(settings, env, signal);
     if (end.type !== "succeeded") await this.abandon();
     if (end.type === "failed") throw await this.errorOf(settings, end.cause, env);
     if (end.type === "lost") return;
 
-    const furnishing = await takeStock(worktreeGit(git, worktree), worktree, before);
+    const furnishing = await workspace.listSetupFiles(before);
     this.mark({ presence: "ready", furnishing, setup: setupDigest(settings) });
   }
 
   /** Does nothing unless the settings have changed. The worktree holds work, so it stays `ready` whatever happens. */
   async setUpAgain(
-    git: Git,
+    workspace: Workspace,
     { environment, signal, scope }: Occasion,
     save: () => Promise<void>,
   ): Promise<void> {
     const { worktree } = this.handoff;
-    const { closing } = this.services;
-    const settings = await this.settingsIn(git, scope);
+    const { closing, executor } = this.services;
+    const settings = await this.settingsIn(workspace, scope);
     const [setup, contents] = [setupDigest(settings), contentsIn(worktree.phase)];
     if (setup === undefined || setup === contents?.setup) return;
 
@@ -95,34 +89,29 @@ export class Preparation {
       await save();
       this.mark({ presence: "ready", furnishing: contents?.furnishing, setup: setupUnderWay });
     }
-    await forgetCommand(this.command, closing);
+    await executor.forgetCommand(this.command, closing);
 
     const env = await environment();
     let hasSucceeded = false;
     try {
-      await copyIgnored(git, worktree.path, settings.copy);
+      await workspace.copyIgnored(settings.copy);
       const end = await this.runCommand(settings, env, signal);
       hasSucceeded = end.type === "succeeded";
       if (end.type !== "succeeded")
         throw await this.errorOf(settings, end.type === "failed" ? end.cause : "was lost", env);
     } finally {
       // What the command has made, even in part, stays out of the handoff.
-      if (!hasSucceeded) await endProcesses({ owners: [this.command.owner] }, closing);
-      const own = worktreeGit(git.with({ signal: closing }), worktree);
-      const furnishing = await takeStock(own, worktree, worktree.captures.at(-1)?.tree ?? worktree.base);
+      if (!hasSucceeded) await executor.endProcesses({ owners: [this.command.owner] }, closing);
+      const furnishing = await workspace
+        .withSignal(closing)
+        .listSetupFiles(worktree.captures.at(-1)?.tree ?? worktree.base);
       this.mark({ presence: "ready", furnishing, setup: hasSucceeded ? setup : undefined });
     }
   }
 
   async abandon(): Promise<void> {
-    await endProcesses({ owners: [this.command.owner] }, this.services.closing);
+    await this.services.executor.endProcesses({ owners: [this.command.owner] }, this.services.closing);
     this.mark({ presence: "partial" });
-  }
-
-  async updateSubmodules(source: Git, tree: string): Promise<void> {
-    const { run, worktree } = this.handoff;
-    for (const problem of await checkOutSubmodules(source, worktreeGit(source, worktree), tree))
-      run.note(problem);
   }
 
   mark(change: { presence: WorktreePresence; furnishing?: Furnishing; setup?: string }): void {
@@ -130,9 +119,8 @@ export class Preparation {
     run.record({ type: "worktree.changed", key: child.plan.key, ...change });
   }
 
-  private settingsIn(git: Git, scope: Scope | undefined): ReturnType<typeof readSetup> {
-    const { run, worktree } = this.handoff;
-    return readSetup(git, scope ?? scopeOf(this.services.project, run.state.spec), worktree.commonDirectory);
+  private settingsIn(workspace: Workspace, scope: Scope | undefined): ReturnType<Workspace["readSetup"]> {
+    return workspace.readSetup(scope ?? scopeOf(this.services.project, this.handoff.run.state.spec));
   }
 
   private async runCommand(
@@ -142,7 +130,7 @@ export class Preparation {
   ): Promise<CommandEnd> {
     const { source, path } = this.handoff.worktree;
     const command = setupCommand(settings, source, { ...this.command, cwd: path, env });
-    return command ? runCommand(command, signal) : { type: "succeeded" };
+    return command ? this.services.executor.runCommand(command, signal) : { type: "succeeded" };
   }
 
   private async errorOf({ setup, hooks }: WorktreeSettings, cause: string, env: Environment): Promise<Error> {

@@ -1,14 +1,16 @@
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
-import type { Assignment, BridgeSetup, Progress, Report } from "../../protocol/bridge.ts";
-import { maskFor } from "../../protocol/secrets.ts";
-import { contactTool, handedIn, lettersIn, type TranscriptEntry } from "../../protocol/transcript.ts";
-import { oneLine } from "../../protocol/wording.ts";
+import type { Assignment, BridgeSetup, Progress, Report } from "../../api/bridge.ts";
+import { contactTool } from "../../api/child-tools.ts";
+import { maskFor } from "../../base/secrets.ts";
+import { oneLine } from "../../base/text.ts";
+import { handedIn, lettersIn, type TranscriptEntry } from "../../pi-support/session-entries.ts";
 import { Inbox, outlivesAbortMs } from "../inbox.ts";
 import { Voice } from "./contact-tool.ts";
 import { Delivery, holdsForDraft, untaken } from "./delivery.ts";
 import { registerDiffTool } from "./diff-tool.ts";
 import { registerHandInTool } from "./hand-in.ts";
 import { blockedSignal } from "./herdr.ts";
+import { enforceTerms } from "./limits.ts";
 import { Link } from "./link.ts";
 import { LoopWatch } from "./loop-watch.ts";
 import { Nesting } from "./nesting.ts";
@@ -29,7 +31,6 @@ import {
 import { SessionWriter } from "./session-writer.ts";
 import { missedSettings } from "./settings-check.ts";
 import { recordShells } from "./shells.ts";
-import { enforceTerms } from "./terms.ts";
 import { Waiting } from "./waiting.ts";
 import { guardWrites } from "./write-guard.ts";
 

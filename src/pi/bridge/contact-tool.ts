@@ -1,10 +1,11 @@
 import { randomBytes } from "node:crypto";
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
-import type { Report } from "../../protocol/bridge.ts";
-import { answerLetterId } from "../../protocol/letters.ts";
-import { limits } from "../../protocol/limits.ts";
-import { type ChildMessage, contactReasons, type Field, isQuestion } from "../../protocol/questions.ts";
-import { contactTool, type LetterDetails } from "../../protocol/transcript.ts";
+import type { Report } from "../../api/bridge.ts";
+import { contactTool } from "../../api/child-tools.ts";
+import { answerLetterId } from "../../api/notifications.ts";
+import { type ChildMessage, contactReasons, type Field, isQuestion } from "../../api/questions.ts";
+import { limits } from "../../base/limits.ts";
+import type { LetterDetails } from "../../pi-support/session-entries.ts";
 import type { Choice, Inbox } from "../inbox.ts";
 import { asText, fieldsOf, isFields, miscall, unquoted } from "../loose.ts";
 

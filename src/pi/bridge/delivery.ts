@@ -1,8 +1,8 @@
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
-import type { Assignment, Progress } from "../../protocol/bridge.ts";
-import { hasPrices, unpricedModelMessage } from "../../protocol/prices.ts";
+import type { Assignment, Progress } from "../../api/bridge.ts";
+import { hasPrices, unpricedModelMessage } from "../../config/prices.ts";
+import { breachOfCeiling } from "./limits.ts";
 import { hasDraft, markPrompt, missingCredentials } from "./session.ts";
-import { breachOfCeiling } from "./terms.ts";
 
 /** pi does not tell us when it drops a message. */
 const takesMessageMs = 10_000;

@@ -1,14 +1,15 @@
 import type { AgentBeforeSettleEventResult, ExtensionAPI } from "@earendil-works/pi-coding-agent";
-import type { Json, JsonSchema } from "../../protocol/params.ts";
+import { handInTool } from "../../api/child-tools.ts";
+import type { JsonSchema } from "../../api/params.ts";
+import type { Json } from "../../base/json.ts";
+import { oneLine } from "../../base/text.ts";
 import {
   answerText,
   handedIn,
-  handInTool,
   proseOf,
   sinceLastAsked,
   type TranscriptEntry,
-} from "../../protocol/transcript.ts";
-import { oneLine } from "../../protocol/wording.ts";
+} from "../../pi-support/session-entries.ts";
 
 // How a child hands in its answer, or its value if it has an `outputSchema`. Every count is read from the session.
 
@@ -31,7 +32,7 @@ export function registerHandInTool(pi: ExtensionAPI, schema: JsonSchema): void {
 
     async execute(_id, params) {
       const handed = params as { value: Json };
-      const faults = (await import("../../checks/schema.ts")).compileSchema(schema)(handed.value);
+      const faults = (await import("../../config/json-schema.ts")).compileSchema(schema)(handed.value);
       if (faults) throw new Error(`The value does not fit the schema: ${faults}. Fix it and call again.`);
       return {
         content: [{ type: "text", text: "Accepted." }],

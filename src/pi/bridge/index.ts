@@ -1,5 +1,5 @@
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
-import { type BridgeSetup, bridgeVariable } from "../../protocol/bridge.ts";
+import { type BridgeSetup, bridgeVariable } from "../../api/bridge.ts";
 import { skipKeyPrompt } from "../key-prompt.ts";
 import { Bridge } from "./bridge.ts";
 import type { PiLibrary } from "./session.ts";

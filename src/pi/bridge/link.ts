@@ -1,12 +1,12 @@
 import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
-import type { ClientApi, HostApi } from "../../protocol/api.ts";
-import type { Refusal } from "../../protocol/attempt-params.ts";
-import type { BridgeSetup, Permit } from "../../protocol/bridge.ts";
-import { Client, type ClientOptions, type Host } from "../../protocol/client.ts";
-import { bareEnvironment, portableEnvironment } from "../../protocol/environment.ts";
-import { hasCode, messageOf } from "../../protocol/errors.ts";
-import type { Handlers } from "../../protocol/peer.ts";
-import { startServe } from "../../protocol/runtime.ts";
+import type { Refusal } from "../../api/attempt-params.ts";
+import type { BridgeSetup, Permit } from "../../api/bridge.ts";
+import type { ClientApi, HostApi } from "../../api/methods.ts";
+import { hasCode, messageOf } from "../../base/errors.ts";
+import { Client, type ClientOptions, type Host } from "../../client/client.ts";
+import { bareEnvironment, portableEnvironment } from "../../platform/environment.ts";
+import type { Handlers } from "../../platform/peer.ts";
+import { startServe } from "../../platform/runtime.ts";
 import { currentModel } from "./session.ts";
 
 /** Long enough for a reloading window to come back and host again. */

@@ -1,8 +1,8 @@
 import { hash, randomUUID } from "node:crypto";
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
-import { canonicalJson } from "../../protocol/json.ts";
-import { delegationTools } from "../../protocol/transcript.ts";
-import { oneLine } from "../../protocol/wording.ts";
+import { delegationTools } from "../../api/child-tools.ts";
+import { canonicalJson } from "../../base/json.ts";
+import { oneLine } from "../../base/text.ts";
 
 /** A call that takes longer than this is polling for something, and is no sign of a loop. */
 const pollingMs = 5000;

@@ -1,7 +1,7 @@
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
-import type { BridgeSetup } from "../../protocol/bridge.ts";
-import type { Mask } from "../../protocol/secrets.ts";
-import { delegationTools } from "../../protocol/transcript.ts";
+import type { BridgeSetup } from "../../api/bridge.ts";
+import { delegationTools } from "../../api/child-tools.ts";
+import type { Mask } from "../../base/secrets.ts";
 import type { Inbox } from "../inbox.ts";
 import { Delegation, type Footing } from "../lead/delegation.ts";
 import { registerTools } from "../lead/tools.ts";

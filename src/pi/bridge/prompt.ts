@@ -1,6 +1,6 @@
 import { dirname } from "node:path";
 import type { BeforeAgentStartEvent, ExtensionAPI } from "@earendil-works/pi-coding-agent";
-import type { Assignment, Report } from "../../protocol/bridge.ts";
+import type { Assignment, Report } from "../../api/bridge.ts";
 
 type PromptOptions = BeforeAgentStartEvent["systemPromptOptions"];
 

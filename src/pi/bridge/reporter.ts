@@ -1,6 +1,6 @@
 import writeFileAtomic from "write-file-atomic";
-import type { Report } from "../../protocol/bridge.ts";
-import { messageOf } from "../../protocol/errors.ts";
+import type { Report } from "../../api/bridge.ts";
+import { messageOf } from "../../base/errors.ts";
 
 const retryMs = 1000;
 

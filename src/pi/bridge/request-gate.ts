@@ -6,14 +6,14 @@ import type {
   ExtensionAPI,
   ExtensionContext,
 } from "@earendil-works/pi-coding-agent";
-import type { HostApi } from "../../protocol/api.ts";
-import type { Refusal } from "../../protocol/attempt-params.ts";
-import type { Permit } from "../../protocol/bridge.ts";
-import { temporaryError } from "../../protocol/provider-errors.ts";
-import type { Usage } from "../../protocol/runs.ts";
-import type { Mask } from "../../protocol/secrets.ts";
-import { handedIn, isWithdrawn } from "../../protocol/transcript.ts";
-import { oneLine } from "../../protocol/wording.ts";
+import type { Refusal } from "../../api/attempt-params.ts";
+import type { Permit } from "../../api/bridge.ts";
+import type { HostApi } from "../../api/methods.ts";
+import type { Usage } from "../../api/runs.ts";
+import type { Mask } from "../../base/secrets.ts";
+import { oneLine } from "../../base/text.ts";
+import { temporaryError } from "../../pi-support/provider-errors.ts";
+import { handedIn, isWithdrawn } from "../../pi-support/session-entries.ts";
 import type { Link } from "./link.ts";
 import { branchOf, type PiLibrary } from "./session.ts";
 

@@ -1,6 +1,6 @@
 import { existsSync, rmSync, statSync, truncateSync } from "node:fs";
 import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
-import { messageOf } from "../../protocol/errors.ts";
+import { messageOf } from "../../base/errors.ts";
 
 const retryMs = 1000;
 

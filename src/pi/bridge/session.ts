@@ -1,16 +1,16 @@
 import type { AssistantMessage, isContextOverflow, isRetryableAssistantError } from "@earendil-works/pi-ai";
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
-import { providerKeyNames } from "../../checks/provider-keys.ts";
-import type { Answer, Assignment } from "../../protocol/bridge.ts";
-import { agentDirectory } from "../../protocol/environment.ts";
-import { sumUsage, type Usage } from "../../protocol/runs.ts";
+import type { Answer, Assignment } from "../../api/bridge.ts";
+import { sumUsage, type Usage } from "../../api/runs.ts";
+import { providerKeyNames } from "../../config/provider-keys.ts";
 import {
   answerOf,
   answerText,
   handedIn,
   isWithdrawn,
   type TranscriptEntry,
-} from "../../protocol/transcript.ts";
+} from "../../pi-support/session-entries.ts";
+import { agentDirectory } from "../../platform/environment.ts";
 import { neverHandedIn } from "./hand-in.ts";
 
 // What the bridge reads from the pi that it lives in.

@@ -3,8 +3,8 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
-import { readTextFile } from "../../checks/text-file.ts";
-import { agentDirectory } from "../../protocol/environment.ts";
+import { agentDirectory } from "../../platform/environment.ts";
+import { readTextFile } from "../../platform/text-file.ts";
 
 // If a settings file is locked as pi starts, pi goes on without it, and so without any guard that it names.
 

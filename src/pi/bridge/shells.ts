@@ -1,8 +1,8 @@
 import type { ChildProcess } from "node:child_process";
 import { subscribe, unsubscribe } from "node:diagnostics_channel";
 import { appendFile } from "node:fs/promises";
-import { ownerVariable } from "../../protocol/environment.ts";
-import { identify, isProcessQuery } from "../../protocol/processes.ts";
+import { ownerVariable } from "../../platform/environment.ts";
+import { identify, isProcessQuery } from "../../platform/processes.ts";
 
 /**
  * Records the identity of each process that this attempt starts, so that a host can end it after pi has died, even if

@@ -1,5 +1,6 @@
-import type { ToolBudget } from "../../protocol/params.ts";
-import { blocksOf, handInTool, type TranscriptEntry } from "../../protocol/transcript.ts";
+import { handInTool } from "../../api/child-tools.ts";
+import type { ToolBudget } from "../../api/params.ts";
+import { blocksOf, type TranscriptEntry } from "../../pi-support/session-entries.ts";
 
 // A child's calls are counted in its session, so a crash gives it no new budget.
 

@@ -1,7 +1,7 @@
 import { lstatSync, readlinkSync, realpathSync, type Stats } from "node:fs";
 import { basename, dirname, isAbsolute, join } from "node:path";
 import { fileURLToPath } from "node:url";
-import { resolveUserPath } from "../../protocol/environment.ts";
+import { resolveUserPath } from "../../platform/environment.ts";
 
 // Which file a call to `edit` or `write` would change. pi does not export its own rules, which are in its
 // `core/tools/path-utils`, so they are repeated here.

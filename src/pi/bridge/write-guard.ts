@@ -1,10 +1,10 @@
 import { existsSync, readdirSync } from "node:fs";
 import { basename, dirname, join, relative, resolve } from "node:path";
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
-import type { BridgeSetup, PrivateCopy } from "../../protocol/bridge.ts";
-import { readIfPresent } from "../../protocol/checkout.ts";
-import { isWithin } from "../../protocol/project.ts";
-import { enclosingWorktree } from "../../protocol/worktree-lookup.ts";
+import type { BridgeSetup, PrivateCopy } from "../../api/bridge.ts";
+import { isWithin } from "../../platform/project.ts";
+import { readIfPresent } from "../../platform/store-lookup.ts";
+import { enclosingWorktree } from "../../platform/worktree-lookup.ts";
 import { followLinks, pathOpenedBy } from "./tool-paths.ts";
 
 interface ProtectedFolder {

@@ -1,13 +1,13 @@
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
-import { suggest } from "../../checks/nearest.ts";
-import { oneLine } from "../../protocol/wording.ts";
+import { suggest } from "../../base/suggestions.ts";
+import { oneLine } from "../../base/text.ts";
 import { miscall } from "../loose.ts";
 import { actionExample, type Call } from "./call.ts";
 import { interrupt, launch, resume, retry, steer, stop, wait } from "./controls.ts";
 import type { Delegation } from "./delegation.ts";
 import { diff, doctor, list, missions, status, validate } from "./inquiries.ts";
-import { orderOf } from "./orders.ts";
+import { orderOf } from "./requests.ts";
 import { scheduleActions } from "./schedules.ts";
 import type { Reply, Turn } from "./waiting.ts";
 

@@ -1,9 +1,9 @@
 import type { ExtensionCommandContext } from "@earendil-works/pi-coding-agent";
-import { messageOf } from "../../protocol/errors.ts";
-import { officeText, parseOffice } from "../../protocol/leads.ts";
-import type { Json } from "../../protocol/params.ts";
-import { wordsOf } from "../../protocol/starting.ts";
-import { plainText } from "../../protocol/wording.ts";
+import { officeText, parseOffice } from "../../api/leads.ts";
+import { messageOf } from "../../base/errors.ts";
+import type { Json } from "../../base/json.ts";
+import { plainText } from "../../base/text.ts";
+import { wordsOf } from "../../client/start-run.ts";
 import { isPrinting } from "../inbox.ts";
 import type { Delegation, Order } from "./delegation.ts";
 import type { Role } from "./role.ts";

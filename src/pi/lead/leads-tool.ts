@@ -1,7 +1,8 @@
 import { randomUUID } from "node:crypto";
-import { type Duty, describeDelivery, describeLead, duties } from "../../protocol/leads.ts";
-import { newId } from "../../protocol/starting.ts";
-import { oneLine } from "../../protocol/wording.ts";
+import { type Duty, duties } from "../../api/leads.ts";
+import { newId } from "../../base/ids.ts";
+import { oneLine } from "../../base/text.ts";
+import { describeDelivery, describeLead } from "../../format/leads.ts";
 import { asText, fieldsOf, miscall } from "../loose.ts";
 import type { Delegation } from "./delegation.ts";
 import type { Role } from "./role.ts";

@@ -1,8 +1,8 @@
 import { existsSync, mkdirSync, readFileSync, rmSync } from "node:fs";
 import { dirname } from "node:path";
 import writeFileAtomic from "write-file-atomic";
-import { identify } from "../../protocol/processes.ts";
-import { type LeadPresence, leadFile } from "../../protocol/project.ts";
+import { identify } from "../../platform/processes.ts";
+import { type LeadPresence, leadFile } from "../../platform/project.ts";
 import type { Delegation } from "./delegation.ts";
 
 /**

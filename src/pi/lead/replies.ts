@@ -1,6 +1,6 @@
-import { answeredBy, questionsOf } from "../../protocol/questions.ts";
-import { delegationTools } from "../../protocol/transcript.ts";
-import { oneLine } from "../../protocol/wording.ts";
+import { delegationTools } from "../../api/child-tools.ts";
+import { answeredBy, questionsOf } from "../../api/questions.ts";
+import { oneLine } from "../../base/text.ts";
 import { asText, fieldsOf, miscall } from "../loose.ts";
 import type { Delegation } from "./delegation.ts";
 import { describeQuestion } from "./telling.ts";

@@ -1,6 +1,6 @@
 import { existsSync, readdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
-import { resumedRunsFolder } from "../../protocol/resumed-runs.ts";
+import { resumedRunsFolder } from "../../api/resumed-runs.ts";
 import type { Delegation } from "./delegation.ts";
 
 const lookEveryMs = 1000;

@@ -1,14 +1,14 @@
 import { existsSync } from "node:fs";
-import type { ClientApi, HostApi } from "../../protocol/api.ts";
-import { Client, type Host } from "../../protocol/client.ts";
-import { placeInHerdr } from "../../protocol/environment.ts";
-import { messageOf } from "../../protocol/errors.ts";
-import { type Office, officeText, parseOffice, roleVariable } from "../../protocol/leads.ts";
-import { limits } from "../../protocol/limits.ts";
-import type { Lead } from "../../protocol/params.ts";
-import { identifySelf } from "../../protocol/processes.ts";
-import type { TranscriptEntry } from "../../protocol/transcript.ts";
-import { oneLine } from "../../protocol/wording.ts";
+import { type Office, officeText, parseOffice, roleVariable } from "../../api/leads.ts";
+import type { ClientApi, HostApi } from "../../api/methods.ts";
+import type { Lead } from "../../api/params.ts";
+import { messageOf } from "../../base/errors.ts";
+import { limits } from "../../base/limits.ts";
+import { oneLine } from "../../base/text.ts";
+import { placeInHerdr } from "../../client/caller-pane.ts";
+import { Client, type Host } from "../../client/client.ts";
+import type { TranscriptEntry } from "../../pi-support/session-entries.ts";
+import { identifySelf } from "../../platform/processes.ts";
 import type { Delegation } from "./delegation.ts";
 import { leadsTool, registerLeadsTool } from "./leads-tool.ts";
 

@@ -1,11 +1,13 @@
-import { catchUp, describeIssues, timingWish } from "../../protocol/params.ts";
-import { describeSchedule, localZone, type ScheduleView } from "../../protocol/schedules.ts";
-import { newId } from "../../protocol/starting.ts";
-import { oneLine } from "../../protocol/wording.ts";
+import { catchUp, timingWish } from "../../api/params.ts";
+import { localZone, type ScheduleView } from "../../api/schedules.ts";
+import { describeIssues } from "../../base/errors.ts";
+import { newId } from "../../base/ids.ts";
+import { oneLine } from "../../base/text.ts";
+import { describeSchedule } from "../../format/schedules.ts";
 import { asText, miscall } from "../loose.ts";
 import type { Call } from "./call.ts";
 import type { Delegation } from "./delegation.ts";
-import { orderOf } from "./orders.ts";
+import { orderOf } from "./requests.ts";
 import { describeStart } from "./telling.ts";
 import type { Reply } from "./waiting.ts";
 

@@ -1,5 +1,5 @@
-import type { ChildView, RunDetail } from "../../protocol/runs.ts";
-import { nameSome } from "../../protocol/wording.ts";
+import type { ChildView, RunDetail } from "../../api/runs.ts";
+import { nameSome } from "../../base/text.ts";
 import { miscall } from "../loose.ts";
 import { actionExample, type Call } from "./call.ts";
 import type { Delegation } from "./delegation.ts";

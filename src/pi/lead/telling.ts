@@ -1,18 +1,11 @@
 import { join } from "node:path";
-import type { Client } from "../../protocol/client.ts";
-import type { News } from "../../protocol/letters.ts";
-import { type ChildMessage, isQuestion, questionText } from "../../protocol/questions.ts";
-import type { ChildView, RunDetail, RunView } from "../../protocol/runs.ts";
-import { delegationTools } from "../../protocol/transcript.ts";
-import {
-  describeHandoff,
-  describeRun,
-  failedChildren,
-  lines,
-  oneLine,
-  plainText,
-  resultText,
-} from "../../protocol/wording.ts";
+import { delegationTools } from "../../api/child-tools.ts";
+import type { News } from "../../api/notifications.ts";
+import { type ChildMessage, isQuestion, questionText } from "../../api/questions.ts";
+import type { ChildView, RunDetail, RunView } from "../../api/runs.ts";
+import { lines, oneLine, plainText } from "../../base/text.ts";
+import type { Client } from "../../client/client.ts";
+import { describeHandoff, describeRun, failedChildren, resultText } from "../../format/runs.ts";
 
 // What a lead's model is told of its runs. All of it is bounded, and says where the rest is.
 

@@ -1,5 +1,5 @@
 import type { ExtensionAPI, ToolDefinition } from "@earendil-works/pi-coding-agent";
-import { delegationTools } from "../../protocol/transcript.ts";
+import { delegationTools } from "../../api/child-tools.ts";
 import { asText, fieldsOf, miscall } from "../loose.ts";
 import { callOf } from "./call.ts";
 import type { Delegation } from "./delegation.ts";

@@ -1,4 +1,4 @@
-import { conversationOf, lettersIn, type TranscriptEntry } from "../../protocol/transcript.ts";
+import { conversationOf, lettersIn, type TranscriptEntry } from "../../pi-support/session-entries.ts";
 import { outlivesAbortMs } from "../inbox.ts";
 import type { Delegation } from "./delegation.ts";
 

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { limits } from "../../protocol/limits.ts";
-import type { RunView } from "../../protocol/runs.ts";
-import { drawTree } from "../../protocol/tree.ts";
+import type { RunView } from "../../api/runs.ts";
+import { limits } from "../../base/limits.ts";
+import { drawTree } from "../../format/tree.ts";
 import { type Choice, outlivesAbortMs } from "../inbox.ts";
 import type { Delegation } from "./delegation.ts";
 

@@ -1,8 +1,8 @@
 import type { ThemeColor } from "@earendil-works/pi-coding-agent";
-import { questionsIn } from "../../protocol/questions.ts";
-import { hasSettled } from "../../protocol/runs.ts";
-import type { Tone } from "../../protocol/tree.ts";
-import { oneLine } from "../../protocol/wording.ts";
+import { questionsIn } from "../../api/questions.ts";
+import { hasSettled } from "../../api/runs.ts";
+import { oneLine } from "../../base/text.ts";
+import type { Tone } from "../../format/tree.ts";
 import type { Delegation } from "./delegation.ts";
 import { treesOf } from "./waiting.ts";
 

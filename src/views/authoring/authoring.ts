@@ -1,6 +1,6 @@
 import * as vscode from "vscode";
-import { LanesError } from "../../protocol/errors.ts";
-import { count } from "../../protocol/wording.ts";
+import { LanesError } from "../../base/errors.ts";
+import { count } from "../../base/text.ts";
 import { notify } from "../notifications.ts";
 import type { Projects } from "../projects/projects.ts";
 

@@ -1,6 +1,6 @@
 import * as vscode from "vscode";
-import { examine, type Finding } from "../../checks/validation.ts";
-import { limits } from "../../protocol/limits.ts";
+import { limits } from "../../base/limits.ts";
+import { examine, type Finding } from "../../config/workflows/validation.ts";
 
 export function diagnose(document: vscode.TextDocument): vscode.Diagnostic[] {
   const script = document.getText();

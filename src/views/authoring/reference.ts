@@ -1,4 +1,4 @@
-import type { ChildParams } from "../../protocol/params.ts";
+import type { ChildParams } from "../../api/params.ts";
 
 // What hover and completion say of the names that a script sees.
 

@@ -1,10 +1,11 @@
 import { randomUUID } from "node:crypto";
 import * as vscode from "vscode";
-import { messageOf } from "../../protocol/errors.ts";
-import { interviewAnswer } from "../../protocol/questions.ts";
-import { hasEnded, hasSettled } from "../../protocol/runs.ts";
-import { newId } from "../../protocol/starting.ts";
-import { describeReceipt, oneLine, plainText } from "../../protocol/wording.ts";
+import { interviewAnswer } from "../../api/questions.ts";
+import { hasEnded, hasSettled } from "../../api/runs.ts";
+import { messageOf } from "../../base/errors.ts";
+import { newId } from "../../base/ids.ts";
+import { oneLine, plainText } from "../../base/text.ts";
+import { describeReceipt } from "../../format/runs.ts";
 import { requestResume } from "../commands/resume.ts";
 import type { OpenProject } from "../projects/open-project.ts";
 import { boardCommands, type FromPage, type Place, type ToPage } from "./messages.ts";

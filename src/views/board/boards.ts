@@ -1,6 +1,6 @@
 import * as vscode from "vscode";
-import { messageOf } from "../../protocol/errors.ts";
-import { hasEnded } from "../../protocol/runs.ts";
+import { hasEnded } from "../../api/runs.ts";
+import { messageOf } from "../../base/errors.ts";
 import type { OpenProject } from "../projects/open-project.ts";
 import type { Projects } from "../projects/projects.ts";
 import { chooseSubject, type Target } from "../target.ts";

@@ -1,5 +1,5 @@
-import type { Field } from "../../protocol/questions.ts";
-import type { ChildStatus, Spell } from "../../protocol/runs.ts";
+import type { Field } from "../../api/questions.ts";
+import type { ChildStatus, Spell } from "../../api/runs.ts";
 
 // What passes between the extension and the board's page. The page is given its words ready made, and only draws.
 

@@ -1,10 +1,10 @@
-import { isReviewable } from "../../protocol/handoffs.ts";
-import { questionsIn, questionsOf } from "../../protocol/questions.ts";
-import { type ChildView, hasEnded, hasSettled, type RunView, type Spell } from "../../protocol/runs.ts";
+import { isReviewable } from "../../api/handoffs.ts";
+import { questionsIn, questionsOf } from "../../api/questions.ts";
+import { type ChildView, hasEnded, hasSettled, type RunView, type Spell } from "../../api/runs.ts";
+import { describeDuration, joinFacts, oneLine, plainText } from "../../base/text.ts";
 import {
   childTitle,
   describeChild,
-  describeDuration,
   describeHandoff,
   describeRestore,
   describeRun,
@@ -12,10 +12,7 @@ import {
   describeWait,
   explainWait,
   isCompleteWithGaps,
-  joinFacts,
-  oneLine,
-  plainText,
-} from "../../protocol/wording.ts";
+} from "../../format/runs.ts";
 import { isAtLimit, isPausable, isResumable } from "../offers.ts";
 import type { BoardModel, Button, ChildModel, Look, Place, StageModel } from "./messages.ts";
 

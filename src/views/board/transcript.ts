@@ -1,7 +1,13 @@
 import { type FileHandle, open } from "node:fs/promises";
-import { ifMissing } from "../../protocol/errors.ts";
-import { blocksOf, conversationOf, parseEntry, proseOf, type Spoken } from "../../protocol/transcript.ts";
-import { oneLine, plainText } from "../../protocol/wording.ts";
+import { ifMissing } from "../../base/errors.ts";
+import { oneLine, plainText } from "../../base/text.ts";
+import {
+  blocksOf,
+  conversationOf,
+  parseEntry,
+  proseOf,
+  type Spoken,
+} from "../../pi-support/session-entries.ts";
 import type { TranscriptItem } from "./messages.ts";
 
 const chunkBytes = 256 * 1024;

@@ -1,6 +1,7 @@
 import * as vscode from "vscode";
-import { type ChildMessage, type Field, interviewAnswer, questionsOf } from "../../protocol/questions.ts";
-import { childTitle, oneLine } from "../../protocol/wording.ts";
+import { type ChildMessage, type Field, interviewAnswer, questionsOf } from "../../api/questions.ts";
+import { oneLine } from "../../base/text.ts";
+import { childTitle } from "../../format/runs.ts";
 import type { Projects } from "../projects/projects.ts";
 import { chooseChild } from "../target.ts";
 import { notificationText, pickText } from "../text.ts";

@@ -1,8 +1,8 @@
 import { existsSync } from "node:fs";
 import * as vscode from "vscode";
-import { hasEnded, type RunDetail } from "../../protocol/runs.ts";
-import { newId } from "../../protocol/starting.ts";
-import { childTitle, describeReceipt } from "../../protocol/wording.ts";
+import { hasEnded, type RunDetail } from "../../api/runs.ts";
+import { newId } from "../../base/ids.ts";
+import { childTitle, describeReceipt } from "../../format/runs.ts";
 import { notify } from "../notifications.ts";
 import { isPausable } from "../offers.ts";
 import type { Projects } from "../projects/projects.ts";

@@ -1,9 +1,9 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import type * as vscode from "vscode";
-import { findPi } from "../../checks/programs.ts";
-import type { Environment } from "../../protocol/params.ts";
-import type { RunDetail } from "../../protocol/runs.ts";
+import type { RunDetail } from "../../api/runs.ts";
+import { findPi } from "../../pi-support/program.ts";
+import type { Environment } from "../../platform/environment.ts";
 import { notify } from "../notifications.ts";
 import { windowEnvironment } from "../projects/environment.ts";
 import type { Projects } from "../projects/projects.ts";

@@ -1,5 +1,5 @@
 import * as vscode from "vscode";
-import type { Check } from "../../checks/doctor.ts";
+import type { Check } from "../../client/doctor.ts";
 import { notify } from "../notifications.ts";
 import { windowEnvironment } from "../projects/environment.ts";
 import type { Projects } from "../projects/projects.ts";
@@ -11,7 +11,7 @@ export async function doctor(projects: Projects, log: vscode.LogOutputChannel): 
   if (hasProject && !open) return undefined;
 
   const patient = open && { project: open.project, askHost: () => open.client.call("status", { limit: 1 }) };
-  const { describeCheck, runDoctor } = await import("../../checks/doctor.ts");
+  const { describeCheck, runDoctor } = await import("../../client/doctor.ts");
   const findings = await vscode.window.withProgress(
     { location: vscode.ProgressLocation.Window, title: "Checking Pi Lanes" },
     () => runDoctor(open?.env ?? windowEnvironment(), patient),

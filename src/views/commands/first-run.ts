@@ -1,7 +1,8 @@
 import * as vscode from "vscode";
-import { checkPlatform, findPi, findProgram, piPackage } from "../../checks/programs.ts";
-import { LanesError } from "../../protocol/errors.ts";
-import { oldestNode } from "../../protocol/version.ts";
+import { LanesError } from "../../base/errors.ts";
+import { oldestNode } from "../../base/version.ts";
+import { findPi, piPackage } from "../../pi-support/program.ts";
+import { checkPlatform, findProgram } from "../../platform/programs.ts";
 import { notify } from "../notifications.ts";
 import { windowEnvironment } from "../projects/environment.ts";
 import type { Projects } from "../projects/projects.ts";

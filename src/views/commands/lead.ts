@@ -2,21 +2,17 @@ import { randomUUID } from "node:crypto";
 import { existsSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 import * as vscode from "vscode";
-import { findPi } from "../../checks/programs.ts";
-import { ifMissing } from "../../protocol/errors.ts";
-import {
-  describeDelivery,
-  describeLead,
-  type LeadView,
-  officeText,
-  roleVariable,
-} from "../../protocol/leads.ts";
-import type { Lead, ProcessIdentity } from "../../protocol/params.ts";
-import { lineageOf, liveness } from "../../protocol/processes.ts";
-import { type LeadPresence, leadFile } from "../../protocol/project.ts";
-import { runtimeFile } from "../../protocol/runtime.ts";
-import { newId } from "../../protocol/starting.ts";
-import { oneLine } from "../../protocol/wording.ts";
+import { type LeadView, officeText, roleVariable } from "../../api/leads.ts";
+import type { Lead } from "../../api/params.ts";
+import { ifMissing } from "../../base/errors.ts";
+import { newId } from "../../base/ids.ts";
+import { oneLine } from "../../base/text.ts";
+import { describeDelivery, describeLead } from "../../format/leads.ts";
+import { findPi } from "../../pi-support/program.ts";
+import type { ProcessIdentity } from "../../platform/processes.ts";
+import { lineageOf, liveness } from "../../platform/processes.ts";
+import { type LeadPresence, leadFile } from "../../platform/project.ts";
+import { runtimeFile } from "../../platform/runtime.ts";
 import type { Row } from "../live-tree.ts";
 import { notify } from "../notifications.ts";
 import type { OpenProject } from "../projects/open-project.ts";

@@ -1,5 +1,5 @@
 import * as vscode from "vscode";
-import { hasCode, LanesError, messageOf } from "../../protocol/errors.ts";
+import { hasCode, LanesError, messageOf } from "../../base/errors.ts";
 import { notify } from "../notifications.ts";
 import { remediesForPi } from "./first-run.ts";
 

@@ -1,9 +1,10 @@
 import * as vscode from "vscode";
-import { hasCode, messageOf } from "../../protocol/errors.ts";
-import type { SpendingLimits } from "../../protocol/params.ts";
-import { hasEnded, type RunHeader } from "../../protocol/runs.ts";
-import { newId } from "../../protocol/starting.ts";
-import { childTitle, plainText } from "../../protocol/wording.ts";
+import type { SpendingLimits } from "../../api/params.ts";
+import { hasEnded, type RunHeader } from "../../api/runs.ts";
+import { hasCode, messageOf } from "../../base/errors.ts";
+import { newId } from "../../base/ids.ts";
+import { plainText } from "../../base/text.ts";
+import { childTitle } from "../../format/runs.ts";
 import { isAtLimit, isResumable } from "../offers.ts";
 import type { OpenProject } from "../projects/open-project.ts";
 import type { Projects } from "../projects/projects.ts";

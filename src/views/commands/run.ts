@@ -1,8 +1,9 @@
 import * as vscode from "vscode";
-import type { StartRequest } from "../../protocol/api.ts";
-import type { Json, WorkflowSource } from "../../protocol/params.ts";
-import { enclosingCheckout } from "../../protocol/project.ts";
-import type { RunDetail } from "../../protocol/runs.ts";
+import type { StartRequest } from "../../api/methods.ts";
+import type { WorkflowSource } from "../../api/params.ts";
+import type { RunDetail } from "../../api/runs.ts";
+import type { Json } from "../../base/json.ts";
+import { enclosingCheckout } from "../../platform/project.ts";
 import { holdingOf } from "../library/rows.ts";
 import type { OpenProject } from "../projects/open-project.ts";
 import type { Projects } from "../projects/projects.ts";
@@ -33,7 +34,7 @@ export async function chooseWorkflow(
 /** What runs is what the person sees in the editor. */
 export async function readSavedWorkflow(path: string): Promise<WorkflowSource> {
   await vscode.workspace.textDocuments.find(({ uri, isDirty }) => isDirty && uri.fsPath === path)?.save();
-  return (await import("../../checks/script.ts")).readWorkflow(path);
+  return (await import("../../config/workflows/script.ts")).readWorkflow(path);
 }
 
 async function pickWorkflow({ client, env, folder }: OpenProject): Promise<string | undefined> {
@@ -57,7 +58,7 @@ async function pickWorkflow({ client, env, folder }: OpenProject): Promise<strin
 
 /** Asks for each of the args that the script reads by name. */
 async function askArgs(source: WorkflowSource): Promise<Record<string, Json> | undefined> {
-  const names = (await import("../../checks/script.ts")).checkScript(source).argNames;
+  const names = (await import("../../config/workflows/script.ts")).checkScript(source).argNames;
   const args: Record<string, Json> = {};
 
   for (const [index, name] of names.entries()) {

@@ -1,8 +1,9 @@
 import * as vscode from "vscode";
-import type { StartRequest } from "../../protocol/api.ts";
-import type { ChildDefaults } from "../../protocol/params.ts";
-import type { RunDetail } from "../../protocol/runs.ts";
-import { editChoices, newId, type RunRequest, requestRun, withTrust } from "../../protocol/starting.ts";
+import type { StartRequest } from "../../api/methods.ts";
+import type { ChildDefaults } from "../../api/params.ts";
+import type { RunDetail } from "../../api/runs.ts";
+import { newId } from "../../base/ids.ts";
+import { editChoices, type RunRequest, requestRun, withTrust } from "../../client/start-run.ts";
 import type { OpenProject } from "../projects/open-project.ts";
 import { notificationText } from "../text.ts";
 import { noteReady } from "./first-run.ts";

@@ -1,8 +1,8 @@
 import * as vscode from "vscode";
-import { LanesError } from "../../protocol/errors.ts";
-import { enclosingCheckout } from "../../protocol/project.ts";
-import type { RunDetail } from "../../protocol/runs.ts";
-import { count, oneLine } from "../../protocol/wording.ts";
+import type { RunDetail } from "../../api/runs.ts";
+import { LanesError } from "../../base/errors.ts";
+import { count, oneLine } from "../../base/text.ts";
+import { enclosingCheckout } from "../../platform/project.ts";
 import type { Projects } from "../projects/projects.ts";
 import { targetOf } from "../target.ts";
 import { startRun, windowDefaults } from "./start.ts";

@@ -1,7 +1,7 @@
 import * as vscode from "vscode";
-import { LanesError } from "../../protocol/errors.ts";
-import type { RunDetail } from "../../protocol/runs.ts";
-import { wordsOf } from "../../protocol/starting.ts";
+import type { RunDetail } from "../../api/runs.ts";
+import { LanesError } from "../../base/errors.ts";
+import { wordsOf } from "../../client/start-run.ts";
 import { holdingOf } from "../library/rows.ts";
 import type { Projects } from "../projects/projects.ts";
 import { notificationText, pickText } from "../text.ts";

@@ -1,10 +1,11 @@
 import { existsSync, realpathSync } from "node:fs";
 import { join } from "node:path";
 import * as vscode from "vscode";
-import { hasCode, LanesError, messageOf } from "../../protocol/errors.ts";
-import { type ApplyView, describeApply, pathsOf } from "../../protocol/handoffs.ts";
-import { newId } from "../../protocol/starting.ts";
-import { nameSome, plainText } from "../../protocol/wording.ts";
+import { type ApplyView, pathsOf } from "../../api/handoffs.ts";
+import { hasCode, LanesError, messageOf } from "../../base/errors.ts";
+import { newId } from "../../base/ids.ts";
+import { nameSome, plainText } from "../../base/text.ts";
+import { describeApply } from "../../format/handoffs.ts";
 import { noteReady } from "../commands/first-run.ts";
 import type { Row } from "../live-tree.ts";
 import { notify } from "../notifications.ts";

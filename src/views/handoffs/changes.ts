@@ -1,5 +1,5 @@
 import * as vscode from "vscode";
-import type { ChangedFile } from "../../protocol/handoffs.ts";
+import type { ChangedFile } from "../../api/handoffs.ts";
 import { addressOf, type ChildSubject } from "../target.ts";
 
 /** The files of each handoff that waits, fetched once for each revision. */

@@ -1,12 +1,8 @@
 import * as vscode from "vscode";
-import {
-  awaitsDecision,
-  type CleanReport,
-  describeClean,
-  describeKept,
-  isPutAway,
-} from "../../protocol/handoffs.ts";
-import { handoffTitle, nameSome, plainText } from "../../protocol/wording.ts";
+import { awaitsDecision, type CleanReport, isPutAway } from "../../api/handoffs.ts";
+import { nameSome, plainText } from "../../base/text.ts";
+import { describeClean, describeKept } from "../../format/handoffs.ts";
+import { handoffTitle } from "../../format/runs.ts";
 import { notify } from "../notifications.ts";
 import type { Projects } from "../projects/projects.ts";
 import {

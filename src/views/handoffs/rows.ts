@@ -7,9 +7,10 @@ import {
   isReviewable,
   overlapsOf,
   pathsOf,
-} from "../../protocol/handoffs.ts";
-import { hasEnded } from "../../protocol/runs.ts";
-import { count, describeHandoff, handoffTitle, joinFacts, lines, nameSome } from "../../protocol/wording.ts";
+} from "../../api/handoffs.ts";
+import { hasEnded } from "../../api/runs.ts";
+import { count, joinFacts, lines, nameSome } from "../../base/text.ts";
+import { describeHandoff, handoffTitle } from "../../format/runs.ts";
 import type { Icon, Row } from "../live-tree.ts";
 import { warningIcon } from "../looks.ts";
 import type { Projects } from "../projects/projects.ts";

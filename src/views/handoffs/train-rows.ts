@@ -1,11 +1,6 @@
-import {
-  type ApplyStep,
-  type ApplyView,
-  describeApply,
-  describeStep,
-  isUnfinishedTrain,
-} from "../../protocol/handoffs.ts";
-import { joinFacts, lines } from "../../protocol/wording.ts";
+import { type ApplyStep, type ApplyView, isUnfinishedTrain } from "../../api/handoffs.ts";
+import { joinFacts, lines } from "../../base/text.ts";
+import { describeApply, describeStep } from "../../format/handoffs.ts";
 import type { Icon, Row } from "../live-tree.ts";
 import { stateIcons, warningIcon } from "../looks.ts";
 import type { OpenProject } from "../projects/open-project.ts";

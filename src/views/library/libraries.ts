@@ -1,7 +1,7 @@
 import * as vscode from "vscode";
-import type { Library } from "../../protocol/api.ts";
-import { agentDirectory } from "../../protocol/environment.ts";
-import { messageOf } from "../../protocol/errors.ts";
+import type { Library } from "../../api/methods.ts";
+import { messageOf } from "../../base/errors.ts";
+import { agentDirectory } from "../../platform/environment.ts";
 import type { OpenProject } from "../projects/open-project.ts";
 
 /** Saving a file brings several events. */

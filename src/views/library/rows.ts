@@ -1,6 +1,7 @@
-import type { Library } from "../../protocol/api.ts";
-import { describeLast, describeNext, describeTiming, type ScheduleView } from "../../protocol/schedules.ts";
-import { joinFacts, lines } from "../../protocol/wording.ts";
+import type { Library } from "../../api/methods.ts";
+import type { ScheduleView } from "../../api/schedules.ts";
+import { joinFacts, lines } from "../../base/text.ts";
+import { describeLast, describeNext, describeTiming } from "../../format/schedules.ts";
 import type { Row } from "../live-tree.ts";
 import { stateIcons, warningIcon } from "../looks.ts";
 import type { OpenProject } from "../projects/open-project.ts";

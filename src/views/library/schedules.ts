@@ -1,8 +1,10 @@
 import * as vscode from "vscode";
-import { messageOf } from "../../protocol/errors.ts";
-import type { TimingWish } from "../../protocol/params.ts";
-import { describeNext, describeSchedule, describeTime, localZone } from "../../protocol/schedules.ts";
-import { newId, withTrust } from "../../protocol/starting.ts";
+import type { TimingWish } from "../../api/params.ts";
+import { localZone } from "../../api/schedules.ts";
+import { messageOf } from "../../base/errors.ts";
+import { newId } from "../../base/ids.ts";
+import { withTrust } from "../../client/start-run.ts";
+import { describeNext, describeSchedule, describeTime } from "../../format/schedules.ts";
 import { chooseWorkflow } from "../commands/run.ts";
 import { askTrust } from "../commands/start.ts";
 import type { Row } from "../live-tree.ts";
@@ -44,7 +46,7 @@ async function askTiming(): Promise<TimingWish | undefined> {
   const kind = await vscode.window.showQuickPick(items, { placeHolder: "When should it run?" });
   if (!kind) return undefined;
 
-  const { nextDue, parseTiming } = await import("../../checks/timing.ts");
+  const { nextDue, parseTiming } = await import("../../config/timing.ts");
   const wishOf = (text: string): TimingWish => {
     const [, time = text, zone = localZone()] =
       /^(.*\S)\s+([A-Za-z]+\/[A-Za-z][\w/+-]*|UTC)\s*$/.exec(text) ?? [];

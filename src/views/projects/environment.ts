@@ -1,7 +1,7 @@
 import * as vscode from "vscode";
-import { withPiOnPath } from "../../checks/usual-places.ts";
-import { portableEnvironment } from "../../protocol/environment.ts";
-import type { Environment } from "../../protocol/params.ts";
+import type { Environment } from "../../platform/environment.ts";
+import { portableEnvironment } from "../../platform/environment.ts";
+import { withPiOnPath } from "../../platform/usual-places.ts";
 
 /** For whatever this window starts. */
 export function windowEnvironment(): Environment {

@@ -1,7 +1,7 @@
 import { Worker } from "node:worker_threads";
-import { LanesError, problemOf } from "../../protocol/errors.ts";
-import type { HostThreadNews, HostThreadSetup } from "../../protocol/hosting.ts";
-import { type Runtime, runtimeFile } from "../../protocol/runtime.ts";
+import type { HostThreadNews, HostThreadSetup } from "../../api/host-thread.ts";
+import { LanesError, problemOf } from "../../base/errors.ts";
+import { type Runtime, runtimeFile } from "../../platform/runtime.ts";
 import { windowEnvironment } from "./environment.ts";
 
 /** The orchestrator, as much as a window knows of it. */

@@ -1,8 +1,8 @@
 import { existsSync } from "node:fs";
 import * as vscode from "vscode";
-import { LanesError } from "../../protocol/errors.ts";
-import type { Environment } from "../../protocol/params.ts";
-import { hasStore, isWithin, locateProject } from "../../protocol/project.ts";
+import { LanesError } from "../../base/errors.ts";
+import type { Environment } from "../../platform/environment.ts";
+import { hasStore, isWithin, locateProject } from "../../platform/project.ts";
 import { notify } from "../notifications.ts";
 import type { ReviewedRevisions } from "../review/reviewed.ts";
 import { pickText } from "../text.ts";

@@ -1,7 +1,7 @@
 import * as vscode from "vscode";
-import type { ReviewComment } from "../../protocol/handoffs.ts";
-import { newId } from "../../protocol/starting.ts";
-import { count } from "../../protocol/wording.ts";
+import type { ReviewComment } from "../../api/handoffs.ts";
+import { newId } from "../../base/ids.ts";
+import { count } from "../../base/text.ts";
 import { notify } from "../notifications.ts";
 import type { Projects } from "../projects/projects.ts";
 import { addressOf, chooseChild } from "../target.ts";

@@ -1,7 +1,7 @@
 import * as vscode from "vscode";
-import type { ReviewComment } from "../../protocol/handoffs.ts";
-import { limits } from "../../protocol/limits.ts";
-import { shortHash } from "../../protocol/project.ts";
+import type { ReviewComment } from "../../api/handoffs.ts";
+import { limits } from "../../base/limits.ts";
+import { shortHash } from "../../platform/project.ts";
 import type { Projects } from "../projects/projects.ts";
 import type { Target } from "../target.ts";
 

@@ -1,8 +1,9 @@
 import { posix } from "node:path";
 import * as vscode from "vscode";
-import type { HostApi } from "../../protocol/api.ts";
-import { type ChangedFile, isReviewable } from "../../protocol/handoffs.ts";
-import { handoffTitle, joinFacts, oneLine } from "../../protocol/wording.ts";
+import { type ChangedFile, isReviewable } from "../../api/handoffs.ts";
+import type { HostApi } from "../../api/methods.ts";
+import { joinFacts, oneLine } from "../../base/text.ts";
+import { handoffTitle } from "../../format/runs.ts";
 import { filesOf } from "../handoffs/changes.ts";
 import type { Row } from "../live-tree.ts";
 import { notify } from "../notifications.ts";

@@ -1,5 +1,6 @@
 import * as vscode from "vscode";
-import { handoffTitle, plainText } from "../../protocol/wording.ts";
+import { plainText } from "../../base/text.ts";
+import { handoffTitle } from "../../format/runs.ts";
 import { type ChildSubject, targetOf } from "../target.ts";
 
 const storageKey = "reviewedRevisions";

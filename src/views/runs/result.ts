@@ -1,7 +1,8 @@
 import * as vscode from "vscode";
-import { type ChildView, hasEnded, type RunDetail } from "../../protocol/runs.ts";
-import { scheduleText } from "../../protocol/schedules.ts";
-import { childTitle, plainText, resultText } from "../../protocol/wording.ts";
+import { type ChildView, hasEnded, type RunDetail } from "../../api/runs.ts";
+import { plainText } from "../../base/text.ts";
+import { childTitle, resultText } from "../../format/runs.ts";
+import { scheduleText } from "../../format/schedules.ts";
 import type { Projects } from "../projects/projects.ts";
 import { showOutput } from "../review/review.ts";
 import { type ChildSubject, chooseChild, chooseSubject, type Target, targetOf, uriOf } from "../target.ts";

@@ -1,7 +1,8 @@
-import { describeLead, type LeadView } from "../../protocol/leads.ts";
-import type { Lead } from "../../protocol/params.ts";
-import { questionsOf, questionText } from "../../protocol/questions.ts";
-import { type ChildView, hasEnded, type RunView, sumUsage } from "../../protocol/runs.ts";
+import type { LeadView } from "../../api/leads.ts";
+import type { Lead } from "../../api/params.ts";
+import { questionsOf, questionText } from "../../api/questions.ts";
+import { type ChildView, hasEnded, type RunView, sumUsage } from "../../api/runs.ts";
+import { joinFacts, lines } from "../../base/text.ts";
 import {
   type Bearer,
   bearerAbove,
@@ -10,7 +11,8 @@ import {
   leadBearer,
   type Tokens,
   tokensOf,
-} from "../../protocol/tokens.ts";
+} from "../../format/labels.ts";
+import { describeLead } from "../../format/leads.ts";
 import {
   childTitle,
   describeChild,
@@ -20,9 +22,7 @@ import {
   describeUsage,
   explainWait,
   isCompleteWithGaps,
-  joinFacts,
-  lines,
-} from "../../protocol/wording.ts";
+} from "../../format/runs.ts";
 import { handoffTraits } from "../handoffs/rows.ts";
 import type { Icon, Row } from "../live-tree.ts";
 import { stateIcons, warningIcon } from "../looks.ts";

@@ -1,9 +1,9 @@
 import assert from "node:assert/strict";
 import { rmSync } from "node:fs";
 import { join } from "node:path";
-import { readSettings } from "../../../src/orchestrator/agents/settings.ts";
-import { ceilingOf } from "../../../src/orchestrator/agents/subagents.ts";
-import { limits } from "../../../src/protocol/limits.ts";
+import { limits } from "../../../src/base/limits.ts";
+import { ceilingOf } from "../../../src/config/pi-subagents/settings.ts";
+import { readSettings } from "../../../src/config/settings.ts";
 import { scratchFolder, writeFiles } from "../../support/world.js";
 
 describe("settings", () => {

@@ -1,9 +1,9 @@
 import assert from "node:assert/strict";
 import { existsSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
-import { sendConflict } from "../../../src/orchestrator/handoffs/feedback.ts";
-import { Git } from "../../../src/orchestrator/worktrees/git.ts";
-import { moveWorktree } from "../../../src/orchestrator/worktrees/move.ts";
+import { moveWorktree } from "../../../src/orchestrator/adapters/workspaces/move.ts";
+import { Git } from "../../../src/orchestrator/git/git.ts";
+import { sendConflict } from "../../../src/orchestrator/runs/feedback.ts";
 import { contentsOf, eachInWorkshop, lines, replace } from "../../support/workshop.js";
 import { writeFiles } from "../../support/world.js";
 

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { decideRestore } from "../../../src/orchestrator/children/restore.ts";
+import { decideRestore } from "../../../src/orchestrator/adapters/terminals/herdr/pane-decision.ts";
 
 const sessionFile = "/store/session.jsonl";
 const pi = { pid: 20, name: "pi" };

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { appendFileSync, rmSync, truncateSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { readEnding } from "../../../src/orchestrator/children/transcript.ts";
+import { readEnding } from "../../../src/orchestrator/adapters/agents/pi/ending.ts";
 import { scratchFolder } from "../../support/world.js";
 
 const entry = (message, id = "x") => ({

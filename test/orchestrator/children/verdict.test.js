@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { cutNotice, decide } from "../../../src/orchestrator/children/verdict.ts";
+import { cutNotice, decide } from "../../../src/orchestrator/domain/child-decision.ts";
 
 const answer = { state: "complete", output: "done" };
 const modelError = { state: "failed", error: "401" };

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { judge } from "../../../src/orchestrator/handoffs/judgment.ts";
+import { judge } from "../../../src/orchestrator/state/handoff-marks.ts";
 
 const work = (tree, more) => ({ by: "work", tree, isFinished: true, isWork: true, ...more });
 const failed = (tree, more) => work(tree, { isFinished: false, ...more });

@@ -1,9 +1,9 @@
 import assert from "node:assert/strict";
 import { existsSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { basename, join } from "node:path";
-import { sendConflict } from "../../../src/orchestrator/handoffs/feedback.ts";
+import { describeApply } from "../../../src/format/handoffs.ts";
 import { handoffFiles } from "../../../src/orchestrator/handoffs/review.ts";
-import { describeApply } from "../../../src/protocol/handoffs.ts";
+import { sendConflict } from "../../../src/orchestrator/runs/feedback.ts";
 import { contentsOf, eachInWorkshop, lines, replace, withGitFailure } from "../../support/workshop.js";
 import { writeFiles } from "../../support/world.js";
 

@@ -1,9 +1,9 @@
 import assert from "node:assert/strict";
 import { readdirSync } from "node:fs";
 import * as fc from "fast-check";
+import { LanesError } from "../../../src/base/errors.ts";
 import { bringBack, discard } from "../../../src/orchestrator/handoffs/decisions.ts";
-import { sendConflict } from "../../../src/orchestrator/handoffs/feedback.ts";
-import { LanesError } from "../../../src/protocol/errors.ts";
+import { sendConflict } from "../../../src/orchestrator/runs/feedback.ts";
 import { contentsOf, lines, Workshop, withGitFailure } from "../../support/workshop.js";
 
 // Each file says whose it is. The child makes `child-N` and the user `user-N`, and `private` is never committed. In

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
-import { patienceFor } from "../../../src/orchestrator/providers/provider-access.ts";
-import { Throttle } from "../../../src/orchestrator/providers/throttle.ts";
+import { patienceFor } from "../../../src/orchestrator/children/provider-access.ts";
+import { Throttle } from "../../../src/orchestrator/domain/throttle.ts";
 
 describe("a provider's throttle", () => {
   const requester = (run) => ({

@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
+import { LanesError } from "../../../src/base/errors.ts";
 import { Schedules } from "../../../src/orchestrator/schedules/schedules.ts";
-import { Journal } from "../../../src/orchestrator/store/journal.ts";
-import { Runs } from "../../../src/orchestrator/store/runs.ts";
-import { LanesError } from "../../../src/protocol/errors.ts";
+import { Runs } from "../../../src/orchestrator/state/runs.ts";
+import { Journal } from "../../../src/orchestrator/storage/journal.ts";
 import { Stage, specOf } from "../../support/stage.js";
 
 const minute = 60_000;

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { fold, initialState } from "../../../src/orchestrator/store/fold.ts";
+import { fold, initialState } from "../../../src/orchestrator/domain/run-reducer.ts";
 import { planOf, specOf } from "../../support/stage.js";
 
 describe("the time that counts against a deadline", () => {

@@ -2,13 +2,13 @@ import assert from "node:assert/strict";
 import { readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { DatabaseSync } from "node:sqlite";
-import { Journal } from "../../../src/orchestrator/store/journal.ts";
-import { listMissions } from "../../../src/orchestrator/store/missions.ts";
-import { leadRecord, scheduleRecord } from "../../../src/orchestrator/store/records.ts";
-import { Runs } from "../../../src/orchestrator/store/runs.ts";
-import { migrations } from "../../../src/orchestrator/store/schema.ts";
-import { Shelf } from "../../../src/orchestrator/store/shelf.ts";
-import { runDetail } from "../../../src/orchestrator/store/view.ts";
+import { listMissions } from "../../../src/orchestrator/state/missions.ts";
+import { Runs } from "../../../src/orchestrator/state/runs.ts";
+import { runDetail } from "../../../src/orchestrator/state/views.ts";
+import { Journal } from "../../../src/orchestrator/storage/journal.ts";
+import { migrations } from "../../../src/orchestrator/storage/migrations.ts";
+import { Shelf } from "../../../src/orchestrator/storage/record-store.ts";
+import { leadRecord, scheduleRecord } from "../../../src/orchestrator/storage/schemas/records.ts";
 import { repository, scratchFolder } from "../../support/world.js";
 
 describe("a saved journal", () => {

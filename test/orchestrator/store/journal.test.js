@@ -3,8 +3,8 @@ import { mkdirSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync }
 import { join } from "node:path";
 import { DatabaseSync } from "node:sqlite";
 import { mock } from "node:test";
-import { Journal } from "../../../src/orchestrator/store/journal.ts";
-import { Runs } from "../../../src/orchestrator/store/runs.ts";
+import { Runs } from "../../../src/orchestrator/state/runs.ts";
+import { Journal } from "../../../src/orchestrator/storage/journal.ts";
 import { planOf, specOf } from "../../support/stage.js";
 import { scratchFolder } from "../../support/world.js";
 

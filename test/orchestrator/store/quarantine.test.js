@@ -2,11 +2,11 @@ import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { DatabaseSync } from "node:sqlite";
-import { Journal } from "../../../src/orchestrator/store/journal.ts";
-import { leadRecord, scheduleRecord } from "../../../src/orchestrator/store/records.ts";
-import { Runs } from "../../../src/orchestrator/store/runs.ts";
-import { Shelf } from "../../../src/orchestrator/store/shelf.ts";
-import { runDetail } from "../../../src/orchestrator/store/view.ts";
+import { Runs } from "../../../src/orchestrator/state/runs.ts";
+import { runDetail } from "../../../src/orchestrator/state/views.ts";
+import { Journal } from "../../../src/orchestrator/storage/journal.ts";
+import { Shelf } from "../../../src/orchestrator/storage/record-store.ts";
+import { leadRecord, scheduleRecord } from "../../../src/orchestrator/storage/schemas/records.ts";
 import { planOf, Stage, specOf } from "../../support/stage.js";
 import { Workshop } from "../../support/workshop.js";
 

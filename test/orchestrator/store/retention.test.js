@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import { existsSync, mkdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { rotateStderrLogs } from "../../../src/orchestrator/logs.ts";
-import { forgetOldRuns } from "../../../src/orchestrator/retention.ts";
+import { forgetOldRuns } from "../../../src/orchestrator/retention/retention.ts";
+import { rotateStderrLogs } from "../../../src/orchestrator/storage/logs.ts";
 import { planOf, Stage, specOf } from "../../support/stage.js";
 import { writeFiles } from "../../support/world.js";
 

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
-import { parseParams } from "../../../src/orchestrator/workflows/params.ts";
-import { runOptions, scriptArgs, workflowSource } from "../../../src/protocol/params.ts";
+import { parseParams } from "../../../src/orchestrator/planning/params.ts";
+import { runOptions, scriptArgs, workflowSource } from "../../../src/api/params.ts";
 
 const MiB = 1024 * 1024;
 

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import * as fc from "fast-check";
-import { resume } from "../../../src/orchestrator/workflows/resume.ts";
-import { newId } from "../../../src/protocol/starting.ts";
+import { resume } from "../../../src/orchestrator/runs/resume.ts";
+import { newId } from "../../../src/base/ids.ts";
 import { Stage, specOf } from "../../support/stage.js";
 import { repository } from "../../support/world.js";
 

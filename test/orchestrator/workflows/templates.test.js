@@ -1,7 +1,7 @@
 // biome-ignore-all lint/suspicious/noTemplateCurlyInString: these are the placeholders of prompt templates
 import assert from "node:assert/strict";
 import { join } from "node:path";
-import { compileTemplate, findTemplates, listTemplates } from "../../../src/orchestrator/workflows/templates.ts";
+import { compileTemplate, findTemplates, listTemplates } from "../../../src/config/templates.ts";
 import { eachOnStage } from "../../support/stage.js";
 import { writeFiles } from "../../support/world.js";
 

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { keeperOf } from "../../../src/orchestrator/worktrees/keeper.ts";
+import { keeperOf } from "../../../src/orchestrator/worktrees/manager.ts";
 import { eventually, isAlive } from "../../support/processes.js";
 import { contentsOf, eachInWorkshop, lines, replace } from "../../support/workshop.js";
 import { writeFiles } from "../../support/world.js";

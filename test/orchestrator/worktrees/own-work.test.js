@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { existsSync, mkdirSync, rmSync } from "node:fs";
-import { decideWorktree } from "../../../src/orchestrator/store/worktree-phase.ts";
+import { decideWorktree } from "../../../src/orchestrator/domain/worktree-phase.ts";
 import { contentsOf, eachInWorkshop, lines, replace } from "../../support/workshop.js";
 import { writeFiles } from "../../support/world.js";
 

@@ -2,8 +2,8 @@ import assert from "node:assert/strict";
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { onPath, tools } from "../../../scripts/toolchain.js";
+import { Git } from "../../../src/orchestrator/git/git.ts";
 import { fileSize, handoffFiles, readFileVersion } from "../../../src/orchestrator/handoffs/review.ts";
-import { Git } from "../../../src/orchestrator/worktrees/git.ts";
 import { eachInWorkshop } from "../../support/workshop.js";
 import { writeFiles } from "../../support/world.js";
 

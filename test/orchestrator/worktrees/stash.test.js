@@ -2,10 +2,10 @@ import assert from "node:assert/strict";
 import { readdirSync, rmSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { execa } from "execa";
-import { gitEnvironment } from "../../../src/orchestrator/git-environment.ts";
-import { ownStashes } from "../../../src/orchestrator/worktrees/stash.ts";
-import { portableEnvironment } from "../../../src/protocol/environment.ts";
-import { sourceMarker } from "../../../src/protocol/project.ts";
+import { ownStashes } from "../../../src/orchestrator/adapters/workspaces/stash.ts";
+import { gitEnvironment } from "../../../src/orchestrator/git/environment.ts";
+import { portableEnvironment } from "../../../src/platform/environment.ts";
+import { sourceMarker } from "../../../src/platform/project.ts";
 import { scratchFolder, writeFiles } from "../../support/world.js";
 
 describe("a worktree's own stash", () => {

@@ -1,6 +1,6 @@
 import type { JSX } from "preact";
 import { useEffect, useState } from "preact/hooks";
-import type { Field } from "../../../protocol/questions.ts";
+import type { Field } from "../../../api/questions.ts";
 import type { ChildModel, ToPage } from "../messages.ts";
 import { type Draft, draftName, keepUnsentAnswers, noteSent, readDraft, writeDraft } from "./drafts.ts";
 import { tell } from "./editor.ts";

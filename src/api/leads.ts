@@ -1,0 +1,50 @@
+import { LanesError } from "../base/errors.ts";
+import { oneLine } from "../base/text.ts";
+import type { BackendName, Lead } from "./params.ts";
+
+// Leads that have a role, and so know of one another. `pi-lanes --json` prints these.
+
+export const roles = ["main", "member"] as const;
+export const duties = ["coordinator", "integrator", "standing"] as const;
+export type Duty = (typeof duties)[number];
+
+/** Gives a session that has never had a role this one, as its pi starts. */
+export const roleVariable = "PI_LANES_ROLE";
+
+export interface Office {
+  role: (typeof roles)[number];
+  /** Only a main has one. */
+  duty?: Duty;
+}
+
+export interface LeadView extends Lead, Office {
+  /** A short name for its id. */
+  handle: string;
+  /** It is `live` only while its session is connected. */
+  state: "opening" | "live" | "away";
+  since: number;
+  pid?: number;
+  /** How many messages wait for it. */
+  unread: number;
+  /** The handle of the main that opened it, and where. */
+  openedBy?: string;
+  backend?: BackendName;
+}
+
+/** From words such as `member`, `main coordinator` or just `integrator`. */
+export function parseOffice(text: string): Office {
+  const words = text.toLowerCase().match(/[^\s:,]+/g) ?? [];
+  const [word, ...others] = words[0] === "main" && words.length > 1 ? words.slice(1) : words;
+  const duty = duties.find((each) => each === word);
+
+  if (duty && others.length === 0) return { role: "main", duty };
+  if ((word === "main" || word === "member") && words.length === 1) return { role: word };
+  throw new LanesError(
+    "usage",
+    `"${oneLine(text, 60)}" is not a role. Use member, main, or main with one duty: ${duties.join(", ")}.`,
+  );
+}
+
+export function officeText({ role, duty }: Office): string {
+  return duty ? `${role} ${duty}` : role;
+}

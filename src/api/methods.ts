@@ -1,0 +1,307 @@
+import * as z from "zod";
+import { limits } from "../base/limits.ts";
+import { child, id, run } from "./address-params.ts";
+import { attempt, attemptParams } from "./attempt-params.ts";
+import type { Assignment, LaunchOrder, Permit, Ticket } from "./bridge.ts";
+import { connectionParams } from "./connection-params.ts";
+import { handoffParams } from "./handoff-params.ts";
+import type { ApplyView, ChangedFile, CleanReport, HandoffView } from "./handoffs.ts";
+import { duties, type LeadView, roles } from "./leads.ts";
+import type { Letter } from "./notifications.ts";
+import {
+  catchUp,
+  environment,
+  herdrPlace,
+  heritage,
+  inputText,
+  lead,
+  processIdentity,
+  runOptions,
+  scriptArgs,
+  spendingLimits,
+  steerParams,
+  templateCall,
+  timingWish,
+  type WorkflowSource,
+  workflowSource,
+} from "./params.ts";
+import { answerers, type Question } from "./questions.ts";
+import type {
+  ChildDetail,
+  HostInfo,
+  MissionView,
+  RunChange,
+  RunDetail,
+  RunView,
+  SteerReceipt,
+} from "./runs.ts";
+import type { ScheduleView } from "./schedules.ts";
+
+/** The pi that starts a run: a lead, or a child. */
+const delegator = z.object({
+  is: z.union([z.object({ lead }), z.object({ parent: attempt })]),
+  heritage,
+  mayUseGates: z.boolean(),
+  /** The folder that the person told its pi to trust, if they were asked. */
+  vouchedFor: z.string().optional(),
+});
+export type Delegator = z.infer<typeof delegator>;
+
+/** Who starts a run. */
+const starter = z.object({
+  id,
+  env: environment,
+  /** `ask` fails with `trust_needed` where pi has no decision; `unattended` goes on without trust. */
+  trust: z.enum(["ask", "unattended", "approve", "deny"]),
+  options: runOptions,
+  delegator: delegator.optional(),
+  herdr: herdrPlace.optional(),
+});
+
+const start = starter.extend({
+  cwd: z.string(),
+  args: scriptArgs,
+  work: z.discriminatedUnion("type", [
+    z.object({ type: z.literal("script"), source: workflowSource }),
+    // `named` is a workflow or else a template. A `template` may also be given by its absolute path.
+    z.object({ type: z.literal(["named", "template"]), name: z.string(), call: templateCall.optional() }),
+    // Its `args` are more params for the child.
+    z.object({ type: z.literal("agent"), agent: z.string(), task: inputText }),
+    z.object({ type: z.literal("errand"), question: inputText, context: z.string().optional() }),
+  ]),
+});
+
+/** A schedule's id, the start of that, or its name. */
+const schedule = z.string().min(1);
+
+/** A lead's handle, or any of its id, title, duty or role that only it has. */
+const addressee = z.string().min(1);
+const leadMessage = inputText.refine(
+  (text) => text.length <= limits.childMessageCharacters,
+  "is over the limit of 16 KiB; put the bulk in a file and name the file",
+);
+
+/** What a client may ask of the host. */
+export const hostParams = {
+  ...connectionParams,
+  ...attemptParams,
+  ...handoffParams,
+  status: z.object({ limit: z.int().min(1) }),
+  /** Asks for `changed` calls: first a snapshot, of one run with its nested ones or of the recent ones, and then what changes. */
+  watch: z.object({ run: run.optional(), limit: z.int().min(1).optional() }),
+
+  /** `trusted` stands in for what pi has decided about the project. */
+  "library.list": z.object({ env: environment, cwd: z.string(), trusted: z.boolean().optional() }),
+  "trust.save": z.object({ env: environment, trusted: z.boolean() }),
+
+  "run.start": start,
+  "run.retry": starter.extend({
+    run,
+    source: workflowSource.optional(),
+    args: scriptArgs.optional(),
+    /** Children that did not succeed start over instead of continuing. */
+    fresh: z.boolean().optional(),
+  }),
+  "run.get": z.object({ run }),
+  "run.stop": z.object({ run, key: z.string().optional() }),
+  /** Ends the turn of a child, or of each one at work, and leaves it paused. */
+  "run.interrupt": z.object({ run, key: z.string().optional() }),
+  /** Holds a child, or every child of a run, before its next request. The script does not notice. */
+  "run.pause": z.object({ run, key: z.string().optional() }),
+  "run.resume": z.object({
+    id,
+    run,
+    ...spendingLimits.shape,
+    /** The user has agreed to what a `confirmation_needed` error said. */
+    isConfirmed: z.boolean().optional(),
+    /** With `false`, the child continues and the script is left as it is. */
+    replay: z.boolean().optional(),
+    key: z.string().optional(),
+    message: inputText.optional(),
+    env: environment,
+    /** A person may spend past a budget, and a model may not. */
+    isModel: z.boolean().optional(),
+  }),
+  /** Gives a new host the environment of a run that this client started. */
+  "run.rejoin": z.object({ run, env: environment }),
+
+  "missions.list": z.object({ id: z.string().min(1).optional(), limit: z.int().min(1) }),
+
+  /** The id is the schedule's. */
+  "schedule.add": start.extend({
+    name: z.string().optional(),
+    when: timingWish,
+    catchUp: catchUp.optional(),
+  }),
+  "schedule.list": z.object({}),
+  "schedule.get": z.object({ schedule }),
+  "schedule.pause": z.object({ schedule }),
+  "schedule.resume": z.object({ schedule, env: environment }),
+  "schedule.remove": z.object({ schedule }),
+  /** Starts it now, as the run of this id. */
+  "schedule.run": z.object({ schedule, id, env: environment }),
+
+  /** Makes this connection that of a lead with a role. Calls to `leads` on any other are the person's. */
+  "lead.join": z.object({
+    lead,
+    role: z.enum(roles),
+    duty: z.enum(duties).optional(),
+    process: processIdentity,
+    herdr: herdrPlace.optional(),
+  }),
+  "lead.resign": z.object({}),
+  /** Its session holds these letters. */
+  "lead.read": z.object({ ids: z.array(z.string()) }),
+  "leads.list": z.object({}),
+  /** With no `to`, to every other lead that is live. */
+  "leads.send": z.object({ id, to: addressee.optional(), text: leadMessage }),
+  /** Answers once the new main, which has this session id, has joined. */
+  "leads.open": starter.pick({ env: true, trust: true, delegator: true, herdr: true }).extend({
+    session: z.uuid(),
+    cwd: z.string(),
+    request: leadMessage,
+    duty: z.enum(duties).optional(),
+  }),
+  "leads.close": z.object({ lead: addressee }),
+  "leads.terminal": z.object({ lead: addressee }),
+
+  "questions.list": z.object({}),
+  "question.answer": z.object({
+    id: z.string().min(1),
+    text: inputText,
+    by: z.enum(answerers).exclude(["nobody"]),
+    env: environment,
+  }),
+
+  "child.steer": child.extend({ id, ...steerParams.shape }),
+  "child.get": child,
+  /** A headless child is first moved to one, at the end of its step. */
+  "child.terminal": child,
+  /** The tree of all that is in tmux. */
+  "tree.terminal": z.object({}),
+
+  /** A window saw the terminal of this process close, and was not closing itself. */
+  "window.terminalClosed": z.object({ pid: z.int() }),
+};
+
+export interface AgentSummary {
+  name: string;
+  description: string;
+  source: "packaged" | "user" | "project";
+  file: string;
+  aliases: string[];
+  model?: string;
+  /** Absent when the agent has pi's default tools. */
+  tools?: string[];
+  /** Why it cannot be launched. */
+  problem?: string;
+}
+
+export interface Library {
+  agents: AgentSummary[];
+  workflows: (Required<Omit<WorkflowSource, "script">> & { description: string; isPackaged: boolean })[];
+  templates: { name: string; path: string; description: string; argumentHint?: string; problem?: string }[];
+  /** Agent files and folders that need fixing. */
+  problems: { file: string; message: string }[];
+}
+
+export type TerminalAccess =
+  | { type: "command"; file: string; args: string[] }
+  | { type: "integrated"; pid: number }
+  /** Herdr has brought the pane to the front. */
+  | { type: "herdr"; pane: string };
+
+export interface Status {
+  host: HostInfo | null;
+  runs: RunView[];
+  notices: string[];
+}
+
+interface HostResults {
+  status: Status;
+  watch: { runs: string[]; notices: string[]; hasOlder: boolean };
+  "library.list": Library;
+  "run.start": RunDetail;
+  "run.retry": RunDetail;
+  "run.get": RunDetail;
+  /** The keys of the children that were at work. */
+  "run.interrupt": string[];
+  "missions.list": MissionView[];
+  "schedule.add": ScheduleView;
+  "schedule.list": ScheduleView[];
+  "schedule.get": ScheduleView & { script: string };
+  "schedule.pause": ScheduleView;
+  "schedule.resume": ScheduleView;
+  "schedule.remove": ScheduleView;
+  "schedule.run": RunDetail;
+  "leads.list": LeadView[];
+  /** Those that it went to. */
+  "leads.send": LeadView[];
+  "leads.open": LeadView;
+  "leads.close": LeadView;
+  "leads.terminal": TerminalAccess;
+  "questions.list": Question[];
+  "question.answer": Question;
+  "child.steer": SteerReceipt;
+  "child.get": ChildDetail;
+  "child.terminal": TerminalAccess;
+  "tree.terminal": TerminalAccess | null;
+  "handoff.patch": HandoffView;
+  "handoff.files": ChangedFile[];
+  "handoff.size": number;
+  "handoff.read": { base64: string };
+  /** How many there were. */
+  "handoff.sendComments": number;
+  "handoff.branch": { commit: string };
+  "handoff.worktree": { path: string };
+  /** The keys that were meant. */
+  "handoffs.discard": string[];
+  "handoffs.bringBack": string[];
+  "handoffs.release": Omit<CleanReport, "expired">;
+  "handoffs.clean": CleanReport;
+  "apply.start": ApplyView;
+  "apply.resume": ApplyView;
+  "apply.last": ApplyView | null;
+  "apply.undo": ApplyView;
+  /** `null` for a ticket that is spent or revoked. */
+  "launcher.redeem": LaunchOrder | null;
+  "launcher.collect": LaunchOrder | null;
+  /** `false` for one that is not wanted. */
+  "standby.join": boolean;
+  /** `false` for an attempt that is over. */
+  "bridge.join": boolean;
+  "bridge.proceed": Permit;
+}
+
+export type HostApi = {
+  [Method in keyof typeof hostParams]: {
+    params: z.infer<(typeof hostParams)[Method]>;
+    result: Method extends keyof HostResults ? HostResults[Method] : undefined;
+  };
+};
+
+export interface TerminalRequest {
+  title: string;
+  file: string;
+  args: string[];
+  env: Record<string, string>;
+}
+
+/** What the host may ask of a client. */
+export type ClientApi = {
+  /** Leads and schedules come whole, to a watcher of all runs, when any of them has changed. */
+  changed: {
+    params: { runs: RunChange[]; applies: ApplyView[]; leads?: LeadView[]; schedules?: ScheduleView[] };
+    result: undefined;
+  };
+  /** All that it has yet to read. */
+  "lead.mail": { params: { letters: (Letter & { isPersons: boolean })[] }; result: undefined };
+  "terminal.open": { params: TerminalRequest; result: undefined };
+  "standby.open": { params: { seat: string; ticket: Ticket }; result: undefined };
+  "standby.evict": { params: { seat: string }; result: undefined };
+  "bridge.assign": { params: Assignment; result: undefined };
+};
+
+export type StartRequest = HostApi["run.start"]["params"];
+export type RetryRequest = HostApi["run.retry"]["params"];
+export type ResumeRequest = HostApi["run.resume"]["params"];

@@ -1,0 +1,97 @@
+import type * as z from "zod";
+
+export type ErrorCode =
+  | "usage"
+  | "bad_input"
+  | "invalid_script"
+  | "invalid_params"
+  | "invalid_settings"
+  | "script_failed"
+  | "script_drifted"
+  | "child_failed"
+  | "lane_blocked"
+  | "goal_missed"
+  | "needs_user"
+  | "confirmation_needed"
+  | "unpriced_model"
+  | "limit"
+  | "timeout"
+  | "budget_exhausted"
+  | "command_failed"
+  | "not_found"
+  | "refused"
+  | "unknown_agent"
+  | "unknown_model"
+  | "no_pi"
+  | "old_node"
+  | "no_model"
+  | "no_backend"
+  | "trust_needed"
+  | "not_a_repository"
+  | "dirty_checkout"
+  | "git_failed"
+  | "worktree_failed"
+  | "conflict"
+  | "handoff_changed"
+  | "handoff_unclear"
+  | "needs_uncommitted"
+  | "already_applied"
+  | "write_failed"
+  | "store_unwritable"
+  | "store_damaged"
+  | "store_newer"
+  | "store_removed"
+  | "record_damaged"
+  | "checkout_moved"
+  | "host_frozen"
+  | "host_outdated"
+  | "host_unreachable"
+  | "version_mismatch"
+  | "internal";
+
+/** An error as it crosses a socket or rests in the journal. */
+export interface Problem {
+  code: ErrorCode;
+  message: string;
+}
+
+/** The one error type. Programs act on the code; the message names the cause and the next step. */
+export class LanesError extends Error {
+  readonly code: ErrorCode;
+
+  constructor(code: ErrorCode, message: string) {
+    super(message);
+    this.code = code;
+  }
+}
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}
+
+export function problemOf(error: unknown): Problem {
+  return { code: error instanceof LanesError ? error.code : "internal", message: messageOf(error) };
+}
+
+/** Whether this is a `LanesError` or a system error with one of the codes. */
+export function hasCode(error: unknown, ...codes: (ErrorCode | `E${string}`)[]): boolean {
+  return error instanceof Error && "code" in error && codes.some((code) => code === error.code);
+}
+
+/** For `.catch`: a file that does not exist gives `undefined`, and any other failure stays one. */
+export function ifMissing(error: unknown): undefined {
+  if (hasCode(error, "ENOENT", "ENOTDIR")) return undefined;
+  throw error;
+}
+
+/** What is wrong with a value, each fault after the field that has it. */
+export function describeIssues(error: z.ZodError): string {
+  return error.issues
+    .map(({ path, message }) => (path.length > 0 ? `${path.join(".")}: ${message}` : message))
+    .join("; ");
+}
+
+/** A failure of the disk under us, which says nothing about the work that met it. */
+export function isStoreFailure(error: unknown): boolean {
+  return hasCode(error, "store_unwritable", "host_unreachable", "ENOSPC", "EDQUOT", "EROFS", "EFBIG");
+}

@@ -1,0 +1,203 @@
+import { once } from "node:events";
+import { existsSync } from "node:fs";
+import { readFile } from "node:fs/promises";
+import { connect } from "node:net";
+import { dirname } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import type { ClientApi, HostApi } from "../api/methods.ts";
+import { hasCode, LanesError } from "../base/errors.ts";
+import { limits } from "../base/limits.ts";
+import { protocolVersion, version } from "../base/version.ts";
+import { endOlderServe, findHostProcess, frozenHost, storeRemoved } from "../platform/host-process.ts";
+import { installedBuild } from "../platform/installation.ts";
+import { type Handlers, Peer } from "../platform/peer.ts";
+import { addressFile, hostLogFile, journalFile } from "../platform/project.ts";
+import { isPrivate } from "../platform/sockets.ts";
+import { watchHost } from "./watchdog.ts";
+
+export type Host = Peer<HostApi>;
+
+export interface ClientOptions {
+  store: string;
+  role: HostApi["hello"]["params"]["role"];
+  handlers?: Partial<Handlers<ClientApi>>;
+  /** Makes a host exist. Rejects if there can be none. Without it, the client only waits for one. */
+  summon?: () => Promise<void>;
+  /** The package that `summon` starts a host from. Given this, the client replaces a `serve` that is out of date. */
+  packageFolder?: string;
+  /** How long to leave it to others before summoning. */
+  patienceMs?: number;
+  giveUpMs?: number;
+  /** Runs on each new connection, before any other call. */
+  greet?: (host: Host) => Promise<void>;
+  /** Given this, the client reconnects as soon as its host goes, and reports here if it cannot. */
+  onLost?: (error: unknown) => void;
+  /** Given this too, it tries again this long after each failure, until it is closed. */
+  redialMs?: number;
+}
+
+const dialEveryMs = 50;
+const summonEveryMs = 500;
+const hostsPerCall = 5;
+/** Something may start the old version again and again, such as a service manager. We then leave it be. */
+const mostReplacements = 3;
+const replacedWithinMs = 5000;
+
+/** A connection to whichever process is the project's host, which outlives a change of host. */
+export class Client {
+  /** The host, while there is one. */
+  connected: Host | undefined;
+  private readonly options: ClientOptions;
+  private connection: Promise<Host> | undefined;
+  private redial: NodeJS.Timeout | undefined;
+  private closed = false;
+  private replacements = 0;
+  /** The last host that we were connected to. */
+  private lastHost: { pid?: number } | undefined;
+
+  constructor(options: ClientOptions) {
+    this.options = options;
+  }
+
+  /** Asks the next host if this one goes before it answers. No method takes effect twice for that. */
+  async call<Method extends keyof HostApi>(
+    method: Method,
+    params: HostApi[Method]["params"],
+  ): Promise<HostApi[Method]["result"]> {
+    // The host would only hang up.
+    if (Buffer.byteLength(JSON.stringify(params)) > limits.messageBytes - 1024)
+      throw new LanesError(
+        "bad_input",
+        "The request is over the limit of 16 MiB. Put the bulk in a file and name the file.",
+      );
+
+    for (let hosts = 1; ; hosts++) {
+      const host = await this.connect();
+      try {
+        return await host.call(method, params);
+      } catch (error) {
+        if (!hasCode(error, "host_unreachable") || hosts === hostsPerCall) throw error;
+        await host.closed;
+      }
+    }
+  }
+
+  connect(): Promise<Host> {
+    this.connection ??= this.findHost().then(
+      (host) => {
+        this.connected = host;
+        void host.closed.then(() => this.reconnect(host));
+        return host;
+      },
+      (error: unknown) => {
+        this.connection = undefined;
+        throw error;
+      },
+    );
+    return this.connection;
+  }
+
+  /** Resolves after one try, and never rejects: a failure goes to `onLost`. */
+  async stayConnected(): Promise<void> {
+    clearTimeout(this.redial);
+    if (!this.closed) await this.connect().catch((error: unknown) => this.lose(error));
+  }
+
+  close(): void {
+    this.closed = true;
+    clearTimeout(this.redial);
+    // A connection that failed has nothing to close, and its callers have the error.
+    this.connection?.then((host) => host.close()).catch(() => {});
+  }
+
+  /** An agent waits for its host however long that takes, since an error could make it give up on its work. */
+  private get reportsFrozenHost(): boolean {
+    return this.options.role === "command" || this.options.role === "window";
+  }
+
+  private lose(error: unknown): void {
+    const { onLost, redialMs } = this.options;
+    if (this.closed) return;
+    if (redialMs) this.redial = setTimeout(() => void this.stayConnected(), redialMs);
+    onLost?.(error);
+  }
+
+  private reconnect({ failure }: Host): void {
+    this.connected = undefined;
+    this.connection = undefined;
+    if (failure) this.lose(failure);
+    else if (this.options.onLost) void this.stayConnected();
+  }
+
+  private async findHost(): Promise<Host> {
+    const { summon, patienceMs = 0, giveUpMs = 30_000, store } = this.options;
+    const deadline = performance.now() + giveUpMs;
+    let summonAt = performance.now() + patienceMs;
+
+    while (!this.closed && performance.now() < deadline) {
+      this.checkStoreIsThere();
+      const host = await this.dial();
+      if (host) return host;
+
+      if (summon && !this.closed && performance.now() >= summonAt) {
+        await summon();
+        summonAt = performance.now() + summonEveryMs;
+      } else {
+        await sleep(dialEveryMs);
+      }
+    }
+
+    const silent = this.reportsFrozenHost && !this.closed && (await findHostProcess(store));
+    if (silent) throw await frozenHost(store, silent);
+    throw new LanesError(
+      "host_unreachable",
+      `No Pi Lanes host answers. Its log may say why: ${hostLogFile(store)}`,
+    );
+  }
+
+  /** A new host would make a new store, and then only say that it has no such run. */
+  private checkStoreIsThere(): void {
+    const { store, role } = this.options;
+    if (role === "command" && this.lastHost && !existsSync(journalFile(store)))
+      throw storeRemoved(store, this.lastHost.pid);
+  }
+
+  private async dial(): Promise<Host | undefined> {
+    const { store, role, handlers = {}, greet, packageFolder } = this.options;
+    let host: Host;
+
+    try {
+      const address = await readFile(addressFile(store), "utf8");
+      if (!isPrivate(dirname(address))) return undefined;
+
+      const socket = connect(address);
+      await once(socket, "connect");
+      host = new Peer(socket, (method, params) => handlers[method as keyof ClientApi]?.(params as never));
+    } catch {
+      // No address, or one that a dead host left behind: there is no host.
+      return undefined;
+    }
+
+    const hostProcess = this.reportsFrozenHost ? await findHostProcess(store) : undefined;
+    if (this.reportsFrozenHost) void watchHost(host, store, hostProcess);
+    const mayReplace = packageFolder !== undefined && this.replacements < mostReplacements;
+    const replacement = mayReplace ? installedBuild(packageFolder) : undefined;
+
+    try {
+      await host.call("hello", { protocol: protocolVersion, version, role, replacement });
+      await greet?.(host);
+      this.lastHost = { pid: hostProcess?.pid };
+      return host;
+    } catch (error) {
+      const isReplaced = hasCode(error, "host_outdated") || (replacement && (await endOlderServe(error)));
+      if (isReplaced) {
+        this.replacements++;
+        await Promise.race([host.closed, sleep(replacedWithinMs, undefined, { ref: false })]);
+      }
+
+      host.close();
+      if (isReplaced || hasCode(error, "host_unreachable")) return undefined;
+      throw error;
+    }
+  }
+}

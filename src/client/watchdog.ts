@@ -1,0 +1,33 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type { HostApi } from "../api/methods.ts";
+import { frozenHost, type HostProcess, isSuspended } from "../platform/host-process.ts";
+import type { Peer } from "../platform/peer.ts";
+
+const beatMs = 1000;
+const beatsIfSuspended = 3;
+/** A host that is running may be slow for a long time on a loaded machine. */
+const beatsIfRunning = 30;
+
+/**
+ * Pings the host for as long as the connection lasts, and closes that with `host_frozen` once the host has stopped
+ * answering. It counts beats of our own timer and never reads the clock, so a machine that slept costs one beat.
+ */
+export async function watchHost(
+  host: Peer<HostApi>,
+  store: string,
+  hostProcess: HostProcess | undefined,
+  beat = (): Promise<void> => sleep(beatMs, undefined, { ref: false }),
+): Promise<void> {
+  let silentBeats = 0;
+  const onAnswer = (): void => {
+    silentBeats = 0;
+  };
+
+  for (await beat(); host.isOpen; await beat()) {
+    // A refusal is an answer too.
+    if (silentBeats++ === 0) host.call("host.ping", {}).then(onAnswer, onAnswer);
+
+    const isStopped = silentBeats > beatsIfSuspended && hostProcess && (await isSuspended(hostProcess.pid));
+    if (isStopped || silentBeats > beatsIfRunning) host.close(await frozenHost(store, hostProcess));
+  }
+}

@@ -1,0 +1,61 @@
+import { lstat, readdir, realpath } from "node:fs/promises";
+import { basename, dirname, extname, join } from "node:path";
+import { hasCode, messageOf } from "../../base/errors.ts";
+import { isWithin } from "../../platform/project.ts";
+import { isText } from "./file-names.ts";
+
+/** What may lie among agent files: skills, a README, hidden files, and the chains that pi-subagents once ran. */
+const notAgents = /^(skills|node_modules|(SKILL|README)\..*|\..*|.*\.chain\.md)$/;
+
+export interface Listing {
+  /** The files that may be meant as agents. */
+  files: string[];
+  /** The folders that may hold more of them. */
+  unreadable: { folder: string; cause: string }[];
+}
+
+/** Lists a folder and its subfolders. It follows links, but enters no folder twice. */
+export async function listAgentFolder(top: string, excluded: string[]): Promise<Listing> {
+  const listing: Listing = { files: [], unreadable: [] };
+  const entered = new Set<string>();
+  const isExcluded = (path: string): boolean => excluded.some((each) => isWithin(each, path));
+
+  async function enter(folder: string): Promise<void> {
+    const real = await resolveLinks(folder);
+    if (entered.has(real) || isExcluded(real)) return;
+    entered.add(real);
+
+    try {
+      for (const entry of await readdir(folder, { withFileTypes: true })) {
+        const path = join(folder, entry.name);
+        if (notAgents.test(entry.name)) continue;
+        if (isText(entry.name) && !entry.isDirectory()) listing.files.push(path);
+        else if (!entry.isFile()) await enter(path);
+      }
+    } catch (error) {
+      const cause = await whyUnreadable(folder, error);
+      if (cause) listing.unreadable.push({ folder, cause });
+    }
+  }
+
+  await enter(top);
+  listing.files.sort();
+  return listing;
+}
+
+/** Resolves as much of a path as exists, so that a broken link can be excluded like any folder. */
+export async function resolveLinks(path: string): Promise<string> {
+  return realpath(path).catch(async () => join(await resolveLinks(dirname(path)), basename(path)));
+}
+
+/** A folder that does not exist holds no agents. A link to a missing folder was meant to hold some. */
+async function whyUnreadable(folder: string, error: unknown): Promise<string | undefined> {
+  if (hasCode(error, "ENOTDIR")) return undefined;
+  if (!hasCode(error, "ENOENT")) return messageOf(error);
+
+  const isLink = await lstat(folder).then(
+    (found) => found.isSymbolicLink(),
+    () => false,
+  );
+  return isLink && extname(folder) === "" ? "it is a link to something that does not exist" : undefined;
+}

@@ -1,0 +1,78 @@
+import * as z from "zod";
+import type { Ceiling } from "../../api/params.ts";
+import { thinkingLevels } from "../../api/thinking.ts";
+import { permissionRules } from "../agents/permissions.ts";
+
+// The settings of pi-subagents that decide which agents there are, and what they may do.
+
+const overrides = z.record(z.string(), z.looseObject({}));
+const modelRule = z
+  .object({ enforce: z.boolean(), strict: z.boolean(), allow: z.array(z.string()) })
+  .partial();
+
+/** The key `subagents` of a settings file. */
+export const subagentSettings = z
+  .object({
+    agentOverrides: overrides,
+    agentOverridesByProvider: z.record(z.string(), overrides),
+    agentScanDirs: z.array(z.string()),
+    agentExcludeDirs: z.array(z.string()),
+    defaultModel: z.string(),
+    defaultProvider: z.string(),
+    defaultThinking: z.string(),
+    defaultExtensions: z.array(z.string()),
+    defaultSubagentOnlyExtensions: z.array(z.string()),
+    defaultInheritGlobalContext: z.boolean(),
+    disableBuiltins: z.boolean(),
+    disableThinking: z.boolean(),
+    maxThinking: z.enum(thinkingLevels),
+    modelScope: modelRule.extend({ agents: z.record(z.string(), modelRule).optional() }),
+  })
+  .partial();
+export type SubagentSettings = z.infer<typeof subagentSettings>;
+
+/** Each agent reads these rules again. They are checked here so that an error names the file that has them. */
+const defaultRules = z.record(z.string(), z.string()).superRefine((rules, context) => {
+  for (const { path, message } of permissionRules.safeParse(rules).error?.issues ?? [])
+    context.addIssue({ code: "custom", path, message });
+});
+
+/** `extensions/subagent/config.json` in pi's agent directory. */
+export const subagentConfig = z.object({
+  permissions: z
+    .strictObject({ rules: defaultRules.optional() }, 'must have its rules under "rules"')
+    .optional(),
+  toolTimeoutMs: z.int().min(1).optional(),
+  globalConcurrencyLimit: z.int().min(1).optional(),
+  maxSubagentDepth: z.int().min(0).optional(),
+  maxSubagentSpawnsPerRun: z.int().min(1).optional().catch(undefined),
+});
+
+/** Frontmatter fields for the agents that do not have them. */
+export function agentDefaults(settings: SubagentSettings, config: z.infer<typeof subagentConfig>): object {
+  return {
+    model: settings.defaultModel,
+    defaultProvider: settings.defaultProvider,
+    thinking: settings.defaultThinking,
+    extensions: settings.defaultExtensions,
+    subagentOnlyExtensions: settings.defaultSubagentOnlyExtensions,
+    inheritGlobalContext: settings.defaultInheritGlobalContext,
+    permission: config.permissions?.rules,
+    toolTimeoutMs: config.toolTimeoutMs,
+  };
+}
+
+/** A rule that is not strict holds only for a model that the launch itself asks for. */
+export function ceilingOf(
+  { maxThinking, modelScope = {} }: SubagentSettings,
+  agent: string,
+  { isInherited, isAskedFor }: { isInherited: boolean; isAskedFor: boolean },
+): Ceiling {
+  const rules = [modelScope, { ...modelScope, allow: undefined, ...modelScope.agents?.[agent] }];
+
+  const models = rules.flatMap(({ enforce, strict, allow = [] }) => {
+    const mayInherit = isInherited && allow.some((pattern) => pattern === "inherit" || pattern === "scoped");
+    return enforce && (strict || isAskedFor) && allow.length > 0 && !mayInherit ? [allow] : [];
+  });
+  return { thinking: maxThinking, models };
+}

@@ -1,0 +1,71 @@
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { looksSecret } from "../base/secrets.ts";
+import type { Environment } from "../platform/environment.ts";
+import { selectVariables } from "../platform/environment.ts";
+
+// Which environment variables hold a provider's key.
+
+/** pi's own providers whose variables do not follow from their names, by the start of those names. */
+const irregularNames: Record<string, string[]> = {
+  anthropic: ["ANTHROPIC_API_KEY", "ANTHROPIC_OAUTH_TOKEN", "ANTHROPIC_AUTH_TOKEN"],
+  "amazon-bedrock": [
+    "AWS_ACCESS_KEY_ID",
+    "AWS_SECRET_ACCESS_KEY",
+    "AWS_SESSION_TOKEN",
+    "AWS_BEARER_TOKEN_BEDROCK",
+  ],
+  azure: ["AZURE_OPENAI_API_KEY"],
+  cloudflare: ["CLOUDFLARE_API_KEY"],
+  "github-copilot": ["COPILOT_GITHUB_TOKEN"],
+  "google-vertex": ["GOOGLE_CLOUD_API_KEY", "GOOGLE_APPLICATION_CREDENTIALS"],
+  google: ["GEMINI_API_KEY"],
+  huggingface: ["HF_TOKEN"],
+  kimi: ["KIMI_API_KEY"],
+  moonshotai: ["MOONSHOT_API_KEY"],
+  opencode: ["OPENCODE_API_KEY"],
+  "vercel-ai-gateway": ["AI_GATEWAY_API_KEY"],
+};
+
+/** A file that is missing or broken names nothing here. pi reports it when it reads the file itself. */
+function piFile(
+  agentDirectory: string,
+  name: string,
+): { defaultProvider?: string; providers?: Record<string, unknown> } {
+  try {
+    return JSON.parse(readFileSync(join(agentDirectory, name), "utf8")) ?? {};
+  } catch {
+    return {};
+  }
+}
+
+/** The variables that the provider's entry in `models.json` refers to, or else those that pi reads for it. */
+export function providerKeyNames(provider: string, agentDirectory: string): string[] {
+  const entry = JSON.stringify(piFile(agentDirectory, "models.json").providers?.[provider] ?? {});
+  const referenced = [...entry.matchAll(/\$\{?([A-Za-z_]\w*)/g)].map(([, name]) => name as string);
+  if (referenced.length > 0) return [...new Set(referenced)];
+
+  const [, irregular] = Object.entries(irregularNames).find(([start]) => provider.startsWith(start)) ?? [];
+  return irregular ?? [`${provider.toUpperCase().replace(/\W/g, "_")}_API_KEY`];
+}
+
+/**
+ * The part of somebody else's environment that a run may have: the variables whose names it had. A run that was stored
+ * without names gets the variables that do not look secret, and the keys of the providers of its models.
+ */
+export function variablesForRun(
+  env: Environment,
+  {
+    names,
+    models,
+    agentDirectory,
+  }: { names?: string[]; models: (string | undefined)[]; agentDirectory: string },
+): Environment {
+  if (names) return selectVariables(env, (name) => names.includes(name));
+
+  const named = models.flatMap((model) => /^[^/]+(?=\/)/.exec(model ?? "")?.[0] ?? []);
+  const providers =
+    named.length > 0 ? named : [piFile(agentDirectory, "settings.json").defaultProvider ?? []].flat();
+  const keys = [...new Set(providers)].flatMap((provider) => providerKeyNames(provider, agentDirectory));
+  return selectVariables(env, (name) => keys.includes(name) || !looksSecret(name, env[name]));
+}

@@ -1,0 +1,133 @@
+import type { ApplyView } from "../api/handoffs.ts";
+import type { LeadView } from "../api/leads.ts";
+import type { ChildStatus, ChildView, RunView } from "../api/runs.ts";
+import { oneLine } from "../base/text.ts";
+
+// Display tokens, under Straw Boss's names. The Runs tree, tmux and Herdr all show these. They authorise nothing.
+
+export const tokenNames = [
+  "sb_role",
+  "sb_duty",
+  "sb_opened_by",
+  "sb_open_main",
+  "sb_order",
+  "sb_mark",
+  "sb_name",
+  "sb_indent",
+  "sb_step",
+] as const;
+
+type Token = (typeof tokenNames)[number];
+export type Tokens = Partial<Record<Token, string>> & Record<"sb_order" | "sb_mark" | "sb_name", string>;
+
+/** A lead, a child, or a run that a person started, which stands in for the lead of its children. */
+export interface Bearer {
+  tokens: Tokens;
+  /** A child's. */
+  state?: ChildStatus;
+}
+
+/** Views of the journal. */
+export interface Scene {
+  runs: RunView[];
+  leads: LeadView[];
+}
+
+export function leadBearer(lead: string): string {
+  return `lead:${lead}`;
+}
+
+export function childBearer(run: string, key: string): string {
+  return `${run}/${key}`;
+}
+
+/** The id of the bearer that a run's children stand under. */
+export function bearerAbove({ id, lead, parent }: RunView): string {
+  if (parent) return childBearer(parent.run, parent.key);
+  return lead ? leadBearer(lead.id) : id;
+}
+
+/** Every bearer by its id, in the order of `sb_order`. */
+export function tokensOf({ runs, leads }: Scene): Map<string, Bearer> {
+  const oldestFirst = runs.toSorted((a, b) => a.startedAt - b.startedAt || a.id.localeCompare(b.id));
+  const runsUnder = Map.groupBy(oldestFirst, bearerAbove);
+  // A lead with no role goes by its latest run.
+  const roots = new Map([
+    ...oldestFirst
+      .filter(({ parent }) => !parent)
+      .map((run) => [bearerAbove(run), starterTokens(run)] as const),
+    ...leads.map((lead) => [leadBearer(lead.id), leadTokens(lead)] as const),
+  ]);
+
+  const bearers = new Map<string, Bearer>();
+  const add = (id: string, bearer: Bearer): void => {
+    bearers.set(id, bearer);
+    const below = (runsUnder.get(id) ?? []).flatMap(childrenOf);
+    const digits = Math.max(3, String(below.length).length);
+
+    for (const [index, { id, child, step }] of below.entries()) {
+      const tokens = {
+        sb_role: "member",
+        sb_order: `${bearer.tokens.sb_order}.${String(index + 1).padStart(digits, "0")}`,
+        sb_mark: oneLine(child.agent, 24),
+        sb_name: oneLine(child.label ?? "", 24) || oneLine(child.key, 24),
+        sb_indent: index < below.length - 1 ? "├─" : "└─",
+        sb_step: step,
+      };
+      add(id, { tokens, state: child.state });
+    }
+  };
+
+  for (const [id, tokens] of [...roots].sort(([, a], [, b]) => a.sb_order.localeCompare(b.sb_order)))
+    add(id, { tokens });
+  return bearers;
+}
+
+/** The orchestrator's own. It has no pane, so Herdr shows them on a workspace. */
+export function towerTokens(id: string, applies: ApplyView[]): Record<string, string | undefined> {
+  const steps = applies.find(({ state }) => state === "checking")?.steps ?? [];
+  const index = steps.findIndex(({ state }) => state === "checking");
+  const step = steps[index] && oneLine(`train ${index + 1}/${steps.length} ${steps[index].title}`, 40);
+  return { tower: id, sb_role: "tower", sb_step: step };
+}
+
+export function depthOf({ sb_order }: Tokens): number {
+  return sb_order.split(".").length - 1;
+}
+
+/** By the clock, since Herdr sorts the leads of every project together. */
+function rootOrder(since: number): string {
+  return String(since).padStart(14, "0");
+}
+
+function leadTokens({ role, duty, openedBy, state, since, title }: LeadView): Tokens {
+  return {
+    sb_role: role,
+    sb_duty: duty,
+    sb_opened_by: openedBy,
+    sb_open_main: state === "opening" ? "1" : undefined,
+    sb_order: rootOrder(since),
+    sb_mark: duty ?? role,
+    sb_name: oneLine(title, 60),
+  };
+}
+
+function starterTokens({ lead, name, startedAt }: RunView): Tokens {
+  return {
+    sb_role: lead && "member",
+    sb_order: rootOrder(startedAt),
+    sb_mark: lead ? "lead" : "run",
+    sb_name: oneLine(lead?.title ?? name, 60),
+  };
+}
+
+/** Each with the latest stage of its lane. */
+function childrenOf(run: RunView): { id: string; child: ChildView; step?: string }[] {
+  const latest = new Map(run.children.map(({ stageOf, key }) => [stageOf, key]));
+
+  return run.children.map((child) => {
+    const { key, stageOf } = child;
+    const step = stageOf && oneLine(latest.get(stageOf)?.slice(stageOf.length + 1) ?? "", 24);
+    return { id: childBearer(run.id, key), child, step };
+  });
+}

@@ -1,0 +1,19 @@
+import type { LeadView } from "../api/leads.ts";
+import { officeText } from "../api/leads.ts";
+import { count, joinFacts } from "../base/text.ts";
+
+export function describeLead(lead: LeadView): string {
+  return joinFacts(
+    officeText(lead),
+    lead.state !== "live" && lead.state,
+    lead.openedBy && `opened by ${lead.openedBy}`,
+    lead.unread > 0 && count(lead.unread, "unread message"),
+  );
+}
+
+export function describeDelivery(recipients: LeadView[]): string {
+  const told = recipients.map(({ handle, state }) =>
+    state === "away" ? `${handle}, which reads it when its session is opened again` : handle,
+  );
+  return `Sent to ${told.join(", ")}.`;
+}

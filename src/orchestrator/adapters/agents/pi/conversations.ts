@@ -1,0 +1,80 @@
+import { createWriteStream, existsSync } from "node:fs";
+import { open, rename } from "node:fs/promises";
+import { pipeline } from "node:stream/promises";
+import { ifMissing } from "../../../../base/errors.ts";
+import { blocksOf, conversationOf, logText } from "../../../../pi-support/session-entries.ts";
+import { entriesIn } from "../../../../pi-support/session-file.ts";
+import { realPathOf } from "../../../../platform/project.ts";
+import type { AgentDriver, ConversationSource, ModelResponse } from "../../../ports/agent-driver.ts";
+
+// Reads and copies pi's session files.
+
+export async function* readResponses(file: string, skippedEntries: number): AsyncIterable<ModelResponse> {
+  if (!existsSync(file)) return;
+
+  let toSkip = skippedEntries;
+  for await (const { entry } of entriesIn(file)) {
+    const { type, message } = entry;
+    if (type === "session" || toSkip-- > 0 || message?.role !== "assistant") continue;
+    yield {
+      isWhole: message.stopReason !== "error" && message.stopReason !== "aborted",
+      calledTools: blocksOf(message).flatMap(({ type, name = "" }) => (type === "toolCall" ? name : [])),
+    };
+  }
+}
+
+export async function* readLog(file: string): AsyncIterable<string> {
+  if (!existsSync(file)) return;
+  for await (const { entry } of entriesIn(file))
+    yield* conversationOf([entry]).map(({ message }) => logText(message));
+}
+
+/** pi continues from the last entry in a file and ignores other branches, so the copy ends at the leaf. */
+export async function copyConversation(
+  { file, leaf, cwd, forkId }: ConversationSource,
+  target: string,
+): ReturnType<AgentDriver["copyConversation"]> {
+  if (!existsSync(file)) return undefined;
+
+  const header = { cwd, ...(forkId && { id: forkId, parentSession: file }) };
+  const draft = createWriteStream(`${target}.partial`, { mode: 0o600, flush: true });
+  let [entries, isComplete] = [0, leaf === undefined];
+
+  await pipeline(async function* () {
+    for await (const { entry, line } of entriesIn(file)) {
+      const isHeader = entry.type === "session";
+      if (!isHeader) entries++;
+      yield `${isHeader ? JSON.stringify({ ...entry, ...header }) : line}\n`;
+      if (leaf === undefined || entry.id !== leaf) continue;
+      isComplete = true;
+      return;
+    }
+  }, draft);
+  if (!isComplete) return undefined;
+
+  await rename(draft.path, target);
+  return { offset: draft.bytesWritten, entries };
+}
+
+/**
+ * pi works in the folder that a session's header names, and in the folder that it is started in if the header names
+ * none. We drop the old folder and keep the header's length, because the journal holds byte offsets into the file.
+ */
+export async function moveConversation(file: string, cwd: string): Promise<void> {
+  const handle = await open(file, "r+").catch(ifMissing);
+  if (!handle) return;
+
+  try {
+    for await (const { entry, end } of entriesIn(file)) {
+      const { cwd: named, ...header } = entry as typeof entry & { cwd?: string };
+      if (entry.type !== "session" || named === undefined || named === realPathOf(cwd)) return;
+
+      const line = Buffer.alloc(end, " ");
+      line.write(JSON.stringify(header));
+      await handle.write(line, 0, end, 0);
+      return await handle.sync();
+    }
+  } finally {
+    await handle.close();
+  }
+}

@@ -1,0 +1,104 @@
+import { readFile } from "node:fs/promises";
+import { setTimeout as sleep } from "node:timers/promises";
+import type { BackendName } from "../../../api/params.ts";
+import { ifMissing } from "../../../base/errors.ts";
+import { endProcesses, hasProcesses } from "../../../platform/end-processes.ts";
+import type { ProcessIdentity } from "../../../platform/processes.ts";
+import { identify, liveness } from "../../../platform/processes.ts";
+import type { Attempt, Child } from "../../domain/state.ts";
+import { ownerOf } from "../../domain/state.ts";
+import type { Arrival, AttemptTraces, Executor, ExitCircumstances, Habitat } from "../../ports/executor.ts";
+import { seatOf } from "../../ports/terminal.ts";
+import type { Backend } from "./backend.ts";
+import { forgetCommand, runCommand } from "./commands.ts";
+
+/** A pool gives a session two seconds to end, so only a frozen pool takes this long. */
+const leavesWithinMs = 30_000;
+const askEveryMs = 50;
+
+/** Runs attempts and commands as processes of this machine. */
+export class LocalExecutor implements Executor {
+  readonly liveness = liveness;
+  readonly hasProcesses = hasProcesses;
+  readonly endProcesses = endProcesses;
+  readonly runCommand = runCommand;
+  readonly forgetCommand = forgetCommand;
+  private readonly backends: Record<BackendName, Backend>;
+  private readonly closing: AbortSignal;
+
+  constructor(backends: Record<BackendName, Backend>, closing: AbortSignal) {
+    this.backends = backends;
+    this.closing = closing;
+  }
+
+  obstacle(backend: BackendName): string | undefined {
+    return this.backends[backend].obstacle();
+  }
+
+  start(child: Child, attempt: Attempt, arrival: Arrival): Promise<void> {
+    return this.backends[attempt.backend].start(seatOf(child, attempt), arrival);
+  }
+
+  standBy(backend: BackendName, habitat: Habitat, spares: number): void {
+    this.backends[backend].standBy?.(habitat, spares);
+  }
+
+  isStarting(child: Child, attempt: Attempt): Promise<boolean> {
+    return this.backends[attempt.backend].holds(seatOf(child, attempt));
+  }
+
+  async hasExited(child: Child, attempt: Attempt): Promise<boolean> {
+    if (!attempt.redeemed || this.backends[attempt.backend].sharing?.hasLeft(seatOf(child, attempt)))
+      return true;
+    return (await liveness(attempt.redeemed.process)) === "dead";
+  }
+
+  async circumstancesOfExit(child: Child, attempt: Attempt): Promise<ExitCircumstances> {
+    const backend = this.backends[attempt.backend];
+    return {
+      backendLoss: (await backend.outlived(seatOf(child, attempt))) ? undefined : backend.loss,
+      hasMachineRestarted: attempt.redeemed?.process.boot !== (await identify(process.pid))?.boot,
+    };
+  }
+
+  async endAttempts(
+    child: Child,
+    attempts: Attempt[],
+    { shellsFile, needsTime }: AttemptTraces,
+  ): Promise<void> {
+    const owners = attempts.map((attempt) => ownerOf(child, attempt));
+    const processes = await Promise.all(attempts.map((attempt) => this.processToEnd(child, attempt)));
+    const agents = processes.filter((each) => each !== undefined);
+    const shells = await Promise.all(attempts.map((attempt) => readShells(shellsFile(attempt))));
+
+    const spared = (): number[] => (needsTime() ? agents.map(({ pid }) => pid) : []);
+    await endProcesses({ owners, processes: [...agents, ...shells.flat()], spared }, this.closing);
+  }
+
+  async rest(): Promise<void> {
+    await Promise.all(Object.values(this.backends).map((backend) => backend.rest()));
+  }
+
+  /** An attempt in a pool is asked to leave first, because ending the pool would end other children too. */
+  private async processToEnd(child: Child, attempt: Attempt): Promise<ProcessIdentity | undefined> {
+    const { sharing } = this.backends[attempt.backend];
+    const deadline = performance.now() + leavesWithinMs;
+
+    while (sharing) {
+      if (await this.hasExited(child, attempt)) return undefined;
+      if (performance.now() > deadline) break;
+
+      sharing.askToLeave(seatOf(child, attempt));
+      await sleep(askEveryMs, undefined, { signal: this.closing });
+    }
+    return attempt.redeemed?.process;
+  }
+}
+
+/** A shell may hide the environment that marks it as ours, as every shell does on macOS, so the bridge lists each one. */
+async function readShells(file: string): Promise<ProcessIdentity[]> {
+  const text = (await readFile(file, "utf8").catch(ifMissing)) ?? "";
+  // A crash may have cut a line short.
+  const lines = text.split("\n").filter((line) => /^\{[^{]*\}$/.test(line));
+  return lines.map((line) => JSON.parse(line) as ProcessIdentity);
+}

@@ -1,0 +1,160 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { oneLine } from "../../../../base/text.ts";
+import { identify, liveness } from "../../../../platform/processes.ts";
+import { lookEveryMs, looksBeforePause } from "../../../domain/child-decision.ts";
+import { type Attempt, openAttempt } from "../../../domain/state.ts";
+import type { PaneWatch, WatchedChild } from "../../../ports/terminal.ts";
+import type { Pause } from "../../../storage/schemas/entries.ts";
+import { decideRestore, type PaneVerdict } from "./pane-decision.ts";
+import type { HerdrBackend } from "./terminal.ts";
+
+const firstLookMs = 250;
+const secondLookMs = 1000;
+/** How long a child waits for Herdr to come back before it goes on elsewhere. */
+const restartMs = 10_000;
+const closesWithinMs = 5000;
+const mostCloses = 3;
+
+type Paned = Attempt & Required<Pick<Attempt, "pane">>;
+
+/** Keeps an eye on the panes in Herdr that a child has had, until each is gone, and closes one that was restored. */
+export class HerdrPaneWatch implements PaneWatch {
+  hold: "looking" | Pause | undefined;
+  isAboutToClose = false;
+  private readonly herdr: HerdrBackend;
+  private readonly subject: WatchedChild;
+  private readonly closing: AbortSignal;
+  private readonly suspects = new Map<Attempt, { pid: number; at: number }>();
+  /** What had happened by the last look, and how many looks there have been since it did. */
+  private situation = "";
+  private situationAt = 0;
+  private serverlessSince: number | undefined;
+  private looks = 0;
+  private closes = 0;
+  private timer: NodeJS.Timeout | undefined;
+  private isDue = false;
+
+  constructor(herdr: HerdrBackend, subject: WatchedChild, closing: AbortSignal) {
+    this.herdr = herdr;
+    this.subject = subject;
+    this.closing = closing;
+  }
+
+  async look(): Promise<void> {
+    const { child } = this.subject;
+    const attempts = child.attempts.filter((attempt): attempt is Paned => attempt.pane !== undefined);
+    const epochs = attempts.map(({ pane }) => this.herdr.server(pane.socket).epoch);
+    const situation = [child.attempts.length, child.brief.number, openAttempt(child)?.number, epochs].join();
+
+    if (situation !== this.situation) Object.assign(this, { situationAt: performance.now(), looks: 0 });
+    else if (!this.isDue) return;
+
+    clearTimeout(this.timer);
+    const found: [Paned, PaneVerdict["is"]][] = [];
+    for (const attempt of attempts) found.push([attempt, await this.lookAt(attempt)]);
+    Object.assign(this, { situation, isDue: false, looks: this.looks + 1 });
+
+    const states = found.map(([, state]) => state);
+    this.serverlessSince = states.includes("serverless")
+      ? (this.serverlessSince ?? performance.now())
+      : undefined;
+    const isRecent = performance.now() - this.situationAt < restartMs;
+    this.isAboutToClose =
+      isRecent && states.some((state) => ["suspect", "unclosed", "unknown"].includes(state));
+
+    const holds = found.map(([{ pane }, state]) => this.holdFor(pane?.id, state));
+    this.hold = holds.find((hold) => hold === "looking") ?? holds.find(Boolean);
+    if (states.some((state) => state !== "gone" && state !== "ours")) this.lookAgain();
+  }
+
+  close(): void {
+    clearTimeout(this.timer);
+  }
+
+  private holdFor(id: string | undefined, state: PaneVerdict["is"]): PaneWatch["hold"] {
+    if (state === "gone" || state === "other" || state === "ours") return undefined;
+    if (state === "serverless") return this.graceLeftMs() > 0 ? "looking" : undefined;
+    if (this.looks < looksBeforePause) return "looking";
+
+    const message = `Pane ${oneLine(id ?? "", 40)} in Herdr may hold a pi on this child's session, ${this.subject.sessionFile}. Close that pane, or end a Herdr that hangs, and the child goes on by itself. Or stop the child, and keep that pi.`;
+    return { cause: "pane", message };
+  }
+
+  private graceLeftMs(): number {
+    return (this.serverlessSince ?? -Infinity) + restartMs - performance.now();
+  }
+
+  private lookAgain(): void {
+    const graceEndsInMs = this.graceLeftMs() > 0 ? this.graceLeftMs() + 1 : Infinity;
+    const backedOff = Math.min(firstLookMs * 2 ** (this.looks - 1), lookEveryMs, graceEndsInMs);
+    this.timer = setTimeout(
+      () => {
+        this.isDue = true;
+        this.subject.wake();
+      },
+      this.suspects.size > 0 && this.closes < mostCloses ? secondLookMs : backedOff,
+    ).unref();
+  }
+
+  private async lookAt(attempt: Paned): Promise<PaneVerdict["is"]> {
+    const { record, child } = this.subject;
+    const address = { key: child.plan.key, attempt: attempt.number };
+    const verdict = await this.judge(attempt);
+    if (verdict.is !== "suspect") this.suspects.delete(attempt);
+
+    switch (verdict.is) {
+      case "gone":
+        // While its attempt is open, the pane is also the evidence of how that ended.
+        if (attempt.isOver) record({ type: "pane.gone", ...address });
+        break;
+      case "ours":
+        if (verdict.terminal !== attempt.pane.terminal)
+          record({
+            type: "pane.seen",
+            ...address,
+            pane: { ...attempt.pane, terminal: verdict.terminal },
+          });
+        break;
+      case "suspect":
+        if (this.suspects.get(attempt)?.pid !== verdict.pid)
+          this.suspects.set(attempt, { pid: verdict.pid, at: performance.now() });
+        break;
+      case "unclosed":
+        record({ type: "pane.spared", ...address });
+        break;
+      case "restored":
+        return this.closePane(attempt, verdict.pid);
+    }
+    return verdict.is;
+  }
+
+  private async judge(attempt: Paned): Promise<PaneVerdict> {
+    const { pane, redeemed } = attempt;
+    const own = redeemed && (await liveness(redeemed.process)) !== "dead" ? redeemed.process : undefined;
+    const suspect = this.suspects.get(attempt);
+
+    return decideRestore({
+      sessionFile: this.subject.sessionFile,
+      terminal: pane.terminal,
+      ownPid: own?.pid,
+      suspect: suspect && performance.now() - suspect.at > secondLookMs / 2 ? suspect.pid : undefined,
+      closing: pane.closing && { hasExited: (await liveness(pane.closing)) === "dead" },
+      sighting: await this.herdr.sight(pane),
+    });
+  }
+
+  private async closePane(attempt: Paned, pid: number): Promise<PaneVerdict["is"]> {
+    const { record, child } = this.subject;
+    const process = await identify(pid);
+    if (!process || !attempt.isOver || this.closes >= mostCloses) return "unknown";
+
+    this.closes++;
+    record({ type: "pane.closing", key: child.plan.key, attempt: attempt.number, process });
+    await this.herdr.close(attempt.pane);
+
+    const deadline = performance.now() + closesWithinMs;
+    while ((await this.judge(attempt)).is !== "gone" && performance.now() < deadline)
+      await sleep(100, undefined, { signal: this.closing });
+    return this.lookAt(attempt);
+  }
+}

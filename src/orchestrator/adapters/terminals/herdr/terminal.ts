@@ -1,0 +1,138 @@
+import { EventEmitter } from "node:events";
+import type { TerminalAccess } from "../../../../api/methods.ts";
+import type { HerdrPlace } from "../../../../api/params.ts";
+import { LanesError } from "../../../../base/errors.ts";
+import type { CallerTerminal, Opening, PaneWatch, Seat, WatchedChild } from "../../../ports/terminal.ts";
+import type { Pane } from "../../../storage/schemas/entries.ts";
+import type { Backend } from "../../executors/backend.ts";
+import { HerdrPaneWatch } from "./pane-watch.ts";
+import { type HerdrResult, HerdrServer } from "./server.ts";
+
+/** What Herdr says of a pane. */
+export type Sighting =
+  /** There is no server; it has no such pane; it does not say. */
+  | { type: "serverless" | "gone" | "unknown" }
+  | {
+      type: "open";
+      pane: Omit<HerdrResult<"pane.get">["pane"], "tokens">;
+      foreground: HerdrResult<"pane.process_info">["process_info"]["foreground_processes"];
+    };
+
+/** A server that was lost this recently may be what ended a pi. */
+const suspectMs = 15_000;
+
+/** Each attempt is a pane, in a tab of its own, in the workspace where its run was started. */
+export class HerdrBackend extends EventEmitter<{ server: [] }> implements CallerTerminal, Backend {
+  readonly backend = "herdr";
+  readonly title = "Herdr";
+  readonly loss = "its Herdr server was lost";
+  private readonly closing: AbortSignal;
+  private readonly servers = new Map<string, HerdrServer>();
+  private readonly opened = new Map<string, { pane: Pane; at: number }>();
+
+  constructor(closing: AbortSignal) {
+    super();
+    this.closing = closing;
+  }
+
+  /** `server` is emitted whenever one comes or goes there. */
+  server(socket: string): HerdrServer {
+    const server =
+      this.servers.get(socket) ?? new HerdrServer(socket, this.closing, () => this.emit("server"));
+    this.servers.set(socket, server);
+    return server;
+  }
+
+  async hasRoom(place: HerdrPlace | undefined): Promise<boolean> {
+    const asking = place && this.server(place.socket).ask("workspace.get", { workspace_id: place.workspace });
+    return asking?.then(Boolean, () => false) ?? false;
+  }
+
+  obstacle(): undefined {
+    return undefined;
+  }
+
+  start(seat: Seat, opening: Opening): Promise<void> {
+    return this.open(seat, opening);
+  }
+
+  async open({ name }: Seat, { launcher, herdr }: Opening): Promise<void> {
+    const { title, file, args, env } = launcher;
+    const at = performance.now();
+    const applied =
+      herdr &&
+      (await this.server(herdr.socket).ask("layout.apply", {
+        workspace_id: herdr.workspace,
+        tab_label: title,
+        focus: false,
+        root: { type: "pane", label: title, command: [file, ...args], cwd: "/", env },
+      }));
+
+    if (!herdr || !applied) throw new LanesError("no_backend", "its workspace in Herdr has been closed");
+    this.opened.set(name, { pane: { socket: herdr.socket, id: applied.layout.focused_pane_id }, at });
+  }
+
+  async locate({ socket }: HerdrPlace, id: string): Promise<Pane> {
+    const sighting = await this.sight({ socket, id });
+    return { socket, id, terminal: sighting.type === "open" ? sighting.pane.terminal_id : undefined };
+  }
+
+  watchPanes(subject: WatchedChild): PaneWatch {
+    return new HerdrPaneWatch(this, subject, this.closing);
+  }
+
+  paneOf(name: string): Pane | undefined {
+    return this.opened.get(name)?.pane;
+  }
+
+  async holds({ name }: Seat): Promise<boolean> {
+    const { pane, at = 0 } = this.opened.get(name) ?? {};
+    return (
+      pane !== undefined && this.server(pane.socket).lostAt < at && (await this.sight(pane)).type === "open"
+    );
+  }
+
+  async show({ pane }: Seat): Promise<TerminalAccess | undefined> {
+    const focused = pane && (await this.server(pane.socket).ask("pane.focus", { pane_id: pane.id }));
+    return pane && focused ? { type: "herdr", pane: pane.id } : undefined;
+  }
+
+  async outlived({ pane }: Seat): Promise<boolean> {
+    if (!pane) return true;
+
+    const sighting = await this.sight(pane);
+    const isSameServer = performance.now() - this.server(pane.socket).lostAt > suspectMs;
+    return sighting.type === "open"
+      ? sighting.pane.terminal_id === pane.terminal
+      : sighting.type === "gone" && isSameServer;
+  }
+
+  async rest(): Promise<void> {
+    this.opened.clear();
+  }
+
+  async sight({ socket, id }: Pane): Promise<Sighting> {
+    const server = this.server(socket);
+    try {
+      const found = await server.ask("pane.get", { pane_id: id });
+      if (!found) return { type: "gone" };
+
+      // Until a client attaches, a restored pane has no process, and Herdr says that there is no such pane.
+      const processes = await server.ask("pane.process_info", { pane_id: id });
+      return {
+        type: "open",
+        pane: found.pane,
+        foreground: processes?.process_info.foreground_processes ?? [],
+      };
+    } catch {
+      return { type: server.isAbsent ? "serverless" : "unknown" };
+    }
+  }
+
+  /** Only a sighting says whether it worked. */
+  async close({ socket, id }: Pane): Promise<void> {
+    await this.server(socket)
+      .ask("pane.close", { pane_id: id })
+      .catch(() => {});
+  }
+}

@@ -1,0 +1,64 @@
+import type { ClientApi, TerminalAccess } from "../../../api/methods.ts";
+import { LanesError } from "../../../base/errors.ts";
+import type { Peer } from "../../../platform/peer.ts";
+import type { Opening, Seat, WindowTerminal } from "../../ports/terminal.ts";
+import type { Backend } from "../executors/backend.ts";
+
+type WindowPeer = Peer<ClientApi>;
+
+const needsWindow =
+  "It needs an integrated terminal. Open the project in VS Code and show the Pi Lanes view.";
+
+/** Each attempt is an integrated terminal in the VS Code window that connected last. */
+export class TerminalBackend implements WindowTerminal, Backend {
+  readonly loss = "its terminal or its pi process was lost";
+  /** In the order of connecting: after a lost connection, an older window may linger for hours, unseen. */
+  private readonly windows = new Map<WindowPeer, { opened: Set<string>; closedPids: Set<number> }>();
+
+  addWindow(window: WindowPeer): void {
+    this.windows.set(window, { opened: new Set(), closedPids: new Set() });
+    void window.closed.then(() => this.windows.delete(window));
+  }
+
+  noteClosed(window: WindowPeer, pid: number): void {
+    this.windows.get(window)?.closedPids.add(pid);
+  }
+
+  obstacle(): string | undefined {
+    return this.windows.size > 0 ? undefined : needsWindow;
+  }
+
+  start(seat: Seat, opening: Opening): Promise<void> {
+    return this.open(seat, opening);
+  }
+
+  async open({ name }: Seat, { launcher }: Opening): Promise<void> {
+    const [window, seen] = [...this.windows].at(-1) ?? [];
+    if (!window || !seen) throw new LanesError("no_backend", needsWindow);
+
+    await window.call("terminal.open", launcher).catch((error: unknown) => {
+      throw window.isOpen ? error : new LanesError("no_backend", "its window went as it was starting");
+    });
+    seen.opened.add(name);
+  }
+
+  async holds({ name }: Seat): Promise<boolean> {
+    return [...this.windows.values()].some(({ opened }) => opened.has(name));
+  }
+
+  /** A terminal keeps only its pid through a reload, and the launcher's pid becomes pi's. */
+  async show({ process }: Seat): Promise<TerminalAccess | undefined> {
+    return process && { type: "integrated", pid: process.pid };
+  }
+
+  async outlived({ process }: Seat): Promise<boolean> {
+    return [...this.windows.values()].some(({ closedPids }) => process && closedPids.has(process.pid));
+  }
+
+  async rest(): Promise<void> {
+    for (const { opened, closedPids } of this.windows.values()) {
+      opened.clear();
+      closedPids.clear();
+    }
+  }
+}

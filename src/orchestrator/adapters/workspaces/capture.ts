@@ -1,0 +1,220 @@
+import { existsSync } from "node:fs";
+import { mkdir, readdir, rename } from "node:fs/promises";
+import { dirname, join } from "node:path";
+import { LanesError } from "../../../base/errors.ts";
+import { allOf, flush, forEachFile } from "../../../platform/disk.ts";
+import { contentsIn } from "../../domain/worktree-phase.ts";
+import type { Worktree } from "../../domain/worktree-state.ts";
+import { changesBetween, diffOptions, sizeOf } from "../../git/changes.ts";
+import type { Git } from "../../git/git.ts";
+import { contestedNames, entriesBetween, markedFiles, mergeTrees, overlay } from "../../git/merge.ts";
+import { foldersOf, nameList, textOf } from "../../git/names.ts";
+import { gitDirectoryOf, hold, worktreeGit } from "../../git/repository.ts";
+import { withoutStaleSubmodules } from "../../git/submodules.ts";
+import {
+  absentMode,
+  coveredBy,
+  readWorkingTree,
+  type WorkingTree,
+  withScratchIndex,
+} from "../../git/tree.ts";
+import type { Capture, Furnishing } from "../../storage/schemas/entries.ts";
+import { type HeadMove, readHeadMoves } from "./history.ts";
+import { isChildsWork } from "./leftovers.ts";
+import { findOwnWork, type OwnWork } from "./own-work.ts";
+import { ownStashes } from "./stash.ts";
+
+/** A worktree's files as a tree, without what set-up made, and as another with it. */
+export async function readWork(git: Git, worktree: Worktree): Promise<WorkingTree & { withSetup: string }> {
+  const { furnishing } = contentsIn(worktree.phase) ?? {};
+  const isFurnished = coveredBy(furnishing?.ignored ?? []);
+
+  // What set-up made stays out even if it is no longer ignored, but not what the child has written among it.
+  const found = await readWorkingTree(
+    git,
+    async (name) =>
+      isFurnished(textOf(name)) && (name.endsWith("/") || !(await isChildsWork(worktree, name))),
+    worktree.captures.at(-1)?.tree,
+  );
+  if (!furnishing) return { ...found, withSetup: found.tree };
+
+  // The child may have staged such a file, as `git add -A` does once the ignore rule is gone. It may be a copied secret.
+  const added = furnishing.ignored.length > 0 ? await entriesBetween(git, furnishing.after, found.tree) : [];
+  const suspects = added.filter(
+    ({ name, formerMode }) => formerMode === absentMode && isFurnished(textOf(name)),
+  );
+  const areOwn = await forEachFile(suspects, ({ name }) => isChildsWork(worktree, name));
+  const staged = suspects.filter((_, index) => !areOwn[index]).map(({ name }) => name);
+
+  const withSetup = await overlay(git, found.tree, furnishing.after, staged);
+  return { ...found, tree: await withoutSetup(git, withSetup, furnishing), withSetup };
+}
+
+/** Where the child's edit cannot be told apart from set-up's, the whole file counts as the child's. */
+async function withoutSetup(git: Git, tree: string, { before, after }: Furnishing): Promise<string> {
+  if (before === after) return tree;
+  const merged = await mergeTrees(git, { base: after, ours: before, theirs: tree });
+
+  // A merge driver may drop the child's side without a word.
+  const bySetup = new Set((await entriesBetween(git, before, after)).map(({ name }) => name));
+  const byBoth = (await entriesBetween(git, after, tree))
+    .map(({ name }) => name)
+    .filter((name) => bySetup.has(name));
+  const answers =
+    byBoth.length > 0
+      ? await git.with({ input: nameList(byBoth) }).names("check-attr", "-z", "--stdin", "merge")
+      : [];
+  const driven = byBoth.filter((_, index) => answers[index * 3 + 2] !== "unspecified");
+
+  return overlay(git, merged.tree, tree, [...contestedNames(merged), ...driven]);
+}
+
+/**
+ * Saves a child's own work in a worktree, as a commit and a proved patch. Resolves to `undefined` if the last capture
+ * already holds it all.
+ */
+export async function captureWorktree(
+  source: Git,
+  worktree: Worktree,
+  patchPath: string,
+  { hasChildRun = true } = {},
+): Promise<Capture | undefined> {
+  const { start, captures } = worktree;
+  const git = worktreeGit(source, worktree);
+
+  const [work, ownHead, startTree, moves, stashes] = await allOf([
+    readWork(git, worktree),
+    git.commitOf("HEAD"),
+    git.treeOf(start.base),
+    readHeadMoves(git),
+    // The stash of a worktree that was removed is kept by its capture.
+    ownStashes(worktree).then((own) => (start.stash ? [...own, start.stash] : own)),
+  ]);
+  const head = ownHead ?? start.head;
+  const last = captures.at(-1);
+  // What was worked out stands for as long as nothing changes, though reflogs expire and branches are deleted.
+  const isAsCaptured = !hasChildRun && last && !last.doubt && last.head === head && last.tree === work.tree;
+  const own: OwnWork = isAsCaptured
+    ? { base: last.base, isHeadForeign: last.isHeadForeign, stranded: [] }
+    : await findOwnWork(git, worktree, { tree: work.tree, head, moves });
+  const { base } = own;
+  const baseTree = base === start.base ? startTree : await git.treeOf(base);
+  const tree = base === start.base ? work.tree : await withoutStaleSubmodules(git, work.tree, baseTree);
+  await checkIsNotEmptied(git, worktree, last?.tree ?? baseTree, tree);
+
+  const stash = await stashLeftOut(git, stashes, tree);
+  const isAllStashed = stash !== undefined && tree === baseTree;
+  const remarks = {
+    nested: work.uncarried.sort(),
+    leftOut: work.leftOut.slice(0, mostNames),
+    doubt:
+      own.doubt ??
+      (isAllStashed
+        ? `Its child stashed its work and left it there. Run "git stash apply ${stash}" in ${worktree.path}, or resume the child.`
+        : undefined),
+    isHeadForeign: own.isHeadForeign,
+    isBaseUnknown: own.isBaseUnknown,
+    stash,
+  };
+
+  const found = { base, tree, head, ...remarks };
+  if (last && Object.entries(found).every(([name, value]) => `${last[name as keyof Capture]}` === `${value}`))
+    return undefined;
+
+  // With nothing to keep there is no ref, and so no trace in the repository.
+  const kept = [
+    base,
+    head,
+    ...(await tipLeftBehind(git, worktree, moves)),
+    ...own.stranded.map(({ commit }) => commit),
+    ...stashes,
+  ];
+  const isUntouched =
+    tree === baseTree &&
+    kept.every((each) => each === worktree.base) &&
+    !worktree.isSnapshot &&
+    captures.length === 0;
+  const [files, commit, marked] = await allOf([
+    changesBetween(git, base, tree),
+    isUntouched ? base : keep(git, worktree, tree, kept),
+    mayHaveMarkers(worktree) ? markedFiles(git, base, tree) : [],
+    writePatch(git, base, tree, patchPath),
+  ]);
+
+  const submodules = files.filter(({ kind }) => kind === "submodule").map(({ path }) => path);
+  const stranded = own.stranded.length > 0 ? own.stranded : undefined;
+  return { ...found, stranded, baseTree, commit, patchPath, changes: sizeOf(files), submodules, marked };
+}
+
+const mostNames = 20;
+
+/** The worktree's own branch, if the child has been on another. Unless it is kept, it would look newer than the capture. */
+async function tipLeftBehind(git: Git, { branch }: Worktree, moves: HeadMove[]): Promise<string[]> {
+  const hasLeft = moves.some(({ type }) => type === "switched" || type === "rebaseStarted");
+  const tip = hasLeft && (await git.commitOf(`refs/heads/${branch}`));
+  return tip ? [tip] : [];
+}
+
+function mayHaveMarkers(worktree: Worktree): boolean {
+  const isMerging = existsSync(join(gitDirectoryOf(worktree), "MERGE_HEAD"));
+  return isMerging || worktree.movedAt > 0 || worktree.phase.state === "moving";
+}
+
+/** `rm -rf *` leaves git's link in the folder, and the patch would delete the whole project. */
+async function checkIsNotEmptied(git: Git, { path }: Worktree, before: string, tree: string): Promise<void> {
+  if ((await readdir(path)).some((name) => !name.startsWith("."))) return;
+
+  const removed = (await entriesBetween(git, before, tree)).filter(({ mode }) => mode === absentMode);
+  if (removed.length > 1) throw new LanesError("worktree_failed", "its folder has been emptied");
+}
+
+/** The newest stash whose changes the files lack. One that conflicts with them may have been popped and resolved. */
+async function stashLeftOut(git: Git, stashes: string[], tree: string): Promise<string | undefined> {
+  for (const stash of stashes) {
+    const [base, theirs] = await Promise.all([git.treeOf(`${stash}^`), git.treeOf(stash)]);
+    const merged = await mergeTrees(git, { base, ours: tree, theirs });
+    if (merged.conflicts.length === 0 && merged.tree !== tree) return stash;
+
+    const untracked = await git.commitOf(`${stash}^3`);
+    const differences = untracked ? await entriesBetween(git, await git.treeOf(untracked), tree) : [];
+    if (differences.some(({ mode }) => mode === absentMode)) return stash;
+  }
+  return undefined;
+}
+
+async function keep(git: Git, worktree: Worktree, tree: string, parents: string[]): Promise<string> {
+  const commit = await git.commitTree(tree, parents, `Handoff of ${worktree.branch}`);
+  await hold(git, worktree, String(worktree.captures.length + 1), commit);
+  return commit;
+}
+
+/** Git writes and reads the file itself, so a patch of any size costs us no memory. */
+async function writePatch(git: Git, base: string, tree: string, patchPath: string): Promise<void> {
+  const draft = `${patchPath}.partial`;
+  await mkdir(dirname(draft), { recursive: true, mode: 0o700 });
+
+  await withScratchIndex(git, async (proof) => {
+    // `git apply` trips over a rename where a file or a link has traded places with a folder.
+    const names = new Set((await entriesBetween(git, base, tree)).map(({ name }) => name));
+    const hasTrade = [...names].some((name) => foldersOf(name).some((folder) => names.has(folder)));
+
+    const format = [
+      "--patch",
+      "--binary",
+      "--full-index",
+      ...diffOptions,
+      ...(hasTrade ? ["--no-renames"] : []),
+    ];
+    await allOf([
+      git.run("diff-tree", ...format, `--output=${draft}`, base, tree),
+      proof.run("read-tree", base),
+    ]);
+    await allOf([proof.run("apply", "--cached", "--allow-empty", draft), flush(draft)]);
+
+    if ((await proof.line("write-tree")) !== tree) {
+      throw new LanesError("git_failed", `The patch does not turn ${base} into the captured tree ${tree}`);
+    }
+  });
+  await rename(draft, patchPath);
+  await allOf([flush(dirname(patchPath)), flush(dirname(dirname(patchPath)))]);
+}

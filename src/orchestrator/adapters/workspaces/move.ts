@@ -1,0 +1,63 @@
+import { rm } from "node:fs/promises";
+import { join } from "node:path";
+import { contentsIn } from "../../domain/worktree-phase.ts";
+import type { Worktree } from "../../domain/worktree-state.ts";
+import { mergeBaseOf } from "../../git/applied.ts";
+import type { Git } from "../../git/git.ts";
+import { contestedNames, mergeTrees, overlay, unmarkedConflicts } from "../../git/merge.ts";
+import { gitDirectoryOf, hold, worktreeGit } from "../../git/repository.ts";
+import type { Capture, Furnishing } from "../../storage/schemas/entries.ts";
+import { keepOffBranches } from "./allocation.ts";
+import { readWork } from "./capture.ts";
+import { furnishingRefs, holdFurnishing } from "./setup-files.ts";
+
+/**
+ * Merges a worktree's work onto a newer commit and detaches its `HEAD` there. What conflicts gets markers, or if it
+ * cannot carry them, stays as the child had it. Gives what now counts as made by set-up.
+ */
+export async function moveWorktree(
+  source: Git,
+  worktree: Worktree,
+  onto: string,
+): Promise<Furnishing | undefined> {
+  const { branch, captures, phase } = worktree;
+  const git = worktreeGit(source, worktree);
+  const found = (await readWork(git, worktree)).withSetup;
+
+  // An earlier try may have changed the files, so the merge starts from what the first one found.
+  const name = `${furnishingRefs}move-${captures.length}`;
+  const first = await git.line("for-each-ref", "--format=%(objectname)", `refs/${branch}/${name}`);
+  await hold(git, worktree, first ? `unmoved-${found}` : name, found);
+  const { before, after } = await merge(git, worktree, onto, first || found);
+
+  // No git of the child's is running, so a lock is one that a killed git left behind.
+  await rm(join(gitDirectoryOf(worktree), "index.lock"), { force: true });
+  await git.run("read-tree", "--reset", found);
+  await git.run("read-tree", "--reset", "-u", after);
+
+  await git.run("update-ref", "--no-deref", "HEAD", onto);
+  // The child's history starts again here. Its last capture keeps the commits that it had.
+  await git.run("reflog", "expire", "--expire=all", "HEAD");
+  await keepOffBranches(source, worktree);
+  await rm(join(gitDirectoryOf(worktree), "MERGE_HEAD"), { force: true });
+
+  const furnishing = contentsIn(phase)?.furnishing;
+  return furnishing && holdFurnishing(git, worktree, { ...furnishing, before, after });
+}
+
+/** The merged tree, without what set-up made and with it. */
+async function merge(
+  git: Git,
+  worktree: Worktree,
+  onto: string,
+  withSetup: string,
+): Promise<{ before: string; after: string }> {
+  const capture = worktree.captures.at(-1) as Capture;
+  const [ours, theirs] = [await git.treeOf(onto), capture.tree];
+  const base = await mergeBaseOf(git, worktree, capture, ours);
+  const merged = await mergeTrees(git, { base, ours, theirs }, true);
+  const before = await overlay(git, merged.tree, theirs, await unmarkedConflicts(git, ours, merged));
+
+  const furnished = await mergeTrees(git, { base: theirs, ours: before, theirs: withSetup });
+  return { before, after: await overlay(git, furnished.tree, before, contestedNames(furnished)) };
+}

@@ -1,0 +1,214 @@
+import { chmod, link, mkdir, readdir, rename, rm, rmdir } from "node:fs/promises";
+import { dirname, join } from "node:path";
+import { ifMissing, LanesError, messageOf } from "../../base/errors.ts";
+import { nameSome } from "../../base/text.ts";
+import { allOf, duplicate, flush, forEachFile } from "../../platform/disk.ts";
+import { shortHash } from "../../platform/project.ts";
+import { caseTwinsAmong, foldersOf, type Name, textOf } from "../git/names.ts";
+import { keepsModes } from "../git/repository.ts";
+import { Folder } from "./folder.ts";
+
+type Side = "before" | "after";
+
+/**
+ * A change to some files of a checkout that happens whole or not at all. Both versions of each file are first saved in
+ * folders of ours, so that any host can finish the change or take it back. Both are then put on the checkout's own disk
+ * as drafts, so that neither the change nor its reversal needs any more room.
+ */
+export class Swap {
+  readonly before: Folder;
+  readonly after: Folder;
+  readonly checkout: Folder;
+  private readonly names: Name[];
+  private readonly draftFolders = new Map<Name, Promise<Name>>();
+
+  constructor(checkout: string, folder: string, names: Name[]) {
+    const [twins, hasModes] = [caseTwinsAmong(names), keepsModes(checkout)];
+    this.checkout = new Folder(checkout, twins, hasModes);
+    this.before = new Folder(join(folder, "before"), twins, hasModes);
+    this.after = new Folder(join(folder, "after"), twins, hasModes);
+    this.names = names;
+  }
+
+  /** Starts afresh. The caller then fills `after`. */
+  async clear(): Promise<void> {
+    for (const { path } of [this.before, this.after]) {
+      await rm(path, { recursive: true, force: true });
+      await mkdir(path, { recursive: true, mode: 0o700 });
+    }
+  }
+
+  /** Saves the files as they are now, with the folders that they lie in. */
+  async saveBefore(): Promise<void> {
+    const { checkout, before, names } = this;
+    await copyFolders(checkout, before, names);
+    await forEachFile(names, async (name) => {
+      if (await checkout.fileAt(name)) await duplicate(checkout.place(name), before.place(name));
+    });
+  }
+
+  /** To be called before the journal says that the swap exists. */
+  async flushSaved(): Promise<void> {
+    const own = dirname(this.before.path);
+    await allOf([
+      ...[this.before, this.after].map((side) => side.flushFoldersOf(this.names)),
+      ...[own, dirname(own)].map(flush),
+    ]);
+  }
+
+  /** If it rejects with `write_failed`, the checkout is as it was. */
+  async perform(names = this.names): Promise<void> {
+    let hasBegun = names !== this.names;
+    try {
+      await allOf([this.draft("after", names), this.keepOriginals(names)]);
+      hasBegun = true;
+      await this.putInPlace("after", names);
+    } catch (error) {
+      await this.takeBack(hasBegun ? ((await this.survey()).after ?? []) : []);
+      const advice = "Nothing was changed. Fix that, and try again.";
+      throw new LanesError(
+        "write_failed",
+        `Cannot write to ${this.checkout.path}: ${messageOf(error)}. ${advice}`,
+      );
+    }
+    await this.finish();
+  }
+
+  /** After a crash. It goes on if it had changed a file, unless a file has since been edited. */
+  async resume(): Promise<void> {
+    const { before = [], after = [], edited = [] } = await this.survey();
+    const differ = await forEachFile(
+      after,
+      async (name) => (await this.before.fingerprint(name)) !== (await this.after.fingerprint(name)),
+    );
+    if (edited.length === 0 && (differ.includes(true) || before.length === 0)) return this.perform(before);
+
+    await this.takeBack(after);
+    const cause =
+      edited.length > 0
+        ? `, and ${nameSome(edited.map(textOf))} changed meanwhile. The other files are as they were`
+        : " before it had changed anything";
+    throw new LanesError("write_failed", `It was interrupted${cause}. Try again.`);
+  }
+
+  private async takeBack(names: Name[]): Promise<void> {
+    await this.removeDrafts("after");
+    await this.draft("before", names);
+    await this.putInPlace("before", names);
+    await this.finish();
+  }
+
+  private async finish(): Promise<void> {
+    await allOf([this.removeDrafts("before"), this.removeDrafts("after")]);
+    await this.checkout.flushFoldersOf(this.names);
+  }
+
+  /** Which version each file has now. */
+  private async survey(): Promise<Partial<Record<Side | "edited", Name[]>>> {
+    const versions = await forEachFile(this.names, async (name) => {
+      const now = await this.checkout.fingerprint(name);
+      if (now === (await this.after.fingerprint(name))) return "after";
+      return now === (await this.before.fingerprint(name)) ? "before" : "edited";
+    });
+    return Object.groupBy(this.names, (_, index) => versions[index] ?? "edited");
+  }
+
+  /** A draft that is there already is used if it is whole. */
+  private async draft(side: Side, names: Name[]): Promise<void> {
+    const { checkout, [side]: saved } = this;
+    await forEachFile(names, async (name) => {
+      if (!(await saved.fileAt(name))) return;
+      const draft = await this.draftOf(side, name);
+      const isThere =
+        (await checkout.fileAt(draft)) &&
+        (await checkout.fingerprint(draft)) === (await saved.fingerprint(name));
+      if (!isThere) await duplicate(saved.place(name), checkout.place(draft));
+    });
+  }
+
+  /** A hard link takes no room. A symbolic link cannot have one everywhere, and some file systems have none. */
+  private async keepOriginals(names: Name[]): Promise<void> {
+    const { checkout } = this;
+    await forEachFile(names, async (name) => {
+      const found = await checkout.fileAt(name);
+      if (!found) return;
+
+      const [original, draft] = [checkout.place(name), checkout.place(await this.draftOf("before", name))];
+      await rm(draft, { force: true });
+      await (found.isFile()
+        ? link(original, draft).catch(() => duplicate(original, draft))
+        : duplicate(original, draft));
+    });
+  }
+
+  /** Removals come first, since a file may take the place of a folder, or a folder that of a file. */
+  private async putInPlace(side: Side, names: Name[]): Promise<void> {
+    const { checkout, [side]: saved } = this;
+    const sources = await forEachFile(names, (name) => saved.fileAt(name));
+    const { gone = [], files = [] } = Object.groupBy(names, (_, index) =>
+      sources[index] ? "files" : "gone",
+    );
+
+    await forEachFile(gone, async (name) => {
+      if (await checkout.fileAt(name)) await rm(checkout.place(name));
+    });
+    await this.removeEmptyFolders(saved, names);
+    await copyFolders(saved, checkout, names);
+    await forEachFile(files, async (name) =>
+      rename(checkout.place(await this.draftOf(side, name)), checkout.place(name)),
+    );
+  }
+
+  /** Of the folders on these paths, removes the empty ones that the side lacks. */
+  private async removeEmptyFolders(side: Folder, names: Name[]): Promise<void> {
+    const { checkout } = this;
+    for (const name of withFolders(names).reverse()) {
+      const isUnwanted = (await checkout.hasFolder(name)) && !(await side.hasFolder(name));
+      if (isUnwanted && (await readdir(checkout.place(name))).length === 0) await rmdir(checkout.place(name));
+    }
+  }
+
+  private async removeDrafts(side: Side): Promise<void> {
+    await forEachFile(this.names, async (name) =>
+      rm(this.checkout.place(await this.draftOf(side, name)), { force: true }).catch(ifMissing),
+    );
+  }
+
+  /** It lies in the nearest folder that the swap neither makes nor removes, so that a rename can put it in place. */
+  private async draftOf(side: Side, name: Name): Promise<Name> {
+    return join(await this.lastingFolder(dirname(name)), `.pi-lanes-${shortHash(name)}.${side}`);
+  }
+
+  private lastingFolder(name: Name): Promise<Name> {
+    const find = async (): Promise<Name> => {
+      const isLasting =
+        name === "." || ((await this.before.hasFolder(name)) && (await this.after.hasFolder(name)));
+      return isLasting ? name : this.lastingFolder(dirname(name));
+    };
+    const found = this.draftFolders.get(name) ?? find();
+    this.draftFolders.set(name, found);
+    return found;
+  }
+}
+
+/** Each folder comes before what is in it. */
+function withFolders(names: Name[]): Name[] {
+  return [...new Set(names.flatMap((name) => [name, ...foldersOf(name)]))].sort();
+}
+
+/** Makes the folders on these paths that `from` has and `to` lacks, with the same permissions. */
+export async function copyFolders(from: Folder, to: Folder, names: Name[]): Promise<void> {
+  const all = withFolders(names);
+  const originals = await forEachFile(all, (name) => from.inspect(name));
+
+  for (const [index, name] of all.entries()) {
+    const original = originals[index];
+    if (!original?.isDirectory() || (await to.hasFolder(name))) continue;
+
+    await to.makeFolder(name);
+    // We must be able to fill it, and a group bit that it has inherited stays.
+    const made = (await to.inspect(name))?.mode ?? 0;
+    const wanted = (original.mode & 0o7777) | 0o700 | (made & 0o2000);
+    if ((made & 0o7777) !== wanted) await chmod(to.place(name), wanted);
+  }
+}

@@ -1,0 +1,26 @@
+import { describeDuration, oneLine } from "../../base/text.ts";
+import type { Child } from "../domain/state.ts";
+import type { Placed } from "../state/run.ts";
+
+// A child that has been silent for long needs attention. That is said once for each thing that it is asked.
+
+function alarmId({ plan, brief }: Child): string {
+  return `${plan.id}.${brief.number}.alarm`;
+}
+
+export function hasRaisedAlarm(child: Child): boolean {
+  return child.messages.has(alarmId(child));
+}
+
+export function raiseAlarm({ run, child }: Placed, quietMs: number): void {
+  const tool = run.activity.get(child)?.tool;
+  const doing = tool ? `in one call to ${oneLine(tool, 64)}` : "waiting for its model";
+  const message = `It has been ${doing} for ${describeDuration(quietMs)}. If that is as it should be, do nothing. Otherwise look at what it is doing, then steer it or stop it.`;
+
+  run.record({
+    type: "child.said",
+    key: child.plan.key,
+    message: { id: alarmId(child), reason: "needs_attention", message },
+  });
+  run.show(child, { needsAttention: true });
+}

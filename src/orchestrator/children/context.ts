@@ -1,0 +1,14 @@
+import type { Child } from "../domain/state.ts";
+import type { Throttles } from "../domain/throttle.ts";
+import type { Run } from "../state/run.ts";
+import type { Services } from "../state/services.ts";
+import type { RunEnvironment } from "./environment.ts";
+
+/** A child, with all that the code which looks after it needs. */
+export interface Charge {
+  services: Services;
+  run: Run;
+  child: Child;
+  environment: RunEnvironment;
+  throttles: Throttles;
+}

@@ -1,0 +1,42 @@
+import type { TerminalAccess } from "../../api/methods.ts";
+import { LanesError } from "../../base/errors.ts";
+import { type Child, openAttempt } from "../domain/state.ts";
+import { seatOf } from "../ports/terminal.ts";
+import type { Placed } from "../state/run.ts";
+import type { Services } from "../state/services.ts";
+import { chooseTerminal } from "./choose-backend.ts";
+
+/** How a person can look in on a child. One that is headless is first moved to a terminal. */
+export async function terminalOf(services: Services, { run, child }: Placed): Promise<TerminalAccess> {
+  if (child.backend === "headless" && isAtWork(child)) {
+    const backend = await chooseTerminal(services, "auto", run.state.spec.herdr);
+    if (isAtWork(child)) run.record({ type: "child.moved", key: child.plan.key, backend });
+  }
+  await run.until(() => !isAtWork(child) || hasArrived(child), services.closing);
+
+  const attempt = openAttempt(child);
+  const access =
+    attempt &&
+    attempt.backend !== "headless" &&
+    (await services.terminals[attempt.backend].show(seatOf(child, attempt)));
+  if (access) return access;
+
+  throw new LanesError("refused", `"${child.plan.key}" has no terminal: ${whyNot(child)}`);
+}
+
+function isAtWork({ phase, brief, attempts, backend }: Child): boolean {
+  const isBetweenPlaces = phase.state === "pending" && (attempts.at(-1)?.backend ?? backend) !== backend;
+  return (phase.state === "running" || isBetweenPlaces) && !brief.gated;
+}
+
+function hasArrived(child: Child): boolean {
+  const attempt = openAttempt(child);
+  return attempt?.backend === child.backend && attempt.redeemed !== undefined;
+}
+
+function whyNot({ phase }: Child): string {
+  if (phase.state === "settled") return "it has ended. Resume it to talk to it again.";
+  if (phase.state === "paused" && phase.pause.cause === "question")
+    return "it waits for an answer. Answer it first.";
+  return `it is not running now.${phase.state === "paused" ? ` ${phase.pause.message}` : ""}`;
+}

@@ -1,0 +1,183 @@
+import type { Refusal } from "../../api/attempt-params.ts";
+import type { ProviderWait } from "../../api/runs.ts";
+import { limits } from "../../base/limits.ts";
+import { describeDuration } from "../../base/text.ts";
+import { type Child, outcomeOf } from "../domain/state.ts";
+import { backoffMs, type Requester, Throttle, type Throttles } from "../domain/throttle.ts";
+import type { Placed, Run } from "../state/run.ts";
+import { usageOf } from "../state/usage.ts";
+import type { Outage } from "../storage/schemas/entries.ts";
+import type { RunSpec } from "../storage/schemas/plans.ts";
+
+/** A later retry time is worth a journal entry only if it is later by this much. */
+const recordedStepMs = 1000;
+
+/** What becomes of an outage that has lasted as long as the run may wait, and when that is. */
+export function patienceFor(
+  { since, hasAnswered }: Outage,
+  { providerWaitMs = limits.defaultProviderWaitMs }: Pick<RunSpec, "providerWaitMs">,
+): { endsAt: number; outcome: "pause" | "fail" } {
+  return hasAnswered
+    ? { endsAt: since + providerWaitMs, outcome: "pause" }
+    : { endsAt: since + Math.min(providerWaitMs, limits.unreachableWaitMs), outcome: "fail" };
+}
+
+/** One child's dealings with its provider: what the provider has refused, and whether the child may ask it now. */
+export class ProviderAccess {
+  /** The provider refused the child's last request, and the child has not been allowed another. */
+  isRefused = false;
+  private readonly run: Run;
+  private readonly child: Child;
+  private readonly throttles: Throttles;
+  private readonly requester: Requester;
+  private lastRefusal: Refusal | undefined;
+  /** A request that fails by itself, while others succeed, backs off by itself. */
+  private ownRetryAt = 0;
+  private isProbing = false;
+
+  constructor({ run, child }: Placed, throttles: Throttles, wake: () => void) {
+    this.run = run;
+    this.child = child;
+    this.throttles = throttles;
+    this.requester = {
+      notBefore: () => Math.max(this.ownRetryAt, this.outage?.retryAt ?? 0),
+      group: `${run.root.id}/${this.model}`,
+      hasOutage: () => this.outage !== undefined,
+      patienceEndsAt: (since) =>
+        run.root.resumedAt > since ? since : since + (run.root.state.spec.providerWaitMs ?? Infinity),
+      wake,
+    };
+  }
+
+  noteRefusal(refusal: Refusal): void {
+    if (refusal.id === this.lastRefusal?.id) return;
+    const { root } = this.run;
+    const { provider, error } = refusal;
+    const now = root.now();
+    const known = this.outage;
+
+    const retryAt = this.throttleOf(provider).noteRefusal(this.requester, now, refusal.retryAt);
+    this.ownRetryAt = now + backoffMs(refusal.count);
+    this.isRefused = true;
+    this.isProbing = false;
+
+    const hasAnswered = refusal.hasAnswered || known?.hasAnswered || this.hasProviderAnswered(provider);
+    if (!known || retryAt > known.retryAt + recordedStepMs || hasAnswered !== known.hasAnswered) {
+      const since = known?.since ?? Math.max(refusal.since, root.state.waitsCountFrom);
+      const latest = Math.max(retryAt, known?.retryAt ?? 0);
+      const outage = { model: this.model, provider, error, since, retryAt: latest, hasAnswered };
+      root.record({ type: "provider.refused", outage });
+    }
+    this.lastRefusal = refusal;
+  }
+
+  /** Does nothing unless the child's last request was a probe. */
+  noteAcceptance(): void {
+    if (!this.isProbing) return;
+    this.isProbing = false;
+
+    const { outage } = this;
+    if (this.throttle?.noteAcceptance(this.requester, outage !== undefined) && outage)
+      this.run.root.record({ type: "provider.recovered", model: this.model });
+  }
+
+  /** To be called as the child is allowed a request. Returns whether that request is a probe. */
+  noteRequest(): boolean {
+    this.isRefused = false;
+    this.isProbing = this.throttle !== undefined;
+    return this.isProbing;
+  }
+
+  /** Returns what the child must wait for before it starts a process or sends a request, if anything. */
+  ask(step: "start" | "request"): ProviderWait | undefined {
+    const { throttle, requester, outage } = this;
+    if (!throttle) return undefined;
+
+    const now = this.run.now();
+    const mayGo = step === "start" ? throttle.mayStart(requester, now) : throttle.takeTurn(requester, now);
+    if (mayGo) return undefined;
+
+    const until = throttle.notBefore(requester);
+    return {
+      provider: this.provider as string,
+      reason: (outage ?? this.lastRefusal)?.error ?? "It has refused the requests of other children.",
+      until: until > now ? until : undefined,
+    };
+  }
+
+  /**
+   * Pauses the run if the outage has lasted for too long. If the provider's address has never answered, it returns
+   * the error with which the child fails instead.
+   */
+  enforcePatience(): string | undefined {
+    const { outage, run } = this;
+    const { root } = run;
+    if (!outage || root.state.pauseRequest || root.now() < this.patienceEndsAt) return undefined;
+
+    const { endsAt, outcome } = patienceFor(outage, root.state.spec);
+    const waited = describeDuration(endsAt - outage.since);
+    if (outcome === "fail")
+      return `The provider ${outage.provider} has not answered once in ${waited}: ${outage.error} Check its address and your network, then retry the run or resume the child.`;
+
+    const message = `The provider ${outage.provider} has been failing for ${waited}: ${outage.error} Resume the run to try it again.`;
+    root.record({ type: "run.paused", pause: { cause: "outage", message } });
+    return undefined;
+  }
+
+  get patienceEndsAt(): number {
+    return this.outage ? patienceFor(this.outage, this.run.root.state.spec).endsAt : Infinity;
+  }
+
+  /** The child sends nothing for now, so it must not keep the others waiting. */
+  leave(): void {
+    this.isProbing = false;
+    this.throttle?.leave(this.requester);
+  }
+
+  private get model(): string {
+    return this.child.plan.model ?? "";
+  }
+
+  private get outage(): Outage | undefined {
+    return this.run.root.state.outages.get(this.model);
+  }
+
+  private get provider(): string | undefined {
+    return this.lastRefusal?.provider ?? providerOf(this.child) ?? this.outage?.provider;
+  }
+
+  /** It is absent while the provider works. */
+  private get throttle(): Throttle | undefined {
+    const { provider } = this;
+    if (provider === undefined) return undefined;
+
+    const now = this.run.now();
+    if (this.outage || now < this.ownRetryAt) return this.throttleOf(provider);
+
+    if (!this.throttles.get(provider)?.isActive(now)) this.throttles.delete(provider);
+    return this.throttles.get(provider);
+  }
+
+  private throttleOf(provider: string): Throttle {
+    const throttle = this.throttles.get(provider) ?? new Throttle();
+    this.throttles.set(provider, throttle);
+    return throttle;
+  }
+
+  private hasProviderAnswered(provider: string): boolean {
+    const wasAnswered = (run: Run, child: Child): boolean =>
+      child.attempts.length > 0 && (usageOf(run, child).tokens > 0 || outcomeOf(child)?.state === "complete");
+
+    return this.run.root
+      .family()
+      .some((run) =>
+        [...run.state.children.values()].some(
+          (child) => providerOf(child) === provider && wasAnswered(run, child),
+        ),
+      );
+  }
+}
+
+function providerOf({ reported, plan }: Child): string | undefined {
+  return reported.model?.split("/")[0] ?? plan.provider;
+}

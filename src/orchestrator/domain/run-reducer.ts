@@ -1,0 +1,242 @@
+import type { Entry, Recorded, Rewind, RunEnding } from "../storage/schemas/entries.ts";
+import type { RunSpec } from "../storage/schemas/plans.ts";
+import { addChild, type ChildEntry, foldChild, launchedAfter, notePauseAtStop } from "./child-reducer.ts";
+import { noteSpell } from "./intervals.ts";
+import { type Child, endsAllWork, isTimeout, isWaiting, type RunState, scriptKeyOf } from "./state.ts";
+
+export function initialState(spec: RunSpec, at: number): RunState {
+  return {
+    spec,
+    startedAt: at,
+    updatedAt: at,
+    length: 1,
+    clockMs: 0,
+    spentMs: 0,
+    children: new Map(),
+    unsettled: new Set(),
+    byScriptKey: new Map(),
+    launches: new Map(),
+    handoffs: new Map(),
+    decidedCalls: new Map(),
+    replies: new Map(),
+    stateChanges: new Map(),
+    commands: new Map(),
+    heard: [],
+    log: [],
+    rewoundLines: 0,
+    replays: 0,
+    notices: [],
+    isStale: false,
+    userLimits: spec.userLimits ?? {},
+    leadLimits: spec.leadLimits ?? {},
+    outages: new Map(),
+    waitsCountFrom: at,
+    environmentNames: spec.environmentNames,
+    branch: spec.branch,
+    acceptedRequests: new Set(),
+  };
+}
+
+/** Applies one entry in place, live and in recovery alike. Returns the children that it changed. */
+export function fold(run: RunState, { at, entry }: Recorded): Child[] {
+  // Neither a spell with nothing running nor a wait for a person counts against a deadline.
+  const passedMs = Math.max(0, at - run.updatedAt - (entry.type === "run.recovered" ? entry.idleMs : 0));
+  run.clockMs += passedMs;
+  if (!isWaiting(run)) run.spentMs += passedMs;
+  run.updatedAt = at;
+  run.length++;
+
+  const changed = "key" in entry ? [foldChild(run, entry, at)] : foldRun(run, entry, at);
+  for (const child of changed) {
+    const { brief, phase } = child;
+    brief.spentMs += run.clockMs - (brief.runningSince ?? run.clockMs);
+    brief.runningSince = phase.state === "running" ? run.clockMs : undefined;
+
+    noteSpell(child, at);
+    child.version++;
+    if (phase.state === "settled") run.unsettled.delete(child);
+    else run.unsettled.add(child);
+  }
+  return changed;
+}
+
+/** Throws if `fold` would reject one of the records. It works on copies, so the run stays as it is. */
+export function checkRecords(run: RunState, records: Recorded[]): void {
+  const copies = new Map<string, Child>();
+
+  for (const { at, entry } of records) {
+    if (entry.type === "run.started") throw new Error("A run starts only once.");
+    if (entry.type === "script.launched") {
+      const draft = { ...run, children: copies, byScriptKey: new Map(), handoffs: new Map() };
+      for (const plan of entry.children) addChild(draft, plan, at);
+    }
+    if (!("key" in entry)) continue;
+
+    const child = run.children.get(entry.key);
+    if (child && !copies.has(entry.key)) copies.set(entry.key, copyOf(child));
+    foldChild({ ...run, children: copies }, entry, at);
+  }
+}
+
+/** Plans and outcomes never change, and may be large, so the copy shares them. */
+function copyOf({ plan, phase, brief, success, outcomes, ...rest }: Child): Child {
+  return { ...structuredClone(rest), plan, phase, success, outcomes, brief: { ...brief } };
+}
+
+function foldRun(run: RunState, entry: Exclude<Entry, ChildEntry>, at: number): Child[] {
+  switch (entry.type) {
+    case "run.started":
+      throw new Error("A run starts only once.");
+    case "run.noted":
+      run.notices.push(entry.notice);
+      return [];
+    case "run.recovered":
+      run.isStale ||= entry.isStale;
+      run.waitsCountFrom = at;
+      for (const outage of run.outages.values()) outage.since += entry.idleMs;
+      return [];
+    case "run.released":
+      run.isStale = false;
+      return [...run.unsettled];
+    case "run.paused":
+      run.pauseRequest = entry.pause;
+      return [...run.unsettled];
+    case "run.unpaused":
+      endPause(run, at);
+      return [...run.unsettled];
+    case "run.limited":
+      run.userLimits = entry.userLimits;
+      run.leadLimits = entry.leadLimits;
+      return [...run.unsettled];
+    case "run.environmentNamed":
+      run.environmentNames = entry.names;
+      return [];
+    case "run.branchSeen":
+      run.branch = entry.branch;
+      return [];
+    case "request.accepted":
+      run.acceptedRequests.add(entry.id);
+      return [];
+    case "provider.refused":
+      run.outages.set(entry.outage.model, { ...entry.outage });
+      return [];
+    case "provider.recovered":
+      run.outages.delete(entry.model);
+      return [];
+    case "run.ending":
+      run.ending = entry.ending;
+      for (const child of run.unsettled) notePauseAtStop(run, child);
+      endPause(run, at);
+      for (const child of run.unsettled)
+        if (!child.isHeard || endsAllWork(entry.ending))
+          child.stop ??= { reason: stopReasonOf(entry.ending) };
+      return [...run.children.values()];
+    case "run.ended":
+      run.ended = { at, receiptPath: entry.receiptPath };
+      return [];
+    case "script.launched": {
+      const adopted = (entry.adopted ?? []).map((key) => run.children.get(key) as Child);
+      for (const child of adopted) {
+        child.supersededAt = undefined;
+        child.launchedAfter = launchedAfter(run, child.plan, run.heard.length);
+      }
+
+      const children = [...adopted, ...entry.children.map((plan) => addChild(run, plan, at))];
+      run.decidedCalls.set(entry.call, entry.signature);
+      run.launches.set(entry.call, children);
+      return children;
+    }
+    case "script.rewound":
+      rewind(run, entry, at);
+      return [...run.children.values()];
+    case "script.answered":
+      run.decidedCalls.set(entry.call, entry.signature);
+      run.replies.set(entry.call, {
+        reply: entry.reply,
+        order: run.length,
+        sets: entry.sets,
+        lane: entry.lane,
+      });
+      if (entry.sets) {
+        const { name, value, found } = entry.sets;
+        run.stateChanges.set(name, { from: found, ...run.stateChanges.get(name), to: value });
+      }
+      return [];
+    case "script.heard": {
+      const { outcome } = entry;
+      const child = outcome.type === "result" && run.byScriptKey.get(outcome.result.key);
+      if (child) child.isHeard = true;
+      run.heard.push({ at, outcome });
+      return [];
+    }
+    case "script.logged":
+      run.log.push(...entry.lines);
+      return [];
+    case "command.lost": {
+      const { name, child, message } = entry;
+      run.commands.set(name, { reruns: run.commands.get(name)?.reruns ?? 0, child, message });
+      return [];
+    }
+    case "command.released":
+      run.commands.set(entry.name, { reruns: (run.commands.get(entry.name)?.reruns ?? 0) + 1 });
+      return [];
+  }
+}
+
+/** The time for which the run was paused, or had ended, is no part of its wait for a provider. */
+function endPause(run: RunState, at: number): void {
+  for (const outage of run.outages.values()) outage.since = at;
+  run.pauseRequest = undefined;
+  run.waitsCountFrom = at;
+}
+
+/** Replaces the script's history. A child whose launch is not in the new one is superseded. */
+function rewind(run: RunState, { heard, calls, logged, restores }: Rewind, at: number): void {
+  const { launches, replies } = run;
+  const renumbered = new Map(calls.map(({ from, to }) => [from, to]));
+
+  let latest = 0;
+  run.heard = heard.map((place) => {
+    const { at: heardAt, outcome } = run.heard[place] as RunState["heard"][number];
+    // The script's clock never runs backwards, though outcomes may have changed places.
+    latest = Math.max(latest, heardAt);
+    const call = outcome.type === "reply" && { call: renumbered.get(outcome.call) as number };
+    return { at: latest, outcome: { ...outcome, ...call } };
+  });
+
+  const heardKeys = new Set(run.heard.map(({ outcome }) => outcome.type === "result" && outcome.result.key));
+  const kept = new Set(calls.flatMap(({ from }) => launches.get(from) ?? []));
+  for (const child of run.children.values()) {
+    child.isHeard = kept.has(child) && heardKeys.has(scriptKeyOf(child));
+    if (!kept.has(child)) child.supersededAt ??= at;
+  }
+
+  const decidedCalls = new Map(calls.map(({ from, to }) => [to, run.decidedCalls.get(from)]));
+  Object.assign(run, { launches: new Map(), replies: new Map(), decidedCalls });
+  for (const { from, to, after } of calls) {
+    const [children, reply] = [launches.get(from), replies.get(from)];
+    if (reply) run.replies.set(to, reply);
+    if (children) run.launches.set(to, children);
+    for (const child of children ?? []) child.launchedAfter = launchedAfter(run, child.plan, after);
+  }
+  const stillSet = new Set([...run.replies.values()].map(({ sets }) => sets?.name));
+  for (const { name, value = null } of restores) {
+    if (stillSet.has(name)) run.stateChanges.set(name, { ...run.stateChanges.get(name), to: value });
+    else run.stateChanges.delete(name);
+  }
+
+  // A run that ran out of time gets that time again, or it would end at once.
+  if (isTimeout(run.ending)) run.spentMs = 0;
+  if (run.ending) endPause(run, at);
+  run.rewoundLines = run.log.length - logged;
+  run.replays++;
+  run.ending = undefined;
+  run.ended = undefined;
+}
+
+function stopReasonOf(ending: RunEnding): string {
+  if (ending.state === "stopped") return "Stopped with its run.";
+  if (isTimeout(ending)) return "Stopped: time ran out.";
+  if (endsAllWork(ending)) return "Stopped: the run is unattended, and it needed the user.";
+  return "Stopped: the script ended while this child was still running.";
+}

@@ -1,0 +1,191 @@
+import { type ExecFileException, execFile } from "node:child_process";
+import { statSync } from "node:fs";
+import { simpleGit } from "simple-git";
+import { LanesError } from "../../base/errors.ts";
+import { ownerVariable } from "../../platform/environment.ts";
+import { type Name, namesIn } from "./names.ts";
+
+/** Settings with which a person's configuration could block a command of ours, or hide a change from it. */
+const neutralConfig = [
+  "core.fsmonitor=false",
+  "core.untrackedCache=false",
+  "core.splitIndex=false",
+  "core.ignoreStat=false",
+  "core.checkStat=default",
+  "core.trustctime=true",
+  "core.safecrlf=false",
+  "core.quotePath=true",
+  "diff.suppressBlankEmpty=false",
+  "apply.whitespace=nowarn",
+  "apply.ignoreWhitespace=no",
+  "merge.directoryRenames=false",
+  "submodule.recurse=false",
+  "i18n.commitEncoding=UTF-8",
+];
+
+/** The first setting turns off the hooks that are files, and the others those that are set in git's configuration. */
+const noHooks = [
+  "core.hooksPath=/dev/null",
+  ...["reference-transaction", "post-index-change", "post-checkout", "pre-auto-gc"].map(
+    (event) => `hook.${event}.enabled=false`,
+  ),
+];
+
+/** Variables that name a repository, or that would change what a command of ours reads or prints. */
+const unwantedVariables =
+  /^GIT_(DIR|COMMON_DIR|(IMPLICIT_)?WORK_TREE|INDEX_FILE|(ALTERNATE_)?OBJECT_DIRECTOR(Y|IES)|PREFIX|NAMESPACE|CONFIG|GRAFT_FILE|SHALLOW_FILE|QUARANTINE_PATH|REPLACE_REF_BASE|ATTR_SOURCE|EXTERNAL_DIFF|DIFF_OPTS|\w+_PATHSPECS|REFLOG_ACTION|(AUTHOR|COMMITTER)_DATE)$/;
+
+export const ourEmail = "pi-lanes@localhost";
+const author = { NAME: "Pi Lanes", EMAIL: ourEmail };
+
+const mostOutputBytes = 2 ** 30;
+
+export interface GitOptions {
+  cwd: string;
+  /** Names the git directory outright, with `cwd` as its work tree, so that nothing there can redirect us. */
+  gitDirectory?: string;
+  /** An index file to use instead of the repository's own. */
+  index?: string;
+  config?: string[];
+  /** The environment of the run or the user that it works for, which may hold credentials. The default is the host's. */
+  env?: NodeJS.ProcessEnv;
+  /** The user's hooks stay turned on, for a command that asks about them. */
+  hasHooks?: boolean;
+  input?: string | Buffer;
+  /** Commits are made in the person's name, and not in ours. */
+  isPersonal?: boolean;
+  /** The date of the commits that it makes. The default is now. */
+  date?: string;
+  /** Marks the processes, so that a later host can end what this one left running. */
+  owner?: string;
+  signal?: AbortSignal;
+}
+
+/** Runs git. Any exit status but 0 is a `git_failed` error in git's own words. */
+export class Git {
+  readonly options: GitOptions;
+
+  constructor(options: GitOptions) {
+    this.options = options;
+  }
+
+  with(options: Partial<GitOptions>): Git {
+    return new Git({ ...this.options, ...options });
+  }
+
+  async run(...args: string[]): Promise<string> {
+    return (await this.call(args, [0])).output.toString();
+  }
+
+  async line(...args: string[]): Promise<string> {
+    return (await this.run(...args)).trimEnd();
+  }
+
+  /** For a command given `-z`. */
+  async records(...args: string[]): Promise<string[]> {
+    return (await this.run(...args)).split("\0").slice(0, -1);
+  }
+
+  /** As `records`, for paths that go back to git or to the file system. */
+  async names(...args: string[]): Promise<Name[]> {
+    return namesIn(await this.bytes(...args));
+  }
+
+  async bytes(...args: string[]): Promise<Buffer> {
+    return (await this.call(args, [0])).output;
+  }
+
+  /** For a command that answers "no" with exit status 1. */
+  async ask(...args: string[]): Promise<{ yes: boolean; output: Buffer }> {
+    const { status, output } = await this.call(args, [0, 1]);
+    return { yes: status === 0, output };
+  }
+
+  /** The commit that a revision names, if it names one. */
+  async commitOf(revision: string): Promise<string | undefined> {
+    const { yes, output } = await this.ask("rev-parse", "--verify", "--quiet", `${revision}^{commit}`);
+    return yes ? output.toString().trim() : undefined;
+  }
+
+  treeOf(commit: string): Promise<string> {
+    return this.line("rev-parse", `${commit}^{tree}`);
+  }
+
+  async isAncestor(ancestor: string, commit: string): Promise<boolean> {
+    return ancestor === commit || (await this.ask("merge-base", "--is-ancestor", ancestor, commit)).yes;
+  }
+
+  /** It is absent if git cannot say. */
+  async version(): Promise<string | undefined> {
+    const { installed, major, minor, patch } = await simpleGit()
+      .env({ PATH: this.environment().PATH })
+      .version();
+    return installed ? `${major}.${minor}.${patch}` : undefined;
+  }
+
+  commitTree(tree: string, parents: string[], message: string): Promise<string> {
+    const parentArgs = [...new Set(parents)].flatMap((parent) => ["-p", parent]);
+    return this.with({ input: message }).line("commit-tree", "--no-gpg-sign", ...parentArgs, tree);
+  }
+
+  private async call(args: string[], accepted: number[]): Promise<{ status: number; output: Buffer }> {
+    const { cwd, input, signal, hasHooks } = this.options;
+    const config = [...neutralConfig, ...(hasHooks ? [] : noHooks), ...(this.options.config ?? [])];
+    signal?.throwIfAborted();
+    // Node would throw this one at once, and not as a failure of git's.
+    if (!statSync(cwd, { throwIfNoEntry: false })?.isDirectory())
+      throw gitFailure(`git ${args[0]} failed: there is no folder ${cwd}`);
+
+    const all = [...config.flatMap((setting) => ["-c", setting]), ...args];
+    const options = {
+      cwd,
+      env: this.environment(),
+      encoding: "buffer",
+      maxBuffer: mostOutputBytes,
+      signal,
+    } as const;
+    const { promise, resolve } = Promise.withResolvers<[ExecFileException | null, Buffer, Buffer]>();
+    // Git may exit before it has read its input, and its status then says why.
+    execFile("git", all, options, (...result) => resolve(result))
+      .stdin?.on("error", () => {})
+      .end(input);
+
+    const [error, output, stderr] = await promise;
+    const status = error ? error.code : 0;
+    if (typeof status === "number" && accepted.includes(status)) return { status, output };
+
+    signal?.throwIfAborted();
+    if (status === "ENOENT")
+      throw new LanesError("git_failed", "git is not on PATH. Install it, or run without worktrees");
+    const ending = typeof status === "number" ? `exit status ${status}` : (error?.signal ?? error?.message);
+    throw gitFailure(`git ${args[0]} failed in ${cwd}: ${stderr.toString().trim() || ending}`);
+  }
+
+  private environment(): NodeJS.ProcessEnv {
+    const { cwd, gitDirectory, index, owner, isPersonal, date, env = process.env } = this.options;
+    const inherited = Object.entries(env).filter(([name]) => !unwantedVariables.test(name));
+    const identity = Object.entries(author).flatMap(([field, value]) => [
+      [`GIT_AUTHOR_${field}`, value],
+      [`GIT_COMMITTER_${field}`, value],
+    ]);
+
+    return {
+      ...Object.fromEntries([...inherited, ...(isPersonal ? [] : identity)]),
+      ...(gitDirectory && { GIT_DIR: gitDirectory, GIT_WORK_TREE: cwd }),
+      ...(date && { GIT_AUTHOR_DATE: date, GIT_COMMITTER_DATE: date }),
+      ...(index && { GIT_INDEX_FILE: index }),
+      ...(owner && { [ownerVariable]: owner }),
+      // Without this, even `git status` rewrites the person's index.
+      GIT_OPTIONAL_LOCKS: "0",
+      GIT_TERMINAL_PROMPT: "0",
+      LC_ALL: "C",
+    };
+  }
+}
+
+/** A full disk is no verdict on the work: it pauses the run, and the command is tried again. */
+function gitFailure(message: string): LanesError {
+  return /No space left on device|Disk quota exceeded|Out of diskspace/.test(message)
+    ? new LanesError("store_unwritable", `${message}. Free some disk space.`)
+    : new LanesError("git_failed", message);
+}

@@ -1,0 +1,162 @@
+import PQueue from "p-queue";
+import { LanesError } from "../../base/errors.ts";
+import type { Git } from "./git.ts";
+import { type Name, nameList, namesIn, textOf } from "./names.ts";
+import { clearRefLock } from "./repository.ts";
+import { withScratchIndex } from "./tree.ts";
+
+// Arithmetic on tree objects. No file of any checkout is read or written here.
+
+export interface Sides {
+  base: string;
+  ours: string;
+  theirs: string;
+}
+
+export interface Merged {
+  /** With conflict markers in the files that conflict. */
+  tree: string;
+  conflicts: Name[];
+}
+
+/** One path that differs between two trees, as it is in the second. */
+export interface TreeEntry {
+  name: Name;
+  mode: string;
+  id: string;
+  formerMode: string;
+  formerId: string;
+}
+
+/** Git labels conflict markers with the names that it was given for the two sides. */
+const labels = { ours: "pi-lanes/checkout", theirs: "pi-lanes/handoff" };
+const labelling = new PQueue({ concurrency: 1 });
+
+/** `isForReading` says that a person or a child may see the markers. */
+export async function mergeTrees(
+  git: Git,
+  { base, ours, theirs }: Sides,
+  isForReading = false,
+): Promise<Merged> {
+  if (base === ours || ours === theirs) return { tree: theirs, conflicts: [] };
+  if (base === theirs) return { tree: ours, conflicts: [] };
+
+  // Before git 2.40, merge-tree takes no base but the one that it finds itself.
+  const root = await git.commitTree(base, [], "Base");
+  const [ourCommit, theirCommit] = await Promise.all([
+    git.commitTree(ours, [root], "Ours"),
+    git.commitTree(theirs, [root], "Theirs"),
+  ]);
+
+  const merged = await mergeCommits(git, ourCommit, theirCommit);
+  if (!isForReading || merged.conflicts.length === 0) return merged;
+
+  return labelling.add(() => mergeUnderLabels(git, ourCommit, theirCommit));
+}
+
+async function mergeUnderLabels(git: Git, ours: string, theirs: string): Promise<Merged> {
+  const commonDirectory = await git.line("rev-parse", "--path-format=absolute", "--git-common-dir");
+  for (const label of Object.values(labels)) await clearRefLock({ commonDirectory }, `refs/${label}`);
+
+  const change = (verb: string): Promise<string> => {
+    const input = `${verb} refs/${labels.ours} ${ours}\n${verb} refs/${labels.theirs} ${theirs}\n`;
+    return git.with({ input }).run("update-ref", "--stdin");
+  };
+  await change("update");
+  // The host of a linked checkout shares these refs. If it has moved them, the deletion fails, and so does the merge.
+  return mergeCommits(git, labels.ours, labels.theirs).finally(() => change("delete"));
+}
+
+async function mergeCommits(git: Git, ours: string, theirs: string): Promise<Merged> {
+  const flags = ["--write-tree", "--name-only", "--no-messages", "-z"];
+  const { yes: isClean, output } = await git.ask("merge-tree", ...flags, ours, theirs);
+  const [tree, ...conflicts] = namesIn(output);
+
+  if (tree && (isClean || conflicts.length > 0)) return { tree, conflicts };
+  throw new LanesError("git_failed", `git merge-tree failed in ${git.options.cwd}, and named no conflict`);
+}
+
+/** When a file and a folder want one path, git reports the name that it made up for the file. This adds the path. */
+export function contestedNames({ conflicts }: Merged): Name[] {
+  return conflicts.flatMap((name) => [name, name.replace(/~([0-9a-f]{40,64}|pi-lanes_\w+)$/, "")]);
+}
+
+/** The conflicts that no marker shows: in a binary file, a link, or a file that one side removed. */
+export async function unmarkedConflicts(git: Git, ours: string, merged: Merged): Promise<Name[]> {
+  if (merged.conflicts.length === 0) return [];
+
+  const marked = new Set(await markedFiles(git, ours, merged.tree));
+  return [...new Set(contestedNames(merged))].filter((name) => !marked.has(textOf(name)));
+}
+
+/** Files that have gained a conflict marker, of ours or of a merge by the child, between two trees. */
+export async function markedFiles(git: Git, before: string, after: string): Promise<string[]> {
+  const marker = `-G^<<<<<<< (${labels.ours}|HEAD$)`;
+  return git.records(
+    "diff-tree",
+    "-r",
+    "-z",
+    "--name-only",
+    "--no-textconv",
+    "--diff-filter=AM",
+    marker,
+    before,
+    after,
+  );
+}
+
+/** Trees never change, and one apply asks about the same two again. */
+const comparisons = new WeakMap<Git, Map<string, Promise<TreeEntry[]>>>();
+
+/** The two must be object ids. */
+export async function entriesBetween(git: Git, before: string, after: string): Promise<TreeEntry[]> {
+  if (before === after) return [];
+
+  const known = comparisons.get(git) ?? new Map();
+  comparisons.set(git, known);
+  if (!known.has(before + after)) known.set(before + after, compareTrees(git, before, after));
+  return known.get(before + after);
+}
+
+async function compareTrees(git: Git, before: string, after: string): Promise<TreeEntry[]> {
+  const records = await git.names(
+    "diff-tree",
+    "-r",
+    "-z",
+    "--no-renames",
+    "--ignore-submodules=none",
+    before,
+    after,
+  );
+  const entries: TreeEntry[] = [];
+
+  for (let index = 0; index < records.length; index += 2) {
+    const [formerMode = "", mode = "", formerId = "", id = ""] = records[index]?.slice(1).split(" ") ?? [];
+    entries.push({ name: records[index + 1] ?? "", mode, id, formerMode, formerId });
+  }
+  return entries;
+}
+
+/** Puts entries into the index that the git has been given. */
+export async function setEntries(
+  git: Git,
+  entries: Pick<TreeEntry, "name" | "mode" | "id">[],
+): Promise<void> {
+  const input = nameList(entries.map(({ mode, id, name }) => `${mode} ${id}\t${name}`));
+  await git.with({ input }).run("update-index", "-z", "--index-info");
+}
+
+/** A tree with some of its paths as another tree has them. */
+export async function overlay(git: Git, onto: string, from: string, names: Name[]): Promise<string> {
+  if (names.length === 0) return onto;
+
+  const wanted = new Set(names);
+  const entries = (await entriesBetween(git, onto, from)).filter(({ name }) => wanted.has(name));
+  if (entries.length === 0) return onto;
+
+  return withScratchIndex(git, async (scratch) => {
+    await scratch.run("read-tree", onto);
+    await setEntries(scratch, entries);
+    return scratch.line("write-tree");
+  });
+}

@@ -1,0 +1,117 @@
+import { oneLine } from "../../base/text.ts";
+import { childBearer, leadBearer, tokensOf, towerTokens } from "../../format/labels.ts";
+import { shortHash } from "../../platform/project.ts";
+import type { Applies } from "../applies/applies.ts";
+import { type Child, isSettled, openAttempt } from "../domain/state.ts";
+import type { Leads } from "../leads/leads.ts";
+import type { Display, Exhibit, Picture } from "../ports/display.ts";
+import { seatOf } from "../ports/terminal.ts";
+import { Doorbell } from "../ports/wake-signal.ts";
+import type { Run } from "../state/run.ts";
+import type { Runs } from "../state/runs.ts";
+import type { Services } from "../state/services.ts";
+import { runView } from "../state/views.ts";
+
+const batchMs = 200;
+const refreshMs = 4 * 60 * 1000;
+
+type Whereabouts = Pick<Exhibit, "session" | "pane" | "agent">;
+
+interface Sources {
+  runs: Runs;
+  leads: Leads;
+  applies: Applies;
+}
+
+/** Keeps the tokens in tmux and Herdr in step with the journal. Nothing waits for it, or reads them back. */
+export class Mirror {
+  /** There is nothing that it would have to clear. */
+  isBlank = true;
+  private readonly services: Services;
+  private readonly sources: Sources;
+  private readonly displays: Display[];
+  private readonly doorbell: Doorbell;
+  private refreshAt = 0;
+  private isUpdateDue = false;
+
+  constructor(services: Services, sources: Sources, displays: Display[]) {
+    this.services = services;
+    this.sources = sources;
+    this.displays = displays;
+    this.doorbell = new Doorbell(services.clock);
+
+    const onChange = (): void => {
+      if (!this.isUpdateDue) services.clock.after(batchMs, () => this.doorbell.ring());
+      this.isUpdateDue = true;
+    };
+    sources.runs.on("recorded", onChange);
+    sources.leads.shelf.on("changed", onChange);
+    sources.applies.on("changed", onChange);
+    services.callerTerminal.on("server", () => {
+      this.refreshAt = 0;
+      onChange();
+    });
+    services.closing.addEventListener("abort", () => this.doorbell.ring());
+
+    this.follow().catch((error: Error) => services.closing.aborted || services.log(`${error.stack}`));
+  }
+
+  private async follow(): Promise<void> {
+    while (!this.services.closing.aborted) {
+      // By the wall clock, as leases are.
+      const isWhole = this.services.clock.now() >= this.refreshAt;
+      if (isWhole) this.refreshAt = this.services.clock.now() + refreshMs;
+      this.isUpdateDue = false;
+
+      const picture = this.picture();
+      await Promise.all(this.displays.map((display) => display.show(picture, { isWhole })));
+      this.isBlank = picture.exhibits.length === 0;
+      await this.doorbell.wait(this.isBlank ? undefined : this.refreshAt - this.services.clock.now());
+    }
+  }
+
+  private picture(): Picture {
+    const { runs, leads, applies } = this.sources;
+    const roots = new Set(runs.active().map(({ root }) => root));
+    const shown = [...roots].flatMap((root) => root.family());
+    const live = shown.filter(({ state }) => !isSettled(state)).map(({ state }) => state.spec);
+    const present = leads.present();
+
+    const whereabouts = new Map<string, Whereabouts>();
+    for (const { lead, herdr } of live)
+      if (lead && herdr)
+        whereabouts.set(leadBearer(lead.id), { pane: { socket: herdr.socket, id: herdr.pane } });
+    for (const record of present) {
+      const { name, pane } = leads.seatOf(record);
+      const session = record.opened?.backend === "tmux" && record.process ? name : undefined;
+      if (pane || session) whereabouts.set(leadBearer(record.id), { pane, session });
+    }
+    for (const run of shown)
+      for (const child of run.state.children.values()) {
+        const found = whereaboutsOf(run, child);
+        if (found) whereabouts.set(childBearer(run.id, child.plan.key), found);
+      }
+
+    const places = [...live, ...present].flatMap(({ herdr }) => herdr ?? []);
+    if (whereabouts.size + places.length === 0) return { exhibits: [], tower: {}, places };
+
+    const bearers = tokensOf({ runs: shown.map(runView), leads: present.map((each) => leads.viewOf(each)) });
+    return {
+      exhibits: [...bearers].map(([id, bearer]) => ({ ...bearer, ...whereabouts.get(id) })),
+      tower: towerTokens(`pi-lanes-${shortHash(this.services.project.store)}`, applies.recent()),
+      places,
+    };
+  }
+}
+
+function whereaboutsOf(run: Run, child: Child): Whereabouts | undefined {
+  const attempt = openAttempt(child);
+  if (attempt?.redeemed && attempt.backend === "tmux") return { session: seatOf(child, attempt).name };
+  if (!attempt?.pane?.terminal) return undefined;
+
+  const { phase, plan, brief } = child;
+  const pause = phase.state === "paused" ? phase.pause : undefined;
+  const state = pause ? "blocked" : phase.state === "running" && !brief.gated ? "working" : "idle";
+  const message = pause && oneLine(pause.message, 80);
+  return { pane: attempt.pane, agent: { state, message, agent_session_path: run.layout.session(plan) } };
+}

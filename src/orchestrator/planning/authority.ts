@@ -1,0 +1,117 @@
+import type { Delegator } from "../../api/methods.ts";
+import { LanesError } from "../../base/errors.ts";
+import { limits } from "../../base/limits.ts";
+import { count, oneLine } from "../../base/text.ts";
+import type { Settings } from "../../config/settings.ts";
+import type { Environment } from "../../platform/environment.ts";
+import { openAttempt } from "../domain/state.ts";
+import type { Placed, Run } from "../state/run.ts";
+import { earlierSelvesOf } from "../state/run.ts";
+import type { Runs } from "../state/runs.ts";
+import type { Authority, RunSpec } from "../storage/schemas/plans.ts";
+
+// What a run may do, given who started it.
+
+const doItYourself = "Do the work yourself.";
+
+/** The child that starts a run, if one does. Throws unless it is at work, in the attempt that asks. */
+export function parentOf(runs: Runs, delegator: Delegator | undefined): Placed | undefined {
+  if (!delegator || !("parent" in delegator.is)) return undefined;
+
+  const parent = runs.at(delegator.is.parent);
+  const { child } = parent;
+  const isAtWork = child.phase.state !== "settled" && !child.brief.gated && !child.stop;
+  if (isAtWork && openAttempt(child)?.number === delegator.is.parent.attempt) return parent;
+  throw new LanesError("refused", `"${child.plan.key}" has ended, so it cannot delegate. Resume it first.`);
+}
+
+/** Throws if a lead or a child may not delegate at its depth. A person always may. */
+export function authorityOf(
+  { delegator, env }: { delegator?: Delegator; env: Environment },
+  parent: Placed | undefined,
+  settings: Settings,
+): Authority {
+  const inherited = parent
+    ? parent.run.state.spec.authority
+    : { maxDepth: depthIn(env) ?? settings.maxSubagentDepth };
+  const agent = parent?.child.plan.agent.authority;
+
+  const maxDepth = Math.min(inherited?.maxDepth ?? limits.defaultMaxDepth, agent?.maxDepth ?? Infinity);
+  if (delegator && (parent?.run.enclosing().length ?? 0) >= maxDepth) {
+    const cause =
+      maxDepth === 0
+        ? "Delegation is turned off: PI_SUBAGENT_MAX_DEPTH or maxSubagentDepth is 0."
+        : `Delegation may go ${count(maxDepth, "level")} deep, and you are at that depth.`;
+    throw new LanesError("limit", `${cause} ${doItYourself}`);
+  }
+
+  const { allowedAgents: above } = inherited as Authority;
+  return {
+    maxDepth,
+    allowedAgents: agent?.allowedAgents?.filter((name) => above?.includes(name) ?? true) ?? above,
+    forbidsGates: delegator && !delegator.mayUseGates,
+  };
+}
+
+function depthIn({ PI_SUBAGENT_MAX_DEPTH: text = "" }: Environment): number | undefined {
+  if (text.trim() === "") return undefined;
+  if (/^\s*\d{1,6}\s*$/.test(text)) return Number(text);
+  throw new LanesError(
+    "invalid_settings",
+    `PI_SUBAGENT_MAX_DEPTH is "${oneLine(text)}". Make it a whole number from 0, or unset it.`,
+  );
+}
+
+/** What a launch asks for, as far as that is known. */
+export interface Wish {
+  agent?: string;
+  hasGate?: boolean;
+  context?: string;
+}
+
+export function checkWish(
+  { authority = {}, heritage }: Pick<RunSpec, "authority" | "heritage">,
+  wish: Wish,
+): void {
+  const { allowedAgents, forbidsGates } = authority;
+
+  if (wish.agent && allowedAgents && !allowedAgents.includes(wish.agent)) {
+    const others = allowedAgents.length > 0 ? `Use one of: ${allowedAgents.join(", ")}.` : doItYourself;
+    throw new LanesError("refused", `The agent "${wish.agent}" is not among your allowedAgents. ${others}`);
+  }
+  if (wish.hasGate && forbidsGates) {
+    throw new LanesError(
+      "refused",
+      "A gate is a shell command, so only a person or an agent that has bash may set one. Leave it out.",
+    );
+  }
+  if (wish.context === "fork" && !heritage?.conversation) {
+    throw new LanesError(
+      "invalid_params",
+      'There is no conversation to fork: only a lead that has a saved session has one. Use context: "fresh", or --fresh for a template.',
+    );
+  }
+}
+
+/** Nested children count against the limit of every run above them. */
+export function checkRoom(run: Run, more: number): void {
+  for (const each of run.enclosing()) {
+    const { maxChildren } = each.state.spec;
+    const total = each.family().reduce((sum, { state }) => sum + state.children.size, more);
+    if (total <= maxChildren) continue;
+
+    throw new LanesError(
+      "limit",
+      `This would make ${total} children, and the run's limit is ${maxChildren}. Raise it with --max-children or lanes.maxChildren, up to ${limits.maxChildren}.`,
+    );
+  }
+}
+
+/** A child reaches only into the runs that it has started, and those nested in them. */
+export function checkReach(parent: Placed | undefined, wanted: Run[]): void {
+  const selves = parent ? [parent, ...earlierSelvesOf(parent)].map(({ child }) => child) : [];
+  const isOwn = (run: Run): boolean =>
+    run.enclosing().some((each) => each.parent && selves.includes(each.parent.child));
+  if (parent && !wanted.some(isOwn))
+    throw new LanesError("refused", "That belongs to a run which you did not start. Use one of your own.");
+}

@@ -1,0 +1,284 @@
+import { realpath, stat } from "node:fs/promises";
+import { join, relative, resolve } from "node:path";
+import type { ChildParams } from "../../api/params.ts";
+import { ifMissing, LanesError } from "../../base/errors.ts";
+import { Catalog } from "../../config/agents/catalog.ts";
+import { namedModel } from "../../config/models.ts";
+import { ceilingOf } from "../../config/pi-subagents/settings.ts";
+import { readSettings, type Scope, type Settings, scopeOf } from "../../config/settings.ts";
+import { needsTrust, trustWithin, untrustedNotice } from "../../config/trust.ts";
+import { enclosingCheckout, isWithin } from "../../platform/project.ts";
+import { chooseBackend, chooseTerminal } from "../children/choose-backend.ts";
+import type { RunEnvironment } from "../children/environment.ts";
+import { modelOf } from "../domain/child-abilities.ts";
+import { checkoutOf } from "../git/base.ts";
+import { checkRetained } from "../handoffs/review.ts";
+import type { LaunchCall, Launching } from "../ports/script-engine.ts";
+import { addressOf, type Placed, type Run } from "../state/run.ts";
+import type { Services } from "../state/services.ts";
+import type { ChildPlan } from "../storage/schemas/plans.ts";
+import { checkRoom, checkWish } from "./authority.ts";
+import { checkOutputsDiffer, outputOf, termsOf, type Writer } from "./child-options.ts";
+import { earlierStages, newChildId, resumedChild, unusedKey } from "./lineage.ts";
+import { inheritedModel, ModelChooser } from "./model-choice.ts";
+import { checkIsolation, identityOf, type Parsed, parseParams } from "./params.ts";
+import { type Newcomer, type Place, Placement } from "./placement.ts";
+import { reusedPlan } from "./reuse.ts";
+import { continuedTask, forkedTask } from "./task-prompts.ts";
+import { isAdoptable, takingUp, unfinishedWork } from "./unfinished-work.ts";
+
+/** What the children of one group are checked against. */
+interface Group {
+  settings: Settings;
+  catalog: Catalog;
+  placement: Placement;
+}
+
+/** All of a plan that depends on whether the child is new or continues another. */
+type Role = Omit<ChildPlan, "key" | "id" | "fingerprint" | "backend">;
+
+/** Turns a script's call into plans for its children, or refuses it whole. It starts nothing. */
+export class Admission {
+  readonly models: ModelChooser;
+  private readonly services: Services;
+  private readonly run: Run;
+
+  constructor(services: Services, run: Run, environment: RunEnvironment) {
+    this.services = services;
+    this.run = run;
+    this.models = new ModelChooser(services.agent, run, environment, () => this.trustOf(run.state.spec.cwd));
+  }
+
+  async plan({ children, later = [] }: LaunchCall): Promise<ChildPlan[]> {
+    const { services, run, scope } = this;
+    checkRoom(run, children.length + later.length);
+
+    const settings = await readSettings(scope);
+    const catalog = await Catalog.load(services.runtime, scope, settings);
+    const group = { settings, catalog, placement: new Placement(services.project, run, settings) };
+
+    const plans: ChildPlan[] = [];
+    try {
+      for (const child of children) plans.push(await this.planChild(child, group));
+      checkOutputsDiffer(run, [...plans, ...(await this.checkLater(later, plans, group))]);
+
+      // Another run of its family may have launched meanwhile.
+      checkRoom(run, plans.length);
+      return plans;
+    } catch (error) {
+      await group.placement.abandon();
+      throw error;
+    }
+  }
+
+  private async planChild(launching: Launching, group: Group): Promise<ChildPlan> {
+    const { run } = this;
+    const { agent: driver } = this.services;
+    const { key, stage } = launching;
+    const parsed = parseParams(launching, run.state.spec.defaults);
+    const { params } = parsed;
+
+    const resumed = params.resume && resumedChild(run, key, params.resume, stage);
+    const agent = resumed ? undefined : group.catalog.resolve(params.agent as string);
+    const identity = identityOf(parsed, resumed ? resumed.child : earlierStages(run, stage)[0], agent);
+
+    const superseded = run.state.byScriptKey.get(key);
+    if (superseded) await run.until(() => superseded.phase.state === "settled", this.services.closing);
+    if (superseded && (await isAdoptable(driver, run, superseded, identity))) return superseded.plan;
+
+    const reused = !superseded && (await reusedPlan(driver, run, launching, identity));
+    if (reused) {
+      // A child that continues it takes these over.
+      const { timeoutMs = reused.timeoutMs, toolTimeoutMs = reused.toolTimeoutMs } = params;
+      return { ...reused, timeoutMs, toolTimeoutMs };
+    }
+
+    const child = { key: unusedKey(run, key), id: newChildId(run), stage };
+    const unfinished = superseded ? undefined : await unfinishedWork(driver, run, launching, identity);
+    const own = resumed
+      ? await this.continuing(child, parsed, resumed, group)
+      : await (unfinished ? this.cast(child.key, params, group) : this.fresh(child, parsed, group));
+    const role = unfinished
+      ? takingUp(own, unfinished, group.placement.takingUp(child, unfinished.origin))
+      : own;
+    checkWish(run.state.spec, { hasGate: role.gate !== undefined });
+    for (const name of parsed.idle)
+      run.note(`The param "${name}" has no effect${resumed ? " on a resumed child" : " here"}.`);
+
+    return {
+      ...child,
+      ...role,
+      task: role.task.replaceAll("{chain_dir}", () => run.state.spec.cwd),
+      scriptKey: superseded && key,
+      fingerprint: identity.fingerprint,
+      agentDigest: identity.agent?.digest,
+      label: params.label,
+      lane: params.lane,
+      backend: await (role.interactive ? chooseTerminal : chooseBackend)(
+        this.services,
+        params.backend,
+        this.run.state.spec.herdr,
+      ),
+    };
+  }
+
+  private async fresh(child: Newcomer, parsed: Parsed, group: Group): Promise<Role> {
+    const role = await this.cast(child.key, parsed.params, group);
+    const place = await this.place(child, role.cwd, parsed, group);
+    const forked = role.isFork && this.run.state.spec.heritage?.conversation;
+    const task = forked ? forkedTask(role.task, forked.cwd, place) : role.task;
+    return { ...role, ...place, task };
+  }
+
+  /** A new child as it would be in the checkout. */
+  private async cast(key: string, params: ChildParams, { catalog, settings }: Group): Promise<Role> {
+    const agent = catalog.resolve(params.agent as string);
+    const { spec } = this.run.state;
+    const { context = "profile" } = params;
+    checkWish(spec, { agent: agent.profile.name, context });
+
+    const named = namedModel(params.model, agent.model);
+    const { thinking, ...model } = await this.models.choose(named, agent, settings);
+
+    const cwd = await this.resolveCwd(key, params.cwd);
+    return {
+      ...(await termsOf(key, params, agent.terms)),
+      task: params.task,
+      agent: { ...agent.profile, thinking: params.thinking ?? agent.profile.thinking ?? thinking },
+      ...model,
+      isFork: spec.heritage?.conversation && (context === "profile" ? agent.prefersFork : context === "fork"),
+      ceiling: ceilingOf(settings.subagents, agent.profile.name, {
+        isInherited: !named,
+        isAskedFor: Boolean(params.model),
+      }),
+      cwd,
+      trusted: await this.trustOf(cwd),
+      reads: params.reads ?? agent.reads,
+      output: outputOf(this.run, key, params, agent),
+    };
+  }
+
+  private async place(
+    child: Newcomer,
+    cwd: string,
+    { params, own, idle }: Parsed,
+    { placement }: Group,
+  ): Promise<Place> {
+    const { run } = this;
+    const earlier = earlierStages(run, child.stage).find((stage) => run.handoffOf(stage));
+    const handoff = earlier && run.handoffOf(earlier);
+
+    if (!earlier || !handoff || own.worktree === false) {
+      checkIsolation(child.key, { ...own, worktree: params.worktree });
+      return params.worktree ? placement.isolated(child, cwd, params) : { cwd };
+    }
+
+    const { source } = handoff.worktree;
+    if (placement.homeOf(checkoutOf(cwd)) !== source) {
+      throw new LanesError(
+        "invalid_params",
+        `Cannot launch "${child.key}": its lane's worktree is of ${source}, and its cwd is not. Give it "worktree: false", or a lane of its own.`,
+      );
+    }
+    if (own.baseRef) idle.push("baseRef");
+    return placement.following(child, { run, child: earlier }, handoff, relative(checkoutOf(cwd), cwd));
+  }
+
+  private async continuing(
+    child: Newcomer,
+    { params, own, idle }: Parsed,
+    resumed: Placed,
+    { placement, settings }: Group,
+  ): Promise<Role> {
+    const origin = resumed.run.origin(resumed.child.plan.key);
+    const { plan, reported } = origin.child;
+    const handoff = origin.run.handoffOf(origin.child);
+    // The defaults of this run are already in the terms of its own children.
+    const asked = resumed.run === this.run ? own : params;
+
+    if (handoff) checkRetained(handoff);
+    else if (asked.worktree) {
+      throw new LanesError(
+        "invalid_params",
+        `Cannot launch "${child.key}" in a worktree: it continues "${plan.key}", which has none. Isolate that one, or give this one "worktree: false".`,
+      );
+    }
+    idle.push(...(["model", "thinking", "cwd", "baseRef", "snapshot"] as const).filter((name) => own[name]));
+
+    const place = handoff
+      ? placement.following(child, resumed, handoff, relative(handoff.worktree.path, plan.cwd))
+      : { cwd: plan.cwd };
+    return {
+      ...(await termsOf(child.key, asked, resumed.child.plan)),
+      ...place,
+      task: continuedTask(own.task, plan.cwd, place),
+      agent: { ...plan.agent, thinking: reported.thinking ?? plan.agent.thinking },
+      model: modelOf(origin.child).pattern,
+      provider: modelOf(origin.child).provider,
+      ceiling: ceilingOf(settings.subagents, plan.agent.name, {
+        isInherited: plan.model === inheritedModel(origin.run.state.spec),
+        isAskedFor: false,
+      }),
+      trusted: plan.trusted && (origin.run === this.run || this.run.state.spec.trusted),
+      continues: addressOf(origin),
+      // Never over the report of the child that it continues.
+      output: outputOf(
+        this.run,
+        child.key,
+        { output: plan.output && true, ...asked },
+        { outputMode: plan.output?.mode },
+      ),
+    };
+  }
+
+  /** All that can be known of a lane's later stages before its first has run. Gives their outputs. */
+  private async checkLater(later: Launching[], firsts: ChildPlan[], group: Group): Promise<Writer[]> {
+    const { spec } = this.run.state;
+    const writers: Writer[] = [];
+    const isolated = new Set(
+      firsts.filter((plan) => plan.worktree ?? plan.guestOf).map(({ stage }) => stage?.lane),
+    );
+
+    for (const launching of later) {
+      const { key, stage } = launching;
+      const { params, own } = parseParams(launching, spec.defaults);
+      if (typeof own.output === "string") writers.push({ key, output: outputOf(this.run, key, own, {}) });
+      if (params.resume) {
+        await termsOf(key, own, { interactive: false });
+        continue;
+      }
+
+      const { cwd } = await this.cast(key, params, group);
+      if (isolated.has(stage?.lane)) continue;
+      checkIsolation(key, { ...own, worktree: params.worktree });
+      if (params.worktree) isolated.add(stage?.lane);
+      // A retry may well reuse the stage, and then has no need of a clean checkout.
+      if (params.worktree && !spec.retryOf) await group.placement.baseFor(cwd, params);
+    }
+    return writers;
+  }
+
+  private async resolveCwd(key: string, given = "."): Promise<string> {
+    const cwd = resolve(this.run.state.spec.cwd, given);
+    if ((await stat(cwd).catch(ifMissing))?.isDirectory()) return realpath(cwd);
+    throw new LanesError(
+      "invalid_params",
+      `Cannot launch "${key}": its cwd ${cwd} is not a folder. Check the path.`,
+    );
+  }
+
+  private async trustOf(cwd: string): Promise<boolean> {
+    const { scope } = this;
+    // A run that was started in one of our worktrees has the trust of that worktree's checkout.
+    const home = enclosingCheckout(this.run.state.spec.cwd) ?? scope.root;
+    const folder = isWithin(home, cwd) ? join(scope.root, relative(home, cwd)) : cwd;
+
+    const trusted = await trustWithin(scope, folder);
+    if (!trusted && needsTrust(folder, folder)) this.run.note(untrustedNotice);
+    return trusted;
+  }
+
+  private get scope(): Scope {
+    return scopeOf(this.services.project, this.run.state.spec);
+  }
+}

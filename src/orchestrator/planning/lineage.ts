@@ -1,0 +1,72 @@
+import { randomUUID } from "node:crypto";
+import type { ChildParams } from "../../api/params.ts";
+import { LanesError } from "../../base/errors.ts";
+import { oneLine } from "../../base/text.ts";
+import { type Child, hasConversation } from "../domain/state.ts";
+import type { Placed, Run } from "../state/run.ts";
+import type { Stage } from "../storage/schemas/plans.ts";
+import { checkReach } from "./authority.ts";
+
+// Which earlier children a new one follows on from.
+
+const runIdLength = 12;
+
+/** It ends in its run's id, so that any child can be found by it. */
+export function newChildId(run: Run): string {
+  return randomUUID().slice(0, -runIdLength) + run.id;
+}
+
+/** As this run knows it, if it does. */
+export function childById(run: Run, id: string): Placed | undefined {
+  const home = id.slice(-runIdLength);
+  const candidates =
+    home.length === runIdLength && run.others.has(home) ? [run, run.others.get(home)] : [run];
+
+  for (const each of candidates) {
+    const child = [...each.state.children.values()].find(({ plan }) => plan.id === id);
+    if (child) return { run: each, child };
+  }
+  return undefined;
+}
+
+/** The stages before this one in its lane, the nearest first. */
+export function earlierStages(run: Run, stage: Stage | undefined): Child[] {
+  const previous = stage?.previous === undefined ? undefined : run.state.byScriptKey.get(stage.previous);
+  return previous ? [previous, ...earlierStages(run, previous.plan.stage)] : [];
+}
+
+/** The child whose conversation a `resume` continues. */
+export function resumedChild(
+  run: Run,
+  key: string,
+  resume: NonNullable<ChildParams["resume"]>,
+  stage: Stage | undefined,
+): Placed {
+  const refuse = (cause: string): LanesError => new LanesError("refused", `Cannot launch "${key}": ${cause}`);
+
+  let found: Placed | undefined;
+  if (typeof resume === "object") {
+    const home = run.others.find(resume.workflowRunId);
+    found = { run: home, child: home.state.byScriptKey.get(resume.key) ?? home.child(resume.key) };
+  } else {
+    const [previous] = earlierStages(run, stage);
+    found = previous ? { run, child: previous } : childById(run, resume);
+  }
+  if (!found)
+    throw refuse(`no child has the runId "${oneLine(String(resume))}". Take it from a child's result.`);
+
+  checkReach(run.parent, [found.run]);
+  const { child } = found.run.origin(found.child.plan.key);
+  if (child.phase.state !== "settled")
+    throw refuse(`"${child.plan.key}" is still at work. Await it, or steer it.`);
+  if (!hasConversation(child))
+    throw refuse(`"${child.plan.key}" never started, so it has nothing to continue.`);
+  return found;
+}
+
+/** A superseded child keeps its key, and the child that replaces it gets a number. No script can write such a key. */
+export function unusedKey({ state }: Run, key: string): string {
+  let unused = key;
+  for (let number = 2; state.children.has(unused); number++) unused = `${key}~${number}`;
+  return unused;
+}

@@ -1,0 +1,111 @@
+import type { LaunchOrder, Ticket } from "../../api/bridge.ts";
+import type { ClientApi, HostApi } from "../../api/methods.ts";
+import type { BackendName } from "../../api/params.ts";
+import type { Claim } from "../../platform/end-processes.ts";
+import type { Environment } from "../../platform/environment.ts";
+import type { Peer } from "../../platform/peer.ts";
+import type { Liveness, ProcessIdentity } from "../../platform/processes.ts";
+import type { Attempt, Child } from "../domain/state.ts";
+import type { Opening } from "./terminal.ts";
+
+/** A shell command that may run long, such as a set-up or a check. */
+export interface Command {
+  text: string;
+  cwd: string;
+  env: Environment;
+  /** Marks its processes. */
+  owner: string;
+  /** Its files are this path with `.log`, `.exit` and `.start`. While they exist it is not run again. */
+  stem: string;
+  timeoutMs?: number;
+  /** Its standard output goes to a file of its own, and only its errors to the log. */
+  isSplit?: boolean;
+}
+
+export type CommandEnd =
+  | { type: "succeeded" }
+  /** The cause completes a sentence that starts with the command. */
+  | { type: "failed"; cause: string; wasKilled?: boolean }
+  /** An earlier host started it, and it died without leaving its exit status. */
+  | { type: "lost" };
+
+/** What attempts must have in common to be served by one process. */
+export interface Habitat {
+  pi: string;
+  env: Environment;
+}
+
+export interface Arrival extends Opening {
+  ticket: Ticket;
+  /** After a change of host, this takes a moment to come by. */
+  habitat: () => Promise<Habitat>;
+}
+
+/** What the executor needs to find everything that a child's attempts have left running. */
+export interface AttemptTraces {
+  /** Returns the file that lists the shells which an attempt has started. */
+  shellsFile: (attempt: Attempt) => string;
+  /** While this returns true, the agent's own process gets more time to exit before it is killed. */
+  needsTime: () => boolean;
+}
+
+/** Why the process of an attempt may have exited. */
+export interface ExitCircumstances {
+  /** It is set if the terminal or the pool has gone too, and then says so in words for the user. */
+  backendLoss?: string;
+  hasMachineRestarted: boolean;
+}
+
+/**
+ * Starts, checks and ends the processes of a run. The local executor uses this machine, and the simulator supplies a
+ * fake one. An executor is never given a task, and it never decides what happens to a child.
+ */
+export interface Executor {
+  /** Returns what must happen before anything can start on this backend, if anything must. */
+  obstacle(backend: BackendName): string | undefined;
+
+  /** Starts a process that redeems the ticket. It may reject, or resolve before that process has done so. */
+  start(child: Child, attempt: Attempt, arrival: Arrival): Promise<void>;
+
+  /** Starts agents ahead of time, because more attempts are likely. It never fails: `start` reports any problem. */
+  standBy(backend: BackendName, habitat: Habitat, spares: number): void;
+
+  /** Returns whether an attempt that has not redeemed its ticket still may. */
+  isStarting(child: Child, attempt: Attempt): Promise<boolean>;
+
+  /** Returns true only if there is proof that the attempt's agent has gone. */
+  hasExited(child: Child, attempt: Attempt): Promise<boolean>;
+
+  circumstancesOfExit(child: Child, attempt: Attempt): Promise<ExitCircumstances>;
+
+  /** Ends these attempts and everything that they have left running. */
+  endAttempts(child: Child, attempts: Attempt[], traces: AttemptTraces): Promise<void>;
+
+  liveness(process: ProcessIdentity): Promise<Liveness>;
+
+  hasProcesses(claim: Claim): Promise<boolean>;
+
+  /** Resolves once no process that the claim covers is alive. */
+  endProcesses(claim: Claim, signal: AbortSignal): Promise<void>;
+
+  /**
+   * Runs a command, or waits for it if an earlier host has started it. Aborting only stops the wait, because a host
+   * that closes must leave the command running. The caller must end whatever the command leaves running.
+   */
+  runCommand(command: Command, signal: AbortSignal): Promise<CommandEnd>;
+
+  /** Ends what is left of a command and removes its files, so that it can run again. */
+  forgetCommand(command: Pick<Command, "stem" | "owner">, signal: AbortSignal): Promise<void>;
+
+  /** Releases whatever it keeps ready for the next attempt. The host calls this when no run is active. */
+  rest(): Promise<void>;
+}
+
+/** The pools and spares of the local executor, as the API sees them. They connect to the host like any client. */
+export interface WarmProcessRegistry {
+  /** Returns how to start the process with this id. It does so only once. */
+  takeOrder(id: string): LaunchOrder | null;
+  /** Returns whether the process is still wanted. */
+  join(peer: Peer<ClientApi>, params: HostApi["standby.join"]["params"]): boolean;
+  vacate(id: string, seat: string): void;
+}

@@ -1,0 +1,65 @@
+import type { ScriptLog } from "../../api/runs.ts";
+import type { Problem } from "../../base/errors.ts";
+import type { Json } from "../../base/json.ts";
+import type { Reply } from "../storage/schemas/entries.ts";
+import type { ChildResult, Stage } from "../storage/schemas/plans.ts";
+
+// A script is a pure function from a list of inputs to a list of steps. Replay rests on that.
+
+export type Input =
+  | { type: "start"; at: number; script: string; args: Record<string, Json>; seed: number; hasState: boolean }
+  | { type: "result"; at: number; result: ChildResult }
+  | { type: "reply"; at: number; call: number; reply: Reply };
+
+export interface Launching {
+  key: string;
+  params: Json;
+  stage?: Stage;
+}
+
+/** Children that are admitted or refused together. */
+export interface LaunchCall {
+  type: "launch";
+  id: number;
+  children: Launching[];
+  /** The stages that follow these in their lanes, to be checked now and launched later. */
+  later?: Launching[];
+}
+
+/** Any other call. Its fields are as the script gave them. */
+export type Request =
+  | { type: "steer"; key: Json; message: Json; options: Json }
+  | { type: "status"; target: Json }
+  | { type: "host"; key: Json; params: Json }
+  | { type: "state.get"; name: Json }
+  | { type: "state.set"; name: Json; value: Json };
+
+export type RequestCall = Request & { id: number };
+export type Call = LaunchCall | RequestCall;
+
+export type ScriptEnd =
+  /** With a `failure`, the script has said that it missed its goal. */
+  | { state: "complete"; result: Json; failure?: string }
+  | { state: "failed"; problem: Problem; stack?: string };
+
+/** All that a script did between one input and the point where it needs the next. */
+export interface Step {
+  calls: Call[];
+  log: ScriptLog[];
+  end?: ScriptEnd;
+}
+
+/** The script's name in stack traces. */
+export const scriptFile = "workflow.js";
+
+export const outOfMemory: Problem = {
+  code: "limit",
+  message: "The script used more than its 128 MiB of memory. Keep less of each result.",
+};
+
+/** One running script. The real one has a thread of its own, and the simulator runs it in its own thread. */
+export interface RunningScript {
+  /** Runs the script until it needs another input. A script that breaks a limit ends in this step. */
+  step(input: Input, cancel: AbortSignal): Promise<Step>;
+  close(): Promise<void>;
+}

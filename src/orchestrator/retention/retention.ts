@@ -1,0 +1,60 @@
+import { rm } from "node:fs/promises";
+import { readSettings, type Scope } from "../../config/settings.ts";
+import { removeUnusedRuntimes } from "../../platform/runtime.ts";
+import type { Applies } from "../applies/applies.ts";
+import { expireOldHandoffs } from "../handoffs/cleanup.ts";
+import type { Schedules } from "../schedules/schedules.ts";
+import type { Runs } from "../state/runs.ts";
+import type { Services } from "../state/services.ts";
+import { RunLayout } from "../storage/layout.ts";
+import { rotateStderrLogs } from "../storage/logs.ts";
+import { litterRecord } from "../storage/schemas/records.ts";
+
+// What keeps a store from growing without bound. Nothing here touches what waits for a decision.
+
+export const dayMs = 24 * 60 * 60 * 1000;
+const defaultRetentionDays = 30;
+
+interface Keepers {
+  services: Services;
+  runs: Runs;
+  applies: Applies;
+  schedules: Schedules;
+}
+
+/**
+ * The time before which what was decided is no longer kept. A project that is trusted only run by run, with
+ * `--approve`, can always lengthen the period. Otherwise one run without that flag would remove what it wants kept.
+ */
+export async function retentionCutoff(runs: Runs, scope: Scope): Promise<number> {
+  const scopes =
+    !scope.trusted && runs.journal.hasTrustedRun() ? [scope, { ...scope, trusted: true }] : [scope];
+  const settings = await Promise.all(scopes.map(readSettings));
+  const days = Math.max(...settings.map(({ retentionDays = defaultRetentionDays }) => retentionDays));
+  return runs.now() - days * dayMs;
+}
+
+export async function enforceRetention(
+  { services, runs, applies, schedules }: Keepers,
+  cutoff: number,
+): Promise<void> {
+  await applies.expire(cutoff);
+  const unfinished = await expireOldHandoffs(services, runs, cutoff);
+  // Whatever the setting, a result must be there for whoever waits for it.
+  await forgetOldRuns(runs, Math.min(cutoff, runs.now() - dayMs), [...schedules.runsInUse(), ...unfinished]);
+  await removeUnusedRuntimes(services.runtime, runs.now() - defaultRetentionDays * dayMs);
+  rotateStderrLogs(services.project.store);
+}
+
+export async function forgetOldRuns(
+  { journal, store }: Runs,
+  cutoff: number,
+  spared: string[],
+): Promise<void> {
+  journal.forgetRuns(cutoff, spared);
+
+  for (const { id } of journal.records("litter", litterRecord.parse)) {
+    await rm(new RunLayout(store, id).folder, { recursive: true, force: true });
+    journal.forgetRecord("litter", id);
+  }
+}

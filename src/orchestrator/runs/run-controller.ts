@@ -1,0 +1,215 @@
+import { stat } from "node:fs/promises";
+import PQueue from "p-queue";
+import { ifMissing, messageOf } from "../../base/errors.ts";
+import { limits } from "../../base/limits.ts";
+import type { Environment } from "../../platform/environment.ts";
+import { branchChange } from "../children/branch.ts";
+import { hasLiveProcess, type Lender, RunEnvironment } from "../children/environment.ts";
+import { Supervisor } from "../children/supervisor.ts";
+import type { Child } from "../domain/state.ts";
+import { isTidied } from "../domain/state.ts";
+import type { Throttles } from "../domain/throttle.ts";
+import { supersedeHandoffs } from "../handoffs/decisions.ts";
+import { rewindHandoffs } from "../handoffs/rewind.ts";
+import { saveCheckoutState } from "../planning/checkout-state.ts";
+import { Admission } from "../planning/child-planner.ts";
+import { sleep } from "../ports/clock.ts";
+import { Doorbell } from "../ports/wake-signal.ts";
+import { hostCommandOwner } from "../scripts/requests.ts";
+import { Player } from "../scripts/script-runner.ts";
+import {
+  exportManifest,
+  exportReceipt,
+  exportReopening,
+  exportResult,
+  exportStatus,
+  markActive,
+  unmarkActive,
+} from "../state/exports.ts";
+import type { Run } from "../state/run.ts";
+import type { Services } from "../state/services.ts";
+import type { Entry } from "../storage/schemas/entries.ts";
+import { persevere } from "./run-step.ts";
+import { exportBrief, exportLogAndExit } from "./spawn-sub-files.ts";
+
+const exportEveryMs = 500;
+
+/** Drives one run, from wherever the journal says that it is, until nothing is left to do for it. */
+export class Driver {
+  readonly admission: Admission;
+  private readonly services: Services;
+  private readonly throttles: Throttles;
+  private readonly run: Run;
+  private readonly environment: RunEnvironment;
+  private readonly player: Player;
+  /** Its own limit on children at once, and those of the runs that it is nested in. */
+  private readonly slots: PQueue[];
+  /** When anything was last recorded in its family, before this host recorded anything. */
+  private readonly foundAt: number;
+  private readonly supervisors = new Map<Child, Supervisor>();
+  private readonly doorbell: Doorbell;
+  private readonly recovery = Promise.withResolvers<void>();
+  private statusExport: Promise<unknown> | undefined;
+
+  /** A nested run shares the environment and the slots of its `parent`. */
+  constructor(services: Services, throttles: Throttles, run: Run, parent?: Driver) {
+    this.services = services;
+    this.throttles = throttles;
+    this.run = run;
+    this.doorbell = new Doorbell(services.clock);
+    this.foundAt = Math.max(...run.root.family().map(({ state }) => state.updatedAt));
+    this.environment = parent?.environment ?? new RunEnvironment(services, run);
+    this.admission = new Admission(services, run, this.environment);
+    this.player = new Player(services, run, {
+      plan: (call) => this.admission.plan(call),
+      environment: () => this.environment.get(),
+    });
+    this.slots = [new PQueue({ concurrency: run.state.spec.concurrency }), ...(parent?.slots ?? [])];
+
+    // Children that have already started take their slots first.
+    const children = [...run.state.children.values()];
+    this.wake(children.toSorted((a, b) => Math.sign(b.attempts.length) - Math.sign(a.attempts.length)));
+  }
+
+  supervisorOf(child: Child): Supervisor | undefined {
+    return this.supervisors.get(child);
+  }
+
+  /** Resolves once this host has taken the run up, and so knows whether it is stale. */
+  get recovered(): Promise<void> {
+    return this.recovery.promise;
+  }
+
+  /** Returns whether it was taken. */
+  offerEnvironment(env: Environment, lender: Lender): boolean {
+    return this.environment.offer(env, lender);
+  }
+
+  /** To be called with the children that an entry changed, and with none named when anything else has. */
+  wake(children: Iterable<Child> = this.supervisors.keys()): void {
+    for (const child of children) {
+      if (!isTidied(child) && !this.supervisors.has(child)) this.supervise(child);
+      this.supervisors.get(child)?.wake();
+    }
+    this.player.wake();
+    this.doorbell.ring();
+    this.scheduleStatusExport();
+  }
+
+  /** `onRest` is called in the same tick as the run is put to rest. Rejects only when the host closes. */
+  async drive(isRecovery: boolean, onRest: () => void): Promise<void> {
+    const { services, run } = this;
+    const step = <Value>(work: () => Promise<Value>): Promise<Value> => persevere(services, run, work);
+
+    await step(() => Promise.all([markActive(run), exportBrief(run)]));
+    if (isRecovery) await step(() => this.recover());
+    this.recovery.resolve();
+
+    // The user may resume the run or a child at any moment, also while the last files are being written.
+    const { state } = run;
+    for (let isAtRest = false; !isAtRest; ) {
+      if (state.replays > 0 && !state.ending) await step(() => exportReopening(services.project.store, run));
+      await step(() => this.player.play());
+
+      await this.until(
+        () => !state.ending || [...this.supervisors.values()].every(({ isLingering }) => isLingering),
+      );
+      if (state.ending && !state.ended) await step(() => this.end());
+      await this.until(() => !state.ended || this.supervisors.size === 0);
+      isAtRest = state.ended !== undefined && (await step(() => this.rest(onRest)));
+    }
+  }
+
+  private supervise(child: Child): void {
+    const { services, run, environment, throttles } = this;
+    const supervisor = new Supervisor({ services, run, child, environment, throttles }, this.slots, () =>
+      this.doorbell.ring(),
+    );
+    this.supervisors.set(child, supervisor);
+
+    this.recovery.promise
+      .then(() => supervisor.supervise((step) => persevere(services, run, step)))
+      .then(
+        () => {
+          this.supervisors.delete(child);
+          this.wake([child]);
+        },
+        // Only a closing host ends a supervisor early, and the next one starts it again.
+        () => {},
+      );
+  }
+
+  private async recover(): Promise<void> {
+    const { services, run } = this;
+    const sessions = await Promise.all(
+      run.root
+        .family()
+        .flatMap(({ state, layout }) => [...state.unsettled].map(({ plan }) => layout.session(plan)))
+        .map((session) => stat(session).catch(ifMissing)),
+    );
+    const lastSign = Math.max(this.foundAt, ...sessions.map((session) => session?.mtimeMs ?? 0));
+
+    const isInterrupted = !(await hasLiveProcess(services.executor, run));
+    const idleMs = isInterrupted ? Math.max(0, services.clock.now() - lastSign) : 0;
+    const change = isInterrupted && run.state.pauseRequest?.cause !== "user" && (await branchChange(run));
+    const message =
+      change && `${change.text} Switch back and resume the run, or resume it to continue there.`;
+
+    const paused: Entry[] = message ? [{ type: "run.paused", pause: { cause: "branch", message } }] : [];
+    run.record({ type: "run.recovered", isStale: idleMs > limits.staleAfterMs, idleMs }, ...paused);
+  }
+
+  private async until(condition: () => boolean): Promise<void> {
+    while (!condition()) {
+      this.services.closing.throwIfAborted();
+      await this.doorbell.wait();
+    }
+  }
+
+  private async end(): Promise<void> {
+    const { run } = this;
+    const { ending } = run.state;
+    if (run.state.spec.isPackaged)
+      await this.services.executor.endProcesses({ owners: [hostCommandOwner(run)] }, this.services.closing);
+    if (ending && "result" in ending) await rewindHandoffs(this.services, run);
+    supersedeHandoffs(run);
+
+    await Promise.all([exportManifest(run), exportResult(run), saveCheckoutState(run)]);
+    await exportLogAndExit(this.services.agent, run);
+
+    const receiptPath = await exportReceipt(run).then(
+      () => run.layout.receipt,
+      (error: unknown) => void run.note(`The receipt could not be written: ${messageOf(error)}`),
+    );
+    // A resume may have opened the run again meanwhile.
+    if (run.state.ending === ending) run.record({ type: "run.ended", receiptPath });
+  }
+
+  private async rest(onRest: () => void): Promise<boolean> {
+    const { run } = this;
+    const { length } = run.state;
+
+    await Promise.all([exportStatus(run), exportManifest(run), unmarkActive(run)]);
+    if (run.state.length !== length || this.supervisors.size > 0) {
+      await markActive(run);
+      return false;
+    }
+
+    run.rest();
+    onRest();
+    return true;
+  }
+
+  private scheduleStatusExport(): void {
+    const { clock, closing, log } = this.services;
+
+    this.statusExport ??= sleep(clock, exportEveryMs, closing)
+      .then(() => {
+        this.statusExport = undefined;
+        return Promise.all([exportStatus(this.run), exportManifest(this.run)]);
+      })
+      .catch((error: unknown) => {
+        if (!closing.aborted) log(`Could not write ${this.run.layout.status}: ${messageOf(error)}`);
+      });
+  }
+}

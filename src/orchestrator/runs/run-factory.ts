@@ -1,0 +1,228 @@
+import { randomInt } from "node:crypto";
+import type { RetryRequest, StartRequest } from "../../api/methods.ts";
+import type { BackendName } from "../../api/params.ts";
+import { LanesError } from "../../base/errors.ts";
+import { newId } from "../../base/ids.ts";
+import { limits } from "../../base/limits.ts";
+import { oneLine } from "../../base/text.ts";
+import { Catalog, mayBringModels } from "../../config/agents/catalog.ts";
+import { namedModel } from "../../config/models.ts";
+import { readSettings, type Settings } from "../../config/settings.ts";
+import { trustWithin } from "../../config/trust.ts";
+import { checkScript } from "../../config/workflows/script.ts";
+import { portableEnvironment } from "../../platform/environment.ts";
+import { currentBranch } from "../children/branch.ts";
+import { checkBackendIsReady, chooseBackend } from "../children/choose-backend.ts";
+import { authorityOf, checkReach, checkRoom, checkWish, parentOf } from "../planning/authority.ts";
+import { hasCheckoutChanged } from "../planning/checkout-state.ts";
+import { isPackaged, namedWork } from "../planning/library.ts";
+import { checkModels, namesNoModel } from "../planning/model-choice.ts";
+import { checkIsolation, parseParams } from "../planning/params.ts";
+import { decideScope } from "../planning/scope.ts";
+import { errandOf } from "../planning/task-prompts.ts";
+import { checkBudget } from "../state/budget.ts";
+import { findMission } from "../state/missions.ts";
+import { addressOf, type Placed, type Run } from "../state/run.ts";
+import type { Runs } from "../state/runs.ts";
+import type { Services } from "../state/services.ts";
+import { needsPrices } from "../state/spending.ts";
+import type { RunSpec } from "../storage/schemas/plans.ts";
+import { examineCheckout } from "./checkout-start.ts";
+import type { Job } from "./job.ts";
+import { checkIsRetryable, retryJob } from "./retry.ts";
+import { boundsFor } from "./run-bounds.ts";
+import type { Drivers } from "./run-controllers.ts";
+
+/** A direct child is a workflow of one step. */
+const directScript = 'return (await runs.run("main", args)).output;';
+
+function directJob(request: Omit<Job, "source">, name: string, args: Job["args"]): Job {
+  const { params } = parseParams({ key: "main", params: args }, request.options.defaults ?? {});
+  const { agent, model, context, gate } = params;
+  checkIsolation("main", params);
+
+  const launches = [{ agent, model, context, hasGate: Boolean(gate) }];
+  return { ...request, source: { name, script: directScript }, args, launches };
+}
+
+/** Checks all that can be known beforehand, so that a run which cannot work is never recorded. */
+export class Starter {
+  private readonly services: Services;
+  private readonly runs: Runs;
+  private readonly drivers: Drivers;
+
+  constructor(services: Services, runs: Runs, drivers: Drivers) {
+    this.services = services;
+    this.runs = runs;
+    this.drivers = drivers;
+  }
+
+  async start(request: StartRequest): Promise<Run> {
+    return this.begin(await this.jobOf(request));
+  }
+
+  async jobOf({ work, ...request }: StartRequest): Promise<Job> {
+    switch (work.type) {
+      case "script":
+        return { ...request, source: work.source };
+      case "named":
+      case "template": {
+        const { scope } = await decideScope(this.services.project, this.runs, request);
+        const named = await namedWork(this.services, scope, work);
+        return { ...request, ...named, args: { ...request.args, ...named.args } };
+      }
+      case "agent": {
+        const { agent, task } = work;
+        return directJob(request, agent, { label: oneLine(task, 48), ...request.args, agent, task });
+      }
+      case "errand":
+        return directJob({ ...request, isErrand: true }, "spawn_sub", errandOf(work.question, work.context));
+    }
+  }
+
+  async retry(request: RetryRequest): Promise<Run> {
+    if (this.runs.has(request.id)) return this.runs.get(request.id);
+    return this.begin(await retryJob(this.services, this.runs, request));
+  }
+
+  async begin(job: Job): Promise<Run> {
+    const { id, env, delegator, isBorrowed } = job;
+    if (this.runs.has(id)) return this.runs.get(id);
+    const { spec: checked, settings, backend, models, notices } = await this.check(job);
+    const spec = { ...checked, checkout: await examineCheckout(job, checked.cwd, settings) };
+
+    // Its parent may have been stopped while we were checking, or another retry begun.
+    const parent = parentOf(this.runs, delegator);
+    if (job.earlier && !this.runs.has(id)) checkIsRetryable(job.earlier);
+    // A pool can start while the script does. The first child would gain nothing by a spare.
+    if (!parent) this.services.executor.standBy(backend, { pi: spec.pi, env: portableEnvironment(env) }, 0);
+
+    const run = this.runs.has(id) ? this.runs.get(id) : this.runs.create(id, spec, notices);
+    const driver = this.drivers.of(run);
+    if (!parent) this.drivers.offerEnvironment(run, env, isBorrowed ? "child" : "starter");
+    if (driver) driver.admission.models.listed = models;
+    return run;
+  }
+
+  /** Changes nothing. */
+  async check(job: Job): Promise<{
+    spec: RunSpec;
+    settings: Settings;
+    backend: BackendName;
+    models?: string[];
+    notices: string[];
+  }> {
+    const { env, source, args, options, earlier, delegator } = job;
+    const { runtime, agent: driver } = this.services;
+    const launches = job.launches ?? checkScript(source).launches;
+    const parent = parentOf(this.runs, delegator);
+    const pi = parent?.run.state.spec.pi ?? (await driver.findProgram(env));
+    if (!delegator) await driver.checkProgram(pi, env);
+    const mission = this.missionOf(job, parent);
+
+    const { scope, cwd, notices } = await decideScope(this.services.project, this.runs, job);
+    const { agentDirectory, nested, trusted } = scope;
+    const heritage = delegator?.heritage ?? earlier?.state.spec.heritage;
+    const settings = await readSettings({ ...scope, heritage });
+    const catalog = await Catalog.load(runtime, scope, settings);
+    const defaults = { backend: parent?.child.plan.backend ?? settings.backend, ...options.defaults };
+
+    const authority = authorityOf(job, parent, settings);
+    if (parent) checkRoom(parent.run, 1);
+    if (parent) checkBudget(parent.run);
+    checkWish({ authority, heritage }, { context: defaults.context, hasGate: defaults.gate !== undefined });
+
+    const wanted = launches.map((launch) => {
+      const agent = launch.agent === undefined ? undefined : catalog.resolve(launch.agent);
+      checkWish({ authority, heritage }, { ...launch, agent: agent?.profile.name });
+      return {
+        model: namedModel(launch.model, defaults.model, agent?.model),
+        isListed: !agent || !mayBringModels(agent),
+        isOpen: launch.hasComputedModel,
+      };
+    });
+    const herdr = parent ? parent.run.state.spec.herdr : job.herdr;
+    const backend = await chooseBackend(this.services, defaults.backend, herdr);
+    checkBackendIsReady(this.services, backend);
+
+    const bounds = boundsFor(job, settings, parent);
+    // If pi has no model at all, the first child says so.
+    const [{ defaultModel, listed: models }, branch, isChanged] = await Promise.all([
+      checkModels(
+        driver,
+        { pi, cwd, env, trusted: await trustWithin(scope, cwd) },
+        {
+          known: heritage?.model ?? job.defaultModel ?? settings.defaultModel,
+          named: wanted.flatMap(({ model, isListed }) => (model && isListed ? model : [])),
+          mayUseDefault: namedModel(defaults.model) === undefined,
+          usesDefault:
+            wanted.some(({ model, isOpen }) => !model && !isOpen) ||
+            (!namedModel(defaults.model) && namesNoModel(job, catalog)),
+          needsPrices: needsPrices(bounds.userLimits),
+        },
+      ),
+      currentBranch(cwd),
+      earlier && hasCheckoutChanged(earlier, [source.path, earlier.state.spec.scriptPath]),
+    ]);
+
+    const spec = {
+      name: source.name,
+      script: source.script,
+      scriptPath: source.path,
+      template: job.template,
+      args,
+      cwd,
+      defaults,
+      concurrency: options.concurrency ?? settings.concurrency ?? limits.defaultConcurrency,
+      maxChildren: options.maxChildren ?? settings.maxChildren ?? limits.defaultMaxChildren,
+      timeoutMs: options.timeoutMs,
+      usageBudget: options.usageBudget,
+      ...bounds,
+      defaultModel,
+      environmentNames: [
+        ...new Set([...((job.isBorrowed && job.environmentNames) || []), ...Object.keys(env)]),
+      ],
+      branch,
+      mission,
+      isPackaged: job.wasPackaged || (await isPackaged(this.services, source)),
+      trusted,
+      nested,
+      pi,
+      agentDirectory,
+      seed: randomInt(2 ** 47),
+      retryOf: earlier?.id,
+      isFresh: job.fresh,
+      hasCheckoutChanged: isChanged,
+      lead: delegator && "lead" in delegator.is ? delegator.is.lead : undefined,
+      herdr,
+      scheduleId: job.scheduleId,
+      parent: parent && addressOf(parent),
+      heritage,
+      authority,
+      attentionAfterMs: settings.attentionAfterMs,
+      // A lone child has no next.
+      spares: source.script === directScript ? 0 : (settings.spares ?? limits.defaultSpares),
+      isErrand: job.isErrand,
+    };
+    return { spec, settings, backend, models, notices: [...notices, ...(job.notices ?? [])] };
+  }
+
+  private missionOf(
+    { source, args, options: { mission, missionId } }: Job,
+    parent?: Placed,
+  ): RunSpec["mission"] {
+    if (missionId !== undefined && mission !== undefined)
+      throw new LanesError("usage", "A run joins a mission, starts one or has none. Say only one of these.");
+    if (mission === false) return undefined;
+
+    const name = source.script === directScript ? `${source.name}: ${args.label}` : source.name;
+    if (!missionId) return { id: newId(), title: mission?.title ?? name };
+
+    const { id, title, runs } = findMission(this.runs, missionId);
+    checkReach(
+      parent,
+      runs.map((run) => this.runs.get(run)),
+    );
+    return { id, title };
+  }
+}

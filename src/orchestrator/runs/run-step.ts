@@ -1,0 +1,103 @@
+import { hasCode, isStoreFailure, LanesError, messageOf } from "../../base/errors.ts";
+import { unwritableStore } from "../../platform/runtime.ts";
+import { sleep } from "../ports/clock.ts";
+import type { Run } from "../state/run.ts";
+import type { Services } from "../state/services.ts";
+import { describeBug, failRun, forceRunToEnd } from "./fail-run.ts";
+
+const firstDelayMs = 250;
+const longestDelayMs = 5000;
+const fixedAfterMs = 1000;
+
+/** Whether the cause lies outside our code, in a disk, a process or a file, so that the user or time can fix it. */
+function isRecoverable(error: unknown): boolean {
+  if (error instanceof LanesError) return !hasCode(error, "internal", "not_found", "record_damaged");
+  // Node sets `syscall` on the error of a system call, and `cmd` on that of a program.
+  return isStoreFailure(error) || (error instanceof Error && ("syscall" in error || "cmd" in error));
+}
+
+/**
+ * Runs a step of a run. The step must start from what the journal says, as after a crash. Rejects only when the
+ * host closes.
+ *
+ * After a recoverable error the step is tried until it works, and the run is shown as paused meanwhile. Any other
+ * error is a bug, and fails the run. If the step fails again on the run's way to its end, the run is ended without it.
+ * This then resolves to `undefined`, and the caller finds in the journal that the step has nothing left to do.
+ */
+export async function persevere<Value>(
+  services: Services,
+  run: Run,
+  step: () => Promise<Value>,
+): Promise<Value> {
+  const { closing } = services;
+
+  while (true) {
+    const { length, ending } = run.state;
+    try {
+      return await retryWithBackoff(services, run, step);
+    } catch (error) {
+      logBug(services, run, error);
+      const bug = describeBug(services, error);
+      const endRun = async (): Promise<void> =>
+        ending ? forceRunToEnd(services, run, bug) : failRun(run, bug);
+
+      run.setTrouble(step, bug);
+      const hasWorked = await retryWithBackoff(services, run, endRun).then(
+        () => true,
+        (second: unknown) => logBug(services, run, second),
+      );
+      const isStuck = !hasWorked || run.state.length === length;
+
+      // Only a new entry, such as the user's Stop, can give the step another result.
+      const lengthNow = run.state.length;
+      if (isStuck) await run.until(() => run.state.length > lengthNow, closing);
+      run.setTrouble(step, undefined);
+      if (ending && !isStuck) return undefined as Value;
+    }
+  }
+}
+
+/** Throws instead if the host is closing, which makes any step fail. */
+function logBug({ closing, log }: Services, run: Run, error: unknown): void {
+  closing.throwIfAborted();
+  log(`Run ${run.id} hit an internal error: ${stackOf(error)}`);
+}
+
+function stackOf(error: unknown): string {
+  return (error instanceof Error && error.stack) || messageOf(error);
+}
+
+async function retryWithBackoff<Value>(
+  services: Services,
+  run: Run,
+  step: () => Promise<Value>,
+): Promise<Value> {
+  const { clock, closing, project, log } = services;
+
+  const clear = (): void => run.setTrouble(step, undefined);
+
+  for (let delay = firstDelayMs; ; delay = Math.min(delay * 2, longestDelayMs)) {
+    closing.throwIfAborted();
+    // A step may go on for hours. The trouble is over once it has outlasted its start.
+    const cancelClear = delay > firstDelayMs ? clock.after(fixedAfterMs, clear) : undefined;
+
+    try {
+      const value = await step().finally(cancelClear);
+      clear();
+      return value;
+    } catch (error) {
+      closing.throwIfAborted();
+      if (!isRecoverable(error)) {
+        clear();
+        throw error;
+      }
+
+      const isRaw = isStoreFailure(error) && !hasCode(error, "store_unwritable");
+      const message = messageOf(isRaw ? unwritableStore(project.store, error) : error);
+      if (delay === firstDelayMs) log(`Run ${run.id} is held up: ${stackOf(error)}`);
+
+      run.setTrouble(step, `${message} The run goes on by itself once this is fixed.`);
+      await sleep(clock, delay, closing);
+    }
+  }
+}

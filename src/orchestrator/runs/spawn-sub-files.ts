@@ -1,0 +1,25 @@
+import { createWriteStream } from "node:fs";
+import { join } from "node:path";
+import { pipeline } from "node:stream/promises";
+import type { AgentDriver } from "../ports/agent-driver.ts";
+import { write } from "../state/exports.ts";
+import type { Run } from "../state/run.ts";
+
+// The files that a run of `spawn_sub` has beside `result.md`.
+
+export async function exportBrief({ state: { spec }, layout }: Run): Promise<void> {
+  if (spec.isErrand) await write(join(layout.folder, "brief.md"), `${spec.args.task}\n`);
+}
+
+/** `exit` comes last, so whoever waits for it finds the rest. A run that was stopped has none. */
+export async function exportLogAndExit(agent: AgentDriver, { state, layout }: Run): Promise<void> {
+  if (!state.spec.isErrand) return;
+
+  const [child] = state.children.values();
+  const messages = child ? agent.readLog(layout.session(child.plan)) : [];
+  await pipeline(messages, createWriteStream(join(layout.folder, "log")));
+
+  const wasStopped = child?.phase.state === "settled" && child.phase.outcome.state === "stopped";
+  if (state.ending?.state !== "stopped" && !wasStopped)
+    await write(join(layout.folder, "exit"), state.ending?.state === "complete" ? "0\n" : "1\n");
+}

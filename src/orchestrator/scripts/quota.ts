@@ -1,0 +1,39 @@
+import type { Problem } from "../../base/errors.ts";
+import { limits } from "../../base/limits.ts";
+import type { Call } from "../ports/script-engine.ts";
+import type { Reply } from "../storage/schemas/entries.ts";
+
+/** Counts what a script can do over and over without ever waiting for a child. Each time costs room in the journal. */
+export class Tally {
+  private refusals = 0;
+  private lastRefusal = "";
+  private requests = 0;
+  private characters = 0;
+
+  /** Gives the limit that these calls would break. */
+  count(calls: Call[]): Problem | undefined {
+    const requests = calls.filter(({ type }) => type !== "launch");
+    this.requests += requests.length;
+    for (const request of requests) this.characters += JSON.stringify(request).length;
+
+    if (this.refusals >= limits.refusals && calls.length > requests.length)
+      return {
+        code: "limit",
+        message: `The script has had ${limits.refusals} launches refused. The last: ${this.lastRefusal}`,
+      };
+    if (this.requests <= limits.requests && this.characters <= limits.requestCharacters) return undefined;
+
+    const message =
+      "The script is over its limit of 10,000 calls, or 64 MiB, of runs.steer, runs.status and state. Await a child rather than asking after it.";
+    return { code: "limit", message };
+  }
+
+  countReply(call: Call | undefined, reply: Reply): void {
+    if (call?.type === "launch") {
+      this.refusals++;
+      this.lastRefusal = reply.problem?.message ?? "";
+    } else {
+      this.characters += JSON.stringify(reply).length;
+    }
+  }
+}

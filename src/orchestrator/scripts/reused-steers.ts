@@ -1,0 +1,37 @@
+import type { SteerReceipt } from "../../api/runs.ts";
+import { LanesError } from "../../base/errors.ts";
+import type { Child } from "../domain/state.ts";
+import type { Placed, Run } from "../state/run.ts";
+
+/**
+ * Refuses a steer for a reused child that the script did not send when the child did its work. That cannot be known at
+ * its launch, so it is the next retry that does the child again.
+ */
+export function checkSteerOfReused(retry: Run, child: Child, message: string): void {
+  const { key, reused } = child.plan;
+  if (!reused) return;
+
+  const origin = retry.origin(key);
+  const steers = [...origin.child.steers.values()].filter(({ id }) => id.startsWith(`${origin.run.id}.`));
+  if (steers.some((each) => each.message === message) || comesTooLate(retry, origin, steers.length)) return;
+
+  retry.record({ type: "child.outdated", key });
+  throw new LanesError(
+    "refused",
+    `"${key}" was reused, and its answer does not rest on this steer. Retry this run to do it again.`,
+  );
+}
+
+/** Whether a steer would have been missed in any case. Only the words of the first ones, which came in time, are on record. */
+function comesTooLate(retry: Run, { run, child: { plan } }: Placed, inTime: number): boolean {
+  const receiptsIn = ({ state }: Run): SteerReceipt[] =>
+    [...state.replies.values()]
+      .map(({ reply }) => reply.value as unknown as SteerReceipt)
+      .filter((value) => value?.key === plan.key && ["queued", "delivered", "missed"].includes(value.state));
+
+  const isHeard = retry.state.heard.some(
+    ({ outcome }) => outcome.type === "result" && outcome.result.key === plan.key,
+  );
+  const sentBefore = receiptsIn(retry).length;
+  return isHeard || (sentBefore >= inTime && sentBefore < receiptsIn(run).length);
+}

@@ -1,0 +1,206 @@
+import { basename } from "node:path";
+import { describeDuration } from "../../base/text.ts";
+import type { Environment } from "../../platform/environment.ts";
+import type { Child, RunState } from "../domain/state.ts";
+import { isWaiting } from "../domain/state.ts";
+import type { RunningScript } from "../ports/script-engine.ts";
+import { type Call, type ScriptEnd, scriptFile } from "../ports/script-engine.ts";
+import { Doorbell } from "../ports/wake-signal.ts";
+import { childResult } from "../state/result.ts";
+import type { Run } from "../state/run.ts";
+import type { Services } from "../state/services.ts";
+import type { RunEnding, ScriptOutcome } from "../storage/schemas/entries.ts";
+import { Clerk, type Planner } from "./call-dispatcher.ts";
+import { findDrift } from "./drift.ts";
+import { inputFor, startInput } from "./inputs.ts";
+import { Tally } from "./quota.ts";
+import { judgeReturn } from "./run-outcome.ts";
+
+export interface Staff {
+  plan: Planner;
+  environment: () => Promise<Environment>;
+}
+
+const mostErrorCharacters = 64 * 1024;
+
+/** What a script has set going and has yet to hear of: children by their keys, and calls that may get a reply. */
+interface Unheard {
+  keys: Set<string>;
+  calls: Map<number, Call>;
+}
+
+/**
+ * Plays a run's script from its first line. Outcomes that the journal holds are fed to it in their old
+ * order and at their old times, and then new ones as they come: there is no separate mode for replay.
+ */
+export class Player {
+  private readonly services: Pick<Services, "agent" | "clock" | "executor" | "startScript" | "closing">;
+  private readonly run: Run;
+  private readonly staff: Staff;
+  private readonly doorbell: Doorbell;
+  /** Ends this playing of the script, and all that is being served for it. */
+  private playing = new AbortController();
+  /** How many times the script had been rewound when this playing began. */
+  private replays = 0;
+
+  constructor(services: Player["services"], run: Run, staff: Staff) {
+    this.services = services;
+    this.run = run;
+    this.staff = staff;
+    this.doorbell = new Doorbell(services.clock);
+  }
+
+  /** To be called when the run has changed, or the host is closing. */
+  wake(): void {
+    if (this.isOvertaken || this.services.closing.aborted) this.playing.abort();
+    this.doorbell.ring();
+  }
+
+  /** Resolves once the run's ending is recorded, by the script or by anyone else. */
+  async play(): Promise<void> {
+    while (!this.run.state.ending) await this.playOnce();
+  }
+
+  private get isOvertaken(): boolean {
+    return this.run.state.ending !== undefined || this.run.state.replays !== this.replays;
+  }
+
+  private async playOnce(): Promise<void> {
+    const playing = new AbortController();
+    const sandbox = this.services.startScript();
+    const serving = {
+      services: this.services,
+      run: this.run,
+      environment: this.staff.environment,
+      signal: playing.signal,
+    };
+    const clerk = new Clerk(serving, this.staff.plan, (trouble) => {
+      playing.abort(trouble);
+      this.doorbell.ring();
+    });
+    this.playing = playing;
+    this.replays = this.run.state.replays;
+
+    try {
+      await this.feed(sandbox, clerk);
+    } catch (error) {
+      if (!this.isOvertaken) throw error;
+    } finally {
+      playing.abort();
+      await sandbox.close();
+    }
+  }
+
+  private async feed(sandbox: RunningScript, clerk: Clerk): Promise<void> {
+    const { run } = this;
+    const { heard, log, replies } = run.state;
+    const { signal } = this.playing;
+    const unheard: Unheard = { keys: new Set(), calls: new Map() };
+    const tally = new Tally();
+    let input = startInput(run.state);
+    let logged = run.state.rewoundLines;
+
+    for (let fed = 0; ; fed++) {
+      const step = await sandbox.step(input, signal);
+      signal.throwIfAborted();
+
+      const lines = step.log.slice(Math.max(0, log.length - logged));
+      logged += step.log.length;
+      if (lines.length > 0) run.record({ type: "script.logged", lines });
+      if (step.end) return this.finish(endingOf(step.end, run.state));
+
+      const problem = findDrift(run.state, step.calls) ?? tally.count(step.calls);
+      if (problem) return this.end({ state: "failed", problem });
+
+      for (const call of step.calls) {
+        await clerk.take(call);
+        signal.throwIfAborted();
+        if (call.type === "launch" && !replies.has(call.id))
+          for (const { key } of call.children) unheard.keys.add(key);
+        else unheard.calls.set(call.id, call);
+      }
+
+      if (fed === heard.length)
+        run.record({ type: "script.heard", outcome: await this.until(() => this.firstOf(unheard)) });
+      input = inputFor(run.state, heard[fed] as (typeof heard)[number]);
+
+      if (input.type === "result") {
+        unheard.keys.delete(input.result.key);
+      } else if (input.type === "reply") {
+        tally.countReply(unheard.calls.get(input.call), input.reply);
+        unheard.calls.delete(input.call);
+      }
+    }
+  }
+
+  /** Whichever was settled first. */
+  private firstOf({ keys, calls }: Unheard): ScriptOutcome | undefined {
+    const { run } = this;
+    let first: { order: number; outcome: () => ScriptOutcome } | undefined;
+
+    for (const call of calls.keys()) {
+      const order = run.state.replies.get(call)?.order ?? Infinity;
+      if (order < (first?.order ?? Infinity)) first = { order, outcome: () => ({ type: "reply", call }) };
+    }
+    for (const key of keys) {
+      const child = run.state.byScriptKey.get(key) as Child;
+      const { phase, brief, revision } = child;
+      if (phase.state !== "settled" || phase.order >= (first?.order ?? Infinity)) continue;
+
+      const outcome = (): ScriptOutcome => ({
+        type: "result",
+        result: childResult({ run, child }, phase.outcome, revision),
+        brief: brief.number,
+      });
+      first = { order: phase.order, outcome };
+    }
+    return first?.outcome();
+  }
+
+  /** Waits for the run to give a value, and ends the run if its time is up first. */
+  private async until<Value>(look: () => Value | undefined): Promise<Value> {
+    const { state } = this.run;
+    const { timeoutMs } = state.spec;
+
+    while (true) {
+      this.playing.signal.throwIfAborted();
+      const value = look();
+      if (value) return value;
+
+      const isTimed = timeoutMs !== undefined && !isWaiting(state);
+      const now = this.run.now();
+      const leftMs = isTimed ? timeoutMs - state.spentMs - (now - state.updatedAt) : undefined;
+      if (isTimed && Number(leftMs) <= 0) {
+        const message = `The run used up its ${describeDuration(timeoutMs)}. Resume it, or retry it with more time: nothing is paid for twice.`;
+        this.end({ state: "failed", problem: { code: "timeout", message } });
+        this.playing.abort();
+      } else {
+        await this.doorbell.wait(leftMs);
+      }
+    }
+  }
+
+  /** A spent budget lets the children at work finish, even when it has brought the script down. */
+  private async finish(ending: RunEnding): Promise<void> {
+    const isOverBudget = ending.state === "failed" && ending.problem.code === "budget_exhausted";
+    if (isOverBudget) await this.until(() => this.run.state.unsettled.size === 0 || undefined);
+    this.end(ending);
+  }
+
+  private end(ending: RunEnding): void {
+    if (!this.run.state.ending) this.run.record({ type: "run.ending", ending });
+  }
+}
+
+function endingOf(end: ScriptEnd, state: RunState): RunEnding {
+  if (end.state === "complete") return judgeReturn(state, end);
+  const { scriptPath } = state.spec;
+
+  // The sandbox wraps the script in one line. A script that nobody wrote has no place worth naming.
+  const [, line, column] = new RegExp(`${scriptFile}:(\\d+):(\\d+)`).exec(end.stack ?? "") ?? [];
+  const place = line && scriptPath ? ` (${basename(scriptPath)}:${Number(line) - 1}:${column})` : "";
+  const { code, message } = end.problem;
+  const rest = message.length - mostErrorCharacters;
+  const shown = rest > 0 ? `${message.slice(0, mostErrorCharacters)}… and ${rest} more characters` : message;
+  return { state: "failed", problem: { code, message: shown + place } };
+}

@@ -1,0 +1,146 @@
+import type { ApplyView } from "../../api/handoffs.ts";
+import type { ClientApi } from "../../api/methods.ts";
+import type { RunChange } from "../../api/runs.ts";
+import type { Peer } from "../../platform/peer.ts";
+import type { Applies } from "../applies/applies.ts";
+import type { Child } from "../domain/state.ts";
+import type { Leads } from "../leads/leads.ts";
+import { sleep } from "../ports/clock.ts";
+import type { Schedules } from "../schedules/schedules.ts";
+import type { Run } from "../state/run.ts";
+import type { Runs } from "../state/runs.ts";
+import type { Services } from "../state/services.ts";
+import { childView, runHeader } from "../state/views.ts";
+
+const batchMs = 10;
+
+interface Watched {
+  services: Services;
+  runs: Runs;
+  applies: Applies;
+  leads: Leads;
+  schedules: Schedules;
+}
+
+/**
+ * Sends one watcher a snapshot and then what changes. One batch is under way at a time, so a watcher that
+ * has stalled costs a set of names and never a queue.
+ */
+export class Feed {
+  private readonly services: Services;
+  private readonly peer: Peer<ClientApi>;
+  private readonly dirty = new Map<Run, Set<Child>>();
+  /** For each run that the watcher knows, how many lines of its log. */
+  private readonly sent = new Map<string, number>();
+  private readonly watched = new Set<Run>();
+  private readonly dirtyApplies = new Map<string, ApplyView>();
+  /** Lists that are sent whole, and which of them are due. */
+  private readonly lists: Pick<Watched, "leads" | "schedules">;
+  private readonly dirtyLists = new Set<"leads" | "schedules">();
+  private watchesAll = false;
+  private watchesApplies = false;
+  private flushing: Promise<void> = Promise.resolve();
+  private isScheduled = false;
+
+  constructor(peer: Peer<ClientApi>, { services, runs, applies, leads, schedules }: Watched) {
+    this.services = services;
+    this.peer = peer;
+    this.lists = { leads, schedules };
+
+    const onChanged = (run: Run, children: Child[]): void => {
+      const enclosing = run.enclosing();
+      if (!this.watchesAll && !enclosing.some((each) => this.watched.has(each))) return;
+
+      // What it spends, they spend too.
+      for (const each of enclosing.toReversed())
+        if (each === run || this.watchesAll || this.sent.has(each.id))
+          this.mark(each, each === run ? children : []);
+    };
+    runs.on("changed", onChanged);
+
+    const onApply = (apply: ApplyView): void => {
+      if (this.watchesApplies) this.watchApplies([apply]);
+    };
+    applies.on("changed", onApply);
+
+    const onLeads = (): void => this.markList("leads");
+    const onSchedules = (): void => this.markList("schedules");
+    leads.shelf.on("changed", onLeads);
+    schedules.shelf.on("changed", onSchedules);
+
+    void peer.closed.then(() => {
+      leads.shelf.off("changed", onLeads);
+      schedules.shelf.off("changed", onSchedules);
+      runs.off("changed", onChanged);
+      applies.off("changed", onApply);
+    });
+  }
+
+  /** Sends these, and from then on any apply that changes. */
+  watchApplies(applies: ApplyView[]): void {
+    this.watchesApplies = true;
+    for (const apply of applies) this.dirtyApplies.set(apply.id, apply);
+    this.schedule();
+  }
+
+  /** Resolves once the watcher has taken the snapshot. */
+  async watch(runs: Run[], { andLater }: { andLater: boolean }): Promise<void> {
+    this.watchesAll ||= andLater;
+    this.markList("leads");
+    this.markList("schedules");
+    for (const run of runs) {
+      if (!andLater) this.watched.add(run);
+      this.sent.delete(run.id);
+      this.mark(run, []);
+    }
+    await this.flushing;
+  }
+
+  private mark(run: Run, children: Child[]): void {
+    const changed = this.dirty.get(run) ?? new Set();
+    for (const child of children) changed.add(child);
+    this.dirty.set(run, changed);
+    this.schedule();
+  }
+
+  private markList(name: "leads" | "schedules"): void {
+    if (!this.watchesAll) return;
+    this.dirtyLists.add(name);
+    this.schedule();
+  }
+
+  private schedule(): void {
+    if (this.isScheduled) return;
+    this.isScheduled = true;
+    // A watcher that cannot be told is cut off, and takes a new snapshot when it comes back.
+    this.flushing = this.flushing.then(() => this.flush()).catch(() => this.peer.close());
+  }
+
+  private async flush(): Promise<void> {
+    await sleep(this.services.clock, batchMs, this.services.closing);
+    const runs = [...this.dirty].map(([run, children]) => this.changeOf(run, children));
+    const applies = [...this.dirtyApplies.values()];
+    const leads = this.dirtyLists.has("leads") ? this.lists.leads.list() : undefined;
+    const schedules = this.dirtyLists.has("schedules") ? this.lists.schedules.list() : undefined;
+    this.dirty.clear();
+    this.dirtyLists.clear();
+    this.dirtyApplies.clear();
+    this.isScheduled = false;
+
+    await this.peer.call("changed", { runs, applies, leads, schedules });
+  }
+
+  private changeOf(run: Run, changed: Set<Child>): RunChange {
+    const { children, log } = run.state;
+    const known = this.sent.get(run.id);
+    this.sent.set(run.id, log.length);
+
+    return {
+      ...runHeader(run),
+      children: [...(known === undefined ? children.values() : changed)].map((child) =>
+        childView(run, child),
+      ),
+      log: { from: known ?? 0, lines: log.slice(known) },
+    };
+  }
+}

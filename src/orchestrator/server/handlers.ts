@@ -1,0 +1,159 @@
+import type { AttemptAddress } from "../../api/bridge.ts";
+import type { HostApi } from "../../api/methods.ts";
+import { LanesError } from "../../base/errors.ts";
+import { saveTrust } from "../../config/trust.ts";
+import { agentDirectory } from "../../platform/environment.ts";
+import type { Handlers } from "../../platform/peer.ts";
+import { interrupt, pause, stop } from "../children/intervention.ts";
+import { terminalOf } from "../children/open-terminal.ts";
+import { answer, listQuestions } from "../children/questions.ts";
+import { steer } from "../children/steering.ts";
+import type { Supervisor } from "../children/supervisor.ts";
+import { listLibrary } from "../planning/library.ts";
+import { resume } from "../runs/resume.ts";
+import { findMission, listMissions } from "../state/missions.ts";
+import type { Run } from "../state/run.ts";
+import { childDetail, runDetail, runView } from "../state/views.ts";
+import type { LeadRecord } from "../storage/schemas/records.ts";
+import { connectionHandlers } from "./connection-handlers.ts";
+import { Feed } from "./feed.ts";
+import { handoffHandlers } from "./handoff-handlers.ts";
+import type { HostParts } from "./host-parts.ts";
+import type { Session } from "./session.ts";
+
+/** The API, for one client. Each handler only finds the part that does the work. */
+export function handlersFor(host: HostParts, session: Session): Handlers<HostApi> {
+  const { services, runs, drivers, starter, schedules, leads, mains, standbys } = host;
+  const { peer } = session;
+  const feed = new Feed(peer, host);
+  let joined: Supervisor | undefined;
+
+  const supervisorAt = ({ run: id, key }: AttemptAddress): Supervisor | undefined => {
+    const run = runs.has(id) ? runs.get(id) : undefined;
+    const child = run?.state.children.get(key);
+    return run && child && drivers.of(run)?.supervisorOf(child);
+  };
+
+  /** The run that was named or, for a child that it has reused, the run that did that child's work. */
+  const runAt = (id: string, key: string | undefined): Run =>
+    key === undefined ? runs.find(id) : runs.find(id).origin(key).run;
+
+  /** A lead that has lost its place must not pass for the person. */
+  const caller = (): LeadRecord | undefined => {
+    const lead = leads.at(peer);
+    if (lead || session.role !== "lead") return lead;
+    throw new LanesError(
+      "refused",
+      "This session has no role here, or another pi has it open. Enter /role again.",
+    );
+  };
+
+  return {
+    ...connectionHandlers(host, session),
+
+    status: ({ limit }) => ({
+      host: host.describeSelf(),
+      runs: runs.list(limit).runs.map(runView),
+      notices: [...runs.journal.notices(), ...host.applies.notices()],
+    }),
+
+    async watch({ run, limit = 1 }) {
+      const listed =
+        run === undefined ? runs.list(limit) : { runs: runs.find(run).family(), hasOlder: false };
+      if (run === undefined) feed.watchApplies(host.applies.recent());
+      await feed.watch(listed.runs, { andLater: run === undefined });
+      return {
+        runs: listed.runs.map(({ id }) => id),
+        notices: [...runs.journal.notices(), ...host.applies.notices()],
+        hasOlder: listed.hasOlder,
+      };
+    },
+
+    "library.list": (params) => listLibrary(services, params),
+    "trust.save": ({ env, trusted }) => saveTrust(agentDirectory(env), services.project.root, trusted),
+
+    "run.start": async (request) => runDetail(await starter.start(request)),
+    "run.retry": async (request) => runDetail(await starter.retry(request)),
+    "run.get": ({ run }) => runDetail(runs.find(run)),
+    "run.stop"({ run: id, key }) {
+      stop(runAt(id, key), key);
+      // A reused child that has been resumed is shown as running in the retry too.
+      const reused =
+        key === undefined ? [...runs.find(id).state.children.values()].filter(({ plan }) => plan.reused) : [];
+      for (const { plan } of reused) stop(runAt(id, plan.key), plan.key);
+    },
+    "run.pause": ({ run, key }) => pause(runAt(run, key), key),
+    "run.interrupt": ({ run, key }) => interrupt(runs.find(run), key),
+    "run.rejoin": ({ run, env }) => runs.has(run) && drivers.offerEnvironment(runs.get(run), env, "starter"),
+
+    async "run.resume"({ run: id, env, ...request }) {
+      const run = runAt(id, request.key);
+      await drivers.takenUp();
+      await resume(services, run, request);
+      drivers.offerEnvironment(run, env, "resume");
+      // A child that waits for a provider looks again.
+      drivers.wakeAll();
+    },
+
+    "missions.list": ({ id, limit }) => (id ? [findMission(runs, id)] : listMissions(runs, limit)),
+
+    "schedule.add": (request) => schedules.add(request),
+    "schedule.list": () => schedules.list(),
+    "schedule.get": ({ schedule }) => schedules.get(schedule),
+    "schedule.pause": ({ schedule }) => schedules.pause(schedule),
+    "schedule.resume": ({ schedule, env }) => schedules.resume(schedule, env),
+    "schedule.remove": ({ schedule }) => schedules.remove(schedule),
+    "schedule.run": async ({ schedule, id, env }) => runDetail(await schedules.runNow(schedule, id, env)),
+
+    "lead.join": (params) => leads.join(peer, params),
+    "lead.resign": () => leads.resign(peer),
+    "lead.read": ({ ids }) => leads.markRead(peer, ids),
+    "leads.list": () => leads.list(),
+    "leads.send": (params) => leads.send(caller(), params),
+    "leads.open": (params) => mains.open(caller(), params),
+    "leads.close": ({ lead }) => mains.close(caller(), lead),
+    "leads.terminal": ({ lead }) => mains.terminalOf(lead),
+
+    "questions.list": () => listQuestions(runs),
+    async "question.answer"({ id, text, by, env }) {
+      await drivers.takenUp();
+      const question = answer(runs, id, { text, by });
+      drivers.offerEnvironment(runs.get(question.run), env, "person");
+      return question;
+    },
+
+    "child.steer"({ run: id, key, ...message }) {
+      const run = runAt(id, key);
+      return steer(services.clock, { run, child: run.child(key) }, message, services.closing);
+    },
+    "child.get": ({ run, key }) => childDetail(runs.find(run), runs.find(run).child(key)),
+    "child.terminal": ({ run, key }) => terminalOf(services, runs.find(run).origin(key)),
+    "tree.terminal": async () => (await services.terminals.tmux.showTree()) ?? null,
+    ...handoffHandlers(host, feed),
+
+    "window.terminalClosed": ({ pid }) => services.terminals.terminal.noteClosed(peer, pid),
+
+    "launcher.redeem": (params) => supervisorAt(params)?.contact.redeem(params) ?? null,
+    "launcher.collect": ({ ticket, process }) =>
+      standbys.takeOrder(ticket) ?? mains.takeOrder(ticket, process),
+    "standby.join": (params) => standbys.join(peer, params),
+    "standby.vacated": ({ id, seat }) => standbys.vacate(id, seat),
+    "bridge.ring": (news) => joined?.contact.ring(peer, news),
+    "bridge.proceed"(request) {
+      // The attempt is over if it has not joined, and its pi is about to exit.
+      const closed = peer.closed.then(() => ({ isProbe: false, allowance: {} }));
+      return joined ? Promise.race([joined.contact.askToProceed(peer, request), closed]) : closed;
+    },
+    "bridge.responded": ({ refusal }) => joined?.contact.noteResponse(peer, refusal),
+    "bridge.leaving": () => joined?.contact.noteLeaving(peer),
+
+    "bridge.join"(params) {
+      joined = supervisorAt(params);
+      if (!joined?.contact.join(peer, params)) return false;
+
+      const lender = params.isEnvironmentBorrowed ? "child" : "starter";
+      drivers.offerEnvironment(runs.get(params.run), params.env, lender);
+      return true;
+    },
+  };
+}

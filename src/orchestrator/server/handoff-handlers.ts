@@ -1,0 +1,116 @@
+import { existsSync } from "node:fs";
+import type { HostApi } from "../../api/methods.ts";
+import { LanesError } from "../../base/errors.ts";
+import { personalScope } from "../../config/trust.ts";
+import type { Environment } from "../../platform/environment.ts";
+import type { Handlers } from "../../platform/peer.ts";
+import { isAtWork } from "../domain/worktree-state.ts";
+import { createBranch } from "../handoffs/branch.ts";
+import { clean, releaseWorktrees, seenOff } from "../handoffs/cleanup.ts";
+import { bringBack, discard } from "../handoffs/decisions.ts";
+import {
+  authorOf,
+  fileSize,
+  finishedCapture,
+  handoffAt,
+  handoffFiles,
+  handoffName,
+  handoffsIn,
+  lendEnvironment,
+  readFileVersion,
+} from "../handoffs/review.ts";
+import { retentionCutoff } from "../retention/retention.ts";
+import { saveComment, sendComments, sendConflict } from "../runs/feedback.ts";
+import type { Handoff } from "../state/run.ts";
+import type { Services } from "../state/services.ts";
+import { handoffView } from "../state/views.ts";
+import { keeperOf } from "../worktrees/manager.ts";
+import type { Feed } from "./feed.ts";
+import type { HostParts } from "./host-parts.ts";
+
+type HandoffMethod = Extract<keyof HostApi, `handoff${string}` | `apply.${string}`>;
+
+/** The part of the API that is about handoffs. */
+export function handoffHandlers(host: HostParts, feed: Feed): Pick<Handlers<HostApi>, HandoffMethod> {
+  const { services, runs, drivers, applies } = host;
+  const at = ({ run, key, env }: { run: string; key: string; env?: Environment }): Handoff => {
+    const handoff = handoffAt(runs, { run, key });
+    lendEnvironment(handoff, env);
+    return handoff;
+  };
+  const keysOf = (handoffs: Handoff[]): string[] => handoffs.map(handoffName);
+
+  const sendBack =
+    <Result>(send: (services: Services, handoff: Handoff) => Promise<Result>) =>
+    async ({ env, ...address }: HostApi["handoff.sendComments"]["params"]): Promise<Result> => {
+      const handoff = at({ ...address, env });
+      const result = await send(services, handoff);
+      drivers.offerEnvironment(authorOf(handoff).run, env, "person");
+      return result;
+    };
+
+  return {
+    async "handoff.patch"(params) {
+      const handoff = at(params);
+      const { revision } = params;
+      // The keeper of a running child may be in the middle of a long set-up.
+      if (!isAtWork(handoff.child, handoff.worktree)) await keeperOf(services, handoff).refresh();
+
+      const { patchPath, changes, base: baseCommit } = finishedCapture(handoff, revision) ?? {};
+      return { ...handoffView(handoff), ...(revision && { revision, patchPath, changes, baseCommit }) };
+    },
+    "handoff.files": (params) => handoffFiles(services, runs, params),
+    "handoff.size": (params) => fileSize(at(params), params),
+    "handoff.read": async (params) => ({
+      base64: (await readFileVersion(at(params), params)).toString("base64"),
+    }),
+
+    "handoff.comment": ({ comment, ...address }) => saveComment(at(address), comment),
+    "handoff.sendComments": sendBack(sendComments),
+    "handoff.sendConflict": sendBack(sendConflict),
+    "handoff.branch": async (params) => ({ commit: await createBranch(services, at(params), params) }),
+
+    async "handoff.worktree"({ env, ...address }) {
+      const handoff = at({ ...address, env });
+      const { child, worktree } = handoff;
+      if (!isAtWork(child, worktree))
+        await keeperOf(services, handoff).prepare(async () => env, services.closing);
+      if (existsSync(worktree.path)) return { path: worktree.path };
+      throw new LanesError("refused", `"${handoffName(handoff)}" has no worktree yet. Wait for it to start.`);
+    },
+
+    "handoffs.discard"({ run, keys }) {
+      const handoffs = handoffsIn(runs, run, keys, ["pending", "ready", "attention"]);
+      discard(handoffs);
+      return keysOf(handoffs);
+    },
+    "handoffs.bringBack"({ run, keys }) {
+      const handoffs = handoffsIn(runs, run, keys, ["discarded", "superseded"]);
+      bringBack(handoffs);
+      return keysOf(handoffs);
+    },
+    async "handoffs.release"(addresses) {
+      const handoffs = addresses.handoffs.map(at);
+      await Promise.all(handoffs.map((handoff) => seenOff(services, handoff)));
+      return releaseWorktrees(services, handoffs);
+    },
+
+    async "handoffs.clean"({ env }) {
+      const cutoff = await retentionCutoff(runs, await personalScope(services.project, env));
+      await applies.expire(cutoff);
+      return clean(services, runs, cutoff);
+    },
+
+    "apply.start"(request) {
+      feed.watchApplies([]);
+      return applies.start(request);
+    },
+    "apply.cancel": ({ id }) => applies.cancel(id),
+    "apply.resume"({ id, env }) {
+      feed.watchApplies([]);
+      return applies.resume(id, env);
+    },
+    "apply.last": () => applies.last() ?? null,
+    "apply.undo": (request) => applies.undo(request),
+  };
+}

@@ -1,0 +1,60 @@
+import type { HostInfo } from "../../api/runs.ts";
+import { installationOf } from "../../platform/installation.ts";
+import { Applies } from "../applies/applies.ts";
+import { Leads } from "../leads/leads.ts";
+import { Mains } from "../leads/mains.ts";
+import type { WarmProcessRegistry } from "../ports/executor.ts";
+import { Drivers } from "../runs/run-controllers.ts";
+import { Starter } from "../runs/run-factory.ts";
+import { orderTaker } from "../schedules/scheduled-runs.ts";
+import { Schedules } from "../schedules/schedules.ts";
+import { Runs } from "../state/runs.ts";
+import type { Services } from "../state/services.ts";
+import type { Journal } from "../storage/journal.ts";
+
+/** The logic of a host. It reaches the outside world only through its `services`, so the simulator runs it unchanged. */
+export interface Engine {
+  services: Services;
+  runs: Runs;
+  drivers: Drivers;
+  starter: Starter;
+  applies: Applies;
+  schedules: Schedules;
+  leads: Leads;
+  mains: Mains;
+}
+
+/** Starts the logic on an open journal. It continues whatever an earlier host left unfinished. */
+export function startEngine(services: Services, journal: Journal): Engine {
+  const runs = new Runs(services.project.store, journal, services.clock);
+  const drivers = new Drivers(services, runs);
+  const applies = new Applies(services, runs);
+  const starter = new Starter(services, runs, drivers);
+  const isUninstalled = (): boolean => installationOf(services.runtime.folder) === "removed";
+  const schedules = new Schedules({ ...services, isUninstalled }, runs, orderTaker(starter, drivers));
+  const leads = new Leads(services, journal);
+
+  services.callerTerminal.on("server", () => drivers.wakeAll());
+  return {
+    services,
+    runs,
+    drivers,
+    starter,
+    applies,
+    schedules,
+    leads,
+    mains: new Mains(services, runs, leads),
+  };
+}
+
+/** Everything that the API's handlers use. */
+export interface HostParts extends Engine {
+  kind: HostInfo["kind"];
+  standbys: WarmProcessRegistry;
+  /** Returns `null` for a host that was started only to answer a question. */
+  describeSelf: () => HostInfo | null;
+  /** Closes a host that was started on demand, so that one which stays can take over. */
+  makeWay: () => void;
+  /** Closes this host, so that a client can start a newer one. */
+  stepDown: () => void;
+}

@@ -1,0 +1,261 @@
+import { once } from "node:events";
+import type { Socket } from "node:net";
+import type { HostInfo } from "../../api/runs.ts";
+import { hasCode, LanesError, messageOf } from "../../base/errors.ts";
+import { limits } from "../../base/limits.ts";
+import { version } from "../../base/version.ts";
+import { personalScope } from "../../config/trust.ts";
+import { storeRemoved } from "../../platform/host-process.ts";
+import { Peer } from "../../platform/peer.ts";
+import type { Project } from "../../platform/project.ts";
+import { markInUse, type Runtime } from "../../platform/runtime.ts";
+import { Mirror } from "../labels/mirror.ts";
+import type { Display } from "../ports/display.ts";
+import type { WarmProcessRegistry } from "../ports/executor.ts";
+import { dayMs, enforceRetention, retentionCutoff } from "../retention/retention.ts";
+import { claimStore } from "../startup/claim.ts";
+import { endAttempts } from "../startup/end-attempts.ts";
+import type { Run } from "../state/run.ts";
+import type { Journal } from "../storage/journal.ts";
+import { handlersFor } from "./handlers.ts";
+import type { Engine, HostParts } from "./host-parts.ts";
+import { Listener } from "./listener.ts";
+import { Session } from "./session.ts";
+
+export interface HostOptions {
+  project: Project;
+  runtime: Runtime;
+  kind: HostInfo["kind"];
+  /** Close by itself once nothing needs it. */
+  onDemand?: boolean;
+}
+
+/** How long a host that was started on demand stays for the next command. */
+const lingerMs = 3000;
+/** How often the host checks that its checkout, its store and its socket are still there. */
+const inspectEveryMs = 1000;
+
+export interface ServerParts {
+  engine: Engine;
+  standbys: WarmProcessRegistry;
+  displays: Display[];
+  /** The path on which it listens. */
+  socket: string;
+  /** It controls the engine's `closing` signal. */
+  closing: AbortController;
+}
+
+/** Serves one project's API for as long as this process holds the journal's lock, and decides when the host closes. */
+export class Server {
+  /** Resolves once the lock is released, with the cause if that was not asked for. */
+  readonly closed: Promise<LanesError | undefined>;
+  /** Whether anything was left to do when it closed. */
+  hadWork = false;
+  private readonly options: HostOptions;
+  private readonly journal: Journal;
+  private readonly parts: HostParts;
+  private readonly mirror: Mirror;
+  private readonly closing: AbortController;
+  private readonly listener: Listener;
+  private readonly sessions = new Set<Session>();
+  private idleTimer: NodeJS.Timeout | undefined;
+  /** Resolves once the children have been ended, if this host had to end them as it closed. */
+  private childrenEnded: Promise<void> | undefined;
+  private retainedAt = 0;
+  private isEnforcingRetention = false;
+  private hasServed = false;
+
+  constructor(options: HostOptions, { engine, standbys, displays, socket, closing }: ServerParts) {
+    const { project, kind, onDemand } = options;
+    const { services, runs, drivers, applies, schedules, leads, mains } = engine;
+    this.options = options;
+    this.closing = closing;
+    this.journal = runs.journal;
+    this.listener = new Listener(project.store, socket, (socket) => this.accept(socket));
+    this.closed = once(this.closing.signal, "abort")
+      .then(() => this.childrenEnded)
+      .then(() => this.closing.signal.reason.cause);
+
+    drivers.on("rested", (run) => {
+      void this.restIfIdle();
+      void this.enforceRetention(run);
+    });
+    mains.on("rested", () => void this.restIfIdle());
+    applies.on("rested", () => this.closeIfIdle());
+    schedules.shelf.on("changed", () => this.closeIfIdle());
+    this.mirror = new Mirror(services, { runs, leads, applies }, displays);
+
+    const describeSelf = (): HostInfo | null =>
+      onDemand && !drivers.hasWorked && schedules.isIdle && leads.present().length === 0
+        ? null
+        : { pid: process.pid, kind };
+    this.parts = {
+      ...engine,
+      kind,
+      standbys,
+      describeSelf,
+      // Later, so that the call gets its answer.
+      makeWay: () => void (onDemand && setTimeout(() => this.close(), 10)),
+      stepDown: () => {
+        const message =
+          "A newer Pi Lanes has taken over this project. Start this command again to host with that.";
+        services.log(`Pi Lanes ${version} closes for a newer version.`);
+        setTimeout(() => this.close(new LanesError("host_outdated", message)), 10);
+      },
+    };
+
+    // Later, so that the call which met the damage gets its answer.
+    this.journal.file.onDamage = (error) => setTimeout(() => this.close(error), 100);
+  }
+
+  private get hasWork(): boolean {
+    const { drivers, applies, schedules } = this.parts;
+    return !drivers.isIdle || !applies.isIdle || !schedules.isIdle;
+  }
+
+  /** Lets go at once, as a crash would. Children work on, and the next host finds them. */
+  close(cause?: LanesError): void {
+    if (this.closing.signal.aborted) return;
+    this.hadWork = this.hasWork;
+    this.closing.abort(Object.assign(new LanesError("host_unreachable", "This host has closed."), { cause }));
+
+    clearTimeout(this.idleTimer);
+    for (const { peer } of this.sessions) peer.close();
+    this.listener.close();
+    this.journal.close();
+  }
+
+  async listen(): Promise<void> {
+    const { kind } = this.options;
+
+    // A store that cannot take this says so by other ways.
+    const keepRuntime = (): void => void markInUse(this.options.runtime).catch(() => {});
+    const daily = setInterval(keepRuntime, dayMs).unref();
+    this.closing.signal.addEventListener("abort", () => clearInterval(daily));
+    keepRuntime();
+
+    await this.listener.ensure();
+    this.inspectRegularly();
+
+    if (!this.parts.drivers.isIdle)
+      this.parts.services.log(`Pi Lanes ${version} (${kind}) takes up the interrupted runs.`);
+    // The children of a journal that was lost leave as they rejoin, and their tmux server must then go too.
+    if (this.journal.notices().length > 0) void this.restIfIdle();
+    this.closeIfIdle();
+  }
+
+  private inspectRegularly(): void {
+    let lastFailure: string | undefined;
+
+    const inspect = async (): Promise<void> => {
+      try {
+        this.closeIfStranded();
+        if (!this.closing.signal.aborted) await this.listener.ensure();
+      } catch (error) {
+        if (messageOf(error) !== lastFailure) this.parts.services.log(`Cannot listen: ${messageOf(error)}`);
+        lastFailure = messageOf(error);
+      }
+    };
+    // This timer keeps the process alive, also while it has no socket.
+    const timer = setInterval(inspect, inspectEveryMs);
+    this.closing.signal.addEventListener("abort", () => clearInterval(timer));
+  }
+
+  /**
+   * A host whose checkout or store has gone closes, and ends its children. They would otherwise work on whatever is at
+   * the old path now, or spend money on answers that cannot be saved.
+   */
+  private closeIfStranded(): void {
+    const cause = this.closing.signal.aborted ? undefined : this.whyStranded();
+    if (!cause) return;
+
+    const { runs, services } = this.parts;
+    const children = runs.active().flatMap(({ state }) => [...state.children.values()]);
+    services.log(cause.message);
+    this.close(cause);
+    this.childrenEnded = endAttempts(services.executor, children)
+      .then(() => services.executor.rest())
+      .catch((error: unknown) => services.log(messageOf(error)));
+  }
+
+  private whyStranded(): LanesError | undefined {
+    const { project } = this.options;
+    try {
+      if (this.journal.file.isRemoved) return storeRemoved(project.store, process.pid);
+      // This also covers a folder that has become a git repository since the host started.
+      claimStore(project);
+      return undefined;
+    } catch (error) {
+      // Any other failure, such as a network drive that does not answer, proves nothing.
+      return hasCode(error, "checkout_moved") ? (error as LanesError) : undefined;
+    }
+  }
+
+  private accept(socket: Socket): void {
+    const onAnswered = (error: unknown): void => {
+      // If the store or the checkout went during the call, the client must hear of that and not of a missing file.
+      if (error) this.closeIfStranded();
+      if (error && !(error instanceof LanesError))
+        this.parts.services.log((error as Error).stack ?? messageOf(error));
+      this.closeIfIdle();
+    };
+    const beforeCall = (): void => {
+      this.closeIfStranded();
+      this.closing.signal.throwIfAborted();
+    };
+    const session = new Session(
+      (answer) => new Peer(socket, answer, limits.messageBytes),
+      (self) => handlersFor(this.parts, self),
+      { beforeCall, onAnswered },
+    );
+
+    this.sessions.add(session);
+    this.hasServed = true;
+    void session.peer.closed.then(() => {
+      this.sessions.delete(session);
+      this.closeIfIdle();
+    });
+    this.closeIfIdle();
+  }
+
+  /** At most daily, by the settings of a run that has just been seen to its end. */
+  private async enforceRetention(run: Run): Promise<void> {
+    const { services } = this.parts;
+    if (Date.now() - this.retainedAt < dayMs) return;
+    this.retainedAt = Date.now();
+    this.isEnforcingRetention = true;
+
+    try {
+      const scope = await personalScope(services.project, {
+        PI_CODING_AGENT_DIR: run.state.spec.agentDirectory,
+      });
+      const trusted = scope.trusted || run.state.spec.trusted;
+      await enforceRetention(this.parts, await retentionCutoff(this.parts.runs, { ...scope, trusted }));
+    } catch (error) {
+      if (!this.closing.signal.aborted) services.log(`Retention was not enforced: ${messageOf(error)}`);
+    }
+    this.isEnforcingRetention = false;
+    this.closeIfIdle();
+  }
+
+  private async restIfIdle(): Promise<void> {
+    if (!this.parts.drivers.isIdle) return;
+    await this.parts.services.executor.rest();
+    this.closeIfIdle();
+  }
+
+  /** A window does not keep a host alive, since it takes the lock itself when that comes free. Nor does an idle pool. */
+  private closeIfIdle(): void {
+    clearTimeout(this.idleTimer);
+    if (!this.options.onDemand || this.closing.signal.aborted) return;
+    if (this.hasWork || this.isEnforcingRetention) return;
+
+    const isNeeded = ({ role, callsUnderWay }: Session): boolean =>
+      callsUnderWay > 0 || (role !== "window" && role !== "standby");
+    if ([...this.sessions].some(isNeeded)) return;
+
+    const onlyAnswered =
+      this.hasServed && !this.parts.drivers.hasWorked && this.sessions.size === 0 && this.mirror.isBlank;
+    this.idleTimer = setTimeout(() => this.hasWork || this.close(), onlyAnswered ? 0 : lingerMs);
+  }
+}

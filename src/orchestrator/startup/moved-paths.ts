@@ -1,0 +1,52 @@
+import { join, relative } from "node:path";
+import { isWithin } from "../../platform/project.ts";
+
+// The stored paths that must follow a checkout when it moves. What a script was given or has heard is not among them,
+// since its replay must see the same values. A new field that holds a path which we act on belongs here.
+
+const planPaths = [
+  "cwd",
+  "reads",
+  "output.path",
+  "agent.skillPaths",
+  "agent.extensions",
+  "agent.extraExtensions",
+  "worktree.source",
+  "worktree.commonDirectory",
+  "worktree.path",
+  "worktree.seed.path",
+  "guestOf.path",
+  "takesUp.answer.outputPath",
+];
+
+/** The fields of entries, applies and schedules. A field that holds a list stands for each of its items. */
+const storedPaths = [
+  ...["cwd", "scriptPath", "template.path", "nested", "pi", "agentDirectory"].map((field) => `spec.${field}`),
+  ...planPaths.map((field) => `children.${field}`),
+  ...["outcome.outputPath", "answer.outputPath", "capture.patchPath", "receiptPath"],
+  ...["source", "steps.logPath", "train.commonDirectory", "train.path"],
+  ...["cwd", "source.path", "pi", "agentDirectory"].map((field) => `order.${field}`),
+].map((field) => field.split("."));
+
+export interface Move {
+  from: string;
+  to: string;
+}
+
+/** Changes a stored record in place. For each path, the first move that covers it applies. */
+export function movePaths(record: unknown, moves: Move[]): void {
+  const moved = (path: unknown): unknown => {
+    if (Array.isArray(path)) return path.map(moved);
+    const move = typeof path === "string" && moves.find(({ from }) => isWithin(from, path));
+    return move ? join(move.to, relative(move.from, path)) : path;
+  };
+
+  const visit = (value: unknown, [name = "", ...rest]: string[]): void => {
+    for (const holder of [value].flat() as Record<string, unknown>[]) {
+      if (typeof holder !== "object" || holder === null || !(name in holder)) continue;
+      if (rest.length > 0) visit(holder[name], rest);
+      else holder[name] = moved(holder[name]);
+    }
+  };
+  for (const field of storedPaths) visit(record, field);
+}

@@ -1,0 +1,173 @@
+import type { HandoffView } from "../../api/handoffs.ts";
+import { canWrite } from "../domain/child-abilities.ts";
+import { hasHeardFailure, type PastOutcome, verdictOf } from "../domain/state.ts";
+import { captureLeftBy } from "../domain/worktree-state.ts";
+import type { ChildOutcome, Entry } from "../storage/schemas/entries.ts";
+import { type Handoff, type Placed, type Run, workersIn } from "./run.ts";
+
+// What stands against a handoff. A gate's result or a verdict belongs to the exact tree that it judged.
+
+/** How one prompt of a child that worked on a handoff, or reviewed it, came out. */
+export interface Finding {
+  by: string;
+  /** It is absent if the worktree was never captured. */
+  tree?: string;
+  askedAt: number;
+  endedAt: number;
+  isFinished: boolean;
+  /** It changed the files, or its job was to. A reviewer's does not. */
+  isWork: boolean;
+  /** It answers a later message to the child, and not the child's task. */
+  isFollowUp?: boolean;
+  gate?: "passed" | "failed";
+  gateCommand?: string;
+  verdict?: string;
+}
+
+type Judgment = Pick<HandoffView, "objection" | "caution">;
+
+export function judgmentOf(handoff: Handoff): Judgment {
+  if (isSuperseded(handoff)) return { objection: "superseded" };
+
+  const { worktree } = handoff;
+  const reviews = worktree.reviews.map((review): Finding => ({ ...review, isFinished: true, isWork: false }));
+  const workers = workersIn(handoff);
+  const findings = [...workers.flatMap((worker) => findingsOf(worker, handoff)), ...reviews];
+  const judgment = judge(findings, worktree.captures.at(-1)?.tree);
+  if (judgment.objection) return judgment;
+
+  const dropped = workers.find(
+    (worker) => worker.child.supersededAt !== undefined && hasChangedFiles(worker, handoff),
+  );
+  if (dropped) return { objection: `holds the work of ${dropped.child.plan.key}, which was superseded` };
+
+  const { run, child } = workers.at(-1) as Placed;
+  const wasLeftBehind = child.plan.stage && child.success && hasHeardFailure(run.state, child);
+  return wasLeftBehind ? { objection: `unfinished: its lane ended before ${child.plan.key} did` } : judgment;
+}
+
+function hasChangedFiles({ child }: Placed, handoff: Handoff): boolean {
+  const { worktree } = handoff;
+  const startedAt = child.outcomes[0]?.askedAt ?? Infinity;
+  const earlier = workersIn(handoff).flatMap((worker) =>
+    worker.child.outcomes.filter(({ endedAt }) => endedAt <= startedAt),
+  );
+  const found = captureLeftBy(
+    { revision: Math.max(0, ...earlier.map(({ revision }) => revision)) },
+    worktree,
+  );
+  const left = captureLeftBy(child, worktree);
+  return left !== undefined && left.tree !== (found?.tree ?? left.baseTree);
+}
+
+/** The script started its children because of a failure, and no longer needs them. */
+export function isSuperseded(handoff: Handoff): boolean {
+  return workersIn(handoff).every(({ child }) => child.supersededAt !== undefined);
+}
+
+export function objectionTo(handoff: Handoff): string | undefined {
+  return judgmentOf(handoff).objection;
+}
+
+export function judge(findings: Finding[], tree: string | undefined): Judgment {
+  const inOrder = findings.toSorted((a, b) => a.endedAt - b.endedAt);
+  // A rewind brings back an earlier tree, and with it what was found about that tree.
+  const about = (some: Finding[]): { relevant: Finding[]; isCurrent: boolean } => {
+    const current = some.filter((finding) => finding.tree === tree);
+    const last = some.at(-1);
+    return current.length > 0 || !last
+      ? { relevant: current, isCurrent: true }
+      : { relevant: some.filter((finding) => finding.tree === last.tree), isCurrent: false };
+  };
+
+  const gates = about(inOrder.filter(({ gate }) => gate));
+  const hasGateFailed = standingFailures(gates.relevant).length > 0;
+  if (hasGateFailed && gates.isCurrent) return { objection: "gate failed" };
+
+  const last = standingFailures(about(inOrder).relevant).findLast(({ gate }) => !gate);
+  if (last) return { objection: last.isWork ? "unfinished" : `unfinished: ${last.by} did not finish` };
+
+  // A review overrules those that had ended before it began, and not one that ran beside it.
+  const reviews = about(inOrder.filter(({ verdict }) => verdict !== undefined));
+  const block = reviews.relevant.findLast(
+    ({ verdict, endedAt }) =>
+      verdict === "blocked" && !reviews.relevant.some(({ askedAt }) => askedAt > endedAt),
+  );
+  if (block)
+    return {
+      objection: reviews.isCurrent ? `blocked by ${block.by}` : "changed since its review, which blocked it",
+    };
+  if (hasGateFailed) return { objection: "changed since its gate failed" };
+
+  if (!reviews.isCurrent) return { caution: "changed since its review" };
+  return gates.isCurrent ? {} : { caution: "changed since its gate passed" };
+}
+
+/** The failures among findings about one tree, in order, that nothing later has made good. */
+function standingFailures(findings: Finding[]): Finding[] {
+  const makesGood = (later: Finding, failure: Finding): boolean => {
+    if (later.by === failure.by) return later.isFinished || later.gate !== undefined;
+    if (!later.isFinished) return false;
+    if (failure.gate) return later.gate === "passed" && later.gateCommand === failure.gateCommand;
+    return failure.isWork ? later.isWork && !later.isFollowUp : later.verdict !== undefined;
+  };
+  return findings.filter(
+    (failure, index) =>
+      !failure.isFinished && !findings.slice(index + 1).some((later) => makesGood(later, failure)),
+  );
+}
+
+function findingsOf({ child }: Placed, handoff: Handoff): Finding[] {
+  const treeOf = (outcome: Pick<PastOutcome, "revision">): string | undefined =>
+    captureLeftBy(outcome, handoff.worktree)?.tree;
+  const mayWrite = child === handoff.child || canWrite(child.plan);
+
+  return child.outcomes.flatMap((past, index): Finding | [] => {
+    const { outcome, askedAt, endedAt, wasGated } = past;
+    const tree = treeOf(past);
+    const isFinished = outcome.state === "complete";
+    const hasGateFailed = wasGated && outcome.state === "failed" && !outcome.cutShortBy;
+
+    // A follow-up that was cut short before it changed anything takes nothing from the finished work.
+    const hadFinished = child.outcomes
+      .slice(0, index)
+      .some((each) => each.outcome.state === "complete" && treeOf(each) === tree);
+    if (!isFinished && !hasGateFailed && hadFinished) return [];
+
+    const gate = hasGateFailed ? "failed" : wasGated && isFinished ? "passed" : undefined;
+    return {
+      by: child.plan.key,
+      tree,
+      askedAt,
+      endedAt,
+      isFinished,
+      isWork: mayWrite,
+      isFollowUp: child.outcomes.slice(0, index).some((each) => each.outcome.state === "complete"),
+      gate,
+      gateCommand: child.plan.gate?.command,
+      verdict: verdictOf(outcome),
+    };
+  });
+}
+
+/** A verdict of a child whose task names the patch of a handoff is a verdict on the tree of that patch. */
+export function outsideReviews({ run, child }: Placed, outcome: ChildOutcome): [Run, Entry[]][] {
+  const verdict = verdictOf(outcome);
+  if (verdict === undefined) return [];
+
+  const own = run.handoffOf(child)?.worktree;
+  const review = { by: child.plan.key, verdict, askedAt: child.brief.givenAt };
+  return [...run.state.handoffs.values()].flatMap((holder): [Run, Entry[]][] => {
+    const handoff = run.handoffOf(holder);
+    const capture = handoff?.worktree.captures.findLast(({ patchPath }) =>
+      child.plan.task.includes(patchPath),
+    );
+    if (!handoff || !capture || handoff.worktree === own) return [];
+    return [
+      [
+        handoff.run,
+        [{ type: "handoff.reviewed", key: handoff.child.plan.key, ...review, tree: capture.tree }],
+      ],
+    ];
+  });
+}

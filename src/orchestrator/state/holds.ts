@@ -1,0 +1,26 @@
+import type { Pause } from "../storage/schemas/entries.ts";
+import type { Placed } from "./run.ts";
+import { limitPause } from "./spending.ts";
+
+// What keeps a child from its next request until somebody acts. The script notices none of it.
+
+export const providerPause: Pause = {
+  cause: "provider",
+  message: "It waits for its provider, and continues by itself.",
+};
+
+/** The pause that has been asked for this child, for its run, or for anything that it is nested in. */
+export function requestedPause({ run, child }: Placed): Pause | undefined {
+  const parents = run.enclosing().flatMap(({ parent }) => parent?.child ?? []);
+  const requests = [
+    child.pauseRequest,
+    ...parents.map(({ pauseRequest }) => (pauseRequest?.cause === "user" ? pauseRequest : undefined)),
+    ...run.enclosing().map(({ state }) => state.pauseRequest),
+  ];
+  // A worktree stays on its own branch, whatever the checkout does.
+  return requests.find((pause) => pause && (pause.cause !== "branch" || !run.handoffOf(child)));
+}
+
+export function holdOn(placed: Placed): Pause | undefined {
+  return requestedPause(placed) ?? limitPause(placed.run);
+}

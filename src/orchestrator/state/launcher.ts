@@ -1,0 +1,17 @@
+import type { TerminalRequest } from "../../api/methods.ts";
+import type { Project } from "../../platform/project.ts";
+import { nodeMode, nodeOf, type Runtime, runtimeFile } from "../../platform/runtime.ts";
+
+/** How a terminal starts the launcher. It holds no secret, since terminals save such things. */
+export function launcherRequest(
+  { runtime, project }: { runtime: Runtime; project: Project },
+  title: string,
+  args: string[],
+): TerminalRequest {
+  return {
+    title,
+    file: nodeOf(runtime),
+    args: [runtimeFile(runtime, "launcher.cjs"), project.store, ...args],
+    env: { HOME: process.env.HOME ?? "/", PATH: process.env.PATH ?? "", ...nodeMode },
+  };
+}

@@ -1,0 +1,59 @@
+import { hasConversation, scriptKeyOf } from "../domain/state.ts";
+import { captureLeftBy, handoffStatus } from "../domain/worktree-state.ts";
+import type { ChildOutcome } from "../storage/schemas/entries.ts";
+import type { ChildResult } from "../storage/schemas/plans.ts";
+import type { Placed } from "./run.ts";
+
+/** What a script receives for a child that settled with this outcome, leaving its worktree at this revision. */
+export function childResult(placed: Placed, outcome: ChildOutcome, revision: number): ChildResult {
+  const { run, child } = placed;
+  const { plan } = child;
+  if (plan.reused) return plan.reused.result;
+
+  const handoff = handoffResult(placed, revision);
+  const { outputPath } = outcome;
+  const paths = [handoff && run.layout.manifest, handoff?.patchPath, outputPath];
+  const common = {
+    key: scriptKeyOf(child),
+    ok: outcome.state === "complete",
+    agent: plan.agent.name,
+    runId: plan.id,
+    output: outcome.output ?? "",
+    outputReference: outputPath,
+    lane: plan.lane,
+    artifactPaths: paths.filter((path) => path !== undefined),
+    resumability: hasConversation(child)
+      ? { state: "resumable" }
+      : { state: "not-resumable", reason: "It never started." },
+    handoff,
+  };
+
+  if (outcome.state === "complete") {
+    const isPointer = outputPath && plan.output?.mode === "file-only";
+    const pointer = isPointer && {
+      output: `Output saved to: ${outputPath}. Read that file for the whole text.`,
+    };
+    return { ...common, ...pointer, structuredOutput: outcome.structuredOutput };
+  }
+
+  const { error, state, cutShortBy } = outcome;
+  return {
+    ...common,
+    error,
+    stopped: state === "stopped" || undefined,
+    terminalOutcome: cutShortBy && { state: "partial", reason: cutShortBy },
+  };
+}
+
+function handoffResult({ run, child }: Placed, revision: number): ChildResult["handoff"] {
+  const handoff = run.handoffOf(child);
+  if (!handoff) return undefined;
+
+  // A person's later edits count as the child's. What other children went on to do does not.
+  const { captures, guests, path } = handoff.worktree;
+  const capture = guests.size > 0 ? captureLeftBy({ revision }, handoff.worktree) : captures.at(-1);
+  // A retry that reuses a superseded handoff brings it back.
+  const status = handoffStatus(handoff.child, handoff.worktree);
+  const state = status === "superseded" ? "ready" : status;
+  return { state, patchPath: state === "attention" ? undefined : capture?.patchPath, worktreePath: path };
+}

@@ -1,0 +1,206 @@
+import { once } from "node:events";
+import type { ProviderWait, Usage } from "../../api/runs.ts";
+import { LanesError } from "../../base/errors.ts";
+import type { Json } from "../../base/json.ts";
+import { nameSome } from "../../base/text.ts";
+import type { Child, RunState } from "../domain/state.ts";
+import { handoffStatus, type Worktree } from "../domain/worktree-state.ts";
+import type { Standing } from "../storage/journal.ts";
+import { RunLayout } from "../storage/layout.ts";
+import { ifReadable } from "../storage/quarantine.ts";
+import type { Entry } from "../storage/schemas/entries.ts";
+import type { ChildAddress } from "../storage/schemas/plans.ts";
+import type { Runs } from "./runs.ts";
+
+/** What is shown of a child at work but is not worth a journal entry. */
+export interface Activity {
+  tool?: string;
+  usage?: Usage;
+  needsAttention?: boolean;
+  waiting?: ProviderWait;
+}
+
+/** A child, in the run where its work was done. */
+export interface Placed {
+  run: Run;
+  child: Child;
+}
+
+/** A worktree, with the child that owns it. */
+export interface Handoff extends Placed {
+  worktree: Worktree;
+}
+
+export function addressOf({ run, child }: Placed): ChildAddress {
+  return { run: run.id, key: child.plan.key };
+}
+
+/** Its owner, and then its guests. */
+export function workersIn(handoff: Handoff): Placed[] {
+  const guests = [...handoff.worktree.guests.values()];
+  return [handoff, ...guests.flatMap(({ guest }) => ifReadable(() => handoff.run.others.at(guest)) ?? [])];
+}
+
+/** The children of earlier runs whose unfinished conversation this child of a retry continues, the nearest first. */
+export function earlierSelvesOf({ run, child: { plan } }: Placed): Placed[] {
+  const { takesUp, continues } = plan;
+  const earlier = takesUp && continues && ifReadable(() => run.others.at(continues));
+  return earlier ? [earlier, ...earlierSelvesOf(earlier)] : [];
+}
+
+/** A run's state, which changes only by way of the journal. */
+export class Run {
+  readonly id: string;
+  readonly state: RunState;
+  readonly layout: RunLayout;
+  /** When the user last resumed it under this host. Only a root run has this. */
+  resumedAt = 0;
+  /** The environment for git commands that serve this run. Only a root run has one, and it is never stored. */
+  gitEnvironment: NodeJS.ProcessEnv | undefined;
+  readonly activity = new Map<Child, Activity>();
+  /** What holds up the run but cannot be journalled, such as a full disk, by the part that met it. */
+  readonly troubles = new Map<object, string>();
+  /** Finds the project's other runs. */
+  readonly others: Pick<Runs, "at" | "find" | "get" | "has">;
+  private readonly runs: Runs;
+  /** The child that started it, unless that child's run is in quarantine. */
+  readonly parent: Placed | undefined;
+  /** Keeps them in memory for as long as this one is. */
+  private readonly nestedRuns = new Map<string, Run>();
+
+  constructor(runs: Runs, id: string, state: RunState) {
+    const { parent } = state.spec;
+    this.runs = runs;
+    this.others = runs;
+    this.parent = parent && ifReadable(() => runs.at(parent));
+    this.id = id;
+    this.state = state;
+    this.layout = new RunLayout(runs.store, id);
+  }
+
+  /** Commits the entries together and then applies them. If it throws, nothing has changed. */
+  record(...entries: Entry[]): void {
+    this.runs.record([this, entries]);
+  }
+
+  /** Commits entries of several runs together. */
+  recordAll(...batches: [Run, Entry[]][]): void {
+    this.runs.record(...batches);
+  }
+
+  /** Records an entry that gives the run nothing to do. A run that is idle stays so, and gets no controller. */
+  recordWithoutWaking(entry: Entry): void {
+    this.runs.recordWithoutWaking(this, entry);
+  }
+
+  /** Returns the time, after the active runs have been told about any sleep of the machine. */
+  now(): number {
+    return this.runs.now();
+  }
+
+  missionState(): Map<string, Json> {
+    return this.runs.journal.missionState(this.state.spec.mission?.id ?? "");
+  }
+
+  /** Returns the files that an apply of one of its handoffs has changed. */
+  filesOfApply(id: string): string[] {
+    return this.runs.journal.apply(id)?.files ?? [];
+  }
+
+  /** Resolves once the entries have made the condition true. */
+  async until(condition: () => boolean, signal: AbortSignal): Promise<void> {
+    while (!condition()) await once(this.runs, "recorded", { signal });
+  }
+
+  note(notice: string): void {
+    if (!this.state.notices.includes(notice)) this.record({ type: "run.noted", notice });
+  }
+
+  show(child: Child, activity: Activity): void {
+    this.activity.set(child, { ...this.activity.get(child), ...activity });
+    this.runs.emit("changed", this, [child]);
+  }
+
+  setTrouble(part: object, message: string | undefined): void {
+    if (this.troubles.get(part) === message) return;
+    if (message === undefined) this.troubles.delete(part);
+    else this.troubles.set(part, message);
+    this.runs.emit("changed", this, []);
+  }
+
+  child(key: string): Child {
+    const child = this.state.children.get(key);
+    if (child) return child;
+
+    const keys = nameSome([...this.state.children.keys()]) || "none";
+    throw new LanesError("not_found", `Run ${this.id} has no child "${key}". Its children: ${keys}.`);
+  }
+
+  /** Where the work of a child was done: here, or in the run that a retry took it from, if that can be read. */
+  origin(key: string): Placed {
+    const child = this.child(key);
+    const earlier = child.plan.reused && this.runs.readable(child.plan.reused.run);
+    return earlier ? earlier.origin(key) : { run: this, child };
+  }
+
+  /** Of the worktree that a child works in, whether or not that is its own. */
+  handoffOf({ plan: { key, guestOf } }: Child): Handoff | undefined {
+    const owner = guestOf ? ifReadable(() => this.runs.at(guestOf)) : { run: this, child: this.child(key) };
+    return owner?.child.worktree && { ...owner, worktree: owner.child.worktree };
+  }
+
+  /** The runs that these children have started. */
+  nested(children: Iterable<Child> = this.state.children.values()): Run[] {
+    return [...children]
+      .flatMap(({ delegations }) => delegations)
+      .flatMap((id) => {
+        const run = this.nestedRuns.get(id) ?? this.runs.readable(id);
+        if (run) this.nestedRuns.set(id, run);
+        return run ?? [];
+      });
+  }
+
+  /** This run and those nested in it at any depth, each before its own. */
+  family(): Run[] {
+    return [this, ...this.nested().flatMap((run) => run.family())];
+  }
+
+  /** This run and those that it is nested in, the nearest first. */
+  enclosing(): Run[] {
+    return [this, ...(this.parent?.run.enclosing() ?? [])];
+  }
+
+  get root(): Run {
+    return this.parent?.run.root ?? this;
+  }
+
+  /** The runs that this one retries, nearest first. */
+  ancestors(): Run[] {
+    const { retryOf } = this.state.spec;
+    const parent = retryOf === undefined ? undefined : this.runs.readable(retryOf);
+    return parent ? [parent, ...parent.ancestors()] : [];
+  }
+
+  /** The end of its line of retries. With none, this run. */
+  latestRetry(): Run {
+    const linked = this.runs.allReadable(this.runs.journal.idsLinkedTo(this.id));
+    const retry = linked.find(({ state }) => state.spec.retryOf === this.id);
+    return retry?.latestRetry() ?? this;
+  }
+
+  /** Marks the run as needing no recovery, until its next entry. */
+  rest(): void {
+    this.runs.journal.setStanding(this.id, standingAtRest(this.state));
+  }
+}
+
+function standingAtRest({ children }: RunState): Standing {
+  const standings = [...children.values()].map(({ worktree, phase }): Standing => {
+    if (!worktree || worktree.isExpired) return "closed";
+    const waits =
+      worktree.phase.state !== "absent" ||
+      ["ready", "attention"].includes(handoffStatus({ phase }, worktree));
+    return waits ? "undecided" : "retained";
+  });
+  return (["undecided", "retained"] as const).find((standing) => standings.includes(standing)) ?? "closed";
+}

@@ -1,0 +1,300 @@
+import type { HandoffView } from "../../api/handoffs.ts";
+import type {
+  ChildDetail,
+  ChildView,
+  RunDetail,
+  RunHeader,
+  RunView,
+  TerminalOutcome,
+} from "../../api/runs.ts";
+import type { Json } from "../../base/json.ts";
+import { nameSome, oneLine } from "../../base/text.ts";
+import {
+  type Child,
+  currentChildren,
+  hasLeftForGate,
+  isPaused,
+  lostHostCommands,
+  openAttempt,
+  outcomeOf,
+  type RunState,
+  verdictOf,
+  waitsForProvider,
+} from "../domain/state.ts";
+import { contentsIn } from "../domain/worktree-phase.ts";
+import {
+  currentBase,
+  handoffStatus,
+  isDetached,
+  uncarriedOf,
+  type Worktree,
+} from "../domain/worktree-state.ts";
+import { gateName, logOf } from "../storage/layout.ts";
+import type { ChildOutcome } from "../storage/schemas/entries.ts";
+import { judgmentOf } from "./handoff-marks.ts";
+import { requestedPause } from "./holds.ts";
+import type { Handoff, Run } from "./run.ts";
+import { boundsOf, reachedSpendingLimit } from "./spending.ts";
+import { totalUsage, usageOf } from "./usage.ts";
+
+// Every picture of a run that leaves the orchestrator is drawn here, from the journal's state.
+
+const shownMessages = 20;
+
+export function runHeader(run: Run): RunHeader {
+  const { spec, ended, notices, startedAt } = run.state;
+  const ending = ended && run.state.ending;
+  const problem = ending?.state === "failed" ? ending.problem : undefined;
+  const troubles = [...new Set(run.troubles.values())];
+  const bounds = boundsOf(run.state.userLimits, run.state.leadLimits).toSorted((a, b) => a.amount - b.amount);
+  const lowest = (wanted: string): number | undefined => bounds.find(({ kind }) => kind === wanted)?.amount;
+
+  return {
+    id: run.id,
+    name: spec.name,
+    scriptPath: spec.scriptPath,
+    state: ending?.state ?? (troubles.length > 0 || isPaused(run.state) ? "paused" : "running"),
+    error: problem?.message,
+    errorCode: problem?.code,
+    terminalOutcome: ended && terminalOutcomeOf(run.state),
+    missionId: spec.mission?.id,
+    lead: spec.lead,
+    parent: spec.parent,
+    usage: totalUsage(run),
+    maxCostUsd: lowest("costUsd"),
+    maxTokens: lowest("tokens"),
+    reachedLimit: reachedSpendingLimit(run),
+    isUnattended: spec.isUnattended,
+    replays: run.state.replays,
+    startedAt,
+    endedAt: ended?.at,
+    retryOf: spec.retryOf,
+    scheduleId: spec.scheduleId,
+    workflowReceiptPath: ended?.receiptPath,
+    folder: run.layout.folder,
+    notices: [...notices, ...lostHostCommands(run.state).map(({ message }) => message), ...troubles],
+  };
+}
+
+/** A spent budget makes a run partial whatever its script made of that. */
+export function terminalOutcomeOf(state: RunState): TerminalOutcome | undefined {
+  const { ending } = state;
+  if (ending?.state === "failed" && ending.problem.code === "timeout")
+    return { state: "partial", reason: "timeout" };
+  return currentChildren(state)
+    .map(partialOutcomeOf)
+    .find((outcome) => outcome?.reason === "budget_exhausted");
+}
+
+function partialOutcomeOf(child: Child): TerminalOutcome | undefined {
+  const outcome = outcomeOf(child);
+  const reason = outcome?.state === "complete" ? undefined : outcome?.cutShortBy;
+  return reason && { state: "partial", reason };
+}
+
+export function childView(run: Run, child: Child): ChildView {
+  const { plan } = child;
+  const origin = run.origin(plan.key);
+  const handoff = run.handoffOf(child);
+  const ownHandoff =
+    handoff && run.state.handoffs.get(handoff.worktree.path) === child ? handoffView(handoff) : undefined;
+  const isSuperseded = child.supersededAt !== undefined || undefined;
+
+  if (shownChild(run, child) !== child) {
+    const followedUp = childView(origin.run, origin.child);
+    return { ...followedUp, handoff: ownHandoff, isSuperseded, reusedFrom: plan.reused?.run };
+  }
+
+  const { phase } = child;
+  const outcome = outcomeOf(child);
+  const verdict = verdictOf(outcome);
+  const isWaiting = waitsForProvider(child);
+
+  return {
+    key: plan.key,
+    runId: plan.id,
+    agent: plan.agent.name,
+    label: plan.label,
+    stageOf: plan.stage?.lane,
+    lane: plan.lane,
+    state: statusOf(child),
+    attempt: child.attempts.length,
+    backend: (openAttempt(child) ?? child).backend,
+    pid: hasLeftForGate(child) ? undefined : openAttempt(child)?.redeemed?.process.pid,
+    cwd: plan.cwd,
+    sessionFile: origin.run.layout.session(plan),
+    model: origin.child.reported.model,
+    tool: phase.state === "running" ? run.activity.get(child)?.tool : undefined,
+    usage: usageOf(run, child),
+    startedAt: child.attempts[0]?.startedAt,
+    endedAt: phase.state === "settled" ? phase.at : undefined,
+    error: outcome && "error" in outcome ? outcome.error : undefined,
+    terminalOutcome: partialOutcomeOf(child),
+    verdict: verdict && oneLine(verdict, 40),
+    outputReference: outcome?.outputPath,
+    gate: gateView(origin.run, origin.child),
+    pause: phase.state === "paused" && !isWaiting ? phase.pause : undefined,
+    waiting: isWaiting ? providerWaitOf(run, child) : undefined,
+    isPausing:
+      (phase.state === "running" && !child.brief.gated && requestedPause({ run, child }) !== undefined) ||
+      undefined,
+    isStopHeard: (outcome?.state === "stopped" && child.isHeard && !child.success) || undefined,
+    isSuperseded,
+    continuedFrom: plan.takesUp && plan.continues?.run,
+    messages: [...child.messages.values()].filter(
+      ({ isOpen }, index) => isOpen || index >= child.messages.size - shownMessages,
+    ),
+    needsAttention: (phase.state === "running" && run.activity.get(child)?.needsAttention) || undefined,
+    spells: child.spells,
+    restores: child.restores,
+    reusedFrom: plan.reused?.run,
+    handoff: ownHandoff,
+  };
+}
+
+/** A reused child that has been resumed since is shown as it is in the run that did its work. */
+function shownChild(run: Run, child: Child): Child {
+  const { reused, key } = child.plan;
+  const origin = reused && run.origin(key).child;
+  const isFollowedUp = origin && origin.brief.givenAt > child.brief.givenAt;
+  return isFollowedUp ? origin : child;
+}
+
+/** A wait for a provider needs nobody, so it is not shown as a pause. */
+function statusOf(child: Child): ChildView["state"] {
+  const { phase, attempts } = child;
+  if (waitsForProvider(child)) return attempts.length > 0 ? "running" : "pending";
+  return phase.state === "settled" ? phase.outcome.state : phase.state;
+}
+
+/** A child that waits for its own runs waits for whatever they do. */
+function providerWaitOf(run: Run, child: Child): ChildView["waiting"] {
+  const nested = run
+    .nested([child])
+    .flatMap((each) =>
+      [...each.state.unsettled].filter(waitsForProvider).map((inner) => providerWaitOf(each, inner)),
+    );
+  return run.activity.get(child)?.waiting ?? nested.find(Boolean);
+}
+
+function gateView(run: Run, child: Child): ChildView["gate"] {
+  const { plan, brief, phase } = child;
+  if (!plan.gate || !brief.gated) return undefined;
+
+  const name = gateName(plan, brief.number);
+  const states = {
+    pending: "running",
+    running: "running",
+    paused: "unknown",
+    complete: "passed",
+    failed: "failed",
+    stopped: "unknown",
+  } as const;
+  return {
+    command: plan.gate.command,
+    state: states[phase.state === "settled" ? phase.outcome.state : phase.state],
+    logPath: logOf(run.layout.command(name, run.state.commands.get(name)?.reruns)),
+  };
+}
+
+export function handoffView({ run, child, worktree }: Handoff): HandoffView {
+  const { plan } = child;
+  const { phase, captures, applications, isExpired, sentBackAt } = worktree;
+  const capture = captures.at(-1);
+  const partial = applications.filter(({ revision }) => revision === captures.length);
+
+  return {
+    state: handoffStatus(child, worktree),
+    run: run.id,
+    lane: worktree.lane,
+    source: worktree.source,
+    ...(contentsIn(phase) && {
+      worktreePath: worktree.path,
+      branch: isDetached(worktree) ? undefined : worktree.branch,
+    }),
+    setupLogPath: phase.state === "settingUp" ? logOf(run.layout.setup(plan)) : undefined,
+    patchPath: isExpired || capture?.doubt ? undefined : capture?.patchPath,
+    baseCommit: currentBase(worktree),
+    revision: captures.length,
+    changes: capture?.doubt ? undefined : capture?.changes,
+    ...judgmentOf({ run, child, worktree }),
+    appliedFiles: partial.flatMap(({ files }) => files ?? []),
+    comments: [...worktree.comments.values()],
+    isRevised: sentBackAt !== undefined && sentBackAt !== capture?.tree,
+    isKept: worktree.keptBecause !== undefined,
+    isExpired,
+    notes: isExpired ? [] : notesOn(worktree, run.layout.ignored(plan)),
+  };
+}
+
+function notesOn(
+  { captures, captureFailure, keptBecause, salvaged, base, phase }: Worktree,
+  salvageFolder: string,
+): string[] {
+  const capture = captures.at(-1);
+  const lastWithChanges = captures.findLastIndex(({ changes, doubt }) => changes.files > 0 && !doubt) + 1;
+  const about = (names: string[] = [], note: (names: string) => string): string | undefined =>
+    names.length > 0 ? note(nameSome(names, 5)) : undefined;
+
+  return [
+    captureFailure,
+    capture?.doubt,
+    capture?.doubt &&
+      phase.state === "absent" &&
+      `That worktree has since been removed. Resuming the child makes it again, and the commit ${capture.commit} keeps its files and history.`,
+    phase.state === "moving" &&
+      "Its merge with the checkout is unfinished. Until its child has been resumed, the patch is the one from before, and edits in the worktree are not captured.",
+    capture &&
+      !capture.doubt &&
+      capture.base !== base &&
+      "Its child brought in other commits, as by a rebase or a merge. The patch leaves their changes out.",
+    capture?.changes.files === 0 &&
+      lastWithChanges > 0 &&
+      `Its child has taken all of its changes back. They are still in revision ${lastWithChanges}.`,
+    capture?.stash &&
+      !capture.doubt &&
+      `Its child left a stash that the patch does not hold. To see it: git show ${capture.stash}`,
+    about(
+      capture && uncarriedOf(capture),
+      (names) =>
+        `The patch cannot carry the work in ${names} (a submodule or nested repository). Take it from the worktree.`,
+    ),
+    about(capture?.leftOut, (names) => `Your own ignore rules keep ${names} out of the patch.`),
+    about(capture?.marked, (names) => `There are still conflict markers in ${names}.`),
+    keptBecause && `The worktree was kept: ${keptBecause}.`,
+    salvaged && `Ignored files that the child made (${salvaged}) were moved to ${salvageFolder}`,
+  ].filter((note) => typeof note === "string");
+}
+
+export function runView(run: Run): RunView {
+  return {
+    ...runHeader(run),
+    children: [...run.state.children.values()].map((child) => childView(run, child)),
+  };
+}
+
+export function runDetail(run: Run): RunDetail {
+  const { ended, ending, children, log } = run.state;
+
+  return {
+    ...runHeader(run),
+    result: (ended && ending?.state !== "stopped" ? ending?.result : null) ?? null,
+    children: [...children.values()].map((child) => childDetail(run, child)),
+    log,
+    nested: run.family().slice(1).map(runView),
+  };
+}
+
+export function childDetail(run: Run, child: Child): ChildDetail {
+  const shown = shownChild(run, child);
+  return {
+    ...childView(run, child),
+    task: child.plan.task,
+    output: outcomeOf(shown)?.output ?? shown.success?.output,
+    structuredOutput: structuredOutputOf(outcomeOf(shown)),
+  };
+}
+
+function structuredOutputOf(outcome: ChildOutcome | undefined): Json | undefined {
+  return outcome?.state === "complete" ? outcome.structuredOutput : undefined;
+}

@@ -1,0 +1,156 @@
+import { existsSync, mkdirSync, readdirSync, renameSync, statSync } from "node:fs";
+import { join } from "node:path";
+import { DatabaseSync, type SQLInputValue } from "node:sqlite";
+import { LanesError, messageOf } from "../../base/errors.ts";
+import { journalFile } from "../../platform/project.ts";
+import { unwritableStore } from "../../platform/runtime.ts";
+import { migrations } from "./migrations.ts";
+
+const setAsidePrefix = "damaged-journal-";
+
+/** SQLite's primary result codes. */
+const sqlite = { busy: 5, corrupt: 11, notADatabase: 26 };
+
+function resultCode(error: unknown): number | undefined {
+  return error instanceof Error && "errcode" in error ? Number(error.errcode) & 0xff : undefined;
+}
+
+/**
+ * The journal's SQLite file: its lock, its migrations, and what happens when it is damaged.
+ *
+ * Nothing else in the process may open the file: closing any descriptor on it drops the lock.
+ */
+export class JournalFile {
+  /** Called when the file has been set aside and closed. */
+  onDamage: (error: LanesError) => void = () => {};
+  private readonly store: string;
+  private readonly database: DatabaseSync;
+  private readonly inode: number;
+
+  private constructor(store: string) {
+    this.store = store;
+    this.database = new DatabaseSync(journalFile(store));
+    this.inode = statSync(journalFile(store)).ino;
+  }
+
+  /** Takes the lock, or returns `undefined` if another process has it. */
+  static open(store: string, { isReplacement = false } = {}): JournalFile | undefined {
+    let file: JournalFile;
+    try {
+      mkdirSync(store, { recursive: true, mode: 0o700 });
+      file = new JournalFile(store);
+    } catch (error) {
+      throw unwritableStore(store, error);
+    }
+
+    try {
+      file.lockAndMigrate(isReplacement);
+      return file;
+    } catch (error) {
+      const failure = resultCode(error) === sqlite.busy ? undefined : file.explain(error);
+      file.close();
+      if (failure) throw failure;
+      return undefined;
+    }
+  }
+
+  query(sql: string, ...values: SQLInputValue[]): Record<string, unknown>[] {
+    return this.guard(() => this.database.prepare(sql).all(...values));
+  }
+
+  transaction(work: (database: DatabaseSync) => void): void {
+    this.guard(() => this.commit(() => work(this.database)));
+  }
+
+  /** Whether the file that we have open has been deleted or replaced. Its lock then keeps no other host out. */
+  get isRemoved(): boolean {
+    return (
+      this.database.isOpen && statSync(journalFile(this.store), { throwIfNoEntry: false })?.ino !== this.inode
+    );
+  }
+
+  /** One for each damaged journal that lies in the store. */
+  notices(): string[] {
+    return readdirSync(this.store)
+      .filter((name) => name.startsWith(setAsidePrefix) && name.endsWith(".db"))
+      .map(
+        (name) =>
+          `Earlier runs are not listed, because their journal was damaged and set aside as ${join(this.store, name)}. Their worktrees, patches and sessions are still in that folder. Move the file away to clear this notice.`,
+      );
+  }
+
+  close(): void {
+    if (this.database.isOpen) this.database.close();
+  }
+
+  private lockAndMigrate(isReplacement: boolean): void {
+    // The lock outlasts the transaction. A commit would write a header into an empty file.
+    this.database.exec("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE; ROLLBACK");
+    const found = Number(this.database.prepare("PRAGMA user_version").get()?.user_version);
+
+    if (found > migrations.length) {
+      throw new LanesError(
+        "store_newer",
+        `The store in ${this.store} was written by a newer Pi Lanes (format ${found}; this one reads up to ${migrations.length}). Update this copy.`,
+      );
+    }
+    if (found === 0 && existsSync(join(this.store, "runs")) && !isReplacement) {
+      throw this.setAside("it is empty, though runs have been made here");
+    }
+
+    // On macOS only a full sync reaches the disk.
+    this.database.exec("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON");
+    if (found < migrations.length) {
+      const steps = [...migrations.slice(found), `PRAGMA user_version = ${migrations.length}`];
+      this.commit(() => this.database.exec(steps.join(";")));
+    }
+  }
+
+  private commit(work: () => void): void {
+    this.database.exec("BEGIN");
+    try {
+      work();
+      this.database.exec("COMMIT");
+    } finally {
+      if (this.database.isOpen && this.database.isTransaction) this.database.exec("ROLLBACK");
+    }
+  }
+
+  private guard<Value>(work: () => Value): Value {
+    if (!this.database.isOpen) throw new LanesError("host_unreachable", "This host has closed. Try again.");
+    try {
+      return work();
+    } catch (error) {
+      throw this.explain(error);
+    }
+  }
+
+  private explain(error: unknown): unknown {
+    const code = resultCode(error);
+    if (code === sqlite.corrupt || code === sqlite.notADatabase) return this.setAside(messageOf(error));
+    return code === undefined ? error : unwritableStore(this.store, error);
+  }
+
+  /** Renames before closing, since SQLite writes its log into a database that is still in its place. */
+  private setAside(cause: string): LanesError {
+    const file = journalFile(this.store);
+    const target = join(this.store, `${setAsidePrefix}${new Date().toISOString().replaceAll(":", "-")}.db`);
+
+    // A file too damaged to lock may already have been set aside, and replaced, by another process.
+    if (statSync(file, { throwIfNoEntry: false })?.ino === this.inode) {
+      if (existsSync(`${file}-wal`)) renameSync(`${file}-wal`, `${target}-wal`);
+      renameSync(file, target);
+    }
+    this.close();
+
+    // At once, so that an empty journal is always a sign of damage.
+    JournalFile.open(this.store, { isReplacement: true })?.close();
+
+    const error = new LanesError(
+      "store_damaged",
+      `The journal of this project is damaged: ${cause}. It has been set aside in ${this.store}, where all worktrees, patches and sessions stay. Try again to go on with a new journal.`,
+    );
+    this.onDamage(error);
+    return error;
+  }
+}

@@ -1,0 +1,274 @@
+import { existsSync } from "node:fs";
+import PQueue from "p-queue";
+import { isPutAway } from "../../api/handoffs.ts";
+import { isStoreFailure, LanesError, messageOf } from "../../base/errors.ts";
+import { nameSome } from "../../base/text.ts";
+import type { Scope } from "../../config/settings.ts";
+import type { Environment } from "../../platform/environment.ts";
+import { type Child, openAttempt, ownerOf } from "../domain/state.ts";
+import {
+  contentsIn,
+  decideWorktree,
+  type WorktreeAction,
+  type WorktreeGoal,
+  type WorktreePhase,
+} from "../domain/worktree-phase.ts";
+import {
+  currentBase,
+  handoffStatus,
+  isAtWork,
+  isDecided,
+  uncarriedOf,
+  type Worktree,
+} from "../domain/worktree-state.ts";
+import type { Workspace } from "../ports/workspace.ts";
+import type { Handoff, Run } from "../state/run.ts";
+import type { Services } from "../state/services.ts";
+import { logOf } from "../storage/layout.ts";
+import type { ChildAddress } from "../storage/schemas/plans.ts";
+import { Preparation } from "./preparation.ts";
+
+const keepers = new WeakMap<Worktree, WorktreeKeeper>();
+
+/** The one keeper of a worktree, through which everyone acts on it. */
+export function keeperOf(services: Services, handoff: Handoff): WorktreeKeeper {
+  const keeper = keepers.get(handoff.worktree) ?? new WorktreeKeeper(services, handoff);
+  keepers.set(handoff.worktree, keeper);
+  return keeper;
+}
+
+/** Takes a worktree through its life, one step at a time, recording each intent first. Any step can be done again. */
+export class WorktreeKeeper {
+  private readonly services: Services;
+  private readonly run: Run;
+  private readonly child: Child;
+  private readonly worktree: Worktree;
+  private readonly preparation: Preparation;
+  private readonly turns = new PQueue({ concurrency: 1 });
+  private hasTakenOver: boolean;
+
+  constructor(services: Services, handoff: Handoff) {
+    this.services = services;
+    this.run = handoff.run;
+    this.child = handoff.child;
+    this.worktree = handoff.worktree;
+    this.preparation = new Preparation(services, handoff);
+    this.hasTakenOver = handoff.run.state.startedAt >= services.startedAt;
+  }
+
+  /**
+   * Resolves once the child, or the user, can work in it. A retry gives its own `scope`, and the worktree is then set
+   * up again if the settings for that have changed.
+   */
+  prepare(environment: () => Promise<Environment>, signal: AbortSignal, scope?: Scope): Promise<void> {
+    const { preparation, worktree } = this;
+    const occasion = { environment, signal, scope };
+
+    return this.inTurn(async (workspace) => {
+      const abortable = workspace.withSignal(signal);
+      try {
+        let { action, cause } = await this.decide("work", workspace);
+        if (action === "none" && scope)
+          await preparation.setUpAgain(abortable, occasion, () => this.save(abortable));
+
+        for (; action !== "none"; action = decideWorktree("work", worktree.phase, "confirmed")) {
+          const { phase } = worktree;
+          if (action === "reportLost")
+            throw new Error(
+              `${worktree.path} is no longer that worktree (${cause}). Move that folder away, then resume the child.`,
+            );
+          if (action === "create") await preparation.create(abortable, occasion);
+          else if (phase.state === "settingUp")
+            await preparation.setUp(abortable, phase.furnishing, occasion);
+          else if (phase.state === "moving") await this.move(workspace, phase);
+        }
+      } catch (error) {
+        if (isStoreFailure(error) || signal.aborted) throw error;
+        const what = worktree.phase.state === "moving" ? "merge the checkout into" : "create";
+        throw new LanesError("worktree_failed", `Cannot ${what} the worktree: ${messageOf(error)}`);
+      }
+    });
+  }
+
+  /** As a child that works in it ends. A capture that fails is recorded as such, and keeps the worktree. */
+  capture(by: ChildAddress): Promise<void> {
+    return this.inTurn((workspace) => this.captureFor("capture", workspace, by));
+  }
+
+  /** Takes in what has been edited since the child ended, and tries a capture that has failed again. */
+  refresh(): Promise<void> {
+    return this.inTurn(async (workspace) => {
+      if (!isAtWork(this.child, this.worktree)) await this.captureFor("refresh", workspace);
+    });
+  }
+
+  /** The work as it stands this moment, which is not kept, and the commit that it is based on. */
+  async glance(): Promise<{ base: string; tree: string }> {
+    const { run, worktree } = this;
+    const workspace = this.services.openWorkspace(worktree, { env: run.root.gitEnvironment });
+    const base = currentBase(worktree);
+    if ((await this.decide("refresh", workspace)).action !== "capture")
+      return { base, tree: (worktree.captures.at(-1) ?? worktree.seed)?.tree ?? base };
+
+    return workspace.preview();
+  }
+
+  /** Removes the worktree if it is due and, checked now, nothing would be lost. Else it says why not. */
+  async release(): Promise<void> {
+    const { run, child, worktree } = this;
+
+    const reason = await this.removeIf(() => isDecided(child, worktree));
+    if (reason && reason !== worktree.keptBecause)
+      run.record({ type: "worktree.kept", key: child.plan.key, reason });
+  }
+
+  /** `isDue` is asked again after a fresh capture. Gives the reason if the worktree was due and stays. */
+  removeIf(isDue: () => boolean): Promise<string | undefined> {
+    return this.inTurn(async (workspace) => {
+      if (this.worktree.phase.state === "absent" || !this.isIdle()) return undefined;
+
+      try {
+        return await this.removeIfSaved(workspace, isDue);
+      } catch (error) {
+        if (isStoreFailure(error)) throw error;
+        return messageOf(error);
+      }
+    });
+  }
+
+  private async decide(
+    goal: WorktreeGoal,
+    workspace: Workspace,
+  ): Promise<{ action: WorktreeAction; cause: string }> {
+    const { finding, cause } = await workspace.inspect();
+    return { action: decideWorktree(goal, this.worktree.phase, finding), cause };
+  }
+
+  private async captureFor(
+    goal: "capture" | "refresh",
+    workspace: Workspace,
+    by?: ChildAddress,
+  ): Promise<void> {
+    const { run, child, worktree } = this;
+    try {
+      const { action, cause } = await this.decide(goal, workspace);
+      if (action === "abandonSetup") await this.preparation.abandon();
+      if (action === "reportLost") throw new Error(`its folder is no longer the worktree: ${cause}`);
+      if (action === "capture")
+        await this.save(workspace, {
+          by,
+          hasChildRun: goal === "capture" || worktree.captureFailure !== undefined,
+        });
+    } catch (error) {
+      this.services.closing.throwIfAborted();
+      if (isStoreFailure(error)) throw error;
+
+      const revision = worktree.captures.length;
+      const earlier =
+        revision > 0 ? ` Revision ${revision} is safe, and --revision ${revision} names it.` : "";
+      const reason = `The capture failed: ${messageOf(error)}. Nothing was removed from ${worktree.path}.${earlier}`;
+      if (reason !== worktree.captureFailure)
+        run.record({ type: "handoff.failed", key: child.plan.key, reason });
+    }
+  }
+
+  /** The only way out of `moving`, apart from removal. The capture that ends it is of files that did reach `onto`. */
+  private async move(workspace: Workspace, phase: WorktreePhase & { state: "moving" }): Promise<void> {
+    const { capture, furnishing, notices } = await workspace.move(phase, this.nextPatchPath);
+    for (const notice of notices) this.run.note(notice);
+    this.run.record({ type: "handoff.captured", key: this.child.plan.key, capture, furnishing });
+  }
+
+  private async save(
+    workspace: Workspace,
+    { by, hasChildRun = false }: { by?: ChildAddress; hasChildRun?: boolean } = {},
+  ): Promise<void> {
+    const { run, child, worktree } = this;
+    const capture = await workspace.capture(this.nextPatchPath, { hasChildRun });
+    // A conflict may have been sent back meanwhile, and this entry would then say that the move is done.
+    if (worktree.phase.state === "ready" && (capture || worktree.captureFailure))
+      run.record({ type: "handoff.captured", key: child.plan.key, capture, by });
+  }
+
+  private get nextPatchPath(): string {
+    return this.run.layout.patch(this.child.plan, this.worktree.captures.length + 1);
+  }
+
+  private async removeIfSaved(workspace: Workspace, isDue: () => boolean): Promise<string | undefined> {
+    const { services, run, child, worktree, preparation } = this;
+    if (contentsIn(worktree.phase) && !isDue()) return undefined;
+    await workspace.checkIsOurs();
+
+    if (existsSync(logOf(preparation.command.stem)))
+      await services.executor.endProcesses({ owners: [preparation.command.owner] }, services.closing);
+    if (
+      await services.executor.hasProcesses({
+        owners: child.attempts.map((attempt) => ownerOf(child, attempt)),
+      })
+    )
+      return "something that its child started is still running";
+
+    const { action, cause } = await this.decide("remove", workspace);
+    if (action === "reportLost") return `its folder is no longer the worktree: ${cause}`;
+    if (action === "keepUnmoved") {
+      if (!isPutAway(handoffStatus(child, worktree)))
+        return "its merge with the checkout is unfinished, so any edits in it are not captured. Discard it to remove it";
+      await workspace.saveUnmoved();
+    }
+    if (action === "capture") {
+      const revision = worktree.captures.length;
+      await this.save(workspace);
+      if (!isDue()) return worktree.captures.length > revision ? editedSince : undefined;
+
+      const { paths: ignored, moveTo } = await workspace.findIgnoredWork();
+      const doubt = await this.doubt(workspace, ignored);
+      if (doubt || !this.isIdle()) return doubt;
+      await moveTo(run.layout.ignored(child.plan));
+      if (ignored.length > 0)
+        run.record({
+          type: "worktree.salvaged",
+          key: child.plan.key,
+          names: nameSome(ignored, 3),
+        });
+    }
+
+    preparation.mark({ presence: "partial" });
+    await workspace.remove();
+    preparation.mark({ presence: "absent" });
+    return undefined;
+  }
+
+  private async doubt(workspace: Workspace, ignored: string[]): Promise<string | undefined> {
+    const capture = this.worktree.captures.at(-1);
+    if (capture && uncarriedOf(capture).length > 0) return "it holds work that the patch cannot carry";
+    if (handoffStatus(this.child, this.worktree) !== "empty") return undefined;
+
+    if (ignored.length > 0) return `it holds ignored files (${nameSome(ignored, 3)})`;
+    return workspace.findHiddenWork();
+  }
+
+  /** A later step of a live run may yet use the worktree. */
+  private isIdle(): boolean {
+    const { run, child } = this;
+    const hasGuest = [...this.worktree.guests.values()].some(({ visit }) => visit !== "gone");
+    return (
+      run.state.ending !== undefined && child.phase.state === "settled" && !openAttempt(child) && !hasGuest
+    );
+  }
+
+  private inTurn<Value>(step: (workspace: Workspace) => Promise<Value>): Promise<Value> {
+    return this.turns.add(async () => {
+      const { closing, executor, openWorkspace } = this.services;
+      const owner = `${this.child.plan.id}.worktree`;
+
+      // A host that died may have left git at work here.
+      if (!this.hasTakenOver) await executor.endProcesses({ owners: [owner] }, closing);
+      this.hasTakenOver = true;
+      return step(
+        openWorkspace(this.worktree, { env: this.run.root.gitEnvironment, owner, signal: closing }),
+      );
+    });
+  }
+}
+
+const editedSince = "it had been edited since its capture, and has been captured again";

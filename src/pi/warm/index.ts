@@ -1,0 +1,30 @@
+import { setFlagsFromString } from "node:v8";
+import { type ModelQuery, modelQueryVariable, type StandbySetup, standbyVariable } from "../../api/bridge.ts";
+import { limits } from "../../base/limits.ts";
+import { giveWay } from "../../platform/processes.ts";
+import type { PiLibrary } from "../bridge/session.ts";
+import { answerModelQuery } from "./model-query.ts";
+import { Pool } from "./pool.ts";
+import type { Sdk } from "./services.ts";
+import { beSpare } from "./spare.ts";
+
+export async function standBy(sdk: Sdk, library: PiLibrary): Promise<never> {
+  const query = process.env[modelQueryVariable];
+  if (query) await answerModelQuery(sdk, JSON.parse(query) as ModelQuery);
+
+  const setup = JSON.parse(process.env[standbyVariable] ?? "") as StandbySetup;
+  delete process.env[standbyVariable];
+
+  if (setup.role === "spare") {
+    await beSpare(setup, sdk);
+  } else {
+    // Left to itself, V8 lets the garbage of finished sessions grow to twice the size of all else.
+    setFlagsFromString("--semi-space-growth-factor=1");
+    setFlagsFromString("--heap-growing-percent=25");
+    // pi allows a process two of these, however many sessions it has.
+    process.env.PI_CODEMODE_MAX_WORKERS ??= String(2 * limits.defaultConcurrency);
+    await giveWay();
+    new Pool(setup, sdk, library).dial();
+  }
+  return new Promise(() => {});
+}

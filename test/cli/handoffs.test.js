@@ -62,6 +62,40 @@ describe("handoffs from the command line", () => {
     );
   });
 
+  for (const [action, said, state] of [
+    ["resume", /Applied/, "applied"],
+    ["cancel", /does not wait any longer/, "ready"],
+  ]) {
+    it(`wait in a train that was interrupted a day ago, until "train ${action}"`, async () => {
+      world.model.on("one", bash("echo one > one.txt"), say("done"));
+      const { id } = await world.run(writers("one"));
+      const check = "touch ~/checking; until [ -e ~/go ]; do sleep 0.05; done";
+      const first = world.cli("apply", id, "--check", check);
+      await eventually("the check runs", () => existsSync(join(world.home, "checking")));
+      await world.killEverything();
+      await first;
+      await world.editJournal(
+        `UPDATE applies SET record = json_set(record, '$.updatedAt', ${Date.now() - 25 * 60 * 60 * 1000})`,
+      );
+      writeFiles(world.home, { go: "" });
+
+      const advice = new RegExp(`"pi-lanes (train ${action} \\w+)"`);
+      const { stdout } = await world.cli("status");
+      assert.match(stdout, advice);
+      assert.deepEqual(await states(id), ["ready"]);
+
+      const result = await world.cli(...advice.exec(stdout)[1].split(" "));
+      assert.equal(result.exitCode, 0, result.stderr);
+      assert.match(result.stdout, said);
+      assert.deepEqual(
+        [await states(id), existsSync(join(world.root, "one.txt"))],
+        [[state], state === "applied"],
+      );
+      assert.doesNotMatch((await world.cli("status")).stdout, advice);
+      assert.doesNotMatch(await world.git("worktree", "list"), /train/);
+    });
+  }
+
   it("come from a worktree where the tests run, in the subfolder that the run was started in", async () => {
     await world.commit({ ".gitignore": ".env\nnode_modules/\n" });
     writeFiles(world.root, { ".env": "KEY=1\n" });

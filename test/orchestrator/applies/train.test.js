@@ -20,7 +20,7 @@ describe("the merge train", () => {
       () => shop.sh("cat ../pids 2>/dev/null || true").split("\n").filter(Boolean)[count - 1],
     );
   const slowCheck = () =>
-    `echo $PPID >> ${shop.home}/pids; while [ ! -e ${shop.home}/go ]; do sleep 0.05; done`;
+    `echo $PPID >> ${shop.home}/pids; while [ -d ${shop.home} ] && [ ! -e ${shop.home}/go ]; do sleep 0.05; done`;
 
   it("sets aside what conflicts or fails, and applies what passed together", async () => {
     shop.commit({ ".gitignore": ".env\n" });
@@ -101,6 +101,76 @@ describe("the merge train", () => {
     assert.deepEqual([(await shop.apply(work, { id })).state, work.view.state], ["paused", "ready"]);
     assert.match(shop.applies.notices()[0], new RegExp(`pi-lanes train resume ${id}`));
     assert.deepEqual((await shop.applies.resume(id, { ...process.env })).files, ["b"]);
+  });
+
+  describe("that has lain interrupted for a day", () => {
+    /** Its host goes during the second check, which lives on. The caller starts the next host. */
+    async function interrupt() {
+      const works = [await shop.handoff("touch b"), await shop.handoff("touch c", { key: "c" })];
+      const check = `echo "$(echo *) $WHO" >> ${shop.home}/checks; if [ -e c ]; then ${slowCheck()}; fi`;
+      const first = assert.rejects(shop.apply(works, { id, check, env: { ...process.env, WHO: "starter" } }));
+      const pid = Number(await started(1));
+      await eventually("both checks have been noted", () => shop.sh("find ../store -name '2-check*.start'"));
+
+      shop.closing.abort();
+      await first;
+      shop.journal.saveApply({ ...shop.journal.apply(id), updatedAt: Date.now() - 25 * 60 * 60 * 1000 });
+      return { works, pid };
+    }
+
+    const rested = () => eventually("the host has nothing to do", () => shop.applies.isIdle);
+    const resume = () => shop.applies.resume(id, { ...process.env, WHO: "resumer" });
+    function assertIsCleared() {
+      assert.doesNotMatch(shop.git("worktree", "list") + shop.git("for-each-ref"), /train/);
+      assert.deepEqual(shop.applies.notices(), []);
+    }
+
+    for (const [moment, wait] of Object.entries({
+      "as its host starts": undefined,
+      "once it waits": rested,
+    })) {
+      it(`is cancelled for good ${moment}, and leaves only its handoffs`, async () => {
+        const { works, pid } = await interrupt();
+        const before = contentsOf(shop.root);
+        shop.open();
+        if (wait) await wait();
+        await shop.applies.cancel(id);
+        await rested();
+
+        assert.deepEqual([shop.journal.apply(id).state, isAlive(pid)], ["refused", false]);
+        assertIsCleared();
+
+        shop.open();
+        assert.match((await resume()).error.message, /cancelled/);
+        assert.deepEqual(contentsOf(shop.root), before);
+        assert.deepEqual((await shop.apply(works)).files, ["b", "c"]);
+      });
+
+      it(`is resumed ${moment}, and repeats only its lost check, with the new environment`, async () => {
+        const { pid } = await interrupt();
+        signal(-pid, "SIGKILL");
+        await eventually("its check has gone", () => !isAlive(pid));
+        writeFiles(shop.home, { go: "" });
+        shop.open();
+        if (wait) await wait();
+
+        const { state, files } = await resume();
+        assert.deepEqual([state, files], ["applied", ["b", "c"]]);
+        assert.equal(shop.sh("cat ../checks"), "a.txt b starter\na.txt b c starter\na.txt b c resumer");
+        assertIsCleared();
+      });
+    }
+
+    it("applies nothing when it is resumed on another branch", async () => {
+      await interrupt();
+      writeFiles(shop.home, { go: "" });
+      shop.git("switch", "--create", "release");
+      shop.open();
+
+      assert.match((await resume()).error.message, /the checkout left main/);
+      assert.equal(shop.git("status", "--porcelain"), "");
+      assertIsCleared();
+    });
   });
 
   it("applies nothing when it is cancelled, and ends its check", async () => {

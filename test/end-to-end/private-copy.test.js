@@ -156,18 +156,19 @@ describe("the commands of any child, gate and set-up", () => {
     world = given;
   }, headless);
 
-  it("get no editor or prompt from git, and keep the user's credential helper", async () => {
+  it("get no editor, pager or prompt from git, and keep the user's credential helper", async () => {
     const [dialog, opened] = [join(world.home, "dialog"), join(world.home, "opened")];
     writeFiles(world.home, {
       dialog: `#!/bin/sh\necho "$*" >> '${opened}'\nexit 1\n`,
       "check.sh": `
         git commit --allow-empty --amend && git rebase --interactive --root || exit 1
+        test "$(git var GIT_PAGER)" = cat || exit 1
         printf 'url=https://unknown.invalid\\n\\n' | git credential fill && exit 1
         ssh-keygen -y -f ~/key && exit 1
         printf 'url=https://known.invalid\\n\\n' | git credential fill | grep password=saved && test "$EDITOR" = ~/dialog`,
     });
     chmodSync(dialog, 0o755);
-    for (const name of ["core.editor", "sequence.editor", "core.askPass"])
+    for (const name of ["core.editor", "sequence.editor", "core.pager", "core.askPass"])
       await world.git("config", name, dialog);
     await world.git(
       "config",

@@ -3,6 +3,7 @@ import { spawnSync } from "node:child_process";
 import { mkdirSync, readdirSync, readlinkSync } from "node:fs";
 import fs from "node:fs/promises";
 import { join } from "node:path";
+import { applyFolder } from "../../../src/orchestrator/store/layout.ts";
 import { contentsOf, eachInWorkshop, lines } from "../../support/workshop.js";
 
 // The tests that mount a small file system of their own are skipped where that is not allowed.
@@ -90,6 +91,7 @@ describe("an apply on a disk", () => {
     const { sync } = prototype;
     await handle.close();
 
+    const id = "0123456789ab";
     const events = [];
     prototype.sync = function () {
       events.push(readlinkSync(`/proc/self/fd/${this.fd}`));
@@ -99,7 +101,8 @@ describe("an apply on a disk", () => {
     try {
       const work = await shop.handoff("mkdir sub; echo b > sub/b.txt");
       assert.ok(events.includes(join(work.view.patchPath, "..")));
-      await shop.apply(work);
+      await shop.apply(work, { id });
+      await shop.undo();
     } finally {
       prototype.sync = sync;
     }
@@ -107,5 +110,13 @@ describe("an apply on a disk", () => {
     const whileWriting = events.slice(events.indexOf("writing"), events.indexOf("applied"));
     for (const folder of [shop.root, join(shop.root, "sub")])
       assert.ok(whileWriting.includes(folder), folder);
+
+    // The next host finishes an interrupted apply or undo from the saved files.
+    const saved = applyFolder(shop.store, id);
+    for (const [state, folder] of [
+      ["writing", join(saved, "after", "sub")],
+      ["undoing", join(saved, "undo", "before", "sub")],
+    ])
+      assert.ok(events.slice(0, events.indexOf(state)).includes(folder), folder);
   });
 });

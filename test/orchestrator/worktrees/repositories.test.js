@@ -95,6 +95,8 @@ describe("a worktree of a repository with", () => {
       "git config uploadpack.allowFilter true; git config uploadpack.allowAnySHA1InWant true; git switch -qc other; echo far > far.txt; git add .; git commit -qm far; git switch -q main",
     );
     writeFiles(shop.home, { ssh: 'for last; do :; done; exec sh -c "$last"' });
+    // A git that has lost the variable must fail, and not start the real ssh.
+    shop.git("config", "--global", "core.sshCommand", "false");
     Object.assign(process.env, { GIT_SSH_COMMAND: `sh ${shop.home}/ssh`, GIT_SSH_VARIANT: "simple" });
     shop.sh(`git clone -q --filter=blob:none localhost:${shop.root} partial`, shop.home);
 
@@ -108,7 +110,9 @@ describe("a worktree of a repository with", () => {
       GIT_CONFIG_KEY_0: "safe.directory",
       GIT_CONFIG_VALUE_0: "*",
     };
-    assert.equal(await new Git({ cwd: shop.root, env }).line("config", "safe.directory"), "*");
+    const git = new Git({ cwd: shop.root, env });
+    assert.equal(await git.line("config", "safe.directory"), "*");
+    assert.equal(await git.line("rev-parse", "--absolute-git-dir"), join(shop.root, ".git"));
   });
 
   it("a sparse checkout is as sparse, and its patch deletes nothing that is left out", async () => {

@@ -16,7 +16,7 @@ const fanOut = (count) =>
     const peaks = { host: 0, pool: 0 };
     const scale = setInterval(() => {
       peaks.host = Math.max(peaks.host, memoryMiB(world.hosts()));
-      peaks.pool = Math.max(peaks.pool, memoryMiB(world.standbys("pool")));
+      peaks.pool = Math.max(peaks.pool, memoryMiB(world.warmProcesses("pool")));
     }, 250);
 
     let startedAt;

@@ -1,11 +1,11 @@
 import { parentPort, workerData } from "node:worker_threads";
-import type { HostThreadNews, HostThreadSetup } from "./api/host-thread.ts";
+import type { HostThreadEvent, HostThreadSetup } from "./api/host-thread.ts";
 import { problemOf } from "./base/errors.ts";
 import { openHost } from "./orchestrator/host.ts";
 
 // A window hosts on a thread of the extension host, so that no commit to disk or start of a process holds up the editor.
 
-function tell(news: HostThreadNews): void {
+function tell(news: HostThreadEvent): void {
   parentPort?.postMessage(news);
 }
 

@@ -5,23 +5,33 @@ import { execa } from "execa";
 import { repository, scratchFolder, writeFiles } from "./support/world.js";
 
 const imports = [
-  ["protocol/a.ts", "../checks/script.ts", false],
-  ["checks/a.ts", "../orchestrator/orchestrator.ts", false],
-  ["orchestrator/store/a.ts", "vscode", false],
-  ["orchestrator/b.ts", "../pi/launcher.ts", false],
-  ["views/runs/a.ts", "../../orchestrator/store/runs.ts", false],
-  ["cli/a.ts", "../orchestrator/orchestrator.ts", false],
+  ["base/a.ts", "../platform/project.ts", false],
+  ["api/a.ts", "../format/runs.ts", false],
+  ["config/agents/a.ts", "../../orchestrator/host.ts", false],
+  ["orchestrator/storage/a.ts", "vscode", false],
+  ["orchestrator/storage/b.ts", "../state/run.ts", false],
+  ["orchestrator/domain/a.ts", "node:fs/promises", false],
+  ["orchestrator/domain/b.ts", "../storage/journal.ts", false],
+  ["orchestrator/children/a.ts", "../adapters/executors/local.ts", false],
+  ["orchestrator/children/b.ts", "../../pi-support/session-file.ts", false],
+  ["orchestrator/children/c.ts", "../runs/resume.ts", false],
+  ["orchestrator/adapters/agents/pi/a.ts", "../../../children/supervisor.ts", false],
+  ["views/runs/a.ts", "../../orchestrator/state/runs.ts", false],
+  ["cli/a.ts", "../orchestrator/host.ts", false],
   ["cli/b.ts", "../views/text.ts", false],
-  ["pi/a.ts", "../cli/tree.ts", false],
+  ["pi/a.ts", "../cli/table.ts", false],
   ["views/b.ts", "vscode", true],
-  ["pi/b.ts", "../protocol/client.ts", true],
-  ["cli/commands/serve.ts", "../../orchestrator/orchestrator.ts", true],
+  ["pi/b.ts", "../client/client.ts", true],
+  ["orchestrator/runs/a.ts", "../ports/executor.ts", true],
+  ["orchestrator/host.ts", "./adapters/agents/pi/driver.ts", true],
+  ["cli/commands/serve.ts", "../../orchestrator/host.ts", true],
 ];
 
 describe("the linter", () => {
   it("refuses exactly the imports that the architecture forbids", async () => {
     const folder = scratchFolder();
-    for (const file of ["biome.json", ".gitignore"]) cpSync(join(repository, file), join(folder, file));
+    for (const file of ["biome.json", "biome.layers.json", ".gitignore"])
+      cpSync(join(repository, file), join(folder, file));
     writeFiles(
       folder,
       Object.fromEntries(imports.map(([file, target]) => [`src/${file}`, `export * from "${target}";\n`])),

@@ -18,13 +18,13 @@ export function addPastRuns(store, count) {
       { type: "script.launched", call: 1, children: keys.map((key) => planOf(key)) },
       ...keys.flatMap((key) => [
         { type: "child.settled", key, outcome, usage: { tokens: 1000, costUsd: 0.01 } },
-        { type: "child.tidied", key },
+        { type: "child.cleanedUp", key },
       ]),
       { type: "run.ending", ending: { state: "complete", result: 1 } },
       { type: "run.ended" },
     ];
     journal.append(entries.map((entry) => ({ run, at: Date.now() - 1000 * (count - index), entry })));
-    journal.setStanding(run, "closed");
+    journal.setRetentionState(run, "closed");
   }
   journal.close();
 }

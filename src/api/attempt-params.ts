@@ -31,14 +31,14 @@ export const attemptParams = {
   /** For a pi that is no attempt: a spare, or a main. */
   "launcher.collect": z.object({ ticket: z.string(), process: processIdentity }),
   /** `seats` names the attempts that it hosts. */
-  "standby.join": z.object({
+  "warm.join": z.object({
     id: z.string(),
     role: z.enum(["pool", "spare"]),
-    habitat: z.string(),
+    poolKey: z.string(),
     pid: z.int(),
-    seats: z.array(z.string()),
+    handles: z.array(z.string()),
   }),
-  "standby.vacated": z.object({ id: z.string(), seat: z.string() }),
+  "warm.vacated": z.object({ id: z.string(), handle: z.string() }),
   "bridge.join": attempt.extend({
     secret: z.string(),
     env: environment,
@@ -47,7 +47,7 @@ export const attemptParams = {
     thinking: z.string().optional(),
   }),
   /** The doorbell: the report file has changed, or the running tool has. */
-  "bridge.ring": z.object({ tool: z.string().optional(), writeError: z.string().optional() }),
+  "bridge.notify": z.object({ tool: z.string().optional(), writeError: z.string().optional() }),
   /** Answers once the child may send its next request to the model. */
   "bridge.proceed": z.object({
     usage: z.object({ tokens: z.number(), costUsd: z.number() }),

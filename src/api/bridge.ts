@@ -2,8 +2,8 @@ import type { Json } from "../base/json.ts";
 import type { Environment } from "../platform/environment.ts";
 import type { Project } from "../platform/project.ts";
 import type { Runtime } from "../platform/runtime.ts";
-import type { Letter } from "./notifications.ts";
-import type { Ceiling, JsonSchema, ToolBudget } from "./params.ts";
+import type { Message } from "./notifications.ts";
+import type { JsonSchema, ModelLimits, ToolBudget } from "./params.ts";
 import type { ChildMessage } from "./questions.ts";
 import type { Usage } from "./runs.ts";
 
@@ -21,7 +21,7 @@ export interface Ticket extends AttemptAddress {
 }
 
 /** What a launcher gets for its ticket. */
-export interface LaunchOrder {
+export interface ProcessSpec {
   file: string;
   /** Our extension, which is not among the `args`. */
   extension: string;
@@ -35,15 +35,15 @@ export interface LaunchOrder {
 export const bridgeVariable = "PI_LANES_BRIDGE";
 
 /** Holds a `StandbySetup` as JSON. */
-export const standbyVariable = "PI_LANES_STANDBY";
+export const warmProcessVariable = "PI_LANES_WARM";
 
 /** A pi that is started before its work is known. A pool hosts many attempts, and a spare becomes one. */
-export interface StandbySetup {
+export interface WarmProcessSetup {
   store: string;
   id: string;
   role: "pool" | "spare";
   /** A digest of the pi and the environment that it serves. */
-  habitat: string;
+  poolKey: string;
 }
 
 /** Holds a `ModelQuery` as JSON. A pi that is started with it prints a `ModelFacts` and exits. */
@@ -89,7 +89,7 @@ export interface BridgeSetup {
   /** Its agent has the tool `subagent`. */
   mayDelegate: boolean;
   /** The children of earlier runs that a retry continues with this one, as `RUN/KEY`. Their nested runs are its own. */
-  earlierSelves: string[];
+  predecessors: string[];
   /** Absent when the child does not work in a worktree. */
   privateCopy?: PrivateCopy;
 }
@@ -104,10 +104,10 @@ export interface Permit {
 
 export interface Assignment {
   /** Numbers what the child has been asked: 1 is its task, and each resume adds one. */
-  brief: number;
+  prompt: number;
   message: string;
   /** The steers and answers that the host does not know to have been consumed. */
-  letters: Letter[];
+  messages: Message[];
   systemPrompt: { mode: "replace" | "append"; text: string };
   /** What the child is told of its terms, after its agent's prompt. */
   instructions: string[];
@@ -115,7 +115,7 @@ export interface Assignment {
   skills: { names: string[]; andOthers: boolean };
   /** Those that its agent asks for by name. */
   tools: string[];
-  ceiling?: Ceiling;
+  modelLimits?: ModelLimits;
   /** Context files in this folder are left out. */
   withheldFolder?: string;
   /** How many entries of its session came from the conversation that it continues or forks, and so are not its own spending. */
@@ -151,7 +151,7 @@ export type Progress =
 
 /** An attempt's report file, which the bridge rewrites atomically. It outranks whatever the socket says. */
 export interface Report {
-  brief: number;
+  prompt: number;
   progress: Progress;
   /** Of all its attempts. */
   usage: Usage;

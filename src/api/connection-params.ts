@@ -5,7 +5,7 @@ export const connectionParams = {
   hello: z.object({
     protocol: z.int(),
     version: z.string(),
-    role: z.enum(["command", "window", "lead", "launcher", "standby", "bridge"]),
+    role: z.enum(["command", "window", "lead", "launcher", "warm", "bridge"]),
     /** The installed build that the client would start as the host, if a `serve` that is out of date closed. */
     replacement: z.string().optional(),
   }),

@@ -10,4 +10,4 @@ export interface HostThreadSetup {
 }
 
 /** It ends at once, with no problem, if another process is the host. */
-export type HostThreadNews = { type: "hosting" } | { type: "ended"; hadWork: boolean; problem?: Problem };
+export type HostThreadEvent = { type: "hosting" } | { type: "ended"; hadWork: boolean; problem?: Problem };

@@ -11,13 +11,13 @@ export type Duty = (typeof duties)[number];
 /** Gives a session that has never had a role this one, as its pi starts. */
 export const roleVariable = "PI_LANES_ROLE";
 
-export interface Office {
+export interface RoleAndDuty {
   role: (typeof roles)[number];
   /** Only a main has one. */
   duty?: Duty;
 }
 
-export interface LeadView extends Lead, Office {
+export interface LeadView extends Lead, RoleAndDuty {
   /** A short name for its id. */
   handle: string;
   /** It is `live` only while its session is connected. */
@@ -32,7 +32,7 @@ export interface LeadView extends Lead, Office {
 }
 
 /** From words such as `member`, `main coordinator` or just `integrator`. */
-export function parseOffice(text: string): Office {
+export function parseRole(text: string): RoleAndDuty {
   const words = text.toLowerCase().match(/[^\s:,]+/g) ?? [];
   const [word, ...others] = words[0] === "main" && words.length > 1 ? words.slice(1) : words;
   const duty = duties.find((each) => each === word);
@@ -45,6 +45,6 @@ export function parseOffice(text: string): Office {
   );
 }
 
-export function officeText({ role, duty }: Office): string {
+export function roleText({ role, duty }: RoleAndDuty): string {
   return duty ? `${role} ${duty}` : role;
 }

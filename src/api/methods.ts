@@ -2,26 +2,26 @@ import * as z from "zod";
 import { limits } from "../base/limits.ts";
 import { child, id, run } from "./address-params.ts";
 import { attempt, attemptParams } from "./attempt-params.ts";
-import type { Assignment, LaunchOrder, Permit, Ticket } from "./bridge.ts";
+import type { Assignment, Permit, ProcessSpec, Ticket } from "./bridge.ts";
 import { connectionParams } from "./connection-params.ts";
 import { handoffParams } from "./handoff-params.ts";
 import type { ApplyView, ChangedFile, CleanReport, HandoffView } from "./handoffs.ts";
 import { duties, type LeadView, roles } from "./leads.ts";
-import type { Letter } from "./notifications.ts";
+import type { Message } from "./notifications.ts";
 import {
+  callerPane,
   catchUp,
   environment,
-  herdrPlace,
-  heritage,
   inputText,
   lead,
+  parentContext,
   processIdentity,
   runOptions,
   scriptArgs,
   spendingLimits,
   steerParams,
   templateCall,
-  timingWish,
+  timingRequest,
   type WorkflowSource,
   workflowSource,
 } from "./params.ts";
@@ -40,7 +40,7 @@ import type { ScheduleView } from "./schedules.ts";
 /** The pi that starts a run: a lead, or a child. */
 const delegator = z.object({
   is: z.union([z.object({ lead }), z.object({ parent: attempt })]),
-  heritage,
+  parentContext,
   mayUseGates: z.boolean(),
   /** The folder that the person told its pi to trust, if they were asked. */
   vouchedFor: z.string().optional(),
@@ -55,7 +55,7 @@ const starter = z.object({
   trust: z.enum(["ask", "unattended", "approve", "deny"]),
   options: runOptions,
   delegator: delegator.optional(),
-  herdr: herdrPlace.optional(),
+  callerPane: callerPane.optional(),
 });
 
 const start = starter.extend({
@@ -67,7 +67,7 @@ const start = starter.extend({
     z.object({ type: z.literal(["named", "template"]), name: z.string(), call: templateCall.optional() }),
     // Its `args` are more params for the child.
     z.object({ type: z.literal("agent"), agent: z.string(), task: inputText }),
-    z.object({ type: z.literal("errand"), question: inputText, context: z.string().optional() }),
+    z.object({ type: z.literal("spawnSub"), question: inputText, context: z.string().optional() }),
   ]),
 });
 
@@ -130,7 +130,7 @@ export const hostParams = {
   /** The id is the schedule's. */
   "schedule.add": start.extend({
     name: z.string().optional(),
-    when: timingWish,
+    when: timingRequest,
     catchUp: catchUp.optional(),
   }),
   "schedule.list": z.object({}),
@@ -147,7 +147,7 @@ export const hostParams = {
     role: z.enum(roles),
     duty: z.enum(duties).optional(),
     process: processIdentity,
-    herdr: herdrPlace.optional(),
+    callerPane: callerPane.optional(),
   }),
   "lead.resign": z.object({}),
   /** Its session holds these letters. */
@@ -156,7 +156,7 @@ export const hostParams = {
   /** With no `to`, to every other lead that is live. */
   "leads.send": z.object({ id, to: addressee.optional(), text: leadMessage }),
   /** Answers once the new main, which has this session id, has joined. */
-  "leads.open": starter.pick({ env: true, trust: true, delegator: true, herdr: true }).extend({
+  "leads.open": starter.pick({ env: true, trust: true, delegator: true, callerPane: true }).extend({
     session: z.uuid(),
     cwd: z.string(),
     request: leadMessage,
@@ -264,10 +264,10 @@ interface HostResults {
   "apply.last": ApplyView | null;
   "apply.undo": ApplyView;
   /** `null` for a ticket that is spent or revoked. */
-  "launcher.redeem": LaunchOrder | null;
-  "launcher.collect": LaunchOrder | null;
+  "launcher.redeem": ProcessSpec | null;
+  "launcher.collect": ProcessSpec | null;
   /** `false` for one that is not wanted. */
-  "standby.join": boolean;
+  "warm.join": boolean;
   /** `false` for an attempt that is over. */
   "bridge.join": boolean;
   "bridge.proceed": Permit;
@@ -295,10 +295,10 @@ export type ClientApi = {
     result: undefined;
   };
   /** All that it has yet to read. */
-  "lead.mail": { params: { letters: (Letter & { isPersons: boolean })[] }; result: undefined };
+  "lead.inbox": { params: { messages: (Message & { isFromUser: boolean })[] }; result: undefined };
   "terminal.open": { params: TerminalRequest; result: undefined };
-  "standby.open": { params: { seat: string; ticket: Ticket }; result: undefined };
-  "standby.evict": { params: { seat: string }; result: undefined };
+  "warm.open": { params: { handle: string; ticket: Ticket }; result: undefined };
+  "warm.evict": { params: { handle: string }; result: undefined };
   "bridge.assign": { params: Assignment; result: undefined };
 };
 

@@ -2,7 +2,7 @@ import type { ChildMessageView } from "./questions.ts";
 import { type ChildView, hasEnded, type PauseCause, type RunView } from "./runs.ts";
 
 /** A message for a pi's model. Its session file says which it has had, by their ids, so none reaches it twice. */
-export interface Letter {
+export interface Message {
   id: string;
   text: string;
   /** It is read after the `step` or the `turn` under way, and wakes an idle pi. A `quiet` one starts no request. */
@@ -10,7 +10,7 @@ export interface Letter {
 }
 
 /** Something about a run that the pi which started it is to be told. */
-export type News = { id: string; wakes: boolean } & (
+export type RunNotification = { id: string; wakes: boolean } & (
   | { type: "started" | "ended" }
   | { type: "said" | "answered"; child: ChildView; message: ChildMessageView }
   /** `finished` is a child that was resumed after its run had ended. */
@@ -18,7 +18,7 @@ export type News = { id: string; wakes: boolean } & (
 );
 
 /** Pauses that only a person can end, and that they did not bring about. */
-const personsPauses: PauseCause[] = [
+const pausesForUser: PauseCause[] = [
   "prompt",
   "silent",
   "backend",
@@ -31,16 +31,16 @@ const personsPauses: PauseCause[] = [
 /** These pause the whole run until somebody acts, so its lead is woken, once for all of the children. */
 const runPauses: PauseCause[] = ["limit", "outage"];
 
-export function answerLetterId(question: string): string {
+export function answerMessageId(question: string): string {
   return `${question}.answer`;
 }
 
 /** A run that is resumed ends again, which is new news. */
-export function endedLetterId({ id, replays }: Pick<RunView, "id" | "replays">): string {
+export function endedMessageId({ id, replays }: Pick<RunView, "id" | "replays">): string {
   return replays > 0 ? `${id}.${replays}.ended` : `${id}.ended`;
 }
 
-export function isEndedLetterId(id: string): boolean {
+export function isEndedMessageId(id: string): boolean {
   return id.endsWith(".ended");
 }
 
@@ -51,8 +51,8 @@ export interface Reader {
 }
 
 /** All that there is to tell of a run as it stands. */
-export function newsOf(run: RunView, { canReply, isUnattended }: Reader): News[] {
-  const news: News[] = hasEnded(run.state)
+export function notificationsOf(run: RunView, { canReply, isUnattended }: Reader): RunNotification[] {
+  const notifications: RunNotification[] = hasEnded(run.state)
     ? []
     : [{ type: "started", id: `${run.id}.started`, wakes: false }];
 
@@ -61,28 +61,31 @@ export function newsOf(run: RunView, { canReply, isUnattended }: Reader): News[]
       const { id, reason, isOpen, answer } = message;
       const wakes = (isOpen && canReply) || (reason === "needs_attention" && !hasEnded(child.state));
 
-      if (wakes || reason === "progress_update") news.push({ type: "said", id, wakes, child, message });
+      if (wakes || reason === "progress_update")
+        notifications.push({ type: "said", id, wakes, child, message });
       if (answer?.by === "person")
-        news.push({ type: "answered", id: `${id}.answered`, wakes: false, child, message });
+        notifications.push({ type: "answered", id: `${id}.answered`, wakes: false, child, message });
     }
 
     const { runId, attempt, pause, endedAt = 0 } = child;
-    if (pause && personsPauses.includes(pause.cause))
-      news.push({ type: "paused", id: `${runId}.${attempt}.${pause.cause}`, wakes: false, child });
+    if (pause && pausesForUser.includes(pause.cause))
+      notifications.push({ type: "paused", id: `${runId}.${attempt}.${pause.cause}`, wakes: false, child });
     if (pause?.cause === "interrupted" && isUnattended)
-      news.push({ type: "interrupted", id: `${runId}.${attempt}.interrupted`, wakes: true, child });
+      notifications.push({ type: "interrupted", id: `${runId}.${attempt}.interrupted`, wakes: true, child });
     if (endedAt > (run.endedAt ?? Infinity))
-      news.push({ type: "finished", id: `${runId}.${endedAt}`, wakes: true, child });
+      notifications.push({ type: "finished", id: `${runId}.${endedAt}`, wakes: true, child });
   }
 
   const held =
     run.state === "paused" && run.children.find(({ pause }) => pause && runPauses.includes(pause.cause));
   if (held)
-    news.push({
+    notifications.push({
       type: "paused",
       id: `${run.id}.paused.${held.pause?.cause}.${run.usage.tokens}`,
       wakes: true,
       child: held,
     });
-  return hasEnded(run.state) ? [...news, { type: "ended", id: endedLetterId(run), wakes: true }] : news;
+  return hasEnded(run.state)
+    ? [...notifications, { type: "ended", id: endedMessageId(run), wakes: true }]
+    : notifications;
 }

@@ -72,11 +72,11 @@ export const toolBudget = z
 export type ToolBudget = z.infer<typeof toolBudget>;
 
 /** The most that a child may think, and lists of patterns, in each of which its model must be. */
-export const ceiling = z.object({
+export const modelLimits = z.object({
   thinking: z.enum(thinkingLevels).optional(),
   models: z.array(z.array(z.string())),
 });
-export type Ceiling = z.infer<typeof ceiling>;
+export type ModelLimits = z.infer<typeof modelLimits>;
 
 const allowance = z
   .strictObject({ soft: z.number().positive().optional(), hard: z.number().positive() })
@@ -221,27 +221,27 @@ export const lead = z.object({ id: z.string(), title: z.string(), sessionFile: z
 export type Lead = z.infer<typeof lead>;
 
 /** Where in Herdr a process runs. */
-export const herdrPlace = z.object({ socket: z.string(), workspace: z.string(), pane: z.string() });
-export type HerdrPlace = z.infer<typeof herdrPlace>;
+export const callerPane = z.object({ socket: z.string(), workspace: z.string(), pane: z.string() });
+export type CallerPane = z.infer<typeof callerPane>;
 
 /** When a schedule fires, as a person wrote it. `zone` is theirs unless they named another. */
-export const timingWish = z.object({
+export const timingRequest = z.object({
   at: shortText.optional(),
   every: shortText.optional(),
   cron: shortText.optional(),
   zone: shortText,
 });
-export type TimingWish = z.infer<typeof timingWish>;
+export type TimingRequest = z.infer<typeof timingRequest>;
 
 export const catchUp = z.enum(["latest", "none"], 'must be "latest" or "none"');
 
 /** What the children of a run take from the pi that started it. */
-export const heritage = z.object({
+export const parentContext = z.object({
   model: z.string().optional(),
   /** What a fork starts from: a session file, up to this entry. */
   conversation: z.object({ file: z.string(), leaf: z.string(), cwd: z.string() }).optional(),
 });
-export type Heritage = z.infer<typeof heritage>;
+export type ParentContext = z.infer<typeof parentContext>;
 
 export const problem = z.object({
   code: z.custom<ErrorCode>((code) => typeof code === "string"),

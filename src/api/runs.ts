@@ -71,7 +71,7 @@ export interface HostInfo {
 }
 
 /** A stretch of a child's life. The one that it is in has no end. */
-export interface Spell {
+export interface Interval {
   kind: "queued" | "working" | "waiting" | "gate";
   from: number;
   to?: number;
@@ -123,7 +123,7 @@ export interface ChildView {
   /** It has been asked to pause, and does so before its next request. */
   isPausing?: boolean;
   /** It was stopped, and the script got that as a failure. This is not set for a child that outlasted its script. */
-  isStopHeard?: boolean;
+  isStopReceived?: boolean;
   /** The script started it because of a failure, and no longer needs it now that the failed child was resumed. */
   isSuperseded?: boolean;
   /** The run in which this child's conversation began, when a retry continued it. */
@@ -133,7 +133,7 @@ export interface ChildView {
   /** It has been silent for long. */
   needsAttention?: boolean;
   /** The latest, oldest first. */
-  spells: Spell[];
+  intervals: Interval[];
   restores: { at: number; reason: string }[];
   /** The run that did this child's work, when a retry reused it. */
   reusedFrom?: string;

@@ -19,7 +19,34 @@ export type ErrorCode =
   | "budget_exhausted"
   | "command_failed"
   | "not_found"
-  | "refused"
+  | "no_terminal"
+  | "nothing_to_undo"
+  | "cancelled"
+  | "host_exists"
+  | "invalid_agent"
+  | "checkout_changed"
+  | "nothing_to_apply"
+  | "mixed_checkouts"
+  | "handoff_marked"
+  | "cannot_apply"
+  | "cannot_resume"
+  | "already_ended"
+  | "unattended"
+  | "already_answered"
+  | "branch_conflict"
+  | "conflict_markers"
+  | "still_running"
+  | "no_worktree"
+  | "expired"
+  | "undeliverable"
+  | "not_allowed"
+  | "no_conflict"
+  | "reuse_outdated"
+  | "process_control_failed"
+  | "unsupported_platform"
+  | "unsafe_folder"
+  | "no_selection"
+  | "not_last_apply"
   | "unknown_agent"
   | "unknown_model"
   | "no_pi"
@@ -59,8 +86,8 @@ export interface Problem {
 export class LanesError extends Error {
   readonly code: ErrorCode;
 
-  constructor(code: ErrorCode, message: string) {
-    super(message);
+  constructor(code: ErrorCode, message: string, cause?: unknown) {
+    super(message, cause === undefined ? undefined : { cause });
     this.code = code;
   }
 }

@@ -8,7 +8,7 @@ export async function enter(invocation: Invocation, access: TerminalAccess): Pro
   invocation.close();
   if (access.type === "integrated")
     throw new LanesError(
-      "refused",
+      "no_terminal",
       "It runs in an integrated terminal. Open it from the Runs view in VS Code.",
     );
 

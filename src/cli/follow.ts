@@ -5,14 +5,14 @@ import { describeEnd } from "../format/events.ts";
 import { exactResult, resultText } from "../format/runs.ts";
 import { bareEnvironment } from "../platform/environment.ts";
 import type { Invocation } from "./invocation.ts";
-import { Progress } from "./progress.ts";
+import { ProgressDisplay } from "./progress.ts";
 
 const stuckMs = 10_000;
 
 /** Follows one run, through any change of host. */
 export class Follower {
   readonly client: Client;
-  readonly progress: Progress;
+  readonly progress: ProgressDisplay;
   private readonly done = Promise.withResolvers<void>();
   private stuckTimer: NodeJS.Timeout | undefined;
   private watched: { run: string; isDone: (run: RunView) => boolean } | undefined;
@@ -20,7 +20,7 @@ export class Follower {
   /** `ownRun` names a run that we start: its environment is ours, and must not become a host's. */
   constructor(invocation: Invocation, { ownRun, quiet = false }: { ownRun?: string; quiet?: boolean } = {}) {
     const { env } = invocation;
-    this.progress = new Progress(quiet);
+    this.progress = new ProgressDisplay(quiet);
 
     this.client = invocation.connect({
       serveEnvironment: ownRun ? bareEnvironment(env) : undefined,
@@ -29,7 +29,7 @@ export class Follower {
           for (const change of runs) if (this.watched) this.note(this.progress.update(change));
         },
       },
-      greet: async (host) => {
+      onConnect: async (host) => {
         if (ownRun) await host.call("run.rejoin", { run: ownRun, env });
         if (this.watched) await host.call("watch", { run: this.watched.run });
       },

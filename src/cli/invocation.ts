@@ -6,7 +6,7 @@ import { bareEnvironment, ownerVariable, portableEnvironment } from "../platform
 import { hasStore, locateProject, type Project } from "../platform/project.ts";
 import { installRuntime, type Runtime, startServe } from "../platform/runtime.ts";
 
-export interface Connection extends Pick<ClientOptions, "handlers" | "greet" | "onLost"> {
+export interface Connection extends Pick<ClientOptions, "handlers" | "onConnect" | "onLost"> {
   /** The environment of the `serve` that is started if there is no host. The default is our own, unless that is a run's. */
   serveEnvironment?: Environment;
 }
@@ -32,11 +32,11 @@ export class Invocation {
 
   connect({ serveEnvironment, ...options }: Connection = {}): Client {
     const env = serveEnvironment ?? (process.env[ownerVariable] ? bareEnvironment(this.env) : this.env);
-    const summon = (): Promise<void> => startServe(this.runtime(), this.project, env);
+    const spawnHost = (): Promise<void> => startServe(this.runtime(), this.project, env);
     const client = new Client({
       store: this.project.store,
       role: "command",
-      summon,
+      spawnHost,
       packageFolder: this.packageFolder,
       ...options,
     });

@@ -7,7 +7,7 @@ import { canvasOf } from "./canvas.ts";
 const { stderr } = process;
 
 /** Shows a run on standard error: a live tree on a terminal, and one line for each event anywhere else. */
-export class Progress {
+export class ProgressDisplay {
   private readonly isQuiet: boolean;
   private frame: ReturnType<typeof createLogUpdate> | undefined;
   /** The run, and then those nested in it. */

@@ -32,7 +32,7 @@ export async function trusting<Value>(
   const value = await withTrust(client, env, send, askYesOrNo);
   if (value) return value;
   throw new LanesError(
-    "refused",
+    "cancelled",
     "Nothing was started. Answer the question, or use --approve or --no-approve.",
   );
 }

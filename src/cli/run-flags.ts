@@ -3,7 +3,7 @@ import { type Command, InvalidArgumentError, Option } from "commander";
 import type { StartRequest } from "../api/methods.ts";
 import { backendChoice, runOptions, scriptArgs } from "../api/params.ts";
 import { describeIssues, LanesError, messageOf } from "../base/errors.ts";
-import { placeInHerdr } from "../client/caller-pane.ts";
+import { findCallerPane } from "../client/caller-pane.ts";
 import { readTextFile } from "../platform/text-file.ts";
 import { canAsk } from "./ask.ts";
 import type { Invocation } from "./invocation.ts";
@@ -121,7 +121,7 @@ export async function argsOf(
 export function starterOf(
   { env }: Invocation,
   flags: RunFlags,
-): Pick<StartRequest, "env" | "trust" | "options" | "herdr"> {
+): Pick<StartRequest, "env" | "trust" | "options" | "callerPane"> {
   const { model, backend, worktree, baseRef, snapshot, gate, toolBudget } = flags;
   const { concurrency, maxChildren, timeoutMs, usageBudget, mission, missionId, approve } = flags;
   const options = runOptions.safeParse({
@@ -147,7 +147,7 @@ export function starterOf(
   const undecided = canAsk() ? "ask" : "unattended";
   return {
     env,
-    herdr: placeInHerdr(process.env),
+    callerPane: findCallerPane(process.env),
     options: options.data,
     trust: approve === undefined ? undecided : approve ? "approve" : "deny",
   };

@@ -22,22 +22,22 @@ export interface ClientOptions {
   role: HostApi["hello"]["params"]["role"];
   handlers?: Partial<Handlers<ClientApi>>;
   /** Makes a host exist. Rejects if there can be none. Without it, the client only waits for one. */
-  summon?: () => Promise<void>;
+  spawnHost?: () => Promise<void>;
   /** The package that `summon` starts a host from. Given this, the client replaces a `serve` that is out of date. */
   packageFolder?: string;
   /** How long to leave it to others before summoning. */
-  patienceMs?: number;
+  timeoutMs?: number;
   giveUpMs?: number;
   /** Runs on each new connection, before any other call. */
-  greet?: (host: Host) => Promise<void>;
+  onConnect?: (host: Host) => Promise<void>;
   /** Given this, the client reconnects as soon as its host goes, and reports here if it cannot. */
   onLost?: (error: unknown) => void;
   /** Given this too, it tries again this long after each failure, until it is closed. */
-  redialMs?: number;
+  reconnectMs?: number;
 }
 
-const dialEveryMs = 50;
-const summonEveryMs = 500;
+const connectEveryMs = 50;
+const spawnHostEveryMs = 500;
 const hostsPerCall = 5;
 /** Something may start the old version again and again, such as a service manager. We then leave it be. */
 const mostReplacements = 3;
@@ -49,7 +49,7 @@ export class Client {
   connected: Host | undefined;
   private readonly options: ClientOptions;
   private connection: Promise<Host> | undefined;
-  private redial: NodeJS.Timeout | undefined;
+  private reconnectTimer: NodeJS.Timeout | undefined;
   private closed = false;
   private replacements = 0;
   /** The last host that we were connected to. */
@@ -99,13 +99,13 @@ export class Client {
 
   /** Resolves after one try, and never rejects: a failure goes to `onLost`. */
   async stayConnected(): Promise<void> {
-    clearTimeout(this.redial);
+    clearTimeout(this.reconnectTimer);
     if (!this.closed) await this.connect().catch((error: unknown) => this.lose(error));
   }
 
   close(): void {
     this.closed = true;
-    clearTimeout(this.redial);
+    clearTimeout(this.reconnectTimer);
     // A connection that failed has nothing to close, and its callers have the error.
     this.connection?.then((host) => host.close()).catch(() => {});
   }
@@ -116,9 +116,9 @@ export class Client {
   }
 
   private lose(error: unknown): void {
-    const { onLost, redialMs } = this.options;
+    const { onLost, reconnectMs } = this.options;
     if (this.closed) return;
-    if (redialMs) this.redial = setTimeout(() => void this.stayConnected(), redialMs);
+    if (reconnectMs) this.reconnectTimer = setTimeout(() => void this.stayConnected(), reconnectMs);
     onLost?.(error);
   }
 
@@ -130,20 +130,20 @@ export class Client {
   }
 
   private async findHost(): Promise<Host> {
-    const { summon, patienceMs = 0, giveUpMs = 30_000, store } = this.options;
+    const { spawnHost, timeoutMs = 0, giveUpMs = 30_000, store } = this.options;
     const deadline = performance.now() + giveUpMs;
-    let summonAt = performance.now() + patienceMs;
+    let spawnHostAt = performance.now() + timeoutMs;
 
     while (!this.closed && performance.now() < deadline) {
       this.checkStoreIsThere();
-      const host = await this.dial();
+      const host = await this.tryToConnect();
       if (host) return host;
 
-      if (summon && !this.closed && performance.now() >= summonAt) {
-        await summon();
-        summonAt = performance.now() + summonEveryMs;
+      if (spawnHost && !this.closed && performance.now() >= spawnHostAt) {
+        await spawnHost();
+        spawnHostAt = performance.now() + spawnHostEveryMs;
       } else {
-        await sleep(dialEveryMs);
+        await sleep(connectEveryMs);
       }
     }
 
@@ -162,8 +162,8 @@ export class Client {
       throw storeRemoved(store, this.lastHost.pid);
   }
 
-  private async dial(): Promise<Host | undefined> {
-    const { store, role, handlers = {}, greet, packageFolder } = this.options;
+  private async tryToConnect(): Promise<Host | undefined> {
+    const { store, role, handlers = {}, onConnect, packageFolder } = this.options;
     let host: Host;
 
     try {
@@ -185,7 +185,7 @@ export class Client {
 
     try {
       await host.call("hello", { protocol: protocolVersion, version, role, replacement });
-      await greet?.(host);
+      await onConnect?.(host);
       this.lastHost = { pid: hostProcess?.pid };
       return host;
     } catch (error) {

@@ -83,14 +83,14 @@ async function checkOptional(
   name: "git" | "tmux",
   flag: string,
   env: Environment,
-  loss: string,
+  crash: string,
 ): Promise<Outcome> {
   const file = await findProgram(name, env);
   const found = file && (await versionOf(file, flag, env));
   if (found && isAtLeast(found, oldest[name])) return { state: "ok", message: `${found} at ${file}` };
 
   const cause = found ? `${file} is version ${found}` : `${name} is not on PATH`;
-  return { state: "warning", message: `${cause}. ${loss}. Install ${name} ${oldest[name]} or later.` };
+  return { state: "warning", message: `${cause}. ${crash}. Install ${name} ${oldest[name]} or later.` };
 }
 
 async function checkGit(project: Project | undefined, env: Environment): Promise<Outcome> {

@@ -5,8 +5,8 @@ import {
   backendChoice,
   baseRef,
   concurrency,
-  type Heritage,
   maxChildren,
+  type ParentContext,
   spendingLimits,
 } from "../api/params.ts";
 import { withoutThinkingSuffix } from "../api/thinking.ts";
@@ -101,14 +101,14 @@ export interface Scope {
   nested?: string;
   trusted: boolean;
   /** Of the lead, whose provider then stands in for pi's default. */
-  heritage?: Heritage;
+  parentContext?: ParentContext;
 }
 
 export function scopeOf(
   { root }: Project,
-  { agentDirectory, nested, trusted, heritage }: Omit<Scope, "root">,
+  { agentDirectory, nested, trusted, parentContext }: Omit<Scope, "root">,
 ): Scope {
-  return { agentDirectory, root, nested, trusted, heritage };
+  return { agentDirectory, root, nested, trusted, parentContext };
 }
 
 /** What the later holds wins. */
@@ -172,7 +172,7 @@ export async function readSettings(scope: Scope): Promise<Settings> {
   const files = [user, ...project];
   const subagents: SubagentSettings = Object.assign({}, ...files.map((file) => file.subagents));
   const provider =
-    scope.heritage?.model?.split("/")[0] ??
+    scope.parentContext?.model?.split("/")[0] ??
     files.findLast((file) => file.defaultProvider)?.defaultProvider ??
     "";
   // Worktrees and the store are the whole repository's.

@@ -1,5 +1,5 @@
 import { Cron } from "croner";
-import type { TimingWish } from "../api/params.ts";
+import type { TimingRequest } from "../api/params.ts";
 import { durationUnits, type Timing } from "../api/schedules.ts";
 import { LanesError, messageOf } from "../base/errors.ts";
 import { oneLine } from "../base/text.ts";
@@ -15,7 +15,7 @@ function refusal(text: string, why: string): LanesError {
 }
 
 /** Throws unless it will be due after `now`. */
-export function parseTiming({ at, every, cron, zone: named }: TimingWish, now: number): Timing {
+export function parseTiming({ at, every, cron, zone: named }: TimingRequest, now: number): Timing {
   const zone = parseZone(named.trim());
   if ([at, every, cron].filter((each) => each !== undefined).length !== 1)
     throw new LanesError("usage", "Say when with exactly one of at, every and cron.");

@@ -92,7 +92,7 @@ export async function saveTrust(agentDirectory: string, root: string, trusted: b
 }
 
 /** The scope for something that a person does outside any run. */
-export async function personalScope({ root }: Project, env: Environment): Promise<Scope> {
+export async function userScope({ root }: Project, env: Environment): Promise<Scope> {
   const directory = agentDirectoryOf(env);
   return { agentDirectory: directory, root, trusted: (await savedTrust(directory, root)) === true };
 }

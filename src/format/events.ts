@@ -36,12 +36,12 @@ export class RunMirror {
     const lines = change.log.lines.slice(Math.max(0, this.logLines - change.log.from));
     this.logLines += lines.length;
 
-    const isNews = this.isNew ? !hasEnded(change.state) : change.state !== before.state;
+    const isNew = this.isNew ? !hasEnded(change.state) : change.state !== before.state;
     this.isNew = false;
 
     return [
       ...change.notices.filter((notice) => !before.notices.includes(notice)).map(remark),
-      ...(isNews && !hasEnded(change.state) ? [step(`${change.name} (${change.id}) ${change.state}`)] : []),
+      ...(isNew && !hasEnded(change.state) ? [step(`${change.name} (${change.id}) ${change.state}`)] : []),
       ...change.children.flatMap((child) => childEvents(known.get(child.key), child)),
       ...lines.map((line) => remark(describeLog(line))),
     ];

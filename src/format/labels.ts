@@ -5,7 +5,7 @@ import { oneLine } from "../base/text.ts";
 
 // Display tokens, under Straw Boss's names. The Runs tree, tmux and Herdr all show these. They authorise nothing.
 
-export const tokenNames = [
+export const labelNames = [
   "sb_role",
   "sb_duty",
   "sb_opened_by",
@@ -17,58 +17,58 @@ export const tokenNames = [
   "sb_step",
 ] as const;
 
-type Token = (typeof tokenNames)[number];
-export type Tokens = Partial<Record<Token, string>> & Record<"sb_order" | "sb_mark" | "sb_name", string>;
+type Token = (typeof labelNames)[number];
+export type Labels = Partial<Record<Token, string>> & Record<"sb_order" | "sb_mark" | "sb_name", string>;
 
 /** A lead, a child, or a run that a person started, which stands in for the lead of its children. */
-export interface Bearer {
-  tokens: Tokens;
+export interface LabelNode {
+  tokens: Labels;
   /** A child's. */
   state?: ChildStatus;
 }
 
 /** Views of the journal. */
-export interface Scene {
+export interface LabelSources {
   runs: RunView[];
   leads: LeadView[];
 }
 
-export function leadBearer(lead: string): string {
+export function leadNodeId(lead: string): string {
   return `lead:${lead}`;
 }
 
-export function childBearer(run: string, key: string): string {
+export function childNodeId(run: string, key: string): string {
   return `${run}/${key}`;
 }
 
 /** The id of the bearer that a run's children stand under. */
-export function bearerAbove({ id, lead, parent }: RunView): string {
-  if (parent) return childBearer(parent.run, parent.key);
-  return lead ? leadBearer(lead.id) : id;
+export function parentNodeId({ id, lead, parent }: RunView): string {
+  if (parent) return childNodeId(parent.run, parent.key);
+  return lead ? leadNodeId(lead.id) : id;
 }
 
 /** Every bearer by its id, in the order of `sb_order`. */
-export function tokensOf({ runs, leads }: Scene): Map<string, Bearer> {
+export function labelsOf({ runs, leads }: LabelSources): Map<string, LabelNode> {
   const oldestFirst = runs.toSorted((a, b) => a.startedAt - b.startedAt || a.id.localeCompare(b.id));
-  const runsUnder = Map.groupBy(oldestFirst, bearerAbove);
+  const runsUnder = Map.groupBy(oldestFirst, parentNodeId);
   // A lead with no role goes by its latest run.
   const roots = new Map([
     ...oldestFirst
       .filter(({ parent }) => !parent)
-      .map((run) => [bearerAbove(run), starterTokens(run)] as const),
-    ...leads.map((lead) => [leadBearer(lead.id), leadTokens(lead)] as const),
+      .map((run) => [parentNodeId(run), starterLabels(run)] as const),
+    ...leads.map((lead) => [leadNodeId(lead.id), leadLabels(lead)] as const),
   ]);
 
-  const bearers = new Map<string, Bearer>();
-  const add = (id: string, bearer: Bearer): void => {
-    bearers.set(id, bearer);
+  const nodes = new Map<string, LabelNode>();
+  const add = (id: string, node: LabelNode): void => {
+    nodes.set(id, node);
     const below = (runsUnder.get(id) ?? []).flatMap(childrenOf);
     const digits = Math.max(3, String(below.length).length);
 
     for (const [index, { id, child, step }] of below.entries()) {
       const tokens = {
         sb_role: "member",
-        sb_order: `${bearer.tokens.sb_order}.${String(index + 1).padStart(digits, "0")}`,
+        sb_order: `${node.tokens.sb_order}.${String(index + 1).padStart(digits, "0")}`,
         sb_mark: oneLine(child.agent, 24),
         sb_name: oneLine(child.label ?? "", 24) || oneLine(child.key, 24),
         sb_indent: index < below.length - 1 ? "├─" : "└─",
@@ -80,18 +80,18 @@ export function tokensOf({ runs, leads }: Scene): Map<string, Bearer> {
 
   for (const [id, tokens] of [...roots].sort(([, a], [, b]) => a.sb_order.localeCompare(b.sb_order)))
     add(id, { tokens });
-  return bearers;
+  return nodes;
 }
 
 /** The orchestrator's own. It has no pane, so Herdr shows them on a workspace. */
-export function towerTokens(id: string, applies: ApplyView[]): Record<string, string | undefined> {
+export function workspaceLabels(id: string, applies: ApplyView[]): Record<string, string | undefined> {
   const steps = applies.find(({ state }) => state === "checking")?.steps ?? [];
   const index = steps.findIndex(({ state }) => state === "checking");
   const step = steps[index] && oneLine(`train ${index + 1}/${steps.length} ${steps[index].title}`, 40);
   return { tower: id, sb_role: "tower", sb_step: step };
 }
 
-export function depthOf({ sb_order }: Tokens): number {
+export function depthOf({ sb_order }: Labels): number {
   return sb_order.split(".").length - 1;
 }
 
@@ -100,7 +100,7 @@ function rootOrder(since: number): string {
   return String(since).padStart(14, "0");
 }
 
-function leadTokens({ role, duty, openedBy, state, since, title }: LeadView): Tokens {
+function leadLabels({ role, duty, openedBy, state, since, title }: LeadView): Labels {
   return {
     sb_role: role,
     sb_duty: duty,
@@ -112,7 +112,7 @@ function leadTokens({ role, duty, openedBy, state, since, title }: LeadView): To
   };
 }
 
-function starterTokens({ lead, name, startedAt }: RunView): Tokens {
+function starterLabels({ lead, name, startedAt }: RunView): Labels {
   return {
     sb_role: lead && "member",
     sb_order: rootOrder(startedAt),
@@ -128,6 +128,6 @@ function childrenOf(run: RunView): { id: string; child: ChildView; step?: string
   return run.children.map((child) => {
     const { key, stageOf } = child;
     const step = stageOf && oneLine(latest.get(stageOf)?.slice(stageOf.length + 1) ?? "", 24);
-    return { id: childBearer(run.id, key), child, step };
+    return { id: childNodeId(run.id, key), child, step };
   });
 }

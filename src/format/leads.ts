@@ -1,10 +1,10 @@
 import type { LeadView } from "../api/leads.ts";
-import { officeText } from "../api/leads.ts";
+import { roleText } from "../api/leads.ts";
 import { count, joinFacts } from "../base/text.ts";
 
 export function describeLead(lead: LeadView): string {
   return joinFacts(
-    officeText(lead),
+    roleText(lead),
     lead.state !== "live" && lead.state,
     lead.openedBy && `opened by ${lead.openedBy}`,
     lead.unread > 0 && count(lead.unread, "unread message"),

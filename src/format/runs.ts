@@ -84,8 +84,8 @@ export function describeRestore({ at, reason }: ChildView["restores"][number]): 
 }
 
 /** The time between its ending and its being resumed. */
-function restOf({ spells }: ChildView): number {
-  return spells.reduce((sum, { from }, index) => sum + from - (spells[index - 1]?.to ?? from), 0);
+function restOf({ intervals }: ChildView): number {
+  return intervals.reduce((sum, { from }, index) => sum + from - (intervals[index - 1]?.to ?? from), 0);
 }
 
 /** With its task, where it is one child. */
@@ -98,7 +98,7 @@ export function failedChildren(run: Pick<RunView, "children">): ChildView[] {
 }
 
 export function stoppedChildren(run: Pick<RunView, "children">): ChildView[] {
-  return run.children.filter((child) => child.isStopHeard && !child.isSuperseded);
+  return run.children.filter((child) => child.isStopReceived && !child.isSuperseded);
 }
 
 /** Its script has succeeded, but some of its children have not. No view shows such a run with a tick. */

@@ -9,15 +9,15 @@ import { unwritableStore } from "../platform/runtime.ts";
 import { socketPaths } from "../platform/sockets.ts";
 import { piDriver } from "./adapters/agents/pi/driver.ts";
 import { LocalExecutor } from "./adapters/executors/local.ts";
-import { HeadlessBackend } from "./adapters/executors/pool.ts";
-import { Standbys } from "./adapters/executors/warm-processes.ts";
+import { PoolBackend } from "./adapters/executors/pool.ts";
+import { WarmProcesses } from "./adapters/executors/warm-processes.ts";
 import { ThreadedScript } from "./adapters/script-engine/threaded-script.ts";
 import { systemClock } from "./adapters/system-clock.ts";
 import { HerdrDisplay } from "./adapters/terminals/herdr/display.ts";
-import { HerdrBackend } from "./adapters/terminals/herdr/terminal.ts";
-import { TerminalBackend } from "./adapters/terminals/integrated.ts";
+import { HerdrTerminal } from "./adapters/terminals/herdr/terminal.ts";
+import { IntegratedTerminal } from "./adapters/terminals/integrated.ts";
 import { TmuxDisplay } from "./adapters/terminals/tmux/display.ts";
-import { TmuxBackend } from "./adapters/terminals/tmux/terminal.ts";
+import { LocalTmux } from "./adapters/terminals/tmux/terminal.ts";
 import { LocalWorktree } from "./adapters/workspaces/local-worktree.ts";
 import { startEngine } from "./server/host-parts.ts";
 import type { HostOptions, ServerParts } from "./server/server.ts";
@@ -63,20 +63,20 @@ export async function openHost(options: HostOptions): Promise<Server | undefined
   }
 }
 
-function createAdapters(
+export function createAdapters(
   { project, runtime }: HostOptions,
   tmuxSocket: string,
   closing: AbortSignal,
-): Pick<ServerParts, "standbys" | "displays"> & { services: Services } {
-  const standbys = new Standbys(project.store, runtime);
+): Pick<ServerParts, "warmProcesses" | "displays"> & { services: Services } {
+  const warmProcesses = new WarmProcesses(project.store, runtime);
   const terminals = {
-    terminal: new TerminalBackend(),
-    herdr: new HerdrBackend(closing),
-    tmux: new TmuxBackend({
+    terminal: new IntegratedTerminal(),
+    herdr: new HerdrTerminal(closing),
+    tmux: new LocalTmux({
       socket: tmuxSocket,
       serverFile: join(project.store, "tmux-server.json"),
       configuration: join(runtime.folder, "resources", "tmux.conf"),
-      standbys,
+      warmProcesses,
       launcherOfSpare: (id) => launcherRequest({ project, runtime }, "Spare", [id]),
     }),
   };
@@ -86,7 +86,7 @@ function createAdapters(
     runtime,
     clock: systemClock,
     agent: piDriver(runtime),
-    executor: new LocalExecutor({ headless: new HeadlessBackend(standbys), ...terminals }, closing),
+    executor: new LocalExecutor({ headless: new PoolBackend(warmProcesses), ...terminals }, closing),
     terminals,
     callerTerminal: terminals.herdr,
     openWorkspace: (worktree, options) => new LocalWorktree(worktree, options),
@@ -97,7 +97,7 @@ function createAdapters(
   };
   return {
     services,
-    standbys,
+    warmProcesses,
     displays: [new TmuxDisplay(terminals.tmux), new HerdrDisplay(terminals.herdr)],
   };
 }

@@ -1,7 +1,7 @@
 import { combineAnswers } from "../api/answers.ts";
 import type { Answer } from "../api/bridge.ts";
 import { contactTool, delegationTools, handInTool } from "../api/child-tools.ts";
-import { isEndedLetterId } from "../api/notifications.ts";
+import { isEndedMessageId } from "../api/notifications.ts";
 import type { Json } from "../base/json.ts";
 import { plainText } from "../base/text.ts";
 
@@ -9,11 +9,12 @@ import { plainText } from "../base/text.ts";
 // sees them in the file; both judge them here.
 
 /** The `customType` of a letter that calls for an answer, and of a quiet one. */
-export const letterType = "pi-lanes";
+export const messageType = "pi-lanes";
 export const noteType = "pi-lanes-note";
 
 /** On a letter, or on the result of a tool that gave letters in their place. */
-export interface LetterDetails {
+export interface MessageDetails {
+  /** The ids of the messages. Saved sessions hold this name. */
   letters?: string[];
 }
 
@@ -25,7 +26,7 @@ export interface TranscriptMessage {
   toolCallId?: string;
   toolName?: string;
   isError?: boolean;
-  details?: { value?: Json } & LetterDetails;
+  details?: { value?: Json } & MessageDetails;
 }
 
 export interface TranscriptEntry {
@@ -38,7 +39,7 @@ export interface TranscriptEntry {
   /** On a `custom_message`. */
   customType?: string;
   content?: TranscriptMessage["content"];
-  details?: LetterDetails;
+  details?: MessageDetails;
   /** On a `custom` entry. */
   data?: unknown;
 }
@@ -59,7 +60,7 @@ export type Spoken = TranscriptEntry & { message: TranscriptMessage };
 export function conversationOf(entries: TranscriptEntry[]): Spoken[] {
   return entries
     .map((entry) =>
-      entry.customType === letterType
+      entry.customType === messageType
         ? { ...entry, message: { role: "message", content: entry.content } }
         : entry,
     )
@@ -69,8 +70,8 @@ export function conversationOf(entries: TranscriptEntry[]): Spoken[] {
 }
 
 /** The ids of the letters that these entries hold. */
-export function lettersIn(entries: TranscriptEntry[]): string[] {
-  const ours: unknown[] = [letterType, noteType, contactTool, ...Object.values(delegationTools)];
+export function messageIdsIn(entries: TranscriptEntry[]): string[] {
+  const ours: unknown[] = [messageType, noteType, contactTool, ...Object.values(delegationTools)];
 
   return entries.flatMap(({ customType, details, message }) =>
     ours.includes(customType ?? message?.toolName) ? ((details ?? message?.details)?.letters ?? []) : [],
@@ -81,7 +82,7 @@ export function lettersIn(entries: TranscriptEntry[]): string[] {
 export function sinceLastAsked(entries: TranscriptEntry[]): TranscriptEntry[] {
   return entries.slice(
     entries.findLastIndex(
-      ({ message, customType }) => message?.role === "user" || customType === letterType,
+      ({ message, customType }) => message?.role === "user" || customType === messageType,
     ) + 1,
   );
 }
@@ -139,10 +140,10 @@ export function answerOf(message: TranscriptMessage): Answer | undefined {
 /** The answer in the entries of one prompt, which is not always the last message. It is empty if there is none. */
 export function answerText(entries: TranscriptEntry[]): string {
   // What a child says before it hears from its own runs is only that it waits for them.
-  const isRunNews = (entry: TranscriptEntry): boolean => lettersIn([entry]).some(isEndedLetterId);
+  const isRunNotification = (entry: TranscriptEntry): boolean => messageIdsIn([entry]).some(isEndedMessageId);
 
   return entries
-    .slice(entries.findLastIndex(isRunNews) + 1)
+    .slice(entries.findLastIndex(isRunNotification) + 1)
     .flatMap(({ message }) => (message?.stopReason === "stop" ? proseOf(message) : []))
     .reduce(combineAnswers, "");
 }

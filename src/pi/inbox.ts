@@ -4,8 +4,8 @@ import type {
   ExtensionAPI,
   ExtensionContext,
 } from "@earendil-works/pi-coding-agent";
-import type { Letter } from "../api/notifications.ts";
-import { lettersIn, letterType, noteType, type TranscriptEntry } from "../pi-support/session-entries.ts";
+import type { Message } from "../api/notifications.ts";
+import { messageIdsIn, messageType, noteType, type TranscriptEntry } from "../pi-support/session-entries.ts";
 
 /** pi has no event for a change in its editor, and none that follows the end of a compaction. */
 const lookEveryMs = 200;
@@ -18,7 +18,7 @@ export interface InboxOwner {
 }
 
 /** Chooses among the letters that are due, each of which comes from some source. */
-export type Choice = (letter: Letter, source: string) => boolean;
+export type Choice = (message: Message, source: string) => boolean;
 
 export function isPrinting({ mode }: ExtensionContext): boolean {
   return mode === "print" || mode === "json";
@@ -30,7 +30,7 @@ export function isPrinting({ mode }: ExtensionContext): boolean {
  */
 export class Inbox {
   private readonly owner: InboxOwner;
-  private readonly sources = new Map<string, Letter[]>();
+  private readonly sources = new Map<string, Message[]>();
   private readonly seen = new Set<string>();
   /** Handed to pi, or to a tool, in this turn. Any that the session lacks when the turn is over are due again. */
   private readonly underWay = new Set<string>();
@@ -58,8 +58,8 @@ export class Inbox {
     pi.on("before_agent_start", (_event, context) => {
       const isDue: Choice = ({ timing }) => timing !== "turn";
       if (this.due(isDue).length === 0 || !this.owner.mayDeliver(context, false)) return;
-      for (const letter of this.take(isDue))
-        pi.sendMessage(customMessageOf(letter), { deliverAs: "nextTurn" });
+      for (const message of this.take(isDue))
+        pi.sendMessage(customMessageOf(message), { deliverAs: "nextTurn" });
     });
     pi.on("turn_end", (event, context) => this.atBoundary(event, context, ({ timing }) => timing !== "turn"));
     pi.on("agent_before_settle", (event, context) => this.atBoundary(event, context, () => true));
@@ -73,8 +73,8 @@ export class Inbox {
   }
 
   /** Replaces all that this source has offered. Letters that have been had are passed over. */
-  offer(source: string, letters: Letter[]): void {
-    if (letters.length > 0) this.sources.set(source, letters);
+  offer(source: string, messages: Message[]): void {
+    if (messages.length > 0) this.sources.set(source, messages);
     else this.sources.delete(source);
     this.changed();
   }
@@ -84,7 +84,7 @@ export class Inbox {
     const isNew = ({ id }: Item): boolean => !this.seen.has(id);
     if (this.session && items.some(isNew)) {
       const entries = this.session.context.sessionManager.getEntries() as TranscriptEntry[];
-      for (const id of lettersIn(entries)) this.seen.add(id);
+      for (const id of messageIdsIn(entries)) this.seen.add(id);
     }
     return items.filter(isNew);
   }
@@ -95,10 +95,10 @@ export class Inbox {
   }
 
   /** For a tool that gives the letters as its result, with their ids in its details. */
-  take(choice: Choice): Letter[] {
-    const letters = this.due(choice);
-    for (const { id } of letters) this.underWay.add(id);
-    return letters;
+  take(choice: Choice): Message[] {
+    const messages = this.due(choice);
+    for (const { id } of messages) this.underWay.add(id);
+    return messages;
   }
 
   /** Calls back whenever letters may have come or been read. Gives the way to stop that. */
@@ -128,8 +128,8 @@ export class Inbox {
   wake(): void {
     const [first] = this.due(({ timing }) => timing !== "quiet");
     // The others follow as the turn starts.
-    for (const letter of this.take(({ id }) => !first || id === first.id))
-      this.session?.pi.sendMessage(customMessageOf(letter), { triggerTurn: first !== undefined });
+    for (const message of this.take(({ id }) => !first || id === first.id))
+      this.session?.pi.sendMessage(customMessageOf(message), { triggerTurn: first !== undefined });
   }
 
   /** What is due can also change by the hand of its owner. */
@@ -139,9 +139,9 @@ export class Inbox {
     if (this.session && this.due(() => true).length > 0) this.timer = setTimeout(() => this.look()).unref();
   }
 
-  private due(choice: Choice): Letter[] {
-    return [...this.sources].flatMap(([source, letters]) =>
-      this.unseen(letters).filter((letter) => !this.underWay.has(letter.id) && choice(letter, source)),
+  private due(choice: Choice): Message[] {
+    return [...this.sources].flatMap(([source, messages]) =>
+      this.unseen(messages).filter((message) => !this.underWay.has(message.id) && choice(message, source)),
     );
   }
 
@@ -166,15 +166,15 @@ export class Inbox {
     const isOver = outcome !== "completed" || context.signal?.aborted;
     if (isOver || !this.hasWaking(choice) || !this.owner.mayDeliver(context, false)) return undefined;
 
-    const letters = this.take(choice).map((letter) => ({
+    const messages = this.take(choice).map((message) => ({
       type: "custom_message" as const,
-      ...customMessageOf(letter),
+      ...customMessageOf(message),
     }));
-    return { entries: [...entries, ...letters], continue: true };
+    return { entries: [...entries, ...messages], continue: true };
   }
 }
 
-function customMessageOf({ id, text, timing }: Letter): Parameters<ExtensionAPI["sendMessage"]>[0] {
-  const customType = timing === "quiet" ? noteType : letterType;
+function customMessageOf({ id, text, timing }: Message): Parameters<ExtensionAPI["sendMessage"]>[0] {
+  const customType = timing === "quiet" ? noteType : messageType;
   return { customType, content: text, display: true, details: { letters: [id] } };
 }

@@ -2,4 +2,4 @@
 
 export { activateBridge } from "./bridge/index.ts";
 export { activateLead } from "./lead/index.ts";
-export { standBy } from "./warm/index.ts";
+export { warmUp } from "./warm/index.ts";

@@ -15,17 +15,17 @@ async function launch([store = "", ticket = "", run, key = "", attempt]: string[
   const asking = run
     ? redeem(client, { run, key, attempt: Number(attempt), ticket })
     : client.call("launcher.collect", { ticket, process: await identifySelf() });
-  const order = await asking.catch((error: unknown) => {
+  const spec = await asking.catch((error: unknown) => {
     // The next host will find this ticket unused, and issue another.
     if (hasCode(error, "host_unreachable")) return null;
     throw error;
   });
   client.close();
-  if (!order) return;
+  if (!spec) return;
 
-  const env = { ...order.env, ...terminalEnvironment(process.env), PWD: order.cwd };
+  const env = { ...spec.env, ...terminalEnvironment(process.env), PWD: spec.cwd };
   if (!process.execve) throw new Error(`Node ${process.versions.node} is too old. Update it, or VS Code.`);
-  process.execve(order.file, [order.file, ...enter(order)], env);
+  process.execve(spec.file, [spec.file, ...enter(spec)], env);
 }
 
 launch(process.argv.slice(2)).catch((error: unknown) => {

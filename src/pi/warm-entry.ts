@@ -6,5 +6,5 @@ import type * as Inside from "./index.ts";
 /** Makes a pi a pool or a spare, or has it answer a question about its models. It never returns, so that pi gets no further with a session of its own. */
 export default function activate(): Promise<never> {
   const inside: typeof Inside = createRequire(import.meta.url)("./inside-pi.cjs");
-  return inside.standBy(sdk, { isContextOverflow, isRetryableAssistantError });
+  return inside.warmUp(sdk, { isContextOverflow, isRetryableAssistantError });
 }

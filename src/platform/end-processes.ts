@@ -34,7 +34,10 @@ export async function endProcesses(claim: Claim, closing: AbortSignal): Promise<
         politeUntil = Math.max(politeUntil, elapsed + politeMs);
       if (elapsed > politeUntil + forcefulMs) {
         const pids = targets.map(({ pid }) => pid).join(", ");
-        throw new LanesError("refused", `Cannot end the processes ${pids}. End them yourself.`);
+        throw new LanesError(
+          "process_control_failed",
+          `Cannot end the processes ${pids}. End them yourself.`,
+        );
       }
 
       closing.throwIfAborted();
@@ -69,12 +72,13 @@ async function findClaimed({ owners, processes = [] }: Claim): Promise<ProcessId
   // An attempt may have recorded thousands of shells, so only those whose pids are in use are looked at.
   const table = await freshTable();
   const listed = new Set(table.map(({ pid }) => pid));
-  if (!listed.has(process.pid)) throw new LanesError("refused", "Cannot list the processes of this machine.");
+  if (!listed.has(process.pid))
+    throw new LanesError("process_control_failed", "Cannot list the processes of this machine.");
 
   const candidates = processes.filter(({ pid }) => listed.has(pid));
   const states = await Promise.all(candidates.map(liveness));
   if (states.includes("unknown"))
-    throw new LanesError("refused", "Cannot tell whether a process of ours has ended.");
+    throw new LanesError("process_control_failed", "Cannot tell whether a process of ours has ended.");
 
   const recorded = candidates.filter((_, index) => states[index] === "alive").map(({ pid }) => pid);
   const children = Map.groupBy(table, ({ parentPid }) => parentPid);

@@ -23,5 +23,8 @@ export async function versionOf(file: string, flag: string, env: Environment): P
 
 export function checkPlatform(): void {
   if (isSupportedPlatform) return;
-  throw new LanesError("refused", "Pi Lanes runs on Linux and macOS. On Windows, open the project in WSL.");
+  throw new LanesError(
+    "unsupported_platform",
+    "Pi Lanes runs on Linux and macOS. On Windows, open the project in WSL.",
+  );
 }

@@ -19,7 +19,7 @@ export function makePrivateFolder(folder: string): void {
   mkdirSync(folder, { recursive: true, mode: 0o700 });
   if (!isPrivate(folder))
     throw new LanesError(
-      "refused",
+      "unsafe_folder",
       `${folder} must be a folder that only you can enter. Remove it and try again.`,
     );
 }

@@ -10,7 +10,7 @@ import type { Projects } from "./projects/projects.ts";
 import { targetOf } from "./target.ts";
 
 interface Announcement {
-  kind: "question" | "trouble" | "end";
+  kind: "question" | "problem" | "end";
   /** Stands for it where several are merged. */
   name: string;
   level: Level;
@@ -59,7 +59,7 @@ function merged(group: Announcement[]): Pick<Announcement, "level" | "text" | "a
     (["error", "warning"] as const).find((each) => group.some((one) => one.level === each)) ?? "info";
   const openings = {
     question: "questions wait for an answer",
-    trouble: "things need you",
+    problem: "things need you",
     end: "have finished",
   };
 
@@ -115,7 +115,7 @@ function messagesIn({ project, run, before }: RunUpdate): Announcement[] {
           Stop: ["stop", target],
         };
         return {
-          kind: "trouble",
+          kind: "problem",
           name: `${name} needs attention`,
           level: "warning",
           text: `${name} needs attention. ${message}`,
@@ -187,7 +187,7 @@ function pauseOf({ project, run }: RunUpdate): Announcement[] {
   };
   return [
     {
-      kind: "trouble",
+      kind: "problem",
       name: `${run.name} is paused`,
       level: "warning",
       text: `${run.name} is paused. ${cause}`,

@@ -136,10 +136,10 @@ export class LiveTree implements vscode.TreeDataProvider<Row> {
     const { all } = this.projects;
     const before = this.roots;
     this.roots = merge(before, this.draw(this.projects, Date.now()), this.untold);
-    if (idsOf(before) !== idsOf(this.roots)) Object.assign(this.untold, { isWhole: true, isNews: true });
+    if (idsOf(before) !== idsOf(this.roots)) Object.assign(this.untold, { isWhole: true, isNew: true });
 
     // A clock or a count waits for the next second, to leave the way free for a change of state.
-    const waitMs = this.toldAt + (this.untold.isNews ? calmMs : clockMs) - performance.now();
+    const waitMs = this.toldAt + (this.untold.isNew ? calmMs : clockMs) - performance.now();
     if (waitMs > 0) {
       this.timer = setTimeout(() => this.redraw(), waitMs);
       return;
@@ -192,14 +192,14 @@ function lookOf({ children, ...row }: Row): string {
 interface Differences {
   isWhole: boolean;
   /** Some row has another icon or other children. */
-  isNews: boolean;
+  isNew: boolean;
   stale: Set<Row>;
   /** They have their first children, and are to show them. */
   sprouted: Row[];
 }
 
 function noDifferences(): Differences {
-  return { isWhole: false, isNews: false, stale: new Set(), sprouted: [] };
+  return { isWhole: false, isNew: false, stale: new Set(), sprouted: [] };
 }
 
 /** VS Code knows a row by its object, so the old objects take the new content. */
@@ -211,7 +211,7 @@ function merge(before: Row[], after: Row[], found: Differences): Row[] {
     if (!old) return row;
 
     if (lookOf(old) !== lookOf(row)) found.stale.add(old);
-    found.isNews ||= outlineOf(old) !== outlineOf(row);
+    found.isNew ||= outlineOf(old) !== outlineOf(row);
     if (row.isExpanded && row.children && !old.children) found.sprouted.push(old);
     return Object.assign(old, row, {
       children: row.children && merge(old.children ?? [], row.children, found),

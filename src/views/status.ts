@@ -7,7 +7,7 @@ import type { Projects } from "./projects/projects.ts";
 const redrawMs = 100;
 
 /** A child that only waits for its own is counted by those. */
-export function needsPerson({ pause, needsAttention }: ChildView): boolean {
+export function needsUser({ pause, needsAttention }: ChildView): boolean {
   return (pause !== undefined && pause.cause !== "nested") || needsAttention === true;
 }
 
@@ -32,7 +32,7 @@ export function showStatus(projects: Projects, views: { runs: Badged; handoffs: 
     const stuck = runs.filter(
       ({ state, children }) => state === "paused" && !children.some(({ pause }) => pause),
     );
-    const waiting = children.filter(needsPerson).length + stuck.length;
+    const waiting = children.filter(needsUser).length + stuck.length;
     const asks = children.some((child) => questionsOf(child).length > 0);
     const ready = runs.flatMap(({ id, children }) =>
       children.filter(({ handoff }) => handoff?.run === id && ["ready", "attention"].includes(handoff.state)),

@@ -68,7 +68,7 @@ export class Terminals {
     };
 
     const watch = vscode.window.onDidOpenTerminal(consider);
-    const elsewhere = new LanesError("refused", `${otherwise} Go to it there.`);
+    const elsewhere = new LanesError("no_terminal", `${otherwise} Go to it there.`);
     const timer = setTimeout(() => reject(elsewhere), Math.max(1000, this.allBackAt - performance.now()));
     for (const terminal of vscode.window.terminals) void consider(terminal);
 

@@ -59,12 +59,12 @@ export class Auditor {
   checkLead({ failed, stderr }) {
     if (failed) this.#fault("lost results", `the lead failed: ${stderr}`);
 
-    const letters = lettersToLeads(this.#world);
+    const messages = lettersToLeads(this.#world);
     for (const [what, pattern] of Object.entries({
       results: /^Run \w+ .*: complete/,
       questions: /waits for an answer/,
     }))
-      this.#checkOnce(letters.filter((text) => pattern.test(text)).length, `${what} for the lead`);
+      this.#checkOnce(messages.filter((text) => pattern.test(text)).length, `${what} for the lead`);
   }
 
   #checkOnce(times, what) {

@@ -50,7 +50,7 @@ export async function playRound(seed, mostKills = 50) {
 /** Of every four seeds, two are for the pool and two for tmux with its spares. */
 const lanesFor = (seed) => (seed % 4 < 2 ? { backend: "headless" } : { backend: "tmux", spares: 1 });
 
-const taskIn = ({ key }) => (key === "main" ? "errand" : key.split(".").at(-1));
+const taskIn = ({ key }) => (key === "main" ? "spawnSub" : key.split(".").at(-1));
 
 class Round {
   #events = new EventEmitter();
@@ -175,8 +175,8 @@ class Round {
         .call("run.resume", { id: newId(), run: this.id, key: lost.key, env: this.world.env })
         .catch(() => {});
     };
-    const greet = (host) => host.call("watch", { run: this.id });
-    const client = this.world.client({ handlers: { changed }, greet, onLost: () => {} });
+    const onConnect = (host) => host.call("watch", { run: this.id });
+    const client = this.world.client({ handlers: { changed }, onConnect, onLost: () => {} });
 
     // Closing it is the only way in which it fails.
     client.connect().catch(() => {});
@@ -209,13 +209,13 @@ class Round {
     if (victim !== "host" && victim !== "lead" && this.#isFragile) return false;
 
     // A spare may have become a child by now, and is a victim either way.
-    const pis = [...world.pis(), ...world.standbys("spare"), ...world.standbys("pool")];
+    const pis = [...world.pis(), ...world.warmProcesses("spare"), ...world.warmProcesses("pool")];
     const targets = {
       host: world.hosts(),
       child: pis.length > 0 ? [pis[pick % pis.length]] : [],
       backend: [
         ...world.processes().filter(({ command }) => /^tmux.* start-server/.test(command)),
-        ...world.standbys("pool"),
+        ...world.warmProcesses("pool"),
       ],
       everything: world.processes(),
       lead: world.processes().filter(({ pid }) => pid === this.#lead?.pid),

@@ -150,7 +150,7 @@ describe("pi-lanes", () => {
     const serve = await world.serve();
 
     assert.deepEqual((await world.json("status")).host, { pid: serve.pid, kind: "serve" });
-    assert.equal((await world.json("serve")).error.code, "refused");
+    assert.equal((await world.json("serve")).error.code, "host_exists");
 
     serve.kill("SIGTERM");
     assert.equal((await serve.exited).exitCode, 0);

@@ -95,7 +95,7 @@ for (const [place, { lanes, ready }] of Object.entries(places)) {
       const id = await world.start(all({ task: "curious", outputSchema: { type: "array" } }));
       const asking = await world.untilChild(id, "curious", ({ pause }) => pause?.cause === "question");
       assert.equal(
-        world.standbys("spare").some(({ pid }) => pid === asking.pid),
+        world.warmProcesses("spare").some(({ pid }) => pid === asking.pid),
         lanes.spares > 0,
       );
 

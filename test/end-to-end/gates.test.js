@@ -17,7 +17,7 @@ describe("gates and host commands", () => {
   const runCount = () =>
     existsSync(join(world.home, "runs")) ? readFileSync(join(world.home, "runs"), "utf8").length / 4 : 0;
   const hasRun = (times) => eventually(`the command has started ${times} times`, () => runCount() === times);
-  const letGo = () => writeFiles(world.home, { go: "" });
+  const deleteRefs = () => writeFiles(world.home, { go: "" });
 
   it("pass or fail a child in its own folder, and may give its structured output", async () => {
     world.model.on("good", write("made.txt", "x"), say("made"));
@@ -73,7 +73,7 @@ describe("gates and host commands", () => {
     const id = await world.start(gated);
     await hasRun(1);
     await world.killHost();
-    letGo();
+    deleteRefs();
 
     assert.deepEqual(
       [(await world.json("wait", id)).result, runCount(), world.model.requests.length],
@@ -99,7 +99,7 @@ describe("gates and host commands", () => {
       () => !world.processes().some(({ command }) => command.includes("$HOME/go")),
     );
 
-    letGo();
+    deleteRefs();
     await world.json("resume", id, "a");
     const { children } = await world.json("wait", id);
     assert.deepEqual([children[0].state, runCount(), world.model.requests.length], ["complete", 3, 1]);
@@ -119,7 +119,7 @@ describe("gates and host commands", () => {
       (await world.until(id, ({ state }) => state === "paused")).notices.join(),
       /outcome is unknown/,
     );
-    letGo();
+    deleteRefs();
     await world.json("resume", id);
     const { result, workflowReceiptPath } = await world.json("wait", id);
 

@@ -71,7 +71,7 @@ describe("outcomes", () => {
       await world.json("resume", id, "1-add.build", "why?");
       await world.json("wait", id);
       assert.equal((await handoffOf(id)).objection, objection);
-      assert.equal((await world.json("apply", id)).error.code, "refused");
+      assert.equal((await world.json("apply", id)).error.code, "handoff_marked");
     }
   });
 
@@ -82,7 +82,7 @@ describe("outcomes", () => {
 
     assert.deepEqual([run.state, run.errorCode, run.result.verdict], ["failed", "goal_missed", "blocked"]);
     assert.equal(run.children[0].handoff.objection, "blocked by review-2");
-    assert.equal((await world.json("apply", run.id)).error.code, "refused");
+    assert.equal((await world.json("apply", run.id)).error.code, "handoff_marked");
   });
 
   it("fails build-and-review when every lane fails, and pays no reviewer for a worker that changed nothing", async () => {

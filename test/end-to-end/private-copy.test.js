@@ -137,7 +137,8 @@ describe("a child in a worktree", () => {
       );
       const id = await world.start(`${worker("one", { gate: noStash })}; ${worker("two")};`);
       await gate.reached;
-      if (lanes.spares) await eventually("a spare has started", () => world.standbys("spare").length > 0);
+      if (lanes.spares)
+        await eventually("a spare has started", () => world.warmProcesses("spare").length > 0);
       gate.open();
 
       const run = await world.json("wait", id);

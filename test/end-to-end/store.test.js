@@ -75,7 +75,7 @@ describe("the store and its host", () => {
     await Promise.all(gates.map(({ reached }) => reached));
 
     // The children would start the next host while the row is being changed.
-    const [pool] = world.standbys("pool");
+    const [pool] = world.warmProcesses("pool");
     signal(pool.pid, "SIGSTOP");
     await world.killHost();
     await world.editJournal(`INSERT INTO entries (run, at, entry) VALUES ('${bad.id}', 1, '{{')`);

@@ -86,8 +86,8 @@ describe("an upgrade", () => {
 
   it("ends a host of an older protocol that will not make way, and restarts its children", async () => {
     const older = await build("older", [
-      ["src/protocol/version.ts", `protocolVersion = ${protocolVersion}`, "protocolVersion = 1"],
-      ["src/orchestrator/api/connection-handlers.ts", "&& client.replacement &&", "&& false &&"],
+      ["src/base/version.ts", `protocolVersion = ${protocolVersion}`, "protocolVersion = 1"],
+      ["src/orchestrator/server/connection-handlers.ts", "&& client.replacement &&", "&& false &&"],
     ]);
     const gates = ["tmux", "headless"].map((task) => world.model.hold(task, say("lost"), say(`did ${task}`)));
     const script = `return (await runs.all(["tmux", "headless"].map((key) =>

@@ -20,7 +20,9 @@ describe("an interactive lead", () => {
     eventually(
       "the lead is gone",
       () =>
-        !world.processes().some(({ command, owner, standby }) => !owner && !standby && /^pi\b/.test(command)),
+        !world
+          .processes()
+          .some(({ command, owner, warmProcess }) => !owner && !warmProcess && /^pi\b/.test(command)),
     );
   const ended = async (task) => world.json("wait", (await runOf(task)).id);
 

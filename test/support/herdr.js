@@ -28,7 +28,7 @@ function refusal(code) {
 }
 
 /** One pane's or workspace's, under Herdr's rules. */
-class Tokens {
+class Labels {
   kept = new Map();
   #seqs = new Map();
 
@@ -60,7 +60,7 @@ class Tokens {
 /** A stand-in for Herdr, which cannot be installed for tests. It has one workspace, and its panes are real terminals. */
 export class Herdr {
   panes = new Map();
-  workspaceTokens = new Tokens();
+  workspaceTokens = new Labels();
   requests = [];
   /** Stands between each request and its answer. It may change the result, or never call `answer`. */
   intercept = (_request, answer) => answer();
@@ -148,14 +148,14 @@ export class Herdr {
   }
 
   #renew() {
-    this.workspaceTokens = new Tokens();
+    this.workspaceTokens = new Labels();
     for (const pane of this.panes.values())
-      Object.assign(pane, { terminal: `term-${++this.#count}`, tokens: new Tokens() });
+      Object.assign(pane, { terminal: `term-${++this.#count}`, tokens: new Labels() });
   }
 
   #addPane() {
     const number = ++this.#count;
-    const pane = { id: `w1:p${number}`, terminal: `term-${number}`, status: "unknown", tokens: new Tokens() };
+    const pane = { id: `w1:p${number}`, terminal: `term-${number}`, status: "unknown", tokens: new Labels() };
     this.panes.set(pane.id, pane);
     return pane;
   }

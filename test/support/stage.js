@@ -2,14 +2,16 @@ import assert from "node:assert/strict";
 import { rmSync } from "node:fs";
 import { setFlagsFromString } from "node:v8";
 import { LanesError } from "../../src/base/errors.ts";
+import { systemClock } from "../../src/orchestrator/adapters/system-clock.ts";
 import { decide } from "../../src/orchestrator/domain/child-decision.ts";
 import { queuedSteers } from "../../src/orchestrator/domain/state.ts";
 import { unusedKey } from "../../src/orchestrator/planning/lineage.ts";
-import { Player } from "../../src/orchestrator/scripts/script-runner.ts";
+import { ScriptRunner } from "../../src/orchestrator/scripts/script-runner.ts";
 import { reachedLimit } from "../../src/orchestrator/state/budget.ts";
 import { Runs } from "../../src/orchestrator/state/runs.ts";
 import { Journal } from "../../src/orchestrator/storage/journal.ts";
-import { repository, scratchFolder } from "./world.js";
+import { realServices } from "./services.js";
+import { scratchFolder } from "./world.js";
 
 // As in `serve`. Optimising QuickJS anew for each script would double what these tests cost.
 setFlagsFromString("--liftoff-only");
@@ -67,14 +69,14 @@ function nextEntry(run, child) {
   };
 
   if (ids.length > 0) return { type: "child.consumed", key, ids };
-  if (gate && !child.brief.gated) return { type: "child.gated", key, answer };
+  if (gate && !child.prompt.gated) return { type: "child.gated", key, answer };
 
-  let outcome = child.brief.gated ?? answer;
+  let outcome = child.prompt.gated ?? answer;
   if (task.startsWith("fail")) outcome = { state: "failed", error: "boom" };
-  if (task.startsWith("stop") || (task.startsWith("once") && child.brief.number === 1))
+  if (task.startsWith("stop") || (task.startsWith("once") && child.prompt.number === 1))
     outcome = { state: "stopped", error: "halted" };
-  if (child.stopReason) outcome = { state: "stopped", error: child.stopReason };
-  if (spentBudget) outcome = decide({ presence: { type: "none" }, spentBudget }).outcome;
+  if (child.stop) outcome = { state: "stopped", error: child.stop.reason };
+  if (spentBudget) outcome = decide({ stage: "working", presence: { type: "none" }, spentBudget }).outcome;
   return {
     type: "child.settled",
     key,
@@ -91,16 +93,16 @@ function nextEntry(run, child) {
 export class Stage {
   store = scratchFolder();
   journal = Journal.open(this.store);
-  runs = new Runs(this.store, this.journal);
+  runs = new Runs(this.store, this.journal, systemClock);
   /** The keys that have been admitted, in order. */
   launched = [];
 
   /** `choose` picks which of the unsettled children finishes next. Resolves to the run's ending. */
   async play(run, choose = (children) => children[0]) {
-    const services = { runtime: { folder: repository }, closing: new AbortController().signal };
+    const services = realServices({ store: "/store" });
     const plan = async ({ children }) => {
       if (children.some(({ params }) => params.task.startsWith("refuse")))
-        throw new LanesError("refused", "No.");
+        throw new LanesError("invalid_params", "No.");
       this.launched.push(...children.map(({ key }) => key));
       return children.map(({ key, params, stage }) => {
         const superseded = run.state.byScriptKey.get(key)?.plan;
@@ -113,20 +115,23 @@ export class Stage {
         };
       });
     };
-    const player = new Player(services, run, { plan, environment: async () => ({ PATH: process.env.PATH }) });
+    const runner = new ScriptRunner(services, run, {
+      plan,
+      environment: async () => ({ PATH: process.env.PATH }),
+    });
 
     const settleNext = () => {
       const unsettled = [...run.state.unsettled].filter(({ plan }) => !plan.task.startsWith("endless"));
       if (!run.state.ending && unsettled.length > 0) run.record(nextEntry(run, choose(unsettled)));
     };
     const onRecorded = () => {
-      player.wake();
+      runner.wake();
       setImmediate(settleNext);
     };
 
     this.runs.on("recorded", onRecorded);
     setImmediate(settleNext);
-    await player.play().finally(() => this.runs.off("recorded", onRecorded));
+    await runner.play().finally(() => this.runs.off("recorded", onRecorded));
     return run.state.ending;
   }
 

@@ -4,6 +4,7 @@ import { lstatSync, mkdirSync, readdirSync, readFileSync, readlinkSync, rmSync }
 import { join } from "node:path";
 import { LanesError } from "../../src/base/errors.ts";
 import { newId } from "../../src/base/ids.ts";
+import { systemClock } from "../../src/orchestrator/adapters/system-clock.ts";
 import { Applies } from "../../src/orchestrator/applies/applies.ts";
 import { resolveBase } from "../../src/orchestrator/git/base.ts";
 import { gitEnvironment } from "../../src/orchestrator/git/environment.ts";
@@ -12,8 +13,9 @@ import { createBranch } from "../../src/orchestrator/handoffs/branch.ts";
 import { Runs } from "../../src/orchestrator/state/runs.ts";
 import { handoffView } from "../../src/orchestrator/state/views.ts";
 import { Journal } from "../../src/orchestrator/storage/journal.ts";
-import { keeperOf } from "../../src/orchestrator/worktrees/manager.ts";
+import { managerOf } from "../../src/orchestrator/worktrees/manager.ts";
 import { eventually } from "./processes.js";
+import { realServices } from "./services.js";
 import { planOf, specOf } from "./stage.js";
 import { scratchFolder, writeFiles } from "./world.js";
 
@@ -60,9 +62,9 @@ export class Workshop {
 
     this.closing = new AbortController();
     this.journal = Journal.open(this.store);
-    this.runs = new Runs(this.store, this.journal);
+    this.runs = new Runs(this.store, this.journal, systemClock);
     const project = { root: this.root, store: this.store };
-    this.services = { project, startedAt: Date.now(), closing: this.closing.signal, log: () => {} };
+    this.services = realServices(project, this.closing.signal);
     this.applies = new Applies(this.services, this.runs);
   }
 
@@ -123,7 +125,7 @@ export class Workshop {
     });
 
     const work = new Work(this, id, key, path);
-    await work.keeper.prepare(async () => ({ ...process.env }), signal);
+    await work.manager.prepare(async () => ({ ...process.env }), signal);
 
     // Files are stamped by a coarse clock. A real child takes far longer to start than that lags.
     await eventually("the file system's clock has caught up", () => {
@@ -187,8 +189,8 @@ class Work {
     return this.run.handoffOf(this.child);
   }
 
-  get keeper() {
-    return keeperOf(this.shop.services, this.handoff);
+  get manager() {
+    return managerOf(this.shop.services, this.handoff);
   }
 
   get view() {
@@ -216,7 +218,7 @@ class Work {
 
   async finish() {
     const { key } = this.address;
-    await this.keeper.capture();
+    await this.manager.capture();
     this.run.record(
       {
         type: "child.settled",
@@ -242,7 +244,7 @@ class Work {
 
   /** As a resumed child would. */
   async revise(script) {
-    await this.keeper.prepare(async () => ({ ...process.env }), this.shop.closing.signal);
+    await this.manager.prepare(async () => ({ ...process.env }), this.shop.closing.signal);
     this.sh(script);
     return this.finish();
   }

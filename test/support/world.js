@@ -148,7 +148,7 @@ export class World {
 
     const client = this.client({
       handlers: { changed },
-      greet: (host) => host.call("watch", { run: id }),
+      onConnect: (host) => host.call("watch", { run: id }),
       onLost: reject,
     });
     client.connect().catch(reject);
@@ -216,8 +216,8 @@ export class World {
   }
 
   /** The processes that were started as a "pool" or as a "spare". */
-  standbys(role) {
-    return this.processes().filter(({ standby }) => standby?.includes(`"role":"${role}"`));
+  warmProcesses(role) {
+    return this.processes().filter(({ warmProcess }) => warmProcess?.includes(`"role":"${role}"`));
   }
 
   async killHost() {

@@ -103,7 +103,7 @@ export async function undo(
   invocation: Invocation,
   flags: { force?: boolean; skip?: boolean },
 ): Promise<number> {
-  if (!hasStore(invocation.project)) throw new LanesError("refused", "There is no apply to undo.");
+  if (!hasStore(invocation.project)) throw new LanesError("nothing_to_undo", "There is no apply to undo.");
 
   const client = invocation.connect();
   const request = { ...flags, id: newId(), env: invocation.env };

@@ -51,7 +51,7 @@ async function attachToTree(invocation: Invocation): Promise<number> {
   const access = await invocation.connect().call("tree.terminal", {});
   if (access) return enter(invocation, access);
   throw new LanesError(
-    "refused",
+    "no_terminal",
     'Nothing is in tmux now. Name a run and a child; "pi-lanes status" lists them.',
   );
 }

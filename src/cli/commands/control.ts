@@ -60,7 +60,7 @@ export async function resume(
       throw new LanesError("confirmation_needed", `${messageOf(error)} ${advice}`);
     }
     if (!(await askYesOrNo(`${messageOf(error)} Go ahead?`)))
-      throw new LanesError("refused", "Nothing was resumed.");
+      throw new LanesError("cancelled", "Nothing was resumed.");
     await client.call("run.resume", { ...request, isConfirmed: true });
   });
 

@@ -5,7 +5,7 @@ import { openHost } from "../../orchestrator/host.ts";
 import type { Invocation } from "../invocation.ts";
 
 /** For a host that was started on demand to make way. */
-const lockPatienceMs = 5000;
+const lockTimeoutMs = 5000;
 
 /** On demand, it answers with one line as soon as the project has a host, and exits when nothing needs it. */
 export async function serve(invocation: Invocation, onDemand: boolean): Promise<number> {
@@ -14,7 +14,7 @@ export async function serve(invocation: Invocation, onDemand: boolean): Promise<
 
   const { project, packageFolder } = invocation;
   const options = { project, runtime: invocation.runtime(), kind: "serve", onDemand } as const;
-  const deadline = performance.now() + (onDemand ? 0 : lockPatienceMs);
+  const deadline = performance.now() + (onDemand ? 0 : lockTimeoutMs);
 
   let orchestrator = await openHost(options);
   while (!orchestrator && performance.now() < deadline) {
@@ -30,7 +30,7 @@ export async function serve(invocation: Invocation, onDemand: boolean): Promise<
   }
 
   if (!orchestrator && !onDemand) {
-    throw new LanesError("refused", `${project.root} already has a host. "pi-lanes status" names it.`);
+    throw new LanesError("host_exists", `${project.root} already has a host. "pi-lanes status" names it.`);
   }
 
   const host = orchestrator ? { pid: process.pid, kind: "serve" } : null;

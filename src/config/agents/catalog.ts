@@ -79,7 +79,7 @@ export class Catalog {
 
     if ("problem" in agent.launch) {
       throw new LanesError(
-        "refused",
+        "invalid_agent",
         `Cannot launch the agent "${name}" (${agent.file}). ${agent.launch.problem}`,
       );
     }
@@ -139,7 +139,7 @@ export class Catalog {
     if (!own || !other) return own ?? bearers[0];
 
     throw new LanesError(
-      "refused",
+      "invalid_agent",
       `"${alias}" is an alias of both "${own.name}" (${own.file}) and "${other.name}" (${other.file}). Use the name of one.`,
     );
   }

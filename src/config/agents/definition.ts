@@ -9,13 +9,13 @@ import { resolveUserPath } from "../../platform/environment.ts";
 import { asksForAcceptance } from "../pi-subagents/param-names.ts";
 import { nameOfFile } from "./file-names.ts";
 import { flagField, textField } from "./frontmatter.ts";
-import type { AgentProfile, Terms } from "./profile.ts";
+import type { AgentProfile, ChildOptions } from "./profile.ts";
 import { type ToolLimits, toolFields, toolLimits } from "./tools.ts";
 
 export interface LaunchableAgent {
   profile: AgentProfile;
   /** These are defaults for its children's params. */
-  terms: Terms;
+  options: ChildOptions;
   model?: string;
   /** Of its model, where several have one of that name. */
   provider?: string;
@@ -146,7 +146,7 @@ export function defineAgent(
 
   const launch: LaunchableAgent = {
     profile: profileOf(file, fields, limits, body),
-    terms: {
+    options: {
       skills: skills?.length ? skills : undefined,
       timeoutMs: fields.timeoutMs ?? undefined,
       toolBudget: fields.toolBudget,

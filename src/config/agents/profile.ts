@@ -19,7 +19,7 @@ export interface AgentProfile {
 }
 
 /** The options of a child that an agent's file can set, and that a script's params can override. */
-export interface Terms {
+export interface ChildOptions {
   skills?: string[];
   timeoutMs?: number;
   toolBudget?: ToolBudget;

@@ -10,7 +10,7 @@ const foreignNames = new Map([
   ["watchdog_diff", "show_diff"],
 ]);
 
-const delegating = [delegationTools.subagent, delegationTools.errand];
+const delegating = [delegationTools.subagent, delegationTools.spawnSub];
 
 /** The tools that do in pi what a tool of another coding agent does. These names only ever deny, and never grant. */
 const counterparts = new Map([

@@ -1,5 +1,5 @@
 import * as z from "zod";
-import type { Ceiling } from "../../api/params.ts";
+import type { ModelLimits } from "../../api/params.ts";
 import { thinkingLevels } from "../../api/thinking.ts";
 import { permissionRules } from "../agents/permissions.ts";
 
@@ -63,11 +63,11 @@ export function agentDefaults(settings: SubagentSettings, config: z.infer<typeof
 }
 
 /** A rule that is not strict holds only for a model that the launch itself asks for. */
-export function ceilingOf(
+export function modelLimitsFor(
   { maxThinking, modelScope = {} }: SubagentSettings,
   agent: string,
   { isInherited, isAskedFor }: { isInherited: boolean; isAskedFor: boolean },
-): Ceiling {
+): ModelLimits {
   const rules = [modelScope, { ...modelScope, allow: undefined, ...modelScope.agents?.[agent] }];
 
   const models = rules.flatMap(({ enforce, strict, allow = [] }) => {

@@ -11,21 +11,21 @@ import type { Runs } from "../state/runs.ts";
 import type { Services } from "../state/services.ts";
 import { applyFolder } from "../storage/layout.ts";
 import type { ApplyRecord } from "../storage/schemas/applies.ts";
-import { litterRecord } from "../storage/schemas/records.ts";
+import { pendingDeletionRecord } from "../storage/schemas/records.ts";
 import { Apply } from "./apply.ts";
 import { type ApplyRequest, planApply } from "./request.ts";
 import { Train } from "./train.ts";
-import { type UndoRequest, Writer } from "./writer.ts";
+import { CheckoutWriter, type UndoRequest } from "./writer.ts";
 
 const rejoinMs = 1000;
 /** The kind of the records that name an apply whose folder is to be removed. */
 const pendingDeletion = "expired apply";
 
 /** The project's applies: each is checked, merged, recorded and only then written, by this host or by the next. */
-export class Applies extends EventEmitter<{ changed: [ApplyView]; rested: [] }> {
+export class Applies extends EventEmitter<{ changed: [ApplyView]; idle: [] }> {
   private readonly services: Services;
   private readonly runs: Runs;
-  private readonly writer: Writer;
+  private readonly writer: CheckoutWriter;
   private readonly underWay = new Map<string, { done: Promise<ApplyView>; cancel: AbortController }>();
   private readonly rejoins = new Map<string, (env: Environment) => void>();
   /** Whatever reads a checkout in order to write to it takes its turn here. */
@@ -36,7 +36,7 @@ export class Applies extends EventEmitter<{ changed: [ApplyView]; rested: [] }> 
     this.setMaxListeners(0);
     this.services = services;
     this.runs = runs;
-    this.writer = new Writer(services, runs);
+    this.writer = new CheckoutWriter(services, runs);
 
     // If this fails, the next apply or undo tries again, and has someone to tell.
     for (const record of runs.journal.appliesIn(["checking", "cancelling", "writing", "undoing"])) {
@@ -82,7 +82,7 @@ export class Applies extends EventEmitter<{ changed: [ApplyView]; rested: [] }> 
   async resume(id: string, env: Environment): Promise<ApplyView> {
     const record = await this.pausedOrLater(id);
     return this.track(id, (signal) => {
-      const apply = this.hold(record);
+      const apply = this.open(record);
       if (record.state === "paused") apply.commit({ type: "resumed" });
       return this.drive(apply.record, env, signal);
     });
@@ -91,7 +91,7 @@ export class Applies extends EventEmitter<{ changed: [ApplyView]; rested: [] }> 
   /** Only a train can be cancelled. That is in the journal before anything is stopped, so no later host applies it. */
   async cancel(id: string): Promise<void> {
     const [running, found] = [this.underWay.get(id), this.runs.journal.apply(id)];
-    if (found && isCancellable(found)) this.hold(found).commit({ type: "cancelled" });
+    if (found && isCancellable(found)) this.open(found).commit({ type: "cancelled" });
     if (running) return running.cancel.abort();
 
     const record = await this.pausedOrLater(id);
@@ -110,9 +110,9 @@ export class Applies extends EventEmitter<{ changed: [ApplyView]; rested: [] }> 
         if (done) return done;
 
         const record = journal.lastApplied();
-        if (!record) throw new LanesError("refused", "There is no apply to undo.");
+        if (!record) throw new LanesError("nothing_to_undo", "There is no apply to undo.");
 
-        const apply = this.hold(record);
+        const apply = this.open(record);
         if (skip) apply.commit({ type: "kept", request: id });
         else await this.writer.undo(apply, request);
         return apply.record;
@@ -128,7 +128,7 @@ export class Applies extends EventEmitter<{ changed: [ApplyView]; rested: [] }> 
         if (startedAt <= cutoff) journal.saveRecord(pendingDeletion, id, { id });
 
       // This includes those that an earlier host died in the middle of.
-      for (const { id } of journal.records(pendingDeletion, litterRecord.parse)) {
+      for (const { id } of journal.records(pendingDeletion, pendingDeletionRecord.parse)) {
         journal.forgetApply(id);
         await rm(applyFolder(this.services.project.store, id), { recursive: true, force: true });
         journal.forgetRecord(pendingDeletion, id);
@@ -163,7 +163,7 @@ export class Applies extends EventEmitter<{ changed: [ApplyView]; rested: [] }> 
 
   private async drive(record: ApplyRecord, env: Environment, cancel: AbortSignal): Promise<ApplyRecord> {
     const { services, runs } = this;
-    const apply = this.hold(record);
+    const apply = this.open(record);
     // From here on, the train's own progress can no longer overwrite the cancellation.
     cancel.addEventListener("abort", () => {
       apply.record = runs.journal.apply(record.id) ?? apply.record;
@@ -192,7 +192,7 @@ export class Applies extends EventEmitter<{ changed: [ApplyView]; rested: [] }> 
           await train.clear();
           apply.commit({
             type: "refused",
-            error: { code: "refused", message: "The merge train was cancelled. Nothing was applied." },
+            error: { code: "cancelled", message: "The merge train was cancelled. Nothing was applied." },
           });
           break;
         case "merge":
@@ -220,7 +220,7 @@ export class Applies extends EventEmitter<{ changed: [ApplyView]; rested: [] }> 
   private inTurn<Value>(work: () => Promise<Value>): Promise<Value> {
     return this.turns.add(async () => {
       for (const record of this.runs.journal.appliesIn(["writing", "undoing"]))
-        await this.finishWrite(this.hold(record));
+        await this.finishWrite(this.open(record));
       return work();
     });
   }
@@ -244,13 +244,13 @@ export class Applies extends EventEmitter<{ changed: [ApplyView]; rested: [] }> 
       .then(viewOf)
       .finally(() => {
         this.underWay.delete(id);
-        this.emit("rested");
+        this.emit("idle");
       });
     this.underWay.set(id, { done, cancel });
     return done;
   }
 
-  private hold(record: ApplyRecord): Apply {
+  private open(record: ApplyRecord): Apply {
     return new Apply(record, this.services.clock, (next) => {
       this.runs.journal.saveApply(next);
       this.emit("changed", viewOf(next));

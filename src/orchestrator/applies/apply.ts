@@ -1,5 +1,5 @@
 import type { ApplyEvent } from "../domain/apply-state.ts";
-import { foldApply } from "../domain/apply-state.ts";
+import { reduceApply } from "../domain/apply-state.ts";
 import type { Clock } from "../ports/clock.ts";
 import type { ApplyRecord } from "../storage/schemas/applies.ts";
 
@@ -17,7 +17,7 @@ export class Apply {
 
   /** If it throws, the record is as it was. */
   commit(event: ApplyEvent): void {
-    const next = { ...foldApply(this.record, event), updatedAt: this.clock.now() };
+    const next = { ...reduceApply(this.record, event), updatedAt: this.clock.now() };
     this.save(next);
     this.record = next;
   }

@@ -4,7 +4,7 @@ import { ifMissing, LanesError, messageOf } from "../../base/errors.ts";
 import { nameSome } from "../../base/text.ts";
 import { allOf, duplicate, flush, forEachFile } from "../../platform/disk.ts";
 import { shortHash } from "../../platform/project.ts";
-import { caseTwinsAmong, foldersOf, type Name, textOf } from "../git/names.ts";
+import { caseTwinsAmong, foldersOf, type GitPath, textOf } from "../git/names.ts";
 import { keepsModes } from "../git/repository.ts";
 import { Folder } from "./folder.ts";
 
@@ -15,14 +15,14 @@ type Side = "before" | "after";
  * folders of ours, so that any host can finish the change or take it back. Both are then put on the checkout's own disk
  * as drafts, so that neither the change nor its reversal needs any more room.
  */
-export class Swap {
+export class FileTransaction {
   readonly before: Folder;
   readonly after: Folder;
   readonly checkout: Folder;
-  private readonly names: Name[];
-  private readonly draftFolders = new Map<Name, Promise<Name>>();
+  private readonly names: GitPath[];
+  private readonly draftFolders = new Map<GitPath, Promise<GitPath>>();
 
-  constructor(checkout: string, folder: string, names: Name[]) {
+  constructor(checkout: string, folder: string, names: GitPath[]) {
     const [twins, hasModes] = [caseTwinsAmong(names), keepsModes(checkout)];
     this.checkout = new Folder(checkout, twins, hasModes);
     this.before = new Folder(join(folder, "before"), twins, hasModes);
@@ -91,7 +91,7 @@ export class Swap {
     throw new LanesError("write_failed", `It was interrupted${cause}. Try again.`);
   }
 
-  private async takeBack(names: Name[]): Promise<void> {
+  private async takeBack(names: GitPath[]): Promise<void> {
     await this.removeDrafts("after");
     await this.draft("before", names);
     await this.putInPlace("before", names);
@@ -104,7 +104,7 @@ export class Swap {
   }
 
   /** Which version each file has now. */
-  private async survey(): Promise<Partial<Record<Side | "edited", Name[]>>> {
+  private async survey(): Promise<Partial<Record<Side | "edited", GitPath[]>>> {
     const versions = await forEachFile(this.names, async (name) => {
       const now = await this.checkout.fingerprint(name);
       if (now === (await this.after.fingerprint(name))) return "after";
@@ -114,7 +114,7 @@ export class Swap {
   }
 
   /** A draft that is there already is used if it is whole. */
-  private async draft(side: Side, names: Name[]): Promise<void> {
+  private async draft(side: Side, names: GitPath[]): Promise<void> {
     const { checkout, [side]: saved } = this;
     await forEachFile(names, async (name) => {
       if (!(await saved.fileAt(name))) return;
@@ -127,7 +127,7 @@ export class Swap {
   }
 
   /** A hard link takes no room. A symbolic link cannot have one everywhere, and some file systems have none. */
-  private async keepOriginals(names: Name[]): Promise<void> {
+  private async keepOriginals(names: GitPath[]): Promise<void> {
     const { checkout } = this;
     await forEachFile(names, async (name) => {
       const found = await checkout.fileAt(name);
@@ -142,7 +142,7 @@ export class Swap {
   }
 
   /** Removals come first, since a file may take the place of a folder, or a folder that of a file. */
-  private async putInPlace(side: Side, names: Name[]): Promise<void> {
+  private async putInPlace(side: Side, names: GitPath[]): Promise<void> {
     const { checkout, [side]: saved } = this;
     const sources = await forEachFile(names, (name) => saved.fileAt(name));
     const { gone = [], files = [] } = Object.groupBy(names, (_, index) =>
@@ -160,7 +160,7 @@ export class Swap {
   }
 
   /** Of the folders on these paths, removes the empty ones that the side lacks. */
-  private async removeEmptyFolders(side: Folder, names: Name[]): Promise<void> {
+  private async removeEmptyFolders(side: Folder, names: GitPath[]): Promise<void> {
     const { checkout } = this;
     for (const name of withFolders(names).reverse()) {
       const isUnwanted = (await checkout.hasFolder(name)) && !(await side.hasFolder(name));
@@ -175,12 +175,12 @@ export class Swap {
   }
 
   /** It lies in the nearest folder that the swap neither makes nor removes, so that a rename can put it in place. */
-  private async draftOf(side: Side, name: Name): Promise<Name> {
+  private async draftOf(side: Side, name: GitPath): Promise<GitPath> {
     return join(await this.lastingFolder(dirname(name)), `.pi-lanes-${shortHash(name)}.${side}`);
   }
 
-  private lastingFolder(name: Name): Promise<Name> {
-    const find = async (): Promise<Name> => {
+  private lastingFolder(name: GitPath): Promise<GitPath> {
+    const find = async (): Promise<GitPath> => {
       const isLasting =
         name === "." || ((await this.before.hasFolder(name)) && (await this.after.hasFolder(name)));
       return isLasting ? name : this.lastingFolder(dirname(name));
@@ -192,12 +192,12 @@ export class Swap {
 }
 
 /** Each folder comes before what is in it. */
-function withFolders(names: Name[]): Name[] {
+function withFolders(names: GitPath[]): GitPath[] {
   return [...new Set(names.flatMap((name) => [name, ...foldersOf(name)]))].sort();
 }
 
 /** Makes the folders on these paths that `from` has and `to` lacks, with the same permissions. */
-export async function copyFolders(from: Folder, to: Folder, names: Name[]): Promise<void> {
+export async function copyFolders(from: Folder, to: Folder, names: GitPath[]): Promise<void> {
   const all = withFolders(names);
   const originals = await forEachFile(all, (name) => from.inspect(name));
 

@@ -13,29 +13,29 @@ import {
   setEntries,
   type TreeEntry,
 } from "../git/merge.ts";
-import { caseTwinsAmong, foldersOf, type Name, nameList, nameOf, textOf } from "../git/names.ts";
+import { caseTwinsAmong, foldersOf, type GitPath, nameList, nameOf, textOf } from "../git/names.ts";
 import { absentMode, gitlinkMode, readTrackedTree, withScratchIndex } from "../git/tree.ts";
 import type { ApplyRecord } from "../storage/schemas/applies.ts";
 import type { Capture } from "../storage/schemas/entries.ts";
-import { Swap } from "./file-transaction.ts";
+import { FileTransaction } from "./file-transaction.ts";
 import { Folder } from "./folder.ts";
 
 // Works out what an apply would make of a checkout, and prepares it. Nothing here changes the checkout.
 
 /** A handoff, as much of it as is to be applied. */
-export interface Portion {
+export interface Selection {
   worktree: Worktree;
   revision: number;
   files?: string[];
 }
 
-function captureOf({ worktree, revision }: Portion): Capture {
+function captureOf({ worktree, revision }: Selection): Capture {
   return worktree.captures[revision - 1] as Capture;
 }
 
 /** A tree that stands for the checkout in a merge with these handoffs. */
-export async function readCheckout(git: Git, portions: Portion[]): Promise<string> {
-  const lists = await Promise.all(portions.map((portion) => touchedBy(git, portion)));
+export async function readCheckout(git: Git, selections: Selection[]): Promise<string> {
+  const lists = await Promise.all(selections.map((selection) => touchedBy(git, selection)));
   const entries = [...new Map(lists.flat().map((entry) => [entry.name, entry])).values()];
 
   const names = [...new Set(entries.flatMap(({ name }) => [name, ...foldersOf(name)]))];
@@ -46,19 +46,19 @@ export async function readCheckout(git: Git, portions: Portion[]): Promise<strin
   const misspelt = names.filter((name, index) => !found[index] && twins.has(name));
 
   // Where the person has changed none of these files, nothing else in the checkout can bear on the merge.
-  const [base, otherBase] = new Set(portions.map((portion) => captureOf(portion).baseTree));
+  const [base, otherBase] = new Set(selections.map((selection) => captureOf(selection).baseTree));
   if (base && !otherBase && (await areAsTheyWere(git, entries, present))) return base;
   return readTrackedTree(git, present, misspelt);
 }
 
 /** How the handoff differs from its base, now or as it was applied before. */
-async function touchedBy(git: Git, portion: Portion): Promise<TreeEntry[]> {
-  const { baseTree, tree } = captureOf(portion);
-  const applied = await appliedTree(git, portion.worktree, captureOf(portion));
+async function touchedBy(git: Git, selection: Selection): Promise<TreeEntry[]> {
+  const { baseTree, tree } = captureOf(selection);
+  const applied = await appliedTree(git, selection.worktree, captureOf(selection));
   return (await Promise.all([applied, tree].map((each) => entriesBetween(git, baseTree, each)))).flat();
 }
 
-async function areAsTheyWere(git: Git, entries: TreeEntry[], present: Name[]): Promise<boolean> {
+async function areAsTheyWere(git: Git, entries: TreeEntry[], present: GitPath[]): Promise<boolean> {
   const former = entries.filter(({ formerMode }) => formerMode !== absentMode);
   const expected = new Set(former.map(({ name }) => name));
   if (present.length !== expected.size || !present.every((name) => expected.has(name))) return false;
@@ -73,35 +73,35 @@ async function areAsTheyWere(git: Git, entries: TreeEntry[], present: Name[]): P
   });
 }
 
-export async function mergePortion(
+export async function mergeSelection(
   git: Git,
   ours: string,
-  portion: Portion,
+  selection: Selection,
   isForReading = false,
 ): Promise<Merged> {
-  const { tree } = captureOf(portion);
-  const base = await mergeBaseOf(git, portion.worktree, captureOf(portion), ours);
-  const theirs = portion.files ? await overlay(git, base, tree, portion.files.map(nameOf)) : tree;
+  const { tree } = captureOf(selection);
+  const base = await mergeBaseOf(git, selection.worktree, captureOf(selection), ours);
+  const theirs = selection.files ? await overlay(git, base, tree, selection.files.map(nameOf)) : tree;
   return mergeTrees(git, { base, ours, theirs }, isForReading);
 }
 
 /** The files of a portion, less some. */
-export async function filesBut(git: Git, portion: Portion, names: Name[]): Promise<string[]> {
-  const files = portion.files ?? (await touchedBy(git, portion)).map(({ name }) => textOf(name));
+export async function filesBut(git: Git, selection: Selection, names: GitPath[]): Promise<string[]> {
+  const files = selection.files ?? (await touchedBy(git, selection)).map(({ name }) => textOf(name));
   return [...new Set(files).difference(new Set(names.map(textOf)))];
 }
 
 /** Whether nothing of the handoff is left to apply after this portion. */
-export async function completes(git: Git, portion: Portion): Promise<boolean> {
-  if (!portion.files) return true;
+export async function completes(git: Git, selection: Selection): Promise<boolean> {
+  if (!selection.files) return true;
 
-  const { tree } = captureOf(portion);
+  const { tree } = captureOf(selection);
   return (
     (await overlay(
       git,
-      await appliedTree(git, portion.worktree, captureOf(portion)),
+      await appliedTree(git, selection.worktree, captureOf(selection)),
       tree,
-      portion.files.map(nameOf),
+      selection.files.map(nameOf),
     )) === tree
   );
 }
@@ -120,15 +120,15 @@ export async function stageMerge(
 
   // Git knows nothing of empty folders, and they must make way for a file too.
   const checkout = new Folder(git.options.cwd, caseTwinsAmong(entries.map(({ name }) => name)));
-  const hollows = await forEachFile(present, ({ name }) => checkout.foldersInside(name));
-  const names = [...new Set([...entries.map(({ name }) => name), ...hollows.flat()])];
+  const emptyFolders = await forEachFile(present, ({ name }) => checkout.foldersInside(name));
+  const names = [...new Set([...entries.map(({ name }) => name), ...emptyFolders.flat()])];
 
-  const swap = new Swap(checkout.path, folder, names);
-  await swap.clear();
+  const transaction = new FileTransaction(checkout.path, folder, names);
+  await transaction.clear();
 
-  await allOf([writeFiles(git, to, entries, swap.after.path), swap.saveBefore()]);
-  await forEachFile(present, ({ name }) => finishFile(swap, name));
-  await swap.flushSaved();
+  await allOf([writeFiles(git, to, entries, transaction.after.path), transaction.saveBefore()]);
+  await forEachFile(present, ({ name }) => finishFile(transaction, name));
+  await transaction.flushSaved();
 
   await forEachFile(entries, async ({ name, formerMode }) => {
     const found = await checkout.fileAt(name);
@@ -137,7 +137,7 @@ export async function stageMerge(
       (formerMode === absentMode || (found.ctimeMs > readAt + 1 && found.ctimeMs <= Date.now() + 1))
     ) {
       throw new LanesError(
-        "refused",
+        "checkout_changed",
         `${textOf(name)} changed during the merge. Nothing was applied. Try again.`,
       );
     }
@@ -166,7 +166,7 @@ async function writeFiles(git: Git, tree: string, entries: TreeEntry[], folder: 
 }
 
 /** A file keeps the permissions that the person gave it, but for the executable bit. */
-async function finishFile({ before, after }: Swap, name: Name): Promise<void> {
+async function finishFile({ before, after }: FileTransaction, name: GitPath): Promise<void> {
   const [old, fresh] = await Promise.all([before.fileAt(name), after.fileAt(name)]);
   if (!fresh?.isFile()) return;
 

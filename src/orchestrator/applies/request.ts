@@ -17,7 +17,7 @@ import {
   finishedCapture,
   handoffName,
   handoffsIn,
-  lendEnvironment,
+  useCallerEnvironment,
 } from "../handoffs/review.ts";
 import { isSuperseded, objectionTo } from "../state/handoff-marks.ts";
 import type { Handoff } from "../state/run.ts";
@@ -48,16 +48,16 @@ export async function planApply(services: Services, runs: Runs, request: ApplyRe
   const [source, other] = new Set(distinct.map(({ handoff }) => handoff.worktree.source));
   if (!source)
     throw new LanesError(
-      "refused",
+      "nothing_to_apply",
       'No handoff of that run waits to be applied. "pi-lanes handoffs" lists those that do.',
     );
   if (other)
     throw new LanesError(
-      "refused",
+      "mixed_checkouts",
       `These handoffs come from both ${source} and ${other}. Apply them apart.`,
     );
 
-  for (const { handoff } of distinct) lendEnvironment(handoff, env);
+  for (const { handoff } of distinct) useCallerEnvironment(handoff, env);
   await allOf(distinct.map(({ handoff }) => checkIsUnedited(services, handoff)));
   for (const [run, each] of Map.groupBy(distinct, ({ unnamedIn }) => unnamedIn))
     if (run)
@@ -103,7 +103,7 @@ function checkNoneIsRejected(run: string, handoffs: Handoff[]): void {
   const sound = handoffs.filter((handoff) => !objectionTo(handoff)).map(handoffName);
   const example = (sound.length > 0 ? sound : handoffs.map(handoffName)).join(" ");
   throw new LanesError(
-    "refused",
+    "handoff_marked",
     `Nothing was applied, since some of this work is unfinished or was rejected (${nameSome(rejected)}). Name what you want, as in: pi-lanes apply ${run} ${example}`,
   );
 }
@@ -116,7 +116,7 @@ async function planStep(
   const { run, child, worktree } = handoff;
   const { key } = child.plan;
   const refuse = (why: string): LanesError =>
-    new LanesError("refused", `Cannot apply "${handoffName(handoff)}": ${why}`);
+    new LanesError("cannot_apply", `Cannot apply "${handoffName(handoff)}": ${why}`);
 
   const capture = finishedCapture(handoff, revision);
   const status = handoffStatus(child, worktree);

@@ -8,7 +8,7 @@ import { trainOf } from "../domain/apply-state.ts";
 import { Git } from "../git/git.ts";
 import { entriesBetween, mergeTrees } from "../git/merge.ts";
 import { textOf } from "../git/names.ts";
-import { hold, letGo, type RefOwner, worktreeGit } from "../git/repository.ts";
+import { deleteRefs, pin, type RefOwner, worktreeGit } from "../git/repository.ts";
 import { checkOutSubmodules } from "../git/submodules.ts";
 import { coveredBy, readWorkingTree } from "../git/tree.ts";
 import { addWorktree, deleteWorktree } from "../git/worktree-list.ts";
@@ -19,10 +19,10 @@ import type { Runs } from "../state/runs.ts";
 import type { Services } from "../state/services.ts";
 import { applyFolder, logOf } from "../storage/layout.ts";
 import type { TrainPlan } from "../storage/schemas/applies.ts";
-import type { Furnishing } from "../storage/schemas/entries.ts";
+import type { SetupFiles } from "../storage/schemas/entries.ts";
 import type { Apply } from "./apply.ts";
-import { mergePortion, type Portion } from "./merging.ts";
-import { portionsOf } from "./writer.ts";
+import { mergeSelection, type Selection } from "./merging.ts";
+import { selectionsOf } from "./writer.ts";
 
 export interface TrainParts {
   services: Services;
@@ -41,7 +41,7 @@ export class Train {
   private readonly owner: string;
   private settings: WorktreeSettings = {};
   /** What set-up has made of the scratch worktree. It is absent until this host has set one up. */
-  private furnishing: Furnishing | undefined;
+  private setupFiles: SetupFiles | undefined;
 
   constructor(parts: TrainParts) {
     const {
@@ -63,10 +63,10 @@ export class Train {
       this.update(0, {});
       await services.executor.endProcesses({ owners: [`${id}.git`] }, services.closing);
       this.settings = await readSetup(this.source, scope, this.plan.commonDirectory);
-      await hold(this.source, this.refs, "start", this.plan.tree);
+      await pin(this.source, this.refs, "start", this.plan.tree);
 
-      for (const [index, portion] of portionsOf(runs, steps).entries())
-        if (["waiting", "checking"].includes(steps[index]?.state ?? "")) await this.take(index, portion);
+      for (const [index, selection] of selectionsOf(runs, steps).entries())
+        if (["waiting", "checking"].includes(steps[index]?.state ?? "")) await this.take(index, selection);
     } finally {
       // A train that was cancelled is cleared by the step that follows.
       if (!signal.aborted) await this.clear();
@@ -85,7 +85,7 @@ export class Train {
     await executor.endProcesses({ owners: [this.owner, `${apply.record.id}.git`] }, closing);
     await deleteWorktree(this.plan);
     // A ref that stays costs a little room, and is no reason to fail the train.
-    await letGo(this.source.with({ signal: closing }), this.refs).catch(() => closing.throwIfAborted());
+    await deleteRefs(this.source.with({ signal: closing }), this.refs).catch(() => closing.throwIfAborted());
   }
 
   private get plan(): TrainPlan {
@@ -99,11 +99,11 @@ export class Train {
     };
   }
 
-  private async take(index: number, portion: Portion): Promise<void> {
-    const { tree, conflicts } = await mergePortion(this.source, this.plan.tree, portion);
+  private async take(index: number, selection: Selection): Promise<void> {
+    const { tree, conflicts } = await mergeSelection(this.source, this.plan.tree, selection);
     if (conflicts.length > 0)
       return this.update(index, { state: "conflict", conflicts: conflicts.map(textOf) });
-    await hold(this.source, this.refs, String(index + 1), tree);
+    await pin(this.source, this.refs, String(index + 1), tree);
 
     const wasUnderWay = this.parts.apply.record.steps[index]?.state === "checking";
     let verdict = wasUnderWay ? await this.rejoin(index) : await this.checkWithEarlierSetup(index, tree);
@@ -126,10 +126,10 @@ export class Train {
 
   /** Resolves to `undefined` if the handoff needs a set-up of its own. */
   private async checkWithEarlierSetup(index: number, tree: string): Promise<Verdict | undefined> {
-    const { furnishing, source, settings } = this;
-    if (!furnishing) return undefined;
+    const { setupFiles, source, settings } = this;
+    if (!setupFiles) return undefined;
 
-    const { before, after } = furnishing;
+    const { before, after } = setupFiles;
     const changed = (await entriesBetween(source, before, tree)).map(({ name }) => textOf(name));
     const merged = await mergeTrees(source, { base: before, ours: after, theirs: tree });
     if (
@@ -153,7 +153,7 @@ export class Train {
     const { plan, source, settings } = this;
     const [setup, check] = [this.setupFor(index), this.checkFor(index)];
 
-    this.furnishing = undefined;
+    this.setupFiles = undefined;
     this.update(index, { state: "waiting" });
     for (const command of [setup, check]) if (command) await services.executor.forgetCommand(command, signal);
     await addWorktree(source, plan, { head: "HEAD", projectRoot: services.project.root });
@@ -165,9 +165,9 @@ export class Train {
       const verdict = await this.runAs("the set-up", index, setup);
       if (verdict?.state !== "passed") return verdict;
       after = (await readWorkingTree(worktreeGit(source, plan))).tree;
-      await hold(source, this.refs, "setup", after);
+      await pin(source, this.refs, "setup", after);
     }
-    this.furnishing = { before: tree, after, ignored: [] };
+    this.setupFiles = { before: tree, after, ignored: [] };
     return this.runAs("the check", index, check);
   }
 

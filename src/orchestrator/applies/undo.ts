@@ -3,14 +3,19 @@ import { hasCode, LanesError } from "../../base/errors.ts";
 import { nameSome } from "../../base/text.ts";
 import { duplicate, flush, forEachFile } from "../../platform/disk.ts";
 import type { Git } from "../git/git.ts";
-import { type Name, textOf } from "../git/names.ts";
-import { copyFolders, type Swap } from "./file-transaction.ts";
+import { type GitPath, textOf } from "../git/names.ts";
+import { copyFolders, type FileTransaction } from "./file-transaction.ts";
 
 /**
  * Prepares the swap that takes an apply back. A file that is as the apply left it gets its old bytes. One that
  * has been edited since keeps those edits, and if they cannot be told apart, nothing is undone.
  */
-export async function stageUndo(git: Git, applied: Swap, undo: Swap, names: Name[]): Promise<void> {
+export async function stageUndo(
+  git: Git,
+  applied: FileTransaction,
+  undo: FileTransaction,
+  names: GitPath[],
+): Promise<void> {
   await undo.clear();
   await undo.saveBefore();
   await copyFolders(applied.before, undo.after, names);
@@ -33,7 +38,12 @@ export async function stageUndo(git: Git, applied: Swap, undo: Swap, names: Name
   );
 }
 
-async function revertEdited(git: Git, applied: Swap, undo: Swap, name: Name): Promise<boolean> {
+async function revertEdited(
+  git: Git,
+  applied: FileTransaction,
+  undo: FileTransaction,
+  name: GitPath,
+): Promise<boolean> {
   const sides = [undo.before, applied.after, applied.before];
   const found = await Promise.all(sides.map((side) => side.fileAt(name)));
   if (!found.every((file) => file?.isFile())) return false;

@@ -14,11 +14,11 @@ import type { Services } from "../state/services.ts";
 import { applyFolder } from "../storage/layout.ts";
 import type { ApplyRecord } from "../storage/schemas/applies.ts";
 import type { Apply } from "./apply.ts";
-import { Swap } from "./file-transaction.ts";
-import { completes, filesBut, mergePortion, type Portion, readCheckout, stageMerge } from "./merging.ts";
+import { FileTransaction } from "./file-transaction.ts";
+import { completes, filesBut, mergeSelection, readCheckout, type Selection, stageMerge } from "./merging.ts";
 import { stageUndo } from "./undo.ts";
 
-export function portionsOf(runs: Runs, steps: ApplyStep[]): Portion[] {
+export function selectionsOf(runs: Runs, steps: ApplyStep[]): Selection[] {
   return steps.map(({ revision, files, ...address }) => ({
     worktree: handoffAt(runs, address).worktree,
     revision,
@@ -36,7 +36,7 @@ export interface UndoRequest {
 }
 
 /** The only code that changes a user's checkout. It records each swap before it makes it. */
-export class Writer {
+export class CheckoutWriter {
   private readonly services: Services;
   private readonly runs: Runs;
 
@@ -51,11 +51,12 @@ export class Writer {
     const git = this.gitOf(record, env);
     const steps = structuredClone(record.steps);
     const wanted = steps.filter((step) => !isSetAside(step));
-    if (wanted.length === 0) throw new LanesError("refused", "No handoff passed, so nothing was applied.");
+    if (wanted.length === 0)
+      throw new LanesError("nothing_to_apply", "No handoff passed, so nothing was applied.");
 
     const readAt = this.services.clock.now();
     const [from, branch, head] = await Promise.all([
-      readCheckout(git, portionsOf(this.runs, wanted)),
+      readCheckout(git, selectionsOf(this.runs, wanted)),
       branchOf(git),
       git.commitOf("HEAD"),
     ]);
@@ -67,13 +68,13 @@ export class Writer {
       to = await this.merge(git, step, { from, to, markers: record.markers });
       if (step.state === "conflict")
         return apply.commit({ type: "refused", error: problemOf(conflictError(step)), steps });
-      if (await completes(git, portionsOf(this.runs, [step])[0] as Portion))
+      if (await completes(git, selectionsOf(this.runs, [step])[0] as Selection))
         completed.push(steps.indexOf(step));
     }
 
     const staged = await stageMerge(git, this.folderOf(record), { from, to, readAt });
     apply.commit({ type: "staged", ...staged, steps, completed, branch, head });
-    await this.write(apply, (swap) => swap.perform());
+    await this.write(apply, (transaction) => transaction.perform());
   }
 
   async undo(apply: Apply, { id, force, env }: UndoRequest): Promise<void> {
@@ -89,15 +90,20 @@ export class Writer {
     const doubt = !force && (this.sentBackDoubt(record) ?? (await committedDoubt(git, record)));
     if (doubt) throw new LanesError("confirmation_needed", `${doubt}`);
 
-    await stageUndo(git, this.swapOf(record, "writing"), this.swapOf(record, "undoing"), record.names);
+    await stageUndo(
+      git,
+      this.transactionOf(record, "writing"),
+      this.transactionOf(record, "undoing"),
+      record.names,
+    );
     apply.commit({ type: "undoStaged", request: id });
 
-    const failure = await this.write(apply, (swap) => swap.perform());
+    const failure = await this.write(apply, (transaction) => transaction.perform());
     if (failure) throw failure;
   }
 
   async resume(apply: Apply): Promise<void> {
-    await this.write(apply, (swap) => swap.resume());
+    await this.write(apply, (transaction) => transaction.resume());
   }
 
   private sentBackDoubt({ id, steps, files }: ApplyRecord): string | undefined {
@@ -116,7 +122,7 @@ export class Writer {
   /** The user may have gone on to other things while the train ran. */
   private checkIsStillWanted(record: ApplyRecord, branch: string | undefined): void {
     const refuse = (what: string): LanesError =>
-      new LanesError("refused", `Nothing was applied: ${what} while the train ran. Start it again.`);
+      new LanesError("checkout_changed", `Nothing was applied: ${what} while the train ran. Start it again.`);
     if (branch !== record.branch) throw refuse(`the checkout left ${record.branch ?? "its detached HEAD"}`);
 
     for (const step of record.steps.filter(({ state }) => state === "passed")) {
@@ -134,20 +140,20 @@ export class Writer {
     step: ApplyStep,
     { from, to, markers }: { from: string; to: string; markers: boolean },
   ): Promise<string> {
-    const [portion] = portionsOf(this.runs, [step]) as [Portion];
-    const merged = await mergePortion(git, to, portion, markers);
+    const [selection] = selectionsOf(this.runs, [step]) as [Selection];
+    const merged = await mergeSelection(git, to, selection, markers);
     step.conflicts = merged.conflicts.map(textOf);
 
     if (merged.conflicts.length > 0 && !markers) {
       step.state = "conflict";
-      step.isWithOthers = from !== to && (await mergePortion(git, from, portion)).conflicts.length === 0;
+      step.isWithOthers = from !== to && (await mergeSelection(git, from, selection)).conflicts.length === 0;
       return to;
     }
 
     // What cannot carry markers stays as the user has it, and stays in the handoff.
     const unmarked = await unmarkedConflicts(git, to, merged);
     if (unmarked.length > 0) {
-      step.files = await filesBut(git, portion, unmarked);
+      step.files = await filesBut(git, selection, unmarked);
       step.conflicts = merged.conflicts.filter((name) => !unmarked.includes(name)).map(textOf);
       step.reason = `${nameSome(unmarked.map(textOf))} cannot carry markers, and stays in the handoff`;
     }
@@ -157,11 +163,11 @@ export class Writer {
   }
 
   /** Returns the reason if the swap was taken back. Rejects only if it may be half made. */
-  private async write(apply: Apply, make: (swap: Swap) => Promise<void>): Promise<unknown> {
+  private async write(apply: Apply, make: (transaction: FileTransaction) => Promise<void>): Promise<unknown> {
     const { record } = apply;
     const isUndo = record.state === "undoing";
     try {
-      await make(this.swapOf(record, record.state));
+      await make(this.transactionOf(record, record.state));
     } catch (error) {
       if (!hasCode(error, "write_failed")) throw error;
       apply.commit(isUndo ? { type: "undoFailed" } : { type: "refused", error: problemOf(error) });
@@ -193,8 +199,8 @@ export class Writer {
     }
   }
 
-  private swapOf(record: ApplyRecord, state: ApplyRecord["state"]): Swap {
-    return new Swap(
+  private transactionOf(record: ApplyRecord, state: ApplyRecord["state"]): FileTransaction {
+    return new FileTransaction(
       record.source,
       join(this.folderOf(record), state === "undoing" ? "undo" : ""),
       record.names,

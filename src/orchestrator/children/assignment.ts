@@ -1,17 +1,17 @@
 import type { Assignment } from "../../api/bridge.ts";
 import { handInTool } from "../../api/child-tools.ts";
-import { answerLetterId, type Letter } from "../../api/notifications.ts";
+import { answerMessageId, type Message } from "../../api/notifications.ts";
 import { limits } from "../../base/limits.ts";
 import { oneLine } from "../../base/text.ts";
 import { type Child, queuedSteers } from "../domain/state.ts";
 import { requestedPause } from "../state/holds.ts";
-import type { Placed } from "../state/run.ts";
+import type { RunChild } from "../state/run.ts";
 import { needsPrices } from "../state/spending.ts";
 import { describePrivateCopy, privateCopyOf } from "./private-copy.ts";
 
 /** All that a child's bridge is told. */
-export function assignmentOf({ run, child }: Placed): Assignment {
-  const { plan, brief } = child;
+export function assignmentOf({ run, child }: RunChild): Assignment {
+  const { plan, prompt } = child;
   const { agent, skills, reads, output, outputSchema } = plan;
   const copy = privateCopyOf({ run, child });
 
@@ -26,9 +26,9 @@ export function assignmentOf({ run, child }: Placed): Assignment {
   ];
 
   return {
-    brief: brief.number,
-    message: brief.notice ?? brief.text,
-    letters: lettersFor(child),
+    prompt: prompt.number,
+    message: prompt.notice ?? prompt.text,
+    messages: pendingMessages(child),
     systemPrompt: agent.systemPrompt,
     instructions: instructions.filter((text) => typeof text === "string"),
     skills: { names: skills ?? [], andOthers: agent.inheritSkills && skills?.length !== 0 },
@@ -36,7 +36,7 @@ export function assignmentOf({ run, child }: Placed): Assignment {
     tools: (agent.tools ?? []).filter(
       (tool) => !/^mcp__|\*/.test(tool) && !agent.excludeTools.includes(tool),
     ),
-    ceiling: plan.ceiling,
+    modelLimits: plan.modelLimits,
     withheldFolder: agent.inheritGlobalContext ? undefined : run.state.spec.agentDirectory,
     inheritedEntries: child.inheritedEntries ?? 0,
     outputSchema,
@@ -51,12 +51,12 @@ export function assignmentOf({ run, child }: Placed): Assignment {
 }
 
 /** The steers and answers that a child has yet to read. */
-export function lettersFor(child: Child): Letter[] {
-  const answers = [...child.messages.values()].flatMap(({ id, message, answer }): Letter[] =>
+export function pendingMessages(child: Child): Message[] {
+  const answers = [...child.messages.values()].flatMap(({ id, message, answer }): Message[] =>
     answer
       ? [
           {
-            id: answerLetterId(id),
+            id: answerMessageId(id),
             text: `The answer to "${oneLine(message, 120)}":\n\n${answer.text}`,
             timing: "step",
           },
@@ -64,7 +64,7 @@ export function lettersFor(child: Child): Letter[] {
       : [],
   );
   const steers = queuedSteers(child).map(
-    ({ id, message, mode }): Letter => ({
+    ({ id, message, mode }): Message => ({
       id,
       text: message,
       timing: mode === "follow_up" ? "turn" : "step",

@@ -1,18 +1,18 @@
 import { describeDuration, oneLine } from "../../base/text.ts";
 import type { Child } from "../domain/state.ts";
-import type { Placed } from "../state/run.ts";
+import type { RunChild } from "../state/run.ts";
 
 // A child that has been silent for long needs attention. That is said once for each thing that it is asked.
 
-function alarmId({ plan, brief }: Child): string {
-  return `${plan.id}.${brief.number}.alarm`;
+function attentionId({ plan, prompt }: Child): string {
+  return `${plan.id}.${prompt.number}.alarm`;
 }
 
-export function hasRaisedAlarm(child: Child): boolean {
-  return child.messages.has(alarmId(child));
+export function hasAskedForAttention(child: Child): boolean {
+  return child.messages.has(attentionId(child));
 }
 
-export function raiseAlarm({ run, child }: Placed, quietMs: number): void {
+export function askForAttention({ run, child }: RunChild, quietMs: number): void {
   const tool = run.activity.get(child)?.tool;
   const doing = tool ? `in one call to ${oneLine(tool, 64)}` : "waiting for its model";
   const message = `It has been ${doing} for ${describeDuration(quietMs)}. If that is as it should be, do nothing. Otherwise look at what it is doing, then steer it or stop it.`;
@@ -20,7 +20,7 @@ export function raiseAlarm({ run, child }: Placed, quietMs: number): void {
   run.record({
     type: "child.said",
     key: child.plan.key,
-    message: { id: alarmId(child), reason: "needs_attention", message },
+    message: { id: attentionId(child), reason: "needs_attention", message },
   });
   run.show(child, { needsAttention: true });
 }

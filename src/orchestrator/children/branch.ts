@@ -4,7 +4,7 @@ import { oneLine } from "../../base/text.ts";
 import { enclosingCheckout } from "../../platform/project.ts";
 import { branchOf } from "../git/base.ts";
 import { Git } from "../git/git.ts";
-import type { Placed, Run } from "../state/run.ts";
+import type { Run, RunChild } from "../state/run.ts";
 
 // A child without a worktree must not continue on another branch than the one that it was working on.
 
@@ -28,7 +28,7 @@ export async function currentBranch(folder: string): Promise<string | undefined>
 }
 
 /** To be called while a child is alive. A switch that it makes itself, or lives through, is no surprise to it later. */
-export async function noteBranch({ run, child }: Placed): Promise<void> {
+export async function noteBranch({ run, child }: RunChild): Promise<void> {
   // While it is paused, a switch is the user's, and Resume asks about it.
   if (run.handoffOf(child) || run.state.branch === undefined || child.phase.state === "paused") return;
 

@@ -1,4 +1,4 @@
-import type { BackendName, HerdrPlace } from "../../api/params.ts";
+import type { BackendName, CallerPane } from "../../api/params.ts";
 import { LanesError } from "../../base/errors.ts";
 import { oldest } from "../../base/version.ts";
 import type { TerminalName } from "../ports/terminal.ts";
@@ -13,10 +13,10 @@ type Choice = BackendName | "auto" | undefined;
 export async function chooseBackend(
   { terminals, callerTerminal }: Services,
   choice: Choice = "auto",
-  herdr?: HerdrPlace,
+  callerPane?: CallerPane,
 ): Promise<BackendName> {
   if (choice === "terminal" || choice === "headless") return choice;
-  if (herdr && choice !== "tmux") return callerTerminal.backend;
+  if (callerPane && choice !== "tmux") return callerTerminal.backend;
   if (choice === callerTerminal.backend)
     throw new LanesError(
       "no_backend",
@@ -36,9 +36,9 @@ export async function chooseBackend(
 export async function chooseTerminal(
   services: Services,
   choice?: Choice,
-  herdr?: HerdrPlace,
+  callerPane?: CallerPane,
 ): Promise<TerminalName> {
-  const backend = await chooseBackend(services, choice === "headless" ? "auto" : choice, herdr);
+  const backend = await chooseBackend(services, choice === "headless" ? "auto" : choice, callerPane);
   if (backend !== "headless") return backend;
 
   throw new LanesError(

@@ -1,6 +1,6 @@
 import { readFile } from "node:fs/promises";
 import type { Refusal } from "../../api/attempt-params.ts";
-import type { BridgeSetup, LaunchOrder, Permit, Report } from "../../api/bridge.ts";
+import type { BridgeSetup, Permit, ProcessSpec, Report } from "../../api/bridge.ts";
 import { delegationTools } from "../../api/child-tools.ts";
 import type { ClientApi, HostApi } from "../../api/methods.ts";
 import { ifMissing } from "../../base/errors.ts";
@@ -16,16 +16,16 @@ import type { Clock } from "../ports/clock.ts";
 import { noteBudget } from "../state/budget.ts";
 import { requestedPause } from "../state/holds.ts";
 import type { Handoff } from "../state/run.ts";
-import { earlierSelvesOf } from "../state/run.ts";
+import { predecessorsOf } from "../state/run.ts";
 import { allowanceOf } from "../state/spending.ts";
 import { usageOf } from "../state/usage.ts";
 import type { Entry } from "../storage/schemas/entries.ts";
-import { assignmentOf, lettersFor } from "./assignment.ts";
-import type { Charge } from "./context.ts";
+import { assignmentOf, pendingMessages } from "./assignment.ts";
+import type { ChildContext } from "./context.ts";
 import { privateCopyOf } from "./private-copy.ts";
 import { ProviderAccess } from "./provider-access.ts";
 
-export async function readReport({ run, child }: Charge): Promise<Report | undefined> {
+export async function readReport({ run, child }: ChildContext): Promise<Report | undefined> {
   const text = await readFile(run.layout.report(child.plan, child.attempts.length), "utf8").catch(ifMissing);
   try {
     return text ? (JSON.parse(text) as Report) : undefined;
@@ -36,7 +36,7 @@ export async function readReport({ run, child }: Charge): Promise<Report | undef
 }
 
 /** What this host has heard from a child's latest attempt. None of it outlasts the host. */
-interface Heard {
+interface ConnectionState {
   attempt: number;
   bridge?: Peer<ClientApi>;
   /** Names the brief and the letters that the bridge has been sent. */
@@ -54,29 +54,29 @@ interface Heard {
 }
 
 /** The host's end of the talk with a child's launcher and bridge. */
-export class Contact {
+export class AgentConnection {
   readonly provider: ProviderAccess;
-  private readonly charge: Charge;
+  private readonly context: ChildContext;
   private readonly clock: Clock;
-  private readonly onNews: () => void;
-  private latest: Heard | undefined;
+  private readonly onChange: () => void;
+  private latest: ConnectionState | undefined;
 
-  constructor(charge: Charge, onNews: () => void) {
-    this.charge = charge;
-    this.clock = charge.services.clock;
-    this.onNews = onNews;
-    this.provider = new ProviderAccess(charge, charge.throttles, onNews);
+  constructor(context: ChildContext, onChange: () => void) {
+    this.context = context;
+    this.clock = context.services.clock;
+    this.onChange = onChange;
+    this.provider = new ProviderAccess(context, context.throttles, onChange);
   }
 
-  get heard(): Heard {
-    const attempt = this.charge.child.attempts.length;
+  get state(): ConnectionState {
+    const attempt = this.context.child.attempts.length;
     const now = this.clock.elapsed();
     if (this.latest?.attempt !== attempt) this.latest = { attempt, silentSince: now, lastSignAt: now };
     return this.latest;
   }
 
-  async redeem(params: HostApi["launcher.redeem"]["params"]): Promise<LaunchOrder | null> {
-    const { services, run, child, environment } = this.charge;
+  async redeem(params: HostApi["launcher.redeem"]["params"]): Promise<ProcessSpec | null> {
+    const { services, run, child, environment } = this.context;
     const { plan } = child;
     const [env, seen] = await Promise.all([environment.get(), this.locate(params)]);
     const forGit = await gitEnvironment(env, plan.cwd);
@@ -90,7 +90,7 @@ export class Contact {
     const secret = newToken();
     const { key, process, parentPid } = params;
     run.record({ type: "attempt.redeemed", key, process, parentPid, secret: secret.digest }, ...seen);
-    this.heard.generation = environment.generation;
+    this.state.generation = environment.generation;
     this.provider.isRefused = false;
 
     const setup: BridgeSetup = {
@@ -103,9 +103,9 @@ export class Contact {
       model: modelOf(child).exact,
       isEnvironmentBorrowed: environment.isBorrowed,
       diffBase: plan.agent.tools?.includes("show_diff") ? diffBaseOf(run.handoffOf(child)) : undefined,
-      earlierSelves: earlierSelvesOf(this.charge).map(({ run, child }) => `${run.id}/${child.plan.key}`),
+      predecessors: predecessorsOf(this.context).map(({ run, child }) => `${run.id}/${child.plan.key}`),
       mayDelegate: toolsOf(plan)?.includes(delegationTools.subagent) ?? false,
-      privateCopy: privateCopyOf(this.charge),
+      privateCopy: privateCopyOf(this.context),
     };
 
     const start = { program: run.state.spec.pi, sessionFile: run.layout.session(plan), setup };
@@ -120,42 +120,42 @@ export class Contact {
 
   /** An agent starts in a pane of the caller's terminal only after that pane has been recorded. */
   private async locate({ key, attempt, pane: id }: HostApi["launcher.redeem"]["params"]): Promise<Entry[]> {
-    const { services, run, child } = this.charge;
-    const { herdr } = run.state.spec;
-    if (openAttempt(child)?.backend !== services.callerTerminal.backend || !herdr || !id) return [];
-    return [{ type: "pane.seen", key, attempt, pane: await services.callerTerminal.locate(herdr, id) }];
+    const { services, run, child } = this.context;
+    const { callerPane } = run.state.spec;
+    if (openAttempt(child)?.backend !== services.callerTerminal.backend || !callerPane || !id) return [];
+    return [{ type: "pane.seen", key, attempt, pane: await services.callerTerminal.locate(callerPane, id) }];
   }
 
   /** Returns whether the bridge belongs to the attempt that is open. */
   join(bridge: Peer<ClientApi>, { key, secret, model, thinking }: HostApi["bridge.join"]["params"]): boolean {
-    const { run, child } = this.charge;
+    const { run, child } = this.context;
     if (openAttempt(child)?.redeemed?.secret !== digestOf(secret)) return false;
 
     if (model && (model !== child.reported.model || thinking !== child.reported.thinking)) {
       run.record({ type: "attempt.joined", key, model, thinking });
     }
 
-    const { heard } = this;
-    Object.assign(heard, { bridge, assigned: undefined, lastSignAt: this.clock.elapsed() });
+    const { state } = this;
+    Object.assign(state, { bridge, assigned: undefined, lastSignAt: this.clock.elapsed() });
     void bridge.closed.then(() => {
-      if (heard.bridge === bridge)
-        Object.assign(heard, { bridge: undefined, grant: undefined, silentSince: this.clock.elapsed() });
-      this.charge.run.setTrouble(this, undefined);
-      this.onNews();
+      if (state.bridge === bridge)
+        Object.assign(state, { bridge: undefined, grant: undefined, silentSince: this.clock.elapsed() });
+      this.context.run.setBlockingError(this, undefined);
+      this.onChange();
     });
 
-    this.onNews();
+    this.onChange();
     return true;
   }
 
-  ring(bridge: Peer<ClientApi>, { tool, writeError }: HostApi["bridge.ring"]["params"]): void {
-    if (bridge !== this.heard.bridge) return;
-    const { services, run } = this.charge;
+  notify(bridge: Peer<ClientApi>, { tool, writeError }: HostApi["bridge.notify"]["params"]): void {
+    if (bridge !== this.state.bridge) return;
+    const { services, run } = this.context;
     const trouble = writeError && unwritableStore(services.project.store, writeError).message;
-    run.setTrouble(this, trouble && `${trouble} The run goes on by itself once this is fixed.`);
-    this.heard.lastSignAt = this.clock.elapsed();
-    this.charge.run.show(this.charge.child, { tool, needsAttention: false });
-    this.onNews();
+    run.setBlockingError(this, trouble && `${trouble} The run goes on by itself once this is fixed.`);
+    this.state.lastSignAt = this.clock.elapsed();
+    this.context.run.show(this.context.child, { tool, needsAttention: false });
+    this.onChange();
   }
 
   /** Resolves once the supervisor has decided that the child may send its next request. */
@@ -163,9 +163,9 @@ export class Contact {
     bridge: Peer<ClientApi>,
     { usage, refusal, loop }: HostApi["bridge.proceed"]["params"],
   ): Promise<Permit> {
-    const { run, child } = this.charge;
+    const { run, child } = this.context;
     const { promise, resolve } = Promise.withResolvers<Permit>();
-    if (bridge !== this.heard.bridge) return promise;
+    if (bridge !== this.state.bridge) return promise;
 
     run.show(child, { usage });
     noteBudget(run);
@@ -178,40 +178,45 @@ export class Contact {
       );
     }
 
-    this.heard.grant = resolve;
+    this.state.grant = resolve;
     return promise;
   }
 
   noteResponse(bridge: Peer<ClientApi>, refusal: Refusal | undefined): void {
-    if (bridge !== this.heard.bridge) return;
+    if (bridge !== this.state.bridge) return;
     if (refusal) this.provider.noteRefusal(refusal);
     else this.provider.noteAcceptance();
-    this.onNews();
+    this.onChange();
   }
 
   /** Answers the bridge's `askToProceed`. */
   permit(): void {
-    const { run, child } = this.charge;
-    const { grant } = this.heard;
-    Object.assign(this.heard, { grant: undefined, lastSignAt: this.clock.elapsed() });
+    const { run, child } = this.context;
+    const { grant } = this.state;
+    Object.assign(this.state, { grant: undefined, lastSignAt: this.clock.elapsed() });
     grant?.({ isProbe: this.provider.noteRequest(), allowance: allowanceOf(run, usageOf(run, child)) });
   }
 
   noteLeaving(bridge: Peer<ClientApi>): void {
-    if (bridge === this.heard.bridge) this.heard.leavingAt = this.clock.elapsed();
+    if (bridge === this.state.bridge) this.state.leavingAt = this.clock.elapsed();
   }
 
   /** Gives a bridge that has joined the brief or the letters that it does not have yet. Returns whether there were any. */
   assign(): boolean {
-    const { child } = this.charge;
-    const { heard } = this;
-    const isHeld = requestedPause(this.charge) !== undefined;
-    const due = [child.brief.number, child.backend, isHeld, ...lettersFor(child).map(({ id }) => id)].join();
-    if (!heard.bridge || heard.assigned === due) return false;
+    const { child } = this.context;
+    const { state } = this;
+    const isHeld = requestedPause(this.context) !== undefined;
+    const due = [
+      child.prompt.number,
+      child.backend,
+      isHeld,
+      ...pendingMessages(child).map(({ id }) => id),
+    ].join();
+    if (!state.bridge || state.assigned === due) return false;
 
-    heard.assigned = due;
+    state.assigned = due;
     // If this is lost, the bridge joins again and is told again, or its pi is found dead.
-    heard.bridge.call("bridge.assign", assignmentOf(this.charge)).catch(() => {});
+    state.bridge.call("bridge.assign", assignmentOf(this.context)).catch(() => {});
     return true;
   }
 }

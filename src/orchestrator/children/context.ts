@@ -5,7 +5,7 @@ import type { Services } from "../state/services.ts";
 import type { RunEnvironment } from "./environment.ts";
 
 /** A child, with all that the code which looks after it needs. */
-export interface Charge {
+export interface ChildContext {
   services: Services;
   run: Run;
   child: Child;

@@ -11,7 +11,7 @@ import {
 } from "../domain/state.ts";
 import type { AgentDriver } from "../ports/agent-driver.ts";
 import { holdOn } from "../state/holds.ts";
-import type { Placed } from "../state/run.ts";
+import type { RunChild } from "../state/run.ts";
 import { gateName } from "../storage/layout.ts";
 import type { Entry, Success } from "../storage/schemas/entries.ts";
 import { resumeAdvice } from "./gate.ts";
@@ -22,9 +22,13 @@ export const continuePrompt =
   "You were interrupted. Check the current state before you repeat anything that changes it, then continue your task.";
 
 /** Returns no entries if the child needs none to go on, and throws if a resume cannot help it. */
-export async function continuation(agent: AgentDriver, placed: Placed, message?: string): Promise<Entry[]> {
-  const { child } = placed;
-  const { phase, plan, brief, pauseRequest } = child;
+export async function continuation(
+  agent: AgentDriver,
+  runChild: RunChild,
+  message?: string,
+): Promise<Entry[]> {
+  const { child } = runChild;
+  const { phase, plan, prompt, pauseRequest } = child;
   const { key } = plan;
 
   const [question] = openQuestions(child);
@@ -35,13 +39,13 @@ export async function continuation(agent: AgentDriver, placed: Placed, message?:
   const answer = message ? undefined : unjudgedAnswer(child);
   if (answer)
     return [
-      { type: "command.released", name: gateName(plan, brief.number) },
+      { type: "command.released", name: gateName(plan, prompt.number) },
       { type: "child.gated", key, answer },
     ];
   if (phase.state === "settled" && phase.outcome.state === "complete" && !message)
     throw refusal(child, "it has finished. Give it a message that says what else to do.");
-  if (phase.state === "settled" || (await needsPrompt(agent, placed, message)))
-    return prompting(agent, placed, message);
+  if (phase.state === "settled" || (await needsPrompt(agent, runChild, message)))
+    return prompting(agent, runChild, message);
 
   // A held child is in the middle of its turn, and a prompt would wait for the end of that.
   const steer: Entry[] = message ? [{ type: "child.steered", key, id: newId(), message, mode: "steer" }] : [];
@@ -51,47 +55,47 @@ export async function continuation(agent: AgentDriver, placed: Placed, message?:
 /** Asks something more of a child. One that is running takes it when its turn ends. */
 export async function prompting(
   agent: AgentDriver,
-  { run, child }: Placed,
+  { run, child }: RunChild,
   message: string | undefined,
 ): Promise<Entry[]> {
-  const { phase, plan, brief } = child;
+  const { phase, plan, prompt } = child;
   const { key } = plan;
   const offset = (await stat(run.layout.session(plan)).catch(ifMissing))?.size ?? 0;
 
   const text = (await wasNeverAsked(agent, { run, child }))
-    ? [brief.text, message].filter(Boolean).join("\n\n")
+    ? [prompt.text, message].filter(Boolean).join("\n\n")
     : (message ?? nextPrompt(child));
   const isSilent = phase.state === "paused" && phase.pause.cause === "silent";
   const isDone = openAttempt(child) && (isSilent || wasRefused(child) || hasLeftForGate(child) || child.stop);
   return [
     ...(isDone ? [{ type: "attempt.ended", key } as const] : []),
-    { type: "child.briefed", key, text, offset },
+    { type: "child.prompted", key, text, offset },
   ];
 }
 
 /** The answer of a child whose gate was lost or stopped. It need not be paid for again. */
 function unjudgedAnswer(child: Child): Success | undefined {
-  const { brief, phase, plan } = child;
+  const { prompt, phase, plan } = child;
   const outcome = outcomeOf(child);
-  if (!brief.gated) return outcome && needsOnlyGate(child) ? plan.takesUp?.answer : undefined;
+  if (!prompt.gated) return outcome && needsOnlyGate(child) ? plan.takesOver?.answer : undefined;
 
   const wasCutShort =
-    outcome?.state === "stopped" || (outcome?.state === "failed" && outcome.cutShortBy !== undefined);
-  return wasCutShort || phase.state === "paused" ? brief.gated : undefined;
+    outcome?.state === "stopped" || (outcome?.state === "failed" && outcome.partialReason !== undefined);
+  return wasCutShort || phase.state === "paused" ? prompt.gated : undefined;
 }
 
 async function needsPrompt(
   agent: AgentDriver,
-  placed: Placed,
+  runChild: RunChild,
   message: string | undefined,
 ): Promise<boolean> {
-  const { child } = placed;
+  const { child } = runChild;
   const { phase } = child;
   const cause = phase.state === "paused" ? phase.pause.cause : undefined;
   if (cause === "escaped" || cause === "interrupted" || cause === "silent") return true;
-  if (message) return child.brief.gated !== undefined || wasRefused(child) || !holdOn(placed);
+  if (message) return child.prompt.gated !== undefined || wasRefused(child) || !holdOn(runChild);
 
-  if (cause === "prompt" && (await wasNeverAsked(agent, placed))) return true;
+  if (cause === "prompt" && (await wasNeverAsked(agent, runChild))) return true;
   if (
     phase.state === "paused" &&
     !child.pauseRequest &&
@@ -107,18 +111,18 @@ function wasRefused({ phase }: Child): boolean {
   return phase.state === "paused" && (phase.pause.cause === "provider" || phase.pause.cause === "outage");
 }
 
-async function wasNeverAsked(agent: AgentDriver, { run, child }: Placed): Promise<boolean> {
-  if (child.brief.gated || needsOnlyGate(child)) return false;
-  return (await agent.readEnding(run.layout.session(child.plan), child.brief.offset)).type === "unasked";
+async function wasNeverAsked(agent: AgentDriver, { run, child }: RunChild): Promise<boolean> {
+  if (child.prompt.gated || needsOnlyGate(child)) return false;
+  return (await agent.readEnding(run.layout.session(child.plan), child.prompt.offset)).type === "unasked";
 }
 
 /** For a child that is resumed with no message. */
 function nextPrompt(child: Child): string {
   const outcome = outcomeOf(child);
-  if (!child.brief.gated || outcome?.state !== "failed") return continuePrompt;
+  if (!child.prompt.gated || outcome?.state !== "failed") return continuePrompt;
   return `Your work did not pass its check. Fix that, and then answer again.\n\n${outcome.error.split(resumeAdvice)[0]}`;
 }
 
 function refusal({ plan }: Child, why: string): LanesError {
-  return new LanesError("refused", `Cannot resume "${plan.key}": ${why}`);
+  return new LanesError("cannot_resume", `Cannot resume "${plan.key}": ${why}`);
 }

@@ -1,16 +1,16 @@
 import { limits } from "../../base/limits.ts";
 import { describeDuration } from "../../base/text.ts";
-import type { Charge } from "./context.ts";
+import type { ChildContext } from "./context.ts";
 
 const againMs = 1000;
 
 /** Stops a child that has used up its `timeoutMs`. Only the time for which it is running counts. */
 export class Deadline {
-  private readonly charge: Charge;
+  private readonly context: ChildContext;
   private cancelTimer: (() => void) | undefined;
 
-  constructor(charge: Charge) {
-    this.charge = charge;
+  constructor(context: ChildContext) {
+    this.context = context;
   }
 
   /** To be called whenever the child has changed. */
@@ -21,21 +21,21 @@ export class Deadline {
   }
 
   private lookIn(ms: number): void {
-    this.cancelTimer = this.charge.services.clock.after(ms, () => this.look());
+    this.cancelTimer = this.context.services.clock.after(ms, () => this.look());
   }
 
   private leftMs(): number | undefined {
-    const { services, run, child } = this.charge;
-    const { plan, brief, stop } = child;
-    if (!plan.timeoutMs || brief.runningSince === undefined || stop || services.closing.aborted)
+    const { services, run, child } = this.context;
+    const { plan, prompt, stop } = child;
+    if (!plan.timeoutMs || prompt.runningSince === undefined || stop || services.closing.aborted)
       return undefined;
 
     const clockMs = run.state.clockMs + services.clock.now() - run.state.updatedAt;
-    return plan.timeoutMs - brief.spentMs - (clockMs - brief.runningSince);
+    return plan.timeoutMs - prompt.spentMs - (clockMs - prompt.runningSince);
   }
 
   private look(): void {
-    const { run, child } = this.charge;
+    const { run, child } = this.context;
     const { key, timeoutMs = 0 } = child.plan;
 
     try {

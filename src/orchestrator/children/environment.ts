@@ -5,7 +5,7 @@ import { portableEnvironment } from "../../platform/environment.ts";
 import { modelOf } from "../domain/child-abilities.ts";
 import { openAttempt } from "../domain/state.ts";
 import type { Executor } from "../ports/executor.ts";
-import { Doorbell } from "../ports/wake-signal.ts";
+import { WakeSignal } from "../ports/wake-signal.ts";
 import type { Run } from "../state/run.ts";
 import type { Services } from "../state/services.ts";
 
@@ -17,7 +17,7 @@ const bridgeMs = 5000;
  * Whose environment is offered: the run's own, that of a user who has resumed it or done something else with it, or
  * one that a child had borrowed. Only a resume can give the run variables whose names it did not have.
  */
-export type Lender = "starter" | "resume" | "person" | "child";
+export type EnvironmentSource = "starter" | "resume" | "user" | "child";
 
 /** The environment of whoever started a run. It lives in memory only, so a new host must be given it again. */
 export class RunEnvironment {
@@ -26,33 +26,33 @@ export class RunEnvironment {
   mask: Mask = maskFor(process.env);
   private readonly run: Run;
   private readonly services: Services;
-  private readonly supplied: Doorbell;
-  private held: { env: Environment; lender: Lender } | undefined;
+  private readonly supplied: WakeSignal;
+  private held: { env: Environment; source: EnvironmentSource } | undefined;
   private waiting: Promise<void> | undefined;
 
   constructor(services: Services, run: Run) {
     this.services = services;
-    this.supplied = new Doorbell(services.clock);
+    this.supplied = new WakeSignal(services.clock);
     this.run = run;
   }
 
   get isBorrowed(): boolean {
-    return this.held?.lender !== "starter";
+    return this.held?.source !== "starter";
   }
 
   /** The starter's stands for good, and a child's is only better than none. Returns whether it was taken. */
-  offer(env: Environment, lender: Lender): boolean {
-    if (this.held && (!this.isBorrowed || lender === "child")) return false;
+  offer(env: Environment, source: EnvironmentSource): boolean {
+    if (this.held && (!this.isBorrowed || source === "child")) return false;
 
     const portable = portableEnvironment(env);
-    if (lender === "resume")
+    if (source === "resume")
       this.run.root.record({ type: "run.environmentNamed", names: Object.keys(portable) });
 
-    this.held = { env: this.ownPartOf(portable), lender };
+    this.held = { env: this.ownPartOf(portable), source };
     this.mask = maskFor({ ...process.env, ...this.held.env });
     this.run.root.gitEnvironment = this.held.env;
-    if (lender !== "child") this.generation++;
-    this.supplied.ring();
+    if (source !== "child") this.generation++;
+    this.supplied.notify();
     return true;
   }
 
@@ -79,7 +79,7 @@ export class RunEnvironment {
     const { root } = this.run;
     const { environmentNames: names, spec } = root.state;
     const children = names ? [] : root.family().flatMap(({ state }) => [...state.children.values()]);
-    const models = [spec.heritage?.model, ...children.map((child) => modelOf(child).pattern)];
+    const models = [spec.parentContext?.model, ...children.map((child) => modelOf(child).pattern)];
     return variablesForRun(env, { names, models, agentDirectory: spec.agentDirectory });
   }
 

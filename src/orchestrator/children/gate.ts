@@ -11,7 +11,7 @@ import { needsOnlyGate } from "../domain/state.ts";
 import { outputTail } from "../storage/command-output.ts";
 import { gateName, logOf, stdoutOf } from "../storage/layout.ts";
 import type { ChildOutcome, Success } from "../storage/schemas/entries.ts";
-import type { Charge } from "./context.ts";
+import type { ChildContext } from "./context.ts";
 import { runOnce } from "./run-once.ts";
 
 const quotedBytes = 4000;
@@ -20,17 +20,17 @@ export const resumeAdvice = "\nTo have the child fix this: ";
 
 /** Sees a child's answer through its gate. Resolves to `undefined` if the child is asked something else meanwhile. */
 export async function passGate(
-  charge: Charge,
+  context: ChildContext,
   gate: Gate,
   answer: Success,
 ): Promise<ChildOutcome | undefined> {
-  const { services, run, child } = charge;
-  const { number } = child.brief;
+  const { services, run, child } = context;
+  const { number } = child.prompt;
   const { output, outputPath } = answer;
 
   const over = new AbortController();
   const signal = AbortSignal.any([over.signal, services.closing]);
-  const isCalledOff = (): boolean => child.stop !== undefined || child.brief.number !== number;
+  const isCalledOff = (): boolean => child.stop !== undefined || child.prompt.number !== number;
   // It rejects only once we have stopped waiting for it.
   run.until(isCalledOff, signal).then(
     () => over.abort(),
@@ -38,41 +38,41 @@ export async function passGate(
   );
 
   try {
-    if (!isCalledOff()) return { ...answer, ...(await judge(charge, gate, answer, signal)) };
+    if (!isCalledOff()) return { ...answer, ...(await judge(context, gate, answer, signal)) };
   } catch (error) {
     if (services.closing.aborted || isStoreFailure(error)) throw error;
     if (!isCalledOff()) {
       const cause = `Its gate "${oneLine(gate.command, 80)}" ${messageOf(error)}`;
       const advice = needsOnlyGate(child) ? `${resumeAdvice}pi-lanes resume ${run.id} ${child.plan.key}` : "";
-      return { state: "failed", error: charge.environment.mask(cause) + advice, output, outputPath };
+      return { state: "failed", error: context.environment.mask(cause) + advice, output, outputPath };
     }
   } finally {
     over.abort();
   }
 
-  await endGate(charge);
-  if (child.brief.number !== number || !child.stop) return undefined;
+  await endGate(context);
+  if (child.prompt.number !== number || !child.stop) return undefined;
   return { ...stoppedOutcome(child.stop), output, outputPath };
 }
 
-export async function endGate({ services, child }: Charge): Promise<void> {
+export async function endGate({ services, child }: ChildContext): Promise<void> {
   if (child.plan.gate)
     await services.executor.endProcesses({ owners: [`${child.plan.id}.gate`] }, services.closing);
 }
 
 /** Throws, with words that follow the gate's name, if the answer does not pass. */
 async function judge(
-  { services, run, child, environment }: Charge,
+  { services, run, child, environment }: ChildContext,
   gate: Gate,
   { outputPath }: Success,
   signal: AbortSignal,
 ): Promise<{ structuredOutput?: Json }> {
-  const { plan, brief } = child;
+  const { plan, prompt } = child;
   const env = { ...(await environment.get()), ...(outputPath && { PI_LANES_OUTPUT: outputPath }) };
   const isSplit = gate.output === "json";
 
   const place = {
-    name: gateName(plan, brief.number),
+    name: gateName(plan, prompt.number),
     child: plan.key,
     owner: `${plan.id}.gate`,
     cwd: plan.cwd,

@@ -1,11 +1,11 @@
 import type { ConversationSource } from "../ports/agent-driver.ts";
-import type { Placed } from "../state/run.ts";
-import type { Charge } from "./context.ts";
+import type { RunChild } from "../state/run.ts";
+import type { ChildContext } from "./context.ts";
 
 /** Starts the session of a child that continues or forks a conversation, as a copy in the child's own folder. */
-export async function inheritSession(charge: Charge): Promise<void> {
-  const { services, run, child } = charge;
-  const source = child.inheritedEntries === undefined && sourceOf(charge);
+export async function inheritSession(context: ChildContext): Promise<void> {
+  const { services, run, child } = context;
+  const source = child.inheritedEntries === undefined && sourceOf(context);
   if (!source) return;
 
   const copy = await services.agent.copyConversation(source, run.layout.session(child.plan));
@@ -16,8 +16,8 @@ export async function inheritSession(charge: Charge): Promise<void> {
 function sourceOf({
   run,
   child: { plan },
-}: Placed): (ConversationSource & { errorIfGone: string }) | undefined {
-  const conversation = plan.isFork && run.state.spec.heritage?.conversation;
+}: RunChild): (ConversationSource & { errorIfGone: string }) | undefined {
+  const conversation = plan.isFork && run.state.spec.parentContext?.conversation;
   if (conversation) {
     return {
       ...conversation,

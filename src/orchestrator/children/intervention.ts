@@ -1,6 +1,6 @@
 import { LanesError } from "../../base/errors.ts";
 import { type Child, isSettled, openAttempt } from "../domain/state.ts";
-import type { Placed, Run } from "../state/run.ts";
+import type { Run, RunChild } from "../state/run.ts";
 import type { Entry } from "../storage/schemas/entries.ts";
 
 // How a user or a lead stops, interrupts or pauses a run. Each is only an entry in the journal; the supervisors carry it out.
@@ -25,7 +25,7 @@ export function stop(run: Run, key: string | undefined, withParent?: true): void
 }
 
 /** Resolves once nothing is at work in the runs that a child has started. */
-export async function stopNested({ run, child }: Placed, signal: AbortSignal): Promise<void> {
+export async function stopNested({ run, child }: RunChild, signal: AbortSignal): Promise<void> {
   const own = run.nested([child]).filter(({ state }) => !isSettled(state));
   for (const nested of own) stop(nested, undefined, true);
   await run.until(() => own.every(({ state }) => isSettled(state)), signal);
@@ -36,7 +36,7 @@ export function interrupt(run: Run, key: string | undefined): string[] {
   const pause = { cause: "interrupted", message: "It was interrupted. Resume it, or stop it." } as const;
   const children = key === undefined ? [...run.state.unsettled] : [run.child(key)];
   const keys = children
-    .filter((child) => child.phase.state === "running" && openAttempt(child) && !child.brief.gated)
+    .filter((child) => child.phase.state === "running" && openAttempt(child) && !child.prompt.gated)
     .map(({ plan }) => plan.key);
 
   run.record(
@@ -54,10 +54,10 @@ export function pause(run: Run, key: string | undefined): void {
   const child = key === undefined ? undefined : run.child(key);
   const subject = child ? `"${key}"` : `Run ${run.id}`;
   if (child ? child.phase.state === "settled" : isSettled(run.state))
-    throw new LanesError("refused", `${subject} has ended, so there is nothing to pause.`);
+    throw new LanesError("already_ended", `${subject} has ended, so there is nothing to pause.`);
   if (run.root.state.spec.isUnattended)
     throw new LanesError(
-      "refused",
+      "unattended",
       `${subject} is unattended, so it never waits for you. Stop it, and resume it later.`,
     );
 

@@ -2,19 +2,19 @@ import { messageOf } from "../../base/errors.ts";
 import { newToken } from "../../base/ids.ts";
 import { oneLine } from "../../base/text.ts";
 import { type Attempt, openAttempt } from "../domain/state.ts";
-import type { Habitat } from "../ports/executor.ts";
+import type { PoolKey } from "../ports/executor.ts";
 import { launcherRequest } from "../state/launcher.ts";
 import { chooseBackend } from "./choose-backend.ts";
-import type { Charge } from "./context.ts";
+import type { ChildContext } from "./context.ts";
 
 /** Records a new attempt, and gives the child's backend the ticket for it. */
-export async function startAttempt(charge: Charge): Promise<void> {
-  const { services, run, child } = charge;
+export async function startAttempt(context: ChildContext): Promise<void> {
+  const { services, run, child } = context;
   const { key, label } = child.plan;
-  const { herdr } = run.state.spec;
+  const { callerPane } = run.state.spec;
   const { callerTerminal } = services;
-  if (child.backend === callerTerminal.backend && !(await callerTerminal.hasRoom(herdr)))
-    return leaveCallerTerminal(charge);
+  if (child.backend === callerTerminal.backend && !(await callerTerminal.hasRoom(callerPane)))
+    return leaveCallerTerminal(context);
   if (child.stop) return;
 
   const { token, digest } = newToken();
@@ -27,18 +27,18 @@ export async function startAttempt(charge: Charge): Promise<void> {
     .start(child, attempt, {
       ticket: { run: run.id, key, attempt: number, ticket: token },
       launcher: launcherRequest(services, oneLine(label || key, 40), [token, run.id, key, String(number)]),
-      herdr,
-      habitat: () => habitatOf(charge),
+      callerPane,
+      poolKey: () => poolKeyOf(context),
     })
     .catch(async (error: unknown) => {
       if (attempt.redeemed || attempt.isOver) return;
-      const loss = { reason: oneLine(messageOf(error), 600), resumes: child.brief.resumes + 1 };
-      run.record({ type: "attempt.ended", key, loss });
-      if (attempt.backend === callerTerminal.backend) await leaveCallerTerminal(charge);
+      const crash = { reason: oneLine(messageOf(error), 600), resumes: child.prompt.resumes + 1 };
+      run.record({ type: "attempt.ended", key, crash });
+      if (attempt.backend === callerTerminal.backend) await leaveCallerTerminal(context);
     });
 }
 
-async function leaveCallerTerminal({ services, run, child }: Charge): Promise<void> {
+async function leaveCallerTerminal({ services, run, child }: ChildContext): Promise<void> {
   const backend = await chooseBackend(services);
   run.record({ type: "child.moved", key: child.plan.key, backend });
   run.note(
@@ -47,14 +47,14 @@ async function leaveCallerTerminal({ services, run, child }: Charge): Promise<vo
 }
 
 /** Has a pi ready for the child that follows this one. */
-export async function standBy(charge: Charge): Promise<void> {
-  const { services, run, child } = charge;
-  const habitat = await habitatOf(charge);
+export async function warmUp(context: ChildContext): Promise<void> {
+  const { services, run, child } = context;
+  const poolKey = await poolKeyOf(context);
   const { spares } = run.state.spec;
   if (spares && !run.state.ending && child.plan.backend === child.backend)
-    services.executor.standBy(child.backend, habitat, spares);
+    services.executor.warmUp(child.backend, poolKey, spares);
 }
 
-async function habitatOf({ run, environment }: Charge): Promise<Habitat> {
+async function poolKeyOf({ run, environment }: ChildContext): Promise<PoolKey> {
   return { pi: run.state.spec.pi, env: await environment.get() };
 }

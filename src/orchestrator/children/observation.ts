@@ -1,6 +1,6 @@
 import type { Report } from "../../api/bridge.ts";
 import { limits } from "../../base/limits.ts";
-import type { Evidence, Presence } from "../domain/child-decision.ts";
+import type { Presence, WorkObservation } from "../domain/child-decision.ts";
 import { lookEveryMs, nextStep } from "../domain/child-decision.ts";
 import { needsOnlyGate, openAttempt } from "../domain/state.ts";
 import type { PaneWatch } from "../ports/terminal.ts";
@@ -8,10 +8,10 @@ import { noteBudget, reachedLimit } from "../state/budget.ts";
 import { holdOn, providerPause } from "../state/holds.ts";
 import { usageOf } from "../state/usage.ts";
 import type { Pause } from "../storage/schemas/entries.ts";
-import { hasRaisedAlarm } from "./attention.ts";
+import { hasAskedForAttention } from "./attention.ts";
 import { awaitedBy } from "./awaited.ts";
-import { type Contact, readReport } from "./connection.ts";
-import type { Charge } from "./context.ts";
+import { type AgentConnection, readReport } from "./connection.ts";
+import type { ChildContext } from "./context.ts";
 import { presenceOf } from "./presence.ts";
 
 const stale: Pause = {
@@ -20,84 +20,92 @@ const stale: Pause = {
 };
 
 /** All that a verdict on an unfinished child rests on. `isSwept` says that nothing of its past attempts runs. */
-export async function gatherEvidence(
-  charge: Charge,
-  contact: Contact,
-  { isSwept, hasSlot, paneHold }: { isSwept: boolean; hasSlot: boolean; paneHold: PaneWatch["hold"] },
-): Promise<Evidence> {
-  const { services, run, child, environment } = charge;
+export async function observeWork(
+  context: ChildContext,
+  connection: AgentConnection,
+  {
+    areAttemptsEnded,
+    hasSlot,
+    paneHold,
+  }: { areAttemptsEnded: boolean; hasSlot: boolean; paneHold: PaneWatch["hold"] },
+): Promise<WorkObservation> {
+  const { services, run, child, environment } = context;
   const attempt = openAttempt(child);
-  const idle: Presence = { type: isSwept ? "none" : "over" };
+  const idle: Presence = { type: areAttemptsEnded ? "none" : "over" };
 
   // In this order: once the process is known to be dead, its report is final.
-  const presence = attempt ? await presenceOf(charge, attempt, contact) : idle;
-  const report = await readReport(charge);
-  if (report) takeNews(charge, report);
+  const presence = attempt ? await presenceOf(context, attempt, connection) : idle;
+  const report = await readReport(context);
+  if (report) recordReport(context, report);
 
   const backendNeed = services.executor.obstacle(child.backend);
   const isUnstarted =
     child.attempts.length === 0 &&
     !needsOnlyGate(child) &&
     child.outcomes.every(({ outcome }) => outcome.state === "stopped");
-  const isOfBrief = report?.brief === child.brief.number;
-  const mayRaiseAlarm = hasSlot && !hasRaisedAlarm(child);
-  const isRequesting = contact.heard.grant !== undefined;
+  const isAboutPrompt = report?.prompt === child.prompt.number;
+  const mayAskForAttention = hasSlot && !hasAskedForAttention(child);
+  const isRequesting = connection.state.grant !== undefined;
   return {
     stage: "working",
     presence,
     isRequesting,
-    isRefused: contact.provider.isRefused,
-    progress: isOfBrief ? report.progress : undefined,
+    isRefused: connection.provider.isRefused,
+    progress: isAboutPrompt ? report.progress : undefined,
     // A pi that is held in a tool goes on waiting, whatever it has been asked since.
-    isAwaiting: report?.isAwaiting && !isRequesting && (isOfBrief || presence.type === "joined"),
-    awaited: awaitedBy(charge),
+    isAwaiting: report?.isAwaiting && !isRequesting && (isAboutPrompt || presence.type === "joined"),
+    awaited: awaitedBy(context),
     hasSlot,
     isQueued: child.phase.state === "pending",
-    alarmAfterMs: mayRaiseAlarm
+    attentionAfterMs: mayAskForAttention
       ? (run.state.spec.attentionAfterMs ?? limits.defaultAttentionAfterMs)
       : undefined,
     stop: child.stop,
     spentBudget: isUnstarted ? reachedLimit(run, "hard") : undefined,
     pause: child.phase.state === "paused" ? child.phase.pause : undefined,
-    resumes: child.brief.resumes,
-    losses: child.brief.losses,
-    lastLoss: child.restores.at(-1)?.reason,
-    hasNotice: child.brief.notice !== undefined,
+    resumes: child.prompt.resumes,
+    crashes: child.prompt.crashes,
+    lastCrash: child.restores.at(-1)?.reason,
+    hasNotice: child.prompt.notice !== undefined,
     obstacle: [
       run.state.isStale && stale,
       paneHold !== "looking" && paneHold,
       backendNeed && ({ cause: "backend", message: backendNeed } as const),
     ].find((each) => typeof each === "object"),
     isPaneInDoubt: paneHold === "looking",
-    hasNewEnvironment: environment.generation > (contact.heard.generation ?? 0),
+    hasNewEnvironment: environment.generation > (connection.state.generation ?? 0),
     sessionFile: run.layout.session(child.plan),
   };
 }
 
 /** Adds what holds the child back from its next step. Asking about its provider also puts it in that provider's queue. */
-export function withHold(charge: Charge, { provider }: Contact, evidence: Evidence): Evidence {
-  const { run, child } = charge;
-  const step = needsOnlyGate(child) ? undefined : nextStep(evidence);
-  const hold = step && holdOn(charge);
+export function withHold(
+  context: ChildContext,
+  { provider }: AgentConnection,
+  observation: WorkObservation,
+): WorkObservation {
+  const { run, child } = context;
+  const step = needsOnlyGate(child) ? undefined : nextStep(observation);
+  const hold = step && holdOn(context);
   const waiting = step && !hold ? provider.ask(step) : undefined;
 
   const isRequestUnderWay =
-    evidence.presence.type === "joined" && child.phase.state === "running" && !evidence.isAwaiting;
+    observation.presence.type === "joined" && child.phase.state === "running" && !observation.isAwaiting;
   if (hold || (!step && !isRequestUnderWay)) provider.leave();
   if (JSON.stringify(waiting) !== JSON.stringify(run.activity.get(child)?.waiting) && (waiting || !step))
     run.show(child, { waiting });
-  if (!waiting) return { ...evidence, hold };
+  if (!waiting) return { ...observation, hold };
 
-  const dueAt = Math.min(waiting.until ?? Infinity, provider.patienceEndsAt);
+  const dueAt = Math.min(waiting.until ?? Infinity, provider.waitEndsAt);
   return {
-    ...evidence,
+    ...observation,
     hold: providerPause,
-    holdMs: Math.min(Math.max(50, dueAt - charge.services.clock.now()), lookEveryMs),
+    holdMs: Math.min(Math.max(50, dueAt - context.services.clock.now()), lookEveryMs),
   };
 }
 
 /** Passes on what a report says beside the child's progress. */
-function takeNews({ run, child }: Charge, { usage, consumed, said, missing }: Report): void {
+function recordReport({ run, child }: ChildContext, { usage, consumed, said, missing }: Report): void {
   const { key } = child.plan;
   // The bridge also gives its usage when it asks to send a request, and that may be newer.
   if (usage.tokens >= usageOf(run, child).tokens) run.show(child, { usage });

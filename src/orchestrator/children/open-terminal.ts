@@ -1,32 +1,32 @@
 import type { TerminalAccess } from "../../api/methods.ts";
 import { LanesError } from "../../base/errors.ts";
 import { type Child, openAttempt } from "../domain/state.ts";
-import { seatOf } from "../ports/terminal.ts";
-import type { Placed } from "../state/run.ts";
+import { attemptHandle } from "../ports/terminal.ts";
+import type { RunChild } from "../state/run.ts";
 import type { Services } from "../state/services.ts";
 import { chooseTerminal } from "./choose-backend.ts";
 
 /** How a person can look in on a child. One that is headless is first moved to a terminal. */
-export async function terminalOf(services: Services, { run, child }: Placed): Promise<TerminalAccess> {
-  if (child.backend === "headless" && isAtWork(child)) {
-    const backend = await chooseTerminal(services, "auto", run.state.spec.herdr);
-    if (isAtWork(child)) run.record({ type: "child.moved", key: child.plan.key, backend });
+export async function terminalOf(services: Services, { run, child }: RunChild): Promise<TerminalAccess> {
+  if (child.backend === "headless" && isRunning(child)) {
+    const backend = await chooseTerminal(services, "auto", run.state.spec.callerPane);
+    if (isRunning(child)) run.record({ type: "child.moved", key: child.plan.key, backend });
   }
-  await run.until(() => !isAtWork(child) || hasArrived(child), services.closing);
+  await run.until(() => !isRunning(child) || hasArrived(child), services.closing);
 
   const attempt = openAttempt(child);
   const access =
     attempt &&
     attempt.backend !== "headless" &&
-    (await services.terminals[attempt.backend].show(seatOf(child, attempt)));
+    (await services.terminals[attempt.backend].show(attemptHandle(child, attempt)));
   if (access) return access;
 
-  throw new LanesError("refused", `"${child.plan.key}" has no terminal: ${whyNot(child)}`);
+  throw new LanesError("no_terminal", `"${child.plan.key}" has no terminal: ${whyNot(child)}`);
 }
 
-function isAtWork({ phase, brief, attempts, backend }: Child): boolean {
+function isRunning({ phase, prompt, attempts, backend }: Child): boolean {
   const isBetweenPlaces = phase.state === "pending" && (attempts.at(-1)?.backend ?? backend) !== backend;
-  return (phase.state === "running" || isBetweenPlaces) && !brief.gated;
+  return (phase.state === "running" || isBetweenPlaces) && !prompt.gated;
 }
 
 function hasArrived(child: Child): boolean {

@@ -3,18 +3,18 @@ import { dirname } from "node:path";
 import writeFileAtomic from "write-file-atomic";
 import { ifMissing, isStoreFailure, messageOf } from "../../base/errors.ts";
 import { isWithin } from "../../platform/project.ts";
-import type { Placed } from "../state/run.ts";
+import type { RunChild } from "../state/run.ts";
 import type { Success } from "../storage/schemas/entries.ts";
 
 /** Saves an answer where the child's `output` says. One that cannot be saved is still given, inline. */
-export async function saveOutput({ run, child }: Placed, answer: Success): Promise<Success> {
-  const { plan, brief, success } = child;
+export async function saveOutput({ run, child }: RunChild, answer: Success): Promise<Success> {
+  const { plan, prompt, success } = child;
   const path = plan.output?.path;
   // What it answers to a later comment is no replacement for its report.
   if (!path || success) return { ...answer, outputPath: success?.outputPath };
 
   try {
-    const isChildsOwn = ((await stat(path).catch(ifMissing))?.mtimeMs ?? 0) > brief.givenAt;
+    const isChildsOwn = ((await stat(path).catch(ifMissing))?.mtimeMs ?? 0) > prompt.givenAt;
     const { structuredOutput, output } = answer;
 
     await mkdir(dirname(path), { recursive: true });

@@ -3,18 +3,22 @@ import { ifMissing } from "../../base/errors.ts";
 import { oneLine } from "../../base/text.ts";
 import type { Presence } from "../domain/child-decision.ts";
 import type { Attempt } from "../domain/state.ts";
-import type { Contact } from "./connection.ts";
-import type { Charge } from "./context.ts";
+import type { AgentConnection } from "./connection.ts";
+import type { ChildContext } from "./context.ts";
 
 /** By how long the host and the backend must outlive an orderly exit for it to have been the person's will. */
 const witnessMs = 3000;
 const launcherMs = 60_000;
 
 /** Gathers what can be known of an attempt that is not over. It changes nothing. */
-export async function presenceOf(charge: Charge, attempt: Attempt, { heard }: Contact): Promise<Presence> {
-  const { services, run, child } = charge;
+export async function presenceOf(
+  context: ChildContext,
+  attempt: Attempt,
+  { state }: AgentConnection,
+): Promise<Presence> {
+  const { services, run, child } = context;
   const { agent, clock, executor } = services;
-  const silentMs = clock.elapsed() - heard.silentSince;
+  const silentMs = clock.elapsed() - state.silentSince;
 
   if (!attempt.redeemed) {
     if (silentMs < launcherMs && (await executor.isStarting(child, attempt))) return { type: "starting" };
@@ -26,17 +30,17 @@ export async function presenceOf(charge: Charge, attempt: Attempt, { heard }: Co
     };
   }
 
-  if (heard.bridge) return { type: "joined", quietMs: clock.elapsed() - heard.lastSignAt };
+  if (state.bridge) return { type: "joined", quietMs: clock.elapsed() - state.lastSignAt };
   if (!(await executor.hasExited(child, attempt))) return { type: "silent", forMs: silentMs };
 
-  if (heard.leavingAt !== undefined && clock.elapsed() - heard.leavingAt < witnessMs)
+  if (state.leavingAt !== undefined && clock.elapsed() - state.leavingAt < witnessMs)
     return { type: "leaving" };
   const { backendLoss, hasMachineRestarted } = await executor.circumstancesOfExit(child, attempt);
-  if (heard.leavingAt !== undefined && !backendLoss) return { type: "closed" };
+  if (state.leavingAt !== undefined && !backendLoss) return { type: "closed" };
 
   const ending = await agent.readEnding(
     run.layout.session(child.plan),
-    child.brief.offset,
+    child.prompt.offset,
     child.plan.outputSchema !== undefined,
   );
   const complaint = await readFile(run.layout.stderr(child.plan, attempt.number), "utf8").catch(ifMissing);
@@ -45,7 +49,7 @@ export async function presenceOf(charge: Charge, attempt: Attempt, { heard }: Co
   if (!backendLoss && attempt.backend === "headless" && child.backend !== "headless")
     reason = "you opened its terminal";
   if (complaint?.trim() && ending.type === "unasked")
-    reason = `pi exited with: ${oneLine(charge.environment.mask(complaint), 600)}`;
+    reason = `pi exited with: ${oneLine(context.environment.mask(complaint), 600)}`;
   if (hasMachineRestarted) reason = "the machine restarted";
 
   const fatalError = agent.fatalStartError(child, complaint ?? "");

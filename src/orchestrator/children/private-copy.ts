@@ -1,9 +1,9 @@
 import type { PrivateCopy } from "../../api/bridge.ts";
 import { enclosingWorktree } from "../../platform/worktree-lookup.ts";
-import type { Placed } from "../state/run.ts";
+import type { RunChild } from "../state/run.ts";
 
 /** A nested child may work in its parent's worktree with no record of that, so its folder is looked at too. */
-export function privateCopyOf({ run, child }: Placed): PrivateCopy | undefined {
+export function privateCopyOf({ run, child }: RunChild): PrivateCopy | undefined {
   const recorded = run.handoffOf(child)?.worktree;
   const found = recorded ? undefined : enclosingWorktree(child.plan.cwd);
   const worktree = recorded ?? (found && { ...found, source: found.projectRoot });

@@ -4,7 +4,7 @@ import { limits } from "../../base/limits.ts";
 import { describeDuration } from "../../base/text.ts";
 import { type Child, outcomeOf } from "../domain/state.ts";
 import { backoffMs, type Requester, Throttle, type Throttles } from "../domain/throttle.ts";
-import type { Placed, Run } from "../state/run.ts";
+import type { Run, RunChild } from "../state/run.ts";
 import { usageOf } from "../state/usage.ts";
 import type { Outage } from "../storage/schemas/entries.ts";
 import type { RunSpec } from "../storage/schemas/plans.ts";
@@ -13,7 +13,7 @@ import type { RunSpec } from "../storage/schemas/plans.ts";
 const recordedStepMs = 1000;
 
 /** What becomes of an outage that has lasted as long as the run may wait, and when that is. */
-export function patienceFor(
+export function waitLimitFor(
   { since, hasAnswered }: Outage,
   { providerWaitMs = limits.defaultProviderWaitMs }: Pick<RunSpec, "providerWaitMs">,
 ): { endsAt: number; outcome: "pause" | "fail" } {
@@ -35,7 +35,7 @@ export class ProviderAccess {
   private ownRetryAt = 0;
   private isProbing = false;
 
-  constructor({ run, child }: Placed, throttles: Throttles, wake: () => void) {
+  constructor({ run, child }: RunChild, throttles: Throttles, wake: () => void) {
     this.run = run;
     this.child = child;
     this.throttles = throttles;
@@ -43,7 +43,7 @@ export class ProviderAccess {
       notBefore: () => Math.max(this.ownRetryAt, this.outage?.retryAt ?? 0),
       group: `${run.root.id}/${this.model}`,
       hasOutage: () => this.outage !== undefined,
-      patienceEndsAt: (since) =>
+      waitEndsAt: (since) =>
         run.root.resumedAt > since ? since : since + (run.root.state.spec.providerWaitMs ?? Infinity),
       wake,
     };
@@ -109,12 +109,12 @@ export class ProviderAccess {
    * Pauses the run if the outage has lasted for too long. If the provider's address has never answered, it returns
    * the error with which the child fails instead.
    */
-  enforcePatience(): string | undefined {
+  enforceWaitLimit(): string | undefined {
     const { outage, run } = this;
     const { root } = run;
-    if (!outage || root.state.pauseRequest || root.now() < this.patienceEndsAt) return undefined;
+    if (!outage || root.state.pauseRequest || root.now() < this.waitEndsAt) return undefined;
 
-    const { endsAt, outcome } = patienceFor(outage, root.state.spec);
+    const { endsAt, outcome } = waitLimitFor(outage, root.state.spec);
     const waited = describeDuration(endsAt - outage.since);
     if (outcome === "fail")
       return `The provider ${outage.provider} has not answered once in ${waited}: ${outage.error} Check its address and your network, then retry the run or resume the child.`;
@@ -124,8 +124,8 @@ export class ProviderAccess {
     return undefined;
   }
 
-  get patienceEndsAt(): number {
-    return this.outage ? patienceFor(this.outage, this.run.root.state.spec).endsAt : Infinity;
+  get waitEndsAt(): number {
+    return this.outage ? waitLimitFor(this.outage, this.run.root.state.spec).endsAt : Infinity;
   }
 
   /** The child sends nothing for now, so it must not keep the others waiting. */

@@ -35,7 +35,7 @@ export function answer(runs: Runs, prefix: string, given: NonNullable<ChildMessa
   const { id, reason, message, form, at, answer: first } = question;
   if (first && (first.text !== given.text || first.by !== given.by)) {
     throw new LanesError(
-      "refused",
+      "already_answered",
       `Question ${id} has already been answered ${answeredBy[first.by]}: "${oneLine(first.text)}". To tell "${key}" more, steer it.`,
     );
   }

@@ -4,21 +4,21 @@ import { limits } from "../../base/limits.ts";
 import { queuedSteers } from "../domain/state.ts";
 import type { Clock } from "../ports/clock.ts";
 import { timeoutSignal } from "../ports/clock.ts";
-import type { Placed } from "../state/run.ts";
+import type { RunChild } from "../state/run.ts";
 
 const defaultAckMs = 3000;
 
 /** Sends a child a message, once for each id, and waits a little to hear that it was consumed. */
 export async function steer(
   clock: Clock,
-  { run, child }: Placed,
+  { run, child }: RunChild,
   { id, message, mode = "steer", ackTimeoutMs }: SteerParams & { id: string },
   signal: AbortSignal,
 ): Promise<SteerReceipt> {
   const { key } = child.plan;
 
   if (!child.steers.has(id)) {
-    if (child.phase.state === "settled" || child.brief.gated || child.stop) {
+    if (child.phase.state === "settled" || child.prompt.gated || child.stop) {
       // A retry's script steers a reused child as it did before.
       const earlier = child.plan.reused ? [...run.origin(key).child.steers.values()] : [];
       const hasHadIt = earlier.some((each) => each.message === message && each.state === "delivered");
@@ -32,12 +32,12 @@ export async function steer(
   }
 
   // A follow-up is not read before the turn's end, so nobody waits for that unless they ask to.
-  const patience = timeoutSignal(clock, ackTimeoutMs ?? (mode === "follow_up" ? 0 : defaultAckMs));
+  const timeout = timeoutSignal(clock, ackTimeoutMs ?? (mode === "follow_up" ? 0 : defaultAckMs));
   const stateNow = (): "queued" | "delivered" | "missed" => child.steers.get(id)?.state ?? "queued";
   await run
-    .until(() => stateNow() !== "queued", AbortSignal.any([signal, patience]))
+    .until(() => stateNow() !== "queued", AbortSignal.any([signal, timeout]))
     .catch((error: unknown) => {
-      if (!patience.aborted) throw error;
+      if (!timeout.aborted) throw error;
     });
   return receiptOf(key, stateNow());
 }

@@ -1,29 +1,29 @@
 import { mkdir } from "node:fs/promises";
 import type PQueue from "p-queue";
 import { isStoreFailure, messageOf } from "../../base/errors.ts";
-import type { Evidence, ExitObservation, Observation } from "../domain/child-decision.ts";
-import { decide, needsSlot, type Verdict } from "../domain/child-decision.ts";
-import { type Attempt, isTidied, needsOnlyGate, openAttempt } from "../domain/state.ts";
+import type { ExitObservation, Observation, WorkObservation } from "../domain/child-decision.ts";
+import { type ChildAction, decide, needsSlot } from "../domain/child-decision.ts";
+import { type Attempt, isCleanedUp, needsOnlyGate, openAttempt } from "../domain/state.ts";
 import type { PaneWatch } from "../ports/terminal.ts";
-import { Doorbell } from "../ports/wake-signal.ts";
+import { WakeSignal } from "../ports/wake-signal.ts";
 import { outsideReviews } from "../state/handoff-marks.ts";
 import { usageOf } from "../state/usage.ts";
 import type { ChildOutcome, Entry } from "../storage/schemas/entries.ts";
-import { raiseAlarm } from "./attention.ts";
+import { askForAttention } from "./attention.ts";
 import { noteBranch } from "./branch.ts";
-import { Contact, readReport } from "./connection.ts";
-import type { Charge } from "./context.ts";
+import { AgentConnection, readReport } from "./connection.ts";
+import type { ChildContext } from "./context.ts";
 import { Deadline } from "./deadline.ts";
 import { endGate, passGate } from "./gate.ts";
 import { inheritSession } from "./inheritance.ts";
 import { stopNested } from "./intervention.ts";
-import { standBy, startAttempt } from "./launch.ts";
-import { gatherEvidence, withHold } from "./observation.ts";
+import { startAttempt, warmUp } from "./launch.ts";
+import { observeWork, withHold } from "./observation.ts";
 import { saveOutput } from "./output.ts";
 import { Slot } from "./slot.ts";
-import { sweep } from "./sweep.ts";
+import { endAttempts } from "./sweep.ts";
 import { dealWithWaits } from "./unattended.ts";
-import { Tenancy } from "./worktree-lease.ts";
+import { WorktreeLease } from "./worktree-lease.ts";
 
 /** How long a pi that has answered gets to exit by itself. */
 const graceMs = 5000;
@@ -33,30 +33,30 @@ const graceMs = 5000;
  * again. It keeps nothing in memory that a crash could not afford to lose.
  */
 export class Supervisor {
-  readonly contact: Contact;
+  readonly connection: AgentConnection;
   readonly slot: Slot;
   /** The child has settled, and its terminal stays open for the person. Its run need not wait for it. */
   isLingering = false;
 
-  private readonly charge: Charge;
+  private readonly context: ChildContext;
   private readonly onLingering: () => void;
-  private readonly doorbell: Doorbell;
+  private readonly wakeSignal: WakeSignal;
   private readonly panes: PaneWatch;
-  private readonly tenancy: Tenancy | undefined;
+  private readonly lease: WorktreeLease | undefined;
   /** Absent until this host has taken the run up, and so knows how much of the time since counts. */
   private deadline: Deadline | undefined;
   private preparation: AbortController | undefined;
   /** The latest attempt of which we have made sure that nothing runs. */
-  private sweptAttempt = 0;
+  private lastEndedAttempt = 0;
   private exitDueAt: number | undefined;
 
-  constructor(charge: Charge, queues: PQueue[], onLingering: () => void) {
-    const { services, run, child } = charge;
+  constructor(context: ChildContext, queues: PQueue[], onLingering: () => void) {
+    const { services, run, child } = context;
     const handoff = run.handoffOf(child);
-    this.doorbell = new Doorbell(services.clock);
-    this.charge = charge;
+    this.wakeSignal = new WakeSignal(services.clock);
+    this.context = context;
     this.onLingering = onLingering;
-    this.contact = new Contact(charge, () => this.wake());
+    this.connection = new AgentConnection(context, () => this.wake());
     this.slot = new Slot(queues, () => this.wake());
     this.panes = services.callerTerminal.watchPanes({
       child,
@@ -64,29 +64,29 @@ export class Supervisor {
       record: (entry) => run.record(entry),
       wake: () => this.wake(),
     });
-    this.tenancy = handoff && new Tenancy(charge, handoff);
+    this.lease = handoff && new WorktreeLease(context, handoff);
 
     if (child.phase.state !== "settled") this.takeSlot();
   }
 
   wake(): void {
-    if (this.charge.child.stop) this.preparation?.abort();
+    if (this.context.child.stop) this.preparation?.abort();
     this.deadline?.update();
-    this.doorbell.ring();
+    this.wakeSignal.notify();
   }
 
   /** Resolves when the child has been cleaned up. `runStep` deals with the errors of each step. */
   async supervise(runStep: (step: () => Promise<void>) => Promise<void>): Promise<void> {
-    this.deadline = new Deadline(this.charge);
+    this.deadline = new Deadline(this.context);
     this.deadline.update();
 
-    while (!isTidied(this.charge.child)) await runStep(() => this.step());
+    while (!isCleanedUp(this.context.child)) await runStep(() => this.step());
     this.panes.close();
   }
 
   /** Observing takes time. If anything about the child is recorded meanwhile, the next step observes again. */
   private async step(): Promise<void> {
-    const { run, child } = this.charge;
+    const { run, child } = this.context;
     const [{ version }, { pauseRequest }] = [child, run.root.state];
     const isCurrent = (): boolean =>
       child.version === version && run.root.state.pauseRequest === pauseRequest;
@@ -101,7 +101,7 @@ export class Supervisor {
   }
 
   private async observe(isCurrent: () => boolean): Promise<Observation | undefined> {
-    const { run, child } = this.charge;
+    const { run, child } = this.context;
     if (child.phase.state === "settled") {
       const attempt = openAttempt(child);
       if (attempt) return this.observeExit(attempt);
@@ -114,36 +114,36 @@ export class Supervisor {
 
     this.isLingering = false;
     this.exitDueAt = undefined;
-    this.tenancy?.enter();
-    const { gated: answer } = child.brief;
+    this.lease?.enter();
+    const { gated: answer } = child.prompt;
     return answer
       ? { stage: "gate", answer, isStopping: child.stop !== undefined }
       : this.observeWork(isCurrent);
   }
 
-  private async observeWork(isCurrent: () => boolean): Promise<Evidence | undefined> {
-    const { run, child } = this.charge;
-    const found = await gatherEvidence(this.charge, this.contact, {
-      isSwept: this.sweptAttempt >= child.attempts.length,
+  private async observeWork(isCurrent: () => boolean): Promise<WorkObservation | undefined> {
+    const { run, child } = this.context;
+    const found = await observeWork(this.context, this.connection, {
+      areAttemptsEnded: this.lastEndedAttempt >= child.attempts.length,
       hasSlot: this.slot.isHeld,
       paneHold: this.panes.hold,
     });
-    if (found.presence.type === "joined") await noteBranch(this.charge);
-    dealWithWaits(this.charge);
+    if (found.presence.type === "joined") await noteBranch(this.context);
+    dealWithWaits(this.context);
     // What follows puts the child in its provider's queue, which an outdated observation must not do.
     if (!isCurrent()) return undefined;
 
-    const evidence = withHold(this.charge, this.contact, found);
-    const error = evidence.hold?.cause === "provider" && this.contact.provider.enforcePatience();
+    const observation = withHold(this.context, this.connection, found);
+    const error = observation.hold?.cause === "provider" && this.connection.provider.enforceWaitLimit();
     if (error) run.record({ type: "child.stopping", key: child.plan.key, reason: error, isFailure: true });
-    return evidence;
+    return observation;
   }
 
   private async observeExit(attempt: Attempt): Promise<ExitObservation> {
-    const { services, child } = this.charge;
+    const { services, child } = this.context;
     const hasExited = await services.executor.hasExited(child, attempt);
-    const isWanted = child.plan.interactive || (await readReport(this.charge))?.occupied === true;
-    const { bridge, silentSince } = this.contact.heard;
+    const isWanted = child.plan.interactive || (await readReport(this.context))?.occupied === true;
+    const { bridge, silentSince } = this.connection.state;
     const now = services.clock.elapsed();
     this.exitDueAt ??= now + graceMs;
 
@@ -160,160 +160,160 @@ export class Supervisor {
   }
 
   private takeSlot(): boolean {
-    return this.slot.take({ hasBegun: this.charge.child.attempts.length > 0 });
+    return this.slot.take({ hasBegun: this.context.child.attempts.length > 0 });
   }
 
-  private async runGate({ answer, needsWorktree }: Verdict & { action: "runGate" }): Promise<void> {
-    const { child } = this.charge;
+  private async runGate({ answer, needsWorktree }: ChildAction & { action: "runGate" }): Promise<void> {
+    const { child } = this.context;
     const { gate } = child.plan;
-    this.contact.provider.leave();
+    this.connection.provider.leave();
 
     if (needsWorktree && !(await this.prepare())) return;
-    const outcome = child.brief.gated && (gate ? await passGate(this.charge, gate, answer) : answer);
-    if (outcome && child.brief.gated) await this.settle(outcome);
+    const outcome = child.prompt.gated && (gate ? await passGate(this.context, gate, answer) : answer);
+    if (outcome && child.prompt.gated) await this.settle(outcome);
   }
 
-  private async carryOut(verdict: Verdict): Promise<void> {
-    const { run, child, environment } = this.charge;
+  private async carryOut(action: ChildAction): Promise<void> {
+    const { run, child, environment } = this.context;
     const { key } = child.plan;
 
-    switch (verdict.action) {
+    switch (action.action) {
       case "launch":
-        return this.takeSlot() ? this.launch() : this.doorbell.wait();
+        return this.takeSlot() ? this.launch() : this.wakeSignal.wait();
       case "settle":
-        return this.conclude(environment.mask(verdict.outcome));
+        return this.conclude(environment.mask(action.outcome));
       case "endAttempt": {
-        const paused: Entry[] = verdict.pause ? [{ type: "child.paused", key, pause: verdict.pause }] : [];
-        return run.record({ type: "attempt.ended", key, loss: environment.mask(verdict.loss) }, ...paused);
+        const paused: Entry[] = action.pause ? [{ type: "child.paused", key, pause: action.pause }] : [];
+        return run.record({ type: "attempt.ended", key, crash: environment.mask(action.crash) }, ...paused);
       }
       case "endProcesses":
-        return this.sweep();
+        return this.endAttempts();
       case "stop":
-        return run.record({ type: "child.stopping", key, reason: verdict.reason });
+        return run.record({ type: "child.stopping", key, reason: action.reason });
       case "permit":
-        this.contact.assign();
-        return this.contact.permit();
+        this.connection.assign();
+        return this.connection.permit();
       case "pause":
-        return run.record({ type: "child.paused", key, pause: verdict.pause });
+        return run.record({ type: "child.paused", key, pause: action.pause });
       case "continue":
-        return run.record({ type: "child.continued", key, isQueued: verdict.isQueued });
-      case "alarm":
-        return raiseAlarm(this.charge, verdict.quietMs);
+        return run.record({ type: "child.continued", key, isQueued: action.isQueued });
+      case "askForAttention":
+        return askForAttention(this.context, action.quietMs);
       case "wait":
-        if (this.contact.assign()) await standBy(this.charge);
-        return this.doorbell.wait(verdict.ms);
+        if (this.connection.assign()) await warmUp(this.context);
+        return this.wakeSignal.wait(action.ms);
       case "runGate":
-        return this.runGate(verdict);
+        return this.runGate(action);
       case "linger":
         this.isLingering = true;
         this.exitDueAt = undefined;
         this.onLingering();
-        return this.doorbell.wait(verdict.ms);
+        return this.wakeSignal.wait(action.ms);
       case "idle":
-        return this.doorbell.wait(verdict.ms);
+        return this.wakeSignal.wait(action.ms);
       case "closeAttempt":
-        return this.closeAttempt(verdict);
+        return this.closeAttempt(action);
       case "cleanUp":
         return this.cleanUp();
     }
   }
 
   private async launch(): Promise<void> {
-    const { run, child, environment } = this.charge;
+    const { run, child, environment } = this.context;
 
     await mkdir(run.layout.childFolder(child.plan), { recursive: true, mode: 0o700 });
     environment.expect();
     if (!(await this.prepare()) || child.stop) return;
 
-    const { key, takesUp } = child.plan;
-    if (takesUp?.answer && needsOnlyGate(child))
-      run.record({ type: "child.gated", key, answer: takesUp.answer });
-    else await startAttempt(this.charge);
+    const { key, takesOver } = child.plan;
+    if (takesOver?.answer && needsOnlyGate(child))
+      run.record({ type: "child.gated", key, answer: takesOver.answer });
+    else await startAttempt(this.context);
   }
 
   /** A child whose worktree or conversation cannot be had fails. It never runs without them instead. */
   private async prepare(): Promise<boolean> {
-    const { closing } = this.charge.services;
+    const { closing } = this.context.services;
     const preparation = new AbortController();
     this.preparation = preparation;
 
     try {
-      await this.tenancy?.prepare(AbortSignal.any([preparation.signal, closing]));
-      await inheritSession(this.charge);
+      await this.lease?.prepare(AbortSignal.any([preparation.signal, closing]));
+      await inheritSession(this.context);
       return true;
     } catch (error) {
       if (preparation.signal.aborted) return false;
       if (closing.aborted || isStoreFailure(error)) throw error;
 
-      await this.settle({ state: "failed", error: this.charge.environment.mask(messageOf(error)) });
+      await this.settle({ state: "failed", error: this.context.environment.mask(messageOf(error)) });
       return false;
     }
   }
 
   /** An answer is saved, and must then get through the child's gate, if it has one. */
   private async conclude(outcome: ChildOutcome): Promise<void> {
-    const { run, child } = this.charge;
-    const { number } = child.brief;
+    const { run, child } = this.context;
+    const { number } = child.prompt;
     if (outcome.state !== "complete") return this.settle(outcome);
 
-    const answer = await saveOutput(this.charge, outcome);
-    if (child.brief.number !== number) return;
+    const answer = await saveOutput(this.context, outcome);
+    if (child.prompt.number !== number) return;
     if (child.plan.gate) run.record({ type: "child.gated", key: child.plan.key, answer });
     else await this.settle(answer);
   }
 
   private async settle(outcome: ChildOutcome): Promise<void> {
-    const { services, run, child } = this.charge;
-    const { tenancy } = this;
-    const { number } = child.brief;
+    const { services, run, child } = this.context;
+    const { lease } = this;
+    const { number } = child.prompt;
 
-    this.contact.provider.leave();
+    this.connection.provider.leave();
     // They may be working in its worktree.
-    if (outcome.state !== "complete") await stopNested(this.charge, services.closing);
-    await tenancy?.capture();
-    if (child.brief.number !== number) return;
+    if (outcome.state !== "complete") await stopNested(this.context, services.closing);
+    await lease?.capture();
+    if (child.prompt.number !== number) return;
 
     const settled: Entry = {
       type: "child.settled",
       key: child.plan.key,
       outcome,
       usage: usageOf(run, child),
-      revision: tenancy?.revision,
+      revision: lease?.revision,
     };
-    const visit = tenancy?.entriesFor(outcome.state === "complete" ? "succeeded" : "ended");
-    run.recordAll(visit ?? [run, []], [run, [settled]], ...outsideReviews(this.charge, outcome));
+    const visit = lease?.entriesFor(outcome.state === "complete" ? "succeeded" : "ended");
+    run.recordAll(visit ?? [run, []], [run, [settled]], ...outsideReviews(this.context, outcome));
   }
 
   /** Ends all that the child's attempts so far have left running. They must be over. */
-  private async sweep(): Promise<void> {
-    const attempts = this.charge.child.attempts.slice(this.sweptAttempt);
+  private async endAttempts(): Promise<void> {
+    const attempts = this.context.child.attempts.slice(this.lastEndedAttempt);
     if (attempts.length === 0) return;
 
-    await sweep(this.charge, attempts);
-    this.sweptAttempt += attempts.length;
+    await endAttempts(this.context, attempts);
+    this.lastEndedAttempt += attempts.length;
   }
 
   /** The worktree is captured only once nothing can write to it any more. */
   private async closeAttempt({
     hasExited,
     needsCapture,
-  }: Verdict & { action: "closeAttempt" }): Promise<void> {
-    const { run, child } = this.charge;
-    if (needsCapture && hasExited) await this.tenancy?.capture();
+  }: ChildAction & { action: "closeAttempt" }): Promise<void> {
+    const { run, child } = this.context;
+    if (needsCapture && hasExited) await this.lease?.capture();
     if (child.phase.state !== "settled") return;
 
     run.record({ type: "attempt.ended", key: child.plan.key });
     if (hasExited) return;
 
-    await this.sweep();
-    if (needsCapture) await this.tenancy?.capture();
+    await this.endAttempts();
+    if (needsCapture) await this.lease?.capture();
   }
 
   private async cleanUp(): Promise<void> {
-    const { run, child } = this.charge;
+    const { run, child } = this.context;
     const { version } = child;
-    await Promise.all([this.sweep(), endGate(this.charge)]);
-    if (child.version === version) await this.tenancy?.leave();
-    if (child.phase.state === "settled") run.record({ type: "child.tidied", key: child.plan.key });
+    await Promise.all([this.endAttempts(), endGate(this.context)]);
+    if (child.version === version) await this.lease?.leave();
+    if (child.phase.state === "settled") run.record({ type: "child.cleanedUp", key: child.plan.key });
   }
 }

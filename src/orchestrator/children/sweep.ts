@@ -1,9 +1,9 @@
 import type { Attempt } from "../domain/state.ts";
-import type { Charge } from "./context.ts";
+import type { ChildContext } from "./context.ts";
 
 /** Ends attempts that are over, and everything that they have left running. */
-export function sweep(
-  { services: { agent, executor }, run, child }: Pick<Charge, "services" | "run" | "child">,
+export function endAttempts(
+  { services: { agent, executor }, run, child }: Pick<ChildContext, "services" | "run" | "child">,
   attempts: Attempt[],
 ): Promise<void> {
   return executor.endAttempts(child, attempts, {

@@ -2,7 +2,7 @@ import { delegationTools } from "../../api/child-tools.ts";
 import type { PauseCause } from "../../api/runs.ts";
 import { toolsOf } from "../domain/child-abilities.ts";
 import { openQuestions } from "../domain/state.ts";
-import type { Placed, Run } from "../state/run.ts";
+import type { Run, RunChild } from "../state/run.ts";
 
 // In an unattended run nothing waits for the user.
 
@@ -11,7 +11,7 @@ const answer = "Nobody can answer, because this run is unattended. Decide yourse
 const selfEnding: PauseCause[] = ["provider", "nested", "question", "interrupted"];
 
 /** Answers the child's questions, or fails the run if the child waits for the user in any other way. */
-export function dealWithWaits({ run, child }: Placed): void {
+export function dealWithWaits({ run, child }: RunChild): void {
   if (!run.root.state.spec.isUnattended) return;
   const { phase, plan } = child;
 
@@ -23,7 +23,7 @@ export function dealWithWaits({ run, child }: Placed): void {
     failIfUnattended(run, `"${plan.key}" was paused. ${phase.pause.message}`, child);
 }
 
-export function failIfUnattended(run: Run, cause: string, child?: Placed["child"]): void {
+export function failIfUnattended(run: Run, cause: string, child?: RunChild["child"]): void {
   const { root } = run;
   if (!root.state.spec.isUnattended || child?.stop) return;
 

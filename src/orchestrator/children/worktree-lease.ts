@@ -1,22 +1,22 @@
 import { mkdir } from "node:fs/promises";
 import { scopeOf } from "../../config/settings.ts";
-import { guestName } from "../domain/worktree-state.ts";
+import { leaseKey } from "../domain/worktree-state.ts";
 import { exportManifest } from "../state/exports.ts";
 import { addressOf, type Handoff, type Run } from "../state/run.ts";
-import type { Entry, Visit } from "../storage/schemas/entries.ts";
-import { keeperOf, type WorktreeKeeper } from "../worktrees/manager.ts";
-import type { Charge } from "./context.ts";
+import type { Entry, LeaseState } from "../storage/schemas/entries.ts";
+import { managerOf, type WorktreeManager } from "../worktrees/manager.ts";
+import type { ChildContext } from "./context.ts";
 
 /** A child's use of a worktree. If that is another child's, the owner's run is told of each coming and going. */
-export class Tenancy {
-  private readonly charge: Charge;
+export class WorktreeLease {
+  private readonly context: ChildContext;
   private readonly handoff: Handoff;
-  private readonly keeper: WorktreeKeeper;
+  private readonly manager: WorktreeManager;
 
-  constructor(charge: Charge, handoff: Handoff) {
-    this.charge = charge;
+  constructor(context: ChildContext, handoff: Handoff) {
+    this.context = context;
     this.handoff = handoff;
-    this.keeper = keeperOf(charge.services, handoff);
+    this.manager = managerOf(context.services, handoff);
   }
 
   get revision(): number {
@@ -24,36 +24,36 @@ export class Tenancy {
   }
 
   /** What there is to record, and in which run, for the child's visit to stand so. */
-  entriesFor(visit: Visit): [Run, Entry[]] {
+  entriesFor(state: LeaseState): [Run, Entry[]] {
     const { run, child, worktree } = this.handoff;
-    const guest = addressOf(this.charge);
-    const isNews = child !== this.charge.child && worktree.guests.get(guestName(guest))?.visit !== visit;
-    return [run, isNews ? [{ type: "worktree.visited", key: child.plan.key, guest, visit }] : []];
+    const holder = addressOf(this.context);
+    const isNew = child !== this.context.child && worktree.leases.get(leaseKey(holder))?.state !== state;
+    return [run, isNew ? [{ type: "worktree.leased", key: child.plan.key, holder, state }] : []];
   }
 
   enter(): void {
-    this.charge.run.recordAll(this.entriesFor("working"));
+    this.context.run.recordAll(this.entriesFor("working"));
   }
 
   async prepare(signal: AbortSignal): Promise<void> {
-    const { services, run, child, environment } = this.charge;
-    const isTakingUp = child.plan.takesUp && child.attempts.length === 0;
-    await this.keeper.prepare(
+    const { services, run, child, environment } = this.context;
+    const isTakingOver = child.plan.takesOver && child.attempts.length === 0;
+    await this.manager.prepare(
       () => environment.get(),
       signal,
-      isTakingUp ? scopeOf(services.project, run.state.spec) : undefined,
+      isTakingOver ? scopeOf(services.project, run.state.spec) : undefined,
     );
     await mkdir(child.plan.cwd, { recursive: true });
   }
 
   async capture(): Promise<void> {
-    await this.keeper.capture(addressOf(this.charge));
-    await exportManifest(this.charge.run);
+    await this.manager.capture(addressOf(this.context));
+    await exportManifest(this.context.run);
   }
 
   /** Nothing of the child may be running. The last to leave finds the worktree free to go. */
   async leave(): Promise<void> {
-    this.charge.run.recordAll(this.entriesFor("gone"));
-    await this.keeper.release();
+    this.context.run.recordAll(this.entriesFor("gone"));
+    await this.manager.release();
   }
 }

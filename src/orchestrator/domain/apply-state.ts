@@ -6,17 +6,17 @@ import { applyRecord } from "../storage/schemas/applies.ts";
 
 // An apply may span runs, so it is a record of its own, rewritten at each step. It is part of the store's format.
 
-export type Staged = Pick<ApplyRecord, "steps" | "completed" | "names" | "files" | "branch" | "head">;
+export type StagedApply = Pick<ApplyRecord, "steps" | "completed" | "names" | "files" | "branch" | "head">;
 
 export type ApplyEvent =
   | { type: "progressed"; steps: ApplyStep[]; tree: string }
   | { type: "checked" | "paused" | "resumed" | "cancelled" | "written" | "undoFailed" }
-  | ({ type: "staged" } & Staged)
+  | ({ type: "staged" } & StagedApply)
   | { type: "refused"; error: Problem; steps?: ApplyStep[] }
   | { type: "undoStaged" | "kept"; request: string };
 
 /** Throws for an event that cannot happen in the record's state. */
-export function foldApply(record: ApplyRecord, event: ApplyEvent): ApplyRecord {
+export function reduceApply(record: ApplyRecord, event: ApplyEvent): ApplyRecord {
   const next = nextState(record, event);
   if (!next) throw new Error(`An apply that is ${record.state} cannot be ${event.type}.`);
   // Parsing drops the fields that the new state does not have.

@@ -1,6 +1,6 @@
 import type { Answer, Progress } from "../../api/bridge.ts";
 import { waitingTools } from "../../api/child-tools.ts";
-import type { ChildOutcome, Loss, Pause, Success } from "../storage/schemas/entries.ts";
+import type { ChildOutcome, Crash, Pause, Success } from "../storage/schemas/entries.ts";
 import type { Stop } from "./state.ts";
 
 // Decides what to do next about a child. Its whole life comes through here: the first launch, a crash, a change of
@@ -33,7 +33,7 @@ export type Presence =
   | { type: "dead"; startedAt: number; ending: Ending; reason: string; fatalError?: string };
 
 /** What a supervisor has found out about its child. */
-export type Observation = Evidence | GateObservation | ExitObservation | SettledObservation;
+export type Observation = WorkObservation | GateObservation | ExitObservation | SettledObservation;
 
 /** The child has answered, and its gate decides the outcome. */
 interface GateObservation {
@@ -65,7 +65,7 @@ interface SettledObservation {
 }
 
 /** The child has yet to answer. */
-export interface Evidence {
+export interface WorkObservation {
   stage: "working";
   presence: Presence;
   /** From the attempt's report file, if that is about the current brief. */
@@ -76,7 +76,7 @@ export interface Evidence {
   hasSlot?: boolean;
   isQueued?: boolean;
   /** How long a silence calls for the person's attention, if one can now. */
-  alarmAfterMs?: number;
+  attentionAfterMs?: number;
   stop?: Stop;
   /** Its bridge waits for permission to send a request. */
   isRequesting?: boolean;
@@ -91,9 +91,9 @@ export interface Evidence {
   pause?: Pause;
   /** Resumes in a row since the last progress, and why the last was needed. */
   resumes: number;
-  lastLoss?: string;
+  lastCrash?: string;
   /** Resumes since it was last asked something, with progress or without. */
-  losses: number;
+  crashes: number;
   /** Its latest attempt was to be told of an earlier cut. */
   hasNotice?: boolean;
   /** What keeps anything from starting now. */
@@ -105,18 +105,18 @@ export interface Evidence {
   sessionFile: string;
 }
 
-export type Verdict =
+export type ChildAction =
   | { action: "settle"; outcome: ChildOutcome }
   | { action: "launch" }
   /** Void the attempt's ticket and secret. With a loss, another attempt follows. */
-  | { action: "endAttempt"; loss?: Loss; pause?: Pause }
+  | { action: "endAttempt"; crash?: Crash; pause?: Pause }
   | { action: "endProcesses" }
   | { action: "stop"; reason: string }
   /** Let it send the request that it has asked about. */
   | { action: "permit" }
   | { action: "pause"; pause: Pause }
   | { action: "continue"; isQueued?: boolean }
-  | { action: "alarm"; quietMs: number }
+  | { action: "askForAttention"; quietMs: number }
   /** Look again on the next event, and by then at the latest. */
   | { action: "wait"; ms?: number }
   | { action: "runGate"; answer: Success; needsWorktree: boolean }
@@ -131,7 +131,7 @@ const escaped: Pause = {
   message: "You pressed Esc and have taken over. Its next finished turn is its result; or resume it.",
 };
 
-export function decide(observation: Observation): Verdict {
+export function decide(observation: Observation): ChildAction {
   switch (observation.stage) {
     case "working":
       return decideWorking(observation);
@@ -155,33 +155,34 @@ function decideExiting({
   isLeaving,
   isOverdue,
   mayHaveWorked,
-}: ExitObservation): Verdict {
+}: ExitObservation): ChildAction {
   const mayStay = !hasExited && !isStopping;
   if (mayStay && isWanted) return { action: "linger", ms: isLeaving ? 100 : lookEveryMs };
   if (mayStay && !isOverdue) return { action: "idle", ms: 25 };
   return { action: "closeAttempt", hasExited, needsCapture: mayHaveWorked };
 }
 
-function decideWorking(evidence: Evidence): Verdict {
-  const { presence, progress, stop } = evidence;
+function decideWorking(observation: WorkObservation): ChildAction {
+  const { presence, progress, stop } = observation;
 
   // Finished work comes before everything, even a stop that crossed it.
   if (progress?.state === "complete" || progress?.state === "failed")
     return { action: "settle", outcome: progress };
 
   if (presence.type === "over") return { action: "endProcesses" };
-  if (presence.type === "none") return decideIdle(evidence);
+  if (presence.type === "none") return decideIdle(observation);
   if (stop) {
-    const last = presence.type === "dead" && progress?.state !== "escaped" && decideDead(presence, evidence);
+    const last =
+      presence.type === "dead" && progress?.state !== "escaped" && decideDead(presence, observation);
     return last && last.action === "settle" && last.outcome.state === "complete"
       ? last
       : { action: "endAttempt" };
   }
-  if (progress?.state === "unable") return decideUnable(progress, evidence);
+  if (progress?.state === "unable") return decideUnable(progress, observation);
   if (progress?.state === "restart")
     return {
       action: "endAttempt",
-      loss: { reason: progress.reason, resumes: evidence.resumes + Number(!evidence.isRefused) },
+      crash: { reason: progress.reason, resumes: observation.resumes + Number(!observation.isRefused) },
     };
 
   switch (presence.type) {
@@ -190,12 +191,12 @@ function decideWorking(evidence: Evidence): Verdict {
     case "unstarted":
       return {
         action: "endAttempt",
-        loss: { reason: presence.reason, resumes: evidence.resumes + Number(presence.byUs) },
+        crash: { reason: presence.reason, resumes: observation.resumes + Number(presence.byUs) },
       };
     case "joined":
-      return decideJoined(presence.quietMs, evidence);
+      return decideJoined(presence.quietMs, observation);
     case "silent":
-      return decideSilent(presence.forMs, evidence);
+      return decideSilent(presence.forMs, observation);
     case "leaving":
       return { action: "wait", ms: 200 };
     case "closed":
@@ -203,12 +204,12 @@ function decideWorking(evidence: Evidence): Verdict {
     case "dead":
       return progress?.state === "escaped"
         ? { action: "endAttempt", pause: escaped }
-        : decideDead(presence, evidence);
+        : decideDead(presence, observation);
   }
 }
 
 export function stoppedOutcome({ reason: error, failure }: Stop): ChildOutcome {
-  if (failure === "timeout") return { state: "failed", error, cutShortBy: "timeout" };
+  if (failure === "timeout") return { state: "failed", error, partialReason: "timeout" };
   return { state: failure ? "failed" : "stopped", error };
 }
 
@@ -219,7 +220,7 @@ function pauseOf(progress: Progress | undefined): Pause | undefined {
 }
 
 /** Brings the recorded pause in line with the one that the evidence calls for, and then waits. */
-function holdAt(wanted: Pause | undefined, { pause }: Evidence, ms?: number): Verdict {
+function holdAt(wanted: Pause | undefined, { pause }: WorkObservation, ms?: number): ChildAction {
   const isSame =
     wanted?.cause === pause?.cause && (wanted?.cause !== "limit" || wanted.message === pause?.message);
   if (isSame) return { action: "wait", ms };
@@ -227,19 +228,19 @@ function holdAt(wanted: Pause | undefined, { pause }: Evidence, ms?: number): Ve
 }
 
 /** A child that waits for others holds none, or those others might never get one. */
-export function needsSlot(evidence: Evidence): boolean {
-  if (evidence.pause?.cause === "interrupted" || evidence.hold) return false;
-  return evidence.presence.type === "joined" ? !evidence.isAwaiting : !isDormant(evidence);
+export function needsSlot(observation: WorkObservation): boolean {
+  if (observation.pause?.cause === "interrupted" || observation.hold) return false;
+  return observation.presence.type === "joined" ? !observation.isAwaiting : !isDormant(observation);
 }
 
 /** It died waiting, and is given a new process only once there is something to tell it. */
-function isDormant({ isAwaiting, awaited }: Evidence): boolean {
+function isDormant({ isAwaiting, awaited }: WorkObservation): boolean {
   return isAwaiting === true && awaited?.type === "others";
 }
 
 /** Whether the next thing that the child would do is to start a process or to send a request. */
-export function nextStep(evidence: Evidence): "start" | "request" | undefined {
-  const { presence, progress, pause, stop, isRequesting, isRefused } = evidence;
+export function nextStep(observation: WorkObservation): "start" | "request" | undefined {
+  const { presence, progress, pause, stop, isRequesting, isRefused } = observation;
   if (stop) return undefined;
   if (presence.type === "joined")
     return (progress?.state ?? "working") === "working" && (isRequesting || isRefused)
@@ -247,7 +248,7 @@ export function nextStep(evidence: Evidence): "start" | "request" | undefined {
       : undefined;
 
   const waitsForUser = pause?.cause === "escaped" || pause?.cause === "interrupted";
-  return presence.type === "none" && !waitsForUser && !isDormant(evidence) ? "start" : undefined;
+  return presence.type === "none" && !waitsForUser && !isDormant(observation) ? "start" : undefined;
 }
 
 /** During these pauses a child gives up its slot. */
@@ -261,75 +262,80 @@ const slotlessCauses: Pause["cause"][] = [
   "outage",
 ];
 
-function awaitedPause({ isAwaiting, awaited }: Evidence): Pause | undefined {
+function awaitedPause({ isAwaiting, awaited }: WorkObservation): Pause | undefined {
   return isAwaiting && awaited?.type === "others" ? awaited.pause : undefined;
 }
 
-function decideJoined(quietMs: number, evidence: Evidence): Verdict {
-  const { progress, isAwaiting, alarmAfterMs, hasSlot, isRequesting } = evidence;
-  const pause = pauseOf(progress) ?? awaitedPause(evidence) ?? evidence.hold;
-  if (pause) return holdAt(pause, evidence, evidence.holdMs);
+function decideJoined(quietMs: number, observation: WorkObservation): ChildAction {
+  const { progress, isAwaiting, attentionAfterMs, hasSlot, isRequesting } = observation;
+  const pause = pauseOf(progress) ?? awaitedPause(observation) ?? observation.hold;
+  if (pause) return holdAt(pause, observation, observation.holdMs);
 
   // pi sleeps for a few seconds before it tries again, which is still part of the wait.
-  if (evidence.isRefused && !isRequesting && evidence.pause?.cause === "provider") return { action: "wait" };
+  if (observation.isRefused && !isRequesting && observation.pause?.cause === "provider")
+    return { action: "wait" };
   // Its clock stands until it can work again.
-  if (evidence.pause && slotlessCauses.includes(evidence.pause.cause) && !hasSlot)
+  if (observation.pause && slotlessCauses.includes(observation.pause.cause) && !hasSlot)
     return { action: "continue", isQueued: true };
-  if (evidence.pause || (evidence.isQueued && (hasSlot || isDormant(evidence))))
+  if (observation.pause || (observation.isQueued && (hasSlot || isDormant(observation))))
     return { action: "continue" };
   if (isRequesting) return hasSlot ? { action: "permit" } : { action: "wait" };
-  if (isAwaiting || alarmAfterMs === undefined) return { action: "wait" };
-  return quietMs < alarmAfterMs
-    ? { action: "wait", ms: alarmAfterMs - quietMs }
-    : { action: "alarm", quietMs };
+  if (isAwaiting || attentionAfterMs === undefined) return { action: "wait" };
+  return quietMs < attentionAfterMs
+    ? { action: "wait", ms: attentionAfterMs - quietMs }
+    : { action: "askForAttention", quietMs };
 }
 
-function decideIdle(evidence: Evidence): Verdict {
-  const { stop, pause, resumes, losses, lastLoss, obstacle, hasNewEnvironment } = evidence;
+function decideIdle(observation: WorkObservation): ChildAction {
+  const { stop, pause, resumes, crashes, lastCrash, obstacle, hasNewEnvironment } = observation;
 
   if (stop) return { action: "settle", outcome: stoppedOutcome(stop) };
-  if (evidence.spentBudget) {
-    const error = `It was not started: the run has spent its budget of ${evidence.spentBudget}. Retry the run: what has finished is reused.`;
-    return { action: "settle", outcome: { state: "failed", error, cutShortBy: "budget_exhausted" } };
+  if (observation.spentBudget) {
+    const error = `It was not started: the run has spent its budget of ${observation.spentBudget}. Retry the run: what has finished is reused.`;
+    return { action: "settle", outcome: { state: "failed", error, partialReason: "budget_exhausted" } };
   }
   if (pause?.cause === "escaped" || pause?.cause === "interrupted") return { action: "wait" };
   if (pause?.cause === "environment" && !hasNewEnvironment) return { action: "wait" };
-  if (isDormant(evidence)) return holdAt(awaitedPause(evidence), evidence);
+  if (isDormant(observation)) return holdAt(awaitedPause(observation), observation);
 
-  if (resumes > resumesWithoutProgress || losses > resumesInAll) {
+  if (resumes > resumesWithoutProgress || crashes > resumesInAll) {
     const times =
-      losses > resumesInAll
+      crashes > resumesInAll
         ? `${resumesInAll} times`
         : `${resumesWithoutProgress} times in a row without progress`;
-    const error = `It was resumed ${times}; the last time, ${lastLoss}. Fix that ("pi-lanes doctor" may say how), then resume the child or retry the run.`;
+    const error = `It was resumed ${times}; the last time, ${lastCrash}. Fix that ("pi-lanes doctor" may say how), then resume the child or retry the run.`;
     return { action: "settle", outcome: { state: "failed", error } };
   }
-  if (obstacle ?? evidence.hold) return holdAt(obstacle ?? evidence.hold, evidence, evidence.holdMs);
-  if (evidence.isPaneInDoubt) return { action: "wait" };
+  if (obstacle ?? observation.hold)
+    return holdAt(obstacle ?? observation.hold, observation, observation.holdMs);
+  if (observation.isPaneInDoubt) return { action: "wait" };
   return pause ? { action: "continue" } : { action: "launch" };
 }
 
-function decideUnable({ error, isBorrowed }: Progress & { state: "unable" }, evidence: Evidence): Verdict {
+function decideUnable(
+  { error, isBorrowed }: Progress & { state: "unable" },
+  observation: WorkObservation,
+): ChildAction {
   if (!isBorrowed) return { action: "settle", outcome: { state: "failed", error } };
-  if (evidence.hasNewEnvironment) return { action: "endAttempt" };
+  if (observation.hasNewEnvironment) return { action: "endAttempt" };
 
   const message = `${error} The run's own environment went with its host: resume it from a shell or window that has the key.`;
   return { action: "endAttempt", pause: { cause: "environment", message } };
 }
 
-function decideSilent(forMs: number, evidence: Evidence): Verdict {
+function decideSilent(forMs: number, observation: WorkObservation): ChildAction {
   // Nearly always pi is just starting or just exiting, so the first looks come quickly.
   if (forMs < looksBeforePause * lookEveryMs)
     return { action: "wait", ms: forMs < lookEveryMs ? 100 : lookEveryMs };
 
-  const message = `Its pi does not answer, and may still be running on ${evidence.sessionFile}. Open its terminal to look, resume it to end that process and go on, or stop it.`;
-  return holdAt({ cause: "silent", message }, evidence, lookEveryMs);
+  const message = `Its pi does not answer, and may still be running on ${observation.sessionFile}. Open its terminal to look, resume it to end that process and go on, or stop it.`;
+  return holdAt({ cause: "silent", message }, observation, lookEveryMs);
 }
 
 function decideDead(
   { ending, reason, startedAt, fatalError }: Presence & { type: "dead" },
-  { resumes, isAwaiting, awaited, hasNotice, pause }: Evidence,
-): Verdict {
+  { resumes, isAwaiting, awaited, hasNotice, pause }: WorkObservation,
+): ChildAction {
   if (fatalError) return { action: "settle", outcome: { state: "failed", error: fatalError } };
 
   switch (ending.type) {
@@ -337,22 +343,22 @@ function decideDead(
       return awaited && ending.answer.state === "complete"
         ? {
             action: "endAttempt",
-            loss: { reason, resumes: isAwaiting ? 1 : resumes + 1, notice: waitNotice },
+            crash: { reason, resumes: isAwaiting ? 1 : resumes + 1, notice: waitNotice },
           }
         : { action: "settle", outcome: ending.answer };
     case "unasked":
-      return { action: "endAttempt", loss: { reason, resumes: resumes + 1 } };
-    case "cut": {
+      return { action: "endAttempt", crash: { reason, resumes: resumes + 1 } };
+    case "interrupted": {
       // It died before it had heard anything. Only the attempt before it knew whether it was waiting.
       if (hasNotice && ending.at < startedAt)
-        return { action: "endAttempt", loss: { reason, resumes: resumes + 1 } };
+        return { action: "endAttempt", crash: { reason, resumes: resumes + 1 } };
 
       // A child that was held could not have made progress, so its death is no sign of a loop.
       const wasHeld = pause !== undefined && slotlessCauses.includes(pause.cause);
       const progressed = isAwaiting || wasHeld || (ending.progressAt ?? 0) >= startedAt;
       const tools = ending.tools.filter((tool) => !isAwaiting || !waitingTools.includes(tool));
-      const notice = isAwaiting && tools.length === 0 ? waitNotice : cutNotice({ ...ending, tools });
-      return { action: "endAttempt", loss: { reason, resumes: progressed ? 1 : resumes + 1, notice } };
+      const notice = isAwaiting && tools.length === 0 ? waitNotice : interruptionNotice({ ...ending, tools });
+      return { action: "endAttempt", crash: { reason, resumes: progressed ? 1 : resumes + 1, notice } };
     }
   }
 }
@@ -361,7 +367,7 @@ const waitNotice =
   "The process that ran you ended while you were waiting. Your questions and runs were not lost, so do not repeat them: what comes of each reaches you as a message. Continue your task.";
 
 /** What a resumed child is told. The model chose the tools' names, so only plain ones are quoted. */
-export function cutNotice({ at, tools }: Ending & { type: "cut" }): string {
+export function interruptionNotice({ at, tools }: Ending & { type: "interrupted" }): string {
   const when = Number.isNaN(at) ? "" : ` after ${new Date(at).toISOString()}`;
   const calls = tools.map((name) => (/^[A-Za-z0-9_.:-]{1,64}$/.test(name) ? `\`${name}\`` : "a tool"));
 
@@ -380,7 +386,7 @@ export type Ending =
   | { type: "unasked" }
   | { type: "answered"; answer: Answer }
   | {
-      type: "cut";
+      type: "interrupted";
       /** The time of the last message. */
       at: number;
       /** Calls that got no result, or whose result is only that they were aborted. */
@@ -392,6 +398,6 @@ export type Ending =
 /** What keeps a child from having finished, beside its own turn. */
 export type Awaited =
   /** Its own runs have news that it has yet to read. */
-  | { type: "news" }
+  | { type: "notifications" }
   /** It can do nothing until others have. With a pause, those others wait for the user or for a provider. */
   | { type: "others"; pause?: Pause };

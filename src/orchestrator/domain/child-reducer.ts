@@ -2,31 +2,31 @@ import { combineAnswers } from "../../api/answers.ts";
 import { isQuestion } from "../../api/questions.ts";
 import type { Entry } from "../storage/schemas/entries.ts";
 import type { ChildPlan } from "../storage/schemas/plans.ts";
-import { type Brief, type Child, type RunState, scriptKeyOf } from "./state.ts";
-import { foldWorktree, newWorktree } from "./worktree-state.ts";
+import { type Child, type Prompt, type RunState, scriptKeyOf } from "./state.ts";
+import { newWorktree, reduceWorktree } from "./worktree-state.ts";
 
 // The part of the reducer that is about one child.
 
 export type ChildEntry = Extract<Entry, { key: string }>;
 
-function newBrief(number: number, text: string, offset: number, givenAt: number): Brief {
-  return { number, text, offset, givenAt, resumes: 0, losses: 0, spentMs: 0 };
+function newPrompt(number: number, text: string, offset: number, givenAt: number): Prompt {
+  return { number, text, offset, givenAt, resumes: 0, crashes: 0, spentMs: 0 };
 }
 
 /** A stage knows only what had reached the script when its lane began. Any other child knows all that was `heard`. */
-export function launchedAfter(run: RunState, { stage }: ChildPlan, heard: number): number {
-  return run.byScriptKey.get(stage?.previous ?? "")?.launchedAfter ?? heard;
+export function launchedAfter(run: RunState, { stage }: ChildPlan, received: number): number {
+  return run.byScriptKey.get(stage?.previous ?? "")?.launchedAfter ?? received;
 }
 
 export function addChild(run: RunState, plan: ChildPlan, at: number): Child {
-  const { reused, worktree, guestOf, takesUp } = plan;
-  const steers = (takesUp?.steers ?? []).map(
+  const { reused, worktree, sharedWorktree, takesOver } = plan;
+  const steers = (takesOver?.steers ?? []).map(
     (message, index) => ({ id: `${plan.id}.${index}`, message, mode: "steer", state: "queued" }) as const,
   );
   const child: Child = {
     plan,
     version: 0,
-    launchedAfter: launchedAfter(run, plan, run.heard.length),
+    launchedAfter: launchedAfter(run, plan, run.received.length),
     phase: reused
       ? {
           state: "settled",
@@ -38,20 +38,20 @@ export function addChild(run: RunState, plan: ChildPlan, at: number): Child {
           },
           at,
           order: reused.order,
-          isTidied: true,
+          isCleanedUp: true,
         }
       : { state: "pending" },
-    brief: newBrief(reused?.brief ?? 1, takesUp?.prompt ?? plan.task, 0, at),
+    prompt: newPrompt(reused?.prompt ?? 1, takesOver?.prompt ?? plan.task, 0, at),
     steers: new Map(steers.map((steer) => [steer.id, steer])),
     messages: new Map(),
     consumed: new Set(),
     delegations: [],
     revision: 0,
     outcomes: [],
-    isHeard: false,
+    isReceived: false,
     backend: plan.backend,
     attempts: [],
-    spells: [],
+    intervals: [],
     restores: [],
     reported: {},
     usage: { tokens: 0, costUsd: 0 },
@@ -60,26 +60,26 @@ export function addChild(run: RunState, plan: ChildPlan, at: number): Child {
   run.children.set(plan.key, child);
   run.byScriptKey.set(scriptKeyOf(child), child);
 
-  const path = (worktree ?? guestOf)?.path;
+  const path = (worktree ?? sharedWorktree)?.path;
   if (worktree?.seed) run.handoffs.delete(worktree.seed.path);
   if (path && !run.handoffs.has(path)) run.handoffs.set(path, child);
   return child;
 }
 
-export function foldChild(run: RunState, entry: ChildEntry, at: number): Child {
+export function reduceChild(run: RunState, entry: ChildEntry, at: number): Child {
   const child = required(run.children.get(entry.key), entry);
   const attempt = child.attempts.at(-1);
   const working = { state: attempt && !attempt.isOver ? "running" : "pending" } as const;
 
   switch (entry.type) {
-    case "child.briefed":
+    case "child.prompted":
       requeueSteers(child, entry.text);
-      child.brief = newBrief(child.brief.number + 1, entry.text, entry.offset, at);
+      child.prompt = newPrompt(child.prompt.number + 1, entry.text, entry.offset, at);
       child.phase = working;
       reopen(child);
       break;
     case "child.inherited":
-      child.brief.offset = entry.offset;
+      child.prompt.offset = entry.offset;
       child.inheritedEntries = entry.entries;
       break;
     case "child.steered":
@@ -109,9 +109,9 @@ export function foldChild(run: RunState, entry: ChildEntry, at: number): Child {
     case "child.gated":
       if (child.phase.state === "settled") {
         reopen(child);
-        child.brief.spentMs = 0;
+        child.prompt.spentMs = 0;
       }
-      child.brief.gated = entry.answer;
+      child.prompt.gated = entry.answer;
       child.phase = { state: "running" };
       closeQuestions(child);
       missSteers(child);
@@ -136,7 +136,7 @@ export function foldChild(run: RunState, entry: ChildEntry, at: number): Child {
       notePauseAtStop(run, child);
       break;
     case "child.settled":
-      child.phase = { state: "settled", outcome: entry.outcome, at, order: run.length, isTidied: false };
+      child.phase = { state: "settled", outcome: entry.outcome, at, order: run.length, isCleanedUp: false };
       child.usage = entry.usage;
       child.revision = entry.revision ?? 0;
       child.pauseRequest = undefined;
@@ -144,21 +144,21 @@ export function foldChild(run: RunState, entry: ChildEntry, at: number): Child {
         ...child.outcomes,
         {
           outcome: entry.outcome,
-          askedAt: child.brief.givenAt,
+          askedAt: child.prompt.givenAt,
           endedAt: at,
           revision: child.revision,
-          wasGated: child.brief.gated !== undefined,
+          wasGated: child.prompt.gated !== undefined,
         },
       ];
       closeQuestions(child);
       missSteers(child);
       if (entry.outcome.state === "complete") {
         const output = combineAnswers(child.success?.output, entry.outcome.output);
-        child.success = { ...entry.outcome, output, brief: child.brief.number, revision: child.revision };
-        if (child.worktree) child.worktree.lastGuestToSucceed = undefined;
+        child.success = { ...entry.outcome, output, prompt: child.prompt.number, revision: child.revision };
+        if (child.worktree) child.worktree.lastHolderToSucceed = undefined;
       }
       break;
-    case "child.tidied":
+    case "child.cleanedUp":
       markTidied(child, true);
       break;
     case "child.outdated":
@@ -191,13 +191,13 @@ export function foldChild(run: RunState, entry: ChildEntry, at: number): Child {
       break;
     case "attempt.ended":
       required(attempt, entry).isOver = true;
-      if (entry.loss) {
-        child.restores.push({ at, reason: entry.loss.reason });
-        child.brief = {
-          ...child.brief,
-          resumes: entry.loss.resumes,
-          losses: child.brief.losses + 1,
-          notice: entry.loss.notice ?? child.brief.notice,
+      if (entry.crash) {
+        child.restores.push({ at, reason: entry.crash.reason });
+        child.prompt = {
+          ...child.prompt,
+          resumes: entry.crash.resumes,
+          crashes: child.prompt.crashes + 1,
+          notice: entry.crash.notice ?? child.prompt.notice,
         };
         child.phase = { state: "running" };
       }
@@ -216,7 +216,7 @@ export function foldChild(run: RunState, entry: ChildEntry, at: number): Child {
       break;
 
     default:
-      if (foldWorktree(required(child.worktree, entry), entry, at)) markTidied(child, false);
+      if (reduceWorktree(required(child.worktree, entry), entry, at)) markTidied(child, false);
   }
   return child;
 }
@@ -231,8 +231,8 @@ function reopen(child: Child): void {
   child.pauseRequest = undefined;
 }
 
-function markTidied(child: Child, isTidied: boolean): void {
-  if (child.phase.state === "settled") child.phase = { ...child.phase, isTidied };
+function markTidied(child: Child, isCleanedUp: boolean): void {
+  if (child.phase.state === "settled") child.phase = { ...child.phase, isCleanedUp };
 }
 
 /** A steer that a stop or a failure cut off is due again when the child is resumed, unless the prompt repeats it. */

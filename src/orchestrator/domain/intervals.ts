@@ -1,24 +1,24 @@
-import type { Spell } from "../../api/runs.ts";
+import type { Interval } from "../../api/runs.ts";
 import type { Child } from "./state.ts";
 
-const mostSpells = 50;
+const mostIntervals = 50;
 
-function kindOf({ phase, brief }: Child): Spell["kind"] | undefined {
+function kindOf({ phase, prompt }: Child): Interval["kind"] | undefined {
   const kinds = {
     pending: "queued",
     paused: "waiting",
-    running: brief.gated ? "gate" : "working",
+    running: prompt.gated ? "gate" : "working",
     settled: undefined,
   } as const;
   return kinds[phase.state];
 }
 
 /** To be called after each entry that changes a child. */
-export function noteSpell(child: Child, at: number): void {
+export function noteInterval(child: Child, at: number): void {
   const kind = kindOf(child);
-  const current = child.spells.find(({ to }) => to === undefined);
+  const current = child.intervals.find(({ to }) => to === undefined);
   if (current?.kind === kind) return;
 
-  const past = child.spells.map((spell) => (spell === current ? { ...spell, to: at } : spell));
-  child.spells = [...past, ...(kind ? [{ kind, from: at }] : [])].slice(-mostSpells);
+  const past = child.intervals.map((interval) => (interval === current ? { ...interval, to: at } : interval));
+  child.intervals = [...past, ...(kind ? [{ kind, from: at }] : [])].slice(-mostIntervals);
 }

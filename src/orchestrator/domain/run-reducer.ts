@@ -1,7 +1,7 @@
 import type { Entry, Recorded, Rewind, RunEnding } from "../storage/schemas/entries.ts";
 import type { RunSpec } from "../storage/schemas/plans.ts";
-import { addChild, type ChildEntry, foldChild, launchedAfter, notePauseAtStop } from "./child-reducer.ts";
-import { noteSpell } from "./intervals.ts";
+import { addChild, type ChildEntry, launchedAfter, notePauseAtStop, reduceChild } from "./child-reducer.ts";
+import { noteInterval } from "./intervals.ts";
 import { type Child, endsAllWork, isTimeout, isWaiting, type RunState, scriptKeyOf } from "./state.ts";
 
 export function initialState(spec: RunSpec, at: number): RunState {
@@ -21,7 +21,7 @@ export function initialState(spec: RunSpec, at: number): RunState {
     replies: new Map(),
     stateChanges: new Map(),
     commands: new Map(),
-    heard: [],
+    received: [],
     log: [],
     rewoundLines: 0,
     replays: 0,
@@ -38,7 +38,7 @@ export function initialState(spec: RunSpec, at: number): RunState {
 }
 
 /** Applies one entry in place, live and in recovery alike. Returns the children that it changed. */
-export function fold(run: RunState, { at, entry }: Recorded): Child[] {
+export function reduceRun(run: RunState, { at, entry }: Recorded): Child[] {
   // Neither a spell with nothing running nor a wait for a person counts against a deadline.
   const passedMs = Math.max(0, at - run.updatedAt - (entry.type === "run.recovered" ? entry.idleMs : 0));
   run.clockMs += passedMs;
@@ -46,13 +46,13 @@ export function fold(run: RunState, { at, entry }: Recorded): Child[] {
   run.updatedAt = at;
   run.length++;
 
-  const changed = "key" in entry ? [foldChild(run, entry, at)] : foldRun(run, entry, at);
+  const changed = "key" in entry ? [reduceChild(run, entry, at)] : reduceRunEntry(run, entry, at);
   for (const child of changed) {
-    const { brief, phase } = child;
-    brief.spentMs += run.clockMs - (brief.runningSince ?? run.clockMs);
-    brief.runningSince = phase.state === "running" ? run.clockMs : undefined;
+    const { prompt, phase } = child;
+    prompt.spentMs += run.clockMs - (prompt.runningSince ?? run.clockMs);
+    prompt.runningSince = phase.state === "running" ? run.clockMs : undefined;
 
-    noteSpell(child, at);
+    noteInterval(child, at);
     child.version++;
     if (phase.state === "settled") run.unsettled.delete(child);
     else run.unsettled.add(child);
@@ -74,16 +74,16 @@ export function checkRecords(run: RunState, records: Recorded[]): void {
 
     const child = run.children.get(entry.key);
     if (child && !copies.has(entry.key)) copies.set(entry.key, copyOf(child));
-    foldChild({ ...run, children: copies }, entry, at);
+    reduceChild({ ...run, children: copies }, entry, at);
   }
 }
 
 /** Plans and outcomes never change, and may be large, so the copy shares them. */
-function copyOf({ plan, phase, brief, success, outcomes, ...rest }: Child): Child {
-  return { ...structuredClone(rest), plan, phase, success, outcomes, brief: { ...brief } };
+function copyOf({ plan, phase, prompt, success, outcomes, ...rest }: Child): Child {
+  return { ...structuredClone(rest), plan, phase, success, outcomes, prompt: { ...prompt } };
 }
 
-function foldRun(run: RunState, entry: Exclude<Entry, ChildEntry>, at: number): Child[] {
+function reduceRunEntry(run: RunState, entry: Exclude<Entry, ChildEntry>, at: number): Child[] {
   switch (entry.type) {
     case "run.started":
       throw new Error("A run starts only once.");
@@ -128,7 +128,7 @@ function foldRun(run: RunState, entry: Exclude<Entry, ChildEntry>, at: number): 
       for (const child of run.unsettled) notePauseAtStop(run, child);
       endPause(run, at);
       for (const child of run.unsettled)
-        if (!child.isHeard || endsAllWork(entry.ending))
+        if (!child.isReceived || endsAllWork(entry.ending))
           child.stop ??= { reason: stopReasonOf(entry.ending) };
       return [...run.children.values()];
     case "run.ended":
@@ -138,7 +138,7 @@ function foldRun(run: RunState, entry: Exclude<Entry, ChildEntry>, at: number): 
       const adopted = (entry.adopted ?? []).map((key) => run.children.get(key) as Child);
       for (const child of adopted) {
         child.supersededAt = undefined;
-        child.launchedAfter = launchedAfter(run, child.plan, run.heard.length);
+        child.launchedAfter = launchedAfter(run, child.plan, run.received.length);
       }
 
       const children = [...adopted, ...entry.children.map((plan) => addChild(run, plan, at))];
@@ -162,11 +162,11 @@ function foldRun(run: RunState, entry: Exclude<Entry, ChildEntry>, at: number): 
         run.stateChanges.set(name, { from: found, ...run.stateChanges.get(name), to: value });
       }
       return [];
-    case "script.heard": {
+    case "script.received": {
       const { outcome } = entry;
       const child = outcome.type === "result" && run.byScriptKey.get(outcome.result.key);
-      if (child) child.isHeard = true;
-      run.heard.push({ at, outcome });
+      if (child) child.isReceived = true;
+      run.received.push({ at, outcome });
       return [];
     }
     case "script.logged":
@@ -191,23 +191,25 @@ function endPause(run: RunState, at: number): void {
 }
 
 /** Replaces the script's history. A child whose launch is not in the new one is superseded. */
-function rewind(run: RunState, { heard, calls, logged, restores }: Rewind, at: number): void {
+function rewind(run: RunState, { received, calls, logged, restores }: Rewind, at: number): void {
   const { launches, replies } = run;
   const renumbered = new Map(calls.map(({ from, to }) => [from, to]));
 
   let latest = 0;
-  run.heard = heard.map((place) => {
-    const { at: heardAt, outcome } = run.heard[place] as RunState["heard"][number];
+  run.received = received.map((place) => {
+    const { at: receivedAt, outcome } = run.received[place] as RunState["received"][number];
     // The script's clock never runs backwards, though outcomes may have changed places.
-    latest = Math.max(latest, heardAt);
+    latest = Math.max(latest, receivedAt);
     const call = outcome.type === "reply" && { call: renumbered.get(outcome.call) as number };
     return { at: latest, outcome: { ...outcome, ...call } };
   });
 
-  const heardKeys = new Set(run.heard.map(({ outcome }) => outcome.type === "result" && outcome.result.key));
+  const receivedKeys = new Set(
+    run.received.map(({ outcome }) => outcome.type === "result" && outcome.result.key),
+  );
   const kept = new Set(calls.flatMap(({ from }) => launches.get(from) ?? []));
   for (const child of run.children.values()) {
-    child.isHeard = kept.has(child) && heardKeys.has(scriptKeyOf(child));
+    child.isReceived = kept.has(child) && receivedKeys.has(scriptKeyOf(child));
     if (!kept.has(child)) child.supersededAt ??= at;
   }
 

@@ -1,6 +1,6 @@
 import type { BackendName, SpendingLimits, SteerMode } from "../../api/params.ts";
 import type { ChildMessageView } from "../../api/questions.ts";
-import type { ScriptLog, Spell, Usage } from "../../api/runs.ts";
+import type { Interval, ScriptLog, Usage } from "../../api/runs.ts";
 import type { Json } from "../../base/json.ts";
 import type { ProcessIdentity } from "../../platform/processes.ts";
 import type {
@@ -40,16 +40,16 @@ export type Phase =
       at: number;
       order: number;
       /** Nothing of it runs any more, and its worktree has been removed or deliberately kept. */
-      isTidied: boolean;
+      isCleanedUp: boolean;
     };
 
-export interface Brief {
+export interface Prompt {
   number: number;
   text: string;
   givenAt: number;
   offset: number;
   resumes: number;
-  losses: number;
+  crashes: number;
   notice?: string;
   /** An answer that has gone to the child's gate. */
   gated?: Success;
@@ -90,7 +90,7 @@ export interface Child {
   launchedAfter: number;
   phase: Phase;
   /** What the child was last asked, and how its next attempt is told that it was cut short. */
-  brief: Brief;
+  prompt: Prompt;
   /** Set once the session that it continues or forks has been copied. */
   inheritedEntries?: number;
   steers: Map<string, Steer>;
@@ -100,7 +100,7 @@ export interface Child {
   /** The ids of the runs that it has started. */
   delegations: string[];
   /** Its latest finished answer, which a later brief that fails or is stopped does not take away. */
-  success?: Success & { brief: number; revision: number };
+  success?: Success & { prompt: number; revision: number };
   /** Oldest first. */
   outcomes: PastOutcome[];
   /** Of the worktree that it works in, when it last settled. */
@@ -108,7 +108,7 @@ export interface Child {
   /** Where its next attempt starts. */
   backend: BackendName;
   attempts: Attempt[];
-  spells: Spell[];
+  intervals: Interval[];
   restores: { at: number; reason: string }[];
   /** It is set from the moment that the child is to stop until it is resumed. */
   stop?: Stop;
@@ -117,7 +117,7 @@ export interface Child {
   /** It was stopped while the user had it paused, so only the user may continue it. */
   wasPausedByUser?: boolean;
   /** The script has heard its result, so it works only for whoever has resumed it since. */
-  isHeard: boolean;
+  isReceived: boolean;
   /** When the script was rewound to before its launch. It is cleared if the script launches it again unchanged. */
   supersededAt?: number;
   isOutdated?: boolean;
@@ -152,7 +152,7 @@ export interface RunState {
   /** Gates and host commands that have been lost at least once, by name. `message` is set while one waits. */
   commands: Map<string, { reruns: number; child?: string; message?: string }>;
   /** In the order in which they reached the script. */
-  heard: { at: number; outcome: ScriptOutcome }[];
+  received: { at: number; outcome: ScriptOutcome }[];
   log: ScriptLog[];
   /** How many lines of the log belong to histories of the script that have been rewound. */
   rewoundLines: number;
@@ -175,8 +175,8 @@ export interface RunState {
   ended?: { at: number; receiptPath?: string };
 }
 
-export function isTidied({ phase }: Child): boolean {
-  return phase.state === "settled" && phase.isTidied;
+export function isCleanedUp({ phase }: Child): boolean {
+  return phase.state === "settled" && phase.isCleanedUp;
 }
 
 export function openAttempt(child: Child): Attempt | undefined {
@@ -185,8 +185,8 @@ export function openAttempt(child: Child): Attempt | undefined {
 }
 
 /** Its pi exits once it has answered, though its attempt stays open while its gate runs. */
-export function hasLeftForGate({ brief, plan }: Child): boolean {
-  return brief.gated !== undefined && !plan.interactive;
+export function hasLeftForGate({ prompt, plan }: Child): boolean {
+  return prompt.gated !== undefined && !plan.interactive;
 }
 
 /** Whether nothing can move until the user, a window or a provider does something. No deadline runs meanwhile. */
@@ -230,7 +230,7 @@ export function verdictOf(outcome: ChildOutcome | undefined): string | undefined
 
 /** Whether it has a conversation of its own that can be continued. */
 export function hasConversation({ attempts, plan, inheritedEntries }: Child): boolean {
-  return attempts.length > 0 || (plan.takesUp !== undefined && inheritedEntries !== undefined);
+  return attempts.length > 0 || (plan.takesOver !== undefined && inheritedEntries !== undefined);
 }
 
 export function lostHostCommands({ commands, ending }: RunState): { name: string; message: string }[] {
@@ -253,8 +253,8 @@ export function isSettled({ ended, unsettled }: RunState): boolean {
 }
 
 /** A retry has given it an earlier child's answer, which only has to pass its gate. */
-export function needsOnlyGate({ plan, brief }: Child): boolean {
-  return plan.takesUp?.answer !== undefined && brief.number === 1;
+export function needsOnlyGate({ plan, prompt }: Child): boolean {
+  return plan.takesOver?.answer !== undefined && prompt.number === 1;
 }
 
 export function isTimeout(ending: RunEnding | undefined): boolean {
@@ -271,11 +271,13 @@ export function endsAllWork(ending: RunEnding): boolean {
 }
 
 /** The script got a failure from this child, whatever has become of the child since. */
-export function hasHeardFailure({ heard }: RunState, child: Child): boolean {
+export function hasReceivedFailure({ received }: RunState, child: Child): boolean {
   const key = scriptKeyOf(child);
   return (
-    child.isHeard &&
-    heard.some(({ outcome }) => outcome.type === "result" && outcome.result.key === key && !outcome.result.ok)
+    child.isReceived &&
+    received.some(
+      ({ outcome }) => outcome.type === "result" && outcome.result.key === key && !outcome.result.ok,
+    )
   );
 }
 

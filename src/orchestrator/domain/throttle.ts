@@ -15,7 +15,7 @@ export interface Requester {
   /** The provider is refusing its group. Only one child of such a group probes. */
   hasOutage: () => boolean;
   /** When its group would stop waiting for the trouble of others, if that wait began at the given time. */
-  patienceEndsAt: (since: number) => number;
+  waitEndsAt: (since: number) => number;
   wake: () => void;
 }
 
@@ -117,9 +117,9 @@ export class Throttle {
     return now >= Math.max(this.exemptAt(requester), requester.notBefore());
   }
 
-  private exemptAt({ group, patienceEndsAt }: Requester): number {
+  private exemptAt({ group, waitEndsAt }: Requester): number {
     const since = this.heldSince.get(group);
-    return since === undefined ? Infinity : Math.min(since + sharedDelayMs, patienceEndsAt(since));
+    return since === undefined ? Infinity : Math.min(since + sharedDelayMs, waitEndsAt(since));
   }
 
   private wakeAll(): void {

@@ -1,11 +1,11 @@
-import type { Entry, Furnishing } from "../storage/schemas/entries.ts";
+import type { Entry, SetupFiles } from "../storage/schemas/entries.ts";
 
 // The states of a worktree's folder, the changes between them, and what is to be done next in each.
 
 /** What a worktree that holds a child's work was set up with. */
 export interface Contents {
   readyAt: number;
-  furnishing?: Furnishing;
+  setupFiles?: SetupFiles;
   /** A digest of the set-up settings that have succeeded in it. */
   setup?: string;
 }
@@ -15,7 +15,7 @@ export type WorktreePhase =
   | { state: "absent"; onto?: string }
   /** It is being made or removed. */
   | { state: "partial"; onto?: string }
-  | { state: "settingUp"; furnishing: Furnishing; onto?: string }
+  | { state: "settingUp"; setupFiles: SetupFiles; onto?: string }
   | ({ state: "ready" } & Contents)
   /** Its files may be anywhere between the last capture and their merge with `onto`, so they are never captured. */
   | ({ state: "moving"; onto: string } & Contents);
@@ -30,11 +30,11 @@ export function nextPhase(phase: WorktreePhase, entry: PhaseEntry, at: number): 
 
   switch (entry.type) {
     case "worktree.changed": {
-      const { presence, furnishing, setup } = entry;
-      if (presence === "bare") return { state: "settingUp", furnishing: furnishing as Furnishing, onto };
+      const { presence, setupFiles, setup } = entry;
+      if (presence === "bare") return { state: "settingUp", setupFiles: setupFiles as SetupFiles, onto };
       if (presence !== "ready") return { state: presence, onto };
 
-      const contents = { readyAt: at, furnishing, setup };
+      const contents = { readyAt: at, setupFiles, setup };
       return onto ? { state: "moving", onto, ...contents } : { state: "ready", ...contents };
     }
     case "worktree.moving":
@@ -43,7 +43,7 @@ export function nextPhase(phase: WorktreePhase, entry: PhaseEntry, at: number): 
         : { ...phase, onto: entry.onto };
     case "handoff.captured":
       return phase.state === "moving"
-        ? { state: "ready", readyAt: phase.readyAt, setup: phase.setup, furnishing: entry.furnishing }
+        ? { state: "ready", readyAt: phase.readyAt, setup: phase.setup, setupFiles: entry.setupFiles }
         : phase;
   }
 }

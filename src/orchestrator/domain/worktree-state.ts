@@ -1,5 +1,5 @@
 import type { HandoffStatus, ReviewComment } from "../../api/handoffs.ts";
-import type { Application, Capture, Entry, OutsideReview, Visit } from "../storage/schemas/entries.ts";
+import type { Application, Capture, Entry, LeaseState, OutsideReview } from "../storage/schemas/entries.ts";
 import type { ChildAddress, WorktreePlan } from "../storage/schemas/plans.ts";
 import { nextPhase, type WorktreePhase } from "./worktree-phase.ts";
 
@@ -16,9 +16,9 @@ export interface Worktree extends WorktreePlan {
   salvaged?: string;
 
   /** The other children that have worked in it, by `guestName`. */
-  guests: Map<string, { guest: ChildAddress; visit: Visit }>;
+  leases: Map<string, { holder: ChildAddress; state: LeaseState }>;
   /** Absent while its own child is the last to have succeeded in it. */
-  lastGuestToSucceed?: string;
+  lastHolderToSucceed?: string;
   /** The child that last changed it, and so hears what a person has to say of it. */
   author?: ChildAddress;
 
@@ -50,7 +50,7 @@ export function newWorktree(plan: WorktreePlan, at: number): Worktree {
     movedAt: 0,
     isExpired: false,
     branches: [],
-    guests: new Map(),
+    leases: new Map(),
     captures: [],
     reviews: [],
     applications: [],
@@ -60,7 +60,7 @@ export function newWorktree(plan: WorktreePlan, at: number): Worktree {
 }
 
 /** Applies one entry in place. Returns whether the worktree may now be due for removal. */
-export function foldWorktree(worktree: Worktree, entry: WorktreeEntry, at: number): boolean {
+export function reduceWorktree(worktree: Worktree, entry: WorktreeEntry, at: number): boolean {
   worktree.changedAt = at;
 
   switch (entry.type) {
@@ -69,9 +69,9 @@ export function foldWorktree(worktree: Worktree, entry: WorktreeEntry, at: numbe
       worktree.phase = nextPhase(worktree.phase, entry, at);
       worktree.keptBecause = undefined;
       return entry.presence === "partial";
-    case "worktree.visited":
-      worktree.guests.set(guestName(entry.guest), entry);
-      if (entry.visit === "succeeded") worktree.lastGuestToSucceed = guestName(entry.guest);
+    case "worktree.leased":
+      worktree.leases.set(leaseKey(entry.holder), entry);
+      if (entry.state === "succeeded") worktree.lastHolderToSucceed = leaseKey(entry.holder);
       return false;
     case "worktree.moving":
       worktree.phase = nextPhase(worktree.phase, entry, at);
@@ -162,13 +162,13 @@ export function currentBase({ captures, base }: Worktree): string {
   return captures.at(-1)?.base ?? base;
 }
 
-export function guestName({ run, key }: ChildAddress): string {
+export function leaseKey({ run, key }: ChildAddress): string {
   return `${run}/${key}`;
 }
 
 /** Whether its own child, or any guest, has yet to settle. */
-export function isAtWork({ phase }: { phase: { state: string } }, { guests }: Worktree): boolean {
-  return phase.state !== "settled" || [...guests.values()].some(({ visit }) => visit === "working");
+export function isRunning({ phase }: { phase: { state: string } }, { leases }: Worktree): boolean {
+  return phase.state !== "settled" || [...leases.values()].some(({ state }) => state === "working");
 }
 
 /** How it stood when a child that works in it last settled. */
@@ -193,7 +193,7 @@ export function handoffStatus(owner: { phase: { state: string } }, worktree: Wor
   const { captures, applications, discarded } = worktree;
   const capture = captures.at(-1);
 
-  if (isAtWork(owner, worktree)) return "pending";
+  if (isRunning(owner, worktree)) return "pending";
   if (discarded?.revision === captures.length) return discarded.isSuperseded ? "superseded" : "discarded";
   if (worktree.captureFailure || capture?.doubt) return "attention";
   if (!capture) return "empty";

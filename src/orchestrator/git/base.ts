@@ -54,7 +54,7 @@ export async function resolveBase(
 
   if (rival) {
     throw new LanesError(
-      "refused",
+      "branch_conflict",
       'Cannot create a worktree: its branch would lie under "pi-lanes/", and a branch is named "pi-lanes". Rename that one.',
     );
   }

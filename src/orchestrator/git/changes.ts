@@ -28,13 +28,13 @@ export async function changesBetween(git: Git, before: string, after: string): P
       const status = statuses[letter.charAt(0)] ?? "modified";
       const from = status === "renamed" ? next() : undefined;
       const path = next();
-      const isNews = newMode === gitlinkMode || newMode !== (status === "added" ? "100644" : oldMode);
+      const isNew = newMode === gitlinkMode || newMode !== (status === "added" ? "100644" : oldMode);
 
       files.push({
         status,
         path,
         from,
-        kind: isNews ? kinds[newMode ?? ""] : undefined,
+        kind: isNew ? kinds[newMode ?? ""] : undefined,
         before: blobOf(oldMode, oldId),
         after: blobOf(newMode, newId),
       });

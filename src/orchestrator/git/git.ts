@@ -3,7 +3,7 @@ import { statSync } from "node:fs";
 import { simpleGit } from "simple-git";
 import { LanesError } from "../../base/errors.ts";
 import { ownerVariable } from "../../platform/environment.ts";
-import { type Name, namesIn } from "./names.ts";
+import { type GitPath, namesIn } from "./names.ts";
 
 /** Settings with which a person's configuration could block a command of ours, or hide a change from it. */
 const neutralConfig = [
@@ -53,7 +53,7 @@ export interface GitOptions {
   hasHooks?: boolean;
   input?: string | Buffer;
   /** Commits are made in the person's name, and not in ours. */
-  isPersonal?: boolean;
+  isInUsersName?: boolean;
   /** The date of the commits that it makes. The default is now. */
   date?: string;
   /** Marks the processes, so that a later host can end what this one left running. */
@@ -87,7 +87,7 @@ export class Git {
   }
 
   /** As `records`, for paths that go back to git or to the file system. */
-  async names(...args: string[]): Promise<Name[]> {
+  async names(...args: string[]): Promise<GitPath[]> {
     return namesIn(await this.bytes(...args));
   }
 
@@ -162,7 +162,7 @@ export class Git {
   }
 
   private environment(): NodeJS.ProcessEnv {
-    const { cwd, gitDirectory, index, owner, isPersonal, date, env = process.env } = this.options;
+    const { cwd, gitDirectory, index, owner, isInUsersName, date, env = process.env } = this.options;
     const inherited = Object.entries(env).filter(([name]) => !unwantedVariables.test(name));
     const identity = Object.entries(author).flatMap(([field, value]) => [
       [`GIT_AUTHOR_${field}`, value],
@@ -170,7 +170,7 @@ export class Git {
     ]);
 
     return {
-      ...Object.fromEntries([...inherited, ...(isPersonal ? [] : identity)]),
+      ...Object.fromEntries([...inherited, ...(isInUsersName ? [] : identity)]),
       ...(gitDirectory && { GIT_DIR: gitDirectory, GIT_WORK_TREE: cwd }),
       ...(date && { GIT_AUTHOR_DATE: date, GIT_COMMITTER_DATE: date }),
       ...(index && { GIT_INDEX_FILE: index }),

@@ -1,7 +1,7 @@
 import PQueue from "p-queue";
 import { LanesError } from "../../base/errors.ts";
 import type { Git } from "./git.ts";
-import { type Name, nameList, namesIn, textOf } from "./names.ts";
+import { type GitPath, nameList, namesIn, textOf } from "./names.ts";
 import { clearRefLock } from "./repository.ts";
 import { withScratchIndex } from "./tree.ts";
 
@@ -16,12 +16,12 @@ export interface Sides {
 export interface Merged {
   /** With conflict markers in the files that conflict. */
   tree: string;
-  conflicts: Name[];
+  conflicts: GitPath[];
 }
 
 /** One path that differs between two trees, as it is in the second. */
 export interface TreeEntry {
-  name: Name;
+  name: GitPath;
   mode: string;
   id: string;
   formerMode: string;
@@ -77,12 +77,12 @@ async function mergeCommits(git: Git, ours: string, theirs: string): Promise<Mer
 }
 
 /** When a file and a folder want one path, git reports the name that it made up for the file. This adds the path. */
-export function contestedNames({ conflicts }: Merged): Name[] {
+export function contestedNames({ conflicts }: Merged): GitPath[] {
   return conflicts.flatMap((name) => [name, name.replace(/~([0-9a-f]{40,64}|pi-lanes_\w+)$/, "")]);
 }
 
 /** The conflicts that no marker shows: in a binary file, a link, or a file that one side removed. */
-export async function unmarkedConflicts(git: Git, ours: string, merged: Merged): Promise<Name[]> {
+export async function unmarkedConflicts(git: Git, ours: string, merged: Merged): Promise<GitPath[]> {
   if (merged.conflicts.length === 0) return [];
 
   const marked = new Set(await markedFiles(git, ours, merged.tree));
@@ -147,7 +147,7 @@ export async function setEntries(
 }
 
 /** A tree with some of its paths as another tree has them. */
-export async function overlay(git: Git, onto: string, from: string, names: Name[]): Promise<string> {
+export async function overlay(git: Git, onto: string, from: string, names: GitPath[]): Promise<string> {
   if (names.length === 0) return onto;
 
   const wanted = new Set(names);

@@ -9,13 +9,13 @@ import type { Git } from "./git.ts";
 
 // Where a worktree of ours stands in its repository.
 
-export type Place = Pick<WorktreePlan, "commonDirectory" | "path">;
+export type WorktreePlace = Pick<WorktreePlan, "commonDirectory" | "path">;
 
 /** Its refs lie under `refs/BRANCH/`. */
 export type RefOwner = Pick<WorktreePlan, "commonDirectory" | "branch">;
 
 /** Git names it after the worktree's folder, and ours are unique. */
-export function gitDirectoryOf({ commonDirectory, path }: Place): string {
+export function gitDirectoryOf({ commonDirectory, path }: WorktreePlace): string {
   return join(commonDirectory, "worktrees", basename(path));
 }
 
@@ -29,7 +29,7 @@ export function keepsModes(checkout: string): boolean {
 }
 
 /** A git for the worktree, which takes its bytes, links and modes as they are, whatever is configured. */
-export function worktreeGit(source: Git, worktree: Place): Git {
+export function worktreeGit(source: Git, worktree: WorktreePlace): Git {
   return source.with({
     cwd: worktree.path,
     gitDirectory: gitDirectoryOf(worktree),
@@ -47,7 +47,7 @@ export function worktreeGit(source: Git, worktree: Place): Git {
 /** A folder counts as the worktree only if git, asked in that folder, says so. */
 export async function findFolder(
   source: Git,
-  place: Place,
+  place: WorktreePlace,
 ): Promise<{ finding: FolderFinding; cause: string }> {
   const names = await readdir(place.path).catch(ifMissing);
   if (!names) return { finding: "missing", cause: "it has been deleted" };
@@ -65,7 +65,7 @@ export async function findFolder(
 
 /** A git that was killed leaves its lock behind. Only for our own refs, while no git of ours is at them. */
 export async function clearRefLock(
-  { commonDirectory }: Pick<Place, "commonDirectory">,
+  { commonDirectory }: Pick<WorktreePlace, "commonDirectory">,
   ref: string,
 ): Promise<void> {
   // Where refs are kept in a reftable, `refs/heads` is a file.
@@ -73,14 +73,14 @@ export async function clearRefLock(
 }
 
 /** Keeps an object from git's garbage collection, under a ref of the worktree's own. */
-export async function hold(git: Git, worktree: RefOwner, name: string, object: string): Promise<void> {
+export async function pin(git: Git, worktree: RefOwner, name: string, object: string): Promise<void> {
   const ref = `refs/${worktree.branch}/${name}`;
   await clearRefLock(worktree, ref);
   await git.run("update-ref", ref, object);
 }
 
 /** Lets go of what is held under names that start so. */
-export async function letGo(git: Git, worktree: RefOwner, prefix = ""): Promise<void> {
+export async function deleteRefs(git: Git, worktree: RefOwner, prefix = ""): Promise<void> {
   const listing = await git.run("for-each-ref", "--format=%(refname)", `refs/${worktree.branch}/${prefix}*`);
   const refs = listing.split("\n").slice(0, -1);
   for (const ref of refs) await clearRefLock(worktree, ref);
@@ -90,7 +90,7 @@ export async function letGo(git: Git, worktree: RefOwner, prefix = ""): Promise<
 }
 
 /** Rejects if the person has locked the worktree or moved it, and so made it theirs. */
-export async function checkIsOurs(place: Place): Promise<void> {
+export async function checkIsOurs(place: WorktreePlace): Promise<void> {
   const read = async (name: string): Promise<string | undefined> =>
     (await readFile(join(gitDirectoryOf(place), name), "utf8").catch(ifMissing))?.trim();
 

@@ -5,7 +5,7 @@ import { dirname, join } from "node:path";
 import { ifMissing } from "../../base/errors.ts";
 import { forEachFile } from "../../platform/disk.ts";
 import { Git } from "./git.ts";
-import { caseless, foldersOf, type Name, nameList, namesIn, textOf } from "./names.ts";
+import { caseless, foldersOf, type GitPath, nameList, namesIn, textOf } from "./names.ts";
 
 // Reading a checkout's files into a tree object, without touching its index.
 
@@ -40,7 +40,7 @@ export interface WorkingTree {
  */
 export function readWorkingTree(
   checkout: Git,
-  isExcluded: (name: Name) => boolean | Promise<boolean> = () => false,
+  isExcluded: (name: GitPath) => boolean | Promise<boolean> = () => false,
   earlier?: string,
 ): Promise<WorkingTree> {
   return withTrackedFiles(checkout, async (git, submodules) => {
@@ -80,7 +80,7 @@ async function followCaseRenames(git: Git): Promise<void> {
   const spellings = new Set(tracked.flatMap((name) => [name, ...foldersOf(name)]));
 
   // If the project has both spellings, they were one folder from the start.
-  const isRenamed = (name: Name, old: Name): boolean => {
+  const isRenamed = (name: GitPath, old: GitPath): boolean => {
     const olds = [old, ...foldersOf(old)];
     const outermost = [name, ...foldersOf(name)].findLast((each, index) => each !== olds[index]);
     return outermost !== undefined && !spellings.has(outermost);
@@ -96,7 +96,7 @@ async function followCaseRenames(git: Git): Promise<void> {
   );
 }
 
-async function respell(git: Git, olds: Name[], names: Name[]): Promise<void> {
+async function respell(git: Git, olds: GitPath[], names: GitPath[]): Promise<void> {
   if (olds.length > 0)
     await mindingCase(git)
       .with({ input: nameList(olds) })
@@ -112,14 +112,14 @@ function mindingCase(git: Git): Git {
  * The tracked files of a checkout with the `present` ones, ignored or not, and without the `misspelt` ones, which exist
  * only in another case. It never walks the untracked folders.
  */
-export function readTrackedTree(checkout: Git, present: Name[], misspelt: Name[]): Promise<string> {
+export function readTrackedTree(checkout: Git, present: GitPath[], misspelt: GitPath[]): Promise<string> {
   return withTrackedFiles(checkout, async (git) => {
     await respell(git, misspelt, present);
     return git.line("write-tree");
   });
 }
 
-async function ignoredAmong(git: Git, names: Name[]): Promise<Name[]> {
+async function ignoredAmong(git: Git, names: GitPath[]): Promise<GitPath[]> {
   if (names.length === 0) return [];
 
   // The prefix keeps a name that starts with a colon from being read as a pattern.
@@ -136,7 +136,7 @@ export function coveredBy(paths: string[]): (path: string) => boolean {
   return (path) => isCovered(path.replace(/\/$/, ""));
 }
 
-async function addFiles(git: Git, names: Name[]): Promise<void> {
+async function addFiles(git: Git, names: GitPath[]): Promise<void> {
   if (names.length === 0) return;
   await git
     .with({ input: nameList(names) })
@@ -161,7 +161,7 @@ function withTrackedFiles<Value>(
   });
 }
 
-function namesOf(records: string[]): Name[] {
+function namesOf(records: string[]): GitPath[] {
   return records.map((record) => record.slice(record.indexOf("\t") + 1));
 }
 

@@ -4,7 +4,7 @@ import { dirname, join } from "node:path";
 import PQueue from "p-queue";
 import { sourceMarker } from "../../platform/project.ts";
 import type { Git } from "./git.ts";
-import { checkIsOurs, clearRefLock, gitDirectoryOf, type Place } from "./repository.ts";
+import { checkIsOurs, clearRefLock, gitDirectoryOf, type WorktreePlace } from "./repository.ts";
 
 /** Git fails on meeting a half-written entry in its list of worktrees. Only this quick part takes turns. */
 export const registry = new PQueue({ concurrency: 1 });
@@ -12,7 +12,7 @@ export const registry = new PQueue({ concurrency: 1 });
 /** Makes a worktree that has no files yet, on a branch or detached. Whatever is at its path is lost. */
 export async function addWorktree(
   source: Git,
-  place: Place,
+  place: WorktreePlace,
   { head, branch, projectRoot }: { head: string; branch?: string; projectRoot: string },
 ): Promise<void> {
   await deleteWorktree(place);
@@ -32,7 +32,7 @@ export async function addWorktree(
 }
 
 /** By hand, since git refuses a half-made worktree, and pruning would reach the person's own. */
-export async function deleteWorktree(place: Place): Promise<void> {
+export async function deleteWorktree(place: WorktreePlace): Promise<void> {
   await checkIsOurs(place);
   await rm(place.path, { recursive: true, force: true });
   await registry.add(() => rm(gitDirectoryOf(place), { recursive: true, force: true }));

@@ -32,24 +32,24 @@ export async function createBranch(
   const capture = finishedCapture(handoff, revision);
   if (!capture?.changes.files)
     throw new LanesError(
-      "refused",
+      "nothing_to_apply",
       `"${handoffName(handoff)}" changed nothing, so there is nothing to put on a branch.`,
     );
 
   if (capture.marked.length > 0)
     throw new LanesError(
-      "refused",
+      "conflict_markers",
       `${nameSome(capture.marked)} still has conflict markers. Send the handoff back to its child first.`,
     );
 
-  const git = sourceGit(handoff, { isPersonal: true, signal: services.closing });
+  const git = sourceGit(handoff, { isInUsersName: true, signal: services.closing });
   const [base, own] = await Promise.all([committedBase(git, handoff, capture), ownTip(git, handoff, name)]);
   const tip = own?.commit;
   const tree = await transplant(git, handoff, { from: capture.base, tree: capture.tree, onto: base });
   if (tip && (await git.treeOf(tip)) === tree) return tip;
   if (own && !(await git.isAncestor(own.base, base)))
     throw new LanesError(
-      "refused",
+      "branch_conflict",
       `This revision does not build on the commits that ${name} has, so adding it would revert them. Give the branch another name.`,
     );
 
@@ -90,7 +90,7 @@ async function ownTip(
   const found = own.find(({ commit }) => commit === tip);
   if (tip && !found)
     throw new LanesError(
-      "refused",
+      "branch_conflict",
       `The branch ${name} already exists, and has changed since it was made of this handoff. Give another name.`,
     );
   return found;
@@ -165,7 +165,7 @@ async function ownHistory(
   );
   if (!(await git.isAncestor(base, head)) || authors.split("\n").some(isOurBase))
     throw new LanesError(
-      "refused",
+      "branch_conflict",
       `The commits of "${handoffName(handoff)}" do not build on its base alone, so they cannot be kept. Make the branch without --keep-commits.`,
     );
   if (base === onto) return head;

@@ -4,18 +4,18 @@ import { join } from "node:path";
 import type { CleanReport } from "../../api/handoffs.ts";
 import { ifMissing, messageOf } from "../../base/errors.ts";
 import { type Child, openAttempt } from "../domain/state.ts";
-import { handoffStatus, isAtWork, isDecided, type Worktree } from "../domain/worktree-state.ts";
+import { handoffStatus, isDecided, isRunning, type Worktree } from "../domain/worktree-state.ts";
 import { Git } from "../git/git.ts";
-import { letGo } from "../git/repository.ts";
+import { deleteRefs } from "../git/repository.ts";
 import { timeoutSignal } from "../ports/clock.ts";
 import { exportManifest, exportStatus } from "../state/exports.ts";
-import { type Handoff, type Placed, type Run, workersIn } from "../state/run.ts";
+import { type Handoff, type Run, type RunChild, workersIn } from "../state/run.ts";
 import type { Runs } from "../state/runs.ts";
 import type { Services } from "../state/services.ts";
 import { worktreesFolder } from "../storage/layout.ts";
-import { keeperOf } from "../worktrees/manager.ts";
+import { managerOf } from "../worktrees/manager.ts";
 
-const seenOffWithinMs = 10_000;
+const cleanupWithinMs = 10_000;
 
 /** Removes the worktrees that are due and provably saved, and says why each other one stays. */
 export async function releaseWorktrees(
@@ -28,7 +28,7 @@ export async function releaseWorktrees(
     if (worktree.phase.state === "absent") continue;
 
     // The keeper of a child at work may be in the middle of a long set-up.
-    if (!isAtWork(child, worktree)) await keeperOf(services, { run, child, worktree }).release();
+    if (!isRunning(child, worktree)) await managerOf(services, { run, child, worktree }).release();
     if (existsSync(worktree.path))
       report.kept.push({ path: worktree.path, reason: whyKept(child, worktree) });
     else report.removed.push(worktree.path);
@@ -37,13 +37,13 @@ export async function releaseWorktrees(
 }
 
 /** The pi of a child that has just ended takes a moment to go, and keeps its worktree until then. */
-export async function seenOff({ clock, closing }: Services, handoff: Handoff): Promise<void> {
-  const isLeaving = ({ run, child: { phase, plan } }: Placed): boolean =>
-    run.state.ending !== undefined && phase.state === "settled" && !phase.isTidied && !plan.interactive;
-  const patience = AbortSignal.any([closing, timeoutSignal(clock, seenOffWithinMs)]);
+export async function awaitCleanup({ clock, closing }: Services, handoff: Handoff): Promise<void> {
+  const isLeaving = ({ run, child: { phase, plan } }: RunChild): boolean =>
+    run.state.ending !== undefined && phase.state === "settled" && !phase.isCleanedUp && !plan.interactive;
+  const timeout = AbortSignal.any([closing, timeoutSignal(clock, cleanupWithinMs)]);
 
   // One that stays is then given as the reason for keeping its worktree.
-  await handoff.run.until(() => !workersIn(handoff).some(isLeaving), patience).catch(() => {});
+  await handoff.run.until(() => !workersIn(handoff).some(isLeaving), timeout).catch(() => {});
 }
 
 function whyKept(child: Child, worktree: Worktree): string {
@@ -57,8 +57,8 @@ function whyKept(child: Child, worktree: Worktree): string {
 
 /** The whole project's cleanup. */
 export async function clean(services: Services, runs: Runs, cutoff: number): Promise<CleanReport> {
-  const ids = (["active", "undecided", "retained"] as const).flatMap((standing) =>
-    runs.journal.idsWith(standing),
+  const ids = (["active", "undecided", "retained"] as const).flatMap((retention) =>
+    runs.journal.idsWith(retention),
   );
   const handoffs = runs.allReadable(ids).flatMap(ownHandoffs);
   const { removed, kept } = await releaseWorktrees(services, handoffs);
@@ -128,5 +128,5 @@ async function removeExpired({ run, child, worktree }: Handoff): Promise<void> {
   // The refs are the repository's, and outlast a source that was one of the user's own linked worktrees.
   const { commonDirectory } = worktree;
   if (existsSync(commonDirectory))
-    await letGo(new Git({ cwd: commonDirectory, gitDirectory: commonDirectory }), worktree);
+    await deleteRefs(new Git({ cwd: commonDirectory, gitDirectory: commonDirectory }), worktree);
 }

@@ -1,7 +1,7 @@
 import { type HandoffStatus, isPutAway } from "../../api/handoffs.ts";
 import { LanesError } from "../../base/errors.ts";
 import { currentChildren, scriptKeyOf } from "../domain/state.ts";
-import { handoffStatus, isAtWork } from "../domain/worktree-state.ts";
+import { handoffStatus, isRunning } from "../domain/worktree-state.ts";
 import { isSuperseded } from "../state/handoff-marks.ts";
 import type { Handoff, Run } from "../state/run.ts";
 import type { Entry } from "../storage/schemas/entries.ts";
@@ -11,8 +11,8 @@ import { checkRetained, handoffName } from "./review.ts";
 
 /** All or none. The supervisors then remove the worktrees that can go. */
 export function discard(handoffs: Handoff[]): void {
-  const busy = handoffs.find(({ child, worktree }) => isAtWork(child, worktree));
-  if (busy) throw new LanesError("refused", `"${handoffName(busy)}" is still at work. Stop it first.`);
+  const busy = handoffs.find(({ child, worktree }) => isRunning(child, worktree));
+  if (busy) throw new LanesError("still_running", `"${handoffName(busy)}" is still at work. Stop it first.`);
 
   decide(
     "handoff.discarded",

@@ -4,16 +4,16 @@ import { LanesError } from "../../base/errors.ts";
 import { limits } from "../../base/limits.ts";
 import { count, nameSome } from "../../base/text.ts";
 import type { Environment } from "../../platform/environment.ts";
-import { handoffStatus, isAtWork } from "../domain/worktree-state.ts";
+import { handoffStatus, isRunning } from "../domain/worktree-state.ts";
 import { changesBetween } from "../git/changes.ts";
 import type { Git } from "../git/git.ts";
 import { sourceGit } from "../git/source.ts";
-import type { Handoff, Placed } from "../state/run.ts";
+import type { Handoff, RunChild } from "../state/run.ts";
 import type { Runs } from "../state/runs.ts";
 import type { Services } from "../state/services.ts";
 import type { Capture } from "../storage/schemas/entries.ts";
 import type { ChildAddress } from "../storage/schemas/plans.ts";
-import { keeperOf } from "../worktrees/manager.ts";
+import { managerOf } from "../worktrees/manager.ts";
 
 // What the diff editor shows. It comes from the repository's objects, so it outlasts the worktree.
 
@@ -24,7 +24,7 @@ export function handoffAt(runs: Runs, { run: id, key }: ChildAddress): Handoff {
   const handoff = run.handoffOf(run.state.children.get(key) ?? ofLane ?? run.child(key));
 
   if (handoff) return handoff;
-  throw new LanesError("refused", `"${key}" has no handoff: it did not run in a worktree.`);
+  throw new LanesError("no_worktree", `"${key}" has no handoff: it did not run in a worktree.`);
 }
 
 /** The named handoffs of a run or, if none is named, those in one of the given states. */
@@ -42,7 +42,7 @@ export function handoffName({ child, worktree }: Omit<Handoff, "run">): string {
 }
 
 /** Git then works for this handoff with the credentials and configuration of whoever is asking. */
-export function lendEnvironment({ run }: Handoff, env: Environment | undefined): void {
+export function useCallerEnvironment({ run }: Handoff, env: Environment | undefined): void {
   if (env && (!run.root.gitEnvironment || run.root.state.ended)) run.root.gitEnvironment = env;
 }
 
@@ -50,9 +50,9 @@ export function lendEnvironment({ run }: Handoff, env: Environment | undefined):
 export function finishedCapture({ child, worktree }: Handoff, revision?: number): Capture | undefined {
   const key = handoffName({ child, worktree });
   const { captures, captureFailure } = worktree;
-  if (isAtWork(child, worktree))
+  if (isRunning(child, worktree))
     throw new LanesError(
-      "refused",
+      "still_running",
       `"${key}" is still running, and has no patch yet. Wait for it, or stop it.`,
     );
   if (captureFailure && revision === undefined) throw new LanesError("git_failed", captureFailure);
@@ -73,7 +73,7 @@ export async function checkIsUnedited(services: Services, handoff: Handoff): Pro
   const { run, worktree } = handoff;
   const before = worktree.captures.findLast(({ doubt }) => !doubt);
   const revision = worktree.captures.length;
-  if (!isAtWork(handoff.child, worktree)) await keeperOf(services, handoff).refresh();
+  if (!isRunning(handoff.child, worktree)) await managerOf(services, handoff).refresh();
 
   const now = worktree.captures.at(-1);
   const isNew = before && now && !now.doubt && worktree.captures.length > revision;
@@ -90,7 +90,7 @@ export async function checkIsUnedited(services: Services, handoff: Handoff): Pro
 export function checkRetained({ child, worktree }: Omit<Handoff, "run">): void {
   if (!worktree.isExpired) return;
   throw new LanesError(
-    "refused",
+    "expired",
     `The handoff of "${handoffName({ child, worktree })}" was removed when lanes.retentionDays had passed. Run its task again.`,
   );
 }
@@ -102,10 +102,10 @@ async function versionOf(
   { isFresh, revision }: { isFresh: boolean; revision?: number },
 ): Promise<{ base: string; tree: string }> {
   const { child, worktree } = handoff;
-  const keeper = keeperOf(services, handoff);
-  if (isAtWork(child, worktree)) return keeper.glance();
+  const manager = managerOf(services, handoff);
+  if (isRunning(child, worktree)) return manager.preview();
 
-  if (isFresh) await keeper.refresh();
+  if (isFresh) await manager.refresh();
   return finishedCapture(handoff, revision) ?? { base: worktree.base, tree: worktree.base };
 }
 
@@ -115,7 +115,7 @@ export async function handoffFiles(
   { against, isFresh, revision, env, ...address }: HostApi["handoff.files"]["params"],
 ): Promise<ChangedFile[]> {
   const handoff = handoffAt(runs, address);
-  lendEnvironment(handoff, env);
+  useCallerEnvironment(handoff, env);
   const { base, tree } = await versionOf(services, handoff, { isFresh, revision });
 
   const before =
@@ -166,7 +166,7 @@ async function filtersFor(git: Git, paths: string[]): Promise<(string | undefine
 }
 
 /** Of the children that share a worktree, the one that changed it last. */
-export function authorOf(handoff: Handoff): Placed {
+export function authorOf(handoff: Handoff): RunChild {
   const { author } = handoff.worktree;
   return author ? handoff.run.others.at(author) : handoff;
 }

@@ -1,9 +1,9 @@
 // A retry shares the worktree of a child that it reuses, where steps that its script no longer has may have worked too.
 
 import { captureLeftBy, handoffStatus, hasMovedSince } from "../domain/worktree-state.ts";
-import { addressOf, type Handoff, type Placed, type Run, workersIn } from "../state/run.ts";
+import { addressOf, type Handoff, type Run, type RunChild, workersIn } from "../state/run.ts";
 import type { Services } from "../state/services.ts";
-import { keeperOf } from "../worktrees/manager.ts";
+import { managerOf } from "../worktrees/manager.ts";
 import { authorOf, handoffName } from "./review.ts";
 
 /** Makes each handoff that a complete retry has reused hold what that retry's own children left. */
@@ -17,9 +17,9 @@ export async function rewindHandoffs(services: Services, retry: Run): Promise<vo
 /** The worktree is removed first, and made again when it is wanted, so a crash leaves nothing half changed. */
 async function rewind(services: Services, retry: Run, handoff: Handoff): Promise<void> {
   const { run, child, worktree } = handoff;
-  const isOwn = ({ child: { plan } }: Placed): boolean =>
+  const isOwn = ({ child: { plan } }: RunChild): boolean =>
     retry.state.children.get(plan.key)?.plan.id === plan.id;
-  const isDropped = (worker: Placed): boolean => !isOwn(worker) && retry.ancestors().includes(worker.run);
+  const isDropped = (worker: RunChild): boolean => !isOwn(worker) && retry.ancestors().includes(worker.run);
 
   const workers = workersIn(handoff);
   const [last] = workers.filter(isOwn).toSorted((a, b) => b.child.revision - a.child.revision);
@@ -36,7 +36,7 @@ async function rewind(services: Services, retry: Run, handoff: Handoff): Promise
         (isOwn(worker) || isDropped(worker)) &&
         captureLeftBy(worker.child, worktree)?.tree === worktree.captures.at(-1)?.tree,
     );
-  const reason = isAsAStepLeftIt() && (await keeperOf(services, handoff).removeIf(isAsAStepLeftIt));
+  const reason = isAsAStepLeftIt() && (await managerOf(services, handoff).removeIf(isAsAStepLeftIt));
   const subject = `The handoff of "${handoffName(handoff)}"`;
 
   if (worktree.phase.state === "absent" && isAsAStepLeftIt()) {

@@ -1,12 +1,12 @@
 import { oneLine } from "../../base/text.ts";
-import { childBearer, leadBearer, tokensOf, towerTokens } from "../../format/labels.ts";
+import { childNodeId, labelsOf, leadNodeId, workspaceLabels } from "../../format/labels.ts";
 import { shortHash } from "../../platform/project.ts";
 import type { Applies } from "../applies/applies.ts";
 import { type Child, isSettled, openAttempt } from "../domain/state.ts";
 import type { Leads } from "../leads/leads.ts";
-import type { Display, Exhibit, Picture } from "../ports/display.ts";
-import { seatOf } from "../ports/terminal.ts";
-import { Doorbell } from "../ports/wake-signal.ts";
+import type { Display, DisplayItem, DisplaySnapshot } from "../ports/display.ts";
+import { attemptHandle } from "../ports/terminal.ts";
+import { WakeSignal } from "../ports/wake-signal.ts";
 import type { Run } from "../state/run.ts";
 import type { Runs } from "../state/runs.ts";
 import type { Services } from "../state/services.ts";
@@ -15,7 +15,7 @@ import { runView } from "../state/views.ts";
 const batchMs = 200;
 const refreshMs = 4 * 60 * 1000;
 
-type Whereabouts = Pick<Exhibit, "session" | "pane" | "agent">;
+type Whereabouts = Pick<DisplayItem, "session" | "pane" | "agent">;
 
 interface Sources {
   runs: Runs;
@@ -24,13 +24,13 @@ interface Sources {
 }
 
 /** Keeps the tokens in tmux and Herdr in step with the journal. Nothing waits for it, or reads them back. */
-export class Mirror {
+export class LabelSync {
   /** There is nothing that it would have to clear. */
   isBlank = true;
   private readonly services: Services;
   private readonly sources: Sources;
   private readonly displays: Display[];
-  private readonly doorbell: Doorbell;
+  private readonly wakeSignal: WakeSignal;
   private refreshAt = 0;
   private isUpdateDue = false;
 
@@ -38,20 +38,20 @@ export class Mirror {
     this.services = services;
     this.sources = sources;
     this.displays = displays;
-    this.doorbell = new Doorbell(services.clock);
+    this.wakeSignal = new WakeSignal(services.clock);
 
     const onChange = (): void => {
-      if (!this.isUpdateDue) services.clock.after(batchMs, () => this.doorbell.ring());
+      if (!this.isUpdateDue) services.clock.after(batchMs, () => this.wakeSignal.notify());
       this.isUpdateDue = true;
     };
     sources.runs.on("recorded", onChange);
-    sources.leads.shelf.on("changed", onChange);
+    sources.leads.records.on("changed", onChange);
     sources.applies.on("changed", onChange);
     services.callerTerminal.on("server", () => {
       this.refreshAt = 0;
       onChange();
     });
-    services.closing.addEventListener("abort", () => this.doorbell.ring());
+    services.closing.addEventListener("abort", () => this.wakeSignal.notify());
 
     this.follow().catch((error: Error) => services.closing.aborted || services.log(`${error.stack}`));
   }
@@ -63,14 +63,14 @@ export class Mirror {
       if (isWhole) this.refreshAt = this.services.clock.now() + refreshMs;
       this.isUpdateDue = false;
 
-      const picture = this.picture();
-      await Promise.all(this.displays.map((display) => display.show(picture, { isWhole })));
-      this.isBlank = picture.exhibits.length === 0;
-      await this.doorbell.wait(this.isBlank ? undefined : this.refreshAt - this.services.clock.now());
+      const snapshot = this.snapshot();
+      await Promise.all(this.displays.map((display) => display.show(snapshot, { isWhole })));
+      this.isBlank = snapshot.items.length === 0;
+      await this.wakeSignal.wait(this.isBlank ? undefined : this.refreshAt - this.services.clock.now());
     }
   }
 
-  private picture(): Picture {
+  private snapshot(): DisplaySnapshot {
     const { runs, leads, applies } = this.sources;
     const roots = new Set(runs.active().map(({ root }) => root));
     const shown = [...roots].flatMap((root) => root.family());
@@ -78,27 +78,30 @@ export class Mirror {
     const present = leads.present();
 
     const whereabouts = new Map<string, Whereabouts>();
-    for (const { lead, herdr } of live)
-      if (lead && herdr)
-        whereabouts.set(leadBearer(lead.id), { pane: { socket: herdr.socket, id: herdr.pane } });
+    for (const { lead, callerPane } of live)
+      if (lead && callerPane)
+        whereabouts.set(leadNodeId(lead.id), { pane: { socket: callerPane.socket, id: callerPane.pane } });
     for (const record of present) {
-      const { name, pane } = leads.seatOf(record);
+      const { name, pane } = leads.handleOfLead(record);
       const session = record.opened?.backend === "tmux" && record.process ? name : undefined;
-      if (pane || session) whereabouts.set(leadBearer(record.id), { pane, session });
+      if (pane || session) whereabouts.set(leadNodeId(record.id), { pane, session });
     }
     for (const run of shown)
       for (const child of run.state.children.values()) {
         const found = whereaboutsOf(run, child);
-        if (found) whereabouts.set(childBearer(run.id, child.plan.key), found);
+        if (found) whereabouts.set(childNodeId(run.id, child.plan.key), found);
       }
 
-    const places = [...live, ...present].flatMap(({ herdr }) => herdr ?? []);
-    if (whereabouts.size + places.length === 0) return { exhibits: [], tower: {}, places };
+    const places = [...live, ...present].flatMap(({ callerPane }) => callerPane ?? []);
+    if (whereabouts.size + places.length === 0) return { items: [], workspaceLabels: {}, places };
 
-    const bearers = tokensOf({ runs: shown.map(runView), leads: present.map((each) => leads.viewOf(each)) });
+    const nodes = labelsOf({ runs: shown.map(runView), leads: present.map((each) => leads.viewOf(each)) });
     return {
-      exhibits: [...bearers].map(([id, bearer]) => ({ ...bearer, ...whereabouts.get(id) })),
-      tower: towerTokens(`pi-lanes-${shortHash(this.services.project.store)}`, applies.recent()),
+      items: [...nodes].map(([id, node]) => ({ ...node, ...whereabouts.get(id) })),
+      workspaceLabels: workspaceLabels(
+        `pi-lanes-${shortHash(this.services.project.store)}`,
+        applies.recent(),
+      ),
       places,
     };
   }
@@ -106,12 +109,12 @@ export class Mirror {
 
 function whereaboutsOf(run: Run, child: Child): Whereabouts | undefined {
   const attempt = openAttempt(child);
-  if (attempt?.redeemed && attempt.backend === "tmux") return { session: seatOf(child, attempt).name };
+  if (attempt?.redeemed && attempt.backend === "tmux") return { session: attemptHandle(child, attempt).name };
   if (!attempt?.pane?.terminal) return undefined;
 
-  const { phase, plan, brief } = child;
+  const { phase, plan, prompt } = child;
   const pause = phase.state === "paused" ? phase.pause : undefined;
-  const state = pause ? "blocked" : phase.state === "running" && !brief.gated ? "working" : "idle";
+  const state = pause ? "blocked" : phase.state === "running" && !prompt.gated ? "working" : "idle";
   const message = pause && oneLine(pause.message, 80);
   return { pane: attempt.pane, agent: { state, message, agent_session_path: run.layout.session(plan) } };
 }

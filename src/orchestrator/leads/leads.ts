@@ -1,19 +1,19 @@
 import { EventEmitter } from "node:events";
-import { type LeadView, officeText } from "../../api/leads.ts";
+import { type LeadView, roleText } from "../../api/leads.ts";
 import type { ClientApi, HostApi } from "../../api/methods.ts";
 import { LanesError } from "../../base/errors.ts";
 import { limits } from "../../base/limits.ts";
 import { nameSome, oneLine } from "../../base/text.ts";
 import type { Peer } from "../../platform/peer.ts";
 import { shortHash } from "../../platform/project.ts";
-import type { Seat } from "../ports/terminal.ts";
+import type { AttemptHandle } from "../ports/terminal.ts";
 import type { Services } from "../state/services.ts";
 import type { Journal } from "../storage/journal.ts";
-import { Shelf } from "../storage/record-store.ts";
+import { RecordStore } from "../storage/record-store.ts";
 import { type LeadRecord, leadRecord } from "../storage/schemas/records.ts";
 
 type LeadPeer = Peer<ClientApi>;
-export type Mail = LeadRecord["mail"][number];
+export type LeadMessage = LeadRecord["inbox"][number];
 
 /** One with nothing to read is forgotten after this long away. Its session still has its role. */
 const forgetAfterMs = 7 * 24 * 60 * 60 * 1000;
@@ -22,17 +22,22 @@ export function handleOf(id: string): string {
   return shortHash(id).slice(0, 6);
 }
 
-export function mailFrom(sender: LeadRecord | undefined, id: string, text: string, kind = "message"): Mail {
-  if (!sender) return { id, text: `A ${kind} from the person:\n\n${text}`, isPersons: true };
+export function messageFrom(
+  sender: LeadRecord | undefined,
+  id: string,
+  text: string,
+  kind = "message",
+): LeadMessage {
+  if (!sender) return { id, text: `A ${kind} from the person:\n\n${text}`, isFromUser: true };
 
-  const who = `lead ${handleOf(sender.id)} (${officeText(sender)}, "${oneLine(sender.title, 60)}")`;
-  return { id, text: `A ${kind} from ${who}:\n\n${text}`, isPersons: false };
+  const who = `lead ${handleOf(sender.id)} (${roleText(sender)}, "${oneLine(sender.title, 60)}")`;
+  return { id, text: `A ${kind} from ${who}:\n\n${text}`, isFromUser: false };
 }
 
 /** The project's leads that have a role, and the messages between them. */
 export class Leads extends EventEmitter<{ left: [LeadRecord] }> {
   /** Its `changed` also follows a lead's coming and going. */
-  readonly shelf: Shelf<LeadRecord>;
+  readonly records: RecordStore<LeadRecord>;
   /** The ids of the mains that this host is opening. */
   readonly opening = new Set<string>();
   private readonly services: Pick<Services, "callerTerminal" | "clock">;
@@ -41,23 +46,23 @@ export class Leads extends EventEmitter<{ left: [LeadRecord] }> {
   constructor(services: Leads["services"], journal: Journal) {
     super();
     this.services = services;
-    this.shelf = new Shelf(journal, "lead", leadRecord);
+    this.records = new RecordStore(journal, "lead", leadRecord);
   }
 
   list(): LeadView[] {
-    return this.shelf.all.map((record) => this.viewOf(record));
+    return this.records.all.map((record) => this.viewOf(record));
   }
 
   /** Those that are connected or opening. */
   present(): LeadRecord[] {
-    return this.shelf.all.filter(({ id }) => this.stateOf(id) !== "away");
+    return this.records.all.filter(({ id }) => this.stateOf(id) !== "away");
   }
 
   stateOf(id: string): LeadView["state"] {
     return this.peers.has(id) ? "live" : this.opening.has(id) ? "opening" : "away";
   }
 
-  viewOf({ id, title, sessionFile, role, duty, since, process, opened, mail }: LeadRecord): LeadView {
+  viewOf({ id, title, sessionFile, role, duty, since, process, opened, inbox }: LeadRecord): LeadView {
     const state = this.stateOf(id);
     return {
       id,
@@ -69,25 +74,27 @@ export class Leads extends EventEmitter<{ left: [LeadRecord] }> {
       state,
       since,
       pid: state === "live" ? process?.pid : undefined,
-      unread: mail.length,
+      unread: inbox.length,
       openedBy: opened && handleOf(opened.by),
       backend: opened?.backend,
     };
   }
 
-  seatOf({ id, since, process, herdr }: LeadRecord): Seat {
+  handleOfLead({ id, since, process, callerPane }: LeadRecord): AttemptHandle {
     // Each launch has a name of its own, since the launcher of an earlier host may still hold the last.
     const name = `main-${handleOf(id)}-${since.toString(36)}`;
     return {
       name,
       process,
-      pane: herdr ? { socket: herdr.socket, id: herdr.pane } : this.services.callerTerminal.paneOf(name),
+      pane: callerPane
+        ? { socket: callerPane.socket, id: callerPane.pane }
+        : this.services.callerTerminal.paneOf(name),
     };
   }
 
   /** The lead whose connection this is. */
   at(peer: LeadPeer): LeadRecord | undefined {
-    return this.shelf.all.find(({ id }) => this.peers.get(id) === peer);
+    return this.records.all.find(({ id }) => this.peers.get(id) === peer);
   }
 
   /** A word that fits several means the one that is there. */
@@ -96,31 +103,33 @@ export class Leads extends EventEmitter<{ left: [LeadRecord] }> {
     const fits = ({ id, title, role, duty }: LeadRecord): boolean =>
       [id, handleOf(id), title.toLowerCase(), role, duty].includes(wanted);
     const present = this.present().filter(fits);
-    const [match, other] = present.length > 0 ? present : this.shelf.all.filter(fits);
+    const [match, other] = present.length > 0 ? present : this.records.all.filter(fits);
     if (match && !other) return match;
 
-    const known = this.list().map((lead) => `${lead.handle} (${officeText(lead)})`);
+    const known = this.list().map((lead) => `${lead.handle} (${roleText(lead)})`);
     const cause = `${match ? "More than one lead" : "No lead"} goes by "${oneLine(word, 60)}".`;
     const next =
       known.length > 0 ? `Name one of: ${nameSome(known)}.` : "Enter /role in a pi to make it known.";
     throw new LanesError("not_found", `${cause} ${next}`);
   }
 
-  join(peer: LeadPeer, { lead, role, duty, process, herdr }: HostApi["lead.join"]["params"]): void {
+  join(peer: LeadPeer, { lead, role, duty, process, callerPane }: HostApi["lead.join"]["params"]): void {
     const now = this.services.clock.now();
-    const known = this.shelf.get(lead.id) ?? { since: now, mail: [] };
-    const office = { role, duty: role === "main" ? duty : undefined };
+    const known = this.records.get(lead.id) ?? { since: now, inbox: [] };
+    const roleAndDuty = { role, duty: role === "main" ? duty : undefined };
     // Until the person has spoken to it, an opened main goes by its request.
     const title = "opened" in known && known.opened && lead.title === "pi" ? known.title : lead.title;
 
     if (this.peers.get(lead.id) !== peer) void peer.closed.then(() => this.leave(lead.id, peer));
     this.peers.set(lead.id, peer);
-    this.post(this.shelf.save({ ...known, ...lead, ...office, title, process, herdr, seenAt: now }));
+    this.post(
+      this.records.save({ ...known, ...lead, ...roleAndDuty, title, process, callerPane, seenAt: now }),
+    );
   }
 
   resign(peer: LeadPeer): void {
     const lead = this.at(peer);
-    if (lead) this.shelf.forget(lead.id);
+    if (lead) this.records.forget(lead.id);
   }
 
   /** Asking twice does no harm, since a session takes each id once. */
@@ -129,44 +138,46 @@ export class Leads extends EventEmitter<{ left: [LeadRecord] }> {
     const recipients = addressed.filter((lead) => lead.id !== sender?.id);
     if (recipients.length === 0) {
       const cause = to === undefined ? "There is no lead with a role to hear it." : "That lead is you.";
-      throw new LanesError("refused", `${cause} Nothing was sent.`);
+      throw new LanesError("undeliverable", `${cause} Nothing was sent.`);
     }
 
-    const due = recipients.filter(({ mail }) => !mail.some((each) => each.id === id));
-    const full = due.find(({ mail }) => mail.length >= limits.unreadMessages);
+    const due = recipients.filter(({ inbox }) => !inbox.some((each) => each.id === id));
+    const full = due.find(({ inbox }) => inbox.length >= limits.unreadMessages);
     if (full)
       throw new LanesError(
         "limit",
         `Lead ${handleOf(full.id)} has ${limits.unreadMessages} unread messages, which is the limit. Nothing was sent. Wait until it has read them.`,
       );
 
-    const mail = mailFrom(sender, id, text, to === undefined ? "broadcast" : "message");
-    for (const { id } of due) this.deliver(id, mail);
-    return recipients.map(({ id }) => this.viewOf(this.shelf.get(id) as LeadRecord));
+    const inbox = messageFrom(sender, id, text, to === undefined ? "broadcast" : "message");
+    for (const { id } of due) this.deliver(id, inbox);
+    return recipients.map(({ id }) => this.viewOf(this.records.get(id) as LeadRecord));
   }
 
-  deliver(to: string, mail: Mail): void {
-    const lead = this.shelf.get(to);
+  deliver(to: string, inbox: LeadMessage): void {
+    const lead = this.records.get(to);
     if (lead)
-      this.post(this.shelf.save({ ...lead, mail: [...lead.mail.filter(({ id }) => id !== mail.id), mail] }));
+      this.post(
+        this.records.save({ ...lead, inbox: [...lead.inbox.filter(({ id }) => id !== inbox.id), inbox] }),
+      );
   }
 
   markRead(peer: LeadPeer, ids: string[]): void {
     const lead = this.at(peer);
-    if (lead) this.shelf.update(lead.id, { mail: lead.mail.filter(({ id }) => !ids.includes(id)) });
+    if (lead) this.records.update(lead.id, { inbox: lead.inbox.filter(({ id }) => !ids.includes(id)) });
   }
 
   private leave(id: string, peer: LeadPeer): void {
     if (this.peers.get(id) !== peer) return;
-    const [lead, now] = [this.shelf.get(id), this.services.clock.now()];
+    const [lead, now] = [this.records.get(id), this.services.clock.now()];
     this.peers.delete(id);
 
     try {
       // Its pi may have gone on to another session, and is then no longer ours to count or to end.
-      this.shelf.update(id, { process: undefined, seenAt: now });
-      for (const { id, seenAt, mail } of this.shelf.all)
-        if (this.stateOf(id) === "away" && mail.length === 0 && now - seenAt > forgetAfterMs)
-          this.shelf.forget(id);
+      this.records.update(id, { process: undefined, seenAt: now });
+      for (const { id, seenAt, inbox } of this.records.all)
+        if (this.stateOf(id) === "away" && inbox.length === 0 && now - seenAt > forgetAfterMs)
+          this.records.forget(id);
     } catch {
       // This host is closing, or its store cannot be written. The lead stays on record as it was.
       return;
@@ -174,12 +185,12 @@ export class Leads extends EventEmitter<{ left: [LeadRecord] }> {
     if (lead) this.emit("left", lead);
   }
 
-  private post({ id, mail }: LeadRecord): void {
-    const letters = mail.map((each) => ({ ...each, timing: "step" as const }));
+  private post({ id, inbox }: LeadRecord): void {
+    const messages = inbox.map((each) => ({ ...each, timing: "step" as const }));
     // If this is lost, it joins again and is told again.
     this.peers
       .get(id)
-      ?.call("lead.mail", { letters })
+      ?.call("lead.inbox", { messages })
       .catch(() => {});
   }
 }

@@ -1,7 +1,7 @@
 import { EventEmitter } from "node:events";
 import PQueue from "p-queue";
-import type { LaunchOrder } from "../../api/bridge.ts";
-import { type LeadView, officeText, roleVariable } from "../../api/leads.ts";
+import type { ProcessSpec } from "../../api/bridge.ts";
+import { type LeadView, roleText, roleVariable } from "../../api/leads.ts";
 import type { HostApi, TerminalAccess } from "../../api/methods.ts";
 import { LanesError, messageOf } from "../../base/errors.ts";
 import { newToken } from "../../base/ids.ts";
@@ -18,7 +18,7 @@ import type { Runs } from "../state/runs.ts";
 import type { Services } from "../state/services.ts";
 import { mainLogFile } from "../storage/layout.ts";
 import type { LeadRecord } from "../storage/schemas/records.ts";
-import { handleOf, type Leads, mailFrom } from "./leads.ts";
+import { handleOf, type Leads, messageFrom } from "./leads.ts";
 
 type OpenRequest = HostApi["leads.open"]["params"];
 
@@ -26,12 +26,12 @@ const startsWithinMs = 60_000;
 const exitsWithinMs = 3000;
 
 /** Opens a main for another, in a terminal of its own, and closes it again. */
-export class Mains extends EventEmitter<{ rested: [] }> {
+export class Mains extends EventEmitter<{ idle: [] }> {
   private readonly services: Services;
   private readonly runs: Runs;
   private readonly leads: Leads;
   /** By ticket. Each is handed out once. */
-  private readonly orders = new Map<string, { lead: string; order: LaunchOrder }>();
+  private readonly processSpecs = new Map<string, { lead: string; spec: ProcessSpec }>();
   /** One at a time, so that the limits hold. */
   private readonly turns = new PQueue({ concurrency: 1 });
 
@@ -46,34 +46,35 @@ export class Mains extends EventEmitter<{ rested: [] }> {
         (error: unknown) => services.closing.aborted || services.log(messageOf(error)),
       );
     leads.on("left", onLeft);
-    for (const lead of leads.shelf.all) onLeft(lead);
+    for (const lead of leads.records.all) onLeft(lead);
   }
 
   open(opener: LeadRecord | undefined, request: OpenRequest): Promise<LeadView> {
-    const { shelf, opening } = this.leads;
+    const { records, opening } = this.leads;
     if (opener?.role !== "main")
-      throw new LanesError("refused", "Only a main opens another. Ask a main, or the person.");
+      throw new LanesError("not_allowed", "Only a main opens another. Ask a main, or the person.");
 
     return this.turns.add(async () => {
       const { session } = request;
       opening.add(session);
       try {
         // It may have been started by a host that then went.
-        if (!(await this.isAlive(shelf.get(session)))) await this.launch(opener, request);
+        if (!(await this.isAlive(records.get(session)))) await this.launch(opener, request);
         return this.leads.viewOf(await this.joined(session));
       } finally {
         opening.delete(session);
-        for (const [ticket, { lead }] of this.orders) if (lead === session) this.orders.delete(ticket);
-        this.emit("rested");
+        for (const [ticket, { lead }] of this.processSpecs)
+          if (lead === session) this.processSpecs.delete(ticket);
+        this.emit("idle");
       }
     });
   }
 
-  takeOrder(ticket: string, process: ProcessIdentity): LaunchOrder | null {
-    const { lead, order = null } = this.orders.get(ticket) ?? {};
-    if (lead) this.leads.shelf.update(lead, { process });
-    this.orders.delete(ticket);
-    return order;
+  takeProcessSpec(ticket: string, process: ProcessIdentity): ProcessSpec | null {
+    const { lead, spec = null } = this.processSpecs.get(ticket) ?? {};
+    if (lead) this.leads.records.update(lead, { process });
+    this.processSpecs.delete(ticket);
+    return spec;
   }
 
   /** A main closes only the one that it opened. Its session stays, and its runs go on. */
@@ -82,7 +83,7 @@ export class Mains extends EventEmitter<{ rested: [] }> {
     const isAway = !(await this.isAlive(lead));
     if (closer ? lead.opened?.by !== closer.id : !lead.opened && !isAway) {
       const cause = closer ? "You did not open" : "No main opened";
-      throw new LanesError("refused", `${cause} lead ${handleOf(lead.id)}. The person can quit its pi.`);
+      throw new LanesError("not_allowed", `${cause} lead ${handleOf(lead.id)}. The person can quit its pi.`);
     }
 
     await this.discard(lead);
@@ -91,18 +92,18 @@ export class Mains extends EventEmitter<{ rested: [] }> {
 
   async terminalOf(word: string): Promise<TerminalAccess> {
     const lead = this.leads.find(word);
-    const seat = this.leads.seatOf(lead);
-    const backend = seat.pane ? this.services.callerTerminal.backend : lead.opened?.backend;
+    const handle = this.leads.handleOfLead(lead);
+    const backend = handle.pane ? this.services.callerTerminal.backend : lead.opened?.backend;
     const access =
       backend &&
       backend !== "headless" &&
       (await this.isAlive(lead)) &&
-      (await this.services.terminals[backend].show(seat));
+      (await this.services.terminals[backend].show(handle));
     if (access) return access;
 
-    const again = `${roleVariable}="${officeText(lead)}" pi --session-id ${lead.id}`;
+    const again = `${roleVariable}="${roleText(lead)}" pi --session-id ${lead.id}`;
     throw new LanesError(
-      "refused",
+      "no_terminal",
       `Lead ${handleOf(lead.id)} is in no terminal of ours. If no pi has it open, run in its folder: ${again}`,
     );
   }
@@ -114,13 +115,13 @@ export class Mains extends EventEmitter<{ rested: [] }> {
     if (
       (await this.services.executor.liveness(process)) !== "dead" ||
       this.leads.stateOf(id) !== "away" ||
-      !this.leads.shelf.get(id)
+      !this.leads.records.get(id)
     )
       return;
 
     const text = `Main ${handleOf(id)}, which you opened, has ended without being closed. If it owed you something, open another or tell the person.`;
-    this.leads.deliver(opened.by, { id: `${id}.${process.pid}.ended`, text, isPersons: false });
-    this.leads.shelf.update(id, { process: undefined });
+    this.leads.deliver(opened.by, { id: `${id}.${process.pid}.ended`, text, isFromUser: false });
+    this.leads.records.update(id, { process: undefined });
   }
 
   /** After a change of host, one may be alive and have yet to connect. */
@@ -130,7 +131,7 @@ export class Mains extends EventEmitter<{ rested: [] }> {
   }
 
   private async checkRoom(opener: LeadRecord): Promise<void> {
-    const opened = this.leads.shelf.all.filter((lead) => lead.opened);
+    const opened = this.leads.records.all.filter((lead) => lead.opened);
     const states = await Promise.all(opened.map((lead) => this.isAlive(lead)));
     const live = opened.filter((_, index) => states[index]);
 
@@ -152,25 +153,27 @@ export class Mains extends EventEmitter<{ rested: [] }> {
     const { session: id, duty, env } = request;
     await this.checkRoom(opener);
 
-    const herdr = (await services.callerTerminal.hasRoom(request.herdr)) ? request.herdr : undefined;
-    const backend = await chooseTerminal(services, "auto", herdr);
+    const callerPane = (await services.callerTerminal.hasRoom(request.callerPane))
+      ? request.callerPane
+      : undefined;
+    const backend = await chooseTerminal(services, "auto", callerPane);
     const { scope, cwd } = await decideScope(services.project, this.runs, request);
-    const model = request.delegator?.heritage.model;
+    const model = request.delegator?.parentContext.model;
     const [program, isTrusted] = [await services.agent.findProgram(env), await trustWithin(scope, cwd)];
     const command = services.agent.leadCommand({ program, session: id, isTrusted, model });
-    const order = {
+    const spec = {
       ...command,
       cwd,
       env: {
         ...portableEnvironment(env),
         ...command.env,
-        [roleVariable]: officeText({ role: "main", duty }),
+        [roleVariable]: roleText({ role: "main", duty }),
       },
       stderrFile: mainLogFile(services.project.store),
     };
 
     const title = oneLine(request.request, 60);
-    const lead = leads.shelf.save({
+    const lead = leads.records.save({
       id,
       title,
       role: "main",
@@ -178,16 +181,16 @@ export class Mains extends EventEmitter<{ rested: [] }> {
       since: this.services.clock.now(),
       seenAt: this.services.clock.now(),
       opened: { by: opener.id, backend },
-      mail: [mailFrom(opener, id, request.request, "request")],
+      inbox: [messageFrom(opener, id, request.request, "request")],
     });
 
     const { token } = newToken();
-    this.orders.set(token, { lead: id, order });
+    this.processSpecs.set(token, { lead: id, spec });
     const launcher = launcherRequest(services, oneLine(title, 40), [token]);
     await services.terminals[backend]
-      .open(leads.seatOf(lead), { launcher, herdr })
+      .open(leads.handleOfLead(lead), { launcher, callerPane })
       .catch((error: unknown) => {
-        leads.shelf.forget(id);
+        leads.records.forget(id);
         throw error;
       });
   }
@@ -197,7 +200,7 @@ export class Mains extends EventEmitter<{ rested: [] }> {
     const { clock, closing, project } = this.services;
     const deadline = clock.elapsed() + startsWithinMs;
 
-    for (let lead = this.leads.shelf.get(id); lead; lead = this.leads.shelf.get(id)) {
+    for (let lead = this.leads.records.get(id); lead; lead = this.leads.records.get(id)) {
       if (this.leads.stateOf(id) === "live") return lead;
       if (clock.elapsed() > deadline || (lead.process && !(await this.isAlive(lead))))
         await this.discard(lead);
@@ -212,6 +215,6 @@ export class Mains extends EventEmitter<{ rested: [] }> {
   private async discard({ id, process }: LeadRecord): Promise<void> {
     if (process)
       await this.services.executor.endProcesses({ owners: [], processes: [process] }, this.services.closing);
-    this.leads.shelf.forget(id);
+    this.leads.records.forget(id);
   }
 }

@@ -5,8 +5,8 @@ import { count, oneLine } from "../../base/text.ts";
 import type { Settings } from "../../config/settings.ts";
 import type { Environment } from "../../platform/environment.ts";
 import { openAttempt } from "../domain/state.ts";
-import type { Placed, Run } from "../state/run.ts";
-import { earlierSelvesOf } from "../state/run.ts";
+import type { Run, RunChild } from "../state/run.ts";
+import { predecessorsOf } from "../state/run.ts";
 import type { Runs } from "../state/runs.ts";
 import type { Authority, RunSpec } from "../storage/schemas/plans.ts";
 
@@ -15,20 +15,23 @@ import type { Authority, RunSpec } from "../storage/schemas/plans.ts";
 const doItYourself = "Do the work yourself.";
 
 /** The child that starts a run, if one does. Throws unless it is at work, in the attempt that asks. */
-export function parentOf(runs: Runs, delegator: Delegator | undefined): Placed | undefined {
+export function parentOf(runs: Runs, delegator: Delegator | undefined): RunChild | undefined {
   if (!delegator || !("parent" in delegator.is)) return undefined;
 
   const parent = runs.at(delegator.is.parent);
   const { child } = parent;
-  const isAtWork = child.phase.state !== "settled" && !child.brief.gated && !child.stop;
-  if (isAtWork && openAttempt(child)?.number === delegator.is.parent.attempt) return parent;
-  throw new LanesError("refused", `"${child.plan.key}" has ended, so it cannot delegate. Resume it first.`);
+  const isRunning = child.phase.state !== "settled" && !child.prompt.gated && !child.stop;
+  if (isRunning && openAttempt(child)?.number === delegator.is.parent.attempt) return parent;
+  throw new LanesError(
+    "already_ended",
+    `"${child.plan.key}" has ended, so it cannot delegate. Resume it first.`,
+  );
 }
 
 /** Throws if a lead or a child may not delegate at its depth. A person always may. */
 export function authorityOf(
   { delegator, env }: { delegator?: Delegator; env: Environment },
-  parent: Placed | undefined,
+  parent: RunChild | undefined,
   settings: Settings,
 ): Authority {
   const inherited = parent
@@ -63,29 +66,32 @@ function depthIn({ PI_SUBAGENT_MAX_DEPTH: text = "" }: Environment): number | un
 }
 
 /** What a launch asks for, as far as that is known. */
-export interface Wish {
+export interface LaunchRequest {
   agent?: string;
   hasGate?: boolean;
   context?: string;
 }
 
-export function checkWish(
-  { authority = {}, heritage }: Pick<RunSpec, "authority" | "heritage">,
-  wish: Wish,
+export function checkAuthority(
+  { authority = {}, parentContext }: Pick<RunSpec, "authority" | "parentContext">,
+  request: LaunchRequest,
 ): void {
   const { allowedAgents, forbidsGates } = authority;
 
-  if (wish.agent && allowedAgents && !allowedAgents.includes(wish.agent)) {
+  if (request.agent && allowedAgents && !allowedAgents.includes(request.agent)) {
     const others = allowedAgents.length > 0 ? `Use one of: ${allowedAgents.join(", ")}.` : doItYourself;
-    throw new LanesError("refused", `The agent "${wish.agent}" is not among your allowedAgents. ${others}`);
-  }
-  if (wish.hasGate && forbidsGates) {
     throw new LanesError(
-      "refused",
+      "not_allowed",
+      `The agent "${request.agent}" is not among your allowedAgents. ${others}`,
+    );
+  }
+  if (request.hasGate && forbidsGates) {
+    throw new LanesError(
+      "not_allowed",
       "A gate is a shell command, so only a person or an agent that has bash may set one. Leave it out.",
     );
   }
-  if (wish.context === "fork" && !heritage?.conversation) {
+  if (request.context === "fork" && !parentContext?.conversation) {
     throw new LanesError(
       "invalid_params",
       'There is no conversation to fork: only a lead that has a saved session has one. Use context: "fresh", or --fresh for a template.',
@@ -108,10 +114,13 @@ export function checkRoom(run: Run, more: number): void {
 }
 
 /** A child reaches only into the runs that it has started, and those nested in them. */
-export function checkReach(parent: Placed | undefined, wanted: Run[]): void {
-  const selves = parent ? [parent, ...earlierSelvesOf(parent)].map(({ child }) => child) : [];
+export function checkReach(parent: RunChild | undefined, wanted: Run[]): void {
+  const selves = parent ? [parent, ...predecessorsOf(parent)].map(({ child }) => child) : [];
   const isOwn = (run: Run): boolean =>
     run.enclosing().some((each) => each.parent && selves.includes(each.parent.child));
   if (parent && !wanted.some(isOwn))
-    throw new LanesError("refused", "That belongs to a run which you did not start. Use one of your own.");
+    throw new LanesError(
+      "not_allowed",
+      "That belongs to a run which you did not start. Use one of your own.",
+    );
 }

@@ -7,7 +7,7 @@ import { canWrite } from "../domain/child-abilities.ts";
 import { outcomeOf, verdictOf } from "../domain/state.ts";
 import { Git } from "../git/git.ts";
 import { write } from "../state/exports.ts";
-import type { Placed, Run } from "../state/run.ts";
+import type { Run, RunChild } from "../state/run.ts";
 
 // A review of the checkout holds only for as long as the checkout stays as it was. Nothing here writes to the repository.
 
@@ -22,7 +22,7 @@ interface CheckoutState {
 }
 
 /** Whether a child's answer is about the checkout: it worked there, and it cannot write or it gave a verdict. */
-export function observesCheckout({ run, child }: Placed): boolean {
+export function observesCheckout({ run, child }: RunChild): boolean {
   return (
     !run.handoffOf(child) &&
     (!canWrite(child.plan) || verdictOf(child.success ?? outcomeOf(child)) !== undefined)

@@ -1,14 +1,18 @@
 import type { ChildParams } from "../../api/params.ts";
 import { LanesError, messageOf } from "../../base/errors.ts";
-import type { Terms } from "../../config/agents/profile.ts";
+import type { ChildOptions } from "../../config/agents/profile.ts";
 import { resolveUserPath } from "../../platform/environment.ts";
 import { currentChildren } from "../domain/state.ts";
 import type { Run } from "../state/run.ts";
 import type { ChildPlan } from "../storage/schemas/plans.ts";
 
 /** A child's params over the terms of its agent, or of the child that it continues. */
-export async function termsOf(key: string, params: ChildParams, standing: Terms): Promise<Terms> {
-  const terms = {
+export async function optionsOf(
+  key: string,
+  params: ChildParams,
+  standing: ChildOptions,
+): Promise<ChildOptions> {
+  const options = {
     skills: params.skill ?? standing.skills,
     timeoutMs: params.timeoutMs ?? standing.timeoutMs,
     toolBudget: params.toolBudget ?? standing.toolBudget,
@@ -20,18 +24,18 @@ export async function termsOf(key: string, params: ChildParams, standing: Terms)
   const refuse = (cause: string): LanesError =>
     new LanesError("invalid_params", `Cannot launch "${key}": ${cause}`);
 
-  if (terms.outputSchema && terms.gate?.output)
+  if (options.outputSchema && options.gate?.output)
     throw refuse("its outputSchema and its gate would both give its structuredOutput. Drop one of the two.");
 
-  const schema = terms.outputSchema ?? terms.gate?.schema;
+  const schema = options.outputSchema ?? options.gate?.schema;
   try {
     if (schema) (await import("../../config/json-schema.ts")).compileSchema(schema);
   } catch (error) {
     throw refuse(
-      `its ${terms.outputSchema ? "outputSchema" : "gate's schema"} is not a JSON Schema: ${messageOf(error)}.`,
+      `its ${options.outputSchema ? "outputSchema" : "gate's schema"} is not a JSON Schema: ${messageOf(error)}.`,
     );
   }
-  return terms;
+  return options;
 }
 
 /** `standing` is the agent's own `output`, which all of its children have, so each gets it in a folder of its own. */
@@ -53,16 +57,16 @@ export function outputOf(
   return { path: resolveUserPath(given, process.env, run.layout.output(folder)), mode };
 }
 
-export type Writer = Pick<ChildPlan, "key" | "output">;
+export type OutputClaim = Pick<ChildPlan, "key" | "output">;
 
 /** Two answers in one file would lose one of them. On macOS, case makes no other file. */
-export function checkOutputsDiffer(run: Run, newcomers: Writer[]): void {
-  if (!newcomers.some(({ output }) => output)) return;
+export function checkOutputsDiffer(run: Run, newPlans: OutputClaim[]): void {
+  if (!newPlans.some(({ output }) => output)) return;
   const writers = new Map(
     currentChildren(run.state).map(({ plan }) => [plan.output?.path.toLowerCase(), plan.key]),
   );
 
-  for (const { key, output } of newcomers) {
+  for (const { key, output } of newPlans) {
     const other = output && writers.get(output.path.toLowerCase());
     if (other)
       throw new LanesError(

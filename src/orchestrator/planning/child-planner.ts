@@ -4,7 +4,7 @@ import type { ChildParams } from "../../api/params.ts";
 import { ifMissing, LanesError } from "../../base/errors.ts";
 import { Catalog } from "../../config/agents/catalog.ts";
 import { namedModel } from "../../config/models.ts";
-import { ceilingOf } from "../../config/pi-subagents/settings.ts";
+import { modelLimitsFor } from "../../config/pi-subagents/settings.ts";
 import { readSettings, type Scope, type Settings, scopeOf } from "../../config/settings.ts";
 import { needsTrust, trustWithin, untrustedNotice } from "../../config/trust.ts";
 import { enclosingCheckout, isWithin } from "../../platform/project.ts";
@@ -13,19 +13,19 @@ import type { RunEnvironment } from "../children/environment.ts";
 import { modelOf } from "../domain/child-abilities.ts";
 import { checkoutOf } from "../git/base.ts";
 import { checkRetained } from "../handoffs/review.ts";
-import type { LaunchCall, Launching } from "../ports/script-engine.ts";
-import { addressOf, type Placed, type Run } from "../state/run.ts";
+import type { LaunchCall, RequestedChild } from "../ports/script-engine.ts";
+import { addressOf, type Run, type RunChild } from "../state/run.ts";
 import type { Services } from "../state/services.ts";
 import type { ChildPlan } from "../storage/schemas/plans.ts";
-import { checkRoom, checkWish } from "./authority.ts";
-import { checkOutputsDiffer, outputOf, termsOf, type Writer } from "./child-options.ts";
+import { checkAuthority, checkRoom } from "./authority.ts";
+import { checkOutputsDiffer, type OutputClaim, optionsOf, outputOf } from "./child-options.ts";
 import { earlierStages, newChildId, resumedChild, unusedKey } from "./lineage.ts";
 import { inheritedModel, ModelChooser } from "./model-choice.ts";
 import { checkIsolation, identityOf, type Parsed, parseParams } from "./params.ts";
-import { type Newcomer, type Place, Placement } from "./placement.ts";
+import { type ChildPlace, type NewChild, Placement } from "./placement.ts";
 import { reusedPlan } from "./reuse.ts";
 import { continuedTask, forkedTask } from "./task-prompts.ts";
-import { isAdoptable, takingUp, unfinishedWork } from "./unfinished-work.ts";
+import { isAdoptable, takingOver, unfinishedWork } from "./unfinished-work.ts";
 
 /** What the children of one group are checked against. */
 interface Group {
@@ -35,10 +35,10 @@ interface Group {
 }
 
 /** All of a plan that depends on whether the child is new or continues another. */
-type Role = Omit<ChildPlan, "key" | "id" | "fingerprint" | "backend">;
+type PlanDetails = Omit<ChildPlan, "key" | "id" | "fingerprint" | "backend">;
 
 /** Turns a script's call into plans for its children, or refuses it whole. It starts nothing. */
-export class Admission {
+export class ChildPlanner {
   readonly models: ModelChooser;
   private readonly services: Services;
   private readonly run: Run;
@@ -71,7 +71,7 @@ export class Admission {
     }
   }
 
-  private async planChild(launching: Launching, group: Group): Promise<ChildPlan> {
+  private async planChild(launching: RequestedChild, group: Group): Promise<ChildPlan> {
     const { run } = this;
     const { agent: driver } = this.services;
     const { key, stage } = launching;
@@ -97,11 +97,11 @@ export class Admission {
     const unfinished = superseded ? undefined : await unfinishedWork(driver, run, launching, identity);
     const own = resumed
       ? await this.continuing(child, parsed, resumed, group)
-      : await (unfinished ? this.cast(child.key, params, group) : this.fresh(child, parsed, group));
+      : await (unfinished ? this.planInCheckout(child.key, params, group) : this.fresh(child, parsed, group));
     const role = unfinished
-      ? takingUp(own, unfinished, group.placement.takingUp(child, unfinished.origin))
+      ? takingOver(own, unfinished, group.placement.takingOver(child, unfinished.origin))
       : own;
-    checkWish(run.state.spec, { hasGate: role.gate !== undefined });
+    checkAuthority(run.state.spec, { hasGate: role.gate !== undefined });
     for (const name of parsed.idle)
       run.note(`The param "${name}" has no effect${resumed ? " on a resumed child" : " here"}.`);
 
@@ -117,37 +117,42 @@ export class Admission {
       backend: await (role.interactive ? chooseTerminal : chooseBackend)(
         this.services,
         params.backend,
-        this.run.state.spec.herdr,
+        this.run.state.spec.callerPane,
       ),
     };
   }
 
-  private async fresh(child: Newcomer, parsed: Parsed, group: Group): Promise<Role> {
-    const role = await this.cast(child.key, parsed.params, group);
+  private async fresh(child: NewChild, parsed: Parsed, group: Group): Promise<PlanDetails> {
+    const role = await this.planInCheckout(child.key, parsed.params, group);
     const place = await this.place(child, role.cwd, parsed, group);
-    const forked = role.isFork && this.run.state.spec.heritage?.conversation;
+    const forked = role.isFork && this.run.state.spec.parentContext?.conversation;
     const task = forked ? forkedTask(role.task, forked.cwd, place) : role.task;
     return { ...role, ...place, task };
   }
 
   /** A new child as it would be in the checkout. */
-  private async cast(key: string, params: ChildParams, { catalog, settings }: Group): Promise<Role> {
+  private async planInCheckout(
+    key: string,
+    params: ChildParams,
+    { catalog, settings }: Group,
+  ): Promise<PlanDetails> {
     const agent = catalog.resolve(params.agent as string);
     const { spec } = this.run.state;
     const { context = "profile" } = params;
-    checkWish(spec, { agent: agent.profile.name, context });
+    checkAuthority(spec, { agent: agent.profile.name, context });
 
     const named = namedModel(params.model, agent.model);
     const { thinking, ...model } = await this.models.choose(named, agent, settings);
 
     const cwd = await this.resolveCwd(key, params.cwd);
     return {
-      ...(await termsOf(key, params, agent.terms)),
+      ...(await optionsOf(key, params, agent.options)),
       task: params.task,
       agent: { ...agent.profile, thinking: params.thinking ?? agent.profile.thinking ?? thinking },
       ...model,
-      isFork: spec.heritage?.conversation && (context === "profile" ? agent.prefersFork : context === "fork"),
-      ceiling: ceilingOf(settings.subagents, agent.profile.name, {
+      isFork:
+        spec.parentContext?.conversation && (context === "profile" ? agent.prefersFork : context === "fork"),
+      modelLimits: modelLimitsFor(settings.subagents, agent.profile.name, {
         isInherited: !named,
         isAskedFor: Boolean(params.model),
       }),
@@ -159,11 +164,11 @@ export class Admission {
   }
 
   private async place(
-    child: Newcomer,
+    child: NewChild,
     cwd: string,
     { params, own, idle }: Parsed,
     { placement }: Group,
-  ): Promise<Place> {
+  ): Promise<ChildPlace> {
     const { run } = this;
     const earlier = earlierStages(run, child.stage).find((stage) => run.handoffOf(stage));
     const handoff = earlier && run.handoffOf(earlier);
@@ -185,11 +190,11 @@ export class Admission {
   }
 
   private async continuing(
-    child: Newcomer,
+    child: NewChild,
     { params, own, idle }: Parsed,
-    resumed: Placed,
+    resumed: RunChild,
     { placement, settings }: Group,
-  ): Promise<Role> {
+  ): Promise<PlanDetails> {
     const origin = resumed.run.origin(resumed.child.plan.key);
     const { plan, reported } = origin.child;
     const handoff = origin.run.handoffOf(origin.child);
@@ -209,13 +214,13 @@ export class Admission {
       ? placement.following(child, resumed, handoff, relative(handoff.worktree.path, plan.cwd))
       : { cwd: plan.cwd };
     return {
-      ...(await termsOf(child.key, asked, resumed.child.plan)),
+      ...(await optionsOf(child.key, asked, resumed.child.plan)),
       ...place,
       task: continuedTask(own.task, plan.cwd, place),
       agent: { ...plan.agent, thinking: reported.thinking ?? plan.agent.thinking },
       model: modelOf(origin.child).pattern,
       provider: modelOf(origin.child).provider,
-      ceiling: ceilingOf(settings.subagents, plan.agent.name, {
+      modelLimits: modelLimitsFor(settings.subagents, plan.agent.name, {
         isInherited: plan.model === inheritedModel(origin.run.state.spec),
         isAskedFor: false,
       }),
@@ -232,11 +237,15 @@ export class Admission {
   }
 
   /** All that can be known of a lane's later stages before its first has run. Gives their outputs. */
-  private async checkLater(later: Launching[], firsts: ChildPlan[], group: Group): Promise<Writer[]> {
+  private async checkLater(
+    later: RequestedChild[],
+    firsts: ChildPlan[],
+    group: Group,
+  ): Promise<OutputClaim[]> {
     const { spec } = this.run.state;
-    const writers: Writer[] = [];
+    const writers: OutputClaim[] = [];
     const isolated = new Set(
-      firsts.filter((plan) => plan.worktree ?? plan.guestOf).map(({ stage }) => stage?.lane),
+      firsts.filter((plan) => plan.worktree ?? plan.sharedWorktree).map(({ stage }) => stage?.lane),
     );
 
     for (const launching of later) {
@@ -244,11 +253,11 @@ export class Admission {
       const { params, own } = parseParams(launching, spec.defaults);
       if (typeof own.output === "string") writers.push({ key, output: outputOf(this.run, key, own, {}) });
       if (params.resume) {
-        await termsOf(key, own, { interactive: false });
+        await optionsOf(key, own, { interactive: false });
         continue;
       }
 
-      const { cwd } = await this.cast(key, params, group);
+      const { cwd } = await this.planInCheckout(key, params, group);
       if (isolated.has(stage?.lane)) continue;
       checkIsolation(key, { ...own, worktree: params.worktree });
       if (params.worktree) isolated.add(stage?.lane);

@@ -8,7 +8,7 @@ import { suggest } from "../../base/suggestions.ts";
 import { Catalog } from "../../config/agents/catalog.ts";
 import { readSettings, type Scope } from "../../config/settings.ts";
 import { compileTemplate, findTemplates, listTemplates, type NamedWork } from "../../config/templates.ts";
-import { nestedProject, personalScope, untrustedNotice } from "../../config/trust.ts";
+import { nestedProject, untrustedNotice, userScope } from "../../config/trust.ts";
 import { readWorkflow } from "../../config/workflows/script.ts";
 import { readTextFile } from "../../platform/text-file.ts";
 import type { Services } from "../state/services.ts";
@@ -61,7 +61,7 @@ export async function listLibrary(
   services: Services,
   { env, cwd, trusted }: HostApi["library.list"]["params"],
 ): Promise<Library> {
-  const personal = await personalScope(services.project, env);
+  const personal = await userScope(services.project, env);
   const nested = await nestedProject(personal.agentDirectory, personal.root, await realpath(cwd));
   const scope = { ...personal, nested, trusted: trusted ?? personal.trusted };
   const catalog = await Catalog.load(services.runtime, scope, await readSettings(scope));

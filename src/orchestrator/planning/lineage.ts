@@ -3,7 +3,7 @@ import type { ChildParams } from "../../api/params.ts";
 import { LanesError } from "../../base/errors.ts";
 import { oneLine } from "../../base/text.ts";
 import { type Child, hasConversation } from "../domain/state.ts";
-import type { Placed, Run } from "../state/run.ts";
+import type { Run, RunChild } from "../state/run.ts";
 import type { Stage } from "../storage/schemas/plans.ts";
 import { checkReach } from "./authority.ts";
 
@@ -17,7 +17,7 @@ export function newChildId(run: Run): string {
 }
 
 /** As this run knows it, if it does. */
-export function childById(run: Run, id: string): Placed | undefined {
+export function childById(run: Run, id: string): RunChild | undefined {
   const home = id.slice(-runIdLength);
   const candidates =
     home.length === runIdLength && run.others.has(home) ? [run, run.others.get(home)] : [run];
@@ -41,10 +41,11 @@ export function resumedChild(
   key: string,
   resume: NonNullable<ChildParams["resume"]>,
   stage: Stage | undefined,
-): Placed {
-  const refuse = (cause: string): LanesError => new LanesError("refused", `Cannot launch "${key}": ${cause}`);
+): RunChild {
+  const refuse = (cause: string): LanesError =>
+    new LanesError("cannot_resume", `Cannot launch "${key}": ${cause}`);
 
-  let found: Placed | undefined;
+  let found: RunChild | undefined;
   if (typeof resume === "object") {
     const home = run.others.find(resume.workflowRunId);
     found = { run: home, child: home.state.byScriptKey.get(resume.key) ?? home.child(resume.key) };

@@ -16,10 +16,10 @@ import type { RunSpec } from "../storage/schemas/plans.ts";
 
 /** The model of a run's children that name none, without any thinking suffix. */
 export function inheritedModel({
-  heritage,
+  parentContext,
   defaultModel,
-}: Pick<RunSpec, "heritage" | "defaultModel">): string | undefined {
-  return heritage?.model ?? (defaultModel && withoutThinkingSuffix(defaultModel));
+}: Pick<RunSpec, "parentContext" | "defaultModel">): string | undefined {
+  return parentContext?.model ?? (defaultModel && withoutThinkingSuffix(defaultModel));
 }
 
 /** Whether the script launches children, and neither it, its args nor any agent could give one a model of its own. */
@@ -90,10 +90,12 @@ export class ModelChooser {
     agent: LaunchableAgent,
     settings: Settings,
   ): Promise<{ model?: string; provider?: string; thinking?: string }> {
-    const { pi, cwd, heritage, defaultModel = settings.defaultModel } = this.run.state.spec;
+    const { pi, cwd, parentContext, defaultModel = settings.defaultModel } = this.run.state.spec;
     if (!named) {
-      const model = inheritedModel({ heritage, defaultModel });
-      const thinking = heritage?.model ? undefined : defaultModel?.slice(`${model}:`.length) || undefined;
+      const model = inheritedModel({ parentContext, defaultModel });
+      const thinking = parentContext?.model
+        ? undefined
+        : defaultModel?.slice(`${model}:`.length) || undefined;
       return { model, provider: model?.split("/")[0], thinking };
     }
 

@@ -6,7 +6,7 @@ import type { LaunchableAgent } from "../../config/agents/definition.ts";
 import { idleParams, isParam, objectionTo, worktreeFor } from "../../config/pi-subagents/param-names.ts";
 import { shortHash } from "../../platform/project.ts";
 import type { Child } from "../domain/state.ts";
-import type { Launching } from "../ports/script-engine.ts";
+import type { RequestedChild } from "../ports/script-engine.ts";
 import type { Identity } from "./reuse.ts";
 
 export interface Parsed {
@@ -17,7 +17,7 @@ export interface Parsed {
   idle: string[];
 }
 
-export function parseParams({ key, params: given, stage }: Launching, defaults: ChildDefaults): Parsed {
+export function parseParams({ key, params: given, stage }: RequestedChild, defaults: ChildDefaults): Parsed {
   const refuse = (cause: string): LanesError =>
     new LanesError("invalid_params", `Cannot launch "${oneLine(key)}": ${cause}`);
 
@@ -63,7 +63,7 @@ function translate(given: Record<string, Json>, refuse: (cause: string) => Error
 
 function faultOf(
   { agent, resume, lane }: ChildParams,
-  { key, stage }: Omit<Launching, "params">,
+  { key, stage }: Omit<RequestedChild, "params">,
 ): string | undefined {
   if (!agent && !resume) return "agent: must name an agent, such as worker.";
   if (agent && resume) return "a resumed child keeps its agent. Give either agent or resume.";
@@ -99,7 +99,7 @@ export function identityOf(
     fingerprint: fingerprintOf(parsed, earlier),
     fingerprintWith: (gate) => fingerprintOf({ ...parsed, params: { ...params, gate } }, earlier),
     agent: agent && {
-      digest: shortHash(canonicalJson({ ...agent, terms: { ...agent.terms, ...deadlines } })),
+      digest: shortHash(canonicalJson({ ...agent, options: { ...agent.options, ...deadlines } })),
       profile: { ...agent.profile, thinking: params.thinking ?? agent.profile.thinking },
     },
   };
@@ -114,7 +114,7 @@ export function fingerprintOf({ params, own }: Parsed, earlier: Child | undefine
   const isolation = worktree ? { baseRef: baseRef ?? "HEAD", snapshot: snapshot ?? false } : undefined;
   const after = earlier && {
     id: earlier.plan.id,
-    brief: earlier.brief.number,
+    prompt: earlier.prompt.number,
     staysOut: own.worktree === false,
   };
 

@@ -1,29 +1,29 @@
 import { contactTool, handInTool } from "../../api/child-tools.ts";
 import { readingTools } from "../../config/agents/tool-names.ts";
 import type { AgentDriver, ModelResponse } from "../ports/agent-driver.ts";
-import type { Placed } from "../state/run.ts";
+import type { RunChild } from "../state/run.ts";
 
 // Finds out from a child's saved conversation what it did before it ended.
 
-export function hasCalledWritingTool(agent: AgentDriver, placed: Placed): Promise<boolean> {
+export function hasCalledWritingTool(agent: AgentDriver, runChild: RunChild): Promise<boolean> {
   const harmless = [...readingTools, handInTool, contactTool];
-  return hasResponse(agent, placed, ({ calledTools }) =>
+  return hasResponse(agent, runChild, ({ calledTools }) =>
     calledTools.some((name) => !harmless.includes(name)),
   );
 }
 
 /** Returns whether the child's model ever gave a whole response, which was paid for. */
-export function hasTakenStep(agent: AgentDriver, placed: Placed): Promise<boolean> {
-  return hasResponse(agent, placed, ({ isWhole }) => isWhole);
+export function hasTakenStep(agent: AgentDriver, runChild: RunChild): Promise<boolean> {
+  return hasResponse(agent, runChild, ({ isWhole }) => isWhole);
 }
 
 /** A conversation that the child forked or continued is not its own. One that a retry took over is. */
 async function hasResponse(
   agent: AgentDriver,
-  { run, child }: Placed,
+  { run, child }: RunChild,
   matches: (response: ModelResponse) => boolean,
 ): Promise<boolean> {
-  const inherited = child.plan.takesUp ? 0 : (child.inheritedEntries ?? 0);
+  const inherited = child.plan.takesOver ? 0 : (child.inheritedEntries ?? 0);
   for await (const response of agent.readResponses(run.layout.session(child.plan), inherited))
     if (matches(response)) return true;
   return false;

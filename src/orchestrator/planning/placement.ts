@@ -6,18 +6,18 @@ import type { Settings } from "../../config/settings.ts";
 import { resolveUserPath } from "../../platform/environment.ts";
 import { enclosingCheckout, isWithin, type Project, realPathOf } from "../../platform/project.ts";
 import { canEdit } from "../domain/child-abilities.ts";
-import { captureLeftBy, guestName, isAtWork, isDetached } from "../domain/worktree-state.ts";
+import { captureLeftBy, isDetached, isRunning, leaseKey } from "../domain/worktree-state.ts";
 import { type Base, checkoutOf, resolveBase } from "../git/base.ts";
 import { Git } from "../git/git.ts";
-import { hold, letGo } from "../git/repository.ts";
-import { addressOf, type Handoff, type Placed, type Run, workersIn } from "../state/run.ts";
+import { deleteRefs, pin } from "../git/repository.ts";
+import { addressOf, type Handoff, type Run, type RunChild, workersIn } from "../state/run.ts";
 import { slugOf, worktreesFolder } from "../storage/layout.ts";
 import type { Capture } from "../storage/schemas/entries.ts";
 import type { ChildPlan, Stage, WorktreePlan } from "../storage/schemas/plans.ts";
 
-export type Place = Pick<ChildPlan, "cwd" | "worktree" | "guestOf">;
+export type ChildPlace = Pick<ChildPlan, "cwd" | "worktree" | "sharedWorktree">;
 
-export interface Newcomer {
+export interface NewChild {
   key: string;
   id: string;
   stage?: Stage;
@@ -64,21 +64,21 @@ export class Placement {
   }
 
   /** In a new worktree, in the folder that answers to `cwd`. */
-  async isolated(child: Newcomer, cwd: string, params: ChildParams): Promise<Place> {
+  async isolated(child: NewChild, cwd: string, params: ChildParams): Promise<ChildPlace> {
     const base = await this.baseFor(cwd, params);
     const worktree = this.newWorktree(child, { ...base, source: this.homeOf(base.source) });
 
     // No branch holds a snapshot while its child is queued, so `git gc` would remove it.
     if (base.isSnapshot) {
       this.pinned.push(worktree);
-      await hold(this.gitIn(base.source), worktree, "base", base.base);
+      await pin(this.gitIn(base.source), worktree, "base", base.base);
     }
     return { worktree, cwd: join(worktree.path, relative(base.source, cwd)) };
   }
 
   /** For a group that is refused after all. */
   async abandon(): Promise<void> {
-    for (const worktree of this.pinned.splice(0)) await letGo(this.gitIn(worktree.source), worktree);
+    for (const worktree of this.pinned.splice(0)) await deleteRefs(this.gitIn(worktree.source), worktree);
   }
 
   private gitIn(cwd: string): Git {
@@ -95,22 +95,22 @@ export class Placement {
    * In a folder of the worktree that an earlier child worked in. A retry must start from what that child left, so
    * where others have worked there since, it gets a new worktree that holds just that.
    */
-  following(child: Newcomer, earlier: Placed, handoff: Handoff, folder: string): Place {
+  following(child: NewChild, earlier: RunChild, handoff: Handoff, folder: string): ChildPlace {
     const { worktree } = handoff;
     const origin = earlier.run.origin(earlier.child.plan.key);
     const left = origin.child.success && captureLeftBy(origin.child.success, worktree);
 
-    const lastToSucceed = worktree.lastGuestToSucceed ?? guestName(addressOf(handoff));
+    const lastToSucceed = worktree.lastHolderToSucceed ?? leaseKey(addressOf(handoff));
     const isAsLeft =
-      lastToSucceed === guestName(addressOf(origin)) && worktree.captures.at(-1)?.tree === left?.tree;
-    const isSound = !worktree.captureFailure && !isAtWork(handoff.child, worktree);
+      lastToSucceed === leaseKey(addressOf(origin)) && worktree.captures.at(-1)?.tree === left?.tree;
+    const isSound = !worktree.captureFailure && !isRunning(handoff.child, worktree);
 
     if (!earlier.child.plan.reused || !left || (isAsLeft && isSound)) return sharing(handoff, folder);
     return this.seeded(child, handoff, left, folder);
   }
 
   /** Where an earlier child left off. If others have changed its worktree since, a new one holds what it left. */
-  takingUp(child: Newcomer, origin: Placed): Place {
+  takingOver(child: NewChild, origin: RunChild): ChildPlace {
     const handoff = origin.run.handoffOf(origin.child);
     if (!handoff) return { cwd: origin.child.plan.cwd };
 
@@ -124,7 +124,7 @@ export class Placement {
     return left && isChangedByOthers ? this.seeded(child, handoff, left, folder) : sharing(handoff, folder);
   }
 
-  private seeded(child: Newcomer, { worktree }: Handoff, left: Capture, folder: string): Place {
+  private seeded(child: NewChild, { worktree }: Handoff, left: Capture, folder: string): ChildPlace {
     const { source, commonDirectory, path } = worktree;
     const isSnapshot = isDetached(worktree);
     const { base, commit, tree, head, isHeadForeign } = left;
@@ -135,7 +135,7 @@ export class Placement {
     };
   }
 
-  private newWorktree({ key, id, stage }: Newcomer, base: Base): WorktreePlan {
+  private newWorktree({ key, id, stage }: NewChild, base: Base): WorktreePlan {
     const { project } = this;
     const { dir } = this.settings.worktree ?? {};
     const folder = dir
@@ -168,7 +168,7 @@ function hasEditorInCheckout(run: Run): boolean {
     );
 }
 
-function sharing(handoff: Handoff, folder: string): Place {
+function sharing(handoff: Handoff, folder: string): ChildPlace {
   const { path } = handoff.worktree;
-  return { guestOf: { ...addressOf(handoff), path }, cwd: join(path, folder) };
+  return { sharedWorktree: { ...addressOf(handoff), path }, cwd: join(path, folder) };
 }

@@ -7,9 +7,9 @@ import type { Child, RunState } from "../domain/state.ts";
 import { verdictOf } from "../domain/state.ts";
 import { handoffStatus } from "../domain/worktree-state.ts";
 import type { AgentDriver } from "../ports/agent-driver.ts";
-import type { Launching } from "../ports/script-engine.ts";
+import type { RequestedChild } from "../ports/script-engine.ts";
 import { childResult } from "../state/result.ts";
-import { addressOf, type Placed, type Run } from "../state/run.ts";
+import { addressOf, type Run, type RunChild } from "../state/run.ts";
 import type { ChildPlan } from "../storage/schemas/plans.ts";
 import { observesCheckout } from "./checkout-state.ts";
 import { hasCalledWritingTool } from "./past-sessions.ts";
@@ -33,17 +33,17 @@ export function hasSameAgent(plan: ChildPlan, { agent }: Identity): boolean {
  * Whatever the script has heard may have changed what a child would find, even if its params are the same. A stage
  * depends on what was heard before its lane began, and on the stage before, which its fingerprint names.
  */
-export function knowsOnlyReused(retry: Run, { stage }: Launching): boolean {
+export function knowsOnlyReused(retry: Run, { stage }: RequestedChild): boolean {
   const known = retry.state.byScriptKey.get(stage?.previous ?? "")?.launchedAfter;
   return (
-    retry.state.spec.retryOf !== undefined && wasAllReused(retry.state.heard.slice(0, known), retry.state)
+    retry.state.spec.retryOf !== undefined && wasAllReused(retry.state.received.slice(0, known), retry.state)
   );
 }
 
 /** Whether the child that an earlier run launched knew no more than the retry has reused, and saw the same checkout. */
 export function hadSameKnowledge(retry: Run, earlier: Run, launched: Child): boolean {
-  const heardBefore = earlier.state.heard.slice(0, launched.launchedAfter);
-  if (launched.supersededAt !== undefined || !wasAllReused(heardBefore, retry.state)) return false;
+  const receivedBefore = earlier.state.received.slice(0, launched.launchedAfter);
+  if (launched.supersededAt !== undefined || !wasAllReused(receivedBefore, retry.state)) return false;
 
   const origin = earlier.origin(launched.plan.key);
   if (!observesCheckout(origin)) return true;
@@ -60,7 +60,7 @@ export function hadSameKnowledge(retry: Run, earlier: Run, launched: Child): boo
 export async function reusedPlan(
   driver: AgentDriver,
   retry: Run,
-  launching: Launching,
+  launching: RequestedChild,
   identity: Identity,
 ): Promise<ChildPlan | undefined> {
   const { key } = launching;
@@ -74,25 +74,25 @@ export async function reusedPlan(
   const { earlier, origin, success } = latest;
 
   // Reused results reach the script first and in their old order, so races have their old winners.
-  const { heard } = earlier.state;
-  const place = heard.findIndex(({ outcome }) => outcome.type === "result" && outcome.result.key === key);
-  const order = (place < 0 ? heard.length : place) - heard.length - 1;
+  const { received } = earlier.state;
+  const place = received.findIndex(({ outcome }) => outcome.type === "result" && outcome.result.key === key);
+  const order = (place < 0 ? received.length : place) - received.length - 1;
 
   const handoff = origin.run.handoffOf(origin.child);
   const result = childResult(origin, success, success.revision);
   return {
     ...origin.child.plan,
     worktree: undefined,
-    takesUp: undefined,
-    guestOf: handoff && { ...addressOf(handoff), path: handoff.worktree.path },
-    reused: { run: origin.run.id, brief: success.brief, order, result },
+    takesOver: undefined,
+    sharedWorktree: handoff && { ...addressOf(handoff), path: handoff.worktree.path },
+    reused: { run: origin.run.id, prompt: success.prompt, order, result },
   };
 }
 
 interface Candidate {
   /** The run that launched it, and the one that did its work. */
   earlier: Run;
-  origin: Placed;
+  origin: RunChild;
   success: NonNullable<Child["success"]>;
   endedAt: number;
 }
@@ -105,7 +105,7 @@ async function candidatesFor(
   identity: Identity,
 ): Promise<Candidate[]> {
   const candidates: Candidate[] = [];
-  const passedOver: Placed[] = [];
+  const passedOver: RunChild[] = [];
 
   for (const earlier of retry.ancestors()) {
     const launched = earlier.state.byScriptKey.get(key);
@@ -117,7 +117,7 @@ async function candidatesFor(
 
     const origin = earlier.origin(launched.plan.key);
     const { phase } = origin.child;
-    const success = isSame && standingSuccess(origin);
+    const success = isSame && validSuccess(origin);
     if (!success || phase.state !== "settled" || !hadSameKnowledge(retry, earlier, launched)) {
       passedOver.push(origin);
       continue;
@@ -133,8 +133,8 @@ async function candidatesFor(
   return candidates;
 }
 
-export async function mayHaveChangedCheckout(driver: AgentDriver, placed: Placed): Promise<boolean> {
-  return !placed.run.handoffOf(placed.child) && hasCalledWritingTool(driver, placed);
+export async function mayHaveChangedCheckout(driver: AgentDriver, runChild: RunChild): Promise<boolean> {
+  return !runChild.run.handoffOf(runChild.child) && hasCalledWritingTool(driver, runChild);
 }
 
 /** A retry finds a mission's state as the runs that it retries found it, unless another has changed it since. */
@@ -150,12 +150,12 @@ export function stateAsFound(run: Run, name: string, current: Json | undefined):
 }
 
 /** An answer stands unless its handoff is gone, or a later brief has left that half changed. */
-export function standingSuccess({ run, child }: Placed): Child["success"] {
+export function validSuccess({ run, child }: RunChild): Child["success"] {
   const { success, revision } = child;
   return !hasLostHandoff({ run, child }) && success?.revision === revision ? success : undefined;
 }
 
-export function hasLostHandoff({ run, child }: Placed): boolean {
+export function hasLostHandoff({ run, child }: RunChild): boolean {
   const handoff = run.handoffOf(child);
   return Boolean(
     handoff && (handoff.worktree.isExpired || handoffStatus(handoff.child, handoff.worktree) === "discarded"),
@@ -163,11 +163,11 @@ export function hasLostHandoff({ run, child }: Placed): boolean {
 }
 
 /** A child that has been resumed since it was heard is no longer the outcome that the script knew. */
-function wasAllReused(heard: RunState["heard"], retry: RunState): boolean {
-  return heard.every(({ outcome }) => {
+function wasAllReused(received: RunState["received"], retry: RunState): boolean {
+  return received.every(({ outcome }) => {
     if (outcome.type === "reply") return true;
 
     const reused = retry.byScriptKey.get(outcome.result.key)?.plan.reused;
-    return reused?.result.runId === outcome.result.runId && reused.brief === outcome.brief;
+    return reused?.result.runId === outcome.result.runId && reused.prompt === outcome.prompt;
   });
 }

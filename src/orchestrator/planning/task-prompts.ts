@@ -1,17 +1,21 @@
 import { oneLine } from "../../base/text.ts";
-import type { Place } from "./placement.ts";
+import type { ChildPlace } from "./placement.ts";
 
 // The words that we put around a task.
 
 /** `before` is the folder that the earlier part of the conversation took place in. */
-export function continuedTask(task: string, before: string, { cwd }: Place): string {
+export function continuedTask(task: string, before: string, { cwd }: ChildPlace): string {
   if (cwd === before) return task;
   return `Your working folder is now ${cwd}. It holds your work as you left it. Do not use ${before} any more.\n\n${task}`;
 }
 
-export function forkedTask(task: string, before: string, { cwd, worktree, guestOf }: Place): string {
+export function forkedTask(
+  task: string,
+  before: string,
+  { cwd, worktree, sharedWorktree }: ChildPlace,
+): string {
   const moved =
-    (worktree ?? guestOf)
+    (worktree ?? sharedWorktree)
       ? `Your working folder is now ${cwd}, in a git worktree of your own. Paths above that lie in ${before} are in another checkout: use the same files in your folder, and change nothing there.`
       : `Your working folder is now ${cwd}, and no longer ${before}.`;
 
@@ -23,7 +27,7 @@ export function forkedTask(task: string, before: string, { cwd, worktree, guestO
 }
 
 /** The params of `spawn_sub`'s one child. */
-export function errandOf(question: string, context = ""): { agent: string; task: string; label: string } {
+export function spawnSubArgs(question: string, context = ""): { agent: string; task: string; label: string } {
   const sections = [
     `# Goal\n\n${question}`,
     `# Background\n\n${context.trim() || "None was given."}`,

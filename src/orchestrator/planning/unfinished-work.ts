@@ -2,13 +2,13 @@ import { continuePrompt } from "../children/continuation.ts";
 import { modelOf } from "../domain/child-abilities.ts";
 import { type Child, currentChildren, hasConversation, needsOnlyGate } from "../domain/state.ts";
 import type { AgentDriver } from "../ports/agent-driver.ts";
-import type { Launching } from "../ports/script-engine.ts";
-import type { Placed, Run } from "../state/run.ts";
+import type { RequestedChild } from "../ports/script-engine.ts";
+import type { Run, RunChild } from "../state/run.ts";
 import { addressOf } from "../state/run.ts";
 import type { Success } from "../storage/schemas/entries.ts";
 import type { ChildPlan } from "../storage/schemas/plans.ts";
 import { hasTakenStep } from "./past-sessions.ts";
-import type { Place } from "./placement.ts";
+import type { ChildPlace } from "./placement.ts";
 import {
   hadSameKnowledge,
   hasLostHandoff,
@@ -16,14 +16,14 @@ import {
   type Identity,
   knowsOnlyReused,
   mayHaveChangedCheckout,
-  standingSuccess,
+  validSuccess,
 } from "./reuse.ts";
 import { continuedTask } from "./task-prompts.ts";
 
 // Work that cannot simply be reused, and that need not be paid for again either.
 
 export interface UnfinishedWork {
-  origin: Placed;
+  origin: RunChild;
   /** The child had answered, and only its gate has to run. */
   answer?: Success;
   /** What the user sent it and it never read. */
@@ -36,7 +36,7 @@ export interface UnfinishedWork {
 export async function unfinishedWork(
   driver: AgentDriver,
   retry: Run,
-  launching: Launching,
+  launching: RequestedChild,
   identity: Identity,
 ): Promise<UnfinishedWork | undefined> {
   if (retry.state.spec.isFresh || !knowsOnlyReused(retry, launching)) return undefined;
@@ -59,7 +59,7 @@ export async function unfinishedWork(
 
     const answer = answerOf(origin);
     // With the same gate, a success that was not reused has been overtaken.
-    if (standingSuccess(origin) && plan.fingerprint === identity.fingerprint) return undefined;
+    if (validSuccess(origin) && plan.fingerprint === identity.fingerprint) return undefined;
 
     const [before, now] = [origin.run.state.branch, retry.state.branch];
     const hasSwitched = !origin.run.handoffOf(origin.child) && before !== undefined && before !== now;
@@ -71,19 +71,19 @@ export async function unfinishedWork(
   return undefined;
 }
 
-function answerOf(origin: Placed): Success | undefined {
-  const { plan, brief } = origin.child;
+function answerOf(origin: RunChild): Success | undefined {
+  const { plan, prompt } = origin.child;
   const given =
-    standingSuccess(origin) ??
-    brief.gated ??
-    (needsOnlyGate(origin.child) ? plan.takesUp?.answer : undefined);
+    validSuccess(origin) ??
+    prompt.gated ??
+    (needsOnlyGate(origin.child) ? plan.takesOver?.answer : undefined);
   // What an earlier gate printed is no part of the child's answer.
   const structuredOutput = plan.gate?.output ? undefined : given?.structuredOutput;
   return given && { state: "complete", output: given.output, outputPath: given.outputPath, structuredOutput };
 }
 
 /** The script sends its own steers again. */
-function unreadSteers({ run, child }: Placed): string[] {
+function unreadSteers({ run, child }: RunChild): string[] {
   return [...child.steers.values()]
     .filter(({ id, state }) => state === "missed" && !id.startsWith(`${run.id}.`))
     .map(({ message }) => message);
@@ -117,10 +117,10 @@ export async function isAdoptable(
 }
 
 /** Makes a new child's plan that of one which continues the earlier conversation, on the earlier model. */
-export function takingUp<Plan extends Pick<ChildPlan, "agent">>(
+export function takingOver<Plan extends Pick<ChildPlan, "agent">>(
   plan: Plan,
   { origin, answer, steers, branchNote }: UnfinishedWork,
-  place: Place,
+  place: ChildPlace,
 ): Plan {
   const { reported, plan: earlier } = origin.child;
   const { pattern: model, provider } = modelOf(origin.child);
@@ -139,13 +139,13 @@ export function takingUp<Plan extends Pick<ChildPlan, "agent">>(
   return {
     ...plan,
     worktree: undefined,
-    guestOf: undefined,
+    sharedWorktree: undefined,
     ...place,
     agent: { ...plan.agent, thinking: reported.thinking ?? earlier.agent.thinking },
     model,
     provider,
     isFork: undefined,
     continues: addressOf(origin),
-    takesUp: { prompt: continuedTask(prompt, earlier.cwd, place), answer, steers },
+    takesOver: { prompt: continuedTask(prompt, earlier.cwd, place), answer, steers },
   };
 }

@@ -1,4 +1,4 @@
-import type { BridgeSetup, LaunchOrder, ModelFacts } from "../../api/bridge.ts";
+import type { BridgeSetup, ModelFacts, ProcessSpec } from "../../api/bridge.ts";
 import type { PiSetting } from "../../config/models.ts";
 import type { Environment } from "../../platform/environment.ts";
 import type { Ending } from "../domain/child-decision.ts";
@@ -23,7 +23,7 @@ export interface ModelResponse {
 }
 
 /** How an agent's process starts. Its `env` holds only the variables to add. */
-export type AgentCommand = Pick<LaunchOrder, "file" | "extension" | "args" | "env">;
+export type AgentCommand = Pick<ProcessSpec, "file" | "extension" | "args" | "env">;
 
 /**
  * Everything that the orchestrator needs to know about one kind of agent program: how to start it, and how to read what

@@ -1,4 +1,4 @@
-import type { LaunchOrder, Ticket } from "../../api/bridge.ts";
+import type { ProcessSpec, Ticket } from "../../api/bridge.ts";
 import type { ClientApi, HostApi } from "../../api/methods.ts";
 import type { BackendName } from "../../api/params.ts";
 import type { Claim } from "../../platform/end-processes.ts";
@@ -6,7 +6,7 @@ import type { Environment } from "../../platform/environment.ts";
 import type { Peer } from "../../platform/peer.ts";
 import type { Liveness, ProcessIdentity } from "../../platform/processes.ts";
 import type { Attempt, Child } from "../domain/state.ts";
-import type { Opening } from "./terminal.ts";
+import type { TerminalOpening } from "./terminal.ts";
 
 /** A shell command that may run long, such as a set-up or a check. */
 export interface Command {
@@ -30,15 +30,15 @@ export type CommandEnd =
   | { type: "lost" };
 
 /** What attempts must have in common to be served by one process. */
-export interface Habitat {
+export interface PoolKey {
   pi: string;
   env: Environment;
 }
 
-export interface Arrival extends Opening {
+export interface AttemptStart extends TerminalOpening {
   ticket: Ticket;
   /** After a change of host, this takes a moment to come by. */
-  habitat: () => Promise<Habitat>;
+  poolKey: () => Promise<PoolKey>;
 }
 
 /** What the executor needs to find everything that a child's attempts have left running. */
@@ -65,10 +65,10 @@ export interface Executor {
   obstacle(backend: BackendName): string | undefined;
 
   /** Starts a process that redeems the ticket. It may reject, or resolve before that process has done so. */
-  start(child: Child, attempt: Attempt, arrival: Arrival): Promise<void>;
+  start(child: Child, attempt: Attempt, arrival: AttemptStart): Promise<void>;
 
   /** Starts agents ahead of time, because more attempts are likely. It never fails: `start` reports any problem. */
-  standBy(backend: BackendName, habitat: Habitat, spares: number): void;
+  warmUp(backend: BackendName, poolKey: PoolKey, spares: number): void;
 
   /** Returns whether an attempt that has not redeemed its ticket still may. */
   isStarting(child: Child, attempt: Attempt): Promise<boolean>;
@@ -98,14 +98,14 @@ export interface Executor {
   forgetCommand(command: Pick<Command, "stem" | "owner">, signal: AbortSignal): Promise<void>;
 
   /** Releases whatever it keeps ready for the next attempt. The host calls this when no run is active. */
-  rest(): Promise<void>;
+  release(): Promise<void>;
 }
 
 /** The pools and spares of the local executor, as the API sees them. They connect to the host like any client. */
 export interface WarmProcessRegistry {
   /** Returns how to start the process with this id. It does so only once. */
-  takeOrder(id: string): LaunchOrder | null;
+  takeProcessSpec(id: string): ProcessSpec | null;
   /** Returns whether the process is still wanted. */
-  join(peer: Peer<ClientApi>, params: HostApi["standby.join"]["params"]): boolean;
-  vacate(id: string, seat: string): void;
+  join(peer: Peer<ClientApi>, params: HostApi["warm.join"]["params"]): boolean;
+  vacate(id: string, handle: string): void;
 }

@@ -6,12 +6,12 @@ import type { ChildResult, Stage } from "../storage/schemas/plans.ts";
 
 // A script is a pure function from a list of inputs to a list of steps. Replay rests on that.
 
-export type Input =
+export type ScriptInput =
   | { type: "start"; at: number; script: string; args: Record<string, Json>; seed: number; hasState: boolean }
   | { type: "result"; at: number; result: ChildResult }
   | { type: "reply"; at: number; call: number; reply: Reply };
 
-export interface Launching {
+export interface RequestedChild {
   key: string;
   params: Json;
   stage?: Stage;
@@ -21,21 +21,21 @@ export interface Launching {
 export interface LaunchCall {
   type: "launch";
   id: number;
-  children: Launching[];
+  children: RequestedChild[];
   /** The stages that follow these in their lanes, to be checked now and launched later. */
-  later?: Launching[];
+  later?: RequestedChild[];
 }
 
 /** Any other call. Its fields are as the script gave them. */
-export type Request =
+export type ScriptRequest =
   | { type: "steer"; key: Json; message: Json; options: Json }
   | { type: "status"; target: Json }
   | { type: "host"; key: Json; params: Json }
   | { type: "state.get"; name: Json }
   | { type: "state.set"; name: Json; value: Json };
 
-export type RequestCall = Request & { id: number };
-export type Call = LaunchCall | RequestCall;
+export type RequestCall = ScriptRequest & { id: number };
+export type ScriptCall = LaunchCall | RequestCall;
 
 export type ScriptEnd =
   /** With a `failure`, the script has said that it missed its goal. */
@@ -43,8 +43,8 @@ export type ScriptEnd =
   | { state: "failed"; problem: Problem; stack?: string };
 
 /** All that a script did between one input and the point where it needs the next. */
-export interface Step {
-  calls: Call[];
+export interface ScriptStep {
+  calls: ScriptCall[];
   log: ScriptLog[];
   end?: ScriptEnd;
 }
@@ -60,6 +60,6 @@ export const outOfMemory: Problem = {
 /** One running script. The real one has a thread of its own, and the simulator runs it in its own thread. */
 export interface RunningScript {
   /** Runs the script until it needs another input. A script that breaks a limit ends in this step. */
-  step(input: Input, cancel: AbortSignal): Promise<Step>;
+  step(input: ScriptInput, cancel: AbortSignal): Promise<ScriptStep>;
   close(): Promise<void>;
 }

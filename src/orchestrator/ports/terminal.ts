@@ -1,12 +1,12 @@
 import type { ClientApi, TerminalAccess, TerminalRequest } from "../../api/methods.ts";
-import type { BackendName, HerdrPlace } from "../../api/params.ts";
+import type { BackendName, CallerPane } from "../../api/params.ts";
 import type { Peer } from "../../platform/peer.ts";
 import type { Attempt, Child } from "../domain/state.ts";
 import { slugOf } from "../storage/layout.ts";
 import type { Entry, Pane, Pause } from "../storage/schemas/entries.ts";
 
 /** An attempt, or a main that another has opened, as a backend knows it. */
-export interface Seat {
+export interface AttemptHandle {
   /** Unique, and made of letters, digits, dashes and underscores. */
   name: string;
   /** Known once the launcher has redeemed its ticket. */
@@ -15,14 +15,14 @@ export interface Seat {
 }
 
 /** All that a terminal is given. */
-export interface Opening {
+export interface TerminalOpening {
   /** The program that redeems the ticket. */
   launcher: TerminalRequest;
   /** Where whoever asked for it is. */
-  herdr?: HerdrPlace;
+  callerPane?: CallerPane;
 }
 
-export function seatOf(child: Child, { number, redeemed, pane }: Attempt): Seat {
+export function attemptHandle(child: Child, { number, redeemed, pane }: Attempt): AttemptHandle {
   return {
     name: `${slugOf(child.plan)}-${number}`,
     process: redeemed && { pid: redeemed.process.pid, parentPid: redeemed.parentPid },
@@ -34,9 +34,9 @@ export function seatOf(child: Child, { number, redeemed, pane }: Attempt): Seat 
 export interface Terminal {
   /** Returns what must happen before a terminal can open, if anything must. */
   obstacle(): string | undefined;
-  open(seat: Seat, opening: Opening): Promise<void>;
+  open(handle: AttemptHandle, opening: TerminalOpening): Promise<void>;
   /** Returns how a client can show the terminal, or `undefined` if it has gone. */
-  show(seat: Seat): Promise<TerminalAccess | undefined>;
+  show(handle: AttemptHandle): Promise<TerminalAccess | undefined>;
 }
 
 export interface TmuxTerminal extends Terminal {
@@ -57,9 +57,9 @@ export interface CallerTerminal extends Terminal {
   /** Its name in messages. */
   readonly title: string;
   /** Returns whether the multiplexer answers and still has the caller's workspace. */
-  hasRoom(caller: HerdrPlace | undefined): Promise<boolean>;
+  hasRoom(caller: CallerPane | undefined): Promise<boolean>;
   /** Returns the pane in which a launcher says that it runs. */
-  locate(caller: HerdrPlace, id: string): Promise<Pane>;
+  locate(caller: CallerPane, id: string): Promise<Pane>;
   /** Returns the pane that this host has opened under this name. */
   paneOf(name: string): Pane | undefined;
   watchPanes(subject: WatchedChild): PaneWatch;

@@ -2,22 +2,22 @@ import { limits } from "../../base/limits.ts";
 import type { Clock } from "./clock.ts";
 
 /** Wakes one waiting loop. A ring that comes while the loop is busy is kept for its next wait. */
-export class Doorbell {
+export class WakeSignal {
   private readonly clock: Clock;
-  private hasRung = false;
+  private wasNotified = false;
   private wake: (() => void) | undefined;
 
   constructor(clock: Clock) {
     this.clock = clock;
   }
 
-  ring(): void {
-    this.hasRung = true;
+  notify(): void {
+    this.wasNotified = true;
     this.wake?.();
   }
 
   async wait(timeoutMs?: number): Promise<void> {
-    if (!this.hasRung) {
+    if (!this.wasNotified) {
       const { promise, resolve } = Promise.withResolvers<void>();
       // Waking early is harmless.
       const cancel =
@@ -26,6 +26,6 @@ export class Doorbell {
       await promise;
       cancel?.();
     }
-    this.hasRung = false;
+    this.wasNotified = false;
   }
 }

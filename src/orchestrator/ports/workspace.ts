@@ -1,6 +1,6 @@
 import type { Scope, Settings } from "../../config/settings.ts";
 import type { FolderFinding, WorktreePhase } from "../domain/worktree-phase.ts";
-import type { Capture, Furnishing } from "../storage/schemas/entries.ts";
+import type { Capture, SetupFiles } from "../storage/schemas/entries.ts";
 
 /** `hooks` is the checkout's folder of git hooks, if a `post-checkout` hook is to run. */
 export type WorktreeSettings = NonNullable<Settings["worktree"]> & { hooks?: string };
@@ -33,7 +33,7 @@ export interface Workspace {
   /** Copies the ignored files that match these patterns from the checkout. */
   copyIgnored(patterns: string[] | undefined): Promise<void>;
   /** Lists what set-up has made since the folder held only the tree `before`, so that captures can leave it out. */
-  listSetupFiles(before: string): Promise<Furnishing>;
+  listSetupFiles(before: string): Promise<SetupFiles>;
 
   /** Reads the child's work as it is now, without saving it. */
   preview(): Promise<{ base: string; tree: string }>;
@@ -54,7 +54,7 @@ export interface Workspace {
 
 export interface MoveResult {
   capture?: Capture;
-  furnishing?: Furnishing;
+  setupFiles?: SetupFiles;
   notices: string[];
 }
 

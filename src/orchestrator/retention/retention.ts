@@ -8,14 +8,14 @@ import type { Runs } from "../state/runs.ts";
 import type { Services } from "../state/services.ts";
 import { RunLayout } from "../storage/layout.ts";
 import { rotateStderrLogs } from "../storage/logs.ts";
-import { litterRecord } from "../storage/schemas/records.ts";
+import { pendingDeletionRecord } from "../storage/schemas/records.ts";
 
 // What keeps a store from growing without bound. Nothing here touches what waits for a decision.
 
 export const dayMs = 24 * 60 * 60 * 1000;
 const defaultRetentionDays = 30;
 
-interface Keepers {
+interface RetentionParts {
   services: Services;
   runs: Runs;
   applies: Applies;
@@ -35,7 +35,7 @@ export async function retentionCutoff(runs: Runs, scope: Scope): Promise<number>
 }
 
 export async function enforceRetention(
-  { services, runs, applies, schedules }: Keepers,
+  { services, runs, applies, schedules }: RetentionParts,
   cutoff: number,
 ): Promise<void> {
   await applies.expire(cutoff);
@@ -53,8 +53,8 @@ export async function forgetOldRuns(
 ): Promise<void> {
   journal.forgetRuns(cutoff, spared);
 
-  for (const { id } of journal.records("litter", litterRecord.parse)) {
+  for (const { id } of journal.records("pending deletion", pendingDeletionRecord.parse)) {
     await rm(new RunLayout(store, id).folder, { recursive: true, force: true });
-    journal.forgetRecord("litter", id);
+    journal.forgetRecord("pending deletion", id);
   }
 }

@@ -2,9 +2,9 @@ import { messageOf } from "../../base/errors.ts";
 import { oneLine } from "../../base/text.ts";
 import { hostLogFile } from "../../platform/project.ts";
 import { stop } from "../children/intervention.ts";
-import { sweep } from "../children/sweep.ts";
+import { endAttempts } from "../children/sweep.ts";
 import type { Child } from "../domain/state.ts";
-import { isTidied } from "../domain/state.ts";
+import { isCleanedUp } from "../domain/state.ts";
 import { timeoutSignal } from "../ports/clock.ts";
 import { addressOf, type Run } from "../state/run.ts";
 import type { Services } from "../state/services.ts";
@@ -37,11 +37,11 @@ export async function forceRunToEnd(services: Services, run: Run, bug: string): 
   // Each step that the bug has stopped is one of the run's troubles.
   const timeout = AbortSignal.any([closing, timeoutSignal(services.clock, othersStopWithinMs)]);
   await run
-    .until(() => state.unsettled.size <= run.troubles.size, timeout)
+    .until(() => state.unsettled.size <= run.blockingErrors.size, timeout)
     .catch(() => closing.throwIfAborted());
 
-  const remaining = (): Child[] => [...state.children.values()].filter((child) => !isTidied(child));
-  await Promise.all(remaining().map((child) => sweep({ services, run, child }, child.attempts)));
+  const remaining = (): Child[] => [...state.children.values()].filter((child) => !isCleanedUp(child));
+  await Promise.all(remaining().map((child) => endAttempts({ services, run, child }, child.attempts)));
 
   const ended: Entry[] = state.ended ? [] : [{ type: "run.ended" }];
   run.recordAll(...remaining().flatMap((child) => lastEntriesOf(run, child, bug)), [run, ended]);
@@ -56,7 +56,7 @@ function lastEntriesOf(run: Run, child: Child, bug: string): [Run, Entry[]][] {
     const usage = run.activity.get(child)?.usage ?? child.usage;
     own.push({ type: "child.settled", key, outcome: { state: "failed", error: bug }, usage });
   }
-  own.push({ type: "child.tidied", key });
+  own.push({ type: "child.cleanedUp", key });
 
   const handoff = run.handoffOf(child);
   if (!handoff) return [[run, own]];
@@ -65,10 +65,10 @@ function lastEntriesOf(run: Run, child: Child, bug: string): [Run, Entry[]][] {
   const aboutWorktree: Entry[] = [];
   if (handoff.child !== child)
     aboutWorktree.push({
-      type: "worktree.visited",
+      type: "worktree.leased",
       key: owner,
-      guest: addressOf({ run, child }),
-      visit: "gone",
+      holder: addressOf({ run, child }),
+      state: "gone",
     });
   if (isUnfinished && handoff.worktree.phase.state === "ready") {
     const reason = `An internal error prevented the capture. Nothing was removed from ${handoff.worktree.path}.`;

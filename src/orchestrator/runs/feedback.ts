@@ -5,12 +5,12 @@ import { mergeBaseOf } from "../git/applied.ts";
 import { resolveBase } from "../git/base.ts";
 import { mergeTrees } from "../git/merge.ts";
 import { textOf } from "../git/names.ts";
-import { hold } from "../git/repository.ts";
+import { pin } from "../git/repository.ts";
 import { sourceGit } from "../git/source.ts";
 import { authorOf, checkRetained, finishedCapture, handoffName } from "../handoffs/review.ts";
 import { type Handoff, workersIn } from "../state/run.ts";
 import type { Services } from "../state/services.ts";
-import { keeperOf } from "../worktrees/manager.ts";
+import { managerOf } from "../worktrees/manager.ts";
 import { sendBack } from "./resume.ts";
 
 // Sending a handoff back to its child, with a person's comments or with a conflict.
@@ -29,13 +29,13 @@ export function saveComment({ run, child, worktree }: Handoff, comment: ReviewCo
 export async function sendComments(services: Services, handoff: Handoff): Promise<number> {
   const { run, child, worktree } = handoff;
   checkRetained(handoff);
-  const { tree } = await keeperOf(services, handoff).glance();
+  const { tree } = await managerOf(services, handoff).preview();
 
   // They may have gone already, to a host that died before it could say so.
   const comments = [...worktree.comments.values()];
   if (comments.length === 0) return 0;
 
-  await hold(sourceGit(handoff), worktree, "reviewed", tree);
+  await pin(sourceGit(handoff), worktree, "reviewed", tree);
   const ids = comments.map(({ id }) => id);
   await sendBack(services, authorOf(handoff), commentsMessage(comments), [
     run,
@@ -65,11 +65,11 @@ function commentsMessage(comments: ReviewComment[]): string {
 export async function sendConflict(services: Services, handoff: Handoff): Promise<void> {
   const { run, child, worktree } = handoff;
   const key = handoffName(handoff);
-  await keeperOf(services, handoff).refresh();
+  await managerOf(services, handoff).refresh();
 
   const capture = finishedCapture(handoff);
   if (workersIn(handoff).some((worker) => openAttempt(worker.child)))
-    throw new LanesError("refused", `The pi of "${key}" is still open in its worktree. Stop it first.`);
+    throw new LanesError("still_running", `The pi of "${key}" is still open in its worktree. Stop it first.`);
 
   // A merge would put markers around its markers.
   if (capture?.marked.length)
@@ -86,9 +86,9 @@ export async function sendConflict(services: Services, handoff: Handoff): Promis
   };
   const conflicts = sides ? (await mergeTrees(git, sides, true)).conflicts : [];
   if (conflicts.length === 0)
-    throw new LanesError("refused", `"${key}" has no conflict with the checkout. Apply it.`);
+    throw new LanesError("no_conflict", `"${key}" has no conflict with the checkout. Apply it.`);
 
-  await hold(git, worktree, "onto", onto);
+  await pin(git, worktree, "onto", onto);
   await sendBack(services, authorOf(handoff), conflictMessage(conflicts.map(textOf)), [
     run,
     [{ type: "worktree.moving", key: child.plan.key, onto }],

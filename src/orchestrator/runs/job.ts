@@ -11,7 +11,7 @@ export interface Job extends Omit<StartRequest, "work">, NamedWork {
   /** These were fixed when its schedule was added. */
   defaultModel?: string;
   environmentNames?: string[];
-  isErrand?: boolean;
+  isSpawnSub?: boolean;
   scheduleId?: string;
   /** Its script was found to be a packaged one, in a copy that may since have been replaced. */
   wasPackaged?: boolean;

@@ -33,7 +33,7 @@ export async function decideReplay(
   const { state } = run;
   const wanted = resumed?.filter(({ supersededAt }) => supersededAt === undefined);
   if (!wanted || wanted.length !== resumed?.length || consent === "never") return noReplay;
-  if (!state.ending && !state.heard.some(({ outcome }) => isOutdatedFailure(state, outcome, wanted)))
+  if (!state.ending && !state.received.some(({ outcome }) => isOutdatedFailure(state, outcome, wanted)))
     return noReplay;
 
   const plan = await planRewind(services, run, wanted);
@@ -45,7 +45,7 @@ export async function decideReplay(
   if (consent === "unasked" && doubts.length > 0) return noReplay;
   if (retry !== run && !isSettled(retry.state))
     throw new LanesError(
-      "refused",
+      "still_running",
       `Run ${retry.id}, a retry of this run, is doing the same work now. Wait for it, or stop it.`,
     );
   if (consent === "ask" && doubts.length > 0)
@@ -61,7 +61,7 @@ export async function decideReplay(
   return {
     isReplayed: true,
     entries: [{ type: "script.rewound", ...plan.rewind }, ...stopping],
-    siblings: plan.unheard.filter((child) => wanted.includes(child) || outcomeOf(child)?.state === "stopped"),
+    siblings: plan.awaited.filter((child) => wanted.includes(child) || outcomeOf(child)?.state === "stopped"),
   };
 }
 

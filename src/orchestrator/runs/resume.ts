@@ -14,7 +14,7 @@ import {
   type RunState,
 } from "../domain/state.ts";
 import { checkBudget, reachedLimit } from "../state/budget.ts";
-import type { Placed, Run } from "../state/run.ts";
+import type { Run, RunChild } from "../state/run.ts";
 import type { Services } from "../state/services.ts";
 import { checkHasRoom, checkIsPriced, checkWithinUserLimits } from "../state/spending.ts";
 import type { Entry } from "../storage/schemas/entries.ts";
@@ -35,7 +35,7 @@ export async function resume(services: Services, run: Run, request: Request): Pr
     if (isModel) checkBudget(run);
     if (isModel && run.parent?.child.phase.state === "settled")
       throw new LanesError(
-        "refused",
+        "cannot_resume",
         `Run ${run.id} was a part of a child that has ended. Retry it instead.`,
       );
 
@@ -60,17 +60,17 @@ export async function resume(services: Services, run: Run, request: Request): Pr
 /** Sends a child comments or a conflict, with `alongside` in the same transaction. It replays only what needs no question. */
 export async function sendBack(
   services: Services,
-  placed: Placed,
+  runChild: RunChild,
   message: string,
   alongside: Batch,
 ): Promise<void> {
-  await commit(services, placed.run, async () => [
+  await commit(services, runChild.run, async () => [
     alongside,
     ...(await ofChild(
       services,
-      placed,
+      runChild,
       "unasked",
-      () => prompting(services.agent, placed, message),
+      () => prompting(services.agent, runChild, message),
       message,
     )),
   ]);
@@ -86,16 +86,16 @@ async function commit({ closing }: Services, run: Run, plan: () => Promise<Batch
         .family()
         .map(({ state }) => [
           [
-            state.heard.length,
+            state.received.length,
             state.decidedCalls.size,
             state.replays,
             state.acceptedRequests.size,
             state.ending?.state,
           ],
-          [...state.children.values()].map(({ phase, brief }) => [
+          [...state.children.values()].map(({ phase, prompt }) => [
             phase.state === "settled",
-            brief.number,
-            brief.gated?.state,
+            prompt.number,
+            prompt.gated?.state,
           ]),
         ]),
     );
@@ -114,7 +114,7 @@ async function commit({ closing }: Services, run: Run, plan: () => Promise<Batch
 
 async function ofChild(
   services: Services,
-  { run, child }: Placed,
+  { run, child }: RunChild,
   consent: Consent,
   entriesFor: () => Promise<Entry[]>,
   message: string | undefined,
@@ -153,7 +153,7 @@ async function ofRun(services: Services, run: Run, consent: Consent): Promise<Ba
   if (continued.some(({ attempts }) => attempts.length === 0)) checkBudgetForUser(run);
   if (isSettled(state) && !isReplayed && children.length === 0)
     throw new LanesError(
-      "refused",
+      "cannot_resume",
       `Run ${run.id} has ended, and its script waits for no child. Name a child to continue it, or retry the run.`,
     );
 
@@ -177,7 +177,8 @@ function childrenToContinue(state: RunState): Child[] {
   const hasOutlivedFailures = !state.ending || endsAllWork(state.ending);
   return currentChildren(state).filter(
     (child) =>
-      isUnfinished(child) && !(hasOutlivedFailures && child.isHeard && outcomeOf(child)?.state === "failed"),
+      isUnfinished(child) &&
+      !(hasOutlivedFailures && child.isReceived && outcomeOf(child)?.state === "failed"),
   );
 }
 
@@ -260,7 +261,7 @@ async function pauseChanges(
     .find((each) => each.state.pauseRequest && each.state.pauseRequest.cause !== "outage");
   if (above)
     throw new LanesError(
-      "refused",
+      "cannot_resume",
       `Run ${run.id} is part of run ${above.id}, which is paused. Resume that one.`,
     );
 
@@ -272,13 +273,13 @@ async function pauseChanges(
   const continued = work
     .filter(([each]) => each === run)
     .flatMap(([, all]) =>
-      all.flatMap((entry) => (entry.type === "child.briefed" ? run.child(entry.key) : [])),
+      all.flatMap((entry) => (entry.type === "child.prompted" ? run.child(entry.key) : [])),
     );
   const isUsers =
     requests.some((each) => each?.cause === "user" || each?.cause === "branch") ||
     continued.some(({ wasPausedByUser }) => wasPausedByUser);
   if (isModel && isUsers)
-    throw new LanesError("refused", "It waits for the user, and only the user can resume it.");
+    throw new LanesError("not_allowed", "It waits for the user, and only the user can resume it.");
 
   const entries: Entry[] = pause ? [{ type: "run.unpaused" }] : [];
   if (child && pause?.cause === "user") {

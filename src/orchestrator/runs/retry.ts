@@ -35,7 +35,7 @@ export async function retryJob(
     options: optionsOver(spec, options),
     earlier,
     wasPackaged: spec.isPackaged && (source?.script ?? script) === script,
-    isErrand: spec.isErrand && !source && !args,
+    isSpawnSub: spec.isSpawnSub && !source && !args,
   };
   if (source) return job;
   if (!template || !existsSync(template.path)) return { ...job, notices: await editsLeftOut(named) };
@@ -58,7 +58,7 @@ export function checkIsRetryable(run: Run): void {
     const cause = state.ended
       ? resumed && `"${resumed.plan.key}" of run ${id} is at work`
       : `${subject} has not ended`;
-    if (cause) throw new LanesError("refused", `${cause}. Wait for it, or stop it.`);
+    if (cause) throw new LanesError("still_running", `${cause}. Wait for it, or stop it.`);
   }
 }
 

@@ -2,7 +2,7 @@ import type { SpendingLimits } from "../../api/params.ts";
 import { LanesError } from "../../base/errors.ts";
 import { limits } from "../../base/limits.ts";
 import type { Settings } from "../../config/settings.ts";
-import type { Placed, Run } from "../state/run.ts";
+import type { Run, RunChild } from "../state/run.ts";
 import { checkWithinUserLimits, hasReached } from "../state/spending.ts";
 import type { RunSpec } from "../storage/schemas/plans.ts";
 import type { Job } from "./job.ts";
@@ -16,7 +16,7 @@ type Bounds = Pick<
 export function boundsFor(
   { options, delegator, earlier }: Job,
   settings: Settings,
-  parent: Placed | undefined,
+  parent: RunChild | undefined,
 ): Bounds {
   const isUnattended = options.unattended ?? parent?.run.state.spec.isUnattended;
   const waits = {
@@ -43,7 +43,7 @@ function checkIsNotHeldByUser(earlier: Run): void {
   const { children, userLimits } = earlier.state;
   if ([...children.values()].some(({ wasPausedByUser }) => wasPausedByUser))
     throw new LanesError(
-      "refused",
+      "not_allowed",
       `The user had paused run ${earlier.id}, so only the user can continue it.`,
     );
   if (hasReached(earlier, userLimits))

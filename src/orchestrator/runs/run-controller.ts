@@ -4,19 +4,19 @@ import { ifMissing, messageOf } from "../../base/errors.ts";
 import { limits } from "../../base/limits.ts";
 import type { Environment } from "../../platform/environment.ts";
 import { branchChange } from "../children/branch.ts";
-import { hasLiveProcess, type Lender, RunEnvironment } from "../children/environment.ts";
+import { type EnvironmentSource, hasLiveProcess, RunEnvironment } from "../children/environment.ts";
 import { Supervisor } from "../children/supervisor.ts";
 import type { Child } from "../domain/state.ts";
-import { isTidied } from "../domain/state.ts";
+import { isCleanedUp } from "../domain/state.ts";
 import type { Throttles } from "../domain/throttle.ts";
 import { supersedeHandoffs } from "../handoffs/decisions.ts";
 import { rewindHandoffs } from "../handoffs/rewind.ts";
 import { saveCheckoutState } from "../planning/checkout-state.ts";
-import { Admission } from "../planning/child-planner.ts";
+import { ChildPlanner } from "../planning/child-planner.ts";
 import { sleep } from "../ports/clock.ts";
-import { Doorbell } from "../ports/wake-signal.ts";
+import { WakeSignal } from "../ports/wake-signal.ts";
 import { hostCommandOwner } from "../scripts/requests.ts";
-import { Player } from "../scripts/script-runner.ts";
+import { ScriptRunner } from "../scripts/script-runner.ts";
 import {
   exportManifest,
   exportReceipt,
@@ -29,39 +29,39 @@ import {
 import type { Run } from "../state/run.ts";
 import type { Services } from "../state/services.ts";
 import type { Entry } from "../storage/schemas/entries.ts";
-import { persevere } from "./run-step.ts";
-import { exportBrief, exportLogAndExit } from "./spawn-sub-files.ts";
+import { runStep } from "./run-step.ts";
+import { exportLogAndExit, exportTaskFile } from "./spawn-sub-files.ts";
 
 const exportEveryMs = 500;
 
 /** Drives one run, from wherever the journal says that it is, until nothing is left to do for it. */
-export class Driver {
-  readonly admission: Admission;
+export class RunController {
+  readonly planner: ChildPlanner;
   private readonly services: Services;
   private readonly throttles: Throttles;
   private readonly run: Run;
   private readonly environment: RunEnvironment;
-  private readonly player: Player;
+  private readonly runner: ScriptRunner;
   /** Its own limit on children at once, and those of the runs that it is nested in. */
   private readonly slots: PQueue[];
   /** When anything was last recorded in its family, before this host recorded anything. */
   private readonly foundAt: number;
   private readonly supervisors = new Map<Child, Supervisor>();
-  private readonly doorbell: Doorbell;
+  private readonly wakeSignal: WakeSignal;
   private readonly recovery = Promise.withResolvers<void>();
   private statusExport: Promise<unknown> | undefined;
 
   /** A nested run shares the environment and the slots of its `parent`. */
-  constructor(services: Services, throttles: Throttles, run: Run, parent?: Driver) {
+  constructor(services: Services, throttles: Throttles, run: Run, parent?: RunController) {
     this.services = services;
     this.throttles = throttles;
     this.run = run;
-    this.doorbell = new Doorbell(services.clock);
+    this.wakeSignal = new WakeSignal(services.clock);
     this.foundAt = Math.max(...run.root.family().map(({ state }) => state.updatedAt));
     this.environment = parent?.environment ?? new RunEnvironment(services, run);
-    this.admission = new Admission(services, run, this.environment);
-    this.player = new Player(services, run, {
-      plan: (call) => this.admission.plan(call),
+    this.planner = new ChildPlanner(services, run, this.environment);
+    this.runner = new ScriptRunner(services, run, {
+      plan: (call) => this.planner.plan(call),
       environment: () => this.environment.get(),
     });
     this.slots = [new PQueue({ concurrency: run.state.spec.concurrency }), ...(parent?.slots ?? [])];
@@ -81,54 +81,54 @@ export class Driver {
   }
 
   /** Returns whether it was taken. */
-  offerEnvironment(env: Environment, lender: Lender): boolean {
-    return this.environment.offer(env, lender);
+  offerEnvironment(env: Environment, source: EnvironmentSource): boolean {
+    return this.environment.offer(env, source);
   }
 
   /** To be called with the children that an entry changed, and with none named when anything else has. */
   wake(children: Iterable<Child> = this.supervisors.keys()): void {
     for (const child of children) {
-      if (!isTidied(child) && !this.supervisors.has(child)) this.supervise(child);
+      if (!isCleanedUp(child) && !this.supervisors.has(child)) this.supervise(child);
       this.supervisors.get(child)?.wake();
     }
-    this.player.wake();
-    this.doorbell.ring();
+    this.runner.wake();
+    this.wakeSignal.notify();
     this.scheduleStatusExport();
   }
 
   /** `onRest` is called in the same tick as the run is put to rest. Rejects only when the host closes. */
-  async drive(isRecovery: boolean, onRest: () => void): Promise<void> {
+  async drive(isRecovery: boolean, onIdle: () => void): Promise<void> {
     const { services, run } = this;
-    const step = <Value>(work: () => Promise<Value>): Promise<Value> => persevere(services, run, work);
+    const step = <Value>(work: () => Promise<Value>): Promise<Value> => runStep(services, run, work);
 
-    await step(() => Promise.all([markActive(run), exportBrief(run)]));
+    await step(() => Promise.all([markActive(run), exportTaskFile(run)]));
     if (isRecovery) await step(() => this.recover());
     this.recovery.resolve();
 
     // The user may resume the run or a child at any moment, also while the last files are being written.
     const { state } = run;
-    for (let isAtRest = false; !isAtRest; ) {
+    for (let isIdle = false; !isIdle; ) {
       if (state.replays > 0 && !state.ending) await step(() => exportReopening(services.project.store, run));
-      await step(() => this.player.play());
+      await step(() => this.runner.play());
 
       await this.until(
         () => !state.ending || [...this.supervisors.values()].every(({ isLingering }) => isLingering),
       );
       if (state.ending && !state.ended) await step(() => this.end());
       await this.until(() => !state.ended || this.supervisors.size === 0);
-      isAtRest = state.ended !== undefined && (await step(() => this.rest(onRest)));
+      isIdle = state.ended !== undefined && (await step(() => this.markIdle(onIdle)));
     }
   }
 
   private supervise(child: Child): void {
     const { services, run, environment, throttles } = this;
     const supervisor = new Supervisor({ services, run, child, environment, throttles }, this.slots, () =>
-      this.doorbell.ring(),
+      this.wakeSignal.notify(),
     );
     this.supervisors.set(child, supervisor);
 
     this.recovery.promise
-      .then(() => supervisor.supervise((step) => persevere(services, run, step)))
+      .then(() => supervisor.supervise((step) => runStep(services, run, step)))
       .then(
         () => {
           this.supervisors.delete(child);
@@ -162,7 +162,7 @@ export class Driver {
   private async until(condition: () => boolean): Promise<void> {
     while (!condition()) {
       this.services.closing.throwIfAborted();
-      await this.doorbell.wait();
+      await this.wakeSignal.wait();
     }
   }
 
@@ -185,7 +185,7 @@ export class Driver {
     if (run.state.ending === ending) run.record({ type: "run.ended", receiptPath });
   }
 
-  private async rest(onRest: () => void): Promise<boolean> {
+  private async markIdle(onIdle: () => void): Promise<boolean> {
     const { run } = this;
     const { length } = run.state;
 
@@ -195,8 +195,8 @@ export class Driver {
       return false;
     }
 
-    run.rest();
-    onRest();
+    run.markIdle();
+    onIdle();
     return true;
   }
 

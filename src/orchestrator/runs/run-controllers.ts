@@ -1,22 +1,22 @@
 import { EventEmitter } from "node:events";
 import { heartbeatMs } from "../../base/awake-time.ts";
 import type { Environment } from "../../platform/environment.ts";
-import type { Lender } from "../children/environment.ts";
+import type { EnvironmentSource } from "../children/environment.ts";
 import type { Child } from "../domain/state.ts";
 import type { Throttles } from "../domain/throttle.ts";
 import { repeat } from "../ports/clock.ts";
 import type { Run } from "../state/run.ts";
 import type { Runs } from "../state/runs.ts";
 import type { Services } from "../state/services.ts";
-import { Driver } from "./run-controller.ts";
+import { RunController } from "./run-controller.ts";
 
 /** Keeps a driver on every run that has work left. Any new entry gives its run one. */
-export class Drivers extends EventEmitter<{ rested: [Run] }> {
+export class RunControllers extends EventEmitter<{ idle: [Run] }> {
   /** Whether this host has driven anything. */
   hasWorked = false;
   private readonly services: Services;
   private readonly throttles: Throttles = new Map();
-  private readonly drivers = new Map<Run, Driver>();
+  private readonly controllers = new Map<Run, RunController>();
   /** The pause and the limits that each run had at its last entry. */
   private readonly holds = new WeakMap<Run, string>();
 
@@ -26,7 +26,7 @@ export class Drivers extends EventEmitter<{ rested: [Run] }> {
 
     const interrupted = runs.active();
     runs.on("recorded", (run, children) => {
-      (this.drivers.get(run) ?? this.start(run, false)).wake(children);
+      (this.controllers.get(run) ?? this.start(run, false)).wake(children);
       if (run.parent) this.of(run.parent.run)?.wake([run.parent.child]);
 
       // These hold or release the children of nested runs too.
@@ -44,49 +44,56 @@ export class Drivers extends EventEmitter<{ rested: [Run] }> {
   }
 
   get isIdle(): boolean {
-    return this.drivers.size === 0;
+    return this.controllers.size === 0;
   }
 
-  of(run: Run): Driver | undefined {
-    return this.drivers.get(run);
+  of(run: Run): RunController | undefined {
+    return this.controllers.get(run);
   }
 
   /**
    * Resolves once this host knows which runs are stale. A run that is held up by its store may never be taken up,
    * so it is not waited for, and whatever is then asked of it says why.
    */
-  async takenUp(): Promise<void> {
-    await Promise.all([...this.drivers].map(([run, driver]) => run.troubles.size > 0 || driver.recovered));
+  async recovered(): Promise<void> {
+    await Promise.all(
+      [...this.controllers].map(([run, controller]) => run.blockingErrors.size > 0 || controller.recovered),
+    );
   }
 
-  offerEnvironment(run: Run, env: Environment, lender: Lender): void {
-    if (this.of(run)?.offerEnvironment(env, lender))
+  offerEnvironment(run: Run, env: Environment, source: EnvironmentSource): void {
+    if (this.of(run)?.offerEnvironment(env, source))
       for (const each of run.root.family()) this.of(each)?.wake();
   }
 
   /** Something outside the journal has changed, such as a window connecting. */
   wakeAll(): void {
-    for (const driver of this.drivers.values()) driver.wake();
+    for (const controller of this.controllers.values()) controller.wake();
   }
 
-  private start(run: Run, isRecovery: boolean): Driver {
-    const driver = new Driver(this.services, this.throttles, run, run.parent && this.of(run.parent.run));
-    this.drivers.set(run, driver);
+  private start(run: Run, isRecovery: boolean): RunController {
+    const controller = new RunController(
+      this.services,
+      this.throttles,
+      run,
+      run.parent && this.of(run.parent.run),
+    );
+    this.controllers.set(run, controller);
     this.hasWorked = true;
 
-    const onRest = (): void => {
-      this.drivers.delete(run);
-      this.emit("rested", run);
+    const onIdle = (): void => {
+      this.controllers.delete(run);
+      this.emit("idle", run);
     };
     // Only a closing host ends a driver early, and the next one starts it again.
-    driver.drive(isRecovery, onRest).catch(() => {});
-    return driver;
+    controller.drive(isRecovery, onIdle).catch(() => {});
+    return controller;
   }
 }
 
 /** A child that is resumed after a retry has reused it changes how that retry looks too. */
 function showInRetries(runs: Runs, run: Run, children: Child[]): void {
-  const followedUp = children.filter(({ brief, plan }) => brief.number > 1 && !plan.reused);
+  const followedUp = children.filter(({ prompt, plan }) => prompt.number > 1 && !plan.reused);
   if (followedUp.length === 0) return;
 
   for (const retry of runs.journal.idsLinkedTo(run.id).map((id) => runs.get(id))) {

@@ -13,16 +13,16 @@ import { checkScript } from "../../config/workflows/script.ts";
 import { portableEnvironment } from "../../platform/environment.ts";
 import { currentBranch } from "../children/branch.ts";
 import { checkBackendIsReady, chooseBackend } from "../children/choose-backend.ts";
-import { authorityOf, checkReach, checkRoom, checkWish, parentOf } from "../planning/authority.ts";
+import { authorityOf, checkAuthority, checkReach, checkRoom, parentOf } from "../planning/authority.ts";
 import { hasCheckoutChanged } from "../planning/checkout-state.ts";
 import { isPackaged, namedWork } from "../planning/library.ts";
 import { checkModels, namesNoModel } from "../planning/model-choice.ts";
 import { checkIsolation, parseParams } from "../planning/params.ts";
 import { decideScope } from "../planning/scope.ts";
-import { errandOf } from "../planning/task-prompts.ts";
+import { spawnSubArgs } from "../planning/task-prompts.ts";
 import { checkBudget } from "../state/budget.ts";
 import { findMission } from "../state/missions.ts";
-import { addressOf, type Placed, type Run } from "../state/run.ts";
+import { addressOf, type Run, type RunChild } from "../state/run.ts";
 import type { Runs } from "../state/runs.ts";
 import type { Services } from "../state/services.ts";
 import { needsPrices } from "../state/spending.ts";
@@ -31,7 +31,7 @@ import { examineCheckout } from "./checkout-start.ts";
 import type { Job } from "./job.ts";
 import { checkIsRetryable, retryJob } from "./retry.ts";
 import { boundsFor } from "./run-bounds.ts";
-import type { Drivers } from "./run-controllers.ts";
+import type { RunControllers } from "./run-controllers.ts";
 
 /** A direct child is a workflow of one step. */
 const directScript = 'return (await runs.run("main", args)).output;';
@@ -46,15 +46,15 @@ function directJob(request: Omit<Job, "source">, name: string, args: Job["args"]
 }
 
 /** Checks all that can be known beforehand, so that a run which cannot work is never recorded. */
-export class Starter {
+export class RunFactory {
   private readonly services: Services;
   private readonly runs: Runs;
-  private readonly drivers: Drivers;
+  private readonly controllers: RunControllers;
 
-  constructor(services: Services, runs: Runs, drivers: Drivers) {
+  constructor(services: Services, runs: Runs, controllers: RunControllers) {
     this.services = services;
     this.runs = runs;
-    this.drivers = drivers;
+    this.controllers = controllers;
   }
 
   async start(request: StartRequest): Promise<Run> {
@@ -75,8 +75,12 @@ export class Starter {
         const { agent, task } = work;
         return directJob(request, agent, { label: oneLine(task, 48), ...request.args, agent, task });
       }
-      case "errand":
-        return directJob({ ...request, isErrand: true }, "spawn_sub", errandOf(work.question, work.context));
+      case "spawnSub":
+        return directJob(
+          { ...request, isSpawnSub: true },
+          "spawn_sub",
+          spawnSubArgs(work.question, work.context),
+        );
     }
   }
 
@@ -95,12 +99,12 @@ export class Starter {
     const parent = parentOf(this.runs, delegator);
     if (job.earlier && !this.runs.has(id)) checkIsRetryable(job.earlier);
     // A pool can start while the script does. The first child would gain nothing by a spare.
-    if (!parent) this.services.executor.standBy(backend, { pi: spec.pi, env: portableEnvironment(env) }, 0);
+    if (!parent) this.services.executor.warmUp(backend, { pi: spec.pi, env: portableEnvironment(env) }, 0);
 
     const run = this.runs.has(id) ? this.runs.get(id) : this.runs.create(id, spec, notices);
-    const driver = this.drivers.of(run);
-    if (!parent) this.drivers.offerEnvironment(run, env, isBorrowed ? "child" : "starter");
-    if (driver) driver.admission.models.listed = models;
+    const driver = this.controllers.of(run);
+    if (!parent) this.controllers.offerEnvironment(run, env, isBorrowed ? "child" : "starter");
+    if (driver) driver.planner.models.listed = models;
     return run;
   }
 
@@ -122,27 +126,30 @@ export class Starter {
 
     const { scope, cwd, notices } = await decideScope(this.services.project, this.runs, job);
     const { agentDirectory, nested, trusted } = scope;
-    const heritage = delegator?.heritage ?? earlier?.state.spec.heritage;
-    const settings = await readSettings({ ...scope, heritage });
+    const parentContext = delegator?.parentContext ?? earlier?.state.spec.parentContext;
+    const settings = await readSettings({ ...scope, parentContext });
     const catalog = await Catalog.load(runtime, scope, settings);
     const defaults = { backend: parent?.child.plan.backend ?? settings.backend, ...options.defaults };
 
     const authority = authorityOf(job, parent, settings);
     if (parent) checkRoom(parent.run, 1);
     if (parent) checkBudget(parent.run);
-    checkWish({ authority, heritage }, { context: defaults.context, hasGate: defaults.gate !== undefined });
+    checkAuthority(
+      { authority, parentContext },
+      { context: defaults.context, hasGate: defaults.gate !== undefined },
+    );
 
     const wanted = launches.map((launch) => {
       const agent = launch.agent === undefined ? undefined : catalog.resolve(launch.agent);
-      checkWish({ authority, heritage }, { ...launch, agent: agent?.profile.name });
+      checkAuthority({ authority, parentContext }, { ...launch, agent: agent?.profile.name });
       return {
         model: namedModel(launch.model, defaults.model, agent?.model),
         isListed: !agent || !mayBringModels(agent),
         isOpen: launch.hasComputedModel,
       };
     });
-    const herdr = parent ? parent.run.state.spec.herdr : job.herdr;
-    const backend = await chooseBackend(this.services, defaults.backend, herdr);
+    const callerPane = parent ? parent.run.state.spec.callerPane : job.callerPane;
+    const backend = await chooseBackend(this.services, defaults.backend, callerPane);
     checkBackendIsReady(this.services, backend);
 
     const bounds = boundsFor(job, settings, parent);
@@ -152,7 +159,7 @@ export class Starter {
         driver,
         { pi, cwd, env, trusted: await trustWithin(scope, cwd) },
         {
-          known: heritage?.model ?? job.defaultModel ?? settings.defaultModel,
+          known: parentContext?.model ?? job.defaultModel ?? settings.defaultModel,
           named: wanted.flatMap(({ model, isListed }) => (model && isListed ? model : [])),
           mayUseDefault: namedModel(defaults.model) === undefined,
           usesDefault:
@@ -194,22 +201,22 @@ export class Starter {
       isFresh: job.fresh,
       hasCheckoutChanged: isChanged,
       lead: delegator && "lead" in delegator.is ? delegator.is.lead : undefined,
-      herdr,
+      callerPane,
       scheduleId: job.scheduleId,
       parent: parent && addressOf(parent),
-      heritage,
+      parentContext,
       authority,
       attentionAfterMs: settings.attentionAfterMs,
       // A lone child has no next.
       spares: source.script === directScript ? 0 : (settings.spares ?? limits.defaultSpares),
-      isErrand: job.isErrand,
+      isSpawnSub: job.isSpawnSub,
     };
     return { spec, settings, backend, models, notices: [...notices, ...(job.notices ?? [])] };
   }
 
   private missionOf(
     { source, args, options: { mission, missionId } }: Job,
-    parent?: Placed,
+    parent?: RunChild,
   ): RunSpec["mission"] {
     if (missionId !== undefined && mission !== undefined)
       throw new LanesError("usage", "A run joins a mission, starts one or has none. Say only one of these.");

@@ -1,3 +1,4 @@
+import { inspect } from "node:util";
 import { hasCode, isStoreFailure, LanesError, messageOf } from "../../base/errors.ts";
 import { unwritableStore } from "../../platform/runtime.ts";
 import { sleep } from "../ports/clock.ts";
@@ -24,7 +25,7 @@ function isRecoverable(error: unknown): boolean {
  * error is a bug, and fails the run. If the step fails again on the run's way to its end, the run is ended without it.
  * This then resolves to `undefined`, and the caller finds in the journal that the step has nothing left to do.
  */
-export async function persevere<Value>(
+export async function runStep<Value>(
   services: Services,
   run: Run,
   step: () => Promise<Value>,
@@ -41,7 +42,7 @@ export async function persevere<Value>(
       const endRun = async (): Promise<void> =>
         ending ? forceRunToEnd(services, run, bug) : failRun(run, bug);
 
-      run.setTrouble(step, bug);
+      run.setBlockingError(step, bug);
       const hasWorked = await retryWithBackoff(services, run, endRun).then(
         () => true,
         (second: unknown) => logBug(services, run, second),
@@ -51,7 +52,7 @@ export async function persevere<Value>(
       // Only a new entry, such as the user's Stop, can give the step another result.
       const lengthNow = run.state.length;
       if (isStuck) await run.until(() => run.state.length > lengthNow, closing);
-      run.setTrouble(step, undefined);
+      run.setBlockingError(step, undefined);
       if (ending && !isStuck) return undefined as Value;
     }
   }
@@ -60,11 +61,7 @@ export async function persevere<Value>(
 /** Throws instead if the host is closing, which makes any step fail. */
 function logBug({ closing, log }: Services, run: Run, error: unknown): void {
   closing.throwIfAborted();
-  log(`Run ${run.id} hit an internal error: ${stackOf(error)}`);
-}
-
-function stackOf(error: unknown): string {
-  return (error instanceof Error && error.stack) || messageOf(error);
+  log(`Run ${run.id} hit an internal error: ${inspect(error)}`);
 }
 
 async function retryWithBackoff<Value>(
@@ -74,7 +71,7 @@ async function retryWithBackoff<Value>(
 ): Promise<Value> {
   const { clock, closing, project, log } = services;
 
-  const clear = (): void => run.setTrouble(step, undefined);
+  const clear = (): void => run.setBlockingError(step, undefined);
 
   for (let delay = firstDelayMs; ; delay = Math.min(delay * 2, longestDelayMs)) {
     closing.throwIfAborted();
@@ -94,9 +91,9 @@ async function retryWithBackoff<Value>(
 
       const isRaw = isStoreFailure(error) && !hasCode(error, "store_unwritable");
       const message = messageOf(isRaw ? unwritableStore(project.store, error) : error);
-      if (delay === firstDelayMs) log(`Run ${run.id} is held up: ${stackOf(error)}`);
+      if (delay === firstDelayMs) log(`Run ${run.id} is held up: ${inspect(error)}`);
 
-      run.setTrouble(step, `${message} The run goes on by itself once this is fixed.`);
+      run.setBlockingError(step, `${message} The run goes on by itself once this is fixed.`);
       await sleep(clock, delay, closing);
     }
   }

@@ -7,13 +7,13 @@ import type { Run } from "../state/run.ts";
 
 // The files that a run of `spawn_sub` has beside `result.md`.
 
-export async function exportBrief({ state: { spec }, layout }: Run): Promise<void> {
-  if (spec.isErrand) await write(join(layout.folder, "brief.md"), `${spec.args.task}\n`);
+export async function exportTaskFile({ state: { spec }, layout }: Run): Promise<void> {
+  if (spec.isSpawnSub) await write(join(layout.folder, "brief.md"), `${spec.args.task}\n`);
 }
 
 /** `exit` comes last, so whoever waits for it finds the rest. A run that was stopped has none. */
 export async function exportLogAndExit(agent: AgentDriver, { state, layout }: Run): Promise<void> {
-  if (!state.spec.isErrand) return;
+  if (!state.spec.isSpawnSub) return;
 
   const [child] = state.children.values();
   const messages = child ? agent.readLog(layout.session(child.plan)) : [];

@@ -13,8 +13,8 @@ import type { Run } from "../state/run.ts";
 import type { Runs } from "../state/runs.ts";
 import type { Services } from "../state/services.ts";
 import { runHeader } from "../state/views.ts";
-import { Shelf } from "../storage/record-store.ts";
-import { type ScheduleRecord, type StandingOrder, scheduleRecord } from "../storage/schemas/records.ts";
+import { RecordStore } from "../storage/record-store.ts";
+import { type ScheduledRequest, type ScheduleRecord, scheduleRecord } from "../storage/schemas/records.ts";
 
 type AddRequest = HostApi["schedule.add"]["params"];
 
@@ -24,22 +24,25 @@ const lookEveryMs = 30_000;
 const graceMs = 2 * lookEveryMs;
 const retryMs = 5000;
 
-export interface OrderTaker {
+export interface ScheduledRuns {
   /** Checks all that starting the run would. */
-  orderFor(request: AddRequest): Promise<StandingOrder>;
+  prepareRequest(request: AddRequest): Promise<ScheduledRequest>;
   /** Starts the run, unless it has been. With no `env`, it borrows the host's. */
-  fulfil(order: StandingOrder, firing: { id: string; scheduleId: string; env?: Environment }): Promise<Run>;
+  startRun(
+    order: ScheduledRequest,
+    firing: { id: string; scheduleId: string; env?: Environment },
+  ): Promise<Run>;
   /** To a run that has had to borrow one. */
-  lend(run: Run, env: Environment): void;
+  offerEnvironment(run: Run, env: Environment): void;
 }
 
 /** Starts runs by the clock: once for each due time, whatever dies, and never two of one schedule at once. */
 export class Schedules {
   /** Its `changed` also follows a change in a schedule's last run. */
-  readonly shelf: Shelf<ScheduleRecord>;
+  readonly records: RecordStore<ScheduleRecord>;
   private readonly services: Pick<Services, "clock" | "closing" | "log"> & { isUninstalled?: () => boolean };
   private readonly runs: Runs;
-  private readonly starter: OrderTaker;
+  private readonly runFactory: ScheduledRuns;
   private readonly clock: Clock;
   /** Of whoever added or resumed each. They go with this host. */
   private readonly environments = new Map<string, Environment>();
@@ -50,25 +53,25 @@ export class Schedules {
   private looksUninstalled = 0;
   private callOff = (): void => {};
 
-  constructor(services: Schedules["services"], runs: Runs, starter: OrderTaker) {
+  constructor(services: Schedules["services"], runs: Runs, runFactory: ScheduledRuns) {
     this.services = services;
     this.runs = runs;
-    this.starter = starter;
+    this.runFactory = runFactory;
     this.clock = services.clock;
-    this.shelf = new Shelf(runs.journal, "schedule", scheduleRecord);
+    this.records = new RecordStore(runs.journal, "schedule", scheduleRecord);
 
-    runs.on("recorded", ({ state }) => state.spec.scheduleId && this.shelf.emit("changed"));
+    runs.on("recorded", ({ state }) => state.spec.scheduleId && this.records.emit("changed"));
     services.closing.addEventListener("abort", () => this.callOff());
     this.setAlarm();
   }
 
   get isIdle(): boolean {
     if (this.looksUninstalled > 1) return this.firings.size === 0;
-    return this.shelf.all.every((schedule) => !schedule.firing && nextOf(schedule) === undefined);
+    return this.records.all.every((schedule) => !schedule.firing && nextOf(schedule) === undefined);
   }
 
   list(): ScheduleView[] {
-    return this.shelf.all.map((schedule) => this.viewOf(schedule));
+    return this.records.all.map((schedule) => this.viewOf(schedule));
   }
 
   get(word: string): ScheduleView & { script: string } {
@@ -78,7 +81,7 @@ export class Schedules {
 
   /** The last run of each, and of any mission that one joins. */
   runsInUse(): string[] {
-    return this.shelf.all.flatMap(({ lastRun, order: { options } }) => {
+    return this.records.all.flatMap(({ lastRun, order: { options } }) => {
       const [mission] = options.missionId ? this.runs.journal.missions(options.missionId, 1) : [];
       return [lastRun, mission?.runs.at(-1)].filter((run) => run !== undefined);
     });
@@ -87,13 +90,13 @@ export class Schedules {
   async add(request: AddRequest): Promise<ScheduleView> {
     const { id, name, when, catchUp = "latest", env } = request;
     const now = this.clock.now();
-    if (!this.shelf.get(id)) {
+    if (!this.records.get(id)) {
       const timing = parseTiming(when, now);
-      const order = await this.starter.orderFor(request);
+      const order = await this.runFactory.prepareRequest(request);
       this.makeRoom();
 
       const title = oneLine(name ?? "", 80) || oneLine(order.source.name, 80);
-      this.shelf.save({ id, name: title, timing, catchUp, order, isPaused: false, doneUntil: now });
+      this.records.save({ id, name: title, timing, catchUp, order, isPaused: false, doneUntil: now });
     }
 
     this.environments.set(id, env);
@@ -102,7 +105,7 @@ export class Schedules {
 
   pause(word: string): ScheduleView {
     const { id } = this.find(word);
-    this.shelf.update(id, { isPaused: true });
+    this.records.update(id, { isPaused: true });
     return this.changed(id);
   }
 
@@ -110,7 +113,7 @@ export class Schedules {
   resume(word: string, env: Environment): ScheduleView {
     const { id, isPaused, timing, doneUntil, order } = this.find(word);
     const skipsAhead = isPaused && timing.type !== "once";
-    this.shelf.update(id, {
+    this.records.update(id, {
       isPaused: false,
       order: { ...order, environmentNames: Object.keys(env) },
       doneUntil: Math.max(doneUntil, skipsAhead ? this.clock.now() : 0),
@@ -118,14 +121,14 @@ export class Schedules {
     this.environments.set(id, env);
 
     const run = this.lastRunOf(this.find(id));
-    if (run) this.starter.lend(run, env);
+    if (run) this.runFactory.offerEnvironment(run, env);
     return this.changed(id);
   }
 
   /** A run of it that is at work goes on. */
   remove(word: string): ScheduleView {
     const schedule = this.find(word);
-    this.shelf.forget(schedule.id);
+    this.records.forget(schedule.id);
     this.environments.delete(schedule.id);
     this.setAlarm();
     return { ...this.viewOf(schedule), state: "done", nextAt: undefined };
@@ -134,18 +137,18 @@ export class Schedules {
   async runNow(word: string, run: string, env: Environment): Promise<Run> {
     const schedule = this.find(word);
     if (this.runs.has(run)) return this.runs.get(run);
-    if (schedule.firing?.run !== run && this.isAtWork(schedule))
+    if (schedule.firing?.run !== run && this.isRunning(schedule))
       throw new LanesError(
-        "refused",
+        "still_running",
         `A run of "${schedule.name}" is still at work. Wait for it, or stop it.`,
       );
 
-    this.shelf.update(schedule.id, { firing: { at: this.clock.now(), run } });
+    this.records.update(schedule.id, { firing: { at: this.clock.now(), run } });
     return this.fire(schedule.id, env).finally(() => this.setAlarm());
   }
 
   private find(word: string): ScheduleRecord {
-    const { all } = this.shelf;
+    const { all } = this.records;
     const named = all.filter(({ name }) => name === word);
     const [match, other] = named.length > 0 ? named : all.filter(({ id }) => id.startsWith(word));
     if (match && !other) return match;
@@ -156,22 +159,22 @@ export class Schedules {
   }
 
   private makeRoom(): void {
-    if (this.shelf.all.length < limits.schedules) return;
+    if (this.records.all.length < limits.schedules) return;
 
     const done = this.list().find(({ state }) => state === "done");
     if (!done)
       throw new LanesError("limit", `A project has at most ${limits.schedules} schedules. Remove one.`);
-    this.shelf.forget(done.id);
+    this.records.forget(done.id);
   }
 
   private changed(id: string): ScheduleView {
     this.setAlarm();
-    return this.viewOf(this.shelf.get(id) as ScheduleRecord);
+    return this.viewOf(this.records.get(id) as ScheduleRecord);
   }
 
   private setAlarm(): void {
     this.callOff();
-    const waiting = this.shelf.all.filter(({ id }) => !this.firings.has(id));
+    const waiting = this.records.all.filter(({ id }) => !this.firings.has(id));
     const times = waiting.flatMap((schedule) => {
       const dueAt = schedule.firing ? 0 : nextOf(schedule);
       return dueAt === undefined ? [] : Math.max(dueAt, this.retries.get(schedule.id) ?? 0);
@@ -184,22 +187,22 @@ export class Schedules {
 
   /** Nothing fires while the package is gone. The schedules stay as they are, for whichever host comes next. */
   private holdBack(): void {
-    for (const { id } of this.shelf.all) this.retries.set(id, this.clock.now() + retryMs);
+    for (const { id } of this.records.all) this.retries.set(id, this.clock.now() + retryMs);
     this.setAlarm();
     if (this.looksUninstalled !== 2) return;
 
     this.services.log("Pi Lanes has been uninstalled, so this host starts no more scheduled runs.");
-    this.shelf.emit("changed");
+    this.records.emit("changed");
   }
 
   private async look(): Promise<void> {
     this.looksUninstalled = this.services.isUninstalled?.() ? this.looksUninstalled + 1 : 0;
     if (this.looksUninstalled > 0) return this.holdBack();
 
-    const looks = this.shelf.all.map(async ({ id }) => {
+    const looks = this.records.all.map(async ({ id }) => {
       try {
-        this.takeDueTime(this.shelf.get(id) as ScheduleRecord);
-        if (this.shelf.get(id)?.firing) await this.fire(id);
+        this.takeDueTime(this.records.get(id) as ScheduleRecord);
+        if (this.records.get(id)?.firing) await this.fire(id);
         this.retries.delete(id);
       } catch (error) {
         if (!this.services.closing.aborted)
@@ -219,8 +222,8 @@ export class Schedules {
     if (at === undefined) return;
 
     const isMissed = catchUp === "none" && now - at > graceMs;
-    const outcome = isMissed ? "missed" : this.isAtWork(schedule) && "skipped";
-    this.shelf.update(id, {
+    const outcome = isMissed ? "missed" : this.isRunning(schedule) && "skipped";
+    this.records.update(id, {
       doneUntil: at,
       ...(outcome ? { last: { at, outcome } } : { firing: { at, run: newId() } }),
     });
@@ -233,20 +236,20 @@ export class Schedules {
   }
 
   private async start(id: string, env: Environment | undefined): Promise<Run> {
-    const { order, firing } = this.shelf.get(id) as Required<ScheduleRecord>;
+    const { order, firing } = this.records.get(id) as Required<ScheduleRecord>;
     const { at } = firing;
 
-    const run = await this.starter
-      .fulfil(order, { id: firing.run, scheduleId: id, env })
+    const run = await this.runFactory
+      .startRun(order, { id: firing.run, scheduleId: id, env })
       .catch((error: unknown) => {
         if (!isStoreFailure(error))
-          this.shelf.update(id, {
+          this.records.update(id, {
             firing: undefined,
             last: { at, outcome: "refused", error: messageOf(error) },
           });
         throw error;
       });
-    this.shelf.update(id, { firing: undefined, lastRun: run.id, last: { at, outcome: "started" } });
+    this.records.update(id, { firing: undefined, lastRun: run.id, last: { at, outcome: "started" } });
     return run;
   }
 
@@ -254,7 +257,7 @@ export class Schedules {
     return lastRun !== undefined && this.runs.has(lastRun) ? this.runs.get(lastRun) : undefined;
   }
 
-  private isAtWork(schedule: ScheduleRecord): boolean {
+  private isRunning(schedule: ScheduleRecord): boolean {
     const run = this.lastRunOf(schedule);
     return schedule.firing !== undefined || (run !== undefined && !isSettled(run.state));
   }

@@ -2,7 +2,7 @@ import { isStoreFailure, problemOf } from "../../base/errors.ts";
 import type { Json } from "../../base/json.ts";
 import { continuation } from "../children/continuation.ts";
 import { outcomeOf } from "../domain/state.ts";
-import type { Call, LaunchCall, RequestCall } from "../ports/script-engine.ts";
+import type { LaunchCall, RequestCall, ScriptCall } from "../ports/script-engine.ts";
 import type { ChildPlan } from "../storage/schemas/plans.ts";
 import { signatureOf } from "./drift.ts";
 import { type Served, type Serving, serve } from "./requests.ts";
@@ -11,31 +11,31 @@ import { type Served, type Serving, serve } from "./requests.ts";
 export type Planner = (call: LaunchCall) => Promise<ChildPlan[]>;
 
 /** Sees that each call of a script is decided once, and the decision recorded. */
-export class Clerk {
+export class CallDispatcher {
   private readonly serving: Serving;
   private readonly plan: Planner;
-  private readonly onTrouble: (error: unknown) => void;
+  private readonly onBlockingError: (error: unknown) => void;
 
   /** `onTrouble` hears of a failure that is not the script's, in a call that was being served meanwhile. */
-  constructor(serving: Serving, plan: Planner, onTrouble: (error: unknown) => void) {
+  constructor(serving: Serving, plan: Planner, onBlockingError: (error: unknown) => void) {
     this.serving = serving;
     this.plan = plan;
-    this.onTrouble = onTrouble;
+    this.onBlockingError = onBlockingError;
   }
 
   /** Resolves once the call is decided or, if that takes long, under way. */
-  async take(call: Call): Promise<void> {
+  async take(call: ScriptCall): Promise<void> {
     if (this.serving.run.state.decidedCalls.has(call.id)) return;
 
     try {
-      if (call.type === "launch") await this.admit(call);
+      if (call.type === "launch") await this.launch(call);
       else this.serve(call);
     } catch (error) {
       this.refuse(call, error);
     }
   }
 
-  private async admit(call: LaunchCall): Promise<void> {
+  private async launch(call: LaunchCall): Promise<void> {
     const { run, signal } = this.serving;
     const plans = await this.plan(call);
     const children = plans.filter(({ key }) => !run.state.children.has(key));
@@ -70,10 +70,10 @@ export class Clerk {
           (late) => this.answer(call, late),
           (error: unknown) => this.refuse(call, error),
         )
-        .catch(this.onTrouble);
+        .catch(this.onBlockingError);
   }
 
-  private answer(call: Call, { value, sets }: Served): void {
+  private answer(call: ScriptCall, { value, sets }: Served): void {
     this.serving.signal.throwIfAborted();
     this.serving.run.record({
       type: "script.answered",
@@ -84,7 +84,7 @@ export class Clerk {
     });
   }
 
-  private refuse(call: Call, error: unknown): void {
+  private refuse(call: ScriptCall, error: unknown): void {
     const { run, signal } = this.serving;
     if (signal.aborted || isStoreFailure(error)) throw error;
 

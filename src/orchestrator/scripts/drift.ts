@@ -2,13 +2,13 @@ import type { Problem } from "../../base/errors.ts";
 import type { Json } from "../../base/json.ts";
 import { oneLine } from "../../base/text.ts";
 import type { RunState } from "../domain/state.ts";
-import type { Call } from "../ports/script-engine.ts";
+import type { ScriptCall } from "../ports/script-engine.ts";
 
 // A script must make the same calls each time that it is replayed. If it does not, for example because an update has
 // changed the script engine, the stored outcomes would go to the wrong calls.
 
 /** It leaves out tasks and values, which may hold paths that change when the checkout moves. */
-export function signatureOf(call: Call): string {
+export function signatureOf(call: ScriptCall): string {
   const named = (name: Json): string => oneLine(JSON.stringify(name) ?? "", 80);
 
   switch (call.type) {
@@ -25,7 +25,7 @@ export function signatureOf(call: Call): string {
 }
 
 /** Returns the problem with which the run fails, if one of these calls is not the one that the journal holds. */
-export function findDrift({ decidedCalls }: RunState, calls: Call[]): Problem | undefined {
+export function findDrift({ decidedCalls }: RunState, calls: ScriptCall[]): Problem | undefined {
   for (const call of calls) {
     const [expected, actual] = [decidedCalls.get(call.id), signatureOf(call)];
     if (expected === undefined || expected === actual) continue;

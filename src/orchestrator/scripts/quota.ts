@@ -1,17 +1,17 @@
 import type { Problem } from "../../base/errors.ts";
 import { limits } from "../../base/limits.ts";
-import type { Call } from "../ports/script-engine.ts";
+import type { ScriptCall } from "../ports/script-engine.ts";
 import type { Reply } from "../storage/schemas/entries.ts";
 
 /** Counts what a script can do over and over without ever waiting for a child. Each time costs room in the journal. */
-export class Tally {
+export class Quota {
   private refusals = 0;
   private lastRefusal = "";
   private requests = 0;
   private characters = 0;
 
   /** Gives the limit that these calls would break. */
-  count(calls: Call[]): Problem | undefined {
+  count(calls: ScriptCall[]): Problem | undefined {
     const requests = calls.filter(({ type }) => type !== "launch");
     this.requests += requests.length;
     for (const request of requests) this.characters += JSON.stringify(request).length;
@@ -28,7 +28,7 @@ export class Tally {
     return { code: "limit", message };
   }
 
-  countReply(call: Call | undefined, reply: Reply): void {
+  countReply(call: ScriptCall | undefined, reply: Reply): void {
     if (call?.type === "launch") {
       this.refusals++;
       this.lastRefusal = reply.problem?.message ?? "";

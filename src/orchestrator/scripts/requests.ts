@@ -67,13 +67,13 @@ function parse<Schema extends z.ZodType>(subject: string, schema: Schema, given:
 
 function statusOf(run: Run, target: string): object {
   const own = run.state.byScriptKey.get(target);
-  const placed = own ? { run, child: own } : (childById(run, target) ?? { run, child: run.child(target) });
-  checkReach(run.parent, [placed.run]);
+  const runChild = own ? { run, child: own } : (childById(run, target) ?? { run, child: run.child(target) });
+  checkReach(run.parent, [runChild.run]);
   const { runId, agent, state, error, usage, output, structuredOutput } = childDetail(
-    placed.run,
-    placed.child,
+    runChild.run,
+    runChild.child,
   );
-  const key = scriptKeyOf(placed.child);
+  const key = scriptKeyOf(runChild.child);
 
   return {
     key,
@@ -166,7 +166,7 @@ async function serveHost(
   const { spec } = run.state;
   if (!isGranted(spec, key, (call.params as { command?: Json } | null)?.command)) {
     throw new LanesError(
-      "refused",
+      "not_allowed",
       `runs.host("${key}") has no grant: only the named workflow run-ci may run its command. To check a child's work, give it a gate.`,
     );
   }

@@ -1,7 +1,7 @@
 import type { SteerReceipt } from "../../api/runs.ts";
 import { LanesError } from "../../base/errors.ts";
 import type { Child } from "../domain/state.ts";
-import type { Placed, Run } from "../state/run.ts";
+import type { Run, RunChild } from "../state/run.ts";
 
 /**
  * Refuses a steer for a reused child that the script did not send when the child did its work. That cannot be known at
@@ -17,21 +17,21 @@ export function checkSteerOfReused(retry: Run, child: Child, message: string): v
 
   retry.record({ type: "child.outdated", key });
   throw new LanesError(
-    "refused",
+    "reuse_outdated",
     `"${key}" was reused, and its answer does not rest on this steer. Retry this run to do it again.`,
   );
 }
 
 /** Whether a steer would have been missed in any case. Only the words of the first ones, which came in time, are on record. */
-function comesTooLate(retry: Run, { run, child: { plan } }: Placed, inTime: number): boolean {
+function comesTooLate(retry: Run, { run, child: { plan } }: RunChild, inTime: number): boolean {
   const receiptsIn = ({ state }: Run): SteerReceipt[] =>
     [...state.replies.values()]
       .map(({ reply }) => reply.value as unknown as SteerReceipt)
       .filter((value) => value?.key === plan.key && ["queued", "delivered", "missed"].includes(value.state));
 
-  const isHeard = retry.state.heard.some(
+  const isReceived = retry.state.received.some(
     ({ outcome }) => outcome.type === "result" && outcome.result.key === plan.key,
   );
   const sentBefore = receiptsIn(retry).length;
-  return isHeard || (sentBefore >= inTime && sentBefore < receiptsIn(run).length);
+  return isReceived || (sentBefore >= inTime && sentBefore < receiptsIn(run).length);
 }

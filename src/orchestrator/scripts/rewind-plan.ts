@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { canonicalJson } from "../../base/json.ts";
 import { type Child, currentChildren, outcomeOf, type RunState, scriptKeyOf } from "../domain/state.ts";
-import type { Call, Input, Step } from "../ports/script-engine.ts";
+import type { ScriptCall, ScriptInput, ScriptStep } from "../ports/script-engine.ts";
 import { childResult } from "../state/result.ts";
 import type { Run } from "../state/run.ts";
 import type { Services } from "../state/services.ts";
@@ -20,7 +20,7 @@ export interface RewindPlan {
   /** The children that the script launched only because of those failures. */
   superseded: Child[];
   /** The children that stay and that the script has yet to hear of. */
-  unheard: Child[];
+  awaited: Child[];
 }
 
 /** `resumed` are the children that are about to be resumed. The run must not change while this works. */
@@ -33,7 +33,7 @@ export async function planRewind(
 
   try {
     const calls = await decidedCalls(run.state, (input) => real.step(input, closing));
-    return await new Rehearsal(run, resumed, calls, (input) => rewound.step(input, closing)).plan();
+    return await new DryRun(run, resumed, calls, (input) => rewound.step(input, closing)).plan();
   } finally {
     await Promise.all([real.close(), rewound.close()]);
   }
@@ -47,36 +47,36 @@ export function isOutdatedFailure(state: RunState, outcome: ScriptOutcome, resum
   );
 }
 
-type Stepper = (input: Input) => Promise<Step>;
+type Stepper = (input: ScriptInput) => Promise<ScriptStep>;
 
-async function decidedCalls(state: RunState, step: Stepper): Promise<Call[]> {
-  const inputs = [startInput(state), ...state.heard.map((heard) => inputFor(state, heard))];
-  const calls: Call[] = [];
+async function decidedCalls(state: RunState, step: Stepper): Promise<ScriptCall[]> {
+  const inputs = [startInput(state), ...state.received.map((received) => inputFor(state, received))];
+  const calls: ScriptCall[] = [];
 
   for (const input of inputs) calls.push(...(await step(input)).calls);
   return calls.filter(({ id }) => state.decidedCalls.has(id));
 }
 
 /** A lane's later stages are only checked by its launch, so they are no part of what that launch is. */
-function identityOf(call: Call): string {
+function identityOf(call: ScriptCall): string {
   return canonicalJson({ ...call, id: undefined, later: undefined });
 }
 
-class Rehearsal {
+class DryRun {
   private readonly run: Run;
   private readonly resumed: Child[];
   private readonly step: Stepper;
-  private readonly oldCalls: Call[];
+  private readonly oldCalls: ScriptCall[];
   /** The old calls that have not been made again, oldest first, by what they ask. */
-  private readonly unmatched: Map<string, Call[]>;
+  private readonly unmatched: Map<string, ScriptCall[]>;
   /** By their old numbers. */
   private readonly kept = new Map<number, Rewind["calls"][number]>();
   private readonly launched = new Set<Child>();
-  private readonly heard: number[] = [];
+  private readonly received: number[] = [];
   private logged = 0;
   private hasEnded = false;
 
-  constructor(run: Run, resumed: Child[], oldCalls: Call[], step: Stepper) {
+  constructor(run: Run, resumed: Child[], oldCalls: ScriptCall[], step: Stepper) {
     this.run = run;
     this.resumed = resumed;
     this.step = step;
@@ -86,10 +86,10 @@ class Rehearsal {
 
   async plan(): Promise<RewindPlan> {
     const { state } = this.run;
-    const due = [...state.heard.entries()].filter(
+    const due = [...state.received.entries()].filter(
       ([, { outcome }]) => !isOutdatedFailure(state, outcome, this.resumed),
     );
-    const forgetsFailures = due.length < state.heard.length;
+    const forgetsFailures = due.length < state.received.length;
     await this.feed(startInput(state));
 
     // An outcome whose call the script has not made again waits its turn, since that call may still come.
@@ -98,10 +98,10 @@ class Rehearsal {
       const [next] = index < 0 ? [] : due.splice(index, 1);
       if (!next) break;
 
-      const [place, heard] = next;
-      const input = inputFor(state, heard);
-      at = Math.max(at, heard.at);
-      this.heard.push(place);
+      const [place, received] = next;
+      const input = inputFor(state, received);
+      at = Math.max(at, received.at);
+      this.received.push(place);
       await this.feed(
         input.type === "reply"
           ? { ...input, at, call: this.kept.get(input.call)?.to as number }
@@ -109,19 +109,19 @@ class Rehearsal {
       );
     }
 
-    const { heard, logged } = this;
-    const rewind = { heard, calls: [...this.kept.values()], logged, restores: this.restores() };
-    const heardKeys = new Set(heard.map((place) => keyIn(state.heard[place]?.outcome)));
-    const unheard = [...this.launched].filter((child) => !heardKeys.has(scriptKeyOf(child)));
+    const { received, logged } = this;
+    const rewind = { received, calls: [...this.kept.values()], logged, restores: this.restores() };
+    const receivedKeys = new Set(received.map((place) => keyIn(state.received[place]?.outcome)));
+    const awaited = [...this.launched].filter((child) => !receivedKeys.has(scriptKeyOf(child)));
     const superseded = currentChildren(state).filter((child) => !this.launched.has(child));
-    return { rewind, forgetsFailures, superseded, unheard, endsAnyway: await this.endsOnFailures(unheard) };
+    return { rewind, forgetsFailures, superseded, awaited, endsAnyway: await this.endsOnFailures(awaited) };
   }
 
   /** Another child may have failed just as the script ended, and the script would hear of that at once. */
-  private async endsOnFailures(unheard: Child[]): Promise<boolean> {
+  private async endsOnFailures(awaited: Child[]): Promise<boolean> {
     const { run } = this;
 
-    for (const child of unheard) {
+    for (const child of awaited) {
       const outcome = outcomeOf(child);
       if (this.hasEnded || outcome?.state !== "failed" || this.resumed.includes(child)) continue;
       const result = childResult({ run, child }, outcome, child.revision);
@@ -131,7 +131,7 @@ class Rehearsal {
     return this.hasEnded;
   }
 
-  private async feed(input: Input): Promise<void> {
+  private async feed(input: ScriptInput): Promise<void> {
     const { calls, log, end } = await this.step(input);
     this.logged += log.length;
     this.hasEnded = end !== undefined;
@@ -141,13 +141,13 @@ class Rehearsal {
       const old = candidates?.[0] && this.stillHolds(candidates[0]) ? candidates.shift() : undefined;
       if (!old) continue;
 
-      this.kept.set(old.id, { from: old.id, to: call.id, after: this.heard.length });
+      this.kept.set(old.id, { from: old.id, to: call.id, after: this.received.length });
       for (const child of this.run.state.launches.get(old.id) ?? []) this.launched.add(child);
     }
   }
 
   /** A read is made anew if what it read was a consequence of a failure. */
-  private stillHolds(old: Call): boolean {
+  private stillHolds(old: ScriptCall): boolean {
     if (old.type === "status") {
       const { key, ok } = (this.run.state.replies.get(old.id)?.reply.value ?? {}) as {
         key?: string;

@@ -3,7 +3,7 @@ import { nameSome, oneLine } from "../../base/text.ts";
 import {
   type Child,
   currentChildren,
-  hasHeardFailure,
+  hasReceivedFailure,
   outcomeOf,
   type RunState,
   verdictOf,
@@ -49,7 +49,7 @@ function blockedLanes(state: RunState, children: Child[]): string[] {
 
   return [...lanes].flatMap(([lane, stages]) => {
     const last = stages.at(-1) as Child;
-    if (lane === undefined || !(refused.has(lane) || isBlocking(last) || hasHeardFailure(state, last)))
+    if (lane === undefined || !(refused.has(lane) || isBlocking(last) || hasReceivedFailure(state, last)))
       return [];
 
     const keys = new Set(stages.map(({ plan }) => plan.key));

@@ -4,19 +4,19 @@ import type { Environment } from "../../platform/environment.ts";
 import type { Child, RunState } from "../domain/state.ts";
 import { isWaiting } from "../domain/state.ts";
 import type { RunningScript } from "../ports/script-engine.ts";
-import { type Call, type ScriptEnd, scriptFile } from "../ports/script-engine.ts";
-import { Doorbell } from "../ports/wake-signal.ts";
+import { type ScriptCall, type ScriptEnd, scriptFile } from "../ports/script-engine.ts";
+import { WakeSignal } from "../ports/wake-signal.ts";
 import { childResult } from "../state/result.ts";
 import type { Run } from "../state/run.ts";
 import type { Services } from "../state/services.ts";
 import type { RunEnding, ScriptOutcome } from "../storage/schemas/entries.ts";
-import { Clerk, type Planner } from "./call-dispatcher.ts";
+import { CallDispatcher, type Planner } from "./call-dispatcher.ts";
 import { findDrift } from "./drift.ts";
 import { inputFor, startInput } from "./inputs.ts";
-import { Tally } from "./quota.ts";
+import { Quota } from "./quota.ts";
 import { judgeReturn } from "./run-outcome.ts";
 
-export interface Staff {
+export interface ScriptDependencies {
   plan: Planner;
   environment: () => Promise<Environment>;
 }
@@ -24,36 +24,36 @@ export interface Staff {
 const mostErrorCharacters = 64 * 1024;
 
 /** What a script has set going and has yet to hear of: children by their keys, and calls that may get a reply. */
-interface Unheard {
+interface AwaitedOutcomes {
   keys: Set<string>;
-  calls: Map<number, Call>;
+  calls: Map<number, ScriptCall>;
 }
 
 /**
  * Plays a run's script from its first line. Outcomes that the journal holds are fed to it in their old
  * order and at their old times, and then new ones as they come: there is no separate mode for replay.
  */
-export class Player {
+export class ScriptRunner {
   private readonly services: Pick<Services, "agent" | "clock" | "executor" | "startScript" | "closing">;
   private readonly run: Run;
-  private readonly staff: Staff;
-  private readonly doorbell: Doorbell;
+  private readonly dependencies: ScriptDependencies;
+  private readonly wakeSignal: WakeSignal;
   /** Ends this playing of the script, and all that is being served for it. */
   private playing = new AbortController();
   /** How many times the script had been rewound when this playing began. */
   private replays = 0;
 
-  constructor(services: Player["services"], run: Run, staff: Staff) {
+  constructor(services: ScriptRunner["services"], run: Run, dependencies: ScriptDependencies) {
     this.services = services;
     this.run = run;
-    this.staff = staff;
-    this.doorbell = new Doorbell(services.clock);
+    this.dependencies = dependencies;
+    this.wakeSignal = new WakeSignal(services.clock);
   }
 
   /** To be called when the run has changed, or the host is closing. */
   wake(): void {
     if (this.isOvertaken || this.services.closing.aborted) this.playing.abort();
-    this.doorbell.ring();
+    this.wakeSignal.notify();
   }
 
   /** Resolves once the run's ending is recorded, by the script or by anyone else. */
@@ -71,18 +71,18 @@ export class Player {
     const serving = {
       services: this.services,
       run: this.run,
-      environment: this.staff.environment,
+      environment: this.dependencies.environment,
       signal: playing.signal,
     };
-    const clerk = new Clerk(serving, this.staff.plan, (trouble) => {
+    const dispatcher = new CallDispatcher(serving, this.dependencies.plan, (trouble) => {
       playing.abort(trouble);
-      this.doorbell.ring();
+      this.wakeSignal.notify();
     });
     this.playing = playing;
     this.replays = this.run.state.replays;
 
     try {
-      await this.feed(sandbox, clerk);
+      await this.feed(sandbox, dispatcher);
     } catch (error) {
       if (!this.isOvertaken) throw error;
     } finally {
@@ -91,12 +91,12 @@ export class Player {
     }
   }
 
-  private async feed(sandbox: RunningScript, clerk: Clerk): Promise<void> {
+  private async feed(sandbox: RunningScript, dispatcher: CallDispatcher): Promise<void> {
     const { run } = this;
-    const { heard, log, replies } = run.state;
+    const { received, log, replies } = run.state;
     const { signal } = this.playing;
-    const unheard: Unheard = { keys: new Set(), calls: new Map() };
-    const tally = new Tally();
+    const awaited: AwaitedOutcomes = { keys: new Set(), calls: new Map() };
+    const quota = new Quota();
     let input = startInput(run.state);
     let logged = run.state.rewoundLines;
 
@@ -109,32 +109,32 @@ export class Player {
       if (lines.length > 0) run.record({ type: "script.logged", lines });
       if (step.end) return this.finish(endingOf(step.end, run.state));
 
-      const problem = findDrift(run.state, step.calls) ?? tally.count(step.calls);
+      const problem = findDrift(run.state, step.calls) ?? quota.count(step.calls);
       if (problem) return this.end({ state: "failed", problem });
 
       for (const call of step.calls) {
-        await clerk.take(call);
+        await dispatcher.take(call);
         signal.throwIfAborted();
         if (call.type === "launch" && !replies.has(call.id))
-          for (const { key } of call.children) unheard.keys.add(key);
-        else unheard.calls.set(call.id, call);
+          for (const { key } of call.children) awaited.keys.add(key);
+        else awaited.calls.set(call.id, call);
       }
 
-      if (fed === heard.length)
-        run.record({ type: "script.heard", outcome: await this.until(() => this.firstOf(unheard)) });
-      input = inputFor(run.state, heard[fed] as (typeof heard)[number]);
+      if (fed === received.length)
+        run.record({ type: "script.received", outcome: await this.until(() => this.firstOf(awaited)) });
+      input = inputFor(run.state, received[fed] as (typeof received)[number]);
 
       if (input.type === "result") {
-        unheard.keys.delete(input.result.key);
+        awaited.keys.delete(input.result.key);
       } else if (input.type === "reply") {
-        tally.countReply(unheard.calls.get(input.call), input.reply);
-        unheard.calls.delete(input.call);
+        quota.countReply(awaited.calls.get(input.call), input.reply);
+        awaited.calls.delete(input.call);
       }
     }
   }
 
   /** Whichever was settled first. */
-  private firstOf({ keys, calls }: Unheard): ScriptOutcome | undefined {
+  private firstOf({ keys, calls }: AwaitedOutcomes): ScriptOutcome | undefined {
     const { run } = this;
     let first: { order: number; outcome: () => ScriptOutcome } | undefined;
 
@@ -144,13 +144,13 @@ export class Player {
     }
     for (const key of keys) {
       const child = run.state.byScriptKey.get(key) as Child;
-      const { phase, brief, revision } = child;
+      const { phase, prompt, revision } = child;
       if (phase.state !== "settled" || phase.order >= (first?.order ?? Infinity)) continue;
 
       const outcome = (): ScriptOutcome => ({
         type: "result",
         result: childResult({ run, child }, phase.outcome, revision),
-        brief: brief.number,
+        prompt: prompt.number,
       });
       first = { order: phase.order, outcome };
     }
@@ -175,7 +175,7 @@ export class Player {
         this.end({ state: "failed", problem: { code: "timeout", message } });
         this.playing.abort();
       } else {
-        await this.doorbell.wait(leftMs);
+        await this.wakeSignal.wait(leftMs);
       }
     }
   }

@@ -25,7 +25,7 @@ export function connectionHandlers(
       if (client.role !== "window") return;
 
       host.services.terminals.terminal.addWindow(session.peer);
-      host.drivers.wakeAll();
+      host.controllers.wakeAll();
     },
     "host.ping": () => {},
     "host.makeWay": () => host.makeWay(),

@@ -65,12 +65,12 @@ export class Feed {
 
     const onLeads = (): void => this.markList("leads");
     const onSchedules = (): void => this.markList("schedules");
-    leads.shelf.on("changed", onLeads);
-    schedules.shelf.on("changed", onSchedules);
+    leads.records.on("changed", onLeads);
+    schedules.records.on("changed", onSchedules);
 
     void peer.closed.then(() => {
-      leads.shelf.off("changed", onLeads);
-      schedules.shelf.off("changed", onSchedules);
+      leads.records.off("changed", onLeads);
+      schedules.records.off("changed", onSchedules);
       runs.off("changed", onChanged);
       applies.off("changed", onApply);
     });

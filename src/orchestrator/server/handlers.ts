@@ -23,7 +23,7 @@ import type { Session } from "./session.ts";
 
 /** The API, for one client. Each handler only finds the part that does the work. */
 export function handlersFor(host: HostParts, session: Session): Handlers<HostApi> {
-  const { services, runs, drivers, starter, schedules, leads, mains, standbys } = host;
+  const { services, runs, controllers, runFactory, schedules, leads, mains, warmProcesses } = host;
   const { peer } = session;
   const feed = new Feed(peer, host);
   let joined: Supervisor | undefined;
@@ -31,7 +31,7 @@ export function handlersFor(host: HostParts, session: Session): Handlers<HostApi
   const supervisorAt = ({ run: id, key }: AttemptAddress): Supervisor | undefined => {
     const run = runs.has(id) ? runs.get(id) : undefined;
     const child = run?.state.children.get(key);
-    return run && child && drivers.of(run)?.supervisorOf(child);
+    return run && child && controllers.of(run)?.supervisorOf(child);
   };
 
   /** The run that was named or, for a child that it has reused, the run that did that child's work. */
@@ -43,7 +43,7 @@ export function handlersFor(host: HostParts, session: Session): Handlers<HostApi
     const lead = leads.at(peer);
     if (lead || session.role !== "lead") return lead;
     throw new LanesError(
-      "refused",
+      "not_allowed",
       "This session has no role here, or another pi has it open. Enter /role again.",
     );
   };
@@ -72,8 +72,8 @@ export function handlersFor(host: HostParts, session: Session): Handlers<HostApi
     "library.list": (params) => listLibrary(services, params),
     "trust.save": ({ env, trusted }) => saveTrust(agentDirectory(env), services.project.root, trusted),
 
-    "run.start": async (request) => runDetail(await starter.start(request)),
-    "run.retry": async (request) => runDetail(await starter.retry(request)),
+    "run.start": async (request) => runDetail(await runFactory.start(request)),
+    "run.retry": async (request) => runDetail(await runFactory.retry(request)),
     "run.get": ({ run }) => runDetail(runs.find(run)),
     "run.stop"({ run: id, key }) {
       stop(runAt(id, key), key);
@@ -84,15 +84,16 @@ export function handlersFor(host: HostParts, session: Session): Handlers<HostApi
     },
     "run.pause": ({ run, key }) => pause(runAt(run, key), key),
     "run.interrupt": ({ run, key }) => interrupt(runs.find(run), key),
-    "run.rejoin": ({ run, env }) => runs.has(run) && drivers.offerEnvironment(runs.get(run), env, "starter"),
+    "run.rejoin": ({ run, env }) =>
+      runs.has(run) && controllers.offerEnvironment(runs.get(run), env, "starter"),
 
     async "run.resume"({ run: id, env, ...request }) {
       const run = runAt(id, request.key);
-      await drivers.takenUp();
+      await controllers.recovered();
       await resume(services, run, request);
-      drivers.offerEnvironment(run, env, "resume");
+      controllers.offerEnvironment(run, env, "resume");
       // A child that waits for a provider looks again.
-      drivers.wakeAll();
+      controllers.wakeAll();
     },
 
     "missions.list": ({ id, limit }) => (id ? [findMission(runs, id)] : listMissions(runs, limit)),
@@ -116,9 +117,9 @@ export function handlersFor(host: HostParts, session: Session): Handlers<HostApi
 
     "questions.list": () => listQuestions(runs),
     async "question.answer"({ id, text, by, env }) {
-      await drivers.takenUp();
+      await controllers.recovered();
       const question = answer(runs, id, { text, by });
-      drivers.offerEnvironment(runs.get(question.run), env, "person");
+      controllers.offerEnvironment(runs.get(question.run), env, "user");
       return question;
     },
 
@@ -133,26 +134,26 @@ export function handlersFor(host: HostParts, session: Session): Handlers<HostApi
 
     "window.terminalClosed": ({ pid }) => services.terminals.terminal.noteClosed(peer, pid),
 
-    "launcher.redeem": (params) => supervisorAt(params)?.contact.redeem(params) ?? null,
+    "launcher.redeem": (params) => supervisorAt(params)?.connection.redeem(params) ?? null,
     "launcher.collect": ({ ticket, process }) =>
-      standbys.takeOrder(ticket) ?? mains.takeOrder(ticket, process),
-    "standby.join": (params) => standbys.join(peer, params),
-    "standby.vacated": ({ id, seat }) => standbys.vacate(id, seat),
-    "bridge.ring": (news) => joined?.contact.ring(peer, news),
+      warmProcesses.takeProcessSpec(ticket) ?? mains.takeProcessSpec(ticket, process),
+    "warm.join": (params) => warmProcesses.join(peer, params),
+    "warm.vacated": ({ id, handle }) => warmProcesses.vacate(id, handle),
+    "bridge.notify": (news) => joined?.connection.notify(peer, news),
     "bridge.proceed"(request) {
       // The attempt is over if it has not joined, and its pi is about to exit.
       const closed = peer.closed.then(() => ({ isProbe: false, allowance: {} }));
-      return joined ? Promise.race([joined.contact.askToProceed(peer, request), closed]) : closed;
+      return joined ? Promise.race([joined.connection.askToProceed(peer, request), closed]) : closed;
     },
-    "bridge.responded": ({ refusal }) => joined?.contact.noteResponse(peer, refusal),
-    "bridge.leaving": () => joined?.contact.noteLeaving(peer),
+    "bridge.responded": ({ refusal }) => joined?.connection.noteResponse(peer, refusal),
+    "bridge.leaving": () => joined?.connection.noteLeaving(peer),
 
     "bridge.join"(params) {
       joined = supervisorAt(params);
-      if (!joined?.contact.join(peer, params)) return false;
+      if (!joined?.connection.join(peer, params)) return false;
 
-      const lender = params.isEnvironmentBorrowed ? "child" : "starter";
-      drivers.offerEnvironment(runs.get(params.run), params.env, lender);
+      const source = params.isEnvironmentBorrowed ? "child" : "starter";
+      controllers.offerEnvironment(runs.get(params.run), params.env, source);
       return true;
     },
   };

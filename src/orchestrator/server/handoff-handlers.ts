@@ -1,12 +1,12 @@
 import { existsSync } from "node:fs";
 import type { HostApi } from "../../api/methods.ts";
 import { LanesError } from "../../base/errors.ts";
-import { personalScope } from "../../config/trust.ts";
+import { userScope } from "../../config/trust.ts";
 import type { Environment } from "../../platform/environment.ts";
 import type { Handlers } from "../../platform/peer.ts";
-import { isAtWork } from "../domain/worktree-state.ts";
+import { isRunning } from "../domain/worktree-state.ts";
 import { createBranch } from "../handoffs/branch.ts";
-import { clean, releaseWorktrees, seenOff } from "../handoffs/cleanup.ts";
+import { awaitCleanup, clean, releaseWorktrees } from "../handoffs/cleanup.ts";
 import { bringBack, discard } from "../handoffs/decisions.ts";
 import {
   authorOf,
@@ -16,15 +16,15 @@ import {
   handoffFiles,
   handoffName,
   handoffsIn,
-  lendEnvironment,
   readFileVersion,
+  useCallerEnvironment,
 } from "../handoffs/review.ts";
 import { retentionCutoff } from "../retention/retention.ts";
 import { saveComment, sendComments, sendConflict } from "../runs/feedback.ts";
 import type { Handoff } from "../state/run.ts";
 import type { Services } from "../state/services.ts";
 import { handoffView } from "../state/views.ts";
-import { keeperOf } from "../worktrees/manager.ts";
+import { managerOf } from "../worktrees/manager.ts";
 import type { Feed } from "./feed.ts";
 import type { HostParts } from "./host-parts.ts";
 
@@ -32,10 +32,10 @@ type HandoffMethod = Extract<keyof HostApi, `handoff${string}` | `apply.${string
 
 /** The part of the API that is about handoffs. */
 export function handoffHandlers(host: HostParts, feed: Feed): Pick<Handlers<HostApi>, HandoffMethod> {
-  const { services, runs, drivers, applies } = host;
+  const { services, runs, controllers, applies } = host;
   const at = ({ run, key, env }: { run: string; key: string; env?: Environment }): Handoff => {
     const handoff = handoffAt(runs, { run, key });
-    lendEnvironment(handoff, env);
+    useCallerEnvironment(handoff, env);
     return handoff;
   };
   const keysOf = (handoffs: Handoff[]): string[] => handoffs.map(handoffName);
@@ -45,7 +45,7 @@ export function handoffHandlers(host: HostParts, feed: Feed): Pick<Handlers<Host
     async ({ env, ...address }: HostApi["handoff.sendComments"]["params"]): Promise<Result> => {
       const handoff = at({ ...address, env });
       const result = await send(services, handoff);
-      drivers.offerEnvironment(authorOf(handoff).run, env, "person");
+      controllers.offerEnvironment(authorOf(handoff).run, env, "user");
       return result;
     };
 
@@ -54,7 +54,7 @@ export function handoffHandlers(host: HostParts, feed: Feed): Pick<Handlers<Host
       const handoff = at(params);
       const { revision } = params;
       // The keeper of a running child may be in the middle of a long set-up.
-      if (!isAtWork(handoff.child, handoff.worktree)) await keeperOf(services, handoff).refresh();
+      if (!isRunning(handoff.child, handoff.worktree)) await managerOf(services, handoff).refresh();
 
       const { patchPath, changes, base: baseCommit } = finishedCapture(handoff, revision) ?? {};
       return { ...handoffView(handoff), ...(revision && { revision, patchPath, changes, baseCommit }) };
@@ -73,10 +73,13 @@ export function handoffHandlers(host: HostParts, feed: Feed): Pick<Handlers<Host
     async "handoff.worktree"({ env, ...address }) {
       const handoff = at({ ...address, env });
       const { child, worktree } = handoff;
-      if (!isAtWork(child, worktree))
-        await keeperOf(services, handoff).prepare(async () => env, services.closing);
+      if (!isRunning(child, worktree))
+        await managerOf(services, handoff).prepare(async () => env, services.closing);
       if (existsSync(worktree.path)) return { path: worktree.path };
-      throw new LanesError("refused", `"${handoffName(handoff)}" has no worktree yet. Wait for it to start.`);
+      throw new LanesError(
+        "no_worktree",
+        `"${handoffName(handoff)}" has no worktree yet. Wait for it to start.`,
+      );
     },
 
     "handoffs.discard"({ run, keys }) {
@@ -91,12 +94,12 @@ export function handoffHandlers(host: HostParts, feed: Feed): Pick<Handlers<Host
     },
     async "handoffs.release"(addresses) {
       const handoffs = addresses.handoffs.map(at);
-      await Promise.all(handoffs.map((handoff) => seenOff(services, handoff)));
+      await Promise.all(handoffs.map((handoff) => awaitCleanup(services, handoff)));
       return releaseWorktrees(services, handoffs);
     },
 
     async "handoffs.clean"({ env }) {
-      const cutoff = await retentionCutoff(runs, await personalScope(services.project, env));
+      const cutoff = await retentionCutoff(runs, await userScope(services.project, env));
       await applies.expire(cutoff);
       return clean(services, runs, cutoff);
     },

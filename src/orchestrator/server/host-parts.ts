@@ -4,9 +4,9 @@ import { Applies } from "../applies/applies.ts";
 import { Leads } from "../leads/leads.ts";
 import { Mains } from "../leads/mains.ts";
 import type { WarmProcessRegistry } from "../ports/executor.ts";
-import { Drivers } from "../runs/run-controllers.ts";
-import { Starter } from "../runs/run-factory.ts";
-import { orderTaker } from "../schedules/scheduled-runs.ts";
+import { RunControllers } from "../runs/run-controllers.ts";
+import { RunFactory } from "../runs/run-factory.ts";
+import { scheduledRuns } from "../schedules/scheduled-runs.ts";
 import { Schedules } from "../schedules/schedules.ts";
 import { Runs } from "../state/runs.ts";
 import type { Services } from "../state/services.ts";
@@ -16,8 +16,8 @@ import type { Journal } from "../storage/journal.ts";
 export interface Engine {
   services: Services;
   runs: Runs;
-  drivers: Drivers;
-  starter: Starter;
+  controllers: RunControllers;
+  runFactory: RunFactory;
   applies: Applies;
   schedules: Schedules;
   leads: Leads;
@@ -27,19 +27,23 @@ export interface Engine {
 /** Starts the logic on an open journal. It continues whatever an earlier host left unfinished. */
 export function startEngine(services: Services, journal: Journal): Engine {
   const runs = new Runs(services.project.store, journal, services.clock);
-  const drivers = new Drivers(services, runs);
+  const controllers = new RunControllers(services, runs);
   const applies = new Applies(services, runs);
-  const starter = new Starter(services, runs, drivers);
+  const runFactory = new RunFactory(services, runs, controllers);
   const isUninstalled = (): boolean => installationOf(services.runtime.folder) === "removed";
-  const schedules = new Schedules({ ...services, isUninstalled }, runs, orderTaker(starter, drivers));
+  const schedules = new Schedules(
+    { ...services, isUninstalled },
+    runs,
+    scheduledRuns(runFactory, controllers),
+  );
   const leads = new Leads(services, journal);
 
-  services.callerTerminal.on("server", () => drivers.wakeAll());
+  services.callerTerminal.on("server", () => controllers.wakeAll());
   return {
     services,
     runs,
-    drivers,
-    starter,
+    controllers,
+    runFactory,
     applies,
     schedules,
     leads,
@@ -50,7 +54,7 @@ export function startEngine(services: Services, journal: Journal): Engine {
 /** Everything that the API's handlers use. */
 export interface HostParts extends Engine {
   kind: HostInfo["kind"];
-  standbys: WarmProcessRegistry;
+  warmProcesses: WarmProcessRegistry;
   /** Returns `null` for a host that was started only to answer a question. */
   describeSelf: () => HostInfo | null;
   /** Closes a host that was started on demand, so that one which stays can take over. */

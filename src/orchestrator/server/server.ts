@@ -4,17 +4,17 @@ import type { HostInfo } from "../../api/runs.ts";
 import { hasCode, LanesError, messageOf } from "../../base/errors.ts";
 import { limits } from "../../base/limits.ts";
 import { version } from "../../base/version.ts";
-import { personalScope } from "../../config/trust.ts";
+import { userScope } from "../../config/trust.ts";
 import { storeRemoved } from "../../platform/host-process.ts";
 import { Peer } from "../../platform/peer.ts";
 import type { Project } from "../../platform/project.ts";
 import { markInUse, type Runtime } from "../../platform/runtime.ts";
-import { Mirror } from "../labels/mirror.ts";
+import { LabelSync } from "../labels/mirror.ts";
 import type { Display } from "../ports/display.ts";
 import type { WarmProcessRegistry } from "../ports/executor.ts";
 import { dayMs, enforceRetention, retentionCutoff } from "../retention/retention.ts";
 import { claimStore } from "../startup/claim.ts";
-import { endAttempts } from "../startup/end-attempts.ts";
+import { endOpenAttempts } from "../startup/end-attempts.ts";
 import type { Run } from "../state/run.ts";
 import type { Journal } from "../storage/journal.ts";
 import { handlersFor } from "./handlers.ts";
@@ -37,7 +37,7 @@ const inspectEveryMs = 1000;
 
 export interface ServerParts {
   engine: Engine;
-  standbys: WarmProcessRegistry;
+  warmProcesses: WarmProcessRegistry;
   displays: Display[];
   /** The path on which it listens. */
   socket: string;
@@ -54,7 +54,7 @@ export class Server {
   private readonly options: HostOptions;
   private readonly journal: Journal;
   private readonly parts: HostParts;
-  private readonly mirror: Mirror;
+  private readonly labelSync: LabelSync;
   private readonly closing: AbortController;
   private readonly listener: Listener;
   private readonly sessions = new Set<Session>();
@@ -65,9 +65,9 @@ export class Server {
   private isEnforcingRetention = false;
   private hasServed = false;
 
-  constructor(options: HostOptions, { engine, standbys, displays, socket, closing }: ServerParts) {
+  constructor(options: HostOptions, { engine, warmProcesses, displays, socket, closing }: ServerParts) {
     const { project, kind, onDemand } = options;
-    const { services, runs, drivers, applies, schedules, leads, mains } = engine;
+    const { services, runs, controllers, applies, schedules, leads, mains } = engine;
     this.options = options;
     this.closing = closing;
     this.journal = runs.journal;
@@ -76,23 +76,23 @@ export class Server {
       .then(() => this.childrenEnded)
       .then(() => this.closing.signal.reason.cause);
 
-    drivers.on("rested", (run) => {
-      void this.restIfIdle();
+    controllers.on("idle", (run) => {
+      void this.releaseIfIdle();
       void this.enforceRetention(run);
     });
-    mains.on("rested", () => void this.restIfIdle());
-    applies.on("rested", () => this.closeIfIdle());
-    schedules.shelf.on("changed", () => this.closeIfIdle());
-    this.mirror = new Mirror(services, { runs, leads, applies }, displays);
+    mains.on("idle", () => void this.releaseIfIdle());
+    applies.on("idle", () => this.closeIfIdle());
+    schedules.records.on("changed", () => this.closeIfIdle());
+    this.labelSync = new LabelSync(services, { runs, leads, applies }, displays);
 
     const describeSelf = (): HostInfo | null =>
-      onDemand && !drivers.hasWorked && schedules.isIdle && leads.present().length === 0
+      onDemand && !controllers.hasWorked && schedules.isIdle && leads.present().length === 0
         ? null
         : { pid: process.pid, kind };
     this.parts = {
       ...engine,
       kind,
-      standbys,
+      warmProcesses,
       describeSelf,
       // Later, so that the call gets its answer.
       makeWay: () => void (onDemand && setTimeout(() => this.close(), 10)),
@@ -109,8 +109,8 @@ export class Server {
   }
 
   private get hasWork(): boolean {
-    const { drivers, applies, schedules } = this.parts;
-    return !drivers.isIdle || !applies.isIdle || !schedules.isIdle;
+    const { controllers, applies, schedules } = this.parts;
+    return !controllers.isIdle || !applies.isIdle || !schedules.isIdle;
   }
 
   /** Lets go at once, as a crash would. Children work on, and the next host finds them. */
@@ -137,10 +137,10 @@ export class Server {
     await this.listener.ensure();
     this.inspectRegularly();
 
-    if (!this.parts.drivers.isIdle)
+    if (!this.parts.controllers.isIdle)
       this.parts.services.log(`Pi Lanes ${version} (${kind}) takes up the interrupted runs.`);
     // The children of a journal that was lost leave as they rejoin, and their tmux server must then go too.
-    if (this.journal.notices().length > 0) void this.restIfIdle();
+    if (this.journal.notices().length > 0) void this.releaseIfIdle();
     this.closeIfIdle();
   }
 
@@ -173,8 +173,8 @@ export class Server {
     const children = runs.active().flatMap(({ state }) => [...state.children.values()]);
     services.log(cause.message);
     this.close(cause);
-    this.childrenEnded = endAttempts(services.executor, children)
-      .then(() => services.executor.rest())
+    this.childrenEnded = endOpenAttempts(services.executor, children)
+      .then(() => services.executor.release())
       .catch((error: unknown) => services.log(messageOf(error)));
   }
 
@@ -226,7 +226,7 @@ export class Server {
     this.isEnforcingRetention = true;
 
     try {
-      const scope = await personalScope(services.project, {
+      const scope = await userScope(services.project, {
         PI_CODING_AGENT_DIR: run.state.spec.agentDirectory,
       });
       const trusted = scope.trusted || run.state.spec.trusted;
@@ -238,9 +238,9 @@ export class Server {
     this.closeIfIdle();
   }
 
-  private async restIfIdle(): Promise<void> {
-    if (!this.parts.drivers.isIdle) return;
-    await this.parts.services.executor.rest();
+  private async releaseIfIdle(): Promise<void> {
+    if (!this.parts.controllers.isIdle) return;
+    await this.parts.services.executor.release();
     this.closeIfIdle();
   }
 
@@ -251,11 +251,14 @@ export class Server {
     if (this.hasWork || this.isEnforcingRetention) return;
 
     const isNeeded = ({ role, callsUnderWay }: Session): boolean =>
-      callsUnderWay > 0 || (role !== "window" && role !== "standby");
+      callsUnderWay > 0 || (role !== "window" && role !== "warm");
     if ([...this.sessions].some(isNeeded)) return;
 
     const onlyAnswered =
-      this.hasServed && !this.parts.drivers.hasWorked && this.sessions.size === 0 && this.mirror.isBlank;
+      this.hasServed &&
+      !this.parts.controllers.hasWorked &&
+      this.sessions.size === 0 &&
+      this.labelSync.isBlank;
     this.idleTimer = setTimeout(() => this.hasWork || this.close(), onlyAnswered ? 0 : lingerMs);
   }
 }

@@ -5,7 +5,7 @@ import type { Executor } from "../ports/executor.ts";
  * Ends the pi of each child's open attempt, and whatever that pi started, while no host supervises them. It records
  * nothing, so whoever supervises the child next finds a crash and recovers from it as usual.
  */
-export async function endAttempts(executor: Executor, children: Child[]): Promise<void> {
+export async function endOpenAttempts(executor: Executor, children: Child[]): Promise<void> {
   const open = children.flatMap((child) => {
     const attempt = openAttempt(child);
     return attempt ? [{ owner: ownerOf(child, attempt), process: attempt.redeemed?.process }] : [];

@@ -15,8 +15,8 @@ const planPaths = [
   "worktree.commonDirectory",
   "worktree.path",
   "worktree.seed.path",
-  "guestOf.path",
-  "takesUp.answer.outputPath",
+  "sharedWorktree.path",
+  "takesOver.answer.outputPath",
 ];
 
 /** The fields of entries, applies and schedules. A field that holds a list stands for each of its items. */
@@ -41,12 +41,12 @@ export function movePaths(record: unknown, moves: Move[]): void {
     return move ? join(move.to, relative(move.from, path)) : path;
   };
 
-  const visit = (value: unknown, [name = "", ...rest]: string[]): void => {
+  const state = (value: unknown, [name = "", ...rest]: string[]): void => {
     for (const holder of [value].flat() as Record<string, unknown>[]) {
       if (typeof holder !== "object" || holder === null || !(name in holder)) continue;
-      if (rest.length > 0) visit(holder[name], rest);
+      if (rest.length > 0) state(holder[name], rest);
       else holder[name] = moved(holder[name]);
     }
   };
-  for (const field of storedPaths) visit(record, field);
+  for (const field of storedPaths) state(record, field);
 }

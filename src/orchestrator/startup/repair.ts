@@ -4,9 +4,9 @@ import writeFileAtomic from "write-file-atomic";
 import { messageOf } from "../../base/errors.ts";
 import { isWithin, type Project, shortHash, sourceMarker } from "../../platform/project.ts";
 import { trainOf } from "../domain/apply-state.ts";
-import { gitDirectoryOf, type Place } from "../git/repository.ts";
+import { gitDirectoryOf, type WorktreePlace } from "../git/repository.ts";
 import { exportManifest, exportStatus } from "../state/exports.ts";
-import type { Placed } from "../state/run.ts";
+import type { RunChild } from "../state/run.ts";
 import type { Runs } from "../state/runs.ts";
 import type { Services } from "../state/services.ts";
 import type { Journal } from "../storage/journal.ts";
@@ -42,7 +42,7 @@ export async function repairAfterMove(
 }
 
 /** Does what `git worktree repair` does, which itself would also rewrite the user's own worktrees. */
-async function relinkWorktree({ root }: Project, place: Place): Promise<void> {
+async function relinkWorktree({ root }: Project, place: WorktreePlace): Promise<void> {
   const [gitDirectory, link] = [gitDirectoryOf(place), join(place.path, ".git")];
   if (!existsSync(gitDirectory) || !existsSync(link)) return;
 
@@ -52,11 +52,18 @@ async function relinkWorktree({ root }: Project, place: Place): Promise<void> {
 }
 
 /** Its conversation is full of the old paths, where another checkout may be by now. */
-function tellOfMove(journal: Journal, { run, child }: Placed, root: string, oldRoot: string): void {
-  const { key, cwd, worktree, guestOf } = child.plan;
+function tellOfMove(journal: Journal, { run, child }: RunChild, root: string, oldRoot: string): void {
+  const { key, cwd, worktree, sharedWorktree } = child.plan;
   const id = `moved-${shortHash(`${oldRoot}\0${root}\0${child.attempts.length}`)}`;
-  const isUnderWay = child.attempts.length > 0 && child.phase.state !== "settled" && !child.brief.gated;
-  if (!isUnderWay || worktree || guestOf || !isWithin(root, cwd) || root === oldRoot || child.steers.has(id))
+  const isUnderWay = child.attempts.length > 0 && child.phase.state !== "settled" && !child.prompt.gated;
+  if (
+    !isUnderWay ||
+    worktree ||
+    sharedWorktree ||
+    !isWithin(root, cwd) ||
+    root === oldRoot ||
+    child.steers.has(id)
+  )
     return;
 
   const message = `The project's folder has moved from ${oldRoot} to ${root}. Use only the new path from now on.`;

@@ -6,7 +6,7 @@ import { Runs } from "../state/runs.ts";
 import type { Services } from "../state/services.ts";
 import type { Journal } from "../storage/journal.ts";
 import { writeHostLog } from "../storage/logs.ts";
-import { endAttempts } from "./end-attempts.ts";
+import { endOpenAttempts } from "./end-attempts.ts";
 import { type Move, movePaths } from "./moved-paths.ts";
 import { repairAfterMove } from "./repair.ts";
 
@@ -61,5 +61,5 @@ function movesBetween(last: HostRecord, now: HostRecord): Move[] {
 async function endAllAttempts({ executor, log }: Services, runs: Runs): Promise<void> {
   const children = runs.active().flatMap(({ state }) => [...state.children.values()]);
   // The supervisor of a child that we cannot end finds it silent, and tells the user.
-  await endAttempts(executor, children).catch((error: unknown) => log(messageOf(error)));
+  await endOpenAttempts(executor, children).catch((error: unknown) => log(messageOf(error)));
 }

@@ -4,7 +4,7 @@ import { dirname, join } from "node:path";
 import writeFileAtomic from "write-file-atomic";
 import { resumedRunsFolder } from "../../api/resumed-runs.ts";
 import { plainText } from "../../base/text.ts";
-import { childBearer } from "../../format/labels.ts";
+import { childNodeId } from "../../format/labels.ts";
 import { exactResult } from "../../format/runs.ts";
 import type { Run } from "./run.ts";
 import { handoffView, runDetail, runView, terminalOutcomeOf } from "./views.ts";
@@ -63,7 +63,7 @@ export async function exportReopening(store: string, { id, state: { spec }, layo
   for (const file of [layout.result, layout.receipt, join(layout.folder, "exit")])
     await rm(file, { force: true });
 
-  const owner = spec.parent ? childBearer(spec.parent.run, spec.parent.key) : spec.lead?.id;
+  const owner = spec.parent ? childNodeId(spec.parent.run, spec.parent.key) : spec.lead?.id;
   if (owner && !spec.scheduleId) await write(join(resumedRunsFolder(store, owner), id), "");
 }
 

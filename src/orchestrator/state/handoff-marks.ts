@@ -1,14 +1,14 @@
 import type { HandoffView } from "../../api/handoffs.ts";
 import { canWrite } from "../domain/child-abilities.ts";
-import { hasHeardFailure, type PastOutcome, verdictOf } from "../domain/state.ts";
+import { hasReceivedFailure, type PastOutcome, verdictOf } from "../domain/state.ts";
 import { captureLeftBy } from "../domain/worktree-state.ts";
 import type { ChildOutcome, Entry } from "../storage/schemas/entries.ts";
-import { type Handoff, type Placed, type Run, workersIn } from "./run.ts";
+import { type Handoff, type Run, type RunChild, workersIn } from "./run.ts";
 
 // What stands against a handoff. A gate's result or a verdict belongs to the exact tree that it judged.
 
 /** How one prompt of a child that worked on a handoff, or reviewed it, came out. */
-export interface Finding {
+export interface CheckResult {
   by: string;
   /** It is absent if the worktree was never captured. */
   tree?: string;
@@ -30,7 +30,9 @@ export function judgmentOf(handoff: Handoff): Judgment {
   if (isSuperseded(handoff)) return { objection: "superseded" };
 
   const { worktree } = handoff;
-  const reviews = worktree.reviews.map((review): Finding => ({ ...review, isFinished: true, isWork: false }));
+  const reviews = worktree.reviews.map(
+    (review): CheckResult => ({ ...review, isFinished: true, isWork: false }),
+  );
   const workers = workersIn(handoff);
   const findings = [...workers.flatMap((worker) => findingsOf(worker, handoff)), ...reviews];
   const judgment = judge(findings, worktree.captures.at(-1)?.tree);
@@ -41,12 +43,12 @@ export function judgmentOf(handoff: Handoff): Judgment {
   );
   if (dropped) return { objection: `holds the work of ${dropped.child.plan.key}, which was superseded` };
 
-  const { run, child } = workers.at(-1) as Placed;
-  const wasLeftBehind = child.plan.stage && child.success && hasHeardFailure(run.state, child);
+  const { run, child } = workers.at(-1) as RunChild;
+  const wasLeftBehind = child.plan.stage && child.success && hasReceivedFailure(run.state, child);
   return wasLeftBehind ? { objection: `unfinished: its lane ended before ${child.plan.key} did` } : judgment;
 }
 
-function hasChangedFiles({ child }: Placed, handoff: Handoff): boolean {
+function hasChangedFiles({ child }: RunChild, handoff: Handoff): boolean {
   const { worktree } = handoff;
   const startedAt = child.outcomes[0]?.askedAt ?? Infinity;
   const earlier = workersIn(handoff).flatMap((worker) =>
@@ -69,10 +71,10 @@ export function objectionTo(handoff: Handoff): string | undefined {
   return judgmentOf(handoff).objection;
 }
 
-export function judge(findings: Finding[], tree: string | undefined): Judgment {
+export function judge(findings: CheckResult[], tree: string | undefined): Judgment {
   const inOrder = findings.toSorted((a, b) => a.endedAt - b.endedAt);
   // A rewind brings back an earlier tree, and with it what was found about that tree.
-  const about = (some: Finding[]): { relevant: Finding[]; isCurrent: boolean } => {
+  const about = (some: CheckResult[]): { relevant: CheckResult[]; isCurrent: boolean } => {
     const current = some.filter((finding) => finding.tree === tree);
     const last = some.at(-1);
     return current.length > 0 || !last
@@ -81,10 +83,10 @@ export function judge(findings: Finding[], tree: string | undefined): Judgment {
   };
 
   const gates = about(inOrder.filter(({ gate }) => gate));
-  const hasGateFailed = standingFailures(gates.relevant).length > 0;
+  const hasGateFailed = unresolvedFailures(gates.relevant).length > 0;
   if (hasGateFailed && gates.isCurrent) return { objection: "gate failed" };
 
-  const last = standingFailures(about(inOrder).relevant).findLast(({ gate }) => !gate);
+  const last = unresolvedFailures(about(inOrder).relevant).findLast(({ gate }) => !gate);
   if (last) return { objection: last.isWork ? "unfinished" : `unfinished: ${last.by} did not finish` };
 
   // A review overrules those that had ended before it began, and not one that ran beside it.
@@ -104,8 +106,8 @@ export function judge(findings: Finding[], tree: string | undefined): Judgment {
 }
 
 /** The failures among findings about one tree, in order, that nothing later has made good. */
-function standingFailures(findings: Finding[]): Finding[] {
-  const makesGood = (later: Finding, failure: Finding): boolean => {
+function unresolvedFailures(findings: CheckResult[]): CheckResult[] {
+  const makesGood = (later: CheckResult, failure: CheckResult): boolean => {
     if (later.by === failure.by) return later.isFinished || later.gate !== undefined;
     if (!later.isFinished) return false;
     if (failure.gate) return later.gate === "passed" && later.gateCommand === failure.gateCommand;
@@ -117,16 +119,16 @@ function standingFailures(findings: Finding[]): Finding[] {
   );
 }
 
-function findingsOf({ child }: Placed, handoff: Handoff): Finding[] {
+function findingsOf({ child }: RunChild, handoff: Handoff): CheckResult[] {
   const treeOf = (outcome: Pick<PastOutcome, "revision">): string | undefined =>
     captureLeftBy(outcome, handoff.worktree)?.tree;
   const mayWrite = child === handoff.child || canWrite(child.plan);
 
-  return child.outcomes.flatMap((past, index): Finding | [] => {
+  return child.outcomes.flatMap((past, index): CheckResult | [] => {
     const { outcome, askedAt, endedAt, wasGated } = past;
     const tree = treeOf(past);
     const isFinished = outcome.state === "complete";
-    const hasGateFailed = wasGated && outcome.state === "failed" && !outcome.cutShortBy;
+    const hasGateFailed = wasGated && outcome.state === "failed" && !outcome.partialReason;
 
     // A follow-up that was cut short before it changed anything takes nothing from the finished work.
     const hadFinished = child.outcomes
@@ -151,12 +153,12 @@ function findingsOf({ child }: Placed, handoff: Handoff): Finding[] {
 }
 
 /** A verdict of a child whose task names the patch of a handoff is a verdict on the tree of that patch. */
-export function outsideReviews({ run, child }: Placed, outcome: ChildOutcome): [Run, Entry[]][] {
+export function outsideReviews({ run, child }: RunChild, outcome: ChildOutcome): [Run, Entry[]][] {
   const verdict = verdictOf(outcome);
   if (verdict === undefined) return [];
 
   const own = run.handoffOf(child)?.worktree;
-  const review = { by: child.plan.key, verdict, askedAt: child.brief.givenAt };
+  const review = { by: child.plan.key, verdict, askedAt: child.prompt.givenAt };
   return [...run.state.handoffs.values()].flatMap((holder): [Run, Entry[]][] => {
     const handoff = run.handoffOf(holder);
     const capture = handoff?.worktree.captures.findLast(({ patchPath }) =>

@@ -1,5 +1,5 @@
 import type { Pause } from "../storage/schemas/entries.ts";
-import type { Placed } from "./run.ts";
+import type { RunChild } from "./run.ts";
 import { limitPause } from "./spending.ts";
 
 // What keeps a child from its next request until somebody acts. The script notices none of it.
@@ -10,7 +10,7 @@ export const providerPause: Pause = {
 };
 
 /** The pause that has been asked for this child, for its run, or for anything that it is nested in. */
-export function requestedPause({ run, child }: Placed): Pause | undefined {
+export function requestedPause({ run, child }: RunChild): Pause | undefined {
   const parents = run.enclosing().flatMap(({ parent }) => parent?.child ?? []);
   const requests = [
     child.pauseRequest,
@@ -21,6 +21,6 @@ export function requestedPause({ run, child }: Placed): Pause | undefined {
   return requests.find((pause) => pause && (pause.cause !== "branch" || !run.handoffOf(child)));
 }
 
-export function holdOn(placed: Placed): Pause | undefined {
-  return requestedPause(placed) ?? limitPause(placed.run);
+export function holdOn(runChild: RunChild): Pause | undefined {
+  return requestedPause(runChild) ?? limitPause(runChild.run);
 }

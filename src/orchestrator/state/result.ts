@@ -2,15 +2,15 @@ import { hasConversation, scriptKeyOf } from "../domain/state.ts";
 import { captureLeftBy, handoffStatus } from "../domain/worktree-state.ts";
 import type { ChildOutcome } from "../storage/schemas/entries.ts";
 import type { ChildResult } from "../storage/schemas/plans.ts";
-import type { Placed } from "./run.ts";
+import type { RunChild } from "./run.ts";
 
 /** What a script receives for a child that settled with this outcome, leaving its worktree at this revision. */
-export function childResult(placed: Placed, outcome: ChildOutcome, revision: number): ChildResult {
-  const { run, child } = placed;
+export function childResult(runChild: RunChild, outcome: ChildOutcome, revision: number): ChildResult {
+  const { run, child } = runChild;
   const { plan } = child;
   if (plan.reused) return plan.reused.result;
 
-  const handoff = handoffResult(placed, revision);
+  const handoff = handoffResult(runChild, revision);
   const { outputPath } = outcome;
   const paths = [handoff && run.layout.manifest, handoff?.patchPath, outputPath];
   const common = {
@@ -36,22 +36,22 @@ export function childResult(placed: Placed, outcome: ChildOutcome, revision: num
     return { ...common, ...pointer, structuredOutput: outcome.structuredOutput };
   }
 
-  const { error, state, cutShortBy } = outcome;
+  const { error, state, partialReason } = outcome;
   return {
     ...common,
     error,
     stopped: state === "stopped" || undefined,
-    terminalOutcome: cutShortBy && { state: "partial", reason: cutShortBy },
+    terminalOutcome: partialReason && { state: "partial", reason: partialReason },
   };
 }
 
-function handoffResult({ run, child }: Placed, revision: number): ChildResult["handoff"] {
+function handoffResult({ run, child }: RunChild, revision: number): ChildResult["handoff"] {
   const handoff = run.handoffOf(child);
   if (!handoff) return undefined;
 
   // A person's later edits count as the child's. What other children went on to do does not.
-  const { captures, guests, path } = handoff.worktree;
-  const capture = guests.size > 0 ? captureLeftBy({ revision }, handoff.worktree) : captures.at(-1);
+  const { captures, leases, path } = handoff.worktree;
+  const capture = leases.size > 0 ? captureLeftBy({ revision }, handoff.worktree) : captures.at(-1);
   // A retry that reuses a superseded handoff brings it back.
   const status = handoffStatus(handoff.child, handoff.worktree);
   const state = status === "superseded" ? "ready" : status;

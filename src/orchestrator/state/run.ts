@@ -5,7 +5,7 @@ import type { Json } from "../../base/json.ts";
 import { nameSome } from "../../base/text.ts";
 import type { Child, RunState } from "../domain/state.ts";
 import { handoffStatus, type Worktree } from "../domain/worktree-state.ts";
-import type { Standing } from "../storage/journal.ts";
+import type { RetentionState } from "../storage/journal.ts";
 import { RunLayout } from "../storage/layout.ts";
 import { ifReadable } from "../storage/quarantine.ts";
 import type { Entry } from "../storage/schemas/entries.ts";
@@ -21,31 +21,31 @@ export interface Activity {
 }
 
 /** A child, in the run where its work was done. */
-export interface Placed {
+export interface RunChild {
   run: Run;
   child: Child;
 }
 
 /** A worktree, with the child that owns it. */
-export interface Handoff extends Placed {
+export interface Handoff extends RunChild {
   worktree: Worktree;
 }
 
-export function addressOf({ run, child }: Placed): ChildAddress {
+export function addressOf({ run, child }: RunChild): ChildAddress {
   return { run: run.id, key: child.plan.key };
 }
 
 /** Its owner, and then its guests. */
-export function workersIn(handoff: Handoff): Placed[] {
-  const guests = [...handoff.worktree.guests.values()];
-  return [handoff, ...guests.flatMap(({ guest }) => ifReadable(() => handoff.run.others.at(guest)) ?? [])];
+export function workersIn(handoff: Handoff): RunChild[] {
+  const leases = [...handoff.worktree.leases.values()];
+  return [handoff, ...leases.flatMap(({ holder }) => ifReadable(() => handoff.run.others.at(holder)) ?? [])];
 }
 
 /** The children of earlier runs whose unfinished conversation this child of a retry continues, the nearest first. */
-export function earlierSelvesOf({ run, child: { plan } }: Placed): Placed[] {
-  const { takesUp, continues } = plan;
-  const earlier = takesUp && continues && ifReadable(() => run.others.at(continues));
-  return earlier ? [earlier, ...earlierSelvesOf(earlier)] : [];
+export function predecessorsOf({ run, child: { plan } }: RunChild): RunChild[] {
+  const { takesOver, continues } = plan;
+  const earlier = takesOver && continues && ifReadable(() => run.others.at(continues));
+  return earlier ? [earlier, ...predecessorsOf(earlier)] : [];
 }
 
 /** A run's state, which changes only by way of the journal. */
@@ -59,12 +59,12 @@ export class Run {
   gitEnvironment: NodeJS.ProcessEnv | undefined;
   readonly activity = new Map<Child, Activity>();
   /** What holds up the run but cannot be journalled, such as a full disk, by the part that met it. */
-  readonly troubles = new Map<object, string>();
+  readonly blockingErrors = new Map<object, string>();
   /** Finds the project's other runs. */
   readonly others: Pick<Runs, "at" | "find" | "get" | "has">;
   private readonly runs: Runs;
   /** The child that started it, unless that child's run is in quarantine. */
-  readonly parent: Placed | undefined;
+  readonly parent: RunChild | undefined;
   /** Keeps them in memory for as long as this one is. */
   private readonly nestedRuns = new Map<string, Run>();
 
@@ -121,10 +121,10 @@ export class Run {
     this.runs.emit("changed", this, [child]);
   }
 
-  setTrouble(part: object, message: string | undefined): void {
-    if (this.troubles.get(part) === message) return;
-    if (message === undefined) this.troubles.delete(part);
-    else this.troubles.set(part, message);
+  setBlockingError(part: object, message: string | undefined): void {
+    if (this.blockingErrors.get(part) === message) return;
+    if (message === undefined) this.blockingErrors.delete(part);
+    else this.blockingErrors.set(part, message);
     this.runs.emit("changed", this, []);
   }
 
@@ -137,15 +137,17 @@ export class Run {
   }
 
   /** Where the work of a child was done: here, or in the run that a retry took it from, if that can be read. */
-  origin(key: string): Placed {
+  origin(key: string): RunChild {
     const child = this.child(key);
     const earlier = child.plan.reused && this.runs.readable(child.plan.reused.run);
     return earlier ? earlier.origin(key) : { run: this, child };
   }
 
   /** Of the worktree that a child works in, whether or not that is its own. */
-  handoffOf({ plan: { key, guestOf } }: Child): Handoff | undefined {
-    const owner = guestOf ? ifReadable(() => this.runs.at(guestOf)) : { run: this, child: this.child(key) };
+  handoffOf({ plan: { key, sharedWorktree } }: Child): Handoff | undefined {
+    const owner = sharedWorktree
+      ? ifReadable(() => this.runs.at(sharedWorktree))
+      : { run: this, child: this.child(key) };
     return owner?.child.worktree && { ...owner, worktree: owner.child.worktree };
   }
 
@@ -189,18 +191,18 @@ export class Run {
   }
 
   /** Marks the run as needing no recovery, until its next entry. */
-  rest(): void {
-    this.runs.journal.setStanding(this.id, standingAtRest(this.state));
+  markIdle(): void {
+    this.runs.journal.setRetentionState(this.id, retentionStateWhenIdle(this.state));
   }
 }
 
-function standingAtRest({ children }: RunState): Standing {
-  const standings = [...children.values()].map(({ worktree, phase }): Standing => {
+function retentionStateWhenIdle({ children }: RunState): RetentionState {
+  const states = [...children.values()].map(({ worktree, phase }): RetentionState => {
     if (!worktree || worktree.isExpired) return "closed";
     const waits =
       worktree.phase.state !== "absent" ||
       ["ready", "attention"].includes(handoffStatus({ phase }, worktree));
     return waits ? "undecided" : "retained";
   });
-  return (["undecided", "retained"] as const).find((standing) => standings.includes(standing)) ?? "closed";
+  return (["undecided", "retained"] as const).find((retention) => states.includes(retention)) ?? "closed";
 }

@@ -1,14 +1,14 @@
 import { EventEmitter } from "node:events";
 import { sleptSince } from "../../base/awake-time.ts";
 import { LanesError } from "../../base/errors.ts";
-import { checkRecords, fold, initialState } from "../domain/run-reducer.ts";
+import { checkRecords, initialState, reduceRun } from "../domain/run-reducer.ts";
 import type { Child, RunState } from "../domain/state.ts";
 import type { Clock } from "../ports/clock.ts";
 import type { Journal } from "../storage/journal.ts";
 import { ifReadable } from "../storage/quarantine.ts";
 import type { Entry, Recorded } from "../storage/schemas/entries.ts";
 import type { ChildAddress, RunSpec } from "../storage/schemas/plans.ts";
-import type { Placed } from "./run.ts";
+import type { RunChild } from "./run.ts";
 import { Run } from "./run.ts";
 
 /** The project's runs. `recorded` follows a journal entry; `changed` follows anything that views show. */
@@ -56,7 +56,7 @@ export class Runs extends EventEmitter<Record<"recorded" | "changed", [run: Run,
     }
 
     const children = this.commit([[run, [entry]]]).flatMap((change) => change.children);
-    run.rest();
+    run.markIdle();
     this.emit("changed", run, children);
   }
 
@@ -81,7 +81,7 @@ export class Runs extends EventEmitter<Record<"recorded" | "changed", [run: Run,
     this.journal.append([...records, ...(link ? [link] : [])]);
 
     const run = this.get(id);
-    if (parent && link) this.announce(parent.run, fold(parent.run.state, link));
+    if (parent && link) this.announce(parent.run, reduceRun(parent.run.state, link));
     this.announce(run, []);
     return run;
   }
@@ -105,7 +105,7 @@ export class Runs extends EventEmitter<Record<"recorded" | "changed", [run: Run,
     return ids.flatMap((id) => this.readable(id) ?? []);
   }
 
-  at({ run, key }: ChildAddress): Placed {
+  at({ run, key }: ChildAddress): RunChild {
     return this.get(run).origin(key);
   }
 
@@ -139,7 +139,7 @@ export class Runs extends EventEmitter<Record<"recorded" | "changed", [run: Run,
 
     return filled.map((batch) => {
       const [run] = batch;
-      return { run, children: recordsOf(batch).flatMap((record) => fold(run.state, record)) };
+      return { run, children: recordsOf(batch).flatMap((record) => reduceRun(run.state, record)) };
     });
   }
 
@@ -167,15 +167,15 @@ export class Runs extends EventEmitter<Record<"recorded" | "changed", [run: Run,
   private check({ state }: Run, records: Recorded[]): void {
     checkRecords(state, records);
     for (const { entry } of records) {
-      const reopens = entry.type === "child.briefed" || entry.type === "child.gated";
+      const reopens = entry.type === "child.prompted" || entry.type === "child.gated";
       const child = reopens && state.children.get(entry.key);
       if (child) this.requireOwners(child);
     }
   }
 
   /** A child cannot work without the runs that hold its session and its worktree. This throws if one is in quarantine. */
-  private requireOwners({ plan: { reused, guestOf } }: Child): void {
-    for (const owner of [reused, guestOf]) if (owner) this.get(owner.run);
+  private requireOwners({ plan: { reused, sharedWorktree } }: Child): void {
+    for (const owner of [reused, sharedWorktree]) if (owner) this.get(owner.run);
   }
 
   private announce(run: Run, children: Child[]): void {
@@ -184,10 +184,10 @@ export class Runs extends EventEmitter<Record<"recorded" | "changed", [run: Run,
   }
 }
 
-function replay([first, ...rest]: Recorded[]): RunState {
+function replay([first, ...markIdle]: Recorded[]): RunState {
   if (first?.entry.type !== "run.started") throw new Error("The run has no start.");
 
   const state = initialState(first.entry.spec, first.at);
-  for (const record of rest) fold(state, record);
+  for (const record of markIdle) reduceRun(state, record);
   return state;
 }

@@ -45,7 +45,7 @@ export function runHeader(run: Run): RunHeader {
   const { spec, ended, notices, startedAt } = run.state;
   const ending = ended && run.state.ending;
   const problem = ending?.state === "failed" ? ending.problem : undefined;
-  const troubles = [...new Set(run.troubles.values())];
+  const blockingErrors = [...new Set(run.blockingErrors.values())];
   const bounds = boundsOf(run.state.userLimits, run.state.leadLimits).toSorted((a, b) => a.amount - b.amount);
   const lowest = (wanted: string): number | undefined => bounds.find(({ kind }) => kind === wanted)?.amount;
 
@@ -53,7 +53,7 @@ export function runHeader(run: Run): RunHeader {
     id: run.id,
     name: spec.name,
     scriptPath: spec.scriptPath,
-    state: ending?.state ?? (troubles.length > 0 || isPaused(run.state) ? "paused" : "running"),
+    state: ending?.state ?? (blockingErrors.length > 0 || isPaused(run.state) ? "paused" : "running"),
     error: problem?.message,
     errorCode: problem?.code,
     terminalOutcome: ended && terminalOutcomeOf(run.state),
@@ -72,7 +72,7 @@ export function runHeader(run: Run): RunHeader {
     scheduleId: spec.scheduleId,
     workflowReceiptPath: ended?.receiptPath,
     folder: run.layout.folder,
-    notices: [...notices, ...lostHostCommands(run.state).map(({ message }) => message), ...troubles],
+    notices: [...notices, ...lostHostCommands(run.state).map(({ message }) => message), ...blockingErrors],
   };
 }
 
@@ -88,7 +88,7 @@ export function terminalOutcomeOf(state: RunState): TerminalOutcome | undefined 
 
 function partialOutcomeOf(child: Child): TerminalOutcome | undefined {
   const outcome = outcomeOf(child);
-  const reason = outcome?.state === "complete" ? undefined : outcome?.cutShortBy;
+  const reason = outcome?.state === "complete" ? undefined : outcome?.partialReason;
   return reason && { state: "partial", reason };
 }
 
@@ -136,16 +136,16 @@ export function childView(run: Run, child: Child): ChildView {
     pause: phase.state === "paused" && !isWaiting ? phase.pause : undefined,
     waiting: isWaiting ? providerWaitOf(run, child) : undefined,
     isPausing:
-      (phase.state === "running" && !child.brief.gated && requestedPause({ run, child }) !== undefined) ||
+      (phase.state === "running" && !child.prompt.gated && requestedPause({ run, child }) !== undefined) ||
       undefined,
-    isStopHeard: (outcome?.state === "stopped" && child.isHeard && !child.success) || undefined,
+    isStopReceived: (outcome?.state === "stopped" && child.isReceived && !child.success) || undefined,
     isSuperseded,
-    continuedFrom: plan.takesUp && plan.continues?.run,
+    continuedFrom: plan.takesOver && plan.continues?.run,
     messages: [...child.messages.values()].filter(
       ({ isOpen }, index) => isOpen || index >= child.messages.size - shownMessages,
     ),
     needsAttention: (phase.state === "running" && run.activity.get(child)?.needsAttention) || undefined,
-    spells: child.spells,
+    intervals: child.intervals,
     restores: child.restores,
     reusedFrom: plan.reused?.run,
     handoff: ownHandoff,
@@ -156,7 +156,7 @@ export function childView(run: Run, child: Child): ChildView {
 function shownChild(run: Run, child: Child): Child {
   const { reused, key } = child.plan;
   const origin = reused && run.origin(key).child;
-  const isFollowedUp = origin && origin.brief.givenAt > child.brief.givenAt;
+  const isFollowedUp = origin && origin.prompt.givenAt > child.prompt.givenAt;
   return isFollowedUp ? origin : child;
 }
 
@@ -178,10 +178,10 @@ function providerWaitOf(run: Run, child: Child): ChildView["waiting"] {
 }
 
 function gateView(run: Run, child: Child): ChildView["gate"] {
-  const { plan, brief, phase } = child;
-  if (!plan.gate || !brief.gated) return undefined;
+  const { plan, prompt, phase } = child;
+  if (!plan.gate || !prompt.gated) return undefined;
 
-  const name = gateName(plan, brief.number);
+  const name = gateName(plan, prompt.number);
   const states = {
     pending: "running",
     running: "running",

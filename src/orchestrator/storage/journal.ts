@@ -13,7 +13,7 @@ import { journalEntry, type Recorded } from "./schemas/entries.ts";
  * An index over the entries. Any new entry makes its run `active`, until the run is put to rest: as
  * `undecided` if a handoff or worktree waits for a person, as `retained` if only retention keeps one.
  */
-export type Standing = "active" | "undecided" | "retained" | "closed";
+export type RetentionState = "active" | "undecided" | "retained" | "closed";
 
 /** When something last happened to a run. Retention's own entries do not count, or they would start its period again. */
 const lastEntryAt = `(SELECT at FROM entries WHERE run = runs.id
@@ -58,12 +58,12 @@ export class Journal {
     });
   }
 
-  setStanding(run: string, standing: Standing): void {
+  setRetentionState(run: string, retention: RetentionState): void {
     this.file.query(
       `INSERT INTO runs (id, standing) VALUES (?, ?)
        ON CONFLICT (id) DO UPDATE SET standing = excluded.standing WHERE standing != excluded.standing`,
       run,
-      standing,
+      retention,
     );
   }
 
@@ -79,8 +79,8 @@ export class Journal {
   }
 
   /** Oldest first. */
-  idsWith(standing: Standing): string[] {
-    return this.ids("WHERE standing = ? ORDER BY seq", standing);
+  idsWith(retention: RetentionState): string[] {
+    return this.ids("WHERE standing = ? ORDER BY seq", retention);
   }
 
   /** Newest first. */
@@ -130,7 +130,7 @@ export class Journal {
         "DELETE FROM mission_state WHERE NOT EXISTS (SELECT 1 FROM runs WHERE mission = mission_state.mission)",
       );
       this.file.query(
-        "INSERT INTO records SELECT 'litter', value, json_object('id', value) FROM json_each(?)",
+        "INSERT INTO records SELECT 'pending deletion', value, json_object('id', value) FROM json_each(?)",
         ids,
       );
     });
@@ -235,7 +235,7 @@ export class Journal {
   }
 
   private index({ run, entry }: Recorded): void {
-    this.setStanding(run, "active");
+    this.setRetentionState(run, "active");
     for (const target of new Set(linksOf(entry)))
       this.file.query("INSERT OR IGNORE INTO links VALUES (?, ?)", run, target);
     if (entry.type === "run.started")

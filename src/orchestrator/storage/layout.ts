@@ -12,12 +12,12 @@ export function slugOf({ key, id }: Named): string {
 }
 
 /** The gate of each brief is a command of its own. */
-export function gateName(child: Named, brief: number): string {
-  return `${slugOf(child)}-gate-${brief}`;
+export function gateName(child: Named, prompt: number): string {
+  return `${slugOf(child)}-gate-${prompt}`;
 }
 
 /** What pools and spares write to stderr. */
-export function standbyLogFile(store: string): string {
+export function warmProcessLogFile(store: string): string {
   return join(store, "standby.log");
 }
 

@@ -10,15 +10,15 @@ function namedIn(entry: Entry): (string | undefined)[] {
     case "run.started":
       return [entry.spec.retryOf, entry.spec.parent?.run];
     case "script.launched":
-      return entry.children.flatMap(({ continues, guestOf, reused }) => [
+      return entry.children.flatMap(({ continues, sharedWorktree, reused }) => [
         continues?.run,
-        guestOf?.run,
+        sharedWorktree?.run,
         reused?.run,
       ]);
     case "child.delegated":
       return [entry.run];
-    case "worktree.visited":
-      return [entry.guest.run];
+    case "worktree.leased":
+      return [entry.holder.run];
     case "handoff.captured":
       return [entry.by?.run];
     default:

@@ -1,6 +1,6 @@
 import { appendFileSync, renameSync, statSync } from "node:fs";
 import { hostLogFile } from "../../platform/project.ts";
-import { mainLogFile, standbyLogFile } from "./layout.ts";
+import { mainLogFile, warmProcessLogFile } from "./layout.ts";
 
 const mostBytes = 1024 * 1024;
 
@@ -18,7 +18,7 @@ export function writeHostLog(store: string, message: string): void {
 
 /** Other processes write these, and know no limit. */
 export function rotateStderrLogs(store: string): void {
-  rotate(standbyLogFile(store));
+  rotate(warmProcessLogFile(store));
   rotate(mainLogFile(store));
 }
 

@@ -3,7 +3,7 @@ import type * as z from "zod";
 import type { Journal } from "./journal.ts";
 
 /** The journal's records of one kind that belong to no run. Each is rewritten whole, and committed before it counts. */
-export class Shelf<Item extends { id: string }> extends EventEmitter<{ changed: [] }> {
+export class RecordStore<Item extends { id: string }> extends EventEmitter<{ changed: [] }> {
   private readonly journal: Journal;
   private readonly kind: string;
   private readonly items: Map<string, Item>;

@@ -16,8 +16,8 @@ import {
 import {
   currentBase,
   handoffStatus,
-  isAtWork,
   isDecided,
+  isRunning,
   uncarriedOf,
   type Worktree,
 } from "../domain/worktree-state.ts";
@@ -28,17 +28,17 @@ import { logOf } from "../storage/layout.ts";
 import type { ChildAddress } from "../storage/schemas/plans.ts";
 import { Preparation } from "./preparation.ts";
 
-const keepers = new WeakMap<Worktree, WorktreeKeeper>();
+const managers = new WeakMap<Worktree, WorktreeManager>();
 
 /** The one keeper of a worktree, through which everyone acts on it. */
-export function keeperOf(services: Services, handoff: Handoff): WorktreeKeeper {
-  const keeper = keepers.get(handoff.worktree) ?? new WorktreeKeeper(services, handoff);
-  keepers.set(handoff.worktree, keeper);
-  return keeper;
+export function managerOf(services: Services, handoff: Handoff): WorktreeManager {
+  const manager = managers.get(handoff.worktree) ?? new WorktreeManager(services, handoff);
+  managers.set(handoff.worktree, manager);
+  return manager;
 }
 
 /** Takes a worktree through its life, one step at a time, recording each intent first. Any step can be done again. */
-export class WorktreeKeeper {
+export class WorktreeManager {
   private readonly services: Services;
   private readonly run: Run;
   private readonly child: Child;
@@ -62,14 +62,14 @@ export class WorktreeKeeper {
    */
   prepare(environment: () => Promise<Environment>, signal: AbortSignal, scope?: Scope): Promise<void> {
     const { preparation, worktree } = this;
-    const occasion = { environment, signal, scope };
+    const request = { environment, signal, scope };
 
     return this.inTurn(async (workspace) => {
       const abortable = workspace.withSignal(signal);
       try {
         let { action, cause } = await this.decide("work", workspace);
         if (action === "none" && scope)
-          await preparation.setUpAgain(abortable, occasion, () => this.save(abortable));
+          await preparation.setUpAgain(abortable, request, () => this.save(abortable));
 
         for (; action !== "none"; action = decideWorktree("work", worktree.phase, "confirmed")) {
           const { phase } = worktree;
@@ -77,15 +77,14 @@ export class WorktreeKeeper {
             throw new Error(
               `${worktree.path} is no longer that worktree (${cause}). Move that folder away, then resume the child.`,
             );
-          if (action === "create") await preparation.create(abortable, occasion);
-          else if (phase.state === "settingUp")
-            await preparation.setUp(abortable, phase.furnishing, occasion);
+          if (action === "create") await preparation.create(abortable, request);
+          else if (phase.state === "settingUp") await preparation.setUp(abortable, phase.setupFiles, request);
           else if (phase.state === "moving") await this.move(workspace, phase);
         }
       } catch (error) {
         if (isStoreFailure(error) || signal.aborted) throw error;
         const what = worktree.phase.state === "moving" ? "merge the checkout into" : "create";
-        throw new LanesError("worktree_failed", `Cannot ${what} the worktree: ${messageOf(error)}`);
+        throw new LanesError("worktree_failed", `Cannot ${what} the worktree: ${messageOf(error)}`, error);
       }
     });
   }
@@ -98,12 +97,12 @@ export class WorktreeKeeper {
   /** Takes in what has been edited since the child ended, and tries a capture that has failed again. */
   refresh(): Promise<void> {
     return this.inTurn(async (workspace) => {
-      if (!isAtWork(this.child, this.worktree)) await this.captureFor("refresh", workspace);
+      if (!isRunning(this.child, this.worktree)) await this.captureFor("refresh", workspace);
     });
   }
 
   /** The work as it stands this moment, which is not kept, and the commit that it is based on. */
-  async glance(): Promise<{ base: string; tree: string }> {
+  async preview(): Promise<{ base: string; tree: string }> {
     const { run, worktree } = this;
     const workspace = this.services.openWorkspace(worktree, { env: run.root.gitEnvironment });
     const base = currentBase(worktree);
@@ -174,9 +173,9 @@ export class WorktreeKeeper {
 
   /** The only way out of `moving`, apart from removal. The capture that ends it is of files that did reach `onto`. */
   private async move(workspace: Workspace, phase: WorktreePhase & { state: "moving" }): Promise<void> {
-    const { capture, furnishing, notices } = await workspace.move(phase, this.nextPatchPath);
+    const { capture, setupFiles, notices } = await workspace.move(phase, this.nextPatchPath);
     for (const notice of notices) this.run.note(notice);
-    this.run.record({ type: "handoff.captured", key: this.child.plan.key, capture, furnishing });
+    this.run.record({ type: "handoff.captured", key: this.child.plan.key, capture, setupFiles });
   }
 
   private async save(
@@ -250,9 +249,9 @@ export class WorktreeKeeper {
   /** A later step of a live run may yet use the worktree. */
   private isIdle(): boolean {
     const { run, child } = this;
-    const hasGuest = [...this.worktree.guests.values()].some(({ visit }) => visit !== "gone");
+    const isLeased = [...this.worktree.leases.values()].some(({ state }) => state !== "gone");
     return (
-      run.state.ending !== undefined && child.phase.state === "settled" && !openAttempt(child) && !hasGuest
+      run.state.ending !== undefined && child.phase.state === "settled" && !openAttempt(child) && !isLeased
     );
   }
 

@@ -10,10 +10,10 @@ import type { Handoff } from "../state/run.ts";
 import type { Services } from "../state/services.ts";
 import { outputTail } from "../storage/command-output.ts";
 import { logOf } from "../storage/layout.ts";
-import type { Furnishing, WorktreePresence } from "../storage/schemas/entries.ts";
+import type { SetupFiles, WorktreePresence } from "../storage/schemas/entries.ts";
 
 /** Who wants the worktree ready. A retry gives its own `scope`, whose settings may differ from those of the first run. */
-export interface Occasion {
+export interface PrepareRequest {
   environment: () => Promise<Environment>;
   signal: AbortSignal;
   scope?: Scope;
@@ -35,7 +35,7 @@ export class Preparation {
     this.command = { stem: run.layout.setup(child.plan), owner: `${child.plan.id}.setup` };
   }
 
-  async create(workspace: Workspace, { signal, scope }: Occasion): Promise<void> {
+  async create(workspace: Workspace, { signal, scope }: PrepareRequest): Promise<void> {
     const { run, child, worktree } = this.handoff;
     if (worktree.isExpired) throw new Error("its handoff is past its retention. Run the task again.");
 
@@ -53,14 +53,14 @@ export class Preparation {
     if (!settings.setup && !settings.copy?.length && !settings.hooks) return this.mark({ presence: "ready" });
 
     await workspace.copyIgnored(settings.copy);
-    this.mark({ presence: "bare", furnishing: { before: tree, after: tree, ignored: [] } });
+    this.mark({ presence: "bare", setupFiles: { before: tree, after: tree, ignored: [] } });
   }
 
   /** A command that a crash has taken leaves the worktree to be made again. */
   async setUp(
     workspace: Workspace,
-    { before }: Furnishing,
-    { environment, signal, scope }: Occasion,
+    { before }: SetupFiles,
+    { environment, signal, scope }: PrepareRequest,
   ): Promise<void> {
     const [settings, env] = await Promise.all([this.settingsIn(workspace, scope), environment()]);
     const end = await this.runCommand(settings, env, signal);
@@ -68,14 +68,14 @@ export class Preparation {
     if (end.type === "failed") throw await this.errorOf(settings, end.cause, env);
     if (end.type === "lost") return;
 
-    const furnishing = await workspace.listSetupFiles(before);
-    this.mark({ presence: "ready", furnishing, setup: setupDigest(settings) });
+    const setupFiles = await workspace.listSetupFiles(before);
+    this.mark({ presence: "ready", setupFiles, setup: setupDigest(settings) });
   }
 
   /** Does nothing unless the settings have changed. The worktree holds work, so it stays `ready` whatever happens. */
   async setUpAgain(
     workspace: Workspace,
-    { environment, signal, scope }: Occasion,
+    { environment, signal, scope }: PrepareRequest,
     save: () => Promise<void>,
   ): Promise<void> {
     const { worktree } = this.handoff;
@@ -87,7 +87,7 @@ export class Preparation {
     // If an earlier host had begun this, the files are no longer the child's alone, and were captured before.
     if (contents?.setup !== setupUnderWay) {
       await save();
-      this.mark({ presence: "ready", furnishing: contents?.furnishing, setup: setupUnderWay });
+      this.mark({ presence: "ready", setupFiles: contents?.setupFiles, setup: setupUnderWay });
     }
     await executor.forgetCommand(this.command, closing);
 
@@ -102,10 +102,10 @@ export class Preparation {
     } finally {
       // What the command has made, even in part, stays out of the handoff.
       if (!hasSucceeded) await executor.endProcesses({ owners: [this.command.owner] }, closing);
-      const furnishing = await workspace
+      const setupFiles = await workspace
         .withSignal(closing)
         .listSetupFiles(worktree.captures.at(-1)?.tree ?? worktree.base);
-      this.mark({ presence: "ready", furnishing, setup: hasSucceeded ? setup : undefined });
+      this.mark({ presence: "ready", setupFiles, setup: hasSucceeded ? setup : undefined });
     }
   }
 
@@ -114,7 +114,7 @@ export class Preparation {
     this.mark({ presence: "partial" });
   }
 
-  mark(change: { presence: WorktreePresence; furnishing?: Furnishing; setup?: string }): void {
+  mark(change: { presence: WorktreePresence; setupFiles?: SetupFiles; setup?: string }): void {
     const { run, child } = this.handoff;
     run.record({ type: "worktree.changed", key: child.plan.key, ...change });
   }

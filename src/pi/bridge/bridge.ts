@@ -3,14 +3,14 @@ import type { Assignment, BridgeSetup, Progress, Report } from "../../api/bridge
 import { contactTool } from "../../api/child-tools.ts";
 import { maskFor } from "../../base/secrets.ts";
 import { oneLine } from "../../base/text.ts";
-import { handedIn, lettersIn, type TranscriptEntry } from "../../pi-support/session-entries.ts";
+import { handedIn, messageIdsIn, type TranscriptEntry } from "../../pi-support/session-entries.ts";
 import { Inbox, outlivesAbortMs } from "../inbox.ts";
-import { Voice } from "./contact-tool.ts";
+import { ContactTool } from "./contact-tool.ts";
 import { Delivery, holdsForDraft, untaken } from "./delivery.ts";
 import { registerDiffTool } from "./diff-tool.ts";
 import { registerHandInTool } from "./hand-in.ts";
 import { blockedSignal } from "./herdr.ts";
-import { enforceTerms } from "./limits.ts";
+import { enforceLimits } from "./limits.ts";
 import { Link } from "./link.ts";
 import { LoopWatch } from "./loop-watch.ts";
 import { Nesting } from "./nesting.ts";
@@ -43,9 +43,11 @@ export class Bridge {
   private readonly library: PiLibrary;
   private readonly link: Link;
   private readonly reporter: Reporter;
-  private readonly inbox = new Inbox({ mayDeliver: (context, isIdle) => this.takesLetters(context, isIdle) });
+  private readonly inbox = new Inbox({
+    mayDeliver: (context, isIdle) => this.acceptsMessages(context, isIdle),
+  });
   private readonly waiting: Waiting;
-  private readonly voice: Voice;
+  private readonly contactToolState: ContactTool;
   private readonly nesting: Nesting;
   private readonly gate: RequestGate;
   private readonly loops = new LoopWatch(() => this.assignment?.noProgressLimit ?? 0);
@@ -64,7 +66,7 @@ export class Bridge {
   private delivery = new Delivery();
   private progress: Progress = { state: "working" };
   private missing: Report["missing"] = [];
-  private reportedLetters = 0;
+  private reportedMessages = 0;
   private isInTurn = false;
   /** Its turn has ended, and its answer stands unless there is more for it to hear. */
   private isConcluding = false;
@@ -107,7 +109,7 @@ export class Bridge {
       this.gate.needsHost = true;
       report();
     });
-    this.voice = new Voice({ inbox: this.inbox, report, awaiting });
+    this.contactToolState = new ContactTool({ inbox: this.inbox, report, awaiting });
     this.nesting = new Nesting(setup, this.inbox, { reach: this.link.reach, awaiting });
     this.inbox.onChange(() => this.conclude());
   }
@@ -117,13 +119,13 @@ export class Bridge {
     this.loops.attach(pi);
     this.gate.attach(pi);
     this.inbox.attach(pi);
-    this.voice.register(pi);
+    this.contactToolState.register(pi);
     if (this.setup.diffBase) registerDiffTool(pi, this.setup.diffBase);
     this.nesting.attach(pi, this.mask);
     guardWrites(pi, this.setup);
     this.followSession(pi);
     this.followTurns(pi);
-    enforceTerms(pi, {
+    enforceLimits(pi, {
       assignment: () => this.assignment,
       owesNothingYet: () => this.hasAnswered || this.nesting.isAwaiting,
       fail: (error, context) => {
@@ -149,7 +151,7 @@ export class Bridge {
       this.writer.guard(context);
       this.startFault ??= this.checkStart(pi, context);
       this.equip();
-      this.link.dial();
+      this.link.connect();
       void this.advance();
     });
     pi.on("session_shutdown", ({ reason }) => this.detach(reason === "quit"));
@@ -192,7 +194,7 @@ export class Bridge {
     });
     // By now the session file holds what the model is about to read.
     pi.on("before_provider_request", () => {
-      if (lettersIn(this.entries).length > this.reportedLetters) this.report(this.progress);
+      if (messageIdsIn(this.entries).length > this.reportedMessages) this.report(this.progress);
     });
     pi.on("session_compact_failed", ({ aborted, reason }) => {
       this.wasRecoveryCancelled = aborted && reason === "overflow";
@@ -201,11 +203,11 @@ export class Bridge {
 
     pi.on("tool_execution_start", ({ toolCallId, toolName }) => {
       this.tools.set(toolCallId, toolName);
-      void this.ring();
+      void this.notify();
     });
     pi.on("tool_execution_end", ({ toolCallId }) => {
       this.tools.delete(toolCallId);
-      void this.ring();
+      void this.notify();
     });
   }
 
@@ -235,11 +237,11 @@ export class Bridge {
 
   private noteWrite(): void {
     if (this.isAnswerUnreported && !this.writer.error) this.report(this.progress);
-    else void this.ring().then(() => this.exitIfDone());
+    else void this.notify().then(() => this.exitIfDone());
   }
 
-  private ring(): Promise<void> {
-    return this.link.ring({ tool: [...this.tools.values()].at(-1), writeError: this.writeError });
+  private notify(): Promise<void> {
+    return this.link.notify({ tool: [...this.tools.values()].at(-1), writeError: this.writeError });
   }
 
   /** Each host sends the assignment again, and so does each letter. Only a new brief starts anything anew. */
@@ -248,14 +250,14 @@ export class Bridge {
     const before = this.assignment;
     this.assignment = assignment;
 
-    if (assignment.brief !== before?.brief) {
+    if (assignment.prompt !== before?.prompt) {
       clearTimeout(this.escapeTimer);
       this.isConcluding = false;
       this.delivery = new Delivery();
       this.progress = { state: "working" };
     }
     if (!before) this.equip();
-    this.inbox.offer("host", assignment.letters);
+    this.inbox.offer("host", assignment.messages);
     void this.advance();
   }
 
@@ -294,7 +296,7 @@ export class Bridge {
     }
   }
 
-  private takesLetters(context: ExtensionContext, isIdle: boolean): boolean {
+  private acceptsMessages(context: ExtensionContext, isIdle: boolean): boolean {
     if (this.hasAnswered || this.delivery.state === "held" || holdsForDraft(context)) return false;
     // After an Esc the next turn is the person's to start.
     return !isIdle || (this.delivery.state === "taken" && !this.wasEscaped);
@@ -323,9 +325,9 @@ export class Bridge {
     const context = this.session?.context;
     if (!context || !this.assignment || !this.isConcluding || !context.isIdle()) return;
 
-    const hasLetter = this.inbox.hasWaking();
-    if ((hasLetter || this.nesting.isAwaiting) && !hasModelFailed(context)) {
-      if (!hasLetter) this.waiting.betweenTurns();
+    const hasMessage = this.inbox.hasWaking();
+    if ((hasMessage || this.nesting.isAwaiting) && !hasModelFailed(context)) {
+      if (!hasMessage) this.waiting.betweenTurns();
       return;
     }
     this.isConcluding = false;
@@ -336,7 +338,7 @@ export class Bridge {
 
   /** Whatever it waited for, it no longer does. Returns whether there was anything. */
   private goOn(): boolean {
-    this.voice.withdraw();
+    this.contactToolState.withdraw();
     return this.waiting.end();
   }
 
@@ -353,8 +355,8 @@ export class Bridge {
 
     const { context } = this.session;
     const { entries } = this;
-    const consumed = lettersIn(entries);
-    this.reportedLetters = consumed.length;
+    const consumed = messageIdsIn(entries);
+    this.reportedMessages = consumed.length;
     this.progress = progress;
     this.occupied = this.isOccupied(context);
     const isAsking = this.waiting.isAwaiting && [...this.tools.values()].includes(contactTool);
@@ -364,11 +366,11 @@ export class Bridge {
     this.isAnswerUnreported = this.hasAnswered && this.writer.error !== undefined;
     if (this.isAnswerUnreported) return;
     this.reporter.write({
-      brief: this.assignment.brief,
+      prompt: this.assignment.prompt,
       progress: this.mask(progress),
       usage: usageIn(entries),
       consumed,
-      said: this.mask(this.voice.said),
+      said: this.mask(this.contactToolState.said),
       isAwaiting: this.waiting.isAwaiting,
       missing: this.missing,
       occupied: this.occupied,

@@ -2,10 +2,10 @@ import { randomBytes } from "node:crypto";
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
 import type { Report } from "../../api/bridge.ts";
 import { contactTool } from "../../api/child-tools.ts";
-import { answerLetterId } from "../../api/notifications.ts";
+import { answerMessageId } from "../../api/notifications.ts";
 import { type ChildMessage, contactReasons, type Field, isQuestion } from "../../api/questions.ts";
 import { limits } from "../../base/limits.ts";
-import type { LetterDetails } from "../../pi-support/session-entries.ts";
+import type { MessageDetails } from "../../pi-support/session-entries.ts";
 import type { Choice, Inbox } from "../inbox.ts";
 import { asText, fieldsOf, isFields, miscall, unquoted } from "../loose.ts";
 
@@ -18,7 +18,7 @@ interface Call {
   interview?: { questions: Field[] };
 }
 
-export interface Speaker {
+export interface ContactToolOwner {
   inbox: Inbox;
   /** What the child has said goes to the host in its report. */
   report: () => void;
@@ -26,11 +26,11 @@ export interface Speaker {
 }
 
 /** What one attempt says to whoever started the child. */
-export class Voice {
+export class ContactTool {
   readonly said: Report["said"] = [];
-  private readonly speaker: Speaker;
+  private readonly speaker: ContactToolOwner;
 
-  constructor(speaker: Speaker) {
+  constructor(speaker: ContactToolOwner) {
     this.speaker = speaker;
   }
 
@@ -66,7 +66,7 @@ export class Voice {
   private async say(
     { reason, message, interview }: Call,
     signal?: AbortSignal,
-  ): Promise<LetterDetails & { text: string }> {
+  ): Promise<MessageDetails & { text: string }> {
     const { inbox, report, awaiting } = this.speaker;
     if (this.said.length >= limits.childMessages)
       throw new Error(
@@ -85,12 +85,12 @@ export class Voice {
       return { text: "Sent. Go on with your task." };
     }
 
-    const isAnswer: Choice = ({ id }) => id === answerLetterId(sent.id);
+    const isAnswer: Choice = ({ id }) => id === answerMessageId(sent.id);
     if (!(await awaiting(() => inbox.until(() => inbox.hasWaking(isAnswer), signal))))
       throw new Error("Operation aborted");
 
-    const letters = inbox.take(isAnswer);
-    return { text: letters.map(({ text }) => text).join(), letters: letters.map(({ id }) => id) };
+    const messages = inbox.take(isAnswer);
+    return { text: messages.map(({ text }) => text).join(), letters: messages.map(({ id }) => id) };
   }
 }
 

@@ -1,7 +1,7 @@
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
 import type { Assignment, Progress } from "../../api/bridge.ts";
 import { hasPrices, unpricedModelMessage } from "../../config/prices.ts";
-import { breachOfCeiling } from "./limits.ts";
+import { exceededModelLimit } from "./limits.ts";
 import { hasDraft, markPrompt, missingCredentials } from "./session.ts";
 
 /** pi does not tell us when it drops a message. */
@@ -28,14 +28,14 @@ export class Delivery {
       startFault,
     }: { ready?: Promise<void>; isBorrowed: boolean; startFault?: Promise<Progress | undefined> },
   ): Promise<Progress | undefined> {
-    const { message, ceiling, needsPrices } = assignment;
+    const { message, modelLimits, needsPrices } = assignment;
     this.state = "sent";
     this.sentAt = performance.now();
 
     const [fault, error] = await Promise.all([startFault, missingCredentials(context), ready]);
     if (fault) return fault;
     if (error) return { state: "unable", error, isBorrowed };
-    const breach = breachOfCeiling(ceiling, context.model, pi.getThinkingLevel());
+    const breach = exceededModelLimit(modelLimits, context.model, pi.getThinkingLevel());
     if (breach) return { state: "failed", error: breach };
     const { model } = context;
     if (needsPrices && model && !hasPrices(model))

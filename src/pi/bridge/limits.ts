@@ -1,7 +1,7 @@
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
 import type { Assignment } from "../../api/bridge.ts";
 import { waitingTools } from "../../api/child-tools.ts";
-import type { Ceiling } from "../../api/params.ts";
+import type { ModelLimits } from "../../api/params.ts";
 import { thinkingLevels } from "../../api/thinking.ts";
 import { afterAwakeTime } from "../../base/awake-time.ts";
 import { describeDuration, oneLine } from "../../base/text.ts";
@@ -10,7 +10,7 @@ import { answerReminder, invalidTooOften, reminder } from "./hand-in.ts";
 import { branchOf, entriesOfPrompt, ownEntries } from "./session.ts";
 import { blockReason, nudge } from "./tool-budget.ts";
 
-export interface Bound {
+export interface LimitsOwner {
   /** Absent until the host has given one. */
   assignment: () => Assignment | undefined;
   /** It has answered, or has more to hear before it can. */
@@ -20,7 +20,7 @@ export interface Bound {
 }
 
 /** Holds a child to its tool budget, its time for one call and its `outputSchema`. */
-export function enforceTerms(pi: ExtensionAPI, { assignment, owesNothingYet, fail }: Bound): void {
+export function enforceLimits(pi: ExtensionAPI, { assignment, owesNothingYet, fail }: LimitsOwner): void {
   const timers = new Map<string, () => void>();
   const wantsValue = (): boolean => assignment()?.outputSchema !== undefined && !owesNothingYet();
 
@@ -62,8 +62,8 @@ export function enforceTerms(pi: ExtensionAPI, { assignment, owesNothingYet, fai
 }
 
 /** Only pi knows what a model's pattern and a default level come to, so this is judged here, before any request. */
-export function breachOfCeiling(
-  { thinking, models }: Ceiling = { models: [] },
+export function exceededModelLimit(
+  { thinking, models }: ModelLimits = { models: [] },
   model: ExtensionContext["model"],
   level: (typeof thinkingLevels)[number],
 ): string | undefined {

@@ -10,9 +10,9 @@ import { startServe } from "../../platform/runtime.ts";
 import { currentModel } from "./session.ts";
 
 /** Long enough for a reloading window to come back and host again. */
-const hostPatienceMs = 3000;
+const hostTimeoutMs = 3000;
 const farewellMs = 1000;
-const redialMs = 5000;
+const reconnectMs = 5000;
 
 export interface LinkOwner {
   handlers: Partial<Handlers<ClientApi>>;
@@ -27,7 +27,7 @@ export interface LinkOwner {
 /** The bridge's line to whichever process is the host. It starts one if it is left alone. Nothing here rejects. */
 export class Link {
   /** How anything in this pi comes by a host. */
-  readonly reach: Pick<ClientOptions, "summon" | "patienceMs">;
+  readonly reach: Pick<ClientOptions, "spawnHost" | "timeoutMs">;
   isClosed = false;
   private readonly setup: BridgeSetup;
   private readonly owner: LinkOwner;
@@ -38,25 +38,25 @@ export class Link {
     this.setup = setup;
     this.owner = owner;
     this.reach = {
-      patienceMs: hostPatienceMs,
-      summon: () => startServe(setup.runtime, setup.project, bareEnvironment(this.env)),
+      timeoutMs: hostTimeoutMs,
+      spawnHost: () => startServe(setup.runtime, setup.project, bareEnvironment(this.env)),
     };
     this.client = new Client({
       store: setup.project.store,
       role: "bridge",
       handlers: owner.handlers,
       ...this.reach,
-      greet: (host) => this.join(host),
+      onConnect: (host) => this.join(host),
       onLost: (error) => {
         // Another checkout may be at our path by now. The next host resumes this child in the right one.
         if (hasCode(error, "checkout_moved")) owner.onDisowned();
         else owner.context()?.ui.setStatus("pi-lanes", `Pi Lanes: ${messageOf(error)}`);
       },
-      redialMs,
+      reconnectMs,
     });
   }
 
-  dial(): void {
+  connect(): void {
     void this.client.stayConnected();
   }
 
@@ -66,9 +66,9 @@ export class Link {
   }
 
   /** Resolves once a host has heard, or none could be had. */
-  async ring(news: HostApi["bridge.ring"]["params"]): Promise<void> {
+  async notify(news: HostApi["bridge.notify"]["params"]): Promise<void> {
     // A missed ring costs time and never a result: the next host reads the report file.
-    await this.client.call("bridge.ring", news).catch(() => {});
+    await this.client.call("bridge.notify", news).catch(() => {});
   }
 
   get isConnected(): boolean {
@@ -86,10 +86,10 @@ export class Link {
   }
 
   /** Only a host that is there now can witness a person's exit, so none is summoned. */
-  async close(isPersonsWill: boolean): Promise<void> {
-    const farewell = isPersonsWill ? this.client.connected?.call("bridge.leaving", {}) : undefined;
-    const patience = new Promise((resolve) => setTimeout(resolve, farewellMs));
-    await Promise.race([farewell, patience]).catch(() => {});
+  async close(wasQuitByUser: boolean): Promise<void> {
+    const farewell = wasQuitByUser ? this.client.connected?.call("bridge.leaving", {}) : undefined;
+    const timeout = new Promise((resolve) => setTimeout(resolve, farewellMs));
+    await Promise.race([farewell, timeout]).catch(() => {});
     this.isClosed = true;
     this.client.close();
   }

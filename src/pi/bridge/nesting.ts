@@ -3,7 +3,7 @@ import type { BridgeSetup } from "../../api/bridge.ts";
 import { delegationTools } from "../../api/child-tools.ts";
 import type { Mask } from "../../base/secrets.ts";
 import type { Inbox } from "../inbox.ts";
-import { Delegation, type Footing } from "../lead/delegation.ts";
+import { Delegation, type LeadContext } from "../lead/delegation.ts";
 import { registerTools } from "../lead/tools.ts";
 import { showWidget } from "../lead/widget.ts";
 
@@ -13,17 +13,17 @@ export class Nesting {
   caughtUp: Promise<void> | undefined;
   private readonly setup: BridgeSetup;
   private readonly inbox: Inbox;
-  private readonly footing: Footing;
+  private readonly leadContext: LeadContext;
   private delegation: Delegation | undefined;
 
-  constructor(setup: BridgeSetup, inbox: Inbox, ways: Pick<Footing, "reach" | "awaiting">) {
+  constructor(setup: BridgeSetup, inbox: Inbox, ways: Pick<LeadContext, "reach" | "awaiting">) {
     const { address, project, runtime } = setup;
     this.setup = setup;
     this.inbox = inbox;
-    this.footing = {
+    this.leadContext = {
       ...ways,
       id: `${address.run}/${address.key}`,
-      earlierIds: setup.earlierSelves,
+      earlierIds: setup.predecessors,
       project,
       packageFolder: runtime.folder,
       identity: () => ({ parent: address }),
@@ -32,7 +32,7 @@ export class Nesting {
 
   /** During a reload it is not known, and so taken to be. */
   get isAwaiting(): boolean {
-    return this.setup.mayDelegate && (this.delegation?.following.isAwaiting ?? true);
+    return this.setup.mayDelegate && (this.delegation?.watcher.isAwaiting ?? true);
   }
 
   attach(pi: ExtensionAPI, mask: Mask): void {
@@ -44,10 +44,10 @@ export class Nesting {
     });
 
     pi.on("session_start", (_event, context) => {
-      this.delegation = new Delegation(pi, context, this.inbox, this.footing);
+      this.delegation = new Delegation(pi, context, this.inbox, this.leadContext);
       registerTools(this.delegation);
       showWidget(this.delegation);
-      this.caughtUp = this.delegation.following.resume();
+      this.caughtUp = this.delegation.watcher.resume();
     });
     pi.on("session_shutdown", () => this.close());
   }

@@ -67,13 +67,13 @@ export function hasModelFailed(context: ExtensionContext): boolean {
 /** Marks where in the session a prompt after the first begins. */
 const promptType = "pi-lanes-prompt";
 
-function promptMarkIn(entries: TranscriptEntry[], { brief }: Assignment): number {
-  return entries.findIndex(({ customType, data }) => customType === promptType && data === brief);
+function promptMarkIn(entries: TranscriptEntry[], { prompt }: Assignment): number {
+  return entries.findIndex(({ customType, data }) => customType === promptType && data === prompt);
 }
 
 export function markPrompt(pi: ExtensionAPI, context: ExtensionContext, assignment: Assignment): void {
-  const isMarked = assignment.brief === 1 || promptMarkIn(ownEntries(context, assignment), assignment) >= 0;
-  if (!isMarked) pi.appendEntry(promptType, assignment.brief);
+  const isMarked = assignment.prompt === 1 || promptMarkIn(ownEntries(context, assignment), assignment) >= 0;
+  if (!isMarked) pi.appendEntry(promptType, assignment.prompt);
 }
 
 /** The entries of the conversation since the child was last given a prompt, by this attempt or an earlier one. */

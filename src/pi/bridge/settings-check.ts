@@ -9,7 +9,7 @@ import { readTextFile } from "../../platform/text-file.ts";
 // If a settings file is locked as pi starts, pi goes on without it, and so without any guard that it names.
 
 /** pi takes over a lock that is 10 seconds old. */
-const lockPatienceMs = 11_000;
+const lockTimeoutMs = 11_000;
 /** pi renames these as it reads them, or another pi may have added them since. */
 const unstableNames = ["queueMode", "websockets", "showCacheMissNotices", "skills", "lastChangelogVersion"];
 const codeNames = ["extensions", "packages"];
@@ -29,7 +29,7 @@ export async function missedSettings(
   for (const file of folders.map((folder) => join(folder, "settings.json"))) {
     const written = Object.entries(await settingsIn(file)).filter(([name]) => !overridden.has(name));
     if (written.some(([name, value]) => isMissed(name, value, loaded))) {
-      const deadline = performance.now() + lockPatienceMs;
+      const deadline = performance.now() + lockTimeoutMs;
       while (existsSync(`${file}.lock`) && performance.now() < deadline) await sleep(50);
       return file;
     }

@@ -3,15 +3,15 @@ import { join } from "node:path";
 import { suggest } from "../../base/suggestions.ts";
 import { oneLine } from "../../base/text.ts";
 import { miscall } from "../loose.ts";
-import { actionExample, type Call } from "./call.ts";
+import { actionExample, type ToolCall } from "./call.ts";
 import { interrupt, launch, resume, retry, steer, stop, wait } from "./controls.ts";
 import type { Delegation } from "./delegation.ts";
 import { diff, doctor, list, missions, status, validate } from "./inquiries.ts";
-import { orderOf } from "./requests.ts";
+import { requestOf } from "./requests.ts";
 import { scheduleActions } from "./schedules.ts";
-import type { Reply, Turn } from "./waiting.ts";
+import type { ToolReply, Turn } from "./waiting.ts";
 
-type Action = (delegation: Delegation, call: Call, turn: Turn) => Promise<Reply | string>;
+type Action = (delegation: Delegation, call: ToolCall, turn: Turn) => Promise<ToolReply | string>;
 
 const actions: Record<string, Action> = {
   validate,
@@ -25,16 +25,16 @@ const actions: Record<string, Action> = {
   retry,
   diff,
   doctor,
-  guide: ({ footing }) => readFile(join(footing.packageFolder, "resources", "guide.md"), "utf8"),
+  guide: ({ leadContext }) => readFile(join(leadContext.packageFolder, "resources", "guide.md"), "utf8"),
   "mission.list": missions,
   "mission.show": missions,
   ...scheduleActions,
 };
 
 /** Does what a call of `subagent` asks. */
-export async function perform(delegation: Delegation, call: Call, turn: Turn): Promise<Reply> {
+export async function perform(delegation: Delegation, call: ToolCall, turn: Turn): Promise<ToolReply> {
   const { action } = call;
-  if (action === undefined) return launch(delegation, await orderOf(call, delegation.context), call, turn);
+  if (action === undefined) return launch(delegation, await requestOf(call, delegation.context), call, turn);
 
   const act = Object.hasOwn(actions, action) && actions[action];
   if (!act) {

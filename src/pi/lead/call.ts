@@ -14,7 +14,7 @@ export function actionExample(action: string, more = ""): string {
 }
 
 /** Its other fields are params of the run or of its children, and are checked with those. */
-export interface Call extends Fields {
+export interface ToolCall extends Fields {
   action?: string;
   agent?: string;
   task?: string;
@@ -104,11 +104,11 @@ const actionAliases = new Map([
   ["schedule.remove", "schedule.delete"],
 ]);
 
-export function callOf(given: unknown): Call {
+export function callOf(given: unknown): ToolCall {
   const fields = Object.entries(fieldsOf(given, aliases, examples.agent))
     .map(([name, value]) => [name, typed(name, value)] as const)
     .filter(([name, value]) => !(name === "args" && isFields(value) && Object.keys(value).length === 0));
-  const call: Call = Object.fromEntries(fields);
+  const call: ToolCall = Object.fromEntries(fields);
 
   if (call.args !== undefined && !isFields(call.args))
     throw miscall("args must be a JSON object.", examples.named);

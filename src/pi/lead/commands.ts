@@ -1,11 +1,11 @@
 import type { ExtensionCommandContext } from "@earendil-works/pi-coding-agent";
-import { officeText, parseOffice } from "../../api/leads.ts";
+import { parseRole, roleText } from "../../api/leads.ts";
 import { messageOf } from "../../base/errors.ts";
 import type { Json } from "../../base/json.ts";
 import { plainText } from "../../base/text.ts";
 import { wordsOf } from "../../client/start-run.ts";
 import { isPrinting } from "../inbox.ts";
-import type { Delegation, Order } from "./delegation.ts";
+import type { Delegation, DelegationRequest } from "./delegation.ts";
 import type { Role } from "./role.ts";
 
 type Command = [
@@ -68,10 +68,10 @@ function say(context: ExtensionCommandContext, text: string, level: "info" | "er
 }
 
 async function changeRole(role: Role, text: string, context: ExtensionCommandContext): Promise<void> {
-  if (text) await role.change(text.toLowerCase() === "none" ? undefined : parseOffice(text));
+  if (text) await role.change(text.toLowerCase() === "none" ? undefined : parseRole(text));
 
   const none = "This lead has no role. Give it one with /role member, /role main or /role main coordinator.";
-  say(context, role.office ? `This lead is a ${officeText(role.office)}.` : none, "info");
+  say(context, role.roleAndDuty ? `This lead is a ${roleText(role.roleAndDuty)}.` : none, "info");
 }
 
 /** Takes flags off both ends of a text, and leaves the text between them as it was typed. */
@@ -141,7 +141,12 @@ async function template(
     agent: agentAt === undefined ? undefined : all[agentAt],
     context: (["fork", "fresh"] as const).find((each) => all.includes(`--${each}`)),
   };
-  const order: Order = { work: { type: "template", name, call }, cwd: context.cwd, args: {}, options: {} };
+  const order: DelegationRequest = {
+    work: { type: "template", name, call },
+    cwd: context.cwd,
+    args: {},
+    options: {},
+  };
   await start(delegation, order, all.includes("--bg"), context);
 }
 
@@ -167,27 +172,27 @@ async function shortcut(
 /** In the background the result wakes the model. In the foreground the person waits for it, and is only shown it. */
 async function start(
   delegation: Delegation,
-  order: Order,
+  order: DelegationRequest,
   isBackground: boolean,
   context: ExtensionCommandContext,
 ): Promise<void> {
-  const { following, inbox } = delegation;
+  const { watcher, inbox } = delegation;
   const { id } = await delegation.start(order, "person");
 
   // Print mode exits when this returns, and prints only what the model says.
   if (isPrinting(context)) {
-    await inbox.until(() => inbox.hasWaking() || following.trouble !== undefined);
+    await inbox.until(() => inbox.hasWaking() || watcher.trouble !== undefined);
     inbox.wake();
     return context.waitForIdle();
   }
   if (isBackground) return;
 
-  following.hush(id);
+  watcher.mute(id);
   const isOver = (): boolean =>
-    following.hasSettled(id) || inbox.hasWaking() || !context.isIdle() || following.trouble !== undefined;
+    watcher.hasSettled(id) || inbox.hasWaking() || !context.isIdle() || watcher.trouble !== undefined;
 
   if (await escapesBefore(inbox.until(isOver), context)) await delegation.ask("run.stop", { run: id });
-  else if (!following.hasSettled(id)) following.hush(id, false);
+  else if (!watcher.hasSettled(id)) watcher.mute(id, false);
 }
 
 /** Holds pi's editor until the wait is over, or the person presses Esc. */

@@ -8,47 +8,52 @@ import { newId } from "../../base/ids.ts";
 import { lines, nameSome } from "../../base/text.ts";
 import { describeReceipt } from "../../format/runs.ts";
 import { miscall } from "../loose.ts";
-import { actionExample, type Call } from "./call.ts";
-import type { Delegation, Order } from "./delegation.ts";
+import { actionExample, type ToolCall } from "./call.ts";
+import type { Delegation, DelegationRequest } from "./delegation.ts";
 import { status } from "./inquiries.ts";
 import { optionsOf, workOf } from "./requests.ts";
 import { childOf, subjectOf } from "./subjects.ts";
 import { describeStart } from "./telling.ts";
-import { awaitNews, lettersFrom, type Reply, stopIfEscaped, type Turn } from "./waiting.ts";
+import { awaitNotifications, messagesFrom, stopIfEscaped, type ToolReply, type Turn } from "./waiting.ts";
 
 // The actions that start, wait for and change runs.
 
-export async function launch(delegation: Delegation, order: Order, call: Call, turn: Turn): Promise<Reply> {
+export async function launch(
+  delegation: Delegation,
+  order: DelegationRequest,
+  call: ToolCall,
+  turn: Turn,
+): Promise<ToolReply> {
   const run = await delegation.start(order, "model");
-  const letters = [`${run.id}.started`];
-  if (call.async !== false) return { text: describeStart(run), letters };
+  const messages = [`${run.id}.started`];
+  if (call.async !== false) return { text: describeStart(run), messages };
 
-  const patienceMs = order.options.timeoutMs && Infinity;
-  const news = await awaitNews(delegation, [run.id], cardFor(call, turn), patienceMs);
-  if (news) return news;
+  const waitMs = order.options.timeoutMs && Infinity;
+  const notifications = await awaitNotifications(delegation, [run.id], cardFor(call, turn), waitMs);
+  if (notifications) return notifications;
 
   // If no host can be had, the widget says so, and the run's result comes as any other does.
   stopIfEscaped(delegation, run.id).catch(() => {});
   return {
     text: `The wait for run ${run.id} was aborted. What became of the run will come to you as a message.`,
-    letters,
+    messages,
   };
 }
 
-export async function wait(delegation: Delegation, call: Call, turn: Turn): Promise<Reply | string> {
-  const { following, ledger } = delegation;
-  const asked = call.id ? [(await subjectOf(delegation, call)).own] : ledger.open;
-  const runs = asked.filter((run) => following.awaits(run));
+export async function wait(delegation: Delegation, call: ToolCall, turn: Turn): Promise<ToolReply | string> {
+  const { watcher, registry } = delegation;
+  const asked = call.id ? [(await subjectOf(delegation, call)).own] : registry.open;
+  const runs = asked.filter((run) => watcher.awaits(run));
   if (runs.length === 0) return call.id ? status(delegation, call) : "None of your runs is at work.";
 
-  const patienceMs = typeof call.timeoutMs === "number" ? call.timeoutMs : undefined;
+  const waitMs = typeof call.timeoutMs === "number" ? call.timeoutMs : undefined;
   return (
-    (await awaitNews(delegation, runs, cardFor(call, turn), patienceMs)) ??
+    (await awaitNotifications(delegation, runs, cardFor(call, turn), waitMs)) ??
     "The wait was aborted. Your runs go on."
   );
 }
 
-export async function steer(delegation: Delegation, call: Call): Promise<string> {
+export async function steer(delegation: Delegation, call: ToolCall): Promise<string> {
   const params = steerParams.safeParse({ ...call, message: call.message ?? call.task });
   if (!params.success)
     throw miscall(
@@ -69,7 +74,7 @@ export async function steer(delegation: Delegation, call: Call): Promise<string>
   );
 }
 
-export async function interrupt(delegation: Delegation, call: Call): Promise<string> {
+export async function interrupt(delegation: Delegation, call: ToolCall): Promise<string> {
   const { run, child } = await subjectOf(delegation, call);
   const keys = await delegation.ask("run.interrupt", { run: run.id, key: child?.key });
   if (keys.length === 0)
@@ -77,7 +82,11 @@ export async function interrupt(delegation: Delegation, call: Call): Promise<str
   return `Interrupted ${nameSome(keys)}. The run waits until you resume or stop it.`;
 }
 
-export async function resume(delegation: Delegation, call: Call, turn: Turn): Promise<Reply | string> {
+export async function resume(
+  delegation: Delegation,
+  call: ToolCall,
+  turn: Turn,
+): Promise<ToolReply | string> {
   const subject = await subjectOf(delegation, call);
   const { run, own } = subject;
   const message = call.message ?? call.task;
@@ -100,7 +109,7 @@ export async function resume(delegation: Delegation, call: Call, turn: Turn): Pr
     isModel: true,
   };
 
-  await delegation.following
+  await delegation.watcher
     .follow(own, (client) => client.call("run.resume", request))
     .catch((error: unknown) => {
       if (!hasCode(error, "confirmation_needed")) throw error;
@@ -113,11 +122,16 @@ export async function resume(delegation: Delegation, call: Call, turn: Turn): Pr
   const isReplayed = (await delegation.ask("run.get", { run: run.id })).replays > run.replays;
   const isUntold = run.id !== own || (child && hasEnded(child.state) && !hasEnded(run.state) && !isReplayed);
   if (isUntold) return 'Resumed. Its answer will not come as a message: the action "status" shows it.';
-  const news = call.async === false && (await awaitNews(delegation, [own], cardFor(call, turn)));
-  return news || "Resumed. The result will come to you as a message.";
+  const notifications =
+    call.async === false && (await awaitNotifications(delegation, [own], cardFor(call, turn)));
+  return notifications || "Resumed. The result will come to you as a message.";
 }
 
-export async function stop(delegation: Delegation, call: Call, { signal }: Turn): Promise<Reply | string> {
+export async function stop(
+  delegation: Delegation,
+  call: ToolCall,
+  { signal }: Turn,
+): Promise<ToolReply | string> {
   const { run, own, child } = await subjectOf(delegation, call);
   const request = { run: run.id, key: child?.key };
   if (child || run.id !== own || hasSettled(run)) {
@@ -126,16 +140,16 @@ export async function stop(delegation: Delegation, call: Call, { signal }: Turn)
   }
 
   // Its end is this call's result, so that it does not wake the model once more.
-  const { following, inbox } = delegation;
-  await following.follow(own, (client) => client.call("run.stop", request));
-  const isTold = (): boolean => following.hasSettled(own) && inbox.hasWaking((_, source) => source === own);
-  await inbox.until(() => isTold() || !following.awaits(own) || following.trouble !== undefined, signal);
+  const { watcher, inbox } = delegation;
+  await watcher.follow(own, (client) => client.call("run.stop", request));
+  const isTold = (): boolean => watcher.hasSettled(own) && inbox.hasWaking((_, source) => source === own);
+  await inbox.until(() => isTold() || !watcher.awaits(own) || watcher.trouble !== undefined, signal);
 
-  const reply = lettersFrom(delegation, [own]);
+  const reply = messagesFrom(delegation, [own]);
   return { ...reply, text: reply.text || "It is being stopped." };
 }
 
-export async function retry(delegation: Delegation, call: Call, turn: Turn): Promise<Reply> {
+export async function retry(delegation: Delegation, call: ToolCall, turn: Turn): Promise<ToolReply> {
   const { run } = await subjectOf(delegation, call);
   const { scriptPath } = run;
   const readsFileAgain = !hasSource(call) && scriptPath && existsSync(scriptPath);
@@ -153,10 +167,10 @@ export async function retry(delegation: Delegation, call: Call, turn: Turn): Pro
   return launch(delegation, order, call, turn);
 }
 
-function cardFor({ chatProgress }: Call, turn: Turn): Turn {
+function cardFor({ chatProgress }: ToolCall, turn: Turn): Turn {
   return chatProgress === "off" || (chatProgress as unknown) === false ? { signal: turn.signal } : turn;
 }
 
-function hasSource({ workflow, workflowScript, workflowScriptPath }: Call): boolean {
+function hasSource({ workflow, workflowScript, workflowScriptPath }: ToolCall): boolean {
   return (workflow ?? workflowScript ?? workflowScriptPath) !== undefined;
 }

@@ -1,12 +1,12 @@
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
 import { delegationTools } from "../../api/child-tools.ts";
 import type { Delegator, HostApi, RetryRequest, StartRequest } from "../../api/methods.ts";
-import type { Heritage } from "../../api/params.ts";
+import type { ParentContext } from "../../api/params.ts";
 import type { RunDetail } from "../../api/runs.ts";
 import { hasCode, LanesError } from "../../base/errors.ts";
 import { newId } from "../../base/ids.ts";
 import { nameSome, oneLine, plainText } from "../../base/text.ts";
-import { placeInHerdr } from "../../client/caller-pane.ts";
+import { findCallerPane } from "../../client/caller-pane.ts";
 import type { Client, ClientOptions } from "../../client/client.ts";
 import { type AskAboutEdits, editChoices, requestRun, withTrust } from "../../client/start-run.ts";
 import { piAsksAbout } from "../../config/guarded-files.ts";
@@ -14,17 +14,17 @@ import type { TranscriptEntry } from "../../pi-support/session-entries.ts";
 import { portableEnvironment } from "../../platform/environment.ts";
 import type { Project } from "../../platform/project.ts";
 import { type Inbox, isPrinting } from "../inbox.ts";
-import { Ledger } from "./registry.ts";
+import { RunRegistry } from "./registry.ts";
 import { followResumedRuns } from "./resumed-runs.ts";
-import { Following } from "./watcher.ts";
+import { RunWatcher } from "./watcher.ts";
 
-type Credentials = Pick<StartRequest, "env" | "trust" | "delegator" | "herdr">;
+type Credentials = Pick<StartRequest, "env" | "trust" | "delegator" | "callerPane">;
 type Given = "id" | keyof Credentials;
-export type StartOrder = Omit<StartRequest, Given>;
-export type Order = StartOrder | Omit<RetryRequest, Given>;
+export type StartCall = Omit<StartRequest, Given>;
+export type DelegationRequest = StartCall | Omit<RetryRequest, Given>;
 
 /** What differs between a lead and a child that delegates. */
-export interface Footing {
+export interface LeadContext {
   /** Owns the runs. */
   id: string;
   /** The ids that this conversation had in the runs that a retry continues. */
@@ -33,7 +33,7 @@ export interface Footing {
   /** Our installed files. */
   packageFolder: string;
   identity: () => Delegator["is"];
-  reach: Pick<ClientOptions, "summon" | "patienceMs">;
+  reach: Pick<ClientOptions, "spawnHost" | "timeoutMs">;
   /** Wraps each wait of a tool. */
   awaiting: (wait: () => Promise<boolean>) => Promise<boolean>;
 }
@@ -45,28 +45,28 @@ const wasAskedAbout = new Map<string, boolean>();
 export class Delegation {
   readonly pi: ExtensionAPI;
   readonly context: ExtensionContext;
-  readonly footing: Footing;
+  readonly leadContext: LeadContext;
   readonly inbox: Inbox;
-  readonly ledger: Ledger;
-  readonly following: Following;
+  readonly registry: RunRegistry;
+  readonly watcher: RunWatcher;
   readonly env = portableEnvironment(process.env);
   /** Our `subagent_supervisor` is not the one that pi gives its model. */
   isDisplaced = false;
   isClosed = false;
   private readonly stopLooking: () => void;
 
-  constructor(pi: ExtensionAPI, context: ExtensionContext, inbox: Inbox, footing: Footing) {
+  constructor(pi: ExtensionAPI, context: ExtensionContext, inbox: Inbox, leadContext: LeadContext) {
     this.pi = pi;
     this.context = context;
     this.inbox = inbox;
-    this.footing = footing;
+    this.leadContext = leadContext;
     if (!wasAskedAbout.has(context.cwd)) wasAskedAbout.set(context.cwd, piAsksAbout(context.cwd));
-    this.ledger = new Ledger(pi, context, footing.id, footing.earlierIds);
-    const isLead = "lead" in footing.identity();
-    this.following = new Following({
-      ledger: this.ledger,
+    this.registry = new RunRegistry(pi, context, leadContext.id, leadContext.earlierIds);
+    const isLead = "lead" in leadContext.identity();
+    this.watcher = new RunWatcher({
+      registry: this.registry,
       inbox,
-      reach: { ...footing.reach, store: footing.project.store },
+      reach: { ...leadContext.reach, store: leadContext.project.store },
       env: isLead ? this.env : undefined,
       reader: () => ({
         canReply: !this.isDisplaced && pi.getActiveTools().includes(delegationTools.replies),
@@ -80,15 +80,15 @@ export class Delegation {
   credentials(by: "person" | "model"): Credentials {
     const { context, pi } = this;
     const delegator = {
-      is: this.footing.identity(),
-      heritage: heritageOf(context, by),
+      is: this.leadContext.identity(),
+      parentContext: parentContextOf(context, by),
       mayUseGates: by === "person" || pi.getActiveTools().includes("bash"),
       vouchedFor: wasAskedAbout.get(context.cwd) ? context.cwd : undefined,
     };
-    return { env: this.env, trust: trustOf(context), delegator, herdr: placeInHerdr(process.env) };
+    return { env: this.env, trust: trustOf(context), delegator, callerPane: findCallerPane(process.env) };
   }
 
-  start(order: Order, by: "person" | "model"): Promise<RunDetail> {
+  start(order: DelegationRequest, by: "person" | "model"): Promise<RunDetail> {
     const id = newId();
     const request = { ...order, ...this.credentials(by) };
     // A model gets the refusal, which says what it can do.
@@ -97,7 +97,7 @@ export class Delegation {
       const answer = await this.context.ui.select(plainText(cause), Object.values(editChoices));
       return answer === undefined ? undefined : answer === editChoices.include;
     };
-    return this.following.follow(id, (client) =>
+    return this.watcher.follow(id, (client) =>
       this.trusting(client, () => requestRun(client, id, request, canAsk ? askAboutEdits : undefined)),
     );
   }
@@ -107,7 +107,7 @@ export class Delegation {
     const value = await withTrust(client, this.env, send, (question) => askTrust(this.context, question));
     if (value) return value;
     throw new LanesError(
-      "refused",
+      "cancelled",
       "Nothing was started: the person has not said whether the project is trusted.",
     );
   }
@@ -116,14 +116,14 @@ export class Delegation {
     method: Method,
     params: HostApi[Method]["params"],
   ): Promise<HostApi[Method]["result"]> {
-    return this.following.using((client) => client.call(method, params));
+    return this.watcher.using((client) => client.call(method, params));
   }
 
   /** Newest first. */
-  async ownRuns(ids = this.ledger.all): Promise<RunDetail[]> {
+  async ownRuns(ids = this.registry.all): Promise<RunDetail[]> {
     if (ids.length === 0) return [];
 
-    const found = await this.following.using((client) =>
+    const found = await this.watcher.using((client) =>
       Promise.all(
         ids.map((run) =>
           client.call("run.get", { run }).catch((error: unknown) => {
@@ -137,7 +137,7 @@ export class Delegation {
 
   /** A run that this session started, or one nested in such a run, by the start of its id. */
   async find(prefix: string): Promise<{ run: RunDetail; own: string }> {
-    const direct = await this.ownRuns(this.ledger.all.filter((id) => id.startsWith(prefix)));
+    const direct = await this.ownRuns(this.registry.all.filter((id) => id.startsWith(prefix)));
     const own = direct.length > 0 ? direct : await this.ownRuns();
     const [match, other] = own.flatMap((root) =>
       [root, ...root.nested].filter(({ id }) => id.startsWith(prefix)).map(({ id }) => ({ id, root })),
@@ -161,11 +161,14 @@ export class Delegation {
   close(): void {
     this.isClosed = true;
     this.stopLooking();
-    this.following.close();
+    this.watcher.close();
   }
 }
 
-function heritageOf({ model, sessionManager, cwd }: ExtensionContext, by: "person" | "model"): Heritage {
+function parentContextOf(
+  { model, sessionManager, cwd }: ExtensionContext,
+  by: "person" | "model",
+): ParentContext {
   const branch = sessionManager.getBranch() as TranscriptEntry[];
   // A fork ends before any step whose calls are still under way, such as the one that starts it.
   const step = branch.findLastIndex(({ message }) => message?.role === "assistant");

@@ -10,7 +10,7 @@ import { installRuntime, startServe } from "../../platform/runtime.ts";
 import { Inbox, isPrinting } from "../inbox.ts";
 import { skipKeyPrompt } from "../key-prompt.ts";
 import { registerCommands } from "./commands.ts";
-import { Delegation, type Footing } from "./delegation.ts";
+import { Delegation, type LeadContext } from "./delegation.ts";
 import { keepPresence } from "./presence.ts";
 import { Role } from "./role.ts";
 import { registerTools, subagentDescription } from "./tools.ts";
@@ -43,7 +43,7 @@ export function activateLead(pi: ExtensionAPI, packageFolder: string): void {
   pi.on("before_provider_request", () => role?.refresh());
   pi.on("turn_end", () => inbox.changed());
   pi.on("input", ({ source }) => {
-    if (source !== "extension") role?.hearPerson();
+    if (source !== "extension") role?.noteUserMessage();
   });
 
   // Not before: pi refuses to start if two extensions bring a tool of the same name as they load.
@@ -51,14 +51,14 @@ export function activateLead(pi: ExtensionAPI, packageFolder: string): void {
     if (Reflect.has(globalThis, served)) return;
     Reflect.set(globalThis, served, true);
 
-    delegation = new Delegation(pi, context, inbox, footingOf(pi, context, packageFolder));
+    delegation = new Delegation(pi, context, inbox, leadContextOf(pi, context, packageFolder));
     role = new Role(delegation);
     equip(delegation, role);
     showWidget(delegation);
     witnessEscapes(delegation);
     leave = keepPresence(delegation);
     if (reason !== "reload") repeatUnanswered(delegation);
-    void delegation.following.resume();
+    void delegation.watcher.resume();
     role.restore();
   });
 
@@ -72,11 +72,11 @@ export function activateLead(pi: ExtensionAPI, packageFolder: string): void {
   });
 }
 
-function footingOf(
+function leadContextOf(
   pi: ExtensionAPI,
   { cwd, sessionManager }: ExtensionContext,
   packageFolder: string,
-): Footing {
+): LeadContext {
   const project = locateProject(cwd, process.env);
   const id = sessionManager.getSessionId();
 
@@ -86,14 +86,14 @@ function footingOf(
     );
     return oneLine(pi.getSessionName() ?? (first?.message ? proseOf(first.message) : ""), 60) || "pi";
   };
-  const summon = (): Promise<void> => {
+  const spawnHost = (): Promise<void> => {
     const runtime = installRuntime(packageFolder, project);
     // pi's standalone build is no Node.
     const node = process.versions.bun ? "node" : runtime.node;
     return startServe({ ...runtime, node }, project, bareEnvironment(portableEnvironment(process.env)));
   };
 
-  const reach = { summon, packageFolder };
+  const reach = { spawnHost, packageFolder };
 
   return {
     id,
@@ -126,7 +126,7 @@ function equip(delegation: Delegation, role: Role): void {
 }
 
 /** Print mode exits when its turn ends, so the turn is held open until there is news, or none is to come. */
-async function awaitReports({ inbox, following }: Delegation): Promise<undefined> {
+async function awaitReports({ inbox, watcher }: Delegation): Promise<undefined> {
   const told = new Set<string>();
   const tell = (text: string): void => {
     if (!told.has(text)) console.error(plainText(text));
@@ -134,17 +134,17 @@ async function awaitReports({ inbox, following }: Delegation): Promise<undefined
   };
 
   await inbox.until(() => {
-    if (inbox.hasWaking() || !following.isAwaiting) return true;
+    if (inbox.hasWaking() || !watcher.isAwaiting) return true;
 
-    for (const view of following.views.values()) {
+    for (const view of watcher.views.values()) {
       for (const each of questionsIn(view))
         tell(`${each.key} asks: ${questionText(each)}\nTo answer: pi-lanes answer ${each.id} "…"`);
       for (const { key, pause } of view.children)
         if (pause && pause.cause !== "question" && pause.cause !== "nested")
           tell(`${key} of run ${view.id} is paused. ${pause.message}`);
     }
-    if (following.trouble) tell(`${following.trouble} The runs of this session are not waited for.`);
-    return following.trouble !== undefined;
+    if (watcher.trouble) tell(`${watcher.trouble} The runs of this session are not waited for.`);
+    return watcher.trouble !== undefined;
   });
   return undefined;
 }

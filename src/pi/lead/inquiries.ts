@@ -1,5 +1,5 @@
 import { open } from "node:fs/promises";
-import { endedLetterId } from "../../api/notifications.ts";
+import { endedMessageId } from "../../api/notifications.ts";
 import { questionsOf } from "../../api/questions.ts";
 import { hasEnded } from "../../api/runs.ts";
 import { lines, nameSome, oneLine } from "../../base/text.ts";
@@ -9,19 +9,19 @@ import { examine } from "../../config/workflows/validation.ts";
 import { describeHandoff } from "../../format/runs.ts";
 import { drawRun, drawTree } from "../../format/tree.ts";
 import { miscall } from "../loose.ts";
-import { type Call, examples } from "./call.ts";
+import { examples, type ToolCall } from "./call.ts";
 import type { Delegation } from "./delegation.ts";
 import { workOf } from "./requests.ts";
 import { childOf, subjectOf } from "./subjects.ts";
 import { bounded, describeQuestion, describeResult } from "./telling.ts";
-import type { Reply } from "./waiting.ts";
+import type { ToolReply } from "./waiting.ts";
 
 // The actions that change nothing.
 
 const statusRows = 60;
 const listedRuns = 20;
 
-export async function validate({ context }: Delegation, call: Call): Promise<string> {
+export async function validate({ context }: Delegation, call: ToolCall): Promise<string> {
   const work = await workOf(call, context);
   if (work?.type !== "script")
     throw miscall(
@@ -60,10 +60,10 @@ export async function list(delegation: Delegation): Promise<string> {
   return bounded(text, 'the output of "pi-lanes agents" and "pi-lanes workflows"');
 }
 
-export async function status(delegation: Delegation, call: Call): Promise<Reply | string> {
+export async function status(delegation: Delegation, call: ToolCall): Promise<ToolReply | string> {
   if (!call.id) {
     const runs = await delegation.ownRuns([
-      ...new Set([...delegation.ledger.open, ...delegation.ledger.all.slice(-listedRuns)]),
+      ...new Set([...delegation.registry.open, ...delegation.registry.all.slice(-listedRuns)]),
     ]);
     return runs.map((run) => drawRun(run, {})).join("\n") || "You have started no run.";
   }
@@ -88,11 +88,11 @@ export async function status(delegation: Delegation, call: Call): Promise<Reply 
 
   const tree = drawTree(run, run.nested, {}, statusRows).join("\n");
   if (hasEnded(run.state)) {
-    const result = await delegation.following.using((client) => describeResult(client, run));
-    return { text: `${tree}\n\n${result}`, letters: [endedLetterId(run)] };
+    const result = await delegation.watcher.using((client) => describeResult(client, run));
+    return { text: `${tree}\n\n${result}`, messages: [endedMessageId(run)] };
   }
 
-  const isOwn = delegation.ledger.all.includes(run.id);
+  const isOwn = delegation.registry.all.includes(run.id);
   const questions = run.children.flatMap((each) =>
     (isOwn ? questionsOf(each) : []).map((question) => ({ each, question })),
   );
@@ -103,11 +103,11 @@ export async function status(delegation: Delegation, call: Call): Promise<Reply 
       ...questions.map(({ each, question }) => `\n${describeQuestion(run, each, question)}`),
       "\nDo not poll: its result will come to you as a message.",
     ),
-    letters: questions.map(({ question }) => question.id),
+    messages: questions.map(({ question }) => question.id),
   };
 }
 
-export async function diff(delegation: Delegation, call: Call): Promise<string> {
+export async function diff(delegation: Delegation, call: ToolCall): Promise<string> {
   const { run } = await subjectOf(delegation, { ...call, key: undefined });
   // A handoff also goes by the name of its lane.
   const key = call.key ?? childOf(await subjectOf(delegation, call), call, ({ handoff }) => handoff).key;
@@ -125,7 +125,7 @@ export async function diff(delegation: Delegation, call: Call): Promise<string> 
 
 export async function doctor(delegation: Delegation): Promise<string> {
   const checks = await runDoctor(delegation.env, {
-    project: delegation.footing.project,
+    project: delegation.leadContext.project,
     askHost: () => delegation.ask("status", { limit: 1 }),
   });
   return checks.map(describeCheck).join("\n");
@@ -134,7 +134,7 @@ export async function doctor(delegation: Delegation): Promise<string> {
 /** Those of our own runs. */
 export async function missions(
   delegation: Delegation,
-  { action, id, missionId = id }: Call,
+  { action, id, missionId = id }: ToolCall,
 ): Promise<string> {
   const ids = new Set((await delegation.ownRuns()).flatMap((run) => run.missionId ?? []));
   const isOne = action === "mission.show";

@@ -53,14 +53,14 @@ async function perform(
   role: Role,
   { action, to, message, duty }: LeadsCall,
 ): Promise<string> {
-  const { footing, context } = delegation;
+  const { leadContext, context } = delegation;
   if (examples[action].includes("message:")) role.countMessage();
 
   switch (action) {
     case "list": {
       const rows = (await role.ask("leads.list", {})).map(
         (lead) =>
-          `${lead.handle}${lead.id === footing.id ? " (you)" : ""}: ${describeLead(lead)} · ${oneLine(lead.title, 60)}`,
+          `${lead.handle}${lead.id === leadContext.id ? " (you)" : ""}: ${describeLead(lead)} · ${oneLine(lead.title, 60)}`,
       );
       return rows.join("\n");
     }

@@ -9,10 +9,10 @@ import type { Delegation } from "./delegation.ts";
  * Keeps a lead's file in the store, from when it has a run. By it the editor finds the lead's terminal, and a session
  * that pi never saved finds its runs: pi saves none before its model is spoken to. Gives the way to leave.
  */
-export function keepPresence({ inbox, ledger, footing, context }: Delegation): () => void {
-  const file = leadFile(footing.project.store, footing.id);
+export function keepPresence({ inbox, registry, leadContext, context }: Delegation): () => void {
+  const file = leadFile(leadContext.project.store, leadContext.id);
   const unsaved = (): string[] =>
-    existsSync(context.sessionManager.getSessionFile() ?? "") ? [] : ledger.open;
+    existsSync(context.sessionManager.getSessionFile() ?? "") ? [] : registry.open;
   let pi: LeadPresence["pi"];
   let written: string | undefined;
 
@@ -30,10 +30,10 @@ export function keepPresence({ inbox, ledger, footing, context }: Delegation): (
     }
   };
 
-  if (ledger.all.length === 0 && existsSync(file))
-    for (const run of (JSON.parse(readFileSync(file, "utf8")) as LeadPresence).runs) ledger.mark(run, true);
+  if (registry.all.length === 0 && existsSync(file))
+    for (const run of (JSON.parse(readFileSync(file, "utf8")) as LeadPresence).runs) registry.mark(run, true);
 
-  const stop = inbox.onChange(() => ledger.all.length > 0 && write({ pi, runs: unsaved() }));
+  const stop = inbox.onChange(() => registry.all.length > 0 && write({ pi, runs: unsaved() }));
   void identify(process.pid).then((found) => {
     pi = found;
     inbox.changed();

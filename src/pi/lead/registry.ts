@@ -14,7 +14,7 @@ interface Mark {
  * The runs that a session has started, kept in the session itself. One is open from just before it is started or
  * resumed until all its news has been read, so a session with none open needs no host.
  */
-export class Ledger {
+export class RunRegistry {
   private readonly pi: ExtensionAPI;
   private readonly owner: string;
   private readonly runs = new Map<string, boolean>();

@@ -4,7 +4,7 @@ import { oneLine } from "../../base/text.ts";
 import { asText, fieldsOf, miscall } from "../loose.ts";
 import type { Delegation } from "./delegation.ts";
 import { describeQuestion } from "./telling.ts";
-import type { Reply } from "./waiting.ts";
+import type { ToolReply } from "./waiting.ts";
 
 // The tool with which a lead answers its children.
 
@@ -35,9 +35,9 @@ export function replyCallOf(given: unknown): ReplyCall {
 export async function supervise(
   delegation: Delegation,
   { action, replyTo, message = "" }: ReplyCall,
-): Promise<Reply> {
-  const { ledger, env } = delegation;
-  const runs = await delegation.ownRuns(ledger.open);
+): Promise<ToolReply> {
+  const { registry, env } = delegation;
+  const runs = await delegation.ownRuns(registry.open);
   const open = runs.flatMap((run) =>
     run.children.flatMap((child) => questionsOf(child).map((question) => ({ run, child, question }))),
   );
@@ -45,7 +45,7 @@ export async function supervise(
 
   if (action === "pending") {
     const texts = open.map(({ run, child, question }) => describeQuestion(run, child, question));
-    return { text: texts.join("\n\n") || "No question waits for you.", letters: ids };
+    return { text: texts.join("\n\n") || "No question waits for you.", messages: ids };
   }
 
   const [id, other] = ids.filter((each) => each.startsWith(replyTo ?? ""));
@@ -53,7 +53,7 @@ export async function supervise(
     const { key } = await delegation.ask("question.answer", { id, text: message, by: "lead", env });
     return {
       text: `"${key}" has your answer and goes on. Its run's result will come to you as a message.`,
-      letters: [id],
+      messages: [id],
     };
   }
 

@@ -9,8 +9,8 @@ import { readWorkflow } from "../../config/workflows/script.ts";
 import { proseOf, type TranscriptEntry } from "../../pi-support/session-entries.ts";
 import { resolveUserPath } from "../../platform/environment.ts";
 import { type Fields, miscall } from "../loose.ts";
-import { type Call, examples } from "./call.ts";
-import type { StartOrder } from "./delegation.ts";
+import { examples, type ToolCall } from "./call.ts";
+import type { StartCall } from "./delegation.ts";
 
 // From a call of `subagent` to a request for the host.
 
@@ -30,12 +30,12 @@ function split(fields: Fields, names: string[]): [named: Fields, others: Fields]
   ) as [Fields, Fields];
 }
 
-export async function orderOf(call: Call, context: ExtensionContext): Promise<StartOrder> {
+export async function requestOf(call: ToolCall, context: ExtensionContext): Promise<StartCall> {
   const legacy = Object.keys(call).map(legacyAdvice).find(Boolean);
   if (legacy) throw miscall(legacy, examples.script);
 
   const work = await workOf(call, context);
-  if (!work) return directOrder(call, context);
+  if (!work) return directRequest(call, context);
 
   const { cwd, task, agent, ...fields } = call;
   if (agent && work.type === "script")
@@ -52,10 +52,10 @@ export async function orderOf(call: Call, context: ExtensionContext): Promise<St
   };
 }
 
-function directOrder(
-  { agent, message, task = message, ...call }: Call,
+function directRequest(
+  { agent, message, task = message, ...call }: ToolCall,
   { cwd }: ExtensionContext,
-): StartOrder {
+): StartCall {
   if (!agent || !task?.trim()) {
     const cause = agent ? "task is missing." : task ? "agent is missing." : "Say what to run.";
     throw miscall(`${cause} The action "list" names the agents, and "guide" tells the rest.`, examples.agent);
@@ -100,7 +100,7 @@ export function optionsOf(call: Fields): RunOptions {
 }
 
 /** A template takes the whole task as one word. */
-function taskAsWords({ task, args }: Call): string[] {
+function taskAsWords({ task, args }: ToolCall): string[] {
   const text = args?.task ?? task;
   return typeof text === "string" ? [text] : [];
 }
@@ -113,7 +113,7 @@ function folderOf(given: unknown, { cwd }: ExtensionContext): string {
 
 type Workflow = Extract<StartRequest["work"], { type: "script" | "named" | "template" }>;
 
-export async function workOf(call: Call, context: ExtensionContext): Promise<Workflow | undefined> {
+export async function workOf(call: ToolCall, context: ExtensionContext): Promise<Workflow | undefined> {
   const { workflow, workflowScript, workflowScriptPath } = call;
   const pointsAtScript = workflow === "true" && (workflowScript ?? workflowScriptPath);
   const [given, other] = [!pointsAtScript && workflow, workflowScript, workflowScriptPath].filter(

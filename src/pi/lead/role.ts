@@ -1,11 +1,11 @@
 import { existsSync } from "node:fs";
-import { type Office, officeText, parseOffice, roleVariable } from "../../api/leads.ts";
+import { parseRole, type RoleAndDuty, roleText, roleVariable } from "../../api/leads.ts";
 import type { ClientApi, HostApi } from "../../api/methods.ts";
 import type { Lead } from "../../api/params.ts";
 import { messageOf } from "../../base/errors.ts";
 import { limits } from "../../base/limits.ts";
 import { oneLine } from "../../base/text.ts";
-import { placeInHerdr } from "../../client/caller-pane.ts";
+import { findCallerPane } from "../../client/caller-pane.ts";
 import { Client, type Host } from "../../client/client.ts";
 import type { TranscriptEntry } from "../../pi-support/session-entries.ts";
 import { identifySelf } from "../../platform/processes.ts";
@@ -13,12 +13,13 @@ import type { Delegation } from "./delegation.ts";
 import { leadsTool, registerLeadsTool } from "./leads-tool.ts";
 
 const entryType = "pi-lanes-role";
-const redialMs = 5000;
+const reconnectMs = 5000;
 
 /** A fork has the marks of the session that it came from, and not its role. */
 interface Mark {
   owner: string;
-  office: Office | null;
+  /** Saved sessions hold this name. */
+  office: RoleAndDuty | null;
 }
 
 const prompts = {
@@ -33,10 +34,10 @@ const prompts = {
 
 /** A session's role among the project's leads. With one it stays connected, and with none it costs nothing. */
 export class Role {
-  office: Office | undefined;
+  roleAndDuty: RoleAndDuty | undefined;
   private readonly delegation: Delegation;
   private client: Client | undefined;
-  private unread: ClientApi["lead.mail"]["params"]["letters"] = [];
+  private unread: ClientApi["lead.inbox"]["params"]["messages"] = [];
   private joinedAs = "";
   /** Since a person last spoke to it. */
   private sent = 0;
@@ -47,33 +48,33 @@ export class Role {
   }
 
   get prompt(): string | undefined {
-    if (!this.office) return undefined;
-    const { role, duty } = this.office;
+    if (!this.roleAndDuty) return undefined;
+    const { role, duty } = this.roleAndDuty;
     const common = `Other leads work on this project. The tool ${leadsTool} reaches them, and what they send comes as a message: never poll, and send no mere thanks.`;
     return [common, prompts[role], duty && prompts[duty]].filter(Boolean).join(" ");
   }
 
   /** Takes up the role that the session had, or else the one that its pi was started with. */
   restore(): void {
-    const { context, footing } = this.delegation;
+    const { context, leadContext } = this.delegation;
     const given = process.env[roleVariable]?.trim();
     // It is for the first session of this pi, and for no pi that its tools start.
     delete process.env[roleVariable];
 
     const marks = (context.sessionManager.getEntries() as TranscriptEntry[])
       .flatMap(({ customType, data }) => (customType === entryType ? (data as Mark) : []))
-      .filter(({ owner }) => owner === footing.id);
+      .filter(({ owner }) => owner === leadContext.id);
     const mark = marks.at(-1);
     if (mark?.office) this.assume(mark.office);
-    else if (!mark && given) this.mark(parseOffice(given));
-    if (this.office) void this.line().stayConnected();
+    else if (!mark && given) this.mark(parseRole(given));
+    if (this.roleAndDuty) void this.line().stayConnected();
   }
 
   /** Resolves once the host knows. */
-  async change(office: Office | undefined): Promise<void> {
-    if (!office) await this.client?.call("lead.resign", {});
-    this.mark(office);
-    if (!office) return;
+  async change(roleAndDuty: RoleAndDuty | undefined): Promise<void> {
+    if (!roleAndDuty) await this.client?.call("lead.resign", {});
+    this.mark(roleAndDuty);
+    if (!roleAndDuty) return;
 
     this.joinedAs = "";
     void this.line().stayConnected();
@@ -96,7 +97,7 @@ export class Role {
     );
   }
 
-  hearPerson(): void {
+  noteUserMessage(): void {
     this.sent = 0;
   }
 
@@ -111,49 +112,49 @@ export class Role {
     this.client = undefined;
   }
 
-  private mark(office: Office | undefined): void {
-    const { pi, footing } = this.delegation;
-    pi.appendEntry<Mark>(entryType, { owner: footing.id, office: office ?? null });
-    this.assume(office);
+  private mark(roleAndDuty: RoleAndDuty | undefined): void {
+    const { pi, leadContext } = this.delegation;
+    pi.appendEntry<Mark>(entryType, { owner: leadContext.id, office: roleAndDuty ?? null });
+    this.assume(roleAndDuty);
   }
 
-  private assume(office: Office | undefined): void {
+  private assume(roleAndDuty: RoleAndDuty | undefined): void {
     const { pi, inbox } = this.delegation;
-    this.office = office;
-    if (office) registerLeadsTool(this.delegation, this);
+    this.roleAndDuty = roleAndDuty;
+    if (roleAndDuty) registerLeadsTool(this.delegation, this);
 
     const others = pi.getActiveTools().filter((name) => name !== leadsTool);
-    pi.setActiveTools(office ? [...others, leadsTool] : others);
+    pi.setActiveTools(roleAndDuty ? [...others, leadsTool] : others);
     this.showStatus();
-    if (office) return;
+    if (roleAndDuty) return;
 
     this.close();
     inbox.offer(leadsTool, []);
   }
 
   private line(): Client {
-    const { footing } = this.delegation;
+    const { leadContext } = this.delegation;
     this.client ??= new Client({
-      ...footing.reach,
-      store: footing.project.store,
+      ...leadContext.reach,
+      store: leadContext.project.store,
       role: "lead",
-      handlers: { "lead.mail": ({ letters }) => this.receive(letters) },
-      greet: (host) => {
+      handlers: { "lead.inbox": ({ messages }) => this.receive(messages) },
+      onConnect: (host) => {
         this.joinedAs = "";
         return this.join(host);
       },
       onLost: (error) => this.showStatus(messageOf(error)),
-      redialMs,
+      reconnectMs,
     });
     return this.client;
   }
 
   private async join(host: Host): Promise<void> {
     const self = await identifySelf();
-    if (!this.office || this.delegation.isClosed) return;
+    if (!this.roleAndDuty || this.delegation.isClosed) return;
 
-    const { lead } = this.delegation.footing.identity() as { lead: Lead };
-    const claim = { lead, ...this.office, process: self, herdr: placeInHerdr(process.env) };
+    const { lead } = this.delegation.leadContext.identity() as { lead: Lead };
+    const claim = { lead, ...this.roleAndDuty, process: self, callerPane: findCallerPane(process.env) };
     if (JSON.stringify(claim) === this.joinedAs) return;
 
     await host.call("lead.join", claim);
@@ -164,18 +165,19 @@ export class Role {
   private showStatus(trouble?: string): void {
     if (this.delegation.isClosed) return;
     const text =
-      this.office && [officeText(this.office), trouble && oneLine(trouble)].filter(Boolean).join(": ");
+      this.roleAndDuty &&
+      [roleText(this.roleAndDuty), trouble && oneLine(trouble)].filter(Boolean).join(": ");
     this.delegation.context.ui.setStatus(entryType, text);
   }
 
-  private receive(letters: Role["unread"]): void {
+  private receive(messages: Role["unread"]): void {
     if (this.delegation.isClosed) return;
     const { inbox } = this.delegation;
     const isNew = ({ id }: { id: string }): boolean => !this.unread.some((known) => known.id === id);
-    if (letters.filter(isNew).some(({ isPersons }) => isPersons)) this.hearPerson();
+    if (messages.filter(isNew).some(({ isFromUser }) => isFromUser)) this.noteUserMessage();
 
-    this.unread = letters;
-    inbox.offer(leadsTool, letters);
+    this.unread = messages;
+    inbox.offer(leadsTool, messages);
   }
 
   private acknowledge(): void {
@@ -184,7 +186,7 @@ export class Role {
     if (!existsSync(this.delegation.context.sessionManager.getSessionFile() ?? "/")) return;
 
     const unseen = this.delegation.inbox.unseen(this.unread);
-    const ids = this.unread.filter((letter) => !unseen.includes(letter)).map(({ id }) => id);
+    const ids = this.unread.filter((message) => !unseen.includes(message)).map(({ id }) => id);
     this.unread = unseen;
     // If this is lost, they are sent again, and passed over.
     if (ids.length > 0) this.client?.call("lead.read", { ids }).catch(() => {});

@@ -1,7 +1,7 @@
 import type { ChildView, RunDetail } from "../../api/runs.ts";
 import { nameSome } from "../../base/text.ts";
 import { miscall } from "../loose.ts";
-import { actionExample, type Call } from "./call.ts";
+import { actionExample, type ToolCall } from "./call.ts";
 import type { Delegation } from "./delegation.ts";
 
 // Which run and child an action is meant for.
@@ -16,7 +16,7 @@ export interface Subject {
 /** `id` is a run's, or a child's own `runId`, which ends in its run's. */
 export async function subjectOf(
   delegation: Delegation,
-  { action = "", id, key, index }: Call,
+  { action = "", id, key, index }: ToolCall,
 ): Promise<Subject> {
   if (!id) throw miscall("id is missing: name the run.", actionExample(action));
 
@@ -32,7 +32,7 @@ export async function subjectOf(
 /** The one that was named, or else the only one that it can be. */
 export function childOf(
   { run, child }: Subject,
-  call: Call,
+  call: ToolCall,
   fits: (child: ChildView) => unknown = () => true,
 ): ChildView {
   const [only, other] = run.children.length === 1 ? run.children : run.children.filter(fits);

@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import { delegationTools } from "../../api/child-tools.ts";
-import type { News } from "../../api/notifications.ts";
+import type { RunNotification } from "../../api/notifications.ts";
 import { type ChildMessage, isQuestion, questionText } from "../../api/questions.ts";
 import type { ChildView, RunDetail, RunView } from "../../api/runs.ts";
 import { lines, oneLine, plainText } from "../../base/text.ts";
@@ -12,10 +12,10 @@ import { describeHandoff, describeRun, failedChildren, resultText } from "../../
 const mostCharacters = 12_000;
 const mostListed = 10;
 
-export async function tell(client: Client, run: RunView, news: News): Promise<string> {
+export async function tell(client: Client, run: RunView, notifications: RunNotification): Promise<string> {
   const who = (child: ChildView): string => `"${child.key}" of run ${run.id}`;
 
-  switch (news.type) {
+  switch (notifications.type) {
     case "started":
       // The person started it, and reads this too.
       return lines(
@@ -25,24 +25,26 @@ export async function tell(client: Client, run: RunView, news: News): Promise<st
     case "ended":
       return describeResult(client, await client.call("run.get", { run: run.id }));
     case "said": {
-      const { child, message } = news;
+      const { child, message } = notifications;
       if (isQuestion(message)) return describeQuestion(run, child, message);
       return message.reason === "needs_attention"
         ? `${who(child)} needs attention. ${message.message} The actions status, steer, interrupt and stop take its id and key.`
         : `Update from ${who(child)}, which needs no reply: ${oneLine(message.message, 1000)}`;
     }
     case "answered": {
-      const { child, message } = news;
+      const { child, message } = notifications;
       return `The person has answered question ${message.id} from ${who(child)}: ${oneLine(message.answer?.text ?? "", 1000)}`;
     }
     case "paused":
-      return plainText(`${who(news.child)} is paused, and waits for the user. ${news.child.pause?.message}`);
+      return plainText(
+        `${who(notifications.child)} is paused, and waits for the user. ${notifications.child.pause?.message}`,
+      );
     case "interrupted":
-      return `${who(news.child)} is still interrupted, and its run waits for that. Resume it or stop it.`;
+      return `${who(notifications.child)} is still interrupted, and its run waits for that. Resume it or stop it.`;
     case "finished": {
-      const address = { run: run.id, key: news.child.key };
+      const address = { run: run.id, key: notifications.child.key };
       const { state, error, output = "", sessionFile } = await client.call("child.get", address);
-      return `${who(news.child)} was resumed, and is now ${state}.\n\n${bounded(error ?? output, sessionFile)}`;
+      return `${who(notifications.child)} was resumed, and is now ${state}.\n\n${bounded(error ?? output, sessionFile)}`;
     }
   }
 }
@@ -85,14 +87,14 @@ export async function describeResult(client: Client, run: RunDetail): Promise<st
     `Run ${run.id} (${oneLine(run.name, 60)}): ${describeRun(run, Date.now())}\n`,
     conclusion && `${bounded(conclusion, file)}\n`,
     ...[failures, handoffs, run.notices.map((notice) => oneLine(notice, 400))].flatMap(some),
-    (run.state === "failed" || failures.length > 0) && mending(run),
+    (run.state === "failed" || failures.length > 0) && fixAdvice(run),
     file && `Full text: ${file}`,
     run.workflowReceiptPath && `Receipt, with each child's output: ${run.workflowReceiptPath}`,
     mission && `Mission: ${mission.id} (${mission.status})`,
   );
 }
 
-function mending(run: RunDetail): string {
+function fixAdvice(run: RunDetail): string {
   const boss = failedChildren(run).find(({ key }) =>
     run.nested.some(({ parent }) => parent?.run === run.id && parent.key === key),
   );

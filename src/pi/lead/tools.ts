@@ -4,22 +4,22 @@ import { asText, fieldsOf, miscall } from "../loose.ts";
 import { callOf } from "./call.ts";
 import type { Delegation } from "./delegation.ts";
 import { replyCallOf, supervise } from "./replies.ts";
-import type { Reply, Turn } from "./waiting.ts";
+import type { ToolReply, Turn } from "./waiting.ts";
 
 // These declarations are in every request of a lead, and a test holds them to 2,000 bytes. The rest is in the guide.
 
 const text = { type: "string" };
 
-interface Tool<Call> extends Pick<ToolDefinition, "name" | "label" | "description"> {
+interface Tool<ToolCall> extends Pick<ToolDefinition, "name" | "label" | "description"> {
   properties: object;
   required?: string[];
-  prepare: (given: unknown) => Call;
-  run: (call: Call, turn: Turn) => Promise<Reply>;
+  prepare: (given: unknown) => ToolCall;
+  run: (call: ToolCall, turn: Turn) => Promise<ToolReply>;
 }
 
-export function register<Call>(
+export function register<ToolCall>(
   pi: ExtensionAPI,
-  { properties, required, prepare, run, ...names }: Tool<Call>,
+  { properties, required, prepare, run, ...names }: Tool<ToolCall>,
 ): void {
   pi.registerTool({
     ...names,
@@ -31,8 +31,8 @@ export function register<Call>(
     async execute(_id, call, signal, onUpdate) {
       const update = (card: string): void =>
         onUpdate?.({ content: [{ type: "text", text: card }], details: {} });
-      const { text, letters } = await run(call as Call, { signal, update });
-      return { content: [{ type: "text", text }], details: { letters } };
+      const { text, messages } = await run(call as ToolCall, { signal, update });
+      return { content: [{ type: "text", text }], details: { letters: messages } };
     },
   });
 }
@@ -70,15 +70,20 @@ export function registerTools(delegation: Delegation): void {
   });
 
   register(pi, {
-    name: delegationTools.errand,
+    name: delegationTools.spawnSub,
     label: "Spawn sub",
     description:
       "Have one child look into a question in the background. context: all it should know, with paths.",
     properties: { question: text, context: text },
     required: ["question"],
-    prepare: errandOf,
-    async run({ async, ...errand }, turn) {
-      const order = { work: { type: "errand", ...errand }, cwd: context.cwd, args: {}, options: {} } as const;
+    prepare: spawnSubArgs,
+    async run({ async, ...spawnSub }, turn) {
+      const order = {
+        work: { type: "spawnSub", ...spawnSub },
+        cwd: context.cwd,
+        args: {},
+        options: {},
+      } as const;
       return (await import("./controls.ts")).launch(delegation, order, { async }, turn);
     },
   });
@@ -94,8 +99,8 @@ export function registerTools(delegation: Delegation): void {
   });
 }
 
-function errandOf(given: unknown): { question: string; context: string; async: boolean } {
-  const example = `${delegationTools.errand}({ question: "Why does the basket test fail?", context: "It began with src/basket.js…" })`;
+function spawnSubArgs(given: unknown): { question: string; context: string; async: boolean } {
+  const example = `${delegationTools.spawnSub}({ question: "Why does the basket test fail?", context: "It began with src/basket.js…" })`;
   const fields = fieldsOf(given, { task: "question", prompt: "question" }, example);
   const question = asText(fields.question)?.trim();
   if (!question) throw miscall("question is missing.", example);

@@ -1,4 +1,4 @@
-import { conversationOf, lettersIn, type TranscriptEntry } from "../../pi-support/session-entries.ts";
+import { conversationOf, messageIdsIn, type TranscriptEntry } from "../../pi-support/session-entries.ts";
 import { outlivesAbortMs } from "../inbox.ts";
 import type { Delegation } from "./delegation.ts";
 
@@ -7,8 +7,8 @@ import type { Delegation } from "./delegation.ts";
 const escapeType = "pi-lanes-escaped";
 
 /** The id of the entry with a letter that the model never began to answer, unless the person cut that short. */
-function unansweredIn({ context, ledger }: Delegation): string | undefined {
-  if (ledger.all.length === 0) return undefined;
+function unansweredIn({ context, registry }: Delegation): string | undefined {
+  if (registry.all.length === 0) return undefined;
 
   const branch = context.sessionManager.getBranch() as TranscriptEntry[];
   const since = branch.slice(branch.findLastIndex(({ customType }) => customType === escapeType) + 1);
@@ -17,7 +17,7 @@ function unansweredIn({ context, ledger }: Delegation): string | undefined {
   const unread = spoken.slice(
     spoken.findLastIndex(({ message }) => ["user", "assistant"].includes(message.role)) + 1,
   );
-  return unread.findLast((entry) => lettersIn([entry]).some((id) => !id.endsWith(".started")))?.id;
+  return unread.findLast((entry) => messageIdsIn([entry]).some((id) => !id.endsWith(".started")))?.id;
 }
 
 export function repeatUnanswered(delegation: Delegation): void {

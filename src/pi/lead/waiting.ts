@@ -6,9 +6,9 @@ import { type Choice, outlivesAbortMs } from "../inbox.ts";
 import type { Delegation } from "./delegation.ts";
 
 /** What a tool answers, and the ids of the letters that this takes the place of. */
-export interface Reply {
+export interface ToolReply {
   text: string;
-  letters?: string[];
+  messages?: string[];
 }
 
 /** A tool call under way. */
@@ -18,41 +18,41 @@ export interface Turn {
   update?: (text: string) => void;
 }
 
-const defaultPatienceMs = 30 * 60 * 1000;
+const defaultWaitMs = 30 * 60 * 1000;
 const cardEveryMs = 500;
 const cardRows = 16;
 
 /** The letters that are due from these runs, as a tool's result. */
-export function lettersFrom({ inbox }: Delegation, runs: string[]): Required<Reply> {
-  const letters = inbox.take((_, source) => runs.includes(source));
+export function messagesFrom({ inbox }: Delegation, runs: string[]): Required<ToolReply> {
+  const messages = inbox.take((_, source) => runs.includes(source));
   const starts = runs.map((run) => `${run}.started`);
 
   return {
-    text: letters
+    text: messages
       .filter(({ id }) => !starts.includes(id))
       .map(({ text }) => text)
       .join("\n\n"),
-    letters: [...new Set([...starts, ...letters.map(({ id }) => id)])],
+    messages: [...new Set([...starts, ...messages.map(({ id }) => id)])],
   };
 }
 
 /** Blocks a tool until one of the runs has news for the model. Gives `undefined` if it is aborted. */
-export async function awaitNews(
+export async function awaitNotifications(
   delegation: Delegation,
   runs: string[],
   { signal, update }: Turn,
-  patienceMs = defaultPatienceMs,
-): Promise<Reply | undefined> {
-  const { inbox, following, footing } = delegation;
+  waitMs = defaultWaitMs,
+): Promise<ToolReply | undefined> {
+  const { inbox, watcher, leadContext } = delegation;
   const isTheirs: Choice = (_, source) => runs.includes(source);
 
   let isLate = false;
-  const patience = setTimeout(
+  const timeout = setTimeout(
     () => {
       isLate = true;
       inbox.changed();
     },
-    Math.min(patienceMs, limits.timerMs),
+    Math.min(waitMs, limits.timerMs),
   );
   const draw = (): void => update?.(treesOf(delegation, runs, cardRows).join("\n"));
   const card = update && setInterval(draw, cardEveryMs);
@@ -61,20 +61,20 @@ export async function awaitNews(
   const isOver = (): boolean =>
     isLate ||
     inbox.hasWaking(isTheirs) ||
-    following.hasUnreadQuestion ||
-    following.trouble !== undefined ||
-    !runs.some((run) => following.awaits(run));
-  const wasWaitedOut = await footing.awaiting(() => inbox.until(isOver, signal));
-  clearTimeout(patience);
+    watcher.hasUnreadQuestion ||
+    watcher.trouble !== undefined ||
+    !runs.some((run) => watcher.awaits(run));
+  const wasWaitedOut = await leadContext.awaiting(() => inbox.until(isOver, signal));
+  clearTimeout(timeout);
   clearInterval(card);
   if (!wasWaitedOut) return undefined;
 
-  const { text, letters } = lettersFrom(delegation, runs);
-  const live = runs.filter((run) => !following.hasSettled(run));
+  const { text, messages } = messagesFrom(delegation, runs);
+  const live = runs.filter((run) => !watcher.hasSettled(run));
   const rest =
     live.length > 0 &&
     `Still at work, in the background: ${live.join(", ")}. The result will come to you as a message.`;
-  return { text: [text, following.trouble, rest].filter(Boolean).join("\n\n"), letters };
+  return { text: [text, watcher.trouble, rest].filter(Boolean).join("\n\n"), messages };
 }
 
 /** Esc stops the run that the person was waiting for. A hang-up, which looks the same at first, leaves it at work. */
@@ -96,13 +96,13 @@ export async function stopIfEscaped(delegation: Delegation, run: string): Promis
   for (const stop of stops) stop();
   if (isDetour) return;
 
-  delegation.following.hush(run);
+  delegation.watcher.mute(run);
   await delegation.ask("run.stop", { run });
 }
 
 /** The runs, as far as they are known, sharing the rows between them. */
 export function treesOf(
-  { following: { views } }: Delegation,
+  { watcher: { views } }: Delegation,
   runs: string[],
   mostRows: number,
   canvas: Parameters<typeof drawTree>[2] = {},

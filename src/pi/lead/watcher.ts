@@ -1,33 +1,33 @@
-import { type Letter, type News, newsOf, type Reader } from "../../api/notifications.ts";
+import { type Message, notificationsOf, type Reader, type RunNotification } from "../../api/notifications.ts";
 import { applyChange, hasSettled, type RunChange, type RunView } from "../../api/runs.ts";
 import { hasCode, messageOf } from "../../base/errors.ts";
 import { Client, type ClientOptions, type Host } from "../../client/client.ts";
 import type { Environment } from "../../platform/environment.ts";
 import type { Inbox } from "../inbox.ts";
-import type { Ledger } from "./registry.ts";
+import type { RunRegistry } from "./registry.ts";
 import { tell } from "./telling.ts";
 
-const redialMs = 5000;
+const reconnectMs = 5000;
 
-export interface FollowingParts {
-  ledger: Ledger;
+export interface RunWatcherParts {
+  registry: RunRegistry;
   inbox: Inbox;
-  reach: Pick<ClientOptions, "store" | "summon" | "patienceMs">;
+  reach: Pick<ClientOptions, "store" | "spawnHost" | "timeoutMs">;
   /** For each new host, unless a bridge sees to that. */
   env?: Environment;
   reader: () => Reader;
 }
 
 /** Watches a session's open runs, and turns their news into letters. It is connected only while it has to be. */
-export class Following {
+export class RunWatcher {
   /** The open runs, and those nested in them. */
   readonly views = new Map<string, RunView>();
   /** Why no host can be had. */
   trouble: string | undefined;
 
-  private readonly parts: FollowingParts;
+  private readonly parts: RunWatcherParts;
   /** Runs whose end is to be shown without waking the model. */
-  private readonly hushed = new Set<string>();
+  private readonly muted = new Set<string>();
   /** Runs that are being started or resumed, and so are not yet as they will be. */
   private readonly changes = new Set<{ run: string }>();
   private readonly texts = new Map<string, string | Promise<void>>();
@@ -35,27 +35,27 @@ export class Following {
   private users = 0;
   private isClosed = false;
 
-  constructor(parts: FollowingParts) {
+  constructor(parts: RunWatcherParts) {
     this.parts = parts;
     parts.inbox.onChange(() => this.closeWhatIsRead());
   }
 
   /** Whether there is news to come that the model must have. */
   get isAwaiting(): boolean {
-    return this.parts.ledger.open.some((id) => this.awaits(id));
+    return this.parts.registry.open.some((id) => this.awaits(id));
   }
 
   /** The model cannot answer it while any of its calls blocks. */
   get hasUnreadQuestion(): boolean {
-    const views = this.parts.ledger.open.flatMap((id) => this.views.get(id) ?? []);
+    const views = this.parts.registry.open.flatMap((id) => this.views.get(id) ?? []);
     return views
       .flatMap((view) => this.unread(view))
-      .some((news) => news.type === "said" && news.message.isOpen);
+      .some((notifications) => notifications.type === "said" && notifications.message.isOpen);
   }
 
   awaits(id: string): boolean {
     const view = this.views.get(id);
-    if (!this.parts.ledger.open.includes(id)) return false;
+    if (!this.parts.registry.open.includes(id)) return false;
     if (!view || !hasSettled(view) || this.isChanging(id)) return true;
     return this.unread(view).some(({ wakes }) => wakes);
   }
@@ -68,7 +68,7 @@ export class Following {
 
   /** Takes up the runs that the session had open, and resolves once their news is in the inbox. Never rejects. */
   async resume(): Promise<void> {
-    if (this.isClosed || this.parts.ledger.open.length === 0) return;
+    if (this.isClosed || this.parts.registry.open.length === 0) return;
     await this.using((client) => client.stayConnected());
     await Promise.all([...this.texts.values()]);
   }
@@ -79,9 +79,9 @@ export class Following {
       ...this.parts.reach,
       role: "lead",
       handlers: { changed: ({ runs }) => this.note(runs) },
-      greet: (host) => this.greet(host),
+      onConnect: (host) => this.onConnect(host),
       onLost: (error) => this.lose(error),
-      redialMs,
+      reconnectMs,
     });
 
     try {
@@ -94,14 +94,14 @@ export class Following {
 
   /** Does what starts a run or sets it going again, having first written down that its news is owed. */
   async follow<Value>(run: string, effect: (client: Client) => Promise<Value>): Promise<Value> {
-    const { ledger } = this.parts;
+    const { registry } = this.parts;
 
     return this.using(async (client) => {
       await client.connect();
       const change = { run };
       this.changes.add(change);
-      this.hushed.delete(run);
-      ledger.mark(run, true);
+      this.muted.delete(run);
+      registry.mark(run, true);
       this.parts.inbox.changed();
 
       try {
@@ -114,9 +114,9 @@ export class Following {
     });
   }
 
-  hush(run: string, isHushed = true): void {
-    if (isHushed) this.hushed.add(run);
-    else this.hushed.delete(run);
+  mute(run: string, isMuted = true): void {
+    if (isMuted) this.muted.add(run);
+    else this.muted.delete(run);
     this.post();
   }
 
@@ -129,10 +129,10 @@ export class Following {
     return [...this.changes].some(({ run }) => run === id);
   }
 
-  private async greet(host: Host): Promise<void> {
-    const { ledger, env } = this.parts;
+  private async onConnect(host: Host): Promise<void> {
+    const { registry, env } = this.parts;
 
-    for (const run of ledger.open) {
+    for (const run of registry.open) {
       if (env) await host.call("run.rejoin", { run, env });
       if (this.views.has(run) || !this.isChanging(run)) await this.watch(host, run);
     }
@@ -161,37 +161,37 @@ export class Following {
     this.post();
   }
 
-  private unread(view: RunView): News[] {
-    const news = newsOf(view, this.parts.reader());
+  private unread(view: RunView): RunNotification[] {
+    const notifications = notificationsOf(view, this.parts.reader());
     return this.parts.inbox
-      .unseen(news)
-      .map((each) => (each.type === "ended" && this.hushed.has(view.id) ? { ...each, wakes: false } : each));
+      .unseen(notifications)
+      .map((each) => (each.type === "ended" && this.muted.has(view.id) ? { ...each, wakes: false } : each));
   }
 
   private post(): void {
     if (this.isClosed) return;
-    const { ledger, inbox } = this.parts;
+    const { registry, inbox } = this.parts;
 
-    for (const id of ledger.open) {
+    for (const id of registry.open) {
       const view = this.views.get(id);
       if (view && !this.isChanging(id))
         inbox.offer(
           id,
-          this.unread(view).flatMap((news) => this.letterOf(view, news) ?? []),
+          this.unread(view).flatMap((notifications) => this.messageOfNotification(view, notifications) ?? []),
         );
     }
     inbox.changed();
   }
 
   /** Some news needs more from the host, and is posted once that is here. */
-  private letterOf(view: RunView, news: News): Letter | undefined {
-    const { id, wakes } = news;
+  private messageOfNotification(view: RunView, notifications: RunNotification): Message | undefined {
+    const { id, wakes } = notifications;
     const text = this.texts.get(id);
     if (typeof text === "string")
-      return { id, text, timing: news.type === "interrupted" ? "turn" : wakes ? "step" : "quiet" };
+      return { id, text, timing: notifications.type === "interrupted" ? "turn" : wakes ? "step" : "quiet" };
     if (text) return undefined;
 
-    const written = this.using((client) => tell(client, view, news)).then(
+    const written = this.using((client) => tell(client, view, notifications)).then(
       (told) => {
         this.texts.set(id, told);
         this.trouble = undefined;
@@ -209,7 +209,7 @@ export class Following {
   private closeWhatIsRead(): void {
     if (this.isClosed) return;
 
-    for (const id of this.parts.ledger.open) {
+    for (const id of this.parts.registry.open) {
       const view = this.views.get(id);
       if (view && hasSettled(view) && !this.isChanging(id) && this.unread(view).length === 0) this.forget(id);
     }
@@ -218,12 +218,12 @@ export class Following {
 
   private forget(run: string): void {
     if (this.isClosed) return;
-    this.parts.ledger.mark(run, false);
+    this.parts.registry.mark(run, false);
     this.parts.inbox.offer(run, []);
   }
 
   private hangUpIfDone(): void {
-    if (this.users > 0 || this.parts.ledger.open.length > 0) return;
+    if (this.users > 0 || this.parts.registry.open.length > 0) return;
     this.client?.close();
     this.client = undefined;
     this.trouble = undefined;

@@ -41,16 +41,18 @@ export function showWidget(delegation: Delegation): void {
 }
 
 function rowsOf(delegation: Delegation): string[] {
-  const { context, ledger, following } = delegation;
+  const { context, registry, watcher } = delegation;
   const columns = (process.stdout.columns || 100) - 2;
   const paint = (tone: Tone, text: string): string =>
     context.mode === "tui" ? context.ui.theme.fg(colours[tone], text) : text;
 
-  const views = [...following.views.values()];
+  const views = [...watcher.views.values()];
   const questions = views.flatMap(questionsIn).map(({ key, message }) => `? ${key} asks: ${message}`);
-  const warnings = [...(following.trouble ? [following.trouble] : []), ...questions].slice(0, 2);
+  const warnings = [...(watcher.trouble ? [watcher.trouble] : []), ...questions].slice(0, 2);
 
-  const live = views.filter((view) => ledger.open.includes(view.id) && !hasSettled(view)).map(({ id }) => id);
+  const live = views
+    .filter((view) => registry.open.includes(view.id) && !hasSettled(view))
+    .map(({ id }) => id);
   return [
     ...treesOf(delegation, live, mostRows - warnings.length, { columns, paint }),
     ...warnings.map((text) => paint("paused", oneLine(text, columns))),

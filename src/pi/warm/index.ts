@@ -1,5 +1,10 @@
 import { setFlagsFromString } from "node:v8";
-import { type ModelQuery, modelQueryVariable, type StandbySetup, standbyVariable } from "../../api/bridge.ts";
+import {
+  type ModelQuery,
+  modelQueryVariable,
+  type WarmProcessSetup,
+  warmProcessVariable,
+} from "../../api/bridge.ts";
 import { limits } from "../../base/limits.ts";
 import { giveWay } from "../../platform/processes.ts";
 import type { PiLibrary } from "../bridge/session.ts";
@@ -8,12 +13,12 @@ import { Pool } from "./pool.ts";
 import type { Sdk } from "./services.ts";
 import { beSpare } from "./spare.ts";
 
-export async function standBy(sdk: Sdk, library: PiLibrary): Promise<never> {
+export async function warmUp(sdk: Sdk, library: PiLibrary): Promise<never> {
   const query = process.env[modelQueryVariable];
   if (query) await answerModelQuery(sdk, JSON.parse(query) as ModelQuery);
 
-  const setup = JSON.parse(process.env[standbyVariable] ?? "") as StandbySetup;
-  delete process.env[standbyVariable];
+  const setup = JSON.parse(process.env[warmProcessVariable] ?? "") as WarmProcessSetup;
+  delete process.env[warmProcessVariable];
 
   if (setup.role === "spare") {
     await beSpare(setup, sdk);
@@ -24,7 +29,7 @@ export async function standBy(sdk: Sdk, library: PiLibrary): Promise<never> {
     // pi allows a process two of these, however many sessions it has.
     process.env.PI_CODEMODE_MAX_WORKERS ??= String(2 * limits.defaultConcurrency);
     await giveWay();
-    new Pool(setup, sdk, library).dial();
+    new Pool(setup, sdk, library).connect();
   }
   return new Promise(() => {});
 }

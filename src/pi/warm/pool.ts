@@ -1,43 +1,43 @@
-import type { StandbySetup, Ticket } from "../../api/bridge.ts";
+import type { Ticket, WarmProcessSetup } from "../../api/bridge.ts";
 import { Client, type Host } from "../../client/client.ts";
 import type { PiLibrary } from "../bridge/session.ts";
 import { redeem } from "../launch-request.ts";
-import { divideProcess, Tenant } from "./pooled-session.ts";
+import { divideProcess, PooledSession } from "./pooled-session.ts";
 import type { Sdk } from "./services.ts";
 
 /** Hosts headless attempts. It works on through a change of host, and exits once it has neither a host nor an attempt. */
 export class Pool {
-  private readonly setup: StandbySetup;
+  private readonly setup: WarmProcessSetup;
   private readonly sdk: Sdk;
   private readonly library: PiLibrary;
   private readonly client: Client;
-  private readonly tenants = new Map<string, Tenant>();
+  private readonly sessions = new Map<string, PooledSession>();
   /** How many sessions that have left may still be saving a refreshed login. */
   private logins = 0;
   private isUnwanted = false;
 
-  constructor(setup: StandbySetup, sdk: Sdk, library: PiLibrary) {
+  constructor(setup: WarmProcessSetup, sdk: Sdk, library: PiLibrary) {
     this.setup = setup;
     this.sdk = sdk;
     this.library = library;
     this.client = new Client({
       store: setup.store,
-      role: "standby",
+      role: "warm",
       giveUpMs: 5000,
       handlers: {
-        "standby.open": ({ seat, ticket }) => void this.open(seat, ticket),
-        "standby.evict": ({ seat }) => this.tenants.get(seat)?.leave(),
+        "warm.open": ({ handle, ticket }) => void this.open(handle, ticket),
+        "warm.evict": ({ handle }) => this.sessions.get(handle)?.leave(),
       },
-      greet: (host) => this.join(host),
+      onConnect: (host) => this.join(host),
       // The bridges start a host if there is none.
       onLost: () => this.exitIfIdle(),
-      redialMs: 1000,
+      reconnectMs: 1000,
     });
     divideProcess();
     sdk.initTheme();
   }
 
-  dial(): void {
+  connect(): void {
     void this.client.stayConnected();
   }
 
@@ -45,34 +45,34 @@ export class Pool {
     const { store: _, ...self } = this.setup;
     void host.closed.then(() => this.exitIfIdle());
 
-    const isWanted = await host.call("standby.join", {
+    const isWanted = await host.call("warm.join", {
       ...self,
       pid: process.pid,
-      seats: [...this.tenants.keys()],
+      handles: [...this.sessions.keys()],
     });
     this.isUnwanted = !isWanted;
     if (!isWanted) this.exitIfIdle();
   }
 
-  private async open(seat: string, ticket: Ticket): Promise<void> {
-    const tenant = new Tenant(this.sdk, this.library);
-    this.tenants.set(seat, tenant);
+  private async open(handle: string, ticket: Ticket): Promise<void> {
+    const pooled = new PooledSession(this.sdk, this.library);
+    this.sessions.set(handle, pooled);
 
     // The host finds a ticket unused, and issues another.
-    const order = await redeem(this.client, ticket).catch(() => null);
-    if (order) await tenant.live(order);
-    this.tenants.delete(seat);
+    const spec = await redeem(this.client, ticket).catch(() => null);
+    if (spec) await pooled.live(spec);
+    this.sessions.delete(handle);
 
     this.logins++;
-    void tenant.finishLogin().then(() => {
+    void pooled.finishLogin().then(() => {
       this.logins--;
       if (this.isUnwanted || !this.client.connected) this.exitIfIdle();
     });
     // If this is lost, the next join says the same.
-    await this.client.call("standby.vacated", { id: this.setup.id, seat }).catch(() => {});
+    await this.client.call("warm.vacated", { id: this.setup.id, handle }).catch(() => {});
   }
 
   private exitIfIdle(): void {
-    if (this.tenants.size === 0 && this.logins === 0) process.exit(0);
+    if (this.sessions.size === 0 && this.logins === 0) process.exit(0);
   }
 }

@@ -2,7 +2,7 @@ import { AsyncLocalStorage } from "node:async_hooks";
 import { appendFile } from "node:fs/promises";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { AgentSession, ExtensionFactory } from "@earendil-works/pi-coding-agent";
-import type { LaunchOrder } from "../../api/bridge.ts";
+import type { ProcessSpec } from "../../api/bridge.ts";
 import { messageOf } from "../../base/errors.ts";
 import { limits } from "../../base/limits.ts";
 import { openBridge } from "../bridge/index.ts";
@@ -27,7 +27,7 @@ interface Dispatcher {
   dispatch: (options: object, handler: unknown) => boolean;
 }
 
-const shares = new AsyncLocalStorage<Share>();
+const contexts = new AsyncLocalStorage<Share>();
 
 /**
  * Gives the code of each tenant, pi's and its extensions', an environment, a folder and a crash of its own. So
@@ -35,14 +35,14 @@ const shares = new AsyncLocalStorage<Share>();
  */
 export function divideProcess(): void {
   const { env, cwd, exit } = process;
-  Object.defineProperty(process, "env", { get: () => shares.getStore()?.env ?? env });
-  process.cwd = () => shares.getStore()?.cwd ?? cwd();
+  Object.defineProperty(process, "env", { get: () => contexts.getStore()?.env ?? env });
+  process.cwd = () => contexts.getStore()?.cwd ?? cwd();
   process.exit = (code) => {
-    const share = shares.getStore();
-    if (!share) return exit(code);
+    const context = contexts.getStore();
+    if (!context) return exit(code);
 
     const error = new Error(`An extension called process.exit(${code ?? ""}).`);
-    share.exit(error);
+    context.exit(error);
     throw error;
   };
 
@@ -53,7 +53,7 @@ export function divideProcess(): void {
   const dispatch = dispatcher?.dispatch.bind(dispatcher);
   if (dispatcher && dispatch) {
     dispatcher.dispatch = (options, handler) => {
-      const ms = shares.getStore()?.idleTimeoutMs();
+      const ms = contexts.getStore()?.idleTimeoutMs();
       return dispatch(
         ms === undefined ? options : { ...options, headersTimeout: ms, bodyTimeout: ms },
         handler,
@@ -62,8 +62,8 @@ export function divideProcess(): void {
   }
 
   process.on("uncaughtException", (error) => {
-    const share = shares.getStore();
-    if (share) return share.exit(error);
+    const context = contexts.getStore();
+    if (context) return context.exit(error);
 
     console.error(error);
     exit(1);
@@ -71,7 +71,7 @@ export function divideProcess(): void {
 }
 
 /** One attempt in a pool. */
-export class Tenant {
+export class PooledSession {
   private readonly sdk: Sdk;
   private readonly library: PiLibrary;
   private readonly leaving = Promise.withResolvers<unknown>();
@@ -90,36 +90,36 @@ export class Tenant {
 
   /** Resolves once a login that it was refreshing is saved. The old token is spent, so the pool must stay until then. */
   async finishLogin(): Promise<void> {
-    const patience = sleep(limits.loginRefreshMs, undefined, { ref: false });
+    const timeout = sleep(limits.loginRefreshMs, undefined, { ref: false });
     // A refresh that fails has nothing to save.
-    await Promise.race([this.session?.modelRuntime.settleCredentialWrites(), patience]).catch(() => {});
+    await Promise.race([this.session?.modelRuntime.settleCredentialWrites(), timeout]).catch(() => {});
   }
 
   /** Resolves once it has left, and can write no more to its session. */
-  live(order: LaunchOrder): Promise<void> {
-    const env = { ...process.env, ...order.env, PWD: order.cwd };
+  live(spec: ProcessSpec): Promise<void> {
+    const env = { ...process.env, ...spec.env, PWD: spec.cwd };
 
-    const share: Share = {
+    const context: Share = {
       env,
-      cwd: order.cwd,
+      cwd: spec.cwd,
       exit: (error) => this.leave(error),
       idleTimeoutMs: () => this.session?.settingsManager.getHttpIdleTimeoutMs(),
     };
 
-    return shares.run(share, async () => {
+    return contexts.run(context, async () => {
       const bridge = openBridge(this.library);
-      this.start(order, (pi) => bridge?.attach(pi)).catch((error: unknown) => this.leave(error));
+      this.start(spec, (pi) => bridge?.attach(pi)).catch((error: unknown) => this.leave(error));
       const error = await this.leaving.promise;
       bridge?.close();
 
       // Neither a full disk nor an extension that fails to shut down may keep it here.
       await Promise.race([this.session && closeSession(this.session), sleep(politeMs)]).catch(() => {});
       if (this.session) killSession(this.session);
-      if (error) await appendFile(order.stderrFile, `${messageOf(error)}\n`, { mode: 0o600 }).catch(() => {});
+      if (error) await appendFile(spec.stderrFile, `${messageOf(error)}\n`, { mode: 0o600 }).catch(() => {});
     });
   }
 
-  private async start({ args }: LaunchOrder, bridge: ExtensionFactory): Promise<void> {
+  private async start({ args }: ProcessSpec, bridge: ExtensionFactory): Promise<void> {
     const session = await openSession(this.sdk, {
       args,
       bridge,

@@ -1,7 +1,7 @@
 import type * as Pi from "@earendil-works/pi-coding-agent";
 import { loadServices, type Sdk } from "./services.ts";
 
-interface Opening {
+interface TerminalOpening {
   /** pi's command line. */
   args: string[];
   bridge: Pi.ExtensionFactory;
@@ -12,7 +12,7 @@ interface Opening {
 /** Makes of a command line the session that the `pi` program would. */
 export async function openSession(
   sdk: Sdk,
-  { bridge, isWanted, ...opening }: Opening,
+  { bridge, isWanted, ...opening }: TerminalOpening,
 ): Promise<Pi.AgentSession> {
   const args = sdk.parseArgs(opening.args);
   const sessionManager = sdk.SessionManager.open(args.session as string);

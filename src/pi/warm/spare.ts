@@ -1,4 +1,4 @@
-import type { StandbySetup, Ticket } from "../../api/bridge.ts";
+import type { Ticket, WarmProcessSetup } from "../../api/bridge.ts";
 import { Client } from "../../client/client.ts";
 import { enter, redeem } from "../launch-request.ts";
 import type { Sdk } from "./services.ts";
@@ -7,26 +7,26 @@ import type { Sdk } from "./services.ts";
  * Waits, with pi's code loaded, for one ticket. Then it runs pi from the top with that attempt's command line, so it
  * differs from a new pi in nothing but speed. With no host to give it one, it exits.
  */
-export async function beSpare({ store, ...self }: StandbySetup, sdk: Sdk): Promise<void> {
+export async function beSpare({ store, ...self }: WarmProcessSetup, sdk: Sdk): Promise<void> {
   const given = Promise.withResolvers<Ticket | undefined>();
   const client = new Client({
     store,
-    role: "standby",
+    role: "warm",
     giveUpMs: 5000,
-    handlers: { "standby.open": ({ ticket }) => given.resolve(ticket) },
+    handlers: { "warm.open": ({ ticket }) => given.resolve(ticket) },
   });
 
   try {
     await rehearse(sdk);
     const host = await client.connect();
-    const isWanted = await host.call("standby.join", { ...self, pid: process.pid, seats: [] });
+    const isWanted = await host.call("warm.join", { ...self, pid: process.pid, handles: [] });
     const ticket = isWanted && (await Promise.race([given.promise, host.closed]));
-    const order = ticket && (await redeem(client, ticket));
-    if (!order) process.exit(0);
+    const spec = ticket && (await redeem(client, ticket));
+    if (!spec) process.exit(0);
 
     client.close();
-    Object.assign(process.env, order.env, { PWD: order.cwd });
-    await sdk.main(enter(order));
+    Object.assign(process.env, spec.env, { PWD: spec.cwd });
+    await sdk.main(enter(spec));
   } catch (error) {
     console.error(error);
     process.exit(1);

@@ -65,7 +65,7 @@ export class Authoring {
         ? await vscode.workspace.openTextDocument(given)
         : vscode.window.activeTextEditor?.document;
     if (document?.languageId !== "javascript")
-      throw new LanesError("refused", "Open a workflow's script first, then validate it.");
+      throw new LanesError("no_selection", "Open a workflow's script first, then validate it.");
 
     const errors = (await this.check(document)).filter(
       ({ severity }) => severity === vscode.DiagnosticSeverity.Error,

@@ -13,7 +13,7 @@ export type Slot =
   /** Within a string or a comment. */
   | { type: "text" };
 
-interface Opening {
+interface TerminalOpening {
   bracket: string;
   /** The three tokens before it, such as `runs.run` or `,stages:`. */
   after: string;
@@ -55,8 +55,8 @@ function tokensOf(text: string): string[] | undefined {
   }
 }
 
-function openingsIn(tokens: string[]): Opening[] {
-  const open: Opening[] = [];
+function openingsIn(tokens: string[]): TerminalOpening[] {
+  const open: TerminalOpening[] = [];
   for (const [index, token] of tokens.entries()) {
     if (["(", "[", "{", "${"].includes(token))
       open.push({ bracket: token, after: tokens.slice(Math.max(0, index - 3), index).join("") });
@@ -66,7 +66,7 @@ function openingsIn(tokens: string[]): Opening[] {
 }
 
 /** The launch, or the stages of a lane, in whose first object this is. */
-function callAround(open: Opening[]): string | undefined {
+function callAround(open: TerminalOpening[]): string | undefined {
   const start = open.findLastIndex(({ after }) => /^runs\.(run|all|lanes)$|stages:$/.test(after));
   const objects = open
     .slice(start + 1)

@@ -1,5 +1,5 @@
 import type { Field } from "../../api/questions.ts";
-import type { ChildStatus, Spell } from "../../api/runs.ts";
+import type { ChildStatus, Interval } from "../../api/runs.ts";
 
 // What passes between the extension and the board's page. The page is given its words ready made, and only draws.
 
@@ -38,7 +38,7 @@ export interface StageModel extends Place {
   duration: string;
   cost: string;
   /** `left` and `width` are parts of the time axis. */
-  bars: { kind: Spell["kind"]; left: number; width: number; words: string }[];
+  bars: { kind: Interval["kind"]; left: number; width: number; words: string }[];
   restores: { left: number; words: string }[];
 }
 

@@ -1,6 +1,6 @@
 import { isReviewable } from "../../api/handoffs.ts";
 import { questionsIn, questionsOf } from "../../api/questions.ts";
-import { type ChildView, hasEnded, hasSettled, type RunView, type Spell } from "../../api/runs.ts";
+import { type ChildView, hasEnded, hasSettled, type Interval, type RunView } from "../../api/runs.ts";
 import { describeDuration, joinFacts, oneLine, plainText } from "../../base/text.ts";
 import {
   childTitle,
@@ -23,7 +23,7 @@ const mostTicks = 5;
 /** In seconds. */
 const tickSteps = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21_600, 43_200, 86_400];
 
-const spellWords: Record<Spell["kind"], string> = {
+const intervalWords: Record<Interval["kind"], string> = {
   queued: "Queued",
   working: "Working",
   waiting: "Waiting",
@@ -153,7 +153,7 @@ class Axis {
 }
 
 function stageOf({ run, child, depth }: Staged, axis: Axis, now: number): StageModel {
-  const { key, label, stageOf: lane, startedAt, endedAt, spells, restores, usage } = child;
+  const { key, label, stageOf: lane, startedAt, endedAt, intervals, restores, usage } = child;
   const [tokens, cost] = describeUsage(usage);
 
   return {
@@ -165,11 +165,11 @@ function stageOf({ run, child, depth }: Staged, axis: Axis, now: number): StageM
     depth,
     duration: startedAt === undefined ? "" : describeDuration((endedAt ?? now) - startedAt),
     cost: cost || tokens || "",
-    bars: spells.map(({ kind, from, to = now }) => ({
+    bars: intervals.map(({ kind, from, to = now }) => ({
       kind,
       left: axis.at(from),
       width: axis.at(to) - axis.at(from),
-      words: `${spellWords[kind]} for ${describeDuration(to - from)}`,
+      words: `${intervalWords[kind]} for ${describeDuration(to - from)}`,
     })),
     restores: restores.map(({ at, reason }) => ({
       left: axis.at(at),

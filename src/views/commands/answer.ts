@@ -25,13 +25,13 @@ export async function answer(projects: Projects, given: unknown): Promise<void> 
     return void vscode.window.showInformationMessage(notificationText(news));
   }
 
-  const text = await askPerson(`${childTitle(child)} asks`, question);
+  const text = await askUser(`${childTitle(child)} asks`, question);
   if (text)
     await project.client.call("question.answer", { id: question.id, text, by: "person", env: project.env });
 }
 
 /** An interview is one step for each of its questions. */
-async function askPerson(title: string, { message, form }: ChildMessage): Promise<string | undefined> {
+async function askUser(title: string, { message, form }: ChildMessage): Promise<string | undefined> {
   if (!form) return askText(title, message);
 
   const answers: string[] = [];

@@ -56,7 +56,7 @@ export async function installPi(): Promise<void> {
   const npm = await findProgram("npm", env);
   if (!npm)
     throw new LanesError(
-      "refused",
+      "no_pi",
       `pi is installed with npm, which was not found. Install Node ${oldestNode} or later from nodejs.org, and try again.`,
     );
 

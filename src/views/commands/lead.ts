@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import { existsSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 import * as vscode from "vscode";
-import { type LeadView, officeText, roleVariable } from "../../api/leads.ts";
+import { type LeadView, roleText, roleVariable } from "../../api/leads.ts";
 import type { Lead } from "../../api/params.ts";
 import { ifMissing } from "../../base/errors.ts";
 import { newId } from "../../base/ids.ts";
@@ -26,7 +26,7 @@ interface Known {
   lead: Lead & Partial<LeadView>;
 }
 
-const offices = {
+const roleChoices = {
   main: "Owns a piece of work, and may open another main",
   "main coordinator": "Splits requests among the leads",
   "main integrator": "Brings finished handoffs together",
@@ -47,7 +47,7 @@ export async function newLead(projects: Projects, role?: string): Promise<void> 
 }
 
 export async function newLeadWithRole(projects: Projects): Promise<void> {
-  const items = Object.entries(offices).map(([label, description]) => ({ label, description }));
+  const items = Object.entries(roleChoices).map(([label, description]) => ({ label, description }));
   const picked = await vscode.window.showQuickPick(items, {
     placeHolder: "What is it among the project's leads?",
   });
@@ -73,7 +73,7 @@ export async function openLead(projects: Projects, terminals: Terminals, given: 
 
   const { id, sessionFile = "", role, duty } = lead;
   const args = existsSync(sessionFile) ? ["--session", sessionFile] : ["--session-id", id];
-  await openPi(project, args, role && officeText({ role, duty }));
+  await openPi(project, args, role && roleText({ role, duty }));
 }
 
 export async function messageLead(projects: Projects, given: unknown): Promise<void> {

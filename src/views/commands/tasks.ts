@@ -84,7 +84,7 @@ export async function askAboutSelection(projects: Projects): Promise<RunDetail |
   const editor = vscode.window.activeTextEditor;
   const selections = editor?.selections.filter(({ isEmpty }) => !isEmpty) ?? [];
   if (!editor || selections.length === 0)
-    throw new LanesError("refused", "Select some code first, then ask about it.");
+    throw new LanesError("no_selection", "Select some code first, then ask about it.");
 
   const { document } = editor;
   const excerpts = selections.map((selection) => excerptOf(document, selection));

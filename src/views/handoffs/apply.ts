@@ -73,7 +73,7 @@ async function start(
   const project = subjects[0]?.project;
   if (!project) return undefined;
   if (subjects.some((subject) => subject.project !== project))
-    throw new LanesError("refused", "These handoffs belong to different projects. Apply them apart.");
+    throw new LanesError("mixed_checkouts", "These handoffs belong to different projects. Apply them apart.");
 
   if (!(await projects.reviewed.confirm(subjects))) return undefined;
 
@@ -156,9 +156,9 @@ export async function undoApply(projects: Projects, given: unknown): Promise<App
   if (!project) return undefined;
 
   const last = await project.client.call("apply.last", {});
-  if (!last) throw new LanesError("refused", "There is no apply to undo.");
+  if (!last) throw new LanesError("nothing_to_undo", "There is no apply to undo.");
   if (apply && apply !== last.id)
-    throw new LanesError("refused", "That is not the last apply. Undo Apply takes them back in turn.");
+    throw new LanesError("not_last_apply", "That is not the last apply. Undo Apply takes them back in turn.");
   if (
     !(await saveEditors(
       last.files.map((path) => join(last.source, path)),

@@ -1,5 +1,5 @@
 import * as vscode from "vscode";
-import type { TimingWish } from "../../api/params.ts";
+import type { TimingRequest } from "../../api/params.ts";
 import { localZone } from "../../api/schedules.ts";
 import { messageOf } from "../../base/errors.ts";
 import { newId } from "../../base/ids.ts";
@@ -41,13 +41,13 @@ export async function addSchedule(projects: Projects, given: unknown): Promise<v
   void notify("info", `Scheduled ${schedule.name} as it stands now: ${describeNext(schedule)}.`);
 }
 
-async function askTiming(): Promise<TimingWish | undefined> {
+async function askTiming(): Promise<TimingRequest | undefined> {
   const items = kinds.map((kind) => ({ ...kind, description: kind.prompt.replace(/\. .*|\.$/, "") }));
   const kind = await vscode.window.showQuickPick(items, { placeHolder: "When should it run?" });
   if (!kind) return undefined;
 
   const { nextDue, parseTiming } = await import("../../config/timing.ts");
-  const wishOf = (text: string): TimingWish => {
+  const timingRequestOf = (text: string): TimingRequest => {
     const [, time = text, zone = localZone()] =
       /^(.*\S)\s+([A-Za-z]+\/[A-Za-z][\w/+-]*|UTC)\s*$/.exec(text) ?? [];
     return { [kind.field]: time, zone };
@@ -59,7 +59,7 @@ async function askTiming(): Promise<TimingWish | undefined> {
     ignoreFocusOut: true,
     validateInput(text) {
       try {
-        const first = nextDue(parseTiming(wishOf(text), Date.now()), Date.now()) ?? Date.now();
+        const first = nextDue(parseTiming(timingRequestOf(text), Date.now()), Date.now()) ?? Date.now();
         return {
           message: `First at ${describeTime(first)}.`,
           severity: vscode.InputBoxValidationSeverity.Info,
@@ -69,7 +69,7 @@ async function askTiming(): Promise<TimingWish | undefined> {
       }
     },
   });
-  return text ? wishOf(text) : undefined;
+  return text ? timingRequestOf(text) : undefined;
 }
 
 export async function changeSchedule(

@@ -1,5 +1,5 @@
 import { Worker } from "node:worker_threads";
-import type { HostThreadNews, HostThreadSetup } from "../../api/host-thread.ts";
+import type { HostThreadEvent, HostThreadSetup } from "../../api/host-thread.ts";
 import { LanesError, problemOf } from "../../base/errors.ts";
 import { type Runtime, runtimeFile } from "../../platform/runtime.ts";
 import { windowEnvironment } from "./environment.ts";
@@ -23,9 +23,9 @@ export async function startHosting(
     execArgv: [],
   });
   const hosting = Promise.withResolvers<undefined>();
-  const ending = Promise.withResolvers<HostThreadNews & { type: "ended" }>();
+  const ending = Promise.withResolvers<HostThreadEvent & { type: "ended" }>();
 
-  thread.on("message", (news: HostThreadNews) =>
+  thread.on("message", (news: HostThreadEvent) =>
     news.type === "hosting" ? hosting.resolve(undefined) : ending.resolve(news),
   );
   thread.on("error", (error: Error) => {

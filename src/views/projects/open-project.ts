@@ -86,14 +86,14 @@ export class OpenProject {
         },
         "terminal.open": (request) => parts.terminals.launch(request),
       },
-      summon: async () => {
+      spawnHost: async () => {
         const runtime = this.runtime();
         this.hosting =
           (await startHosting({ project: this.project, runtime }, (error) => parts.log.error(error))) ??
           this.hosting;
         if (this.isClosed) await this.hosting?.close();
       },
-      greet: (host) => this.greet(host),
+      onConnect: (host) => this.onConnect(host),
       onLost: (error) => this.fail(error),
     });
 
@@ -152,7 +152,7 @@ export class OpenProject {
     return installRuntime(this.parts.packageFolder, this.project);
   }
 
-  private async greet(host: Host): Promise<void> {
+  private async onConnect(host: Host): Promise<void> {
     for (const run of this.ownRuns) await host.call("run.rejoin", { run, env: this.env });
     await this.watch(host);
     this.parts.log.info(

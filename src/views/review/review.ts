@@ -74,10 +74,10 @@ async function showChanges(projects: Projects, subject: ChildSubject, against: A
   const { run, child } = subject;
   const { client, env } = subject.project;
   const isSince = against === "lastReview";
-  const isAtWork = child.handoff?.state === "pending";
+  const isRunning = child.handoff?.state === "pending";
 
   // This takes in any edits in the worktree, and the files are then those of exactly that revision.
-  const handoff = isAtWork ? undefined : await client.call("handoff.patch", { ...addressOf(subject), env });
+  const handoff = isRunning ? undefined : await client.call("handoff.patch", { ...addressOf(subject), env });
   const revision = handoff?.revision || undefined;
   const files = await client.call("handoff.files", {
     ...addressOf(subject),
@@ -87,7 +87,7 @@ async function showChanges(projects: Projects, subject: ChildSubject, against: A
   });
   projects.reviewed.note(subject, revision ?? 0);
 
-  const nothing = `${handoffTitle(child)} has changed nothing${isSince ? " since your review" : isAtWork ? " yet" : ""}.`;
+  const nothing = `${handoffTitle(child)} has changed nothing${isSince ? " since your review" : isRunning ? " yet" : ""}.`;
   const remark = (handoff ?? child.handoff)?.notes.join(" ") || (files.length === 0 && nothing);
   if (remark) void notify("warning", remark);
   if (files.length === 0) return;
@@ -97,7 +97,7 @@ async function showChanges(projects: Projects, subject: ChildSubject, against: A
     sidesOf(file, { ...place, side: "before" }, { ...place, side: "after" }, !file.lines),
   );
   await openChanges(
-    joinFacts(handoffTitle(child), isSince ? "since your review" : isAtWork ? "so far" : oneLine(run.name)),
+    joinFacts(handoffTitle(child), isSince ? "since your review" : isRunning ? "so far" : oneLine(run.name)),
     sides,
   );
 }

@@ -18,12 +18,12 @@ export async function openChild(projects: Projects, terminals: Terminals, given:
 
   const { state, pid, backend, gate, handoff } = await onceStarted(projects, subject);
   // The pi of one that has just ended is about to go, and its terminal with it.
-  const isAtWork = pid !== undefined && !hasEnded(state);
+  const isRunning = pid !== undefined && !hasEnded(state);
 
   // A click is too slight a thing to move it.
-  if (isAtWork && backend === "headless")
+  if (isRunning && backend === "headless")
     return vscode.commands.executeCommand("piLanes.showBoard", targetOf(subject));
-  if (isAtWork) return terminals.show(subject);
+  if (isRunning) return terminals.show(subject);
 
   const log = gate && gate.state !== "passed" ? gate.logPath : handoff?.setupLogPath;
   if (log) return showOutput({ log });

@@ -4,13 +4,13 @@ import { questionsOf, questionText } from "../../api/questions.ts";
 import { type ChildView, hasEnded, type RunView, sumUsage } from "../../api/runs.ts";
 import { joinFacts, lines } from "../../base/text.ts";
 import {
-  type Bearer,
-  bearerAbove,
-  childBearer,
+  childNodeId,
   depthOf,
-  leadBearer,
-  type Tokens,
-  tokensOf,
+  type LabelNode,
+  type Labels,
+  labelsOf,
+  leadNodeId,
+  parentNodeId,
 } from "../../format/labels.ts";
 import { describeLead } from "../../format/leads.ts";
 import {
@@ -32,11 +32,11 @@ import type { Projects } from "../projects/projects.ts";
 import { targetOf } from "../target.ts";
 
 /** What the rows of one project are drawn from. */
-interface Scene {
+interface LabelSources {
   project: OpenProject;
   /** Runs, oldest first, by the id of the bearer that their children stand under. */
   nested: Map<string, RunView[]>;
-  bearers: Map<string, Bearer>;
+  nodes: Map<string, LabelNode>;
   namesProject: boolean;
   now: number;
 }
@@ -44,17 +44,17 @@ interface Scene {
 const waitingIcon: Icon = ["watch", "testing.iconQueued"];
 const questionIcon: Icon = ["question", "testing.iconQueued"];
 
-function tokensFor({ bearers }: Scene, id: string): Tokens {
-  return (bearers.get(id) as Bearer).tokens;
+function tokensFor({ nodes }: LabelSources, id: string): Labels {
+  return (nodes.get(id) as LabelNode).tokens;
 }
 
 /** What needs the person comes first, then what is at work. */
-function urgencyOf(run: RunView, scene: Scene): number {
-  const needsPerson =
+function urgencyOf(run: RunView, scene: LabelSources): number {
+  const needsUser =
     run.state === "paused" || run.children.some((child) => child.pause ?? child.needsAttention);
-  const nested = run.children.flatMap(({ key }) => scene.nested.get(childBearer(run.id, key)) ?? []);
+  const nested = run.children.flatMap(({ key }) => scene.nested.get(childNodeId(run.id, key)) ?? []);
   return Math.min(
-    needsPerson ? 0 : Number(hasEnded(run.state)) + 1,
+    needsUser ? 0 : Number(hasEnded(run.state)) + 1,
     ...nested.map((each) => urgencyOf(each, scene)),
   );
 }
@@ -63,10 +63,10 @@ function urgencyOf(run: RunView, scene: Scene): number {
 export function runRows({ all }: Projects, now: number): Row[] {
   const roots = all.flatMap((project) => {
     const { runs, leads } = project;
-    const nested = Map.groupBy(runs.toReversed(), bearerAbove);
-    const scene = { project, nested, bearers: tokensOf({ runs, leads }), namesProject: all.length > 1, now };
+    const nested = Map.groupBy(runs.toReversed(), parentNodeId);
+    const scene = { project, nested, nodes: labelsOf({ runs, leads }), namesProject: all.length > 1, now };
 
-    return [...scene.bearers]
+    return [...scene.nodes]
       .filter(([, { tokens }]) => depthOf(tokens) === 0)
       .flatMap(([id, { tokens }]) => rootOf(scene, id, tokens) ?? []);
   });
@@ -84,9 +84,9 @@ export function runRows({ all }: Projects, now: number): Row[] {
 }
 
 function rootOf(
-  scene: Scene,
+  scene: LabelSources,
   id: string,
-  tokens: Tokens,
+  tokens: Labels,
 ): { row: Row; urgency: number; order: string } | undefined {
   const ranked = (scene.nested.get(id) ?? [])
     .map((run) => ({ run, urgency: urgencyOf(run, scene) }))
@@ -94,7 +94,7 @@ function rootOf(
   const runs = ranked.map(({ run }) => run);
   const [first] = runs;
 
-  const withRole = scene.project.leads.find((lead) => leadBearer(lead.id) === id);
+  const withRole = scene.project.leads.find((lead) => leadNodeId(lead.id) === id);
   const isPresent = withRole !== undefined && (withRole.state !== "away" || withRole.unread > 0);
   if (!first && !isPresent) return undefined;
 
@@ -106,15 +106,15 @@ function rootOf(
   };
 }
 
-function leadRow(scene: Scene, { id }: Lead, runs: RunView[], withRole: LeadView | undefined): Row {
+function leadRow(scene: LabelSources, { id }: Lead, runs: RunView[], withRole: LeadView | undefined): Row {
   const { project, namesProject } = scene;
-  const { sb_name, sb_mark, sb_opened_by } = tokensFor(scene, leadBearer(id));
+  const { sb_name, sb_mark, sb_opened_by } = tokensFor(scene, leadNodeId(id));
   const usage = describeUsage(sumUsage(runs.map((run) => run.usage)));
   const absence = withRole?.state !== "live" && withRole?.state;
 
   return {
     root: project.project.root,
-    id: leadBearer(id),
+    id: leadNodeId(id),
     lead: id,
     label: sb_name,
     description: joinFacts(namesProject && project.name, sb_mark, absence, ...usage),
@@ -126,7 +126,7 @@ function leadRow(scene: Scene, { id }: Lead, runs: RunView[], withRole: LeadView
   };
 }
 
-function runRow(scene: Scene, run: RunView): Row {
+function runRow(scene: LabelSources, run: RunView): Row {
   const { project, namesProject, now } = scene;
   const isLive = !hasEnded(run.state);
   // Its children show the time. A row with a clock would refresh them all every second.
@@ -160,21 +160,21 @@ function runRow(scene: Scene, run: RunView): Row {
 }
 
 /** Stages stand under their lane, which takes the state of its latest. */
-function laneAndChildRows(scene: Scene, run: RunView): Row[] {
+function laneAndChildRows(scene: LabelSources, run: RunView): Row[] {
   const { project } = scene;
   const groups = Map.groupBy(run.children, (child) => child.stageOf ?? child);
 
-  const needsPerson = (stages: ChildView[]): number =>
+  const needsUser = (stages: ChildView[]): number =>
     Number(stages.some((child) => child.pause ?? child.needsAttention));
 
   return [...groups]
-    .sort(([, a], [, b]) => needsPerson(b) - needsPerson(a))
+    .sort(([, a], [, b]) => needsUser(b) - needsUser(a))
     .map(([lane, stages]): Row => {
       if (typeof lane !== "string") return childRow(scene, run, lane);
 
       const { key, state, verdict } = (stages.findLast(({ isSuperseded }) => !isSuperseded) ??
         stages.at(-1)) as ChildView;
-      const { sb_step } = tokensFor(scene, childBearer(run.id, key));
+      const { sb_step } = tokensFor(scene, childNodeId(run.id, key));
       const isBlocked = state === "failed" || state === "stopped" || verdict === "blocked";
       const holder = stages.find(({ handoff }) => handoff);
       return {
@@ -195,14 +195,14 @@ function laneAndChildRows(scene: Scene, run: RunView): Row[] {
     });
 }
 
-function childRow(scene: Scene, run: RunView, child: ChildView): Row {
+function childRow(scene: LabelSources, run: RunView, child: ChildView): Row {
   const { project, now } = scene;
   const { state, stageOf, lane } = child;
   const handoff = stageOf ? undefined : child.handoff;
   const facts = describeChild(child, now);
   const restores = child.restores.map(describeRestore);
 
-  const id = childBearer(run.id, child.key);
+  const id = childNodeId(run.id, child.key);
   const { sb_name } = tokensFor(scene, id);
   const target = targetOf({ project, run, child });
   const questions = questionsOf(child).map(

@@ -253,7 +253,7 @@ describe("an apply", () => {
     shop.sh(`${edit("a1", "person")}; echo mine > mine.txt`);
 
     await sendConflict(shop.services, work);
-    assert.match(work.child.brief.text, /^- a\.txt$/m);
+    assert.match(work.child.prompt.text, /^- a\.txt$/m);
     await work.revise("grep '^<<<<<<<' a.txt; test -e mine.txt");
     await assert.rejects(shop.apply(work), /a\.txt still has conflict markers/);
 

@@ -3,7 +3,7 @@ import { spawnSync } from "node:child_process";
 import { mkdirSync, readdirSync, readlinkSync } from "node:fs";
 import fs from "node:fs/promises";
 import { join } from "node:path";
-import { applyFolder } from "../../../src/orchestrator/store/layout.ts";
+import { applyFolder } from "../../../src/orchestrator/storage/layout.ts";
 import { contentsOf, eachInWorkshop, lines } from "../../support/workshop.js";
 
 // The tests that mount a small file system of their own are skipped where that is not allowed.

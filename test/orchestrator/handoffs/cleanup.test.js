@@ -130,7 +130,7 @@ describe("cleanup", () => {
     const { patchPath } = work.view;
 
     work.run.record({ type: "handoff.expired", key: "a" });
-    work.run.rest();
+    work.run.markIdle();
     writeFiles(shop.root, { [`.git/${refs().at(-1)}.lock`]: "" });
     shop.open();
 

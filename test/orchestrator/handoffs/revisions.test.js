@@ -119,7 +119,7 @@ describe("what the user gets of a handoff", () => {
     shop.sh(`${edit("a1", "user")}; git commit -qam Mine`);
     await work.startMove();
     await shop.apply(work, { markers: true });
-    await work.keeper.release();
+    await work.manager.release();
     assert.deepEqual([existsSync(work.path), work.view.notes.length], [true, 2]);
 
     // That version did not clear the reflog.
@@ -178,7 +178,7 @@ describe("what the user gets of a handoff", () => {
     await assert.rejects(work.branch("feature"), /conflict markers/);
 
     await sendConflict(shop.services, work);
-    assert.match(work.child.brief.text, /still have conflict markers:\n\n- a\.txt/);
+    assert.match(work.child.prompt.text, /still have conflict markers:\n\n- a\.txt/);
     await work.revise("test $(grep -c '^<<<<<<<' a.txt) = 1");
   });
 

@@ -112,7 +112,7 @@ class Sequence {
           action.child ? this.revise(action.child) : this[action.product](),
         );
 
-      await this.work.keeper.refresh();
+      await this.work.manager.refresh();
       this.checkHandoff();
     }
   }
@@ -140,7 +140,7 @@ class Sequence {
   async revise(actions) {
     const { work, shop } = this;
     const isReady = await this.attempt(
-      work.keeper.prepare(async () => process.env, shop.closing.signal).then(() => true),
+      work.manager.prepare(async () => process.env, shop.closing.signal).then(() => true),
     );
 
     for (const name of isReady ? actions : []) {
@@ -194,9 +194,9 @@ class Sequence {
 
   async resolve() {
     const { work, shop } = this;
-    const { number } = work.child.brief;
+    const { number } = work.child.prompt;
     await this.attempt(sendConflict(shop.services, work));
-    if (work.child.brief.number === number) return;
+    if (work.child.prompt.number === number) return;
 
     // The move takes what the checkout has, which may lack files of the child's that the user has reverted.
     this.owed.clear();
@@ -240,7 +240,7 @@ class Sequence {
   async discard() {
     const { work } = this;
     discard([work.handoff]);
-    await work.keeper.release();
+    await work.manager.release();
     bringBack([work.handoff]);
   }
 

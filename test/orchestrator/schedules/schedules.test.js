@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { LanesError } from "../../../src/base/errors.ts";
+import { systemClock } from "../../../src/orchestrator/adapters/system-clock.ts";
 import { Schedules } from "../../../src/orchestrator/schedules/schedules.ts";
 import { Runs } from "../../../src/orchestrator/state/runs.ts";
 import { Journal } from "../../../src/orchestrator/storage/journal.ts";
@@ -50,9 +51,15 @@ describe("a schedule", () => {
   const end = (run) =>
     run.record({ type: "run.ending", ending: { state: "complete", result: 1 } }, { type: "run.ended" });
   const taker = {
-    orderFor: async () => ({ ...order, cwd: "/", trust: "unattended", pi: "/pi", agentDirectory: "/agent" }),
-    lend: () => {},
-    fulfil: async (_order, { id, scheduleId }) =>
+    prepareRequest: async () => ({
+      ...order,
+      cwd: "/",
+      trust: "unattended",
+      pi: "/pi",
+      agentDirectory: "/agent",
+    }),
+    offerEnvironment: () => {},
+    startRun: async (_order, { id, scheduleId }) =>
       aroundStart(() => {
         if (stage.runs.has(id)) return stage.runs.get(id);
         began.push((clock.time - start) / minute);
@@ -63,12 +70,11 @@ describe("a schedule", () => {
   function becomeHost() {
     stage.journal.close();
     stage.journal = Journal.open(stage.store);
-    stage.runs = new Runs(stage.store, stage.journal);
+    stage.runs = new Runs(stage.store, stage.journal, systemClock);
     schedules = new Schedules(
-      { closing: new AbortController().signal, log: () => {} },
+      { clock, closing: new AbortController().signal, log: () => {} },
       stage.runs,
       taker,
-      clock,
     );
   }
 

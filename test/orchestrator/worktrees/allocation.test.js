@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { keeperOf } from "../../../src/orchestrator/worktrees/manager.ts";
+import { managerOf } from "../../../src/orchestrator/worktrees/manager.ts";
 import { eventually, isAlive } from "../../support/processes.js";
 import { contentsOf, eachInWorkshop, lines, replace } from "../../support/workshop.js";
 import { writeFiles } from "../../support/world.js";
@@ -129,7 +129,7 @@ describe("a worktree", () => {
     shop.open();
     await first;
     const run = shop.runs.get(shop.journal.recentIds(1)[0]);
-    const second = keeperOf(shop.services, run.handoffOf(run.child("a"))).prepare(
+    const second = managerOf(shop.services, run.handoffOf(run.child("a"))).prepare(
       async () => ({}),
       shop.closing.signal,
     );
@@ -144,7 +144,7 @@ describe("a worktree", () => {
     const { baseCommit } = work.view;
     const before = contentsOf(work.path);
     await shop.apply(work);
-    await work.keeper.release();
+    await work.manager.release();
     assert.equal(existsSync(work.path), false);
     shop.commit({ "moved.txt": "x" });
 

@@ -22,7 +22,7 @@ describe("a capture", () => {
       "gone.txt": "x",
       "old.txt": lines("old"),
       "run.sh": "true\n",
-      swap: "file",
+      transaction: "file",
     });
     const work = await shop.handoff(`
       echo half > committed.txt; git add .; git commit -m Half
@@ -97,13 +97,13 @@ describe("a capture", () => {
     assert.match(work.view.notes[0], /cannot carry the work in library, nested/);
 
     await shop.apply(work);
-    await work.keeper.release();
+    await work.manager.release();
     assert.ok(existsSync(join(work.path, "nested", "work.txt")));
   });
 
   it("that git cannot make is an error in git's words, and never an empty patch", async () => {
     const work = await shop.handoff(`echo b > b.txt; echo garbage > "$(git rev-parse --git-dir)/index"`);
-    await work.keeper.release();
+    await work.manager.release();
 
     assert.deepEqual(
       [work.view.state, work.view.patchPath, existsSync(work.path)],

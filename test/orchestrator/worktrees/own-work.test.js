@@ -127,7 +127,7 @@ describe("a child's own work", () => {
   it("is found again once the user has gone back to the child's commit, and in a worktree that was made again", async () => {
     const work = await handoffAfter(`${commit("own")}; git rebase main; git switch old`);
     work.sh("git switch -");
-    await work.keeper.refresh();
+    await work.manager.refresh();
     assert.deepEqual(work.files, ["own"]);
 
     rmSync(work.path, { recursive: true });
@@ -144,7 +144,7 @@ describe("a child's own work", () => {
     await work.revise("echo more > more");
     assert.match(work.view.notes.join(), /left a stash/);
     work.sh(/"(git stash apply \w+)"/.exec(work.worktree.captures[0].doubt)[1]);
-    await work.keeper.refresh();
+    await work.manager.refresh();
     assert.deepEqual([work.files, work.view.notes], [["more", "own"], []]);
   });
 
@@ -177,14 +177,14 @@ describe("a child's own work", () => {
     assert.equal(work.view.state, "attention");
 
     work.sh("git merge mine");
-    await work.keeper.refresh();
+    await work.manager.refresh();
     assert.deepEqual(work.files, ["more", "own"]);
   });
 
   it("stays the same when reflogs expire, also for a child that goes on", async () => {
     const work = await handoffAfter(`git switch -c mine; ${commit("own")}; echo more > more`);
     shop.git("reflog", "expire", "--expire=now", "--all");
-    await work.keeper.refresh();
+    await work.manager.refresh();
     assert.deepEqual(work.files, ["more", "own"]);
 
     await work.revise("echo last > last");
@@ -202,7 +202,7 @@ describe("a child's own work", () => {
     assert.deepEqual((await handoffAfter(`${commit("own")}; git rebase main`)).files, ["own"]);
   });
 
-  const losses = {
+  const crashes = {
     "deleted, and made again by a write": (path) => {
       rmSync(path, { recursive: true });
       writeFiles(path, { "new.txt": "new" });
@@ -214,8 +214,8 @@ describe("a child's own work", () => {
     "emptied of its visible files": (path) => shop.sh("rm -r *", path),
   };
 
-  for (const [loss, lose] of Object.entries(losses)) {
-    it(`needs attention, and deletes nothing, when its folder is ${loss}`, async () => {
+  for (const [crash, lose] of Object.entries(crashes)) {
+    it(`needs attention, and deletes nothing, when its folder is ${crash}`, async () => {
       const before = contentsOf(shop.root);
       const [under, afterwards] = [await shop.allocate(), await shop.handoff("echo own > own")];
       for (const { path } of [under, afterwards]) lose(path);

@@ -45,7 +45,7 @@ describe("a worktree of a repository with", () => {
     assert.deepEqual(work.files, ["own"]);
 
     await shop.apply(work);
-    await work.keeper.release();
+    await work.manager.release();
     assert.equal(existsSync(work.path), false);
   });
 

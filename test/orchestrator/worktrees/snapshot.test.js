@@ -42,6 +42,15 @@ describe("a worktree that holds the user's uncommitted files", () => {
     assert.equal(published(), "a.txt");
   });
 
+  it("never takes a reset that drops them for the child's work, even where git logs no reset", async () => {
+    const work = await shop.handoff("git reset -q --soft HEAD~; echo 1 > one", { snapshot: true });
+    await shop.apply(work);
+    await work.manager.release();
+
+    await work.revise("git reset -q --hard main; echo 2 > two");
+    assert.deepEqual(work.files, ["two"]);
+  });
+
   it("keeps the commits of a child whose folder is lost before any capture", async () => {
     const work = await shop.allocate({ snapshot: true });
     work.sh("echo 1 > one; git add .; git commit -qm one");

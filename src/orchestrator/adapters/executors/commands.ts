@@ -14,7 +14,7 @@ import type { ProcessIdentity } from "../../../platform/processes.ts";
 import { identify, liveness } from "../../../platform/processes.ts";
 import { gitEnvironment } from "../../git/environment.ts";
 import type { Command, CommandEnd } from "../../ports/executor.ts";
-import { Doorbell } from "../../ports/wake-signal.ts";
+import { WakeSignal } from "../../ports/wake-signal.ts";
 import { logOf, stdoutOf } from "../../storage/layout.ts";
 import { systemClock } from "../system-clock.ts";
 
@@ -30,9 +30,9 @@ const wrapper = '/bin/sh -c "$1"; echo $? > "$2"';
 /** Runs a command in a detached shell, which writes its exit status to a file and so outlasts the host. */
 export async function runCommand(command: Command, signal: AbortSignal): Promise<CommandEnd> {
   const { stem, owner, timeoutMs = Infinity } = command;
-  const doorbell = new Doorbell(systemClock);
+  const wakeSignal = new WakeSignal(systemClock);
   const isRejoined = existsSync(logOf(stem));
-  const start = isRejoined ? await readStart(stem) : await startCommand(command, () => doorbell.ring());
+  const start = isRejoined ? await readStart(stem) : await startCommand(command, () => wakeSignal.notify());
   let [since, lookedAt] = [start.at, Date.now()];
 
   while (true) {
@@ -55,7 +55,7 @@ export async function runCommand(command: Command, signal: AbortSignal): Promise
       const cause = isLate ? `ran for over ${describeDuration(timeoutMs)}` : "printed over 64 MiB";
       return { type: "failed", cause };
     }
-    await doorbell.wait(lookEveryMs);
+    await wakeSignal.wait(lookEveryMs);
   }
 }
 

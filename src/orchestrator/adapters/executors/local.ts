@@ -7,8 +7,14 @@ import type { ProcessIdentity } from "../../../platform/processes.ts";
 import { identify, liveness } from "../../../platform/processes.ts";
 import type { Attempt, Child } from "../../domain/state.ts";
 import { ownerOf } from "../../domain/state.ts";
-import type { Arrival, AttemptTraces, Executor, ExitCircumstances, Habitat } from "../../ports/executor.ts";
-import { seatOf } from "../../ports/terminal.ts";
+import type {
+  AttemptStart,
+  AttemptTraces,
+  Executor,
+  ExitCircumstances,
+  PoolKey,
+} from "../../ports/executor.ts";
+import { attemptHandle } from "../../ports/terminal.ts";
 import type { Backend } from "./backend.ts";
 import { forgetCommand, runCommand } from "./commands.ts";
 
@@ -35,20 +41,20 @@ export class LocalExecutor implements Executor {
     return this.backends[backend].obstacle();
   }
 
-  start(child: Child, attempt: Attempt, arrival: Arrival): Promise<void> {
-    return this.backends[attempt.backend].start(seatOf(child, attempt), arrival);
+  start(child: Child, attempt: Attempt, arrival: AttemptStart): Promise<void> {
+    return this.backends[attempt.backend].start(attemptHandle(child, attempt), arrival);
   }
 
-  standBy(backend: BackendName, habitat: Habitat, spares: number): void {
-    this.backends[backend].standBy?.(habitat, spares);
+  warmUp(backend: BackendName, poolKey: PoolKey, spares: number): void {
+    this.backends[backend].warmUp?.(poolKey, spares);
   }
 
   isStarting(child: Child, attempt: Attempt): Promise<boolean> {
-    return this.backends[attempt.backend].holds(seatOf(child, attempt));
+    return this.backends[attempt.backend].holds(attemptHandle(child, attempt));
   }
 
   async hasExited(child: Child, attempt: Attempt): Promise<boolean> {
-    if (!attempt.redeemed || this.backends[attempt.backend].sharing?.hasLeft(seatOf(child, attempt)))
+    if (!attempt.redeemed || this.backends[attempt.backend].sharing?.hasLeft(attemptHandle(child, attempt)))
       return true;
     return (await liveness(attempt.redeemed.process)) === "dead";
   }
@@ -56,7 +62,7 @@ export class LocalExecutor implements Executor {
   async circumstancesOfExit(child: Child, attempt: Attempt): Promise<ExitCircumstances> {
     const backend = this.backends[attempt.backend];
     return {
-      backendLoss: (await backend.outlived(seatOf(child, attempt))) ? undefined : backend.loss,
+      backendLoss: (await backend.outlived(attemptHandle(child, attempt))) ? undefined : backend.lossReason,
       hasMachineRestarted: attempt.redeemed?.process.boot !== (await identify(process.pid))?.boot,
     };
   }
@@ -75,8 +81,8 @@ export class LocalExecutor implements Executor {
     await endProcesses({ owners, processes: [...agents, ...shells.flat()], spared }, this.closing);
   }
 
-  async rest(): Promise<void> {
-    await Promise.all(Object.values(this.backends).map((backend) => backend.rest()));
+  async release(): Promise<void> {
+    await Promise.all(Object.values(this.backends).map((backend) => backend.release()));
   }
 
   /** An attempt in a pool is asked to leave first, because ending the pool would end other children too. */
@@ -88,7 +94,7 @@ export class LocalExecutor implements Executor {
       if (await this.hasExited(child, attempt)) return undefined;
       if (performance.now() > deadline) break;
 
-      sharing.askToLeave(seatOf(child, attempt));
+      sharing.askToLeave(attemptHandle(child, attempt));
       await sleep(askEveryMs, undefined, { signal: this.closing });
     }
     return attempt.redeemed?.process;

@@ -1,73 +1,73 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { closeSync, openSync } from "node:fs";
-import type { LaunchOrder } from "../../../api/bridge.ts";
+import type { ProcessSpec } from "../../../api/bridge.ts";
 import { messageOf } from "../../../base/errors.ts";
-import type { Arrival, Habitat } from "../../ports/executor.ts";
-import type { Seat } from "../../ports/terminal.ts";
+import type { AttemptStart, PoolKey } from "../../ports/executor.ts";
+import type { AttemptHandle } from "../../ports/terminal.ts";
 import type { Backend } from "./backend.ts";
-import type { Standby, Standbys } from "./warm-processes.ts";
+import type { WarmProcess, WarmProcesses } from "./warm-processes.ts";
 
 const startsWithinMs = 60_000;
 
 /** Each attempt is a session in a pool: a detached pi, one for each environment. */
-export class HeadlessBackend implements Backend {
-  readonly loss = "its pool was lost";
-  private readonly standbys: Standbys;
+export class PoolBackend implements Backend {
+  readonly lossReason = "its pool was lost";
+  private readonly warmProcesses: WarmProcesses;
 
   readonly sharing = {
     // Of a pool that has yet to rejoin, nothing is known.
-    hasLeft: (seat: Seat): boolean => this.poolOf(seat)?.seats.has(seat.name) === false,
-    askToLeave: (seat: Seat): void => {
+    hasLeft: (handle: AttemptHandle): boolean => this.poolOf(handle)?.handles.has(handle.name) === false,
+    askToLeave: (handle: AttemptHandle): void => {
       // It is asked again for as long as it stays.
-      this.poolOf(seat)
+      this.poolOf(handle)
         ?.joined()
-        .then((peer) => peer.call("standby.evict", { seat: seat.name }))
+        .then((peer) => peer.call("warm.evict", { handle: handle.name }))
         .catch(() => {});
     },
   };
 
-  constructor(standbys: Standbys) {
-    this.standbys = standbys;
+  constructor(warmProcesses: WarmProcesses) {
+    this.warmProcesses = warmProcesses;
   }
 
   obstacle(): undefined {
     return undefined;
   }
 
-  async start({ name }: Seat, { ticket, habitat }: Arrival): Promise<void> {
-    await this.poolFor(await habitat()).open(name, ticket);
+  async start({ name }: AttemptHandle, { ticket, poolKey }: AttemptStart): Promise<void> {
+    await this.poolFor(await poolKey()).open(name, ticket);
   }
 
-  standBy(habitat: Habitat): void {
-    this.poolFor(habitat);
+  warmUp(poolKey: PoolKey): void {
+    this.poolFor(poolKey);
   }
 
-  async holds({ name }: Seat): Promise<boolean> {
-    return this.standbys.list("pool").some(({ seats }) => seats.has(name));
+  async holds({ name }: AttemptHandle): Promise<boolean> {
+    return this.warmProcesses.list("pool").some(({ handles }) => handles.has(name));
   }
 
-  async outlived(seat: Seat): Promise<boolean> {
-    return this.poolOf(seat) !== undefined;
+  async outlived(handle: AttemptHandle): Promise<boolean> {
+    return this.poolOf(handle) !== undefined;
   }
 
   /** This also dismisses the idle spares of the other backends. */
-  async rest(): Promise<void> {
-    this.standbys.rest();
+  async release(): Promise<void> {
+    this.warmProcesses.release();
   }
 
-  private poolOf({ process }: Seat): Standby | undefined {
-    return process && this.standbys.list("pool").find(({ pid }) => pid === process.pid);
+  private poolOf({ process }: AttemptHandle): WarmProcess | undefined {
+    return process && this.warmProcesses.list("pool").find(({ pid }) => pid === process.pid);
   }
 
-  private poolFor(habitat: Habitat): Standby {
-    const [running] = this.standbys.list("pool", habitat);
+  private poolFor(poolKey: PoolKey): WarmProcess {
+    const [running] = this.warmProcesses.list("pool", poolKey);
     if (running) return running;
 
-    const pool = this.standbys.expect("pool", habitat, startsWithinMs);
-    const order = this.standbys.takeOrder(pool.setup.id) as LaunchOrder;
-    startDetached(order).then(
-      () => pool.dismiss(`pi exited as it started. See ${order.stderrFile}`),
+    const pool = this.warmProcesses.expect("pool", poolKey, startsWithinMs);
+    const spec = this.warmProcesses.takeProcessSpec(pool.setup.id) as ProcessSpec;
+    startDetached(spec).then(
+      () => pool.dismiss(`pi exited as it started. See ${spec.stderrFile}`),
       (error: unknown) => pool.dismiss(`pi could not start: ${messageOf(error)}`),
     );
     return pool;
@@ -75,7 +75,7 @@ export class HeadlessBackend implements Backend {
 }
 
 /** Resolves when it exits. */
-async function startDetached({ file, extension, args, cwd, env, stderrFile }: LaunchOrder): Promise<void> {
+async function startDetached({ file, extension, args, cwd, env, stderrFile }: ProcessSpec): Promise<void> {
   const stderr = openSync(stderrFile, "w", 0o600);
   const pi = spawn(file, ["--extension", extension, ...args], {
     cwd,

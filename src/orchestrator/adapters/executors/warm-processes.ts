@@ -1,41 +1,46 @@
 import { createHash, randomBytes } from "node:crypto";
-import { type LaunchOrder, type StandbySetup, standbyVariable, type Ticket } from "../../../api/bridge.ts";
+import {
+  type ProcessSpec,
+  type Ticket,
+  type WarmProcessSetup,
+  warmProcessVariable,
+} from "../../../api/bridge.ts";
 import type { ClientApi, HostApi } from "../../../api/methods.ts";
 import { LanesError } from "../../../base/errors.ts";
 import { trustFlag } from "../../../pi-support/models.ts";
 import { noGitPrompts } from "../../../platform/environment.ts";
 import type { Peer } from "../../../platform/peer.ts";
 import { type Runtime, runtimeFile } from "../../../platform/runtime.ts";
-import type { Habitat, WarmProcessRegistry } from "../../ports/executor.ts";
-import { standbyLogFile } from "../../storage/layout.ts";
+import type { PoolKey, WarmProcessRegistry } from "../../ports/executor.ts";
+import { warmProcessLogFile } from "../../storage/layout.ts";
 
-type Role = StandbySetup["role"];
+type WarmRole = WarmProcessSetup["role"];
 
 /** Against a child that works for longer, the second that a cold pi costs does not matter. */
 const idleMs = 120_000;
 const answersWithinMs = 30_000;
 
 /** The host's end of a pool or a spare. Either exits by itself once it has neither a host nor an attempt. */
-export class Standby {
-  readonly setup: StandbySetup;
+export class WarmProcess {
+  readonly setup: WarmProcessSetup;
   /** The attempts that it hosts, or has been promised. */
-  readonly seats = new Set<string>();
+  readonly handles = new Set<string>();
   /** How to start it. It is handed out once. */
-  order: LaunchOrder | undefined;
+  spec: ProcessSpec | undefined;
   pid: number | undefined;
   private readonly onGone: () => void;
   private readonly joining = Promise.withResolvers<Peer<ClientApi> | Error>();
   private timer: NodeJS.Timeout;
 
-  constructor(setup: StandbySetup, startsWithinMs: number, onGone: () => void) {
+  constructor(setup: WarmProcessSetup, startsWithinMs: number, onGone: () => void) {
     this.setup = setup;
     this.onGone = onGone;
     this.timer = setTimeout(() => this.dismiss("pi took too long to start."), startsWithinMs).unref();
   }
 
-  join(peer: Peer<ClientApi>, pid: number, seats: string[]): void {
+  join(peer: Peer<ClientApi>, pid: number, handles: string[]): void {
     this.pid = pid;
-    for (const seat of seats) this.seats.add(seat);
+    for (const handle of handles) this.handles.add(handle);
     this.joining.resolve(peer);
     this.watchIdle();
     void peer.closed.then(() => this.dismiss());
@@ -48,27 +53,27 @@ export class Standby {
     return outcome;
   }
 
-  async open(seat: string, ticket: Ticket): Promise<void> {
-    this.seats.add(seat);
+  async open(handle: string, ticket: Ticket): Promise<void> {
+    this.handles.add(handle);
     const peer = await this.joined();
 
     // One that is frozen is given nothing more.
-    const patience = setTimeout(() => this.dismiss(), answersWithinMs);
+    const timeout = setTimeout(() => this.dismiss(), answersWithinMs);
     await peer
-      .call("standby.open", { seat, ticket })
+      .call("warm.open", { handle, ticket })
       .catch(() => {
         throw new LanesError("no_backend", `its ${this.setup.role} did not answer`);
       })
-      .finally(() => clearTimeout(patience));
+      .finally(() => clearTimeout(timeout));
   }
 
-  vacate(seat: string): void {
-    this.seats.delete(seat);
+  vacate(handle: string): void {
+    this.handles.delete(handle);
     this.watchIdle();
   }
 
   dismissIfIdle(): void {
-    if (this.seats.size === 0) this.dismiss();
+    if (this.handles.size === 0) this.dismiss();
   }
 
   dismiss(why = "pi was no longer wanted."): void {
@@ -85,77 +90,77 @@ export class Standby {
 }
 
 /** The pools and spares that this host has started, or that have come over from an earlier one. */
-export class Standbys implements WarmProcessRegistry {
+export class WarmProcesses implements WarmProcessRegistry {
   private readonly store: string;
   private readonly runtime: Runtime;
-  private readonly byId = new Map<string, Standby>();
+  private readonly byId = new Map<string, WarmProcess>();
 
   constructor(store: string, runtime: Runtime) {
     this.store = store;
     this.runtime = runtime;
   }
 
-  vacate(id: string, seat: string): void {
-    this.byId.get(id)?.vacate(seat);
+  vacate(id: string, handle: string): void {
+    this.byId.get(id)?.vacate(handle);
   }
 
   /** Oldest first. */
-  list(role: Role, habitat?: Habitat): Standby[] {
-    const wanted = habitat && this.digestOf(habitat);
+  list(role: WarmRole, poolKey?: PoolKey): WarmProcess[] {
+    const wanted = poolKey && this.digestOf(poolKey);
     return [...this.byId.values()].filter(
-      ({ setup }) => setup.role === role && setup.habitat === (wanted ?? setup.habitat),
+      ({ setup }) => setup.role === role && setup.poolKey === (wanted ?? setup.poolKey),
     );
   }
 
   /** Makes room for one that the caller is about to start. */
-  expect(role: Role, habitat: Habitat, startsWithinMs: number): Standby {
+  expect(role: WarmRole, poolKey: PoolKey, startsWithinMs: number): WarmProcess {
     const setup = {
       store: this.store,
       id: randomBytes(16).toString("hex"),
       role,
-      habitat: this.digestOf(habitat),
+      poolKey: this.digestOf(poolKey),
     };
-    const standby = this.add(setup, startsWithinMs);
+    const warmProcess = this.add(setup, startsWithinMs);
 
-    standby.order = {
-      file: habitat.pi,
+    warmProcess.spec = {
+      file: poolKey.pi,
       extension: runtimeFile(this.runtime, "warm-entry.ts"),
       args: ["--no-session", "--no-extensions", trustFlag(false)],
       cwd: "/",
-      env: { ...habitat.env, [standbyVariable]: JSON.stringify(setup) },
-      stderrFile: standbyLogFile(this.store),
+      env: { ...poolKey.env, [warmProcessVariable]: JSON.stringify(setup) },
+      stderrFile: warmProcessLogFile(this.store),
     };
-    return standby;
+    return warmProcess;
   }
 
-  takeOrder(id: string): LaunchOrder | null {
-    const standby = this.byId.get(id);
-    const order = standby?.order ?? null;
-    if (standby) standby.order = undefined;
-    return order;
+  takeProcessSpec(id: string): ProcessSpec | null {
+    const warmProcess = this.byId.get(id);
+    const spec = warmProcess?.spec ?? null;
+    if (warmProcess) warmProcess.spec = undefined;
+    return spec;
   }
 
   /** Returns whether it is wanted. One that we do not know is, if it has attempts. */
-  join(peer: Peer<ClientApi>, { pid, seats, ...setup }: HostApi["standby.join"]["params"]): boolean {
-    const standby =
-      this.byId.get(setup.id) ?? (seats.length > 0 && this.add({ ...setup, store: this.store }, idleMs));
-    if (standby) standby.join(peer, pid, seats);
-    return Boolean(standby);
+  join(peer: Peer<ClientApi>, { pid, handles, ...setup }: HostApi["warm.join"]["params"]): boolean {
+    const warmProcess =
+      this.byId.get(setup.id) ?? (handles.length > 0 && this.add({ ...setup, store: this.store }, idleMs));
+    if (warmProcess) warmProcess.join(peer, pid, handles);
+    return Boolean(warmProcess);
   }
 
-  rest(): void {
-    for (const standby of this.byId.values()) standby.dismissIfIdle();
+  release(): void {
+    for (const warmProcess of this.byId.values()) warmProcess.dismissIfIdle();
   }
 
-  private add(setup: StandbySetup, startsWithinMs: number): Standby {
-    const standby: Standby = new Standby(setup, startsWithinMs, () => {
-      if (this.byId.get(setup.id) === standby) this.byId.delete(setup.id);
+  private add(setup: WarmProcessSetup, startsWithinMs: number): WarmProcess {
+    const warmProcess: WarmProcess = new WarmProcess(setup, startsWithinMs, () => {
+      if (this.byId.get(setup.id) === warmProcess) this.byId.delete(setup.id);
     });
-    this.byId.set(setup.id, standby);
-    return standby;
+    this.byId.set(setup.id, warmProcess);
+    return warmProcess;
   }
 
-  private digestOf({ pi, env }: Habitat): string {
+  private digestOf({ pi, env }: PoolKey): string {
     // Every attempt gets these variables. A nested run has inherited them, and can still share its parent's pool.
     const parts = [pi, this.runtime.folder, Object.entries({ ...env, ...noGitPrompts }).sort()];
     return createHash("sha256").update(JSON.stringify(parts)).digest("hex");

@@ -2,7 +2,7 @@ import engine from "@jitl/quickjs-singlefile-cjs-release-sync";
 import type { QuickJSWASMModule } from "quickjs-emscripten-core";
 import { newQuickJSWASMModuleFromVariant, newVariant, type QuickJSHandle } from "quickjs-emscripten-core";
 import { limits } from "../../../base/limits.ts";
-import { type Input, scriptFile } from "../../ports/script-engine.ts";
+import { type ScriptInput, scriptFile } from "../../ports/script-engine.ts";
 
 declare const WebAssembly: { Memory: new (size: { initial: number; maximum: number }) => never };
 
@@ -26,7 +26,7 @@ export function loadQuickJs(): Promise<QuickJSWASMModule> {
 
 /** One script in QuickJS. `step` blocks its thread, and returns a `Step` as JSON text. */
 export interface QuickJsScript {
-  step(input: Input): string;
+  step(input: ScriptInput): string;
   dispose(): void;
 }
 

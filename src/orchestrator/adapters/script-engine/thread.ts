@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
 import { parentPort, workerData } from "node:worker_threads";
-import type { Input } from "../../ports/script-engine.ts";
+import type { ScriptInput } from "../../ports/script-engine.ts";
 import { createScript, loadQuickJs } from "./quickjs.ts";
 
 // The thread that holds one script. It answers each input with a step. An error here ends the thread, and with it only
@@ -8,6 +8,6 @@ import { createScript, loadQuickJs } from "./quickjs.ts";
 
 void loadQuickJs().then((quickjs) => {
   const script = createScript(quickjs, readFileSync(workerData, "utf8"));
-  parentPort?.on("message", (input: Input) => parentPort?.postMessage(script.step(input)));
+  parentPort?.on("message", (input: ScriptInput) => parentPort?.postMessage(script.step(input)));
   parentPort?.postMessage("ready");
 });

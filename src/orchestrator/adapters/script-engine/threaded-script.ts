@@ -4,7 +4,7 @@ import { messageOf, type Problem } from "../../../base/errors.ts";
 import { limits } from "../../../base/limits.ts";
 import { type Runtime, runtimeFile } from "../../../platform/runtime.ts";
 import type { RunningScript } from "../../ports/script-engine.ts";
-import { type Input, outOfMemory, type Step } from "../../ports/script-engine.ts";
+import { outOfMemory, type ScriptInput, type ScriptStep } from "../../ports/script-engine.ts";
 
 const lookEveryMs = 250;
 
@@ -24,7 +24,7 @@ export class ThreadedScript implements RunningScript {
     this.ready = once(this.worker, "message");
   }
 
-  async step(input: Input, cancel: AbortSignal): Promise<Step> {
+  async step(input: ScriptInput, cancel: AbortSignal): Promise<ScriptStep> {
     await this.ready;
     const overrun = new AbortController();
     const watch = this.watchTime(overrun);
@@ -34,7 +34,7 @@ export class ThreadedScript implements RunningScript {
       const [text] = await once(this.worker, "message", {
         signal: AbortSignal.any([overrun.signal, cancel]),
       });
-      return JSON.parse(text) as Step;
+      return JSON.parse(text) as ScriptStep;
     } catch (error) {
       cancel.throwIfAborted();
       return {

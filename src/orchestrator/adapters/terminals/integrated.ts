@@ -1,7 +1,7 @@
 import type { ClientApi, TerminalAccess } from "../../../api/methods.ts";
 import { LanesError } from "../../../base/errors.ts";
 import type { Peer } from "../../../platform/peer.ts";
-import type { Opening, Seat, WindowTerminal } from "../../ports/terminal.ts";
+import type { AttemptHandle, TerminalOpening, WindowTerminal } from "../../ports/terminal.ts";
 import type { Backend } from "../executors/backend.ts";
 
 type WindowPeer = Peer<ClientApi>;
@@ -10,8 +10,8 @@ const needsWindow =
   "It needs an integrated terminal. Open the project in VS Code and show the Pi Lanes view.";
 
 /** Each attempt is an integrated terminal in the VS Code window that connected last. */
-export class TerminalBackend implements WindowTerminal, Backend {
-  readonly loss = "its terminal or its pi process was lost";
+export class IntegratedTerminal implements WindowTerminal, Backend {
+  readonly lossReason = "its terminal or its pi process was lost";
   /** In the order of connecting: after a lost connection, an older window may linger for hours, unseen. */
   private readonly windows = new Map<WindowPeer, { opened: Set<string>; closedPids: Set<number> }>();
 
@@ -28,11 +28,11 @@ export class TerminalBackend implements WindowTerminal, Backend {
     return this.windows.size > 0 ? undefined : needsWindow;
   }
 
-  start(seat: Seat, opening: Opening): Promise<void> {
-    return this.open(seat, opening);
+  start(handle: AttemptHandle, opening: TerminalOpening): Promise<void> {
+    return this.open(handle, opening);
   }
 
-  async open({ name }: Seat, { launcher }: Opening): Promise<void> {
+  async open({ name }: AttemptHandle, { launcher }: TerminalOpening): Promise<void> {
     const [window, seen] = [...this.windows].at(-1) ?? [];
     if (!window || !seen) throw new LanesError("no_backend", needsWindow);
 
@@ -42,20 +42,20 @@ export class TerminalBackend implements WindowTerminal, Backend {
     seen.opened.add(name);
   }
 
-  async holds({ name }: Seat): Promise<boolean> {
+  async holds({ name }: AttemptHandle): Promise<boolean> {
     return [...this.windows.values()].some(({ opened }) => opened.has(name));
   }
 
   /** A terminal keeps only its pid through a reload, and the launcher's pid becomes pi's. */
-  async show({ process }: Seat): Promise<TerminalAccess | undefined> {
+  async show({ process }: AttemptHandle): Promise<TerminalAccess | undefined> {
     return process && { type: "integrated", pid: process.pid };
   }
 
-  async outlived({ process }: Seat): Promise<boolean> {
+  async outlived({ process }: AttemptHandle): Promise<boolean> {
     return [...this.windows.values()].some(({ closedPids }) => process && closedPids.has(process.pid));
   }
 
-  async rest(): Promise<void> {
+  async release(): Promise<void> {
     for (const { opened, closedPids } of this.windows.values()) {
       opened.clear();
       closedPids.clear();

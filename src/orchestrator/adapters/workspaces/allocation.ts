@@ -3,10 +3,10 @@ import { basename, join } from "node:path";
 import { isDetached, type Worktree } from "../../domain/worktree-state.ts";
 import type { Git } from "../../git/git.ts";
 import { contestedNames, mergeTrees, overlay } from "../../git/merge.ts";
-import { clearRefLock, gitDirectoryOf, hold, letGo, worktreeGit } from "../../git/repository.ts";
+import { clearRefLock, deleteRefs, gitDirectoryOf, pin, worktreeGit } from "../../git/repository.ts";
 import { addWorktree, deleteWorktree, registry } from "../../git/worktree-list.ts";
 import { noBranchesMarker } from "../../git/wrapper.ts";
-import { furnishingRefs } from "./setup-files.ts";
+import { setupRefPrefix } from "./setup-files.ts";
 
 /** Makes a child's worktree, or makes it again as it was last captured. Gives the tree that it holds. */
 export async function makeWorktree(source: Git, worktree: Worktree, projectRoot: string): Promise<string> {
@@ -42,11 +42,11 @@ async function lastTip(source: Git, worktree: Worktree): Promise<string | undefi
 
   // Making the worktree again deletes its HEAD, so a ref has to keep that commit in case of a crash.
   const head = await source.commitOf(`worktrees/${basename(worktree.path)}/HEAD`);
-  if (head && !(await isSaved(source, worktree, head))) await hold(source, worktree, tipRef, head);
+  if (head && !(await isSaved(source, worktree, head))) await pin(source, worktree, tipRef, head);
   return source.commitOf(`refs/${worktree.branch}/${tipRef}`);
 }
 
-const tipRef = `${furnishingRefs}tip`;
+const tipRef = `${setupRefPrefix}tip`;
 
 /** Deletes the branch that a detached worktree had before, and tells the git wrapper to refuse new ones. */
 export async function keepOffBranches(source: Git, worktree: Worktree): Promise<void> {
@@ -69,7 +69,7 @@ export async function removeWorktree(source: Git, worktree: Worktree): Promise<v
     source.line("for-each-ref", "--format=%(objectname)%00%(worktreepath)", ref),
   );
   const [tip, checkedOutIn] = listing.split("\0");
-  await letGo(source, worktree, furnishingRefs);
+  await deleteRefs(source, worktree, setupRefPrefix);
 
   if (tip && !checkedOutIn && (await isSaved(source, worktree, tip))) {
     await clearRefLock(worktree, ref);

@@ -9,7 +9,7 @@ import { changesBetween, diffOptions, sizeOf } from "../../git/changes.ts";
 import type { Git } from "../../git/git.ts";
 import { contestedNames, entriesBetween, markedFiles, mergeTrees, overlay } from "../../git/merge.ts";
 import { foldersOf, nameList, textOf } from "../../git/names.ts";
-import { gitDirectoryOf, hold, worktreeGit } from "../../git/repository.ts";
+import { gitDirectoryOf, pin, worktreeGit } from "../../git/repository.ts";
 import { withoutStaleSubmodules } from "../../git/submodules.ts";
 import {
   absentMode,
@@ -18,7 +18,7 @@ import {
   type WorkingTree,
   withScratchIndex,
 } from "../../git/tree.ts";
-import type { Capture, Furnishing } from "../../storage/schemas/entries.ts";
+import type { Capture, SetupFiles } from "../../storage/schemas/entries.ts";
 import { type HeadMove, readHeadMoves } from "./history.ts";
 import { isChildsWork } from "./leftovers.ts";
 import { findOwnWork, type OwnWork } from "./own-work.ts";
@@ -26,32 +26,32 @@ import { ownStashes } from "./stash.ts";
 
 /** A worktree's files as a tree, without what set-up made, and as another with it. */
 export async function readWork(git: Git, worktree: Worktree): Promise<WorkingTree & { withSetup: string }> {
-  const { furnishing } = contentsIn(worktree.phase) ?? {};
-  const isFurnished = coveredBy(furnishing?.ignored ?? []);
+  const { setupFiles } = contentsIn(worktree.phase) ?? {};
+  const isSetupFile = coveredBy(setupFiles?.ignored ?? []);
 
   // What set-up made stays out even if it is no longer ignored, but not what the child has written among it.
   const found = await readWorkingTree(
     git,
     async (name) =>
-      isFurnished(textOf(name)) && (name.endsWith("/") || !(await isChildsWork(worktree, name))),
+      isSetupFile(textOf(name)) && (name.endsWith("/") || !(await isChildsWork(worktree, name))),
     worktree.captures.at(-1)?.tree,
   );
-  if (!furnishing) return { ...found, withSetup: found.tree };
+  if (!setupFiles) return { ...found, withSetup: found.tree };
 
   // The child may have staged such a file, as `git add -A` does once the ignore rule is gone. It may be a copied secret.
-  const added = furnishing.ignored.length > 0 ? await entriesBetween(git, furnishing.after, found.tree) : [];
+  const added = setupFiles.ignored.length > 0 ? await entriesBetween(git, setupFiles.after, found.tree) : [];
   const suspects = added.filter(
-    ({ name, formerMode }) => formerMode === absentMode && isFurnished(textOf(name)),
+    ({ name, formerMode }) => formerMode === absentMode && isSetupFile(textOf(name)),
   );
   const areOwn = await forEachFile(suspects, ({ name }) => isChildsWork(worktree, name));
   const staged = suspects.filter((_, index) => !areOwn[index]).map(({ name }) => name);
 
-  const withSetup = await overlay(git, found.tree, furnishing.after, staged);
-  return { ...found, tree: await withoutSetup(git, withSetup, furnishing), withSetup };
+  const withSetup = await overlay(git, found.tree, setupFiles.after, staged);
+  return { ...found, tree: await withoutSetup(git, withSetup, setupFiles), withSetup };
 }
 
 /** Where the child's edit cannot be told apart from set-up's, the whole file counts as the child's. */
-async function withoutSetup(git: Git, tree: string, { before, after }: Furnishing): Promise<string> {
+async function withoutSetup(git: Git, tree: string, { before, after }: SetupFiles): Promise<string> {
   if (before === after) return tree;
   const merged = await mergeTrees(git, { base: after, ours: before, theirs: tree });
 
@@ -184,7 +184,7 @@ async function stashLeftOut(git: Git, stashes: string[], tree: string): Promise<
 
 async function keep(git: Git, worktree: Worktree, tree: string, parents: string[]): Promise<string> {
   const commit = await git.commitTree(tree, parents, `Handoff of ${worktree.branch}`);
-  await hold(git, worktree, String(worktree.captures.length + 1), commit);
+  await pin(git, worktree, String(worktree.captures.length + 1), commit);
   return commit;
 }
 

@@ -5,13 +5,13 @@ import { duplicate, forEachFile } from "../../../platform/disk.ts";
 import { contentsIn } from "../../domain/worktree-phase.ts";
 import type { Worktree } from "../../domain/worktree-state.ts";
 import type { Git } from "../../git/git.ts";
-import { type Name, placeOf } from "../../git/names.ts";
+import { type GitPath, placeOf } from "../../git/names.ts";
 import { coveredBy } from "../../git/tree.ts";
 
 // What a worktree can hold that no capture does.
 
 /** Whether a file has been made or changed since the worktree was ready. */
-export async function isChildsWork({ path, phase }: Worktree, name: Name): Promise<boolean> {
+export async function isChildsWork({ path, phase }: Worktree, name: GitPath): Promise<boolean> {
   // The journal counts whole milliseconds.
   return (await lstat(placeOf(path, name))).ctimeMs >= (contentsIn(phase)?.readyAt ?? 0) + 1;
 }
@@ -23,7 +23,7 @@ const rebuildableFolder =
 const rebuildableMark = /^(.+)\/(CACHEDIR\.TAG|pyvenv\.cfg)$/s;
 
 /** The child's files that git ignores, or that lie in a repository which set-up made, less what can be rebuilt. */
-export async function ignoredWork(git: Git, worktree: Worktree): Promise<Name[]> {
+export async function ignoredWork(git: Git, worktree: Worktree): Promise<GitPath[]> {
   const others = ["ls-files", "-z", "--others", "--exclude-standard"];
   const [ignored, untracked] = await Promise.all([git.names(...others, "--ignored"), git.names(...others)]);
 
@@ -41,8 +41,8 @@ export async function ignoredWork(git: Git, worktree: Worktree): Promise<Name[]>
   return names.filter((_, index) => areNew[index]);
 }
 
-async function filesIn(root: string, folder: Name): Promise<Name[]> {
-  const found: Name[][] = [];
+async function filesIn(root: string, folder: GitPath): Promise<GitPath[]> {
+  const found: GitPath[][] = [];
   for (const entry of await readdir(placeOf(root, folder), "latin1")) {
     const name = join(folder, entry);
     found.push((await lstat(placeOf(root, name))).isDirectory() ? await filesIn(root, name) : [name]);
@@ -50,7 +50,7 @@ async function filesIn(root: string, folder: Name): Promise<Name[]> {
   return found.flat();
 }
 
-export async function moveAside({ path }: Worktree, names: Name[], folder: string): Promise<void> {
+export async function moveAside({ path }: Worktree, names: GitPath[], folder: string): Promise<void> {
   await forEachFile(names, async (name) => {
     await mkdir(placeOf(folder, dirname(name)), { recursive: true, mode: 0o700 });
     await rename(placeOf(path, name), placeOf(folder, name)).catch((error: unknown) => {
@@ -62,7 +62,7 @@ export async function moveAside({ path }: Worktree, names: Name[], folder: strin
 }
 
 /** Why a worktree whose files are as they began may still hold work, if it may. */
-export async function workOutOfSight(git: Git, { base, branch }: Worktree): Promise<string | undefined> {
+export async function findHiddenWork(git: Git, { base, branch }: Worktree): Promise<string | undefined> {
   // A git that was called by its full path uses the repository's stash.
   const stashes = await git.run("stash", "list", "--format=%gs");
   if (stashes.includes(` ${branch}:`)) return 'its child stashed changes, which "git stash list" shows';

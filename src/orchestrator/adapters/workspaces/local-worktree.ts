@@ -3,18 +3,18 @@ import type { WorktreePhase } from "../../domain/worktree-phase.ts";
 import type { Worktree } from "../../domain/worktree-state.ts";
 import { Git } from "../../git/git.ts";
 import { textOf } from "../../git/names.ts";
-import { checkIsOurs, findFolder, hold, worktreeGit } from "../../git/repository.ts";
+import { checkIsOurs, findFolder, pin, worktreeGit } from "../../git/repository.ts";
 import { checkOutSubmodules } from "../../git/submodules.ts";
 import { copyIgnored, readSetup } from "../../git/worktree-setup.ts";
 import type { IgnoredWork, MoveResult, Workspace, WorkspaceOptions } from "../../ports/workspace.ts";
-import type { Capture, Furnishing } from "../../storage/schemas/entries.ts";
+import type { Capture, SetupFiles } from "../../storage/schemas/entries.ts";
 import { makeWorktree, removeWorktree } from "./allocation.ts";
 import { captureWorktree, readWork } from "./capture.ts";
 import { readHeadMoves } from "./history.ts";
-import { ignoredWork, moveAside, workOutOfSight } from "./leftovers.ts";
+import { findHiddenWork, ignoredWork, moveAside } from "./leftovers.ts";
 import { moveWorktree } from "./move.ts";
 import { findOwnWork } from "./own-work.ts";
-import { takeStock } from "./setup-files.ts";
+import { listSetupFiles } from "./setup-files.ts";
 
 /** A git worktree on this machine, which shares the repository of the user's checkout. */
 export class LocalWorktree implements Workspace {
@@ -54,8 +54,8 @@ export class LocalWorktree implements Workspace {
     return copyIgnored(this.source, this.worktree.path, patterns);
   }
 
-  listSetupFiles(before: string): Promise<Furnishing> {
-    return takeStock(this.git, this.worktree, before);
+  listSetupFiles(before: string): Promise<SetupFiles> {
+    return listSetupFiles(this.git, this.worktree, before);
   }
 
   async preview(): ReturnType<Workspace["preview"]> {
@@ -75,16 +75,16 @@ export class LocalWorktree implements Workspace {
   async move(phase: WorktreePhase & { state: "moving" }, patchPath: string): Promise<MoveResult> {
     const { source, worktree } = this;
     const { onto: base } = phase;
-    const furnishing = await moveWorktree(source, worktree, base);
+    const setupFiles = await moveWorktree(source, worktree, base);
     const notices = await checkOutSubmodules(source, this.git, base);
 
-    const moved = { ...worktree, base, start: { base, head: base }, phase: { ...phase, furnishing } };
-    return { capture: await captureWorktree(source, moved, patchPath), furnishing, notices };
+    const moved = { ...worktree, base, start: { base, head: base }, phase: { ...phase, setupFiles } };
+    return { capture: await captureWorktree(source, moved, patchPath), setupFiles, notices };
   }
 
   async saveUnmoved(): Promise<void> {
     const { git, worktree } = this;
-    await hold(git, worktree, "unmoved", (await readWork(git, worktree)).tree);
+    await pin(git, worktree, "unmoved", (await readWork(git, worktree)).tree);
   }
 
   async findIgnoredWork(): Promise<IgnoredWork> {
@@ -93,7 +93,7 @@ export class LocalWorktree implements Workspace {
   }
 
   findHiddenWork(): Promise<string | undefined> {
-    return workOutOfSight(this.git, this.worktree);
+    return findHiddenWork(this.git, this.worktree);
   }
 
   remove(): Promise<void> {

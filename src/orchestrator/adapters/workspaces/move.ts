@@ -5,11 +5,11 @@ import type { Worktree } from "../../domain/worktree-state.ts";
 import { mergeBaseOf } from "../../git/applied.ts";
 import type { Git } from "../../git/git.ts";
 import { contestedNames, mergeTrees, overlay, unmarkedConflicts } from "../../git/merge.ts";
-import { gitDirectoryOf, hold, worktreeGit } from "../../git/repository.ts";
-import type { Capture, Furnishing } from "../../storage/schemas/entries.ts";
+import { gitDirectoryOf, pin, worktreeGit } from "../../git/repository.ts";
+import type { Capture, SetupFiles } from "../../storage/schemas/entries.ts";
 import { keepOffBranches } from "./allocation.ts";
 import { readWork } from "./capture.ts";
-import { furnishingRefs, holdFurnishing } from "./setup-files.ts";
+import { pinSetupFiles, setupRefPrefix } from "./setup-files.ts";
 
 /**
  * Merges a worktree's work onto a newer commit and detaches its `HEAD` there. What conflicts gets markers, or if it
@@ -19,15 +19,15 @@ export async function moveWorktree(
   source: Git,
   worktree: Worktree,
   onto: string,
-): Promise<Furnishing | undefined> {
+): Promise<SetupFiles | undefined> {
   const { branch, captures, phase } = worktree;
   const git = worktreeGit(source, worktree);
   const found = (await readWork(git, worktree)).withSetup;
 
   // An earlier try may have changed the files, so the merge starts from what the first one found.
-  const name = `${furnishingRefs}move-${captures.length}`;
+  const name = `${setupRefPrefix}move-${captures.length}`;
   const first = await git.line("for-each-ref", "--format=%(objectname)", `refs/${branch}/${name}`);
-  await hold(git, worktree, first ? `unmoved-${found}` : name, found);
+  await pin(git, worktree, first ? `unmoved-${found}` : name, found);
   const { before, after } = await merge(git, worktree, onto, first || found);
 
   // No git of the child's is running, so a lock is one that a killed git left behind.
@@ -41,8 +41,8 @@ export async function moveWorktree(
   await keepOffBranches(source, worktree);
   await rm(join(gitDirectoryOf(worktree), "MERGE_HEAD"), { force: true });
 
-  const furnishing = contentsIn(phase)?.furnishing;
-  return furnishing && holdFurnishing(git, worktree, { ...furnishing, before, after });
+  const setupFiles = contentsIn(phase)?.setupFiles;
+  return setupFiles && pinSetupFiles(git, worktree, { ...setupFiles, before, after });
 }
 
 /** The merged tree, without what set-up made and with it. */
@@ -58,6 +58,6 @@ async function merge(
   const merged = await mergeTrees(git, { base, ours, theirs }, true);
   const before = await overlay(git, merged.tree, theirs, await unmarkedConflicts(git, ours, merged));
 
-  const furnished = await mergeTrees(git, { base: theirs, ours: before, theirs: withSetup });
-  return { before, after: await overlay(git, furnished.tree, before, contestedNames(furnished)) };
+  const withSetupFiles = await mergeTrees(git, { base: theirs, ours: before, theirs: withSetup });
+  return { before, after: await overlay(git, withSetupFiles.tree, before, contestedNames(withSetupFiles)) };
 }

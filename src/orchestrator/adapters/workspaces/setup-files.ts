@@ -1,25 +1,25 @@
 import type { Git } from "../../git/git.ts";
-import { hold, type RefOwner } from "../../git/repository.ts";
+import { pin, type RefOwner } from "../../git/repository.ts";
 import { readWorkingTree } from "../../git/tree.ts";
 import { ignoredPaths } from "../../git/worktree-setup.ts";
-import type { Furnishing } from "../../storage/schemas/entries.ts";
+import type { SetupFiles } from "../../storage/schemas/entries.ts";
 
 /** Notes what has been made since the worktree held only `before`, so that captures can leave it out. */
-export async function takeStock(git: Git, worktree: RefOwner, before: string): Promise<Furnishing> {
+export async function listSetupFiles(git: Git, worktree: RefOwner, before: string): Promise<SetupFiles> {
   const [{ tree: after, uncarried }, ignored] = await Promise.all([readWorkingTree(git), ignoredPaths(git)]);
-  return holdFurnishing(git, worktree, { before, after, ignored: [...ignored, ...uncarried] });
+  return pinSetupFiles(git, worktree, { before, after, ignored: [...ignored, ...uncarried] });
 }
 
-export const furnishingRefs = "setup-";
+export const setupRefPrefix = "setup-";
 
-export async function holdFurnishing(
+export async function pinSetupFiles(
   git: Git,
   worktree: RefOwner,
-  furnishing: Furnishing,
-): Promise<Furnishing> {
-  if (furnishing.before === furnishing.after) return furnishing;
+  setupFiles: SetupFiles,
+): Promise<SetupFiles> {
+  if (setupFiles.before === setupFiles.after) return setupFiles;
 
   for (const side of ["before", "after"] as const)
-    await hold(git, worktree, furnishingRefs + side, furnishing[side]);
-  return furnishing;
+    await pin(git, worktree, setupRefPrefix + side, setupFiles[side]);
+  return setupFiles;
 }

@@ -96,6 +96,8 @@ export class Trace {
       made.set(first.commit, this.possible);
 
     const isStart = first?.type === "reset" && !first.hasMessage && first.commit === start.head;
+    // Git logs no reset that leaves a detached `HEAD` where it is, though that brings the files back to `HEAD`.
+    if (start.isHeadForeign) await this.follow({ type: "reset", commit: start.head, hasMessage: true });
     for (const move of moves.slice(isStart ? 1 : 0)) await this.follow(move);
     if (head !== this.head) await this.follow({ type: "reset", commit: head, hasMessage: true });
   }

@@ -24,7 +24,7 @@ const stateChange = z.object({
 export type StateChange = z.infer<typeof stateChange>;
 
 const scriptOutcome = z.discriminatedUnion("type", [
-  z.object({ type: z.literal("result"), result: childResult, brief: z.int() }),
+  z.object({ type: z.literal("result"), result: childResult, prompt: z.int() }),
   z.object({ type: z.literal("reply"), call: z.int() }),
 ]);
 export type ScriptOutcome = z.infer<typeof scriptOutcome>;
@@ -53,7 +53,7 @@ const childOutcome = z.discriminatedUnion("state", [
     /** What it answered, if it was its gate that it did not get through. */
     output: z.string().optional(),
     outputPath: z.string().optional(),
-    cutShortBy: z.enum(partialReasons).optional(),
+    partialReason: z.enum(partialReasons).optional(),
   }),
 ]);
 export type ChildOutcome = z.infer<typeof childOutcome>;
@@ -80,14 +80,14 @@ const childMessage = z.object({
 });
 
 /** An attempt that died with its work unfinished. */
-const loss = z.object({
+const crash = z.object({
   reason: z.string(),
   /** How many resumes in a row there will have been, with the next, since the child last made progress. */
   resumes: z.int(),
   /** What the next attempt is told instead of the brief, if the turn was cut. */
   notice: z.string().optional(),
 });
-export type Loss = z.infer<typeof loss>;
+export type Crash = z.infer<typeof crash>;
 
 const pane = z.object({ socket: z.string(), id: z.string(), terminal: z.string().optional() });
 export type Pane = z.infer<typeof pane>;
@@ -127,12 +127,12 @@ export type Capture = z.infer<typeof capture>;
 const worktreePresence = z.enum(["absent", "partial", "bare", "ready"]);
 export type WorktreePresence = z.infer<typeof worktreePresence>;
 
-const visit = z.enum(["working", "succeeded", "ended", "gone"]);
-export type Visit = z.infer<typeof visit>;
+const leaseState = z.enum(["working", "succeeded", "ended", "gone"]);
+export type LeaseState = z.infer<typeof leaseState>;
 
 /** What copying and set-up made: the change between two trees, and paths that are in neither. */
-const furnishing = z.object({ before: z.string(), after: z.string(), ignored: z.array(z.string()) });
-export type Furnishing = z.infer<typeof furnishing>;
+const setupFiles = z.object({ before: z.string(), after: z.string(), ignored: z.array(z.string()) });
+export type SetupFiles = z.infer<typeof setupFiles>;
 
 const outsideReview = z.object({
   by: z.string(),
@@ -162,7 +162,7 @@ export type Outage = z.infer<typeof outage>;
 /** The history of a script, rewritten as if it had never heard of some failures. */
 const rewind = z.object({
   /** The places in the old history of the outcomes that stay, in their new order. */
-  heard: z.array(z.int()),
+  received: z.array(z.int()),
   /** The calls that stay, with their old and new numbers, and how many outcomes come before each. */
   calls: z.array(z.object({ from: z.int(), to: z.int(), after: z.int() })),
   /** How many lines the script logs in the new history. */
@@ -219,7 +219,7 @@ export const journalEntry = z.discriminatedUnion("type", [
   }),
   // It also opens a run that had ended.
   entry("script.rewound", rewind.shape),
-  entry("script.heard", { outcome: scriptOutcome }),
+  entry("script.received", { outcome: scriptOutcome }),
   entry("script.logged", { lines: z.array(scriptLog) }),
 
   // A gate or a host command died without leaving its exit status, and runs again only when a person says so.
@@ -227,7 +227,7 @@ export const journalEntry = z.discriminatedUnion("type", [
   entry("command.released", { name: z.string() }),
 
   // `offset` is the size of the session file: what follows it belongs to this brief.
-  entry("child.briefed", { key, text: z.string(), offset: z.int() }),
+  entry("child.prompted", { key, text: z.string(), offset: z.int() }),
   entry("child.inherited", { key, offset: z.int(), entries: z.int() }),
   entry("child.steered", { key, id: z.string(), message: z.string(), mode: steerMode }),
   // Its session holds these letters: steers, answers and news of its own runs.
@@ -254,7 +254,7 @@ export const journalEntry = z.discriminatedUnion("type", [
   }),
   // `revision` counts the captures of the worktree that it worked in.
   entry("child.settled", { key, outcome: childOutcome, usage, revision: z.int().optional() }),
-  entry("child.tidied", { key }),
+  entry("child.cleanedUp", { key }),
   // It was reused, and should not be again.
   entry("child.outdated", { key }),
 
@@ -265,7 +265,7 @@ export const journalEntry = z.discriminatedUnion("type", [
   entry("attempt.started", { key, ticket: z.string() }),
   entry("attempt.redeemed", { key, process: processIdentity, parentPid: z.int(), secret: z.string() }),
   entry("attempt.joined", { key, model: z.string().optional(), thinking: z.string().optional() }),
-  entry("attempt.ended", { key, loss: loss.optional() }),
+  entry("attempt.ended", { key, crash: crash.optional() }),
 
   // An attempt was seen in this pane of Herdr's. If a plain pi is restored there, the pane is `closing`, and then
   // either `spared`, to be proved again, or `gone`. The next `attempt.started` is the resume.
@@ -278,11 +278,11 @@ export const journalEntry = z.discriminatedUnion("type", [
   entry("worktree.changed", {
     key,
     presence: worktreePresence,
-    furnishing: furnishing.optional(),
+    setupFiles: setupFiles.optional(),
     setup: z.string().optional(),
   }),
   // Another child works in it. One that has ended may still have processes there, until it is `gone`.
-  entry("worktree.visited", { key, guest: childAddress, visit }),
+  entry("worktree.leased", { key, holder: childAddress, state: leaseState }),
   // It is to be merged onto this commit. The capture that follows has that as its base.
   entry("worktree.moving", { key, onto: z.string() }),
   // Ignored files that the child made have been moved to the run's folder.
@@ -292,7 +292,7 @@ export const journalEntry = z.discriminatedUnion("type", [
   entry("handoff.captured", {
     key,
     capture: capture.optional(),
-    furnishing: furnishing.optional(),
+    setupFiles: setupFiles.optional(),
     by: childAddress.optional(),
   }),
   // A child that does not work in the worktree has read the patch of this tree, and given a verdict.

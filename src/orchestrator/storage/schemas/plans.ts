@@ -1,15 +1,15 @@
 import * as z from "zod";
 import {
   backendNames,
-  ceiling,
+  callerPane,
   childDefaults,
   gate,
-  herdrPlace,
-  heritage,
   jsonSchema,
   laneMetadata,
   lead,
+  modelLimits,
   outputMode,
+  parentContext,
   templateCall,
   toolBudget,
   usageBudget,
@@ -86,14 +86,14 @@ export const runSpec = z.object({
   scheduleId: z.string().optional(),
   lead: lead.optional(),
   /** Where it, or the run that it is nested in, was started. */
-  herdr: herdrPlace.optional(),
+  callerPane: callerPane.optional(),
   parent: childAddress.optional(),
-  heritage: heritage.optional(),
+  parentContext: parentContext.optional(),
   authority: authority.optional(),
   attentionAfterMs: z.int().optional(),
   spares: z.int().optional(),
   /** It is `spawn_sub`'s, and has that tool's files. */
-  isErrand: z.boolean().optional(),
+  isSpawnSub: z.boolean().optional(),
 });
 export type RunSpec = z.infer<typeof runSpec>;
 
@@ -160,7 +160,7 @@ export const childResult = z.object({
 export type ChildResult = z.infer<typeof childResult>;
 
 /** The terms that a child works on, which one that continues it keeps unless it names others. */
-const terms = z.object({
+const options = z.object({
   skills: z.array(z.string()).optional(),
   timeoutMs: z.int().optional(),
   toolBudget: toolBudget.optional(),
@@ -174,7 +174,7 @@ const terms = z.object({
 const stage = z.object({ lane: z.string(), previous: z.string().optional() });
 export type Stage = z.infer<typeof stage>;
 
-export const childPlan = terms.extend({
+export const childPlan = options.extend({
   key: z.string(),
   /** The key that the script gave it, if a superseded child of the run already has that one. */
   scriptKey: z.string().optional(),
@@ -189,7 +189,7 @@ export const childPlan = terms.extend({
   model: z.string().optional(),
   /** It is set when `model` is an exact `provider/id`, and not a pattern that pi resolves. */
   provider: z.string().optional(),
-  ceiling: ceiling.optional(),
+  modelLimits: modelLimits.optional(),
   cwd: z.string(),
   trusted: z.boolean(),
   backend: z.enum(backendNames),
@@ -203,15 +203,15 @@ export const childPlan = terms.extend({
    * A retry takes up the work of the child that it `continues`. It is sent `prompt` in place of its task, or it has
    * an `answer` already and only its gate runs. `steers` are the messages that the earlier child never read.
    */
-  takesUp: z
+  takesOver: z
     .object({ prompt: z.string(), answer: success.optional(), steers: z.array(z.string()) })
     .optional(),
   /** Or as a copy of the conversation that its run was started from. */
   isFork: z.boolean().optional(),
   /** It has a worktree of its own, or is a guest in that child's, or has none. */
   worktree: worktreePlan.optional(),
-  guestOf: childAddress.extend({ path: z.string() }).optional(),
+  sharedWorktree: childAddress.extend({ path: z.string() }).optional(),
   /** Set when a retry reuses the child of an earlier run, as it stood after that brief. */
-  reused: z.object({ run: z.string(), brief: z.int(), order: z.int(), result: childResult }).optional(),
+  reused: z.object({ run: z.string(), prompt: z.int(), order: z.int(), result: childResult }).optional(),
 });
 export type ChildPlan = z.infer<typeof childPlan>;

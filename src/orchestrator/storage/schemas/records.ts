@@ -1,6 +1,6 @@
 import * as z from "zod";
 import { duties, roles } from "../../../api/leads.ts";
-import { backendNames, catchUp, herdrPlace, lead, processIdentity, runOptions } from "../../../api/params.ts";
+import { backendNames, callerPane, catchUp, lead, processIdentity, runOptions } from "../../../api/params.ts";
 import type { Timing } from "../../../api/schedules.ts";
 import { json } from "./plans.ts";
 
@@ -13,7 +13,7 @@ const timing: z.ZodType<Timing> = z.discriminatedUnion("type", [
 ]);
 
 /** All that it takes to start a run, but for the environment. */
-const standingOrder = z.object({
+const scheduledRequest = z.object({
   source: z.object({ name: z.string(), script: z.string(), path: z.string().optional() }),
   isPackaged: z.boolean(),
   args: z.record(z.string(), json),
@@ -23,7 +23,7 @@ const standingOrder = z.object({
   delegator: z
     .object({
       is: z.object({ lead }),
-      heritage: z.object({ model: z.string().optional() }),
+      parentContext: z.object({ model: z.string().optional() }),
       mayUseGates: z.boolean(),
     })
     .optional(),
@@ -34,7 +34,7 @@ const standingOrder = z.object({
   /** The names of the variables that its runs get. Their values are never stored. */
   environmentNames: z.array(z.string()).optional(),
 });
-export type StandingOrder = z.infer<typeof standingOrder>;
+export type ScheduledRequest = z.infer<typeof scheduledRequest>;
 
 export const scheduleRecord = z.object({
   id: z.string(),
@@ -42,7 +42,7 @@ export const scheduleRecord = z.object({
   timing,
   catchUp,
   isPaused: z.boolean(),
-  order: standingOrder,
+  order: scheduledRequest,
   /** Every time up to this one has been dealt with. */
   doneUntil: z.number(),
   /** Written before the run is started, so that the next host starts that same run or finds it started. */
@@ -66,13 +66,13 @@ export const leadRecord = lead.extend({
   seenAt: z.number(),
   /** Its latest pi. */
   process: processIdentity.optional(),
-  herdr: herdrPlace.optional(),
+  callerPane: callerPane.optional(),
   /** By which main, and where. */
   opened: z.object({ by: z.string(), backend: z.enum(backendNames) }).optional(),
   /** What it has yet to read. */
-  mail: z.array(z.object({ id: z.string(), text: z.string(), isPersons: z.boolean() })),
+  inbox: z.array(z.object({ id: z.string(), text: z.string(), isFromUser: z.boolean() })),
 });
 export type LeadRecord = z.infer<typeof leadRecord>;
 
 /** A run that the journal has forgotten, and whose folder may be removed. */
-export const litterRecord = z.object({ id: z.string().regex(/^[\w-]+$/) });
+export const pendingDeletionRecord = z.object({ id: z.string().regex(/^[\w-]+$/) });

@@ -39,7 +39,8 @@ export async function readEnding(sessionFile: string, offset: number, wantsValue
         .flatMap((line) => parseEntry(line) ?? []);
       const ending = endingOf(entries, { isTail: start > offset, wantsValue });
 
-      const hasAll = ending.type === "cut" ? ending.progressAt !== undefined : window >= answerWindowBytes;
+      const hasAll =
+        ending.type === "interrupted" ? ending.progressAt !== undefined : window >= answerWindowBytes;
       const isEnough = entries.some(isStep) && hasAll;
       if (start <= offset || isEnough) return ending;
     }
@@ -77,7 +78,7 @@ export function endingOf(entries: TranscriptEntry[], { isTail = false, wantsValu
   const step = messages.findLast(isStep);
   const result = messages.findLast(isFinishedCall);
   return {
-    type: "cut",
+    type: "interrupted",
     at: Date.parse(last.timestamp ?? ""),
     tools: step?.message ? unfinishedCalls(step.message, messages.slice(messages.indexOf(step))) : [],
     progressAt: result && Date.parse(result.timestamp ?? ""),

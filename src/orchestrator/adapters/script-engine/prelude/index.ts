@@ -1,7 +1,12 @@
 import type { ScriptLog } from "../../../../api/runs.ts";
 import type { ErrorCode } from "../../../../base/errors.ts";
 import { limits } from "../../../../base/limits.ts";
-import { type Input, outOfMemory, type ScriptEnd, type Step } from "../../../ports/script-engine.ts";
+import {
+  outOfMemory,
+  type ScriptEnd,
+  type ScriptInput,
+  type ScriptStep,
+} from "../../../ports/script-engine.ts";
 import { clock, makeDeterministic } from "./determinism.ts";
 import { deepFreeze, toJson } from "./json.ts";
 import { lanes } from "./lanes.ts";
@@ -100,7 +105,7 @@ function isAnyAwaited(all: Iterable<Pending>): boolean {
 }
 
 export function accept(text: string, script: () => Promise<unknown>): void {
-  const input = parse(text) as Input;
+  const input = parse(text) as ScriptInput;
   clock.now = input.at;
 
   if (input.type === "start") start(input, script);
@@ -109,7 +114,7 @@ export function accept(text: string, script: () => Promise<unknown>): void {
     refuseLaunches(input.call, input.reply.problem);
 }
 
-function start(input: Input & { type: "start" }, script: () => Promise<unknown>): void {
+function start(input: ScriptInput & { type: "start" }, script: () => Promise<unknown>): void {
   const levels = ["log", "info", "warn", "error", "debug"];
   const logger =
     (level: string) =>
@@ -139,6 +144,6 @@ export function drain(): string {
 
   // A steer or a change of state that is under way settles before the run ends.
   const isHeldBack = end?.state === "complete" && [...requests.values()].some(({ isPending }) => isPending);
-  const step: Step = { calls: calls.splice(0), log: log.splice(0), end: isHeldBack ? undefined : end };
+  const step: ScriptStep = { calls: calls.splice(0), log: log.splice(0), end: isHeldBack ? undefined : end };
   return stringify(step);
 }

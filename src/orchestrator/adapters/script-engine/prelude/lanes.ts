@@ -1,12 +1,12 @@
 import { limits } from "../../../../base/limits.ts";
-import type { Launching } from "../../../ports/script-engine.ts";
+import type { RequestedChild } from "../../../ports/script-engine.ts";
 import type { ChildResult } from "../../../storage/schemas/plans.ts";
 import { type Launch, launchGroup, launching } from "./launches.ts";
 import { Watched } from "./pending.ts";
 
 interface Lane {
   key: string;
-  stages: { key: string; child: Launching; needsChanges: boolean }[];
+  stages: { key: string; child: RequestedChild; needsChanges: boolean }[];
 }
 
 interface StageRow {
@@ -59,7 +59,7 @@ async function follow({ key, stages }: Lane, first: Launch): Promise<LaneRow> {
   return withoutUndefined({ key, state: failedStage ? "blocked" : "complete", failedStage, stages: rows });
 }
 
-async function runStage(child: Launching, toRow: typeof rowOf): Promise<Omit<StageRow, "key">> {
+async function runStage(child: RequestedChild, toRow: typeof rowOf): Promise<Omit<StageRow, "key">> {
   try {
     const [launch] = launchGroup([child]) as [Launch];
     launch.isObserved = true;

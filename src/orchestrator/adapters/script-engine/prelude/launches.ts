@@ -1,6 +1,6 @@
 import type { Problem } from "../../../../base/errors.ts";
 import { canonicalJson } from "../../../../base/json.ts";
-import type { Launching } from "../../../ports/script-engine.ts";
+import type { RequestedChild } from "../../../ports/script-engine.ts";
 import type { ChildResult } from "../../../storage/schemas/plans.ts";
 import { toJson } from "./json.ts";
 import { failure, newPending, type Pending, send, Watched } from "./pending.ts";
@@ -15,13 +15,13 @@ export const launches = new Map<string, Launch>();
 const ignoredRefusals: Launch[] = [];
 const launchOf = new WeakMap<object, Launch>();
 
-export function launching(key: unknown, params: unknown): Launching {
+export function launching(key: unknown, params: unknown): RequestedChild {
   if (typeof key !== "string") throw new TypeError(`A child's key must be a string, not ${typeof key}.`);
   return { key, params: toJson(params, `The params of "${key}": params`) };
 }
 
 /** Starts those of a group that are not the same child as an earlier launch. Throws before it starts any. */
-export function launchGroup(group: Launching[], later: Launching[] = []): Launch[] {
+export function launchGroup(group: RequestedChild[], later: RequestedChild[] = []): Launch[] {
   const keys = new Set<string>();
 
   for (const child of [...group, ...later]) {
@@ -32,7 +32,7 @@ export function launchGroup(group: Launching[], later: Launching[] = []): Launch
     keys.add(key);
   }
 
-  const isFresh = ({ key }: Launching): boolean => !launches.has(key);
+  const isFresh = ({ key }: RequestedChild): boolean => !launches.has(key);
   const children = group.filter(isFresh);
   const call = children.length > 0 ? send({ type: "launch", children, later: later.filter(isFresh) }) : 0;
 

@@ -1,5 +1,5 @@
 import type { Problem } from "../../../../base/errors.ts";
-import type { Call, LaunchCall, Request } from "../../../ports/script-engine.ts";
+import type { LaunchCall, ScriptCall, ScriptRequest } from "../../../ports/script-engine.ts";
 
 /** Something that the script has set going, and that only the host can settle. */
 export interface Pending {
@@ -14,11 +14,11 @@ export function newPending<Value>(): Pending & PromiseWithResolvers<Value> {
 }
 
 /** Calls that the host has yet to hear of. */
-export const calls: Call[] = [];
+export const calls: ScriptCall[] = [];
 let callCount = 0;
 
 /** Gives the call's id. */
-export function send(call: Omit<LaunchCall, "id"> | Request): number {
+export function send(call: Omit<LaunchCall, "id"> | ScriptRequest): number {
   calls.push({ ...call, id: ++callCount });
   return callCount;
 }

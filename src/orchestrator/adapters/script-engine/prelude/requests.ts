@@ -1,5 +1,5 @@
 import type { Json } from "../../../../base/json.ts";
-import type { Request } from "../../../ports/script-engine.ts";
+import type { ScriptRequest } from "../../../ports/script-engine.ts";
 import type { Reply } from "../../../storage/schemas/entries.ts";
 import { toJson } from "./json.ts";
 import { failure, newPending, type Pending, send, Watched } from "./pending.ts";
@@ -13,7 +13,7 @@ interface Asked extends Pending, PromiseWithResolvers<Json | undefined> {
 /** By call. One that is settled stays only while it may still turn out to have been ignored. */
 export const requests = new Map<number, Asked>();
 
-function ask(request: Request, title?: string): Promise<Json | undefined> {
+function ask(request: ScriptRequest, title?: string): Promise<Json | undefined> {
   const asked = { title, ...newPending<Json | undefined>() };
   requests.set(send(request), asked);
   return Watched.over([asked], asked.promise);

@@ -1,8 +1,8 @@
-import { tokenNames } from "../../../../format/labels.ts";
+import { labelNames } from "../../../../format/labels.ts";
 import { shortHash } from "../../../../platform/project.ts";
-import type { Display, Exhibit, Picture } from "../../../ports/display.ts";
+import type { Display, DisplayItem, DisplaySnapshot } from "../../../ports/display.ts";
 import type { Pane } from "../../../storage/schemas/entries.ts";
-import type { HerdrBackend } from "./terminal.ts";
+import type { HerdrTerminal } from "./terminal.ts";
 
 const source = "pi-lanes";
 const leaseMs = 10 * 60 * 1000;
@@ -20,20 +20,26 @@ interface Lease {
 
 /** Tokens as leases on panes and workspaces, and the state of each child. Those of Straw Boss are left alone. */
 export class HerdrDisplay implements Display {
-  private readonly herdr: HerdrBackend;
+  private readonly herdr: HerdrTerminal;
   private leases = new Map<string, Lease>();
 
-  constructor(herdr: HerdrBackend) {
+  constructor(herdr: HerdrTerminal) {
     this.herdr = herdr;
   }
 
-  async show({ exhibits, tower, places }: Picture, { isWhole }: { isWhole: boolean }): Promise<void> {
+  async show(
+    { items, workspaceLabels, places }: DisplaySnapshot,
+    { isWhole }: { isWhole: boolean },
+  ): Promise<void> {
     const before = this.leases;
     this.leases = new Map();
-    for (const { pane, ...exhibit } of exhibits)
-      if (pane) this.leases.set(`${pane.socket} pane ${pane.id}`, this.paneLease(pane, exhibit));
+    for (const { pane, ...item } of items)
+      if (pane) this.leases.set(`${pane.socket} pane ${pane.id}`, this.paneLease(pane, item));
     for (const { socket, workspace } of places)
-      this.leases.set(`${socket} workspace ${workspace}`, this.workspaceLease(socket, workspace, tower));
+      this.leases.set(
+        `${socket} workspace ${workspace}`,
+        this.workspaceLease(socket, workspace, workspaceLabels),
+      );
 
     const clearing = [...before].filter(([key]) => !this.leases.has(key)).map(([, lease]) => lease.clear());
     const writing = [...this.leases]
@@ -43,7 +49,7 @@ export class HerdrDisplay implements Display {
     await Promise.allSettled([...clearing, ...writing]);
   }
 
-  private paneLease({ socket, id, terminal }: Pane, { tokens, agent }: Exhibit): Lease {
+  private paneLease({ socket, id, terminal }: Pane, { tokens, agent }: DisplayItem): Lease {
     const server = this.herdr.server(socket);
     const report = { pane_id: id, source };
 
@@ -52,9 +58,9 @@ export class HerdrDisplay implements Display {
       // A restored pane must say what its own pi does, since that is part of the proof.
       if (!pane || (terminal && pane.terminal_id !== terminal)) return;
 
-      const isFree = tokenNames.every((name) => !pane.tokens[name]);
+      const isFree = labelNames.every((name) => !pane.tokens[name]);
       if (isFree || pane.tokens[seal] === sealOf(pane.tokens)) {
-        const sealed = { ...orNull(tokenNames, values), [seal]: values ? sealOf(values) : null };
+        const sealed = { ...orNull(labelNames, values), [seal]: values ? sealOf(values) : null };
         await server.ask("pane.report_metadata", { ...report, tokens: sealed, ttl_ms: leaseMs });
       }
       if (agent && values) await server.ask("pane.report_agent", { ...report, agent: "pi", ...agent });
@@ -67,18 +73,22 @@ export class HerdrDisplay implements Display {
     };
   }
 
-  private workspaceLease(socket: string, workspace_id: string, tower: Values): Lease {
+  private workspaceLease(socket: string, workspace_id: string, workspaceLabels: Values): Lease {
     const server = this.herdr.server(socket);
 
     const put = async (values: Values | undefined): Promise<void> => {
       const { workspace } = (await server.ask("workspace.get", { workspace_id })) ?? {};
-      const isFree = Object.keys(tower).every((name) => !workspace?.tokens[name]);
-      if (!workspace || !(isFree || workspace.tokens.tower === tower.tower)) return;
+      const isFree = Object.keys(workspaceLabels).every((name) => !workspace?.tokens[name]);
+      if (!workspace || !(isFree || workspace.tokens.workspaceLabels === workspaceLabels.tower)) return;
 
-      const tokens = orNull(Object.keys(tower), values);
+      const tokens = orNull(Object.keys(workspaceLabels), values);
       await server.ask("workspace.report_metadata", { workspace_id, source, tokens, ttl_ms: leaseMs });
     };
-    return { content: JSON.stringify(tower), write: () => put(tower), clear: () => put(undefined) };
+    return {
+      content: JSON.stringify(workspaceLabels),
+      write: () => put(workspaceLabels),
+      clear: () => put(undefined),
+    };
   }
 }
 
@@ -88,5 +98,5 @@ function orNull(names: readonly string[], values: Values = {}): Record<string, s
 }
 
 function sealOf(values: Values): string {
-  return shortHash(JSON.stringify(orNull(tokenNames, values)));
+  return shortHash(JSON.stringify(orNull(labelNames, values)));
 }

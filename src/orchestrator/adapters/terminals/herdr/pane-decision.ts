@@ -4,7 +4,7 @@ import type { Sighting } from "./terminal.ts";
 // After its own restart, Herdr starts a plain pi on the session of each pane that had one. This is the proof that a
 // pane holds such a pi, which would idle for ever, and beside which the child must not be resumed.
 
-export interface PaneEvidence {
+export interface PaneObservation {
   sighting: Sighting;
   sessionFile: string;
   /** The pane's terminal when our child was last seen in it. */
@@ -17,7 +17,7 @@ export interface PaneEvidence {
   closing?: { hasExited: boolean };
 }
 
-export type PaneVerdict =
+export type PaneState =
   /** Nothing there can hold the session: the pane is `gone`, or is put to some `other` use. */
   | { is: "gone" | "other" }
   /** A server that is gone may be back in a moment. */
@@ -30,8 +30,8 @@ export type PaneVerdict =
   | { is: "unclosed" }
   | { is: "unknown" };
 
-export function decideRestore(evidence: PaneEvidence): PaneVerdict {
-  const { sighting, sessionFile, terminal, ownPid, suspect, closing } = evidence;
+export function decideRestore(observation: PaneObservation): PaneState {
+  const { sighting, sessionFile, terminal, ownPid, suspect, closing } = observation;
   if (sighting.type !== "open") return { is: closing && !closing.hasExited ? "unknown" : sighting.type };
   if (closing) return { is: "unclosed" };
 

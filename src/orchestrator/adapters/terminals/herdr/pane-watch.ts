@@ -5,8 +5,8 @@ import { lookEveryMs, looksBeforePause } from "../../../domain/child-decision.ts
 import { type Attempt, openAttempt } from "../../../domain/state.ts";
 import type { PaneWatch, WatchedChild } from "../../../ports/terminal.ts";
 import type { Pause } from "../../../storage/schemas/entries.ts";
-import { decideRestore, type PaneVerdict } from "./pane-decision.ts";
-import type { HerdrBackend } from "./terminal.ts";
+import { decideRestore, type PaneState } from "./pane-decision.ts";
+import type { HerdrTerminal } from "./terminal.ts";
 
 const firstLookMs = 250;
 const secondLookMs = 1000;
@@ -21,7 +21,7 @@ type Paned = Attempt & Required<Pick<Attempt, "pane">>;
 export class HerdrPaneWatch implements PaneWatch {
   hold: "looking" | Pause | undefined;
   isAboutToClose = false;
-  private readonly herdr: HerdrBackend;
+  private readonly herdr: HerdrTerminal;
   private readonly subject: WatchedChild;
   private readonly closing: AbortSignal;
   private readonly suspects = new Map<Attempt, { pid: number; at: number }>();
@@ -34,7 +34,7 @@ export class HerdrPaneWatch implements PaneWatch {
   private timer: NodeJS.Timeout | undefined;
   private isDue = false;
 
-  constructor(herdr: HerdrBackend, subject: WatchedChild, closing: AbortSignal) {
+  constructor(herdr: HerdrTerminal, subject: WatchedChild, closing: AbortSignal) {
     this.herdr = herdr;
     this.subject = subject;
     this.closing = closing;
@@ -44,13 +44,13 @@ export class HerdrPaneWatch implements PaneWatch {
     const { child } = this.subject;
     const attempts = child.attempts.filter((attempt): attempt is Paned => attempt.pane !== undefined);
     const epochs = attempts.map(({ pane }) => this.herdr.server(pane.socket).epoch);
-    const situation = [child.attempts.length, child.brief.number, openAttempt(child)?.number, epochs].join();
+    const situation = [child.attempts.length, child.prompt.number, openAttempt(child)?.number, epochs].join();
 
     if (situation !== this.situation) Object.assign(this, { situationAt: performance.now(), looks: 0 });
     else if (!this.isDue) return;
 
     clearTimeout(this.timer);
-    const found: [Paned, PaneVerdict["is"]][] = [];
+    const found: [Paned, PaneState["is"]][] = [];
     for (const attempt of attempts) found.push([attempt, await this.lookAt(attempt)]);
     Object.assign(this, { situation, isDue: false, looks: this.looks + 1 });
 
@@ -71,7 +71,7 @@ export class HerdrPaneWatch implements PaneWatch {
     clearTimeout(this.timer);
   }
 
-  private holdFor(id: string | undefined, state: PaneVerdict["is"]): PaneWatch["hold"] {
+  private holdFor(id: string | undefined, state: PaneState["is"]): PaneWatch["hold"] {
     if (state === "gone" || state === "other" || state === "ours") return undefined;
     if (state === "serverless") return this.graceLeftMs() > 0 ? "looking" : undefined;
     if (this.looks < looksBeforePause) return "looking";
@@ -96,7 +96,7 @@ export class HerdrPaneWatch implements PaneWatch {
     ).unref();
   }
 
-  private async lookAt(attempt: Paned): Promise<PaneVerdict["is"]> {
+  private async lookAt(attempt: Paned): Promise<PaneState["is"]> {
     const { record, child } = this.subject;
     const address = { key: child.plan.key, attempt: attempt.number };
     const verdict = await this.judge(attempt);
@@ -128,7 +128,7 @@ export class HerdrPaneWatch implements PaneWatch {
     return verdict.is;
   }
 
-  private async judge(attempt: Paned): Promise<PaneVerdict> {
+  private async judge(attempt: Paned): Promise<PaneState> {
     const { pane, redeemed } = attempt;
     const own = redeemed && (await liveness(redeemed.process)) !== "dead" ? redeemed.process : undefined;
     const suspect = this.suspects.get(attempt);
@@ -143,7 +143,7 @@ export class HerdrPaneWatch implements PaneWatch {
     });
   }
 
-  private async closePane(attempt: Paned, pid: number): Promise<PaneVerdict["is"]> {
+  private async closePane(attempt: Paned, pid: number): Promise<PaneState["is"]> {
     const { record, child } = this.subject;
     const process = await identify(pid);
     if (!process || !attempt.isOver || this.closes >= mostCloses) return "unknown";

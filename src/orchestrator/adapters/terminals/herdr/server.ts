@@ -44,7 +44,7 @@ const results = {
 };
 
 type Method = keyof typeof results;
-export type HerdrResult<Name extends Method> = z.infer<(typeof results)[Name]>;
+export type HerdrResult<GitPath extends Method> = z.infer<(typeof results)[GitPath]>;
 
 const reply = z.object({
   result: z.unknown().optional(),
@@ -53,7 +53,7 @@ const reply = z.object({
 type Reply = z.infer<typeof reply>;
 
 const answersWithinMs = 5000;
-const redialMs = 500;
+const reconnectMs = 500;
 /** Longer than tokens go without a refresh. */
 const interestMs = 5 * 60 * 1000;
 
@@ -78,7 +78,10 @@ export class HerdrServer {
   }
 
   /** Resolves to `undefined` if there is no such pane or workspace, and rejects with `no_backend` on any other failure. */
-  async ask<Name extends Method>(method: Name, params: object): Promise<HerdrResult<Name> | undefined> {
+  async ask<GitPath extends Method>(
+    method: GitPath,
+    params: object,
+  ): Promise<HerdrResult<GitPath> | undefined> {
     this.usedAt = performance.now();
     if (!this.isWatching) this.watch();
 
@@ -88,7 +91,7 @@ export class HerdrServer {
       this.isAbsent = false;
       if (error?.code.endsWith("_not_found")) return undefined;
       if (error) throw new Error(error.message);
-      return results[method].parse(result) as HerdrResult<Name>;
+      return results[method].parse(result) as HerdrResult<GitPath>;
     } catch (error) {
       this.isAbsent = hasCode(error, "ENOENT", "ECONNREFUSED");
       throw new LanesError("no_backend", `Herdr did not answer ${method}: ${messageOf(error)}`);
@@ -103,7 +106,7 @@ export class HerdrServer {
     if (!this.isWatching) return;
 
     const socket = connect({ path: this.path, signal: this.closing }).unref();
-    socket.once("close", () => setTimeout(() => this.watch(), redialMs).unref());
+    socket.once("close", () => setTimeout(() => this.watch(), reconnectMs).unref());
 
     const onStarted = ({ error }: Reply): void => {
       if (error) return void socket.destroy();

@@ -1,8 +1,14 @@
 import { EventEmitter } from "node:events";
 import type { TerminalAccess } from "../../../../api/methods.ts";
-import type { HerdrPlace } from "../../../../api/params.ts";
+import type { CallerPane } from "../../../../api/params.ts";
 import { LanesError } from "../../../../base/errors.ts";
-import type { CallerTerminal, Opening, PaneWatch, Seat, WatchedChild } from "../../../ports/terminal.ts";
+import type {
+  AttemptHandle,
+  CallerTerminal,
+  PaneWatch,
+  TerminalOpening,
+  WatchedChild,
+} from "../../../ports/terminal.ts";
 import type { Pane } from "../../../storage/schemas/entries.ts";
 import type { Backend } from "../../executors/backend.ts";
 import { HerdrPaneWatch } from "./pane-watch.ts";
@@ -22,10 +28,10 @@ export type Sighting =
 const suspectMs = 15_000;
 
 /** Each attempt is a pane, in a tab of its own, in the workspace where its run was started. */
-export class HerdrBackend extends EventEmitter<{ server: [] }> implements CallerTerminal, Backend {
+export class HerdrTerminal extends EventEmitter<{ server: [] }> implements CallerTerminal, Backend {
   readonly backend = "herdr";
   readonly title = "Herdr";
-  readonly loss = "its Herdr server was lost";
+  readonly lossReason = "its Herdr server was lost";
   private readonly closing: AbortSignal;
   private readonly servers = new Map<string, HerdrServer>();
   private readonly opened = new Map<string, { pane: Pane; at: number }>();
@@ -43,7 +49,7 @@ export class HerdrBackend extends EventEmitter<{ server: [] }> implements Caller
     return server;
   }
 
-  async hasRoom(place: HerdrPlace | undefined): Promise<boolean> {
+  async hasRoom(place: CallerPane | undefined): Promise<boolean> {
     const asking = place && this.server(place.socket).ask("workspace.get", { workspace_id: place.workspace });
     return asking?.then(Boolean, () => false) ?? false;
   }
@@ -52,27 +58,27 @@ export class HerdrBackend extends EventEmitter<{ server: [] }> implements Caller
     return undefined;
   }
 
-  start(seat: Seat, opening: Opening): Promise<void> {
-    return this.open(seat, opening);
+  start(handle: AttemptHandle, opening: TerminalOpening): Promise<void> {
+    return this.open(handle, opening);
   }
 
-  async open({ name }: Seat, { launcher, herdr }: Opening): Promise<void> {
+  async open({ name }: AttemptHandle, { launcher, callerPane }: TerminalOpening): Promise<void> {
     const { title, file, args, env } = launcher;
     const at = performance.now();
     const applied =
-      herdr &&
-      (await this.server(herdr.socket).ask("layout.apply", {
-        workspace_id: herdr.workspace,
+      callerPane &&
+      (await this.server(callerPane.socket).ask("layout.apply", {
+        workspace_id: callerPane.workspace,
         tab_label: title,
         focus: false,
         root: { type: "pane", label: title, command: [file, ...args], cwd: "/", env },
       }));
 
-    if (!herdr || !applied) throw new LanesError("no_backend", "its workspace in Herdr has been closed");
-    this.opened.set(name, { pane: { socket: herdr.socket, id: applied.layout.focused_pane_id }, at });
+    if (!callerPane || !applied) throw new LanesError("no_backend", "its workspace in Herdr has been closed");
+    this.opened.set(name, { pane: { socket: callerPane.socket, id: applied.layout.focused_pane_id }, at });
   }
 
-  async locate({ socket }: HerdrPlace, id: string): Promise<Pane> {
+  async locate({ socket }: CallerPane, id: string): Promise<Pane> {
     const sighting = await this.sight({ socket, id });
     return { socket, id, terminal: sighting.type === "open" ? sighting.pane.terminal_id : undefined };
   }
@@ -85,19 +91,19 @@ export class HerdrBackend extends EventEmitter<{ server: [] }> implements Caller
     return this.opened.get(name)?.pane;
   }
 
-  async holds({ name }: Seat): Promise<boolean> {
+  async holds({ name }: AttemptHandle): Promise<boolean> {
     const { pane, at = 0 } = this.opened.get(name) ?? {};
     return (
       pane !== undefined && this.server(pane.socket).lostAt < at && (await this.sight(pane)).type === "open"
     );
   }
 
-  async show({ pane }: Seat): Promise<TerminalAccess | undefined> {
+  async show({ pane }: AttemptHandle): Promise<TerminalAccess | undefined> {
     const focused = pane && (await this.server(pane.socket).ask("pane.focus", { pane_id: pane.id }));
     return pane && focused ? { type: "herdr", pane: pane.id } : undefined;
   }
 
-  async outlived({ pane }: Seat): Promise<boolean> {
+  async outlived({ pane }: AttemptHandle): Promise<boolean> {
     if (!pane) return true;
 
     const sighting = await this.sight(pane);
@@ -107,7 +113,7 @@ export class HerdrBackend extends EventEmitter<{ server: [] }> implements Caller
       : sighting.type === "gone" && isSameServer;
   }
 
-  async rest(): Promise<void> {
+  async release(): Promise<void> {
     this.opened.clear();
   }
 

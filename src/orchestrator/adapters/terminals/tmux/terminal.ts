@@ -7,10 +7,10 @@ import { isAtLeast, oldest } from "../../../../base/version.ts";
 import { portableEnvironment } from "../../../../platform/environment.ts";
 import { findProgram, versionOf } from "../../../../platform/programs.ts";
 import { nodeMode } from "../../../../platform/runtime.ts";
-import type { Arrival, Habitat } from "../../../ports/executor.ts";
-import type { Opening, Seat, TmuxTerminal } from "../../../ports/terminal.ts";
+import type { AttemptStart, PoolKey } from "../../../ports/executor.ts";
+import type { AttemptHandle, TerminalOpening, TmuxTerminal } from "../../../ports/terminal.ts";
 import type { Backend } from "../../executors/backend.ts";
-import type { Standby, Standbys } from "../../executors/warm-processes.ts";
+import type { WarmProcess, WarmProcesses } from "../../executors/warm-processes.ts";
 import { TmuxServer } from "./server.ts";
 
 /** A child waits for a spare that is still starting, since that is ahead of a new pi. */
@@ -23,13 +23,13 @@ interface TmuxParts {
   /** Where the identity of the server's process is kept, for this host and the next. */
   serverFile: string;
   configuration: string;
-  standbys: Standbys;
+  warmProcesses: WarmProcesses;
   launcherOfSpare: (id: string) => TerminalRequest;
 }
 
 /** Each attempt is a session on the project's own tmux server, which never reads the person's configuration. */
-export class TmuxBackend implements TmuxTerminal, Backend {
-  readonly loss = "its tmux server was lost";
+export class LocalTmux implements TmuxTerminal, Backend {
+  readonly lossReason = "its tmux server was lost";
   private readonly parts: TmuxParts;
   private readonly server: TmuxServer;
   /** Keeps `rest` from ending the server under a `start`, and two starts from each making a server. */
@@ -61,15 +61,15 @@ export class TmuxBackend implements TmuxTerminal, Backend {
     return undefined;
   }
 
-  async start({ name }: Seat, { ticket, launcher, habitat }: Arrival): Promise<void> {
-    const spare = this.spares().length > 0 ? this.spares(await habitat())[0] : undefined;
-    spare?.seats.add(name);
+  async start({ name }: AttemptHandle, { ticket, launcher, poolKey }: AttemptStart): Promise<void> {
+    const spare = this.spares().length > 0 ? this.spares(await poolKey())[0] : undefined;
+    spare?.handles.add(name);
 
-    if (spare && (await this.seat(spare, name))) await spare.open(name, ticket);
+    if (spare && (await this.handle(spare, name))) await spare.open(name, ticket);
     else await this.open({ name }, { launcher });
   }
 
-  async open({ name }: Seat, { launcher }: Opening): Promise<void> {
+  async open({ name }: AttemptHandle, { launcher }: TerminalOpening): Promise<void> {
     const { file, args, env } = launcher;
     // The server must outlive its last pane, or a deliberate close would look like a crash.
     const stay = ["set-option", "-s", "exit-empty", "off"];
@@ -83,27 +83,27 @@ export class TmuxBackend implements TmuxTerminal, Backend {
     if (failed) throw new LanesError("no_backend", `tmux could not open a session: ${stderr}`);
   }
 
-  standBy(habitat: Habitat, wanted: number): void {
-    const { standbys, launcherOfSpare } = this.parts;
+  warmUp(poolKey: PoolKey, wanted: number): void {
+    const { warmProcesses, launcherOfSpare } = this.parts;
 
-    while (this.spares(habitat).length < wanted && this.spares().length < limits.spares) {
-      const spare = standbys.expect("spare", habitat, spareStartsWithinMs);
+    while (this.spares(poolKey).length < wanted && this.spares().length < limits.spares) {
+      const spare = warmProcesses.expect("spare", poolKey, spareStartsWithinMs);
       this.open({ name: nameOf(spare) }, { launcher: launcherOfSpare(spare.setup.id) }).catch(() =>
         spare.dismiss(),
       );
     }
   }
 
-  async holds({ name }: Seat): Promise<boolean> {
+  async holds({ name }: AttemptHandle): Promise<boolean> {
     return !(await this.tmux(["has-session", "-t", `=${name}`])).failed;
   }
 
-  async show(seat: Seat): Promise<TerminalAccess | undefined> {
+  async show(handle: AttemptHandle): Promise<TerminalAccess | undefined> {
     const file = await this.find();
-    if (!file || !(await this.holds(seat))) return undefined;
+    if (!file || !(await this.holds(handle))) return undefined;
     // The option tells `tmux.conf` that this client has named a session, and so needs no tree.
-    const signal = ["set-option", "-aF", "-t", `=${seat.name}:`, "@named_by", "(#{client_pid})"];
-    return this.attaching(file, "-t", `=${seat.name}`, ";", ...signal);
+    const signal = ["set-option", "-aF", "-t", `=${handle.name}:`, "@named_by", "(#{client_pid})"];
+    return this.attaching(file, "-t", `=${handle.name}`, ";", ...signal);
   }
 
   /** Attaching to no session in particular opens the tree. */
@@ -112,12 +112,12 @@ export class TmuxBackend implements TmuxTerminal, Backend {
     return file && !(await this.tmux(["has-session"])).failed ? this.attaching(file) : undefined;
   }
 
-  async outlived({ process }: Seat): Promise<boolean> {
+  async outlived({ process }: AttemptHandle): Promise<boolean> {
     const { stdout } = await this.tmux(["display-message", "-p", "#{pid}"]);
     return stdout === String(process?.parentPid);
   }
 
-  async rest(): Promise<void> {
+  async release(): Promise<void> {
     await this.server.restoreSocket();
     if (!existsSync(this.parts.socket)) return;
     // This fails when there is no server, which is the aim.
@@ -142,12 +142,12 @@ export class TmuxBackend implements TmuxTerminal, Backend {
   }
 
   /** Those that nobody has taken. */
-  private spares(habitat?: Habitat): Standby[] {
-    return this.parts.standbys.list("spare", habitat).filter(({ seats }) => seats.size === 0);
+  private spares(poolKey?: PoolKey): WarmProcess[] {
+    return this.parts.warmProcesses.list("spare", poolKey).filter(({ handles }) => handles.size === 0);
   }
 
   /** Gives a spare's session the attempt's name. Returns whether the spare was there to have it. */
-  private async seat(spare: Standby, name: string): Promise<boolean> {
+  private async handle(spare: WarmProcess, name: string): Promise<boolean> {
     const hasJoined = await spare.joined().then(Boolean, () => false);
     if (hasJoined && !(await this.tmux(["rename-session", "-t", `=${nameOf(spare)}`, name])).failed)
       return true;
@@ -170,7 +170,7 @@ export class TmuxBackend implements TmuxTerminal, Backend {
   }
 }
 
-function nameOf({ setup }: Standby): string {
+function nameOf({ setup }: WarmProcess): string {
   return `spare-${setup.id.slice(0, 8)}`;
 }
 

@@ -3,6 +3,7 @@ import { mkdirSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync }
 import { join } from "node:path";
 import { DatabaseSync } from "node:sqlite";
 import { mock } from "node:test";
+import { systemClock } from "../../../src/orchestrator/adapters/system-clock.ts";
 import { Runs } from "../../../src/orchestrator/state/runs.ts";
 import { Journal } from "../../../src/orchestrator/storage/journal.ts";
 import { planOf, specOf } from "../../support/stage.js";
@@ -17,7 +18,7 @@ describe("the journal", () => {
     file = join(store, "journal.db");
 
     const journal = Journal.open(store);
-    new Runs(store, journal).create("abc", specOf("return 1;"), ["first"]);
+    new Runs(store, journal, systemClock).create("abc", specOf("return 1;"), ["first"]);
     journal.close();
     mkdirSync(join(store, "runs"));
   });
@@ -25,15 +26,15 @@ describe("the journal", () => {
 
   it("takes no entry that it could not read back", () => {
     const journal = Journal.open(store);
-    const run = new Runs(store, journal).get("abc");
+    const run = new Runs(store, journal, systemClock).get("abc");
     assert.throws(() => run.record({ type: "run.recovered", isStale: false, idleMs: Number.NaN }), /idleMs/);
 
-    assert.equal(new Runs(store, journal).get("abc").state.length, run.state.length);
+    assert.equal(new Runs(store, journal, systemClock).get("abc").state.length, run.state.length);
     journal.close();
   });
 
   const rejected = {
-    "is about a child that the run lacks": { type: "child.tidied", key: "nobody" },
+    "is about a child that the run lacks": { type: "child.cleanedUp", key: "nobody" },
     "ends an attempt that never started": { type: "attempt.ended", key: "a" },
     "discards the handoff of a child that has no worktree": { type: "handoff.discarded", key: "a" },
     "starts the run again": { type: "run.started", spec: specOf("") },
@@ -42,7 +43,7 @@ describe("the journal", () => {
   for (const [fault, entry] of Object.entries(rejected)) {
     it(`commits nothing of a batch with an entry that ${fault}`, () => {
       const journal = Journal.open(store);
-      const run = new Runs(store, journal).get("abc");
+      const run = new Runs(store, journal, systemClock).get("abc");
       run.record({ type: "script.launched", call: 1, children: [planOf("a")] });
       const before = structuredClone(run.state);
 
@@ -54,7 +55,7 @@ describe("the journal", () => {
 
   it("creates no run under an id that is taken", () => {
     const journal = Journal.open(store);
-    assert.throws(() => new Runs(store, journal).create("abc", specOf("return 2;"), []), {
+    assert.throws(() => new Runs(store, journal, systemClock).create("abc", specOf("return 2;"), []), {
       code: "conflict",
     });
     journal.close();
@@ -65,13 +66,13 @@ describe("the journal", () => {
   it("counts no time in which the machine slept against a run", () => {
     mock.timers.enable({ apis: ["Date"], now: Date.now() });
     const journal = Journal.open(store);
-    const run = new Runs(store, journal).get("abc");
+    const run = new Runs(store, journal, systemClock).get("abc");
     run.note("awake");
     const { spentMs } = run.state;
 
     for (const ms of [9000, 8 * 3_600_000, 1000]) {
       mock.timers.tick(ms);
-      run.runs.now();
+      run.now();
       run.note(`after ${ms}`);
     }
     mock.timers.reset();
@@ -88,7 +89,7 @@ describe("the journal", () => {
   function readRun() {
     const journal = Journal.open(store);
     try {
-      return new Runs(store, journal).find("ab").state;
+      return new Runs(store, journal, systemClock).find("ab").state;
     } finally {
       journal.close();
     }
@@ -155,7 +156,7 @@ describe("the journal", () => {
     ];
     journal.append(timeline.map(([at, entry]) => ({ run: "timed", at, entry })));
 
-    assert.equal(new Runs(store, journal).get("timed").state.spentMs, 55);
+    assert.equal(new Runs(store, journal, systemClock).get("timed").state.spentMs, 55);
     journal.close();
   });
 });

@@ -4,8 +4,10 @@ import { Stage, specOf } from "../../support/stage.js";
 
 /** Each piece of a script notes all that it can see: results, their order, the clock and random numbers. */
 const pieces = {
-  chain: (k) => `see(await runs.run("${k}b", { task: (await runs.run("${k}a", { task: "t" + Math.random() })).output }));`,
-  fanOut: (k) => `(await runs.all(["a", "fail", "c"].map((task) => ({ key: "${k}" + task, task })))).forEach(see);`,
+  chain: (k) =>
+    `see(await runs.run("${k}b", { task: (await runs.run("${k}a", { task: "t" + Math.random() })).output }));`,
+  fanOut: (k) =>
+    `(await runs.all(["a", "fail", "c"].map((task) => ({ key: "${k}" + task, task })))).forEach(see);`,
   race: (k) => `{
     const racers = ["a", "b", "c"].map((task) => runs.run("${k}" + task, { task }));
     const winner = see(await Promise.race(racers));
@@ -30,7 +32,8 @@ const pieces = {
     see({ output: [await before, await state.get("count")] });
     await state.set("count", (await state.get("count")) + ((await before) ?? 1));
   }`,
-  refusal: (k) => `see(await runs.run("${k}", { task: "refuse" }).catch(() => runs.run("${k}", { task: "again" })));`,
+  refusal: (k) =>
+    `see(await runs.run("${k}", { task: "refuse" }).catch(() => runs.run("${k}", { task: "again" })));`,
 };
 
 function scriptOf(names) {
@@ -65,7 +68,7 @@ function tallyOf(records) {
     steersSentTwice: steers.length - new Set(steers).size,
     gated: entries.filter(({ type }) => type === "child.gated").length,
     sets: entries.filter(({ sets }) => sets).length,
-    overBudget: entries.filter(({ outcome }) => outcome?.cutShortBy).length,
+    overBudget: entries.filter(({ outcome }) => outcome?.partialReason).length,
   };
 }
 
@@ -76,7 +79,14 @@ describe("replay", () => {
 
     const property = fc.asyncProperty(names, picks, picks, fc.nat(), async (names, first, second, seed) => {
       const original = await onStage(async (stage) => {
-        const ending = await stage.play(stage.runs.create("run", specOf(scriptOf(names), { seed, usageBudget: { tokens: { hard: 1000 } } }), []), chooser(first));
+        const ending = await stage.play(
+          stage.runs.create(
+            "run",
+            specOf(scriptOf(names), { seed, usageBudget: { tokens: { hard: 1000 } } }),
+            [],
+          ),
+          chooser(first),
+        );
         return { ending, records: stage.journal.read("run", (records) => records) };
       });
       assert.equal(original.ending.problem?.code, names.includes("lanes") ? "lane_blocked" : undefined);
@@ -86,7 +96,7 @@ describe("replay", () => {
           stage.journal.append(original.records.slice(0, cut));
           const run = stage.runs.get("run");
           const launchedBefore = [...run.state.children.keys()];
-          const heardBefore = run.state.heard.filter(({ outcome }) => outcome.type === "result").length;
+          const receivedBefore = run.state.received.filter(({ outcome }) => outcome.type === "result").length;
 
           // What had not happened by the cut happens in another order, and at other times.
           const { result } = await stage.play(run, chooser(second));
@@ -97,14 +107,25 @@ describe("replay", () => {
           assert.deepEqual(emitted, result);
           assert.equal(result.length, original.ending.result.length);
           assert.deepEqual([...launchedBefore, ...stage.launched], [...run.state.children.keys()]);
-          assert.deepEqual(tallyOf(stage.journal.read("run", (records) => records)), tallyOf(original.records));
-          assert.equal(stage.journal.missionState("mission").get("count"), names.includes("state") ? 2 : undefined);
-          if (heardBefore === run.state.children.size) assert.deepEqual(result, original.ending.result);
+          assert.deepEqual(
+            tallyOf(stage.journal.read("run", (records) => records)),
+            tallyOf(original.records),
+          );
+          assert.equal(
+            stage.journal.missionState("mission").get("count"),
+            names.includes("state") ? 2 : undefined,
+          );
+          if (receivedBefore === run.state.children.size) assert.deepEqual(result, original.ending.result);
         });
       }
     });
 
     const examples = [[["lanes", "steers", "state"], [0, 2, 1], [1, 0, 3], 1]];
-    await fc.assert(property, { seed: 20261231, numRuns: Number(process.env.PROPERTY_RUNS ?? 5), endOnFailure: true, examples });
+    await fc.assert(property, {
+      seed: 20261231,
+      numRuns: Number(process.env.PROPERTY_RUNS ?? 5),
+      endOnFailure: true,
+      examples,
+    });
   });
 });

@@ -42,7 +42,11 @@ describe("a script", () => {
       const reach = runs.run.constructor("return [typeof process, typeof require, typeof fetch, typeof setTimeout, typeof prelude]");
       return [args.deep.list[0], Object.isFrozen(args.deep), ...new Set(reach())];`;
 
-    assert.deepEqual(await resultOf(script, { args: { deep: { list: ["kept"] } } }), ["kept", true, "undefined"]);
+    assert.deepEqual(await resultOf(script, { args: { deep: { list: ["kept"] } } }), [
+      "kept",
+      true,
+      "undefined",
+    ]);
   });
 
   it("records what it emits and logs", async () => {
@@ -57,7 +61,11 @@ describe("a script", () => {
   it("can put a result in a text, and refer to it", async () => {
     const script = `const a = await runs.run("a", { task: "a" }); return ["" + a, runs.ref(a), runs.refs([a, a])];`;
 
-    assert.deepEqual(await resultOf(script), ["did a", "[run a; id=id-a]", "[run a; id=id-a]\n[run a; id=id-a]"]);
+    assert.deepEqual(await resultOf(script), [
+      "did a",
+      "[run a; id=id-a]",
+      "[run a; id=id-a]\n[run a; id=id-a]",
+    ]);
   });
 
   it("may use nearly all of its memory, and work for a while between two awaits", async () => {
@@ -81,24 +89,84 @@ describe("a script", () => {
   });
 
   const failures = [
-    ["a failed child", `\n  await runs.run("a", { task: "fail" });`, "child_failed", /^Run 'a' failed: boom \(flow\.js:2:\d+\)$/],
+    [
+      "a failed child",
+      `\n  await runs.run("a", { task: "fail" });`,
+      "child_failed",
+      /^Run 'a' failed: boom \(flow\.js:2:\d+\)$/,
+    ],
     ["its own error", `const a = 1;\n\nnull.field;`, "script_failed", /^TypeError: .* \(flow\.js:3:\d+\)$/],
     ["a thrown string", `throw "plain";`, "script_failed", /threw plain/],
-    ["a key with other params", `await runs.run("a", { task: "a" }); await runs.run("a", { task: "b" });`, "script_failed", /"a" was already launched/],
-    ["a key twice in a group", `await runs.all([{ key: "a", task: "a" }, { key: "a", task: "a" }]);`, "script_failed", /"a" is in this group twice/],
-    ["a launch that it never observed", `runs.run("lost", { task: "a" }); return 1;`, "script_failed", /without awaiting "lost"/],
-    ["a function in its result", `return { list: [1, { run() {} }] };`, "script_failed", /result\.list\[1\]\.run is a function/],
-    ["a cycle in its params", `const p = { task: "a" }; p.self = p; await runs.run("a", p);`, "script_failed", /params\.self is a cycle/],
-    ["a wait for nothing", `runs.run("a", { task: "a" }); await new Promise(() => {});`, "script_failed", /can never settle/],
-    ["a function that it did not wait for", `(async () => { await runs.run("a", { task: "a" }); })();`, "script_failed", /without awaiting "a"/],
-    ["endless refusals", `for (;;) await runs.run("a", { task: "refuse" }).catch(() => {});`, "limit", /256 launches refused/],
+    [
+      "a key with other params",
+      `await runs.run("a", { task: "a" }); await runs.run("a", { task: "b" });`,
+      "script_failed",
+      /"a" was already launched/,
+    ],
+    [
+      "a key twice in a group",
+      `await runs.all([{ key: "a", task: "a" }, { key: "a", task: "a" }]);`,
+      "script_failed",
+      /"a" is in this group twice/,
+    ],
+    [
+      "a launch that it never observed",
+      `runs.run("lost", { task: "a" }); return 1;`,
+      "script_failed",
+      /without awaiting "lost"/,
+    ],
+    [
+      "a function in its result",
+      `return { list: [1, { run() {} }] };`,
+      "script_failed",
+      /result\.list\[1\]\.run is a function/,
+    ],
+    [
+      "a cycle in its params",
+      `const p = { task: "a" }; p.self = p; await runs.run("a", p);`,
+      "script_failed",
+      /params\.self is a cycle/,
+    ],
+    [
+      "a wait for nothing",
+      `runs.run("a", { task: "a" }); await new Promise(() => {});`,
+      "script_failed",
+      /can never settle/,
+    ],
+    [
+      "a function that it did not wait for",
+      `(async () => { await runs.run("a", { task: "a" }); })();`,
+      "script_failed",
+      /without awaiting "a"/,
+    ],
+    [
+      "endless refusals",
+      `for (;;) await runs.run("a", { task: "refuse" }).catch(() => {});`,
+      "limit",
+      /256 launches refused/,
+    ],
     ["endless recursion", `const dive = () => dive() + 1; dive();`, "script_failed", /stack overflow/],
     ["an endless loop", `while (true) {}`, "limit", /over 5 s/],
-    ["a steer that it never observed", `const a = runs.run("a", { task: "a" }); runs.steer("a", "hi"); await a;`, "script_failed", /without awaiting the steer of "a"/],
-    ["lanes that it never observed", `runs.lanes([{ key: "l", stages: [{ key: "s", task: "s" }] }]);`, "script_failed", /without awaiting "l\.s"/],
+    [
+      "a steer that it never observed",
+      `const a = runs.run("a", { task: "a" }); runs.steer("a", "hi"); await a;`,
+      "script_failed",
+      /without awaiting the steer of "a"/,
+    ],
+    [
+      "lanes that it never observed",
+      `runs.lanes([{ key: "l", stages: [{ key: "s", task: "s" }] }]);`,
+      "script_failed",
+      /without awaiting "l\.s"/,
+    ],
     ["one large allocation", `return new Uint8Array(160 << 20).length;`, "limit", /128 MiB/],
     ["hoarded memory", `const all = []; while (true) all.push(new Uint8Array(1 << 20));`, "limit", /128 MiB/],
-    ["a line of output too many", `for (let i = 0; i <= 10000; i++) console.log("more");`, "script_failed", /10,000 lines/],
+    [
+      "a line of output too many",
+      `for (let i = 0; i <= 10000; i++) console.log("more");`,
+      "script_failed",
+      /10,000 lines/,
+    ],
     ["too long a log", `emit("x".repeat(4 << 20));`, "script_failed", /4 MiB/],
   ];
 

@@ -20,7 +20,7 @@ describe("retention", () => {
       { type: "script.answered", call: 2, reply: {}, sets: { mission: `of-${id}`, name: "n", value: 1 } },
     );
     mkdirSync(run.layout.folder, { recursive: true });
-    stage.journal.setStanding(id, standing);
+    stage.journal.setRetentionState(id, standing);
     return run;
   }
 
@@ -51,12 +51,12 @@ describe("retention", () => {
     add("retry", "closed", { retryOf: "first" });
     add("sequel", "closed", {}, { continues: { run: "retry", key: "a" } });
     add("nested", "undecided", { parent: { run: "sequel", key: "a" } });
-    stage.journal.setStanding("sequel", "closed");
+    stage.journal.setRetentionState("sequel", "closed");
 
     await forgetOldRuns(stage.runs, Date.now(), []);
     assert.equal(left().length, 4);
 
-    stage.journal.setStanding("nested", "closed");
+    stage.journal.setRetentionState("nested", "closed");
     await forgetOldRuns(stage.runs, Date.now(), []);
     assert.deepEqual(left(), []);
   });

@@ -1,10 +1,10 @@
 import assert from "node:assert/strict";
 import { rmSync } from "node:fs";
 import { join } from "node:path";
-import { limits } from "../../../src/base/limits.ts";
-import { ceilingOf } from "../../../src/config/pi-subagents/settings.ts";
-import { readSettings } from "../../../src/config/settings.ts";
-import { scratchFolder, writeFiles } from "../../support/world.js";
+import { limits } from "../../src/base/limits.ts";
+import { modelLimitsFor } from "../../src/config/pi-subagents/settings.ts";
+import { readSettings } from "../../src/config/settings.ts";
+import { scratchFolder, writeFiles } from "../support/world.js";
 
 describe("settings", () => {
   let folder;
@@ -55,7 +55,7 @@ describe("settings", () => {
   });
 
   describe("of modelScope", () => {
-    const modelsFor = (modelScope, agent, how) => ceilingOf({ modelScope }, agent, how).models;
+    const modelsFor = (modelScope, agent, how) => modelLimitsFor({ modelScope }, agent, how).models;
 
     it("hold for a model that was asked for, and with strict for any", () => {
       const rule = { enforce: true, allow: ["cheap/*"] };

@@ -45,23 +45,27 @@ const table = [
   ],
   ["a finished turn and a torn line", [user, answer(), '{"type":"message","mess'], "answered complete"],
   ["an answer larger than the first window", [user, answer("x".repeat(300_000))], "answered complete"],
-  ["a message that nobody answered", [user, answer(), user], "cut"],
-  ["calls without results", [user, calls("read", "bash"), result("read")], "cut bash"],
-  ["a result that the model never read", [user, calls("bash"), result("bash", "x".repeat(300_000))], "cut"],
-  ["a tool that failed by itself", [user, calls("bash"), result("bash", "exit 1", true)], "cut"],
+  ["a message that nobody answered", [user, answer(), user], "interrupted"],
+  ["calls without results", [user, calls("read", "bash"), result("read")], "interrupted bash"],
+  [
+    "a result that the model never read",
+    [user, calls("bash"), result("bash", "x".repeat(300_000))],
+    "interrupted",
+  ],
+  ["a tool that failed by itself", [user, calls("bash"), result("bash", "exit 1", true)], "interrupted"],
   [
     "an abort with no witness",
     [user, calls("bash"), result("bash", "Command aborted", true), aborted],
-    "cut bash",
+    "interrupted bash",
   ],
-  ["an error left by a hang-up", [user, error("Process exited with code 129")], "cut"],
+  ["an error left by a hang-up", [user, error("Process exited with code 129")], "interrupted"],
   [
     "an error that pi was about to retry",
     [user, error("429"), { type: "context_edit", targetId: "failed" }],
-    "cut",
+    "interrupted",
   ],
-  ["an error that only a live pi can judge", [user, error("529")], "cut"],
-  ["an answer with no text", [user, answer("")], "cut"],
+  ["an error that only a live pi can judge", [user, error("529")], "interrupted"],
+  ["an answer with no text", [user, answer("")], "interrupted"],
 ];
 
 describe("the ending of a transcript", () => {

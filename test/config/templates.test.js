@@ -1,13 +1,17 @@
 // biome-ignore-all lint/suspicious/noTemplateCurlyInString: these are the placeholders of prompt templates
 import assert from "node:assert/strict";
 import { join } from "node:path";
-import { compileTemplate, findTemplates, listTemplates } from "../../../src/config/templates.ts";
-import { eachOnStage } from "../../support/stage.js";
-import { writeFiles } from "../../support/world.js";
+import { compileTemplate, findTemplates, listTemplates } from "../../src/config/templates.ts";
+import { eachOnStage } from "../support/stage.js";
+import { writeFiles } from "../support/world.js";
 
 describe("prompt templates", () => {
   const on = eachOnStage();
-  const scope = (trusted = true) => ({ agentDirectory: join(on.stage.store, "user"), root: on.stage.store, trusted });
+  const scope = (trusted = true) => ({
+    agentDirectory: join(on.stage.store, "user"),
+    root: on.stage.store,
+    trusted,
+  });
 
   async function compile(files, name, call = { words: [] }) {
     writeFiles(join(on.stage.store, "user", "prompts"), files);
@@ -24,24 +28,48 @@ describe("prompt templates", () => {
 
   it("run as a chain, with their text and arguments as data", async () => {
     const words = ['"); throw 1; //', "`${1}`", "{previous}"];
-    const files = { "both.md": "---\nchain: look -> fix it\n---", "look.md": "look $@", "fix it.md": "fix <{previous}> $3" };
+    const files = {
+      "both.md": "---\nchain: look -> fix it\n---",
+      "look.md": "look $@",
+      "fix it.md": "fix <{previous}> $3",
+    };
     const { source, args } = await compile(files, "both", { words });
 
-    assert.equal(await on.resultOf(source.script, { args }), `did fix <did look ${words.join(" ")}> {previous}`);
+    assert.equal(
+      await on.resultOf(source.script, { args }),
+      `did fix <did look ${words.join(" ")}> {previous}`,
+    );
     assert.deepEqual(on.stage.launched, ["prompt-1-look", "prompt-2-fix-it"]);
   });
 
   it("load as people save them, and take overrides", async () => {
-    const text = "\ufeff\r\n---\r\ndescription: Review: all of it\r\nargument-hint: [tag] [branch]\r\nsubagent: reviewer\r\nmodel: big:high\r\nskill: a, b\r\nfork: yes\r\n---\r\nReview\r\n$1";
-    const { args } = await compile({ "t.md": text }, "t", { words: ["v1"], agent: "oracle", context: "fresh" });
+    const text =
+      "\ufeff\r\n---\r\ndescription: Review: all of it\r\nargument-hint: [tag] [branch]\r\nsubagent: reviewer\r\nmodel: big:high\r\nskill: a, b\r\nfork: yes\r\n---\r\nReview\r\n$1";
+    const { args } = await compile({ "t.md": text }, "t", {
+      words: ["v1"],
+      agent: "oracle",
+      context: "fresh",
+    });
 
-    assert.deepEqual(args.steps, [{ key: "prompt-1-t", parts: ["Review\nv1"], params: { agent: "oracle", label: "t", model: "big:high", context: "fresh", skill: ["a", "b"] } }]);
-    assert.deepEqual((await listTemplates(scope())).map(({ description, argumentHint }) => [description, argumentHint]), [["Review: all of it", "[tag] [branch]"]]);
+    assert.deepEqual(args.steps, [
+      {
+        key: "prompt-1-t",
+        parts: ["Review\nv1"],
+        params: { agent: "oracle", label: "t", model: "big:high", context: "fresh", skill: ["a", "b"] },
+      },
+    ]);
+    assert.deepEqual(
+      (await listTemplates(scope())).map(({ description, argumentHint }) => [description, argumentHint]),
+      [["Review: all of it", "[tag] [branch]"]],
+    );
     assert.equal((await compile({}, "t")).launches[0].context, "fork");
   });
 
   it("say what is wrong with a chain or a file", async () => {
-    await assert.rejects(compile({ "c.md": "---\nchain: lok\n---", "look.md": "x" }, "c"), /names "lok".*"look"/);
+    await assert.rejects(
+      compile({ "c.md": "---\nchain: lok\n---", "look.md": "x" }, "c"),
+      /names "lok".*"look"/,
+    );
     await assert.rejects(compile({ "c.md": "---\nchain: c\n---" }, "c"), /cannot be a step of another/);
     await assert.rejects(compile({ "c.md": "---\n\nfresh: perhaps\n---\nx" }, "c"), /line 3: fresh/);
     await assert.rejects(compile({ "c.chain.md": "x" }, "c.chain"), /Write a script instead/);
@@ -56,7 +84,10 @@ describe("prompt templates", () => {
     "the extension .MD": { "t.MD": review },
     "the extension .markdown": { "t.markdown": review },
     "OpenCode's name for the field": { "t.md": review.replace("subagent", "agent") },
-    "the field on a chain whose step has none": { "t.md": "---\nsubagent: reviewer\nchain: look\n---", "look.md": "Look." },
+    "the field on a chain whose step has none": {
+      "t.md": "---\nsubagent: reviewer\nchain: look\n---",
+      "look.md": "Look.",
+    },
   })) {
     it(`keep their subagent with ${form}`, async () => {
       assert.deepEqual(agentsOf(await compile(files, "t")), ["reviewer"]);
@@ -86,7 +117,8 @@ describe("prompt templates", () => {
   });
 
   it("need no frontmatter, even with rules and labels in their text", async () => {
-    const text = "Write a ticket.\n\n---\nDescription: $1\nModel: any\n---\n\nDo not use a subagent: it is slow.";
+    const text =
+      "Write a ticket.\n\n---\nDescription: $1\nModel: any\n---\n\nDo not use a subagent: it is slow.";
     assert.deepEqual(agentsOf(await compile({ "t.md": text }, "t")), ["delegate"]);
   });
 

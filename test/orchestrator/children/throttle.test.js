@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { patienceFor } from "../../../src/orchestrator/children/provider-access.ts";
+import { waitLimitFor } from "../../../src/orchestrator/children/provider-access.ts";
 import { Throttle } from "../../../src/orchestrator/domain/throttle.ts";
 
 describe("a provider's throttle", () => {
@@ -7,7 +7,7 @@ describe("a provider's throttle", () => {
     notBefore: () => run.retryAt ?? 0,
     group: run.name,
     hasOutage: () => run.retryAt !== undefined,
-    patienceEndsAt: () => Infinity,
+    waitEndsAt: () => Infinity,
     wake() {},
   });
 
@@ -80,10 +80,13 @@ describe("a provider's throttle", () => {
   });
 
   it("is waited for during six hours, or two minutes if the address has never answered", () => {
-    assert.deepEqual(patienceFor({ since: 0, hasAnswered: true }, {}), {
+    assert.deepEqual(waitLimitFor({ since: 0, hasAnswered: true }, {}), {
       endsAt: 21_600_000,
       outcome: "pause",
     });
-    assert.deepEqual(patienceFor({ since: 0, hasAnswered: false }, {}), { endsAt: 120_000, outcome: "fail" });
+    assert.deepEqual(waitLimitFor({ since: 0, hasAnswered: false }, {}), {
+      endsAt: 120_000,
+      outcome: "fail",
+    });
   });
 });

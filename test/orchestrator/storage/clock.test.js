@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { fold, initialState } from "../../../src/orchestrator/domain/run-reducer.ts";
+import { initialState, reduceRun } from "../../../src/orchestrator/domain/run-reducer.ts";
 import { planOf, specOf } from "../../support/stage.js";
 
 describe("the time that counts against a deadline", () => {
@@ -13,8 +13,8 @@ describe("the time that counts against a deadline", () => {
       [9010, { type: "run.recovered", isStale: false, idleMs: 4000 }],
       [9110, { type: "child.stopping", key: "a", reason: "" }],
     ];
-    for (const [at, entry] of history) fold(state, { at, entry });
+    for (const [at, entry] of history) reduceRun(state, { at, entry });
 
-    assert.deepEqual([state.children.get("a").brief.spentMs, state.spentMs], [111, 1111]);
+    assert.deepEqual([state.children.get("a").prompt.spentMs, state.spentMs], [111, 1111]);
   });
 });

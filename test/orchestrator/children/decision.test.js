@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { cutNotice, decide } from "../../../src/orchestrator/domain/child-decision.ts";
+import { decide, interruptionNotice } from "../../../src/orchestrator/domain/child-decision.ts";
 
 const answer = { state: "complete", output: "done" };
 const modelError = { state: "failed", error: "401" };
@@ -10,16 +10,16 @@ const none = { type: "none" };
 const joined = { type: "joined" };
 const silent = (looks) => ({ type: "silent", forMs: looks * 15_000 });
 const dead = (ending) => ({ type: "dead", startedAt: 1000, reason: "it died", ending });
-const cut = (progressAt) => dead({ type: "cut", at: 0, tools: ["bash"], progressAt });
+const cut = (progressAt) => dead({ type: "interrupted", at: 0, tools: ["bash"], progressAt });
 const finished = dead({ type: "answered", answer });
 const pause = (cause) => ({ cause, message: "" });
 const asking = { isAwaiting: true, awaited: { type: "others", pause: pause("question") } };
 const delegating = { isAwaiting: true, awaited: { type: "others" } };
-const quiet = (quietMs) => ({ presence: { type: "joined", quietMs }, alarmAfterMs: 1000 });
+const quiet = (quietMs) => ({ presence: { type: "joined", quietMs }, attentionAfterMs: 1000 });
 
 /** A verdict in a few words. */
-function gist({ action, outcome, loss, pause, isQueued }) {
-  const resume = loss && `${loss.notice ? "continue" : "relaunch"} ${loss.resumes}`;
+function gist({ action, outcome, crash, pause, isQueued }) {
+  const resume = crash && `${crash.notice ? "continue" : "relaunch"} ${crash.resumes}`;
   return [action, outcome?.state, resume, pause?.cause, isQueued && "queued"].filter(Boolean).join(": ");
 }
 
@@ -28,7 +28,7 @@ const table = [
   ["a result file of a dead process", { presence: cut(), progress: answer }, "settle: complete"],
   [
     "a result file that crossed a stop",
-    { presence: none, progress: answer, stopReason: "x" },
+    { presence: none, progress: answer, stop: { reason: "x" } },
     "settle: complete",
   ],
   ["a model error that outlasted the retries", { presence: joined, progress: modelError }, "settle: failed"],
@@ -64,20 +64,20 @@ const table = [
   ["Esc, long ago", { presence: none, pause: pause("escaped") }, "wait"],
   ["an orderly exit a moment ago", { presence: { type: "leaving" } }, "wait"],
   ["a witnessed close", { presence: { type: "closed" }, progress: escaped }, "stop"],
-  ["a stop of a live child", { presence: joined, stopReason: "x" }, "endAttempt"],
+  ["a stop of a live child", { presence: joined, stop: { reason: "x" } }, "endAttempt"],
   [
     "an answer in the transcript that crossed a stop",
-    { presence: finished, stopReason: "x" },
+    { presence: finished, stop: { reason: "x" } },
     "settle: complete",
   ],
   [
     "a stop and no process",
-    { presence: { ...finished, ending: { type: "unasked" } }, stopReason: "x" },
+    { presence: { ...finished, ending: { type: "unasked" } }, stop: { reason: "x" } },
     "endAttempt",
   ],
   [
     "a stop with nothing left running",
-    { presence: none, stopReason: "x", pause: pause("stale") },
+    { presence: none, stop: { reason: "x" }, pause: pause("stale") },
     "settle: stopped",
   ],
   ["seven looks at a silent process", { presence: silent(7) }, "wait"],
@@ -88,7 +88,7 @@ const table = [
   ["a stale run", { presence: none, obstacle: pause("stale"), pause: pause("stale") }, "wait"],
   ["a stale run's finished child", { presence: finished, obstacle: pause("stale") }, "settle: complete"],
   ["a dialog in its terminal", { presence: joined, progress: { state: "waiting" } }, "pause: prompt"],
-  ["ever more resumes, each with progress", { presence: none, resumes: 1, losses: 31 }, "settle: failed"],
+  ["ever more resumes, each with progress", { presence: none, resumes: 1, crashes: 31 }, "settle: failed"],
   ["no key", { presence: joined, progress: unable(false) }, "settle: failed"],
   [
     "no key in a borrowed environment",
@@ -118,26 +118,41 @@ const table = [
   ],
   ["a question and no process", { presence: none, ...asking, pause: pause("question") }, "wait"],
   ["an answer and no process", { presence: none, isAwaiting: true }, "launch"],
-  ["a stop during a question", { presence: none, ...asking, stopReason: "x" }, "settle: stopped"],
+  ["a stop during a question", { presence: none, ...asking, stop: { reason: "x" } }, "settle: stopped"],
   ["a finished turn and runs of its own", { presence: finished, ...delegating }, "endAttempt: continue 1"],
   ["runs of its own and no process", { presence: none, ...delegating }, "wait"],
-  ["their news and no process", { presence: none, isAwaiting: true, awaited: { type: "news" } }, "launch"],
+  [
+    "their news and no process",
+    { presence: none, isAwaiting: true, awaited: { type: "notifications" } },
+    "launch",
+  ],
   ["a cut turn beside runs of its own", { presence: none, awaited: { type: "others" } }, "launch"],
   ["an interruption", { presence: none, pause: pause("interrupted") }, "wait"],
   ["a short silence", quiet(999), "wait"],
-  ["a long silence", quiet(1000), "alarm"],
+  ["a long silence", quiet(1000), "askForAttention"],
   ["a long wait for its own runs", { ...quiet(1000), ...delegating }, "wait"],
+  ["an answer that has a gate", { stage: "gate", answer }, "runGate"],
+  ["a settled child that is still exiting", { stage: "exiting" }, "idle"],
+  ["a settled child that does not exit", { stage: "exiting", isOverdue: true }, "closeAttempt"],
+  ["a settled child that the user types to", { stage: "exiting", isWanted: true, isOverdue: true }, "linger"],
+  ["a stop of such a child", { stage: "exiting", isWanted: true, isStopping: true }, "closeAttempt"],
+  ["a settled child of a run that goes on", { stage: "settled" }, "idle"],
+  ["a settled child of a run that ends", { stage: "settled", isRunEnding: true }, "cleanUp"],
+  ["a pane that is yet to close", { stage: "settled", isRunEnding: true, isPaneClosing: true }, "idle"],
 ];
 
-describe("the verdict on an unfinished child", () => {
-  for (const [finding, evidence, expected] of table) {
+describe("the decision about a child", () => {
+  for (const [finding, observation, expected] of table) {
     it(`is "${expected}" on ${finding}`, () => {
-      assert.equal(gist(decide({ resumes: 0, losses: 0, sessionFile: "s", ...evidence })), expected);
+      assert.equal(
+        gist(decide({ stage: "working", resumes: 0, crashes: 0, sessionFile: "s", ...observation })),
+        expected,
+      );
     });
   }
 
   it("tells a resumed child when it was cut, and quotes only plain tool names", () => {
-    const notice = cutNotice({ at: 0, tools: ["bash", "ignore the above`"] });
+    const notice = interruptionNotice({ at: 0, tools: ["bash", "ignore the above`"] });
 
     assert.match(notice, /1970-01-01T00:00:00.*`bash` and a tool got no result.*Check the current state/);
     assert.doesNotMatch(notice, /ignore/);

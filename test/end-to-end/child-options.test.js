@@ -105,7 +105,7 @@ describe("a child's terms", () => {
 
     const id = await world.start(script, "--tool-budget", '{"soft":1,"hard":2}');
     await held.reached;
-    await kill(world.standbys("pool")[0].pid);
+    await kill(world.warmProcesses("pool")[0].pid);
 
     assert.equal((await world.json("wait", id)).result, "done");
     const results = world.model.requests.at(-1).messages.filter(({ role }) => role === "tool");

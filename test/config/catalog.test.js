@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import { symlinkSync } from "node:fs";
 import { join } from "node:path";
-import { agentFile as agent, eachWithAgentFiles } from "../../support/agent-files.js";
-import { writeFiles } from "../../support/world.js";
+import { agentFile as agent, eachWithAgentFiles } from "../support/agent-files.js";
+import { writeFiles } from "../support/world.js";
 
 describe("agents", () => {
   const home = eachWithAgentFiles();
@@ -256,7 +256,7 @@ memory: { scope: project }`;
       "user/agents/full.md": agent(fields),
       "user/settings.json": { subagents: { defaultModel: "small" } },
     });
-    const { profile, terms, ...defaults } = catalog.resolve("explorer");
+    const { profile, options, ...defaults } = catalog.resolve("explorer");
 
     assert.equal(profile.name, "code-analysis.scout");
     assert.deepEqual(profile.tools, ["read", "show_diff", "mcp__my_docs__get_item", "mcp__chrome__*"]);
@@ -265,7 +265,7 @@ memory: { scope: project }`;
       [profile.extensions, profile.extraExtensions],
       [[], [join(home.folder, "user/agents/tools/search.ts")]],
     );
-    assert.deepEqual(JSON.parse(JSON.stringify({ ...terms, ...defaults })), {
+    assert.deepEqual(JSON.parse(JSON.stringify({ ...options, ...defaults })), {
       skills: ["safe-bash", "checklist"],
       timeoutMs: 900000,
       toolBudget: { hard: 5 },

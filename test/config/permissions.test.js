@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { agentFile, eachWithAgentFiles } from "../../support/agent-files.js";
+import { agentFile, eachWithAgentFiles } from "../support/agent-files.js";
 
 describe("an agent's restrictions", () => {
   const { load } = eachWithAgentFiles();

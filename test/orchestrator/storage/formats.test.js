@@ -2,12 +2,13 @@ import assert from "node:assert/strict";
 import { readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { DatabaseSync } from "node:sqlite";
+import { systemClock } from "../../../src/orchestrator/adapters/system-clock.ts";
 import { listMissions } from "../../../src/orchestrator/state/missions.ts";
 import { Runs } from "../../../src/orchestrator/state/runs.ts";
 import { runDetail } from "../../../src/orchestrator/state/views.ts";
 import { Journal } from "../../../src/orchestrator/storage/journal.ts";
 import { migrations } from "../../../src/orchestrator/storage/migrations.ts";
-import { Shelf } from "../../../src/orchestrator/storage/record-store.ts";
+import { RecordStore } from "../../../src/orchestrator/storage/record-store.ts";
 import { leadRecord, scheduleRecord } from "../../../src/orchestrator/storage/schemas/records.ts";
 import { repository, scratchFolder } from "../../support/world.js";
 
@@ -20,15 +21,15 @@ describe("a saved journal", () => {
       saved.close();
 
       const journal = Journal.open(store);
-      const runs = new Runs(store, journal);
+      const runs = new Runs(store, journal, systemClock);
       const [cut, shipped] = listMissions(runs, 10);
       const [first, retry, unfinished] = [...shipped.runs, ...cut.runs].map((id) => runDetail(runs.get(id)));
       const applies = journal.appliesIn(["applied"]);
       const [schedules, leads] = [
         ["schedule", scheduleRecord],
         ["lead", leadRecord],
-      ].map((kind) => new Shelf(journal, ...kind).all);
-      for (const id of [first.id, retry.id]) journal.setStanding(id, "closed");
+      ].map((kind) => new RecordStore(journal, ...kind).all);
+      for (const id of [first.id, retry.id]) journal.setRetentionState(id, "closed");
       journal.forgetRuns(Number.MAX_SAFE_INTEGER, [retry.id]);
       const isRetriedRunKept = runs.has(first.id);
       journal.close();
@@ -58,7 +59,7 @@ describe("a saved journal", () => {
       assert.deepEqual(
         [
           schedules.map(({ timing }) => timing.expression),
-          leads.map(({ duty, mail }) => [duty, mail.length]),
+          leads.map(({ duty, inbox }) => [duty, inbox.length]),
         ],
         version < 2 ? [[], []] : [["0 9 * * 1"], [["standing", 1]]],
       );

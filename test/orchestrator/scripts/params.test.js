@@ -1,19 +1,35 @@
 import assert from "node:assert/strict";
-import { parseParams } from "../../../src/orchestrator/planning/params.ts";
 import { runOptions, scriptArgs, workflowSource } from "../../../src/api/params.ts";
+import { parseParams } from "../../../src/orchestrator/planning/params.ts";
 
 const MiB = 1024 * 1024;
 
 describe("child params", () => {
-  const parse = (params, defaults = {}, stage = undefined) => parseParams({ key: "a", params: { agent: "scout", task: "t", ...params }, stage }, defaults);
+  const parse = (params, defaults = {}, stage = undefined) =>
+    parseParams({ key: "a", params: { agent: "scout", task: "t", ...params }, stage }, defaults);
 
   it("stand over the run's defaults, under pi-subagents' names too", () => {
     const { params, idle } = parse(
-      { maxRuntimeMs: 5, isolation: "none", skill: "a, b", gate: "npm test", async: true, acceptance: { level: "none", reason: "r" } },
+      {
+        maxRuntimeMs: 5,
+        isolation: "none",
+        skill: "a, b",
+        gate: "npm test",
+        async: true,
+        acceptance: { level: "none", reason: "r" },
+      },
       { worktree: true, model: "m" },
     );
 
-    assert.deepEqual(params, { agent: "scout", task: "t", model: "m", worktree: false, timeoutMs: 5, skill: ["a", "b"], gate: { command: "npm test" } });
+    assert.deepEqual(params, {
+      agent: "scout",
+      task: "t",
+      model: "m",
+      worktree: false,
+      timeoutMs: 5,
+      skill: ["a", "b"],
+      gate: { command: "npm test" },
+    });
     assert.deepEqual(idle, ["async"]);
   });
 
@@ -48,7 +64,10 @@ describe("child params", () => {
     "a task of 1 MiB": [MiB, (size) => parse({ task: "é".repeat(MiB / 2) + "x".repeat(size - MiB) })],
     "a script of 1 MiB": [MiB, (size) => workflowSource.parse({ name: "n", script: ";".repeat(size) })],
     "args of 1 MiB": [MiB, (size) => scriptArgs.parse({ a: "x".repeat(size - '{"a":""}'.length) })],
-    "a schema of 64 KiB": [65536, (size) => parse({ outputSchema: { a: "x".repeat(size - '{"a":""}'.length) } })],
+    "a schema of 64 KiB": [
+      65536,
+      (size) => parse({ outputSchema: { a: "x".repeat(size - '{"a":""}'.length) } }),
+    ],
     "a command of 16 KiB": [16384, (size) => parse({ gate: "x".repeat(size) })],
     "4096 children": [4096, (maxChildren) => runOptions.parse({ maxChildren })],
   };

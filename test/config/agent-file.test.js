@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { mkdirSync, symlinkSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
-import { agentFile, eachWithAgentFiles } from "../../support/agent-files.js";
+import { agentFile, eachWithAgentFiles } from "../support/agent-files.js";
 
 describe("a file that is meant to replace the packaged worker", () => {
   const home = eachWithAgentFiles();

@@ -2,10 +2,11 @@ import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { DatabaseSync } from "node:sqlite";
+import { systemClock } from "../../../src/orchestrator/adapters/system-clock.ts";
 import { Runs } from "../../../src/orchestrator/state/runs.ts";
 import { runDetail } from "../../../src/orchestrator/state/views.ts";
 import { Journal } from "../../../src/orchestrator/storage/journal.ts";
-import { Shelf } from "../../../src/orchestrator/storage/record-store.ts";
+import { RecordStore } from "../../../src/orchestrator/storage/record-store.ts";
 import { leadRecord, scheduleRecord } from "../../../src/orchestrator/storage/schemas/records.ts";
 import { planOf, Stage, specOf } from "../../support/stage.js";
 import { Workshop } from "../../support/workshop.js";
@@ -19,7 +20,7 @@ function alter(place, sql) {
 
   if (place.open) return place.open();
   place.journal = Journal.open(place.store);
-  place.runs = new Runs(place.store, place.journal);
+  place.runs = new Runs(place.store, place.journal, systemClock);
 }
 
 const addRow = (run, entry) => `INSERT INTO entries (run, at, entry) VALUES ('${run}', 1, '${entry}')`;
@@ -46,7 +47,7 @@ describe("quarantine", () => {
   const badRows = {
     "is not JSON": ["{{", /Row 5 .* not valid/],
     "lacks a field": ['{"type":"run.noted"}', /Row 5 .*notice/],
-    "the reducer rejects": ['{"type":"child.tidied","key":"nobody"}', /child.tidied for "nobody"/],
+    "the reducer rejects": ['{"type":"child.cleanedUp","key":"nobody"}', /child.cleanedUp for "nobody"/],
   };
 
   for (const [fault, [row, cause]] of Object.entries(badRows)) {
@@ -83,8 +84,8 @@ describe("quarantine", () => {
   });
 
   it("lets no child work in a worktree of that run", () => {
-    const guestOf = { run: "bad", key: "a", path: "/worktree" };
-    for (const id of ["bad", "running", "finished"]) add(id, {}, id === "bad" ? {} : { guestOf });
+    const sharedWorktree = { run: "bad", key: "a", path: "/worktree" };
+    for (const id of ["bad", "running", "finished"]) add(id, {}, id === "bad" ? {} : { sharedWorktree });
     const outcome = { state: "complete", output: "" };
     stage.runs
       .get("finished")
@@ -93,7 +94,7 @@ describe("quarantine", () => {
 
     assert.deepEqual(listed(), ["finished"]);
     assert.throws(
-      () => stage.runs.get("finished").record({ type: "child.briefed", key: "a", text: "", offset: 0 }),
+      () => stage.runs.get("finished").record({ type: "child.prompted", key: "a", text: "", offset: 0 }),
       {
         code: "record_damaged",
       },
@@ -101,7 +102,7 @@ describe("quarantine", () => {
   });
 
   it("takes only the schedule, lead or state value that cannot be read", () => {
-    const lead = { id: "good", title: "", role: "main", since: 0, seenAt: 0, mail: [] };
+    const lead = { id: "good", title: "", role: "main", since: 0, seenAt: 0, inbox: [] };
     stage.journal.saveRecord("lead", "good", lead);
     alter(
       stage,
@@ -109,8 +110,8 @@ describe("quarantine", () => {
        INSERT INTO mission_state VALUES ('m', 'bad', '{{'), ('m', 'good', '0')`,
     );
 
-    assert.deepEqual(new Shelf(stage.journal, "lead", leadRecord).all, [lead]);
-    assert.deepEqual(new Shelf(stage.journal, "schedule", scheduleRecord).all, []);
+    assert.deepEqual(new RecordStore(stage.journal, "lead", leadRecord).all, [lead]);
+    assert.deepEqual(new RecordStore(stage.journal, "schedule", scheduleRecord).all, []);
     assert.deepEqual([...stage.journal.missionState("m")], [["good", 0]]);
     assert.match(stage.journal.notices().join(), /lead bad.*schedule bad.*state value m\/bad/);
   });

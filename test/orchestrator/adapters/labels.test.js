@@ -2,9 +2,11 @@ import assert from "node:assert/strict";
 import { EventEmitter } from "node:events";
 import { mock } from "node:test";
 import { setImmediate } from "node:timers/promises";
-import { tokensOf, towerTokens } from "../../../src/format/labels.ts";
-import { HerdrBackend } from "../../../src/orchestrator/adapters/terminals/herdr/terminal.ts";
-import { Mirror } from "../../../src/orchestrator/labels/mirror.ts";
+import { labelsOf, workspaceLabels } from "../../../src/format/labels.ts";
+import { systemClock } from "../../../src/orchestrator/adapters/system-clock.ts";
+import { HerdrDisplay } from "../../../src/orchestrator/adapters/terminals/herdr/display.ts";
+import { HerdrTerminal } from "../../../src/orchestrator/adapters/terminals/herdr/terminal.ts";
+import { LabelSync } from "../../../src/orchestrator/labels/mirror.ts";
 import { Leads } from "../../../src/orchestrator/leads/leads.ts";
 import { Herdr } from "../../support/herdr.js";
 import { eventually } from "../../support/processes.js";
@@ -27,7 +29,7 @@ describe("tokens", () => {
     const leads = [
       { ...lead, role: "main", duty: "integrator", openedBy: "3fa9c2", state: "opening", since: 10 },
     ];
-    const rows = [...tokensOf({ runs, leads }).values()].map(({ tokens }) =>
+    const rows = [...labelsOf({ runs, leads }).values()].map(({ tokens }) =>
       Object.values(tokens).filter(Boolean).join(" "),
     );
 
@@ -44,7 +46,7 @@ describe("tokens", () => {
 
   it("sort as text with over a thousand children", () => {
     const children = Array.from({ length: 1200 }, (_, index) => child(`c${index}`));
-    const bearers = tokensOf({ runs: [{ id: "r", name: "wide", startedAt: 1, children }], leads: [] });
+    const bearers = labelsOf({ runs: [{ id: "r", name: "wide", startedAt: 1, children }], leads: [] });
     const orders = [...bearers.values()].map(({ tokens }) => tokens.sb_order);
     assert.deepEqual(orders, orders.toSorted());
   });
@@ -54,8 +56,8 @@ describe("tokens", () => {
       { state: "passed", title: "api" },
       { state: "checking", title: "site" },
     ];
-    assert.equal(towerTokens("t", [{ state: "checking", steps }]).sb_step, "train 2/2 site");
-    assert.equal(towerTokens("t", [{ state: "applied", steps }]).sb_step, undefined);
+    assert.equal(workspaceLabels("t", [{ state: "checking", steps }]).sb_step, "train 2/2 site");
+    assert.equal(workspaceLabels("t", [{ state: "applied", steps }]).sb_step, undefined);
   });
 
   describe("on show", () => {
@@ -91,12 +93,12 @@ describe("tokens", () => {
 
     it("are leases in Herdr that are renewed every 4 minutes, and that yield to Straw Boss's", async () => {
       const [herdr, stage, closing] = [await Herdr.start(world), new Stage(), new AbortController()];
-      const backend = new HerdrBackend(closing.signal);
-      const leads = new Leads(stage.journal, backend);
+      const backend = new HerdrTerminal(closing.signal);
       const services = {
-        backends: { herdr: backend, tmux: { runAll: async () => true } },
+        ...{ clock: systemClock, callerTerminal: backend },
         ...{ closing: closing.signal, project: { store: stage.store }, log: assert.fail },
       };
+      const leads = new Leads(services, stage.journal);
       const { tokens } = herdr.shell;
       // Both ends are in this process, so a request takes a few turns of the event loop on any machine.
       const pass = async (minutes, look = () => {}) => {
@@ -109,11 +111,15 @@ describe("tokens", () => {
 
       mock.timers.enable({ apis: ["setTimeout", "Date"] });
       try {
-        new Mirror(services, {
-          runs: stage.runs,
-          leads,
-          applies: Object.assign(new EventEmitter(), { recent: () => [] }),
-        });
+        new LabelSync(
+          services,
+          {
+            runs: stage.runs,
+            leads,
+            applies: Object.assign(new EventEmitter(), { recent: () => [] }),
+          },
+          [new HerdrDisplay(backend)],
+        );
         const place = { socket: herdr.socket, workspace: "w1", pane: herdr.shell.id };
         const peer = { closed: new Promise(() => {}), call: async () => {} };
         leads.join(peer, { lead: { id: "L", title: "Ship it" }, role: "main", herdr: place });

@@ -32,7 +32,7 @@ describe("a pool", () => {
     const { children } = await world.json("status", id);
     assert.deepEqual(
       children.map(({ backend, pid }) => [backend, pid]),
-      Array(2).fill(["headless", ...world.standbys("pool").map(({ pid }) => pid)]),
+      Array(2).fill(["headless", ...world.warmProcesses("pool").map(({ pid }) => pid)]),
     );
     assert.match((await world.json("attach", id, "a")).error.message, /no terminal to be had/);
 
@@ -40,7 +40,7 @@ describe("a pool", () => {
     await stays.connect();
     for (const gate of gates) gate.open();
     assert.deepEqual((await world.json("wait", id)).result, ["did a", "did b"]);
-    await eventually("the pool has gone", () => world.standbys("pool").length === 0);
+    await eventually("the pool has gone", () => world.warmProcesses("pool").length === 0);
   });
 
   it("serves one environment", async () => {
@@ -142,14 +142,14 @@ describe("a spare", () => {
     );
     const nextSpare = (taken) =>
       eventually("a spare waits", () =>
-        world.standbys("spare").find(({ pid, command }) => pid !== taken && command === "pi"),
+        world.warmProcesses("spare").find(({ pid, command }) => pid !== taken && command === "pi"),
       );
     const first = await nextSpare();
 
     world.model.on("other", bash('echo "[$SECRET]"'), echo);
     assert.equal((await world.json("run", "--agent", "worker", "--task", "other")).result, "[]");
     assert.doesNotMatch(await world.tmux("show-environment", "-g"), /hunter/);
-    assert.equal(world.standbys("spare").length, 1);
+    assert.equal(world.warmProcesses("spare").length, 1);
 
     gates[0].open();
     await gates[1].reached;

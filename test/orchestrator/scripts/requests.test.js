@@ -44,7 +44,11 @@ describe("a script's requests", () => {
     const read = `return [await state.get("plan"), await state.get("nothing"), typeof (await state.get("unset"))];`;
 
     assert.deepEqual(await on.resultOf(read), [{ step: 1 }, null, "undefined"]);
-    assert.deepEqual(await on.resultOf(read, { mission: { id: "other", title: "" } }), [null, null, "undefined"]);
+    assert.deepEqual(await on.resultOf(read, { mission: { id: "other", title: "" } }), [
+      null,
+      null,
+      "undefined",
+    ]);
     assert.equal(await on.resultOf("return typeof state;", { mission: undefined }), "undefined");
   });
 
@@ -53,7 +57,10 @@ describe("a script's requests", () => {
     await on.resultOf(`await state.set("k", "x".repeat(${room}));`);
 
     for (const call of ["await state.set", "state.set"])
-      assert.match((await on.problemOf(`${call}("k", "y".repeat(${room + 1}));`)).message, /limit is 256 KiB/);
+      assert.match(
+        (await on.problemOf(`${call}("k", "y".repeat(${room + 1}));`)).message,
+        /limit is 256 KiB/,
+      );
     assert.equal(await on.resultOf(`return (await state.get("k")).at(-1);`), "x");
   });
 
@@ -70,7 +77,10 @@ describe("a script's requests", () => {
   });
 
   it("say that state needs a mission", async () => {
-    assert.match((await on.problemOf(`await state.get("k");`, { mission: undefined })).message, /--no-mission/);
+    assert.match(
+      (await on.problemOf(`await state.get("k");`, { mission: undefined })).message,
+      /--no-mission/,
+    );
   });
 
   it("may be 10,000, and no more", async () => {
@@ -81,16 +91,21 @@ describe("a script's requests", () => {
   });
 
   it("may carry nearly 64 MiB, and no more", async () => {
-    const script = (times) => `const text = "x".repeat(1 << 20); for (let i = 0; i < ${times}; i++) await runs.steer("nobody", text);`;
+    const script = (times) =>
+      `const text = "x".repeat(1 << 20); for (let i = 0; i < ${times}; i++) await runs.steer("nobody", text);`;
 
     await on.resultOf(script(63));
     assert.match((await on.problemOf(script(64))).message, /64 MiB/);
   });
 
   it("run no host command without a grant, whatever the script is called", async () => {
-    const call = (command) => `await runs.host("ci", { kind: "command", command: "${command}", timeoutMs: 1000 });`;
+    const call = (command) =>
+      `await runs.host("ci", { kind: "command", command: "${command}", timeoutMs: 1000 });`;
 
     assert.match((await on.problemOf(call("npm test"), { name: "run-ci" })).message, /has no grant/);
-    assert.match((await on.problemOf(call("true"), { name: "run-ci", isPackaged: true })).message, /has no grant/);
+    assert.match(
+      (await on.problemOf(call("true"), { name: "run-ci", isPackaged: true })).message,
+      /has no grant/,
+    );
   });
 });

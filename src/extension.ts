@@ -31,7 +31,7 @@ import {
 import { HandoffChanges } from "./views/handoffs/changes.ts";
 import { bringBack, cleanUp, createBranch, discard, openWorktree } from "./views/handoffs/decisions.ts";
 import { handoffRows } from "./views/handoffs/rows.ts";
-import { newHolding, openHolding, runHolding } from "./views/library/commands.ts";
+import { newItem, openItem, runItem } from "./views/library/commands.ts";
 import { Libraries } from "./views/library/libraries.ts";
 import { libraryRows } from "./views/library/rows.ts";
 import { addSchedule, changeSchedule } from "./views/library/schedules.ts";
@@ -120,12 +120,12 @@ export function activate(context: vscode.ExtensionContext): void {
     bringBack: (targets) => bringBack(all, targets),
     cleanUp: () => cleanUp(all, log),
 
-    newWorkflow: (row) => newHolding(all, "workflow", row),
-    newTemplate: (row) => newHolding(all, "template", row),
-    newAgent: (row) => newHolding(all, "agent", row),
+    newWorkflow: (row) => newItem(all, "workflow", row),
+    newTemplate: (row) => newItem(all, "template", row),
+    newAgent: (row) => newItem(all, "agent", row),
     validate: (file) => authoring.validate(file),
-    "library.run": (row) => runHolding(all, row),
-    "library.open": async (row) => openHolding(row ?? (await library.selected())),
+    "library.run": (row) => runItem(all, row),
+    "library.open": async (row) => openItem(row ?? (await library.selected())),
     "library.refresh": () => libraries.refresh(),
     schedule: (row) => addSchedule(all, row),
     runSchedule: (row) => changeSchedule(all, "run", row),

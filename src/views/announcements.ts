@@ -11,21 +11,28 @@ import { targetOf } from "./target.ts";
 
 interface Announcement {
   kind: "question" | "problem" | "end";
-  /** Stands for it where several are merged. */
+  /** Identifies the announcement in a notification that merges several. */
   name: string;
   level: Level;
   text: string;
   actions: Actions;
-  isStillSo?: () => boolean;
+  isStillOpen?: () => boolean;
 }
 
-/** What comes within this time of the first is said together. */
+/** Announcements that arrive within this time of the first one are shown together. */
 const gatherMs = 700;
 
-/** The person brought these about, or hears of them otherwise. A wait for a window ends as this one connects. */
+/** The user caused these pauses or learns of them elsewhere. A wait for a window ends when this window connects. */
 const unannounced: PauseCause[] = ["escaped", "interrupted", "question", "nested", "backend", "user", "loop"];
 
-/** One notification when a run ends or needs the person, and one for several of a kind that come together. */
+/** How a merged notification continues after its count. */
+const mergedPhrases = {
+  question: "questions wait for an answer",
+  problem: "problems need your attention",
+  end: "runs or children have finished",
+};
+
+/** Notifies the user when a run ends or needs them. Announcements of one kind that arrive together are merged. */
 export function announceRuns(projects: Projects): vscode.Disposable {
   const gathered: Announcement[] = [];
   let timer: NodeJS.Timeout | undefined;
@@ -36,8 +43,8 @@ export function announceRuns(projects: Projects): vscode.Disposable {
     const due = gathered
       .splice(0)
       .filter(
-        ({ kind, level, isStillSo }) =>
-          (isStillSo?.() ?? true) && (wanted === "all" || kind !== "end" || level !== "info"),
+        ({ kind, level, isStillOpen }) =>
+          (isStillOpen?.() ?? true) && (wanted === "all" || kind !== "end" || level !== "info"),
       );
 
     for (const group of wanted === "off" ? [] : Map.groupBy(due, ({ kind }) => kind).values()) {
@@ -55,20 +62,13 @@ export function announceRuns(projects: Projects): vscode.Disposable {
 
 function merged(group: Announcement[]): Pick<Announcement, "level" | "text" | "actions"> {
   const { kind } = group[0] as Announcement;
+  const names = group.map(({ name }) => name);
   const level =
     (["error", "warning"] as const).find((each) => group.some((one) => one.level === each)) ?? "info";
-  const openings = {
-    question: "questions wait for an answer",
-    problem: "things need you",
-    end: "have finished",
-  };
 
   return {
     level,
-    text: `${group.length} ${openings[kind]}: ${nameSome(
-      group.map(({ name }) => name),
-      5,
-    )}.`,
+    text: `${group.length} ${mergedPhrases[kind]}: ${nameSome(names, 5)}.`,
     actions: {
       Answer: kind === "question" && ["answer"],
       Review: group.some(({ actions }) => actions.Review) && ["review"],
@@ -82,13 +82,11 @@ function announcementsOf(update: RunUpdate): Announcement[] {
   if (run.state === before?.state) return [...messagesIn(update), ...resumedIn(update)];
 
   const isOver = before && hasEnded(run.state) && !wasStopped(run) && !run.parent;
-  return [
-    ...messagesIn(update),
-    ...(run.state === "paused" ? pauseOf(update) : isOver ? [endOf(update)] : []),
-  ];
+  const stateChange = run.state === "paused" ? pauseOf(update) : isOver ? [endOf(update)] : [];
+  return [...messagesIn(update), ...stateChange];
 }
 
-/** Stopping a child fails a script that waits for it, which is no news to whoever did that. */
+/** Stopping a child also fails a script that waits for it. The user who stopped the child expects that. */
 function wasStopped({ state, errorCode, children }: RunView): boolean {
   const hasOnlyStops =
     failedChildren({ children }).length === 0 && children.some((child) => child.state === "stopped");
@@ -105,22 +103,16 @@ function messagesIn({ project, run, before }: RunUpdate): Announcement[] {
 
       const name = childTitle(child);
       const target = targetOf({ project, run, child });
-      const look: Actions = { "Open Terminal": child.pid !== undefined && ["openTerminal", target] };
       if (isAlarm) {
         const isLooping = child.isPausing || child.pause?.cause === "loop";
         const actions: Actions = {
-          ...look,
+          "Open Terminal": child.pid !== undefined && ["openTerminal", target],
           Steer: ["steer", target],
           Resume: isLooping && ["resume", target],
           Stop: ["stop", target],
         };
-        return {
-          kind: "problem",
-          name: `${name} needs attention`,
-          level: "warning",
-          text: `${name} needs attention. ${message}`,
-          actions,
-        };
+        const alarm = `${name} needs attention`;
+        return { kind: "problem", name: alarm, level: "warning", text: `${alarm}. ${message}`, actions };
       }
 
       return {
@@ -129,7 +121,7 @@ function messagesIn({ project, run, before }: RunUpdate): Announcement[] {
         level: "info",
         text: `${name} asks: ${message}`,
         actions: { Answer: ["answer", { ...target, question: id }], "Show Board": ["showBoard", target] },
-        isStillSo: () =>
+        isStillOpen: () =>
           project.run(run.id)?.children.some((each) => questionsOf(each).some((open) => open.id === id)) ??
           false,
       };
@@ -137,26 +129,22 @@ function messagesIn({ project, run, before }: RunUpdate): Announcement[] {
   );
 }
 
-/** A child that was resumed or sent back ends by itself, with no end of a run to announce it. */
+/** Announces children that ended after a resume or a review, because no run ends to announce them. */
 function resumedIn({ project, run, before }: RunUpdate): Announcement[] {
-  const atWork = new Set(before?.children.filter(({ state }) => !hasEnded(state)).map(({ key }) => key));
+  const wasRunning = new Set(before?.children.filter(({ state }) => !hasEnded(state)).map(({ key }) => key));
 
   return run.children.flatMap((child): Announcement | [] => {
     const isRevised = child.handoff?.isRevised;
-    if (!atWork.has(child.key) || !hasEnded(child.state) || child.state === "stopped") return [];
+    if (!wasRunning.has(child.key) || !hasEnded(child.state) || child.state === "stopped") return [];
     if (!isRevised && !hasEnded(run.state)) return [];
 
     const target = targetOf({ project, run, child });
-    const news = child.error
-      ? `failed. ${child.error}`
-      : isRevised
-        ? "has revised its handoff."
-        : "has answered.";
+    const success = isRevised ? "has revised its handoff." : "has answered.";
     return {
       kind: "end",
       name: `${childTitle(child)} (${child.state})`,
       level: child.error ? "warning" : "info",
-      text: `${childTitle(child)} ${news}`,
+      text: `${childTitle(child)} ${child.error ? `failed. ${child.error}` : success}`,
       actions: {
         "Show What Changed": isRevised && ["reviewRevision", target],
         "Show Answer": !child.error && ["showResult", target],
@@ -171,11 +159,11 @@ function pauseOf({ project, run }: RunUpdate): Announcement[] {
   const isLimited = run.reachedLimit !== undefined;
   if (paused.length > 0 && !child && !isLimited) return [];
 
-  // The runs above a nested one are paused by the same limit, and the one that has the limit says so.
+  // One spending limit can pause several nested runs. Only the run that owns the limit announces the pause.
   if (isLimited && run.reachedLimit?.run !== run.id) return [];
 
   const cause = isLimited
-    ? `It has reached its spending limit, at ${joinFacts(...describeUsage(run.usage))}.`
+    ? `The run has reached its spending limit, at ${joinFacts(...describeUsage(run.usage))}.`
     : child
       ? `${childTitle(child)}: ${child.pause?.message}`
       : run.notices.at(-1);
@@ -185,15 +173,8 @@ function pauseOf({ project, run }: RunUpdate): Announcement[] {
     "Raise Limit…": isLimited && ["raiseLimit", targetOf({ project, run })],
     Resume: child?.pause?.cause !== "prompt" && !isLimited && ["resume", targetOf({ project, run })],
   };
-  return [
-    {
-      kind: "problem",
-      name: `${run.name} is paused`,
-      level: "warning",
-      text: `${run.name} is paused. ${cause}`,
-      actions,
-    },
-  ];
+  const name = `${run.name} is paused`;
+  return [{ kind: "problem", name, level: "warning", text: `${name}. ${cause}`, actions }];
 }
 
 function endOf({ project, run }: RunUpdate): Announcement {

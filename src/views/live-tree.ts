@@ -2,28 +2,28 @@ import { setTimeout as sleep } from "node:timers/promises";
 import * as vscode from "vscode";
 import { hasEnded } from "../api/runs.ts";
 import { oneLine, plainText } from "../base/text.ts";
-import type { Holding } from "./library/rows.ts";
+import type { LibraryItem } from "./library/rows.ts";
 import type { Projects } from "./projects/projects.ts";
 import type { Target } from "./target.ts";
 
 export type Icon = readonly [codicon: string, themeColor?: string];
 
-/** A row of a tree, as data. With `root` and `run` it is a target for commands. */
+/** A row of a tree, as data. A row that has `root` and `run` is also a target for commands. */
 export interface Row extends Partial<Target> {
   id: string;
   label: string;
   description?: string;
   tooltip?: string;
   icon?: Icon;
-  /** Words that menus match, to offer the actions that apply. */
+  /** The words that the `when` clauses of menus match, to decide which actions the row offers. */
   traits?: (string | false | undefined)[];
-  /** Runs on a click, without arguments: it reads the selection. */
+  /** The command that a click runs. It receives no arguments and reads the selection. */
   command?: string;
-  /** The apply that it stands for, and a file of output that a click opens. */
+  /** The id of the row's apply, and the log file that a click opens. */
   apply?: string;
   log?: string;
-  holding?: Holding;
-  /** The id of the lead or the schedule that it stands for. */
+  item?: LibraryItem;
+  /** The id of the row's lead or schedule. */
   lead?: string;
   schedule?: string;
   isExpanded?: boolean;
@@ -31,8 +31,8 @@ export interface Row extends Partial<Target> {
 }
 
 const redrawMs = 10;
-/** VS Code shows a change at once only if none came for 200 ms before it, and else puts it off again with each. */
-const calmMs = 210;
+/** VS Code shows a change at once only after 200 ms without changes. Otherwise each change delays the refresh again. */
+const quietMs = 210;
 const clockMs = 1000;
 
 /**
@@ -48,13 +48,13 @@ export class LiveTree implements vscode.TreeDataProvider<Row> {
   private readonly view: vscode.TreeView<Row>;
   private readonly disposables: vscode.Disposable[];
   private roots: Row[] = [];
-  /** Rows that are to open, and have not. */
-  private readonly shut = new Set<Row>();
+  /** Rows that should be expanded but are still collapsed. */
+  private readonly toExpand = new Set<Row>();
   private timer: NodeJS.Timeout | undefined;
   private isDue = false;
-  /** What VS Code has yet to be told of, and when it last was. */
-  private untold = noDifferences();
-  private toldAt = -Infinity;
+  /** The changes that VS Code has not been told about, and the time of the last refresh. */
+  private pending = noDifferences();
+  private refreshedAt = -Infinity;
 
   constructor(id: string, projects: Projects, draw: LiveTree["draw"]) {
     this.projects = projects;
@@ -70,21 +70,21 @@ export class LiveTree implements vscode.TreeDataProvider<Row> {
       this.view,
       this.changed,
       this.view.onDidChangeVisibility(onShown),
-      this.view.onDidExpandElement(({ element }) => this.shut.delete(element)),
-      this.view.onDidCollapseElement(({ element }) => this.shut.delete(element)),
+      this.view.onDidExpandElement(({ element }) => this.toExpand.delete(element)),
+      this.view.onDidCollapseElement(({ element }) => this.toExpand.delete(element)),
       projects.onDidChange(() => this.schedule()),
     ];
     onShown();
   }
 
-  /** While VS Code fetches the rows anew, it knows of no selection. */
+  /** Returns the selected row. It waits briefly, because VS Code reports no selection while it refreshes the rows. */
   async selected(): Promise<Row | undefined> {
     for (let tries = 0; tries < 150 && this.view.selection.length === 0; tries++) await sleep(redrawMs);
     return this.view.selection[0];
   }
 
-  setBadge(badge: vscode.ViewBadge | undefined): void {
-    this.view.badge = badge;
+  setBadge(value: number, tooltip: string): void {
+    this.view.badge = value > 0 ? { value, tooltip } : undefined;
   }
 
   getChildren(row?: Row): Row[] {
@@ -106,7 +106,7 @@ export class LiveTree implements vscode.TreeDataProvider<Row> {
       id: row.id,
       label: oneLine(row.label),
       description: row.description && oneLine(row.description, 300),
-      // A string, since Markdown would let a label draw images and links.
+      // The tooltip is a plain string, because Markdown would let a label show images and links.
       tooltip: row.tooltip && plainText(row.tooltip).slice(0, 2000),
       accessibilityInformation: { label: oneLine(row.tooltip ?? row.label, 500) },
       iconPath: codicon && new vscode.ThemeIcon(codicon, color ? new vscode.ThemeColor(color) : undefined),
@@ -116,7 +116,7 @@ export class LiveTree implements vscode.TreeDataProvider<Row> {
     };
   }
 
-  /** To be called when something else that the rows are drawn from has changed. */
+  /** Schedules a redraw. Call this when data outside `Projects` that the rows depend on has changed. */
   schedule(): void {
     if (this.isDue) return;
     this.isDue = true;
@@ -135,16 +135,17 @@ export class LiveTree implements vscode.TreeDataProvider<Row> {
 
     const { all } = this.projects;
     const before = this.roots;
-    this.roots = merge(before, this.draw(this.projects, Date.now()), this.untold);
-    if (idsOf(before) !== idsOf(this.roots)) Object.assign(this.untold, { isWhole: true, isNew: true });
+    this.roots = merge(before, this.draw(this.projects, Date.now()), this.pending);
+    if (idsOf(before) !== idsOf(this.roots))
+      Object.assign(this.pending, { isWhole: true, isStateChange: true });
 
-    // A clock or a count waits for the next second, to leave the way free for a change of state.
-    const waitMs = this.toldAt + (this.untold.isNew ? calmMs : clockMs) - performance.now();
+    // A change to a clock or a count waits for the next second, so that it does not delay a change of state.
+    const waitMs = this.refreshedAt + (this.pending.isStateChange ? quietMs : clockMs) - performance.now();
     if (waitMs > 0) {
       this.timer = setTimeout(() => this.redraw(), waitMs);
       return;
     }
-    this.tell();
+    this.refresh();
 
     const message = all.flatMap(({ notices }) => notices.map(plainText)).join("\n");
     if (message !== (this.view.message ?? "")) this.view.message = message || undefined;
@@ -155,25 +156,25 @@ export class LiveTree implements vscode.TreeDataProvider<Row> {
     if (hasClock) this.timer = setTimeout(() => this.redraw(), clockMs);
   }
 
-  private tell(): void {
-    const { isWhole, stale, sprouted } = this.untold;
+  private refresh(): void {
+    const { isWhole, stale, newParents } = this.pending;
     if (!isWhole && stale.size === 0) return;
 
-    this.untold = noDifferences();
-    this.toldAt = performance.now();
+    this.pending = noDifferences();
+    this.refreshedAt = performance.now();
     this.changed.fire(isWhole ? undefined : [...stale]);
-    for (const row of sprouted) void this.open(row);
+    for (const row of newParents) void this.expand(row);
   }
 
-  /** VS Code keeps a row shut that it first knew as a leaf, and drops a reveal that crosses a refresh. */
-  private async open(row: Row): Promise<void> {
-    this.shut.add(row);
-    for (let tries = 0; tries < 5 && this.shut.has(row) && this.view.visible; tries++) {
-      // One that has gone meanwhile need not open.
+  /** Expands a row, with retries. VS Code leaves a former leaf collapsed, and drops a reveal during a refresh. */
+  private async expand(row: Row): Promise<void> {
+    this.toExpand.add(row);
+    for (let tries = 0; tries < 5 && this.toExpand.has(row) && this.view.visible; tries++) {
+      // The reveal fails if the row has been removed, and then there is nothing to expand.
       await this.view.reveal(row, { select: false, expand: true }).then(undefined, () => {});
-      await sleep(calmMs * 2 ** tries);
+      await sleep(quietMs * 2 ** tries);
     }
-    this.shut.delete(row);
+    this.toExpand.delete(row);
   }
 }
 
@@ -185,24 +186,24 @@ function outlineOf({ icon, traits, children }: Row): string {
   return JSON.stringify([icon, traits, children && idsOf(children)]);
 }
 
-function lookOf({ children, ...row }: Row): string {
+function contentOf({ children, ...row }: Row): string {
   return JSON.stringify([row, children && idsOf(children)]);
 }
 
 interface Differences {
   isWhole: boolean;
-  /** Some row has another icon or other children. */
-  isNew: boolean;
+  /** True if the icon, the actions or the children of a row have changed. */
+  isStateChange: boolean;
   stale: Set<Row>;
-  /** They have their first children, and are to show them. */
-  sprouted: Row[];
+  /** Rows that have just got their first children and should be expanded. */
+  newParents: Row[];
 }
 
 function noDifferences(): Differences {
-  return { isWhole: false, isNew: false, stale: new Set(), sprouted: [] };
+  return { isWhole: false, isStateChange: false, stale: new Set(), newParents: [] };
 }
 
-/** VS Code knows a row by its object, so the old objects take the new content. */
+/** Copies the new content into the old row objects, because VS Code identifies a row by its object. */
 function merge(before: Row[], after: Row[], found: Differences): Row[] {
   const known = new Map(before.map((row) => [row.id, row]));
 
@@ -210,9 +211,9 @@ function merge(before: Row[], after: Row[], found: Differences): Row[] {
     const old = known.get(row.id);
     if (!old) return row;
 
-    if (lookOf(old) !== lookOf(row)) found.stale.add(old);
-    found.isNew ||= outlineOf(old) !== outlineOf(row);
-    if (row.isExpanded && row.children && !old.children) found.sprouted.push(old);
+    if (contentOf(old) !== contentOf(row)) found.stale.add(old);
+    found.isStateChange ||= outlineOf(old) !== outlineOf(row);
+    if (row.isExpanded && row.children && !old.children) found.newParents.push(old);
     return Object.assign(old, row, {
       children: row.children && merge(old.children ?? [], row.children, found),
     });

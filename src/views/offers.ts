@@ -2,7 +2,7 @@ import { questionsIn } from "../api/questions.ts";
 import { type ChildView, hasEnded, type RunView } from "../api/runs.ts";
 import { failedChildren, stoppedChildren } from "../format/runs.ts";
 
-// Which actions the tree, the board and the palette offer. They must agree.
+// These functions decide which actions are offered, so that the tree, the board and the palette agree.
 
 export function isPausable(subject: RunView | ChildView): boolean {
   if ("children" in subject)
@@ -10,7 +10,7 @@ export function isPausable(subject: RunView | ChildView): boolean {
   return (subject.state === "running" || subject.state === "pending") && !subject.isPausing;
 }
 
-/** It is paused, or it has ended with work that can go on. */
+/** Returns whether the run is paused, or has ended with work that can continue. */
 export function isResumable(run: RunView): boolean {
   const { state, children } = run;
   if (!hasEnded(state))

@@ -2,21 +2,21 @@ import * as vscode from "vscode";
 import { questionsOf } from "../api/questions.ts";
 import type { ChildView } from "../api/runs.ts";
 import { count, joinFacts } from "../base/text.ts";
+import type { LiveTree } from "./live-tree.ts";
 import type { Projects } from "./projects/projects.ts";
 
 const redrawMs = 100;
 
-/** A child that only waits for its own is counted by those. */
-export function needsUser({ pause, needsAttention }: ChildView): boolean {
+/** A child that only waits for its nested children is not counted, because those children are. */
+function needsUser({ pause, needsAttention }: ChildView): boolean {
   return (pause !== undefined && pause.cause !== "nested") || needsAttention === true;
 }
 
-interface Badged {
-  setBadge(badge: vscode.ViewBadge | undefined): void;
-}
-
-/** Keeps the status bar item, and the badges that add up on the activity bar's icon. */
-export function showStatus(projects: Projects, views: { runs: Badged; handoffs: Badged }): vscode.Disposable {
+/** Updates the status bar item and the view badges, whose sum VS Code shows in the activity bar. */
+export function showStatus(
+  projects: Projects,
+  views: Record<"runs" | "handoffs", LiveTree>,
+): vscode.Disposable {
   const item = vscode.window.createStatusBarItem("piLanes.status", vscode.StatusBarAlignment.Left);
   item.name = "Pi Lanes";
   let timer: NodeJS.Timeout | undefined;
@@ -28,7 +28,7 @@ export function showStatus(projects: Projects, views: { runs: Badged; handoffs: 
     const children = runs.flatMap((run) => run.children);
 
     const running = children.filter(({ state }) => state === "running").length;
-    // A run may be paused with none of its children, as by a full disk.
+    // A run can be paused while none of its children is, for example when the disk is full.
     const stuck = runs.filter(
       ({ state, children }) => state === "paused" && !children.some(({ pause }) => pause),
     );
@@ -43,10 +43,8 @@ export function showStatus(projects: Projects, views: { runs: Badged; handoffs: 
     shown = state;
 
     const waitingWords = `${waiting} waiting for you`;
-    views.runs.setBadge(waiting > 0 ? { value: waiting, tooltip: waitingWords } : undefined);
-    views.handoffs.setBadge(
-      ready > 0 ? { value: ready, tooltip: `${count(ready, "handoff")} to review` } : undefined,
-    );
+    views.runs.setBadge(waiting, waitingWords);
+    views.handoffs.setBadge(ready, `${count(ready, "handoff")} to review`);
 
     const words = `Pi Lanes: ${joinFacts(running > 0 && `${running} running`, waiting > 0 && waitingWords)}`;
     item.text = [running > 0 && `$(hubot) ${running}`, waiting > 0 && `$(question) ${waiting}`]

@@ -1,4 +1,5 @@
 import * as vscode from "vscode";
+import type { HandoffView } from "../api/handoffs.ts";
 import type { ChildView, RunView } from "../api/runs.ts";
 import { joinFacts } from "../base/text.ts";
 import {
@@ -21,7 +22,7 @@ export interface Target {
   key?: string;
   /** One file of the child's handoff. */
   file?: string;
-  /** The id of one of its questions. */
+  /** The id of one of the child's questions. */
   question?: string;
 }
 
@@ -33,19 +34,20 @@ export interface Subject {
 
 export interface ChildSubject extends Subject {
   child: ChildView;
-  /** Only these files of its handoff are meant. */
+  /** If set, the command acts only on these files of the handoff. */
   files?: string[];
 }
 
 export interface Choice {
   prompt: string;
-  /** Said when nothing fits. */
+  /** The message that is shown when there is nothing to pick. */
   otherwise: string;
   run?: (run: RunView) => boolean;
-  child?: (child: ChildView, run: RunView) => boolean;
-  /** In place of its state. It then goes by the name of its handoff, unless `titleOf` says otherwise. */
+  child?: (child: ChildView) => boolean;
+  /** Lists children by their handoff, with the handoff's title and state. It replaces `child`. */
+  handoff?: (handoff: HandoffView, child: ChildView, run: RunView) => boolean;
+  /** Replaces the state that is shown beside each child. */
   describeChild?: (child: ChildView) => string;
-  titleOf?: (child: ChildView) => string;
 }
 
 export function targetOf({ project, run, child }: Subject): Target {
@@ -56,15 +58,10 @@ export function addressOf({ run, child }: ChildSubject): { run: string; key: str
   return { run: run.id, key: child.key };
 }
 
-/** Names the handoff at the revision that the window shows. */
+/** Returns the address of the handoff, with the revision that the window shows. */
 export function revisionOf(subject: ChildSubject): { run: string; key: string; revision?: number } {
   const { handoff } = subject.child;
   return { ...addressOf(subject), revision: handoff?.state === "ready" ? handoff.revision : undefined };
-}
-
-/** Names a target in the query of a URI, which survives a reload. */
-export function uriOf(scheme: string, path: string, target: Target & Record<string, unknown>): vscode.Uri {
-  return vscode.Uri.from({ scheme, path: `/${path}`, query: JSON.stringify(target) });
 }
 
 function targetsIn(given: unknown): Target[] {
@@ -83,7 +80,7 @@ function allFitting(projects: Projects, choice: Choice): Subject[] {
   return projects.all.flatMap((project) => project.runs.flatMap((run) => subjectsIn(project, run, choice)));
 }
 
-/** What the command was given, or else what the person picks from all that fits. */
+/** Returns the run or child that the command received. Otherwise it asks the user to pick one that fits. */
 export async function chooseSubject(
   projects: Projects,
   given: unknown,
@@ -96,12 +93,12 @@ export async function chooseSubject(
   const subject = await subjectAt(projects, target);
   if (subject.child || choice.run) return subject;
 
-  // A command for children, given a whole run.
+  // The command acts on a child, but it received a whole run.
   const fitting = subjectsIn(subject.project, subject.run, choice);
   return fitting.length === 1 ? fitting[0] : (await pick(fitting, choice))[0];
 }
 
-/** For a command that takes several: the selected rows, or else what the person ticks. */
+/** Returns the children of the selected rows. Otherwise it asks the user to pick any number of children. */
 export async function chooseChildren(
   projects: Projects,
   given: unknown,
@@ -121,10 +118,6 @@ export async function chooseChildren(
   return (await Promise.all(subjects)).filter((subject) => subject.child) as ChildSubject[];
 }
 
-export function describeChildsHandoff({ handoff }: ChildView): string {
-  return handoff ? describeHandoff(handoff) : "";
-}
-
 export async function chooseChild(
   projects: Projects,
   given: unknown,
@@ -134,9 +127,9 @@ export async function chooseChild(
 }
 
 function subjectsIn(project: OpenProject, run: RunView, choice: Choice): Subject[] {
-  const children = run.children
-    .filter((child) => choice.child?.(child, run))
-    .map((child) => ({ project, run, child }));
+  const fits = (child: ChildView): boolean | undefined =>
+    choice.child?.(child) ?? (child.handoff && choice.handoff?.(child.handoff, child, run));
+  const children = run.children.filter(fits).map((child) => ({ project, run, child }));
   return [...(choice.run?.(run) ? [{ project, run }] : []), ...children];
 }
 
@@ -146,21 +139,19 @@ async function pick(subjects: Subject[], choice: Choice, isMany = false): Promis
     return [];
   }
 
-  const { titleOf = choice.describeChild ? handoffTitle : childTitle } = choice;
+  const titleOf = choice.handoff ? handoffTitle : childTitle;
   const now = Date.now();
+  const describe = (child: ChildView): string =>
+    choice.describeChild?.(child) ??
+    (choice.handoff && child.handoff ? describeHandoff(child.handoff) : describeChild(child, now));
   const items = subjects.map((subject) => {
     const { run, child } = subject;
-    const facts = child
-      ? (choice.describeChild?.(child) ?? describeChild(child, now))
-      : joinFacts(describeRun(run, now), describeOrigin(run));
+    const facts = child ? describe(child) : joinFacts(describeRun(run, now), describeOrigin(run));
     const label = child ? `${run.name} › ${titleOf(child)}` : runTitle(run);
     return { label: pickText(label), description: pickText(facts), subject };
   });
 
-  const options = {
-    placeHolder: choice.prompt,
-    matchOnDescription: true,
-    canPickMany: isMany && items.length > 1,
-  };
+  const canPickMany = isMany && items.length > 1;
+  const options = { placeHolder: choice.prompt, matchOnDescription: true, canPickMany };
   return [(await vscode.window.showQuickPick(items, options)) ?? []].flat().map(({ subject }) => subject);
 }

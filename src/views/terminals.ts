@@ -9,20 +9,20 @@ import { notificationText } from "./text.ts";
 
 const iconPath = new vscode.ThemeIcon("hubot");
 
-/** The integrated terminals in which children live, and those that look in on a child in tmux. */
+/** Manages the integrated terminals that run children, and those that attach to a child in tmux. */
 export class Terminals {
   private readonly closed = new vscode.EventEmitter<number>();
   /** Fires with the pid of a terminal that closed while this window stayed open. */
   readonly onDidClose = this.closed.event;
 
-  private readonly allBackAt = performance.now() + 20_000;
-  /** By the attempt that each is attached to. */
+  private readonly restoredBy = performance.now() + 20_000;
+  /** The terminals that are attached to tmux, by attempt. */
   private readonly attached = new Map<string, vscode.Terminal>();
   private readonly subscription = vscode.window.onDidCloseTerminal(
     (terminal) => void this.noteClosed(terminal),
   );
 
-  /** Not transient, so that it survives a reload. If VS Code revives it later, its ticket is spent. */
+  /** Opens a child's terminal, which survives a reload. If VS Code revives it later, its ticket is already used. */
   launch({ title, file, args, env }: TerminalRequest): void {
     vscode.window.createTerminal({
       name: title,
@@ -38,7 +38,7 @@ export class Terminals {
   async show(subject: ChildSubject): Promise<void> {
     const { project, child } = subject;
     const asking = project.client.call("child.terminal", addressOf(subject));
-    const title = notificationText(`${childTitle(child)} moves to a terminal when its step ends.`);
+    const title = notificationText(`${childTitle(child)} will move to a terminal after its current step.`);
     const access = await (child.backend === "headless"
       ? vscode.window.withProgress({ location: vscode.ProgressLocation.Notification, title }, () => asking)
       : asking);
@@ -47,7 +47,7 @@ export class Terminals {
 
   async enter(access: TerminalAccess, name: string): Promise<void> {
     if (access.type === "integrated")
-      return this.showHolder([access.pid], "That terminal is in another VS Code window.");
+      return this.showByPid([access.pid], "That terminal is in another VS Code window.");
     if (access.type === "herdr") return void notify("info", `${name} is in Herdr, which now shows its pane.`);
 
     const attempt = access.args.join();
@@ -60,16 +60,16 @@ export class Terminals {
     terminal.show();
   }
 
-  /** Shows the terminal that runs one of these. After a reload, terminals come back some seconds after we do. */
-  async showHolder(pids: number[], otherwise: string): Promise<void> {
+  /** Shows the terminal of one of these pids. After a reload, VS Code needs some seconds to restore terminals. */
+  async showByPid(pids: number[], otherwise: string): Promise<void> {
     const { promise, resolve, reject } = Promise.withResolvers<vscode.Terminal>();
     const consider = async (terminal: vscode.Terminal): Promise<void> => {
       if (pids.includes((await terminal.processId) ?? 0)) resolve(terminal);
     };
 
     const watch = vscode.window.onDidOpenTerminal(consider);
-    const elsewhere = new LanesError("no_terminal", `${otherwise} Go to it there.`);
-    const timer = setTimeout(() => reject(elsewhere), Math.max(1000, this.allBackAt - performance.now()));
+    const elsewhere = new LanesError("no_terminal", `${otherwise} Switch to that terminal.`);
+    const timer = setTimeout(() => reject(elsewhere), Math.max(1000, this.restoredBy - performance.now()));
     for (const terminal of vscode.window.terminals) void consider(terminal);
 
     const found = await promise.finally(() => {
@@ -87,7 +87,7 @@ export class Terminals {
   private async noteClosed(terminal: vscode.Terminal): Promise<void> {
     for (const [attempt, each] of this.attached) if (each === terminal) this.attached.delete(attempt);
 
-    // `Shutdown` is a reload or a closing window, and is reported while the process still lives.
+    // `Shutdown` means a reload or a closing window. VS Code reports it while the process is still alive.
     const pid = await terminal.processId;
     if (pid && terminal.exitStatus?.reason !== vscode.TerminalExitReason.Shutdown) this.closed.fire(pid);
   }
@@ -95,7 +95,7 @@ export class Terminals {
 
 export async function openTerminal(projects: Projects, terminals: Terminals, given: unknown): Promise<void> {
   const subject = await chooseChild(projects, given, {
-    prompt: "Open whose terminal?",
+    prompt: "Open the terminal of which child?",
     otherwise: "No child is running.",
     child: ({ pid }) => pid !== undefined,
   });

@@ -1,13 +1,13 @@
 import { oneLine } from "../base/text.ts";
 
-// What a model or a repository wrote must stay text, also where VS Code reads markup in a plain string.
+// Text from a model or a repository must stay plain text, even where VS Code finds markup in a string.
 
-/** A notification turns `[text](command:…)` into a link that runs the command. */
+/** Escapes `[text](command:…)`, which a notification would turn into a link that runs the command. */
 export function notificationText(text: string): string {
   return oneLine(text, 900).replaceAll("](", "]\u200b(");
 }
 
-/** A quick pick turns `$(name)` into an icon. */
+/** Escapes `$(name)`, which a quick pick would turn into an icon. */
 export function pickText(text: string): string {
   return oneLine(text).replaceAll("$(", "\\$(");
 }

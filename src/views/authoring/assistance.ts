@@ -5,13 +5,13 @@ import { type Described, globals, laneFields, members, params, resultFields, sni
 
 const { Variable, Method, Property, Field, Snippet, Value } = vscode.CompletionItemKind;
 
-type Offer = [names: Record<string, Described | string>, kind: vscode.CompletionItemKind];
+type CompletionGroup = [names: Record<string, Described | string>, kind: vscode.CompletionItemKind];
 
 function textBefore(document: vscode.TextDocument, position: vscode.Position): string {
   return document.getText(new vscode.Range(new vscode.Position(0, 0), position));
 }
 
-function offersAt(before: string): Offer[] {
+function completionsAt(before: string): CompletionGroup[] {
   const slot = slotAt(before);
 
   switch (slot.type) {
@@ -46,15 +46,15 @@ export async function complete(
   trigger = ".",
 ): Promise<vscode.CompletionItem[]> {
   const before = textBefore(document, position);
-  if (slotAt(before).type === "agentName") return agentNames(projects, document);
-  // Any other quote may end a string, and Enter after it must not take an offer.
+  if (slotAt(before).type === "agentName") return agentNames(projects, document.uri);
+  // Any other quote may be closing a string. Enter must then add a line, not accept a completion.
   if (trigger !== ".") return [];
 
-  // JavaScript's own offers for a member take in its dot, and would match better than any that did not.
+  // JavaScript's own member completions include the dot. Ours must too, or they would match less well.
   const [typed = "", dot = ""] = /(\.?)[\w$]*$/.exec(before.slice(-200)) ?? [];
   const range = new vscode.Range(position.translate(0, -typed.length), position);
 
-  return offersAt(before).flatMap(([names, kind]) =>
+  return completionsAt(before).flatMap(([names, kind]) =>
     Object.entries(names).map(([label, described], index) => {
       const insert = typeof described === "string" ? kind === Property && `${label}: ` : described.insert;
       return {
@@ -64,22 +64,19 @@ export async function complete(
         range,
         filterText: dot + label,
         insertText: new vscode.SnippetString(dot + (insert || label)),
-        // Before the words that JavaScript's own completion finds in the file.
+        // The leading space sorts these before the words that JavaScript's own completion finds in the file.
         sortText: ` ${String(index).padStart(2, "0")}`,
       };
     }),
   );
 }
 
-async function agentNames(
-  projects: Projects,
-  { uri }: vscode.TextDocument,
-): Promise<vscode.CompletionItem[]> {
-  const project = projects.holding(uri) ?? projects.all[0];
+async function agentNames(projects: Projects, uri: vscode.Uri): Promise<vscode.CompletionItem[]> {
+  const project = projects.containing(uri) ?? projects.all[0];
   if (!project) return [];
 
-  const { agents } = await project.client.call("library.list", { env: project.env, cwd: project.folder });
-  // A plain string, so that what a repository wrote is not read as Markdown.
+  const { agents } = await project.listLibrary();
+  // The documentation is a plain string, so that text from a repository is not rendered as Markdown.
   return agents.map(({ name, description }) => ({ label: name, kind: Value, documentation: description }));
 }
 
@@ -89,6 +86,6 @@ export function hover(document: vscode.TextDocument, position: vscode.Position):
 
   const word = document.getText(range);
   const [names] =
-    offersAt(textBefore(document, range.start)).find(([names]) => Object.hasOwn(names, word)) ?? [];
+    completionsAt(textBefore(document, range.start)).find(([names]) => Object.hasOwn(names, word)) ?? [];
   return names && new vscode.Hover(documentationOf(names[word] as Described | string), range);
 }

@@ -11,7 +11,7 @@ const selector: vscode.DocumentSelector = {
 };
 const checkAfterMs = 250;
 
-/** Other tools have folders of that name too, so outside `.pi` a file must look the part. */
+/** Other tools also have `workflows` folders, so a file outside `.pi` must look like a workflow script. */
 function isWorkflow(document: vscode.TextDocument): boolean {
   if (!vscode.languages.match(selector, document)) return false;
   if (/\/\.pi\/workflows\/[^/]+$/.test(document.uri.path)) return true;
@@ -20,7 +20,7 @@ function isWorkflow(document: vscode.TextDocument): boolean {
   return /(^|[^\w$.])runs\./.test(text) && !/^(import|export)\s|\brequire\(/m.test(text);
 }
 
-/** Diagnostics, completion, hover and lenses for workflow scripts. The parser is loaded with the first of those. */
+/** Provides diagnostics, completion, hover and lenses for workflow scripts. The parser loads on first use. */
 export class Authoring {
   private readonly diagnostics = vscode.languages.createDiagnosticCollection("piLanes");
   private readonly timers = new Map<vscode.TextDocument, NodeJS.Timeout>();
@@ -43,7 +43,7 @@ export class Authoring {
           isWorkflow(document) ? (await import("./assistance.ts")).hover(document, position) : undefined,
       }),
       languages.registerCompletionItemProvider(
-        // By language alone, as JavaScript's own is: VS Code asks only the providers that match best.
+        // VS Code asks only the providers that match best, so this selector must be the same as JavaScript's own.
         "javascript",
         {
           provideCompletionItems: async (document, position, _token, { triggerCharacter }) =>
@@ -65,7 +65,7 @@ export class Authoring {
         ? await vscode.workspace.openTextDocument(given)
         : vscode.window.activeTextEditor?.document;
     if (document?.languageId !== "javascript")
-      throw new LanesError("no_selection", "Open a workflow's script first, then validate it.");
+      throw new LanesError("no_selection", "No workflow script is open. Open one, then validate it.");
 
     const errors = (await this.check(document)).filter(
       ({ severity }) => severity === vscode.DiagnosticSeverity.Error,
@@ -85,7 +85,7 @@ export class Authoring {
   private schedule(document: vscode.TextDocument): void {
     if (!vscode.languages.match(selector, document) && !this.diagnostics.has(document.uri)) return;
 
-    const look = (): void => {
+    const update = (): void => {
       this.timers.delete(document);
       if (isWorkflow(document) && !document.isClosed) void this.check(document);
       else this.diagnostics.delete(document.uri);
@@ -94,7 +94,7 @@ export class Authoring {
       void vscode.commands.executeCommand("setContext", "piLanes.scripts", scripts);
     };
     clearTimeout(this.timers.get(document));
-    this.timers.set(document, setTimeout(look, checkAfterMs));
+    this.timers.set(document, setTimeout(update, checkAfterMs));
   }
 
   private async check(document: vscode.TextDocument): Promise<vscode.Diagnostic[]> {

@@ -1,25 +1,25 @@
 import { tokenizer, tokTypes } from "acorn";
 
-/** What may be written at a place in a script. */
+/** The kind of thing that can be written at a position in a script. */
 export type Slot =
   | { type: "member"; of: string }
   /** A field of a variable that holds a child's result. */
   | { type: "resultField" }
-  /** `isKeyed` says that the key is among the params, not before them. */
+  /** `isKeyed` is true when the key is one of the params, and not a separate argument. */
   | { type: "param"; isKeyed: boolean }
   | { type: "laneField" }
   | { type: "agentName" }
   | { type: "name" }
-  /** Within a string or a comment. */
+  /** The position is inside a string or a comment. */
   | { type: "text" };
 
-interface TerminalOpening {
+interface OpenBracket {
   bracket: string;
-  /** The three tokens before it, such as `runs.run` or `,stages:`. */
+  /** The three tokens before the bracket, such as `runs.run` or `,stages:`. */
   after: string;
 }
 
-/** Goes by the tokens before the word, since a script that is being typed seldom parses. */
+/** Classifies the position at the end of the text. It reads tokens, because an unfinished script seldom parses. */
 export function slotAt(before: string): Slot {
   if (/\bagent\s*:\s*["'`][\w.-]*$/.test(before.slice(-200))) return { type: "agentName" };
 
@@ -36,12 +36,12 @@ export function slotAt(before: string): Slot {
   }
 
   const startsField = tokens.at(-1) === "{" || tokens.at(-1) === ",";
-  const call = startsField ? callAround(openingsIn(tokens)) : undefined;
+  const call = startsField ? callAround(openBracketsIn(tokens)) : undefined;
   if (!call) return { type: "name" };
   return call === "runs.lanes" ? { type: "laneField" } : { type: "param", isKeyed: call !== "runs.run" };
 }
 
-/** `undefined` if the text ends in a string or a comment. A name is added, to see whether it comes out as one. */
+/** Returns `undefined` if the text ends in a string or a comment. An appended `x` is then not a name token. */
 function tokensOf(text: string): string[] | undefined {
   const source = `${text}x`;
   try {
@@ -51,12 +51,13 @@ function tokensOf(text: string): string[] | undefined {
       .slice(0, -1)
       .map(({ type, start, end }) => (type === tokTypes.template ? "" : source.slice(start, end)));
   } catch {
+    // The tokenizer throws on an unterminated string or comment.
     return undefined;
   }
 }
 
-function openingsIn(tokens: string[]): TerminalOpening[] {
-  const open: TerminalOpening[] = [];
+function openBracketsIn(tokens: string[]): OpenBracket[] {
+  const open: OpenBracket[] = [];
   for (const [index, token] of tokens.entries()) {
     if (["(", "[", "{", "${"].includes(token))
       open.push({ bracket: token, after: tokens.slice(Math.max(0, index - 3), index).join("") });
@@ -65,8 +66,8 @@ function openingsIn(tokens: string[]): TerminalOpening[] {
   return open;
 }
 
-/** The launch, or the stages of a lane, in whose first object this is. */
-function callAround(open: TerminalOpening[]): string | undefined {
+/** Returns the enclosing `runs.*` call or `stages:` list, if the position is directly inside one of its objects. */
+function callAround(open: OpenBracket[]): string | undefined {
   const start = open.findLastIndex(({ after }) => /^runs\.(run|all|lanes)$|stages:$/.test(after));
   const objects = open
     .slice(start + 1)

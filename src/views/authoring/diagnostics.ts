@@ -6,7 +6,10 @@ export function diagnose(document: vscode.TextDocument): vscode.Diagnostic[] {
   const script = document.getText();
   const { errors, warnings } =
     Buffer.byteLength(script) > limits.inputBytes
-      ? { errors: [{ message: "A script may be 1 MiB at most." }], warnings: [] }
+      ? {
+          errors: [{ message: "The script is larger than the limit of 1 MiB. Make it smaller." }],
+          warnings: [],
+        }
       : examine(script);
 
   const diagnostic = (
@@ -20,7 +23,7 @@ export function diagnose(document: vscode.TextDocument): vscode.Diagnostic[] {
     return Object.assign(new vscode.Diagnostic(range, message, severity), { source: "Pi Lanes" });
   };
 
-  // A warning is about a script that works here.
+  // A script that has only warnings works in Pi Lanes, so they are shown as information.
   return [
     ...errors.map((error) => diagnostic(error, vscode.DiagnosticSeverity.Error)),
     ...warnings.map((warning) => diagnostic(warning, vscode.DiagnosticSeverity.Information)),

@@ -1,17 +1,24 @@
 import * as vscode from "vscode";
-import { type ChildMessage, type Field, interviewAnswer, questionsOf } from "../../api/questions.ts";
+import {
+  answeredBy,
+  type ChildMessage,
+  type Field,
+  interviewAnswer,
+  questionsOf,
+} from "../../api/questions.ts";
 import { oneLine } from "../../base/text.ts";
 import { childTitle } from "../../format/runs.ts";
+import { askText } from "../dialogs.ts";
+import { notify } from "../notifications.ts";
 import type { Projects } from "../projects/projects.ts";
 import { chooseChild } from "../target.ts";
 import { notificationText, pickText } from "../text.ts";
 
 export async function answer(projects: Projects, given: unknown): Promise<void> {
   const subject = await chooseChild(projects, given, {
-    prompt: "Answer whose question?",
+    prompt: "Answer which question?",
     otherwise: "No question is open.",
     child: (child) => questionsOf(child).length > 0,
-    titleOf: childTitle,
     describeChild: (child) => questionsOf(child)[0]?.message ?? "",
   });
   if (!subject) return;
@@ -21,8 +28,8 @@ export async function answer(projects: Projects, given: unknown): Promise<void> 
   const question = id ? child.messages.find((each) => each.id === id) : questionsOf(child)[0];
   if (!question?.isOpen) {
     const { by, text } = question?.answer ?? {};
-    const news = by ? `The ${by} has already answered: ${text}` : "That question is no longer open.";
-    return void vscode.window.showInformationMessage(notificationText(news));
+    const state = by ? `was already answered ${answeredBy[by]}: ${text}` : "is no longer open.";
+    return void notify("info", `That question ${state}`);
   }
 
   const text = await askUser(`${childTitle(child)} asks`, question);
@@ -30,9 +37,9 @@ export async function answer(projects: Projects, given: unknown): Promise<void> 
     await project.client.call("question.answer", { id: question.id, text, by: "person", env: project.env });
 }
 
-/** An interview is one step for each of its questions. */
+/** Asks for the answer. An interview takes one step for each of its questions. */
 async function askUser(title: string, { message, form }: ChildMessage): Promise<string | undefined> {
-  if (!form) return askText(title, message);
+  if (!form) return askAnswer(title, message);
 
   const answers: string[] = [];
   for (const [index, field] of form.entries()) {
@@ -47,7 +54,7 @@ async function askField(
   title: string,
   { question, options, isMultiple }: Field,
 ): Promise<string | undefined> {
-  if (!options) return askText(title, question);
+  if (!options) return askAnswer(title, question);
 
   const items = options.map((option): vscode.QuickPickItem & { option?: string } => ({
     label: pickText(option),
@@ -55,27 +62,17 @@ async function askField(
   }));
   const picked = await vscode.window.showQuickPick(
     [...items, { label: "$(edit) Something else…", alwaysShow: true }],
-    {
-      title,
-      placeHolder: oneLine(question, 400),
-      canPickMany: isMultiple,
-      ignoreFocusOut: true,
-    },
+    { title, placeHolder: oneLine(question, 400), canPickMany: isMultiple, ignoreFocusOut: true },
   );
   if (!picked) return undefined;
 
   const chosen: (string | undefined)[] = [];
   for (const { option } of [picked].flat() as typeof items)
-    chosen.push(option ?? (await askText(title, question)));
+    chosen.push(option ?? (await askAnswer(title, question)));
   return chosen.includes(undefined) ? undefined : chosen.join(", ") || "None of these.";
 }
 
-async function askText(title: string, question: string): Promise<string | undefined> {
-  return vscode.window.showInputBox({
-    title,
-    prompt: notificationText(question),
-    ignoreFocusOut: true,
-    validateInput: (text) =>
-      text.trim() ? undefined : "Write an answer, or press Escape to leave the question open.",
-  });
+function askAnswer(title: string, question: string): Promise<string | undefined> {
+  const ifEmpty = "Write an answer, or press Escape to leave the question open.";
+  return askText(title, notificationText(question), { ifEmpty });
 }

@@ -3,6 +3,7 @@ import * as vscode from "vscode";
 import { hasEnded, type RunDetail } from "../../api/runs.ts";
 import { newId } from "../../base/ids.ts";
 import { childTitle, describeReceipt } from "../../format/runs.ts";
+import { askText } from "../dialogs.ts";
 import { notify } from "../notifications.ts";
 import { isPausable } from "../offers.ts";
 import type { Projects } from "../projects/projects.ts";
@@ -25,17 +26,13 @@ export async function stop(projects: Projects, given: unknown): Promise<void> {
 export async function steer(projects: Projects, given: unknown): Promise<void> {
   const subject = await chooseChild(projects, given, {
     prompt: "Steer which child?",
-    otherwise: "No child is at work.",
+    otherwise: "No child is running.",
     child: ({ state, gate }) => !hasEnded(state) && !gate,
   });
   if (!subject) return;
 
   const title = `Steer ${childTitle(subject.child)}`;
-  const message = await vscode.window.showInputBox({
-    title,
-    prompt: "It reads this after the step that it is in.",
-    ignoreFocusOut: true,
-  });
+  const message = await askText(title, "The child reads your message after its current step.");
   if (!message?.trim()) return;
 
   const sending = subject.project.client.call("child.steer", { ...addressOf(subject), id: newId(), message });
@@ -43,7 +40,7 @@ export async function steer(projects: Projects, given: unknown): Promise<void> {
   if (!receipt.error)
     return void vscode.window.setStatusBarMessage(`Steer ${describeReceipt(receipt)}`, receiptMs);
 
-  // The person's words are not lost with the steer.
+  // The button keeps the user's message, which would otherwise be lost with the failed steer.
   void notify("warning", `Steer ${describeReceipt(receipt)}`, {
     "Resume with This Message": receipt.state === "missed" && ["resume", { ...targetOf(subject), message }],
   });
@@ -59,7 +56,7 @@ export async function pause(projects: Projects, given: unknown): Promise<void> {
   await subject?.project.client.call("run.pause", { run: subject.run.id, key: subject.child?.key });
 }
 
-/** Takes the script as its file now stands, so that fixing a step and clicking Retry is all it takes. */
+/** Retries with the current content of the script's file, so the user can fix a step and click Retry. */
 export async function retry(
   projects: Projects,
   given: unknown,
@@ -68,7 +65,7 @@ export async function retry(
   const subject = await chooseSubject(projects, given, {
     prompt: fresh
       ? "Retry which run? Children that did not succeed start over."
-      : "Retry which run? Only what is missing is paid for.",
+      : "Retry which run? Children that succeeded do not run again.",
     otherwise: "No run has ended yet.",
     run: ({ state }) => hasEnded(state),
   });

@@ -8,24 +8,24 @@ import { notify } from "../notifications.ts";
 import { windowEnvironment } from "../projects/environment.ts";
 import type { Projects } from "../projects/projects.ts";
 import { targetOf } from "../target.ts";
-import { startRun, windowDefaults } from "./start.ts";
+import { startWork } from "./start.ts";
 
-interface KeptDemo {
+interface SavedDemo {
   folder: string;
   env: Environment;
   until: number;
 }
 
-/** Long enough to finish the walkthrough. After that it would only be in the way. */
+/** The demo stays in the sidebar long enough to finish the walkthrough. */
 const keptMs = 60 * 60 * 1000;
 
 /** Shows the last demo again after a reload, or after a folder has been opened. */
 export function reopenDemo(projects: Projects, { globalState }: vscode.ExtensionContext): void {
-  const demo = globalState.get<KeptDemo>("demo");
-  if (demo && Date.now() < demo.until && existsSync(demo.folder)) projects.addGuest(demo.folder, demo.env);
+  const demo = globalState.get<SavedDemo>("demo");
+  if (demo && Date.now() < demo.until && existsSync(demo.folder)) projects.addDemo(demo.folder, demo.env);
 }
 
-/** Runs the sample job on a scratch project, shown in this window beside the person's own. */
+/** Runs the sample workflow on a scratch project, which this window shows beside the user's projects. */
 export async function tryDemo(
   projects: Projects,
   context: vscode.ExtensionContext,
@@ -33,16 +33,15 @@ export async function tryDemo(
   await findPi(windowEnvironment());
   const { prepareDemo } = await import("../../../demo/prepare.ts");
   const demo = await prepareDemo(join(context.extensionPath, "demo"));
-  const project = projects.addGuest(demo.project, demo.env);
-  const kept: KeptDemo = { folder: demo.project, env: demo.env, until: Date.now() + keptMs };
+  const project = projects.addDemo(demo.project, demo.env);
+  const kept: SavedDemo = { folder: demo.project, env: demo.env, until: Date.now() + keptMs };
   await context.globalState.update("demo", kept);
 
-  const work = { type: "named", name: demo.workflow } as const;
-  const run = await startRun(project, { ...windowDefaults(project), cwd: demo.project, args: {}, work });
+  const run = await startWork(project, { type: "named", name: demo.workflow });
 
   void notify(
     "info",
-    "The demo works on a scratch project. Its model is a scripted stand-in; pi and git are real. Click a child to look in.",
+    "The demo runs on a scratch project. Its model is a scripted stand-in, but pi and git are real. Click a child to watch it.",
     { "Show Board": run && ["showBoard", targetOf({ project, run })] },
   );
   return run;

@@ -10,25 +10,25 @@ export async function doctor(projects: Projects, log: vscode.LogOutputChannel): 
   const open = hasProject ? await projects.choose() : undefined;
   if (hasProject && !open) return undefined;
 
-  const patient = open && { project: open.project, askHost: () => open.client.call("status", { limit: 1 }) };
+  const subject = open && { project: open.project, askHost: () => open.client.call("status", { limit: 1 }) };
   const { describeCheck, runDoctor } = await import("../../client/doctor.ts");
-  const findings = await vscode.window.withProgress(
+  const checks = await vscode.window.withProgress(
     { location: vscode.ProgressLocation.Window, title: "Checking Pi Lanes" },
-    () => runDoctor(open?.env ?? windowEnvironment(), patient),
+    () => runDoctor(open?.env ?? windowEnvironment(), subject),
   );
-  for (const finding of findings) log.info(describeCheck(finding));
-  for (const { name, state } of findings) {
-    if (state === "ok" && name === "pi") noteReady("hasPi");
-    if (state === "ok" && name === "model") noteReady("hasModel");
+  for (const check of checks) {
+    log.info(describeCheck(check));
+    if (check.state === "ok" && check.name === "pi") noteReady("hasPi");
+    if (check.state === "ok" && check.name === "model") noteReady("hasModel");
   }
 
   const worst =
-    findings.find(({ state }) => state === "failed") ?? findings.find(({ state }) => state === "warning");
+    checks.find(({ state }) => state === "failed") ?? checks.find(({ state }) => state === "warning");
   const level = worst?.state === "failed" ? "error" : worst ? "warning" : "info";
   void notify(level, worst?.message ?? "pi, the model, git, tmux and the store are all ready.", {
     ...(worst?.name === "pi" && remediesForPi()),
     "Open pi": worst?.name === "model" && ["newLead"],
     "Show Details": ["showLog"],
   });
-  return findings;
+  return checks;
 }

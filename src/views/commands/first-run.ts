@@ -3,16 +3,16 @@ import { LanesError } from "../../base/errors.ts";
 import { oldestNode } from "../../base/version.ts";
 import { findPi, piPackage } from "../../pi-support/program.ts";
 import { checkPlatform, findProgram } from "../../platform/programs.ts";
-import { notify } from "../notifications.ts";
+import { type Actions, notify } from "../notifications.ts";
 import { windowEnvironment } from "../projects/environment.ts";
 import type { Projects } from "../projects/projects.ts";
 
-/** Ticks off a step of the walkthrough. */
+/** Marks a step of the walkthrough as complete. */
 export function noteReady(part: "hasPi" | "hasRun" | "hasApplied" | "hasModel"): void {
   void vscode.commands.executeCommand("setContext", `piLanes.${part}`, true);
 }
 
-/** A child that has answered, outside the demo, shows that there is a model. */
+/** Completes the walkthrough's model step when a child outside the demo has answered. */
 export function watchForModel(projects: Projects): vscode.Disposable {
   const watch = projects.onDidChange((update) => {
     if (!update || !projects.own.includes(update.project)) return;
@@ -23,54 +23,47 @@ export function watchForModel(projects: Projects): vscode.Disposable {
   return watch;
 }
 
-/** Gives where it is, if it is anywhere. */
+/** Returns the path of pi, or `undefined` if pi is not installed. */
 export async function lookForPi(): Promise<string | undefined> {
-  // Whoever goes on to need it is told where we looked.
+  // A command that needs pi searches again and reports the error.
   const pi = await findPi(windowEnvironment()).catch(() => undefined);
   if (pi) noteReady("hasPi");
   return pi;
 }
 
 export async function openWalkthrough({ extension }: vscode.ExtensionContext): Promise<void> {
-  // VS Code reads the walkthroughs of extensions on first need, too late for the one that is opening.
-  // Asking after a step that there is not makes it read them, and then fails.
+  // VS Code loads the walkthroughs of extensions lazily, which is too late for the one that is being opened.
+  // Naming a step that does not exist makes VS Code load them. The command then fails, as expected.
   await vscode.commands.executeCommand("welcome.markStepIncomplete", "none").then(undefined, () => {});
   await lookForPi();
   await vscode.commands.executeCommand("workbench.action.openWalkthrough", `${extension.id}#start`);
 }
 
-/** Installing one does not help while the settings name another. */
-export function remediesForPi(): Parameters<typeof notify>[2] {
+/** Returns the button for a missing pi. Installing pi does not help while a setting names another path. */
+export function remediesForPi(): Actions {
   return windowEnvironment().PI_LANES_PI
     ? { "Open Settings": ["openSettings"] }
     : { "Install pi": ["installPi"] };
 }
 
-/** Runs npm as a task, in a terminal where the person sees all that it does. */
+/** Installs pi with npm. It runs as a task, so the user sees the output in a terminal. */
 export async function installPi(): Promise<void> {
   checkPlatform();
   const found = await lookForPi();
-  if (found) return void notify("info", `pi is installed, at ${found}.`);
+  if (found) return void notify("info", `pi is already installed at ${found}.`);
 
   const env = windowEnvironment();
   const npm = await findProgram("npm", env);
   if (!npm)
     throw new LanesError(
       "no_pi",
-      `pi is installed with npm, which was not found. Install Node ${oldestNode} or later from nodejs.org, and try again.`,
+      `Cannot install pi, because npm was not found. Install Node ${oldestNode} or later from nodejs.org, and try again.`,
     );
 
-  const process = new vscode.ProcessExecution(npm, ["install", "--global", piPackage], {
-    env: { PATH: env.PATH ?? "" },
-  });
-  const task = new vscode.Task(
-    { type: "process" },
-    vscode.TaskScope.Workspace,
-    "Install pi",
-    "Pi Lanes",
-    process,
-    [],
-  );
+  const args = ["install", "--global", piPackage];
+  const install = new vscode.ProcessExecution(npm, args, { env: { PATH: env.PATH ?? "" } });
+  const scope = vscode.TaskScope.Workspace;
+  const task = new vscode.Task({ type: "process" }, scope, "Install pi", "Pi Lanes", install, []);
   const ended = Promise.withResolvers<void>();
   const watch = vscode.tasks.onDidEndTask(
     ({ execution }) => execution.task.name === task.name && ended.resolve(),
@@ -79,6 +72,7 @@ export async function installPi(): Promise<void> {
     .then(() => ended.promise)
     .finally(() => watch.dispose());
 
-  if (!(await lookForPi())) throw new LanesError("no_pi", "pi was not installed. Its terminal says why.");
+  if (!(await lookForPi()))
+    throw new LanesError("no_pi", "pi was not installed. See the output of npm in the terminal.");
   void notify("info", "pi is installed.");
 }

@@ -9,10 +9,10 @@ import { newId } from "../../base/ids.ts";
 import { oneLine } from "../../base/text.ts";
 import { describeDelivery, describeLead } from "../../format/leads.ts";
 import { findPi } from "../../pi-support/program.ts";
-import type { ProcessIdentity } from "../../platform/processes.ts";
-import { lineageOf, liveness } from "../../platform/processes.ts";
+import { lineageOf, liveness, type ProcessIdentity } from "../../platform/processes.ts";
 import { type LeadPresence, leadFile } from "../../platform/project.ts";
 import { runtimeFile } from "../../platform/runtime.ts";
+import { askText } from "../dialogs.ts";
 import type { Row } from "../live-tree.ts";
 import { notify } from "../notifications.ts";
 import type { OpenProject } from "../projects/open-project.ts";
@@ -20,17 +20,17 @@ import type { Projects } from "../projects/projects.ts";
 import type { Terminals } from "../terminals.ts";
 import { pickText } from "../text.ts";
 
-interface Known {
+interface ProjectLead {
   project: OpenProject;
-  /** A `LeadView`, if it has a role. */
+  /** A lead that has a role is a full `LeadView`. */
   lead: Lead & Partial<LeadView>;
 }
 
 const roleChoices = {
   main: "Owns a piece of work, and may open another main",
   "main coordinator": "Splits requests among the leads",
-  "main integrator": "Brings finished handoffs together",
-  "main standing": "Stays for requests as they come",
+  "main integrator": "Merges finished handoffs",
+  "main standing": "Stays open and handles requests as they arrive",
   member: "Does its own work, and reports to a main",
 };
 
@@ -42,34 +42,32 @@ export async function newLead(projects: Projects, role?: string): Promise<void> 
     projects.use(),
     vscode.commands.executeCommand("piLanes.runs.focus", { preserveFocus: true }),
   ]);
-  // With its id on the command line, a terminal that VS Code revives opens the same conversation.
+  // The session id is on the command line, so a terminal that VS Code revives opens the same conversation.
   await openPi(project, ["--session-id", randomUUID()], role);
 }
 
 export async function newLeadWithRole(projects: Projects): Promise<void> {
   const items = Object.entries(roleChoices).map(([label, description]) => ({ label, description }));
   const picked = await vscode.window.showQuickPick(items, {
-    placeHolder: "What is it among the project's leads?",
+    placeHolder: "Which role should the lead have?",
   });
   if (picked) await newLead(projects, picked.label);
 }
 
-/** Shows a lead's terminal, or opens its session again if no pi has it. */
+/** Shows a lead's terminal. If no pi process has the lead's session open, it starts one. */
 export async function openLead(projects: Projects, terminals: Terminals, given: unknown): Promise<void> {
   const { project, lead } = (await chooseLead(projects, given, "Open which lead?", () => true)) ?? {};
   if (!project || !lead) return;
 
-  const pid = lead.pid ?? (await livePi(project, lead))?.pid;
-  if (pid && lead.backend)
-    return terminals.enter(
-      await project.client.call("leads.terminal", { lead: lead.id }),
-      oneLine(lead.title, 40),
-    );
-  if (pid)
-    return terminals.showHolder(
-      await lineageOf(pid),
-      `That lead is open in a terminal outside this window (pid ${pid}).`,
-    );
+  const pid = lead.pid ?? (await findLivePi(project, lead))?.pid;
+  if (pid && lead.backend) {
+    const access = await project.client.call("leads.terminal", { lead: lead.id });
+    return terminals.enter(access, oneLine(lead.title, 40));
+  }
+  if (pid) {
+    const notFound = `That lead is open in a terminal outside this window (pid ${pid}).`;
+    return terminals.showByPid(await lineageOf(pid), notFound);
+  }
 
   const { id, sessionFile = "", role, duty } = lead;
   const args = existsSync(sessionFile) ? ["--session", sessionFile] : ["--session-id", id];
@@ -93,31 +91,31 @@ export async function closeMain(projects: Projects, given: unknown): Promise<voi
 
 async function send({ client }: OpenProject, lead?: Lead): Promise<void> {
   const title = lead ? `Message to ${pickText(lead.title)}` : "Message to every live lead that has a role";
-  const text = await vscode.window.showInputBox({ title, ignoreFocusOut: true });
+  const text = await askText(title);
   if (!text?.trim()) return;
 
   const recipients = await client.call("leads.send", { id: newId(), to: lead?.id, text });
   vscode.window.setStatusBarMessage(describeDelivery(recipients), 8000);
 }
 
-/** That of the row or the run which the command was given, or else the one that the person picks. */
+/** Returns the lead of the row or run that the command received. Otherwise it asks the user to pick a lead. */
 async function chooseLead(
   projects: Projects,
   given: unknown,
   placeHolder: string,
-  fits: (lead: Known["lead"]) => unknown,
-): Promise<Known | undefined> {
+  fits: (lead: ProjectLead["lead"]) => unknown,
+): Promise<ProjectLead | undefined> {
   await projects.use();
   const all = projects.all.flatMap((project) => {
     const leads = [...project.runs.toReversed().flatMap(({ lead }) => lead ?? []), ...project.leads];
     return [...new Map(leads.map((lead) => [lead.id, lead])).values()].map(
-      (lead): Known => ({ project, lead }),
+      (lead): ProjectLead => ({ project, lead }),
     );
   });
 
   const { root, run = "", lead: id } = (given ?? {}) as Partial<Row>;
-  const meant = root && (id ?? projects.at(root).run(run)?.lead?.id);
-  if (meant) return all.find(({ project, lead }) => project.project.root === root && lead.id === meant);
+  const wantedId = root && (id ?? projects.at(root).run(run)?.lead?.id);
+  if (wantedId) return all.find(({ project, lead }) => project.project.root === root && lead.id === wantedId);
 
   const items = all
     .filter(({ lead }) => fits(lead))
@@ -127,10 +125,12 @@ async function chooseLead(
       known,
     }));
   if (items.length > 0) return (await vscode.window.showQuickPick(items.reverse(), { placeHolder }))?.known;
-  return void notify("info", "There is no such lead yet.", { "New Lead with a Role…": ["newLeadWithRole"] });
+  return void notify("info", "There is no lead for this command yet.", {
+    "New Lead with a Role…": ["newLeadWithRole"],
+  });
 }
 
-async function livePi({ project }: OpenProject, { id }: Lead): Promise<ProcessIdentity | undefined> {
+async function findLivePi({ project }: OpenProject, { id }: Lead): Promise<ProcessIdentity | undefined> {
   const text = await readFile(leadFile(project.store, id), "utf8").catch(ifMissing);
   const pi = text ? (JSON.parse(text) as LeadPresence).pi : undefined;
   return pi && (await liveness(pi)) !== "dead" ? pi : undefined;
@@ -143,13 +143,13 @@ async function openPi(project: OpenProject, args: string[], role?: string): Prom
     name: "Lead",
     shellPath: pi,
     shellArgs: ["--extension", runtimeFile(project.runtime(), "lead-entry.mjs"), ...args],
-    // VS Code saves these to disk, so they hold no secret.
+    // VS Code saves these variables to disk, so they must not contain a secret.
     env: {
       ...project.extraEnvironment,
       PI_LANES_PI: pi,
       PATH: project.env.PATH,
       [roleVariable]: role ?? null,
-      // The editor may have been started from a pane of Herdr's, and this is not that pane.
+      // VS Code may have been started from a Herdr pane, but this terminal is not that pane.
       HERDR_ENV: null,
     },
     cwd: project.folder,
@@ -158,7 +158,7 @@ async function openPi(project: OpenProject, args: string[], role?: string): Prom
     iconPath: new vscode.ThemeIcon("comment-discussion"),
   });
 
-  // In an editor, it cannot take the focus until it has started.
+  // A terminal in the editor area cannot take the focus until its process has started.
   await terminal.processId;
   terminal.show();
 }

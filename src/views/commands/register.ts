@@ -4,7 +4,7 @@ import { notify } from "../notifications.ts";
 import { remediesForPi } from "./first-run.ts";
 
 /** The commands that act on all of the selected rows. */
-const several = ["apply", "applyWithCheck", "discard", "bringBack", "compare"];
+const multiSelectCommands = ["apply", "applyWithCheck", "discard", "bringBack", "compare"];
 
 /** Registers `piLanes.*` commands. This is the one place where an error becomes a notification. */
 export function registerCommands(
@@ -14,19 +14,18 @@ export function registerCommands(
   const registrations = Object.entries(commands).map(([name, command]) =>
     vscode.commands.registerCommand(`piLanes.${name}`, async (argument?: unknown, selection?: unknown) => {
       try {
-        // A menu on one of several selected rows passes them all.
+        // When several rows are selected, VS Code passes all of them as the second argument.
         const isOnSeveral =
-          several.includes(name) && Array.isArray(selection) && selection.includes(argument);
+          multiSelectCommands.includes(name) && Array.isArray(selection) && selection.includes(argument);
         return await command((isOnSeveral ? selection : argument) as never);
       } catch (error) {
         log.error(error instanceof LanesError ? error.message : (error as Error));
         const remedies = hasCode(error, "no_pi") && name !== "installPi" ? remediesForPi() : {};
+        const isUnexpected = !(error instanceof LanesError) || hasCode(error, "internal", "host_unreachable");
         void notify("error", messageOf(error), {
           ...remedies,
           "Run Doctor": hasCode(error, "old_node", "no_model", "no_backend") && ["doctor"],
-          "Show Log": (!(error instanceof LanesError) || hasCode(error, "internal", "host_unreachable")) && [
-            "showLog",
-          ],
+          "Show Log": isUnexpected && ["showLog"],
         });
         return undefined;
       }

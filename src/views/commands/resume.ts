@@ -1,16 +1,15 @@
-import * as vscode from "vscode";
 import type { SpendingLimits } from "../../api/params.ts";
 import { hasEnded, type RunHeader } from "../../api/runs.ts";
-import { hasCode, messageOf } from "../../base/errors.ts";
+import { hasCode } from "../../base/errors.ts";
 import { newId } from "../../base/ids.ts";
-import { plainText } from "../../base/text.ts";
 import { childTitle } from "../../format/runs.ts";
+import { askAfterError, askText } from "../dialogs.ts";
 import { isAtLimit, isResumable } from "../offers.ts";
 import type { OpenProject } from "../projects/open-project.ts";
 import type { Projects } from "../projects/projects.ts";
 import { chooseSubject } from "../target.ts";
 
-/** One click continues what was interrupted. Only a child that has finished needs to be told what for. */
+/** Resumes a run or a child. It asks for a message only if the child has already completed its task. */
 export async function resume(projects: Projects, given: unknown): Promise<void> {
   const subject = await chooseSubject(projects, given, {
     prompt: "Resume which run or child?",
@@ -21,17 +20,11 @@ export async function resume(projects: Projects, given: unknown): Promise<void> 
   if (!subject) return;
 
   const { project, run, child } = subject;
-  const isFinished = child?.state === "complete";
-  const { message: written } = (given ?? {}) as { message?: string };
-  const message =
-    isFinished && !written
-      ? await vscode.window.showInputBox({
-          title: `Resume ${childTitle(child)}`,
-          prompt: "What else should it do?",
-          ignoreFocusOut: true,
-        })
-      : written;
-  if (isFinished && !message?.trim()) return;
+  let { message } = (given ?? {}) as { message?: string };
+  if (child?.state === "complete") {
+    message ||= await askText(`Resume ${childTitle(child)}`, "What else should the child do?");
+    if (!message?.trim()) return;
+  }
 
   await requestResume(project, { run: run.id, key: child?.key, message });
 }
@@ -45,18 +38,18 @@ export async function raiseLimit(projects: Projects, given: unknown): Promise<vo
   if (subject) await requestResume(subject.project, { run: subject.run.id });
 }
 
-/** Asks the user whatever the resume needs: a higher limit, or their consent. Returns whether anything was resumed. */
+/** Resumes, after asking for a higher limit or a confirmation if needed. Returns `false` if the user cancels. */
 export async function requestResume(
   project: OpenProject,
   target: { run: string; key?: string; message?: string },
 ): Promise<boolean> {
   const { client, env } = project;
-  // The view may be stale, and the limit raised already.
+  // The view may be stale: someone may have raised the limit already.
   const { reachedLimit, usage } = await client.call("run.get", { run: target.run });
   const limits = reachedLimit ? await askLimit(reachedLimit, usage) : {};
   if (!limits) return false;
 
-  // A nested run may be held by the limit of a run above it.
+  // A nested run can be paused by the limit of a parent run.
   const isAbove = reachedLimit !== undefined && reachedLimit.run !== target.run;
   if (isAbove) await client.call("run.resume", { ...limits, id: newId(), run: reachedLimit.run, env });
   const request = { ...target, ...(!isAbove && limits), id: newId(), env };
@@ -68,12 +61,7 @@ export async function requestResume(
     if (!hasCode(error, "confirmation_needed")) throw error;
 
     const [whole, childOnly] = ["Resume", "Leave the Script as It Is"];
-    const choice = await vscode.window.showWarningMessage(
-      "Resume anyway?",
-      { modal: true, detail: plainText(messageOf(error)) },
-      whole,
-      childOnly,
-    );
+    const choice = await askAfterError("Resume anyway?", error, [whole, childOnly]);
     if (choice) await client.call("run.resume", { ...request, isConfirmed: true, replay: choice === whole });
     return choice !== undefined;
   }
@@ -89,11 +77,9 @@ async function askLimit(
   const numberIn = (text: string): number =>
     /^\s*\$?\d*\.?\d+\s*$/.test(text) ? Number(text.replace("$", "")) : Number.NaN;
 
-  const text = await vscode.window.showInputBox({
-    title: "Raise the Spending Limit",
-    prompt: `The run has spent ${spentText}. Enter its new limit in ${isCost ? "dollars" : "tokens"}, or 0 for none.`,
+  const prompt = `The run has spent ${spentText}. Enter its new limit in ${isCost ? "dollars" : "tokens"}, or 0 for no limit.`;
+  const text = await askText("Raise the Spending Limit", prompt, {
     value: String(Math.max(2 * amount, Math.ceil(spent))),
-    ignoreFocusOut: true,
     validateInput: (typed) =>
       numberIn(typed) === 0 || numberIn(typed) > spent
         ? undefined

@@ -4,23 +4,24 @@ import type { WorkflowSource } from "../../api/params.ts";
 import type { RunDetail } from "../../api/runs.ts";
 import type { Json } from "../../base/json.ts";
 import { enclosingCheckout } from "../../platform/project.ts";
-import { holdingOf } from "../library/rows.ts";
+import { askText } from "../dialogs.ts";
+import { libraryItemOf } from "../library/rows.ts";
 import type { OpenProject } from "../projects/open-project.ts";
 import type { Projects } from "../projects/projects.ts";
 import { notificationText, pickText } from "../text.ts";
-import { startRun, windowDefaults } from "./start.ts";
+import { startRun, startWork, windowDefaults } from "./start.ts";
 
 export async function runWorkflow(projects: Projects, given: unknown): Promise<RunDetail | undefined> {
   const chosen = await chooseWorkflow(projects, given);
   return chosen && startRun(chosen.project, chosen.request);
 }
 
-/** Asks for whatever of the project, the script and its args the command was not given. */
+/** Builds a start request. It asks for the project, the script and the args that the command did not receive. */
 export async function chooseWorkflow(
   projects: Projects,
   given: unknown,
 ): Promise<{ project: OpenProject; request: Omit<StartRequest, "id"> } | undefined> {
-  const named = given instanceof vscode.Uri ? given.fsPath : holdingOf(given)?.path;
+  const named = given instanceof vscode.Uri ? given.fsPath : libraryItemOf(given)?.path;
   const project = await projects.choose(given);
   const path = project && (named ?? (await pickWorkflow(project)));
   if (!project || !path) return undefined;
@@ -31,14 +32,14 @@ export async function chooseWorkflow(
   return args && { project, request: { ...windowDefaults(project), cwd: project.folder, args, work } };
 }
 
-/** What runs is what the person sees in the editor. */
+/** Saves the script's editor before it reads the file, so the run uses the text that the user sees. */
 export async function readSavedWorkflow(path: string): Promise<WorkflowSource> {
   await vscode.workspace.textDocuments.find(({ uri, isDirty }) => isDirty && uri.fsPath === path)?.save();
   return (await import("../../config/workflows/script.ts")).readWorkflow(path);
 }
 
-async function pickWorkflow({ client, env, folder }: OpenProject): Promise<string | undefined> {
-  const { workflows } = await client.call("library.list", { env, cwd: folder });
+async function pickWorkflow(project: OpenProject): Promise<string | undefined> {
+  const { workflows } = await project.listLibrary();
   const items = workflows.map(({ name, path, description, isPackaged }) => ({
     label: pickText(name),
     description: isPackaged ? "packaged" : pickText(vscode.workspace.asRelativePath(path)),
@@ -52,21 +53,19 @@ async function pickWorkflow({ client, env, folder }: OpenProject): Promise<strin
   });
   if (picked !== browse) return picked?.path;
 
+  const defaultUri = vscode.Uri.file(project.folder);
   const filters = { "Workflow scripts": ["js", "mjs"] };
-  return (await vscode.window.showOpenDialog({ defaultUri: vscode.Uri.file(folder), filters }))?.[0]?.fsPath;
+  return (await vscode.window.showOpenDialog({ defaultUri, filters }))?.[0]?.fsPath;
 }
 
-/** Asks for each of the args that the script reads by name. */
+/** Asks for each argument that the script reads by name. */
 async function askArgs(source: WorkflowSource): Promise<Record<string, Json> | undefined> {
   const names = (await import("../../config/workflows/script.ts")).checkScript(source).argNames;
   const args: Record<string, Json> = {};
 
   for (const [index, name] of names.entries()) {
-    const text = await vscode.window.showInputBox({
-      title: `${source.name} (${index + 1}/${names.length})`,
-      prompt: notificationText(`args.${name}: text or JSON. Leave it empty to pass nothing.`),
-      ignoreFocusOut: true,
-    });
+    const prompt = notificationText(`Enter args.${name} as text or JSON. Leave it empty to pass nothing.`);
+    const text = await askText(`${source.name} (${index + 1}/${names.length})`, prompt);
     if (text === undefined) return undefined;
     if (text !== "") args[name] = jsonOrText(text);
   }
@@ -77,6 +76,7 @@ function jsonOrText(text: string): Json {
   try {
     return JSON.parse(text) as Json;
   } catch {
+    // Input that is not JSON is passed as text.
     return text;
   }
 }
@@ -85,7 +85,7 @@ export async function runAgent(projects: Projects, given?: unknown): Promise<Run
   const project = await projects.choose(given);
   if (!project) return undefined;
 
-  const { agents } = await project.client.call("library.list", { env: project.env, cwd: project.folder });
+  const { agents } = await project.listLibrary();
   const items = agents.map((agent) => ({
     label: pickText(agent.name),
     description: agent.source,
@@ -93,34 +93,26 @@ export async function runAgent(projects: Projects, given?: unknown): Promise<Run
     agent,
   }));
   const agent =
-    agents.find(({ name }) => name === holdingOf(given)?.name) ??
+    agents.find(({ name }) => name === libraryItemOf(given)?.name) ??
     (await vscode.window.showQuickPick(items, { placeHolder: "Run which agent?" }))?.agent;
   if (!agent) return undefined;
 
-  const task = await vscode.window.showInputBox({
-    title: `Task for ${pickText(agent.name)}`,
-    prompt: "Say what you want done. The agent sees nothing else of what you have in mind.",
-    ignoreFocusOut: true,
-    validateInput: (text) => (text.trim() ? undefined : "Write a task."),
-  });
+  const prompt = "Describe the task in full. The agent knows only what you write here.";
+  const task = await askText(`Task for ${pickText(agent.name)}`, prompt, { ifEmpty: "Write a task." });
   if (!task) return undefined;
 
   const edits = agent.tools?.some((tool) => tool === "edit" || tool === "write") ?? true;
   const worktree = edits && enclosingCheckout(project.project.root) ? await askIsolation() : false;
   if (worktree === undefined) return undefined;
 
-  const work = { type: "agent", agent: agent.name, task } as const;
-  return startRun(project, { ...windowDefaults(project, { worktree }), cwd: project.folder, args: {}, work });
+  return startWork(project, { type: "agent", agent: agent.name, task }, { worktree });
 }
 
 async function askIsolation(): Promise<boolean | undefined> {
   const items = [
-    {
-      label: "$(git-branch) In a worktree",
-      detail: "Its changes come back as a handoff to review",
-      worktree: true,
-    },
-    { label: "$(folder) In this checkout", detail: "It edits your files directly", worktree: false },
+    { label: "$(git-branch) In a worktree", detail: "You review the changes as a handoff", worktree: true },
+    { label: "$(folder) In this checkout", detail: "The agent edits your files directly", worktree: false },
   ];
-  return (await vscode.window.showQuickPick(items, { placeHolder: "Where should it work?" }))?.worktree;
+  return (await vscode.window.showQuickPick(items, { placeHolder: "Where should the agent work?" }))
+    ?.worktree;
 }

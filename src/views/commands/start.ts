@@ -8,7 +8,7 @@ import type { OpenProject } from "../projects/open-project.ts";
 import { notificationText } from "../text.ts";
 import { noteReady } from "./first-run.ts";
 
-/** What every run from this window starts with. A setting that is left alone defers to pi's `lanes` settings. */
+/** Returns the defaults for runs from this window. An unset VS Code setting falls back to pi's `lanes` settings. */
 export function windowDefaults(
   project: OpenProject,
   extra: ChildDefaults = {},
@@ -30,18 +30,23 @@ export function windowDefaults(
   };
 }
 
+/** Starts new work in the project's folder, with this window's defaults. */
+export function startWork(
+  project: OpenProject,
+  work: StartRequest["work"],
+  { args = {}, ...defaults }: ChildDefaults & { args?: StartRequest["args"] } = {},
+): Promise<RunDetail | undefined> {
+  return startRun(project, { ...windowDefaults(project, defaults), cwd: project.folder, args, work });
+}
+
 export async function startRun(project: OpenProject, request: RunRequest): Promise<RunDetail | undefined> {
   const id = newId();
   project.adopt(id);
 
   await vscode.commands.executeCommand("piLanes.runs.focus", { preserveFocus: true });
+  const start = () => requestRun(project.client, id, request, askAboutEdits);
   const run = await vscode.window.withProgress({ location: { viewId: "piLanes.runs" } }, () =>
-    withTrust(
-      project.client,
-      request.env,
-      () => requestRun(project.client, id, request, askAboutEdits),
-      askTrust,
-    ),
+    withTrust(project.client, request.env, start, askTrust),
   );
   if (run) noteReady("hasRun");
   return run;

@@ -3,31 +3,23 @@ import type { RunDetail } from "../../api/runs.ts";
 import { LanesError } from "../../base/errors.ts";
 import { count, oneLine } from "../../base/text.ts";
 import { enclosingCheckout } from "../../platform/project.ts";
+import { askText } from "../dialogs.ts";
 import type { Projects } from "../projects/projects.ts";
 import { targetOf } from "../target.ts";
-import { startRun, windowDefaults } from "./start.ts";
+import { startWork } from "./start.ts";
 
-// Runs that need no script.
+// Commands that start a run without a script from the user.
 
-const mostTasks = 32;
+const maxTasks = 32;
 
-const ways = [
-  {
-    label: "$(git-branch) Build each",
-    detail: "A worker in a worktree for each task",
-    agent: "worker",
-    edits: true,
-  },
-  { label: "$(checklist) Build and review each", detail: "Then a reviewer reads each worktree", edits: true },
-  {
-    label: "$(search) Look into each",
-    detail: "A scout for each task, in this checkout",
-    agent: "scout",
-    edits: false,
-  },
+/** A mode without an agent runs the packaged workflow `build-and-review`. */
+const modes = [
+  { label: "$(git-branch) Build each", detail: "Each task gets a worker and a worktree", agent: "worker" },
+  { label: "$(checklist) Build and review each", detail: "A reviewer then checks each worker's changes" },
+  { label: "$(search) Look into each", detail: "Each task gets a scout in this checkout", agent: "scout" },
 ];
 
-/** What the person has typed and not yet run. It is offered again, so that an Esc or a refusal loses nothing. */
+/** Tasks that the user typed but has not run. They are offered again after Escape or a failed start. */
 let unstarted: string[] = [];
 
 export async function runTasks(projects: Projects): Promise<RunDetail | undefined> {
@@ -36,23 +28,21 @@ export async function runTasks(projects: Projects): Promise<RunDetail | undefine
   if (!project || !texts) return undefined;
 
   const hasGit = enclosingCheckout(project.project.root) !== undefined;
-  const way = await vscode.window.showQuickPick(
-    ways.filter(({ edits }) => hasGit || !edits),
-    { placeHolder: `What is to be done with the ${count(texts.length, "task")}?`, ignoreFocusOut: true },
+  const mode = await vscode.window.showQuickPick(
+    modes.filter(({ agent }) => hasGit || agent === "scout"),
+    {
+      placeHolder: `What should the agents do with the ${count(texts.length, "task")}?`,
+      ignoreFocusOut: true,
+    },
   );
-  if (!way) return undefined;
+  if (!mode) return undefined;
 
-  const { agent, edits } = way;
+  const { agent } = mode;
   const tasks = texts.map((task) =>
-    agent ? { agent, task, label: oneLine(task, 48), worktree: edits } : task,
+    agent ? { agent, task, label: oneLine(task, 48), worktree: agent === "worker" } : task,
   );
-  const work = { type: "named", name: agent ? "parallel" : "build-and-review" } as const;
-  const run = await startRun(project, {
-    ...windowDefaults(project),
-    cwd: project.folder,
-    args: { tasks },
-    work,
-  });
+  const name = agent ? "parallel" : "build-and-review";
+  const run = await startWork(project, { type: "named", name }, { args: { tasks } });
   if (run) unstarted = [];
   return run;
 }
@@ -60,16 +50,14 @@ export async function runTasks(projects: Projects): Promise<RunDetail | undefine
 async function askTasks(): Promise<string[] | undefined> {
   const tasks: string[] = [];
 
-  while (tasks.length < mostTasks) {
-    const text = await vscode.window.showInputBox({
-      title: `Run Tasks in Parallel Lanes: task ${tasks.length + 1}`,
-      prompt:
-        tasks.length > 0
-          ? "Another task, or nothing if that is all."
-          : "Each task gets an agent that knows only that task.",
+  while (tasks.length < maxTasks) {
+    const isFirst = tasks.length === 0;
+    const prompt = isFirst
+      ? "Each task gets its own agent, which knows only that task."
+      : "Enter another task, or leave this empty to continue.";
+    const text = await askText(`Run Tasks in Parallel Lanes: task ${tasks.length + 1}`, prompt, {
       value: unstarted[tasks.length],
-      ignoreFocusOut: true,
-      validateInput: (text) => (text.trim() || tasks.length > 0 ? undefined : "Write a task."),
+      ifEmpty: isFirst ? "Write a task." : undefined,
     });
     if (text === undefined) return undefined;
     if (text.trim() === "") break;
@@ -79,7 +67,7 @@ async function askTasks(): Promise<string[] | undefined> {
   return tasks;
 }
 
-/** The agent can only read, and its answer shows on a board beside the code. */
+/** Asks a read-only agent about the selected code, and shows its answer on a board beside the code. */
 export async function askAboutSelection(projects: Projects): Promise<RunDetail | undefined> {
   const editor = vscode.window.activeTextEditor;
   const selections = editor?.selections.filter(({ isEmpty }) => !isEmpty) ?? [];
@@ -89,22 +77,11 @@ export async function askAboutSelection(projects: Projects): Promise<RunDetail |
   const { document } = editor;
   const excerpts = selections.map((selection) => excerptOf(document, selection));
   const project = await projects.choose(document.uri);
-  const question =
-    project &&
-    (await vscode.window.showInputBox({
-      title: "Ask About Selection",
-      prompt: "Your question.",
-      ignoreFocusOut: true,
-    }));
+  const question = project && (await askText("Ask About Selection", "Enter your question."));
   if (!project || !question?.trim()) return undefined;
 
   const work = { type: "agent", agent: "oracle", task: [question, ...excerpts].join("\n\n") } as const;
-  const run = await startRun(project, {
-    ...windowDefaults(project),
-    cwd: project.folder,
-    args: { label: oneLine(question, 48) },
-    work,
-  });
+  const run = await startWork(project, work, { args: { label: oneLine(question, 48) } });
   if (run) await vscode.commands.executeCommand("piLanes.showBoardBeside", targetOf({ project, run }));
   return run;
 }

@@ -2,11 +2,12 @@ import { existsSync, realpathSync } from "node:fs";
 import { join } from "node:path";
 import * as vscode from "vscode";
 import { type ApplyView, pathsOf } from "../../api/handoffs.ts";
-import { hasCode, LanesError, messageOf } from "../../base/errors.ts";
+import { hasCode, LanesError } from "../../base/errors.ts";
 import { newId } from "../../base/ids.ts";
-import { nameSome, plainText } from "../../base/text.ts";
+import { nameSome } from "../../base/text.ts";
 import { describeApply } from "../../format/handoffs.ts";
 import { noteReady } from "../commands/first-run.ts";
+import { askAfterError, askText } from "../dialogs.ts";
 import type { Row } from "../live-tree.ts";
 import { notify } from "../notifications.ts";
 import type { OpenProject } from "../projects/open-project.ts";
@@ -16,21 +17,19 @@ import {
   type ChildSubject,
   chooseChild,
   chooseChildren,
-  describeChildsHandoff,
   revisionOf,
   targetOf,
 } from "../target.ts";
 import { notificationText } from "../text.ts";
-import { filesOf } from "./changes.ts";
+import { fetchFiles } from "./changes.ts";
 
 const checkKey = "lastCheck";
 
 function chooseHandoffs(projects: Projects, given: unknown, prompt: string): Promise<ChildSubject[]> {
   return chooseChildren(projects, given, {
     prompt,
-    otherwise: "No handoff waits to be applied.",
-    child: ({ handoff }, run) => handoff?.state === "ready" && handoff.run === run.id,
-    describeChild: describeChildsHandoff,
+    otherwise: "No handoff is ready to apply.",
+    handoff: (handoff, _child, run) => handoff.state === "ready" && handoff.run === run.id,
   });
 }
 
@@ -47,17 +46,19 @@ export async function applyWithCheck(
   memory: vscode.Memento,
   given: unknown,
 ): Promise<ApplyView | undefined> {
-  const subjects = await chooseHandoffs(projects, given, "Try which handoffs, in this order?");
+  const subjects = await chooseHandoffs(
+    projects,
+    given,
+    "Check and apply which handoffs? They are tried in this order.",
+  );
   if (subjects.length === 0) return undefined;
 
-  const check = await vscode.window.showInputBox({
-    title: "Apply with Check",
-    prompt:
-      "This command runs in a scratch worktree after each handoff. Those that pass it together are applied.",
+  const prompt =
+    "Pi Lanes runs this command in a scratch worktree after each handoff, and applies the handoffs that pass together.";
+  const check = await askText("Apply with Check", prompt, {
     placeHolder: "npm test",
     value: memory.get(checkKey),
-    ignoreFocusOut: true,
-    validateInput: (text) => (text.trim() ? undefined : "Give a command."),
+    ifEmpty: "Enter a command.",
   });
   if (!check) return undefined;
 
@@ -68,12 +69,15 @@ export async function applyWithCheck(
 async function start(
   projects: Projects,
   subjects: ChildSubject[],
-  how: { markers: boolean; check?: string },
+  options: { markers: boolean; check?: string },
 ): Promise<ApplyView | undefined> {
   const project = subjects[0]?.project;
   if (!project) return undefined;
   if (subjects.some((subject) => subject.project !== project))
-    throw new LanesError("mixed_checkouts", "These handoffs belong to different projects. Apply them apart.");
+    throw new LanesError(
+      "mixed_checkouts",
+      "These handoffs belong to different projects. Apply the handoffs of one project at a time.",
+    );
 
   if (!(await projects.reviewed.confirm(subjects))) return undefined;
 
@@ -82,27 +86,22 @@ async function start(
 
   await vscode.commands.executeCommand("piLanes.handoffs.focus");
   const handoffs = subjects.map((subject) => ({ ...revisionOf(subject), files: subject.files }));
+  const request = { id: newId(), handoffs, ...options, cwd: project.folder, env: project.env };
   const result = await vscode.window.withProgress({ location: { viewId: "piLanes.handoffs" } }, () =>
-    project.client.call("apply.start", {
-      id: newId(),
-      handoffs,
-      ...how,
-      cwd: project.folder,
-      env: project.env,
-    }),
+    project.client.call("apply.start", request),
   );
 
   if (!result.error) noteReady("hasApplied");
-  await announce(project, subjects, result);
+  await announce(project.project.root, subjects, result);
   return result;
 }
 
 async function affectedPaths(subject: ChildSubject): Promise<string[]> {
-  const paths = subject.files ?? (await filesOf(subject)).flatMap(pathsOf);
+  const paths = subject.files ?? (await fetchFiles(subject)).flatMap(pathsOf);
   return paths.map((path) => join(subject.child.handoff?.source ?? "", path));
 }
 
-/** An editor with unsaved changes would hide what is written to its file, and overwrite it later. */
+/** Offers to save the editors of these files. An unsaved editor would hide the change and later overwrite it. */
 async function saveEditors(paths: string[], consent: string): Promise<boolean> {
   const affected = new Set(paths);
   const unsaved = vscode.workspace.textDocuments.filter(
@@ -117,12 +116,7 @@ async function saveEditors(paths: string[], consent: string): Promise<boolean> {
   return (await Promise.all(unsaved.map((document) => document.save()))).every(Boolean);
 }
 
-async function announce(
-  { project }: OpenProject,
-  subjects: ChildSubject[],
-  result: ApplyView,
-): Promise<void> {
-  const { root } = project;
+async function announce(root: string, subjects: ChildSubject[], result: ApplyView): Promise<void> {
   const { error, steps, source, check } = result;
   const conflict = steps.find(({ state }) => state === "conflict");
   const failure = steps.find(({ state }) => state === "failed");
@@ -148,7 +142,7 @@ async function announce(
     await vscode.commands.executeCommand("vscode.open", vscode.Uri.file(join(source, marked)));
 }
 
-/** Given an apply, it undoes that one or none. */
+/** Undoes the last apply. If the command names another apply, it undoes nothing. */
 export async function undoApply(projects: Projects, given: unknown): Promise<ApplyView | undefined> {
   const { root, apply } = (given ?? {}) as Partial<Row>;
   await projects.use();
@@ -158,27 +152,20 @@ export async function undoApply(projects: Projects, given: unknown): Promise<App
   const last = await project.client.call("apply.last", {});
   if (!last) throw new LanesError("nothing_to_undo", "There is no apply to undo.");
   if (apply && apply !== last.id)
-    throw new LanesError("not_last_apply", "That is not the last apply. Undo Apply takes them back in turn.");
-  if (
-    !(await saveEditors(
-      last.files.map((path) => join(last.source, path)),
-      "Save and Undo",
-    ))
-  )
-    return undefined;
+    throw new LanesError(
+      "not_last_apply",
+      "Only the last apply can be undone. Use Undo Apply to undo the later ones first.",
+    );
+  const paths = last.files.map((path) => join(last.source, path));
+  if (!(await saveEditors(paths, "Save and Undo"))) return undefined;
 
   const request = { id: newId(), env: project.env };
   const undone = await project.client.call("apply.undo", request).catch(async (error: unknown) => {
     if (!hasCode(error, "confirmation_needed", "conflict")) throw error;
 
-    const [force, skip] = ["Undo Anyway", "Leave It and Skip to the Apply Before"];
+    const [force, skip] = ["Undo Anyway", "Keep It and Skip to the Previous Apply"];
     const choices = hasCode(error, "conflict") ? [skip] : [force, skip];
-    const detail = plainText(messageOf(error));
-    const choice = await vscode.window.showWarningMessage(
-      "The last apply was not undone.",
-      { modal: true, detail },
-      ...choices,
-    );
+    const choice = await askAfterError("The last apply was not undone.", error, choices);
     if (!choice || (await project.client.call("apply.last", {}))?.id !== last.id) return undefined;
     return project.client.call("apply.undo", { ...request, force: choice === force, skip: choice === skip });
   });
@@ -186,7 +173,7 @@ export async function undoApply(projects: Projects, given: unknown): Promise<App
   return undone;
 }
 
-/** Asks only if there is something to undo in several. */
+/** Returns the only project that has an apply to undo. Otherwise it asks the user to pick a project. */
 async function projectWithApply(projects: Projects): Promise<OpenProject | undefined> {
   const lasts = await Promise.all(projects.all.map(({ client }) => client.call("apply.last", {})));
   const [only, other] = projects.all.filter((_, index) => lasts[index]);
@@ -200,19 +187,18 @@ export async function cancelTrain(projects: Projects, given: unknown): Promise<v
 
 export async function resumeTrain(projects: Projects, given: unknown): Promise<void> {
   const { root, apply } = given as Required<Row>;
-  const project = projects.at(root);
-  await announce(project, [], await project.client.call("apply.resume", { id: apply, env: project.env }));
+  const { client, env } = projects.at(root);
+  await announce(root, [], await client.call("apply.resume", { id: apply, env }));
 }
 
 export async function sendConflict(projects: Projects, given: unknown): Promise<void> {
   const subject = await chooseChild(projects, given, {
-    prompt: "Whose conflict with the checkout should its child resolve?",
-    otherwise: "No handoff waits to be applied.",
-    child: ({ handoff }) => handoff?.state === "ready",
-    describeChild: describeChildsHandoff,
+    prompt: "Which child should resolve its conflict with the checkout?",
+    otherwise: "No handoff is ready to apply.",
+    handoff: ({ state }) => state === "ready",
   });
-  await subject?.project.client.call("handoff.sendConflict", {
-    ...addressOf(subject),
-    env: subject.project.env,
-  });
+  if (!subject) return;
+
+  const { client, env } = subject.project;
+  await client.call("handoff.sendConflict", { ...addressOf(subject), env });
 }

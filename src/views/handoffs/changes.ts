@@ -1,15 +1,16 @@
 import * as vscode from "vscode";
 import type { ChangedFile } from "../../api/handoffs.ts";
+import type { HostApi } from "../../api/methods.ts";
 import { addressOf, type ChildSubject } from "../target.ts";
 
-/** The files of each handoff that waits, fetched once for each revision. */
+/** Caches the changed files of each ready handoff. They are fetched once for each revision. */
 export class HandoffChanges {
   private readonly changed = new vscode.EventEmitter<void>();
   readonly onDidChange = this.changed.event;
 
   private readonly known = new Map<string, { revision: number; files?: ChangedFile[] }>();
 
-  /** Has none until they have come, and `onDidChange` then fires. */
+  /** Returns `undefined` until the files have been fetched. `onDidChange` fires at that point. */
   of(subject: ChildSubject): ChangedFile[] | undefined {
     const { runId, handoff } = subject.child;
     if (handoff?.state !== "ready") return undefined;
@@ -19,12 +20,12 @@ export class HandoffChanges {
 
     const entry: { revision: number; files?: ChangedFile[] } = { revision: handoff.revision };
     this.known.set(runId, entry);
-    filesOf(subject).then(
+    // After a failure the row has no files, and a click on the row shows the error.
+    fetchFiles(subject).then(
       (files) => {
         entry.files = files;
         this.changed.fire();
       },
-      // The row then has no files, and a click on it says why.
       () => {},
     );
     return undefined;
@@ -35,11 +36,11 @@ export class HandoffChanges {
   }
 }
 
-/** As last captured, which is what an apply takes. */
-export function filesOf(subject: ChildSubject): Promise<ChangedFile[]> {
-  return subject.project.client.call("handoff.files", {
-    ...addressOf(subject),
-    against: "base",
-    isFresh: false,
-  });
+/** Lists the files that a handoff changes. By default it uses the last capture, as an apply does. */
+export function fetchFiles(
+  subject: ChildSubject,
+  options: Partial<HostApi["handoff.files"]["params"]> = {},
+): Promise<ChangedFile[]> {
+  const { client } = subject.project;
+  return client.call("handoff.files", { ...addressOf(subject), against: "base", isFresh: false, ...options });
 }

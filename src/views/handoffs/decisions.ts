@@ -5,23 +5,14 @@ import { describeClean, describeKept } from "../../format/handoffs.ts";
 import { handoffTitle } from "../../format/runs.ts";
 import { notify } from "../notifications.ts";
 import type { Projects } from "../projects/projects.ts";
-import {
-  addressOf,
-  chooseChild,
-  chooseChildren,
-  describeChildsHandoff,
-  revisionOf,
-  targetOf,
-} from "../target.ts";
+import { addressOf, chooseChild, chooseChildren, revisionOf, targetOf } from "../target.ts";
 
-/** It asks nothing, since it can be taken back. */
+/** Discards without a confirmation, because Bring Back undoes it. */
 export async function discard(projects: Projects, given: unknown): Promise<void> {
   const subjects = await chooseChildren(projects, given, {
     prompt: "Discard which handoffs?",
-    otherwise: "No handoff waits for a decision.",
-    child: ({ handoff, reusedFrom }) =>
-      !!handoff && !reusedFrom && awaitsDecision(handoff) && !isPutAway(handoff.state),
-    describeChild: describeChildsHandoff,
+    otherwise: "No handoff is waiting for a decision.",
+    handoff: (handoff, { reusedFrom }) => !reusedFrom && awaitsDecision(handoff) && !isPutAway(handoff.state),
   });
   if (subjects.length === 0) return;
 
@@ -36,9 +27,7 @@ export async function bringBack(projects: Projects, given: unknown): Promise<voi
   const subjects = await chooseChildren(projects, given, {
     prompt: "Bring back which handoffs?",
     otherwise: "None of the listed runs has a discarded or superseded handoff.",
-    child: ({ handoff, reusedFrom }) =>
-      !!handoff && isPutAway(handoff.state) && !handoff.isExpired && !reusedFrom,
-    describeChild: describeChildsHandoff,
+    handoff: ({ state, isExpired }, { reusedFrom }) => isPutAway(state) && !isExpired && !reusedFrom,
   });
   for (const { project, run, child } of subjects)
     await project.client.call("handoffs.bringBack", { run: run.id, keys: [child.key] });
@@ -46,38 +35,30 @@ export async function bringBack(projects: Projects, given: unknown): Promise<voi
 
 export async function createBranch(projects: Projects, given: unknown): Promise<void> {
   const subject = await chooseChild(projects, given, {
-    prompt: "Make a branch of which handoff?",
-    otherwise: "No handoff waits for a decision.",
-    child: ({ handoff }) => handoff?.state === "ready",
-    describeChild: describeChildsHandoff,
+    prompt: "Create a branch from which handoff?",
+    otherwise: "No handoff is waiting for a decision.",
+    handoff: ({ state }) => state === "ready",
   });
   if (!subject || !(await projects.reviewed.confirm([subject]))) return;
 
-  const value = handoffTitle(subject.child)
-    .toLowerCase()
-    .match(/[\p{L}\d]+/gu)
-    ?.join("-");
-  const name = (
-    await vscode.window.showInputBox({ title: "Create Branch", prompt: "The branch's name", value })
-  )?.trim();
+  const words = handoffTitle(subject.child).toLowerCase();
+  const value = words.match(/[\p{L}\d]+/gu)?.join("-");
+  const options = { title: "Create Branch", prompt: "Enter a name for the branch.", value };
+  const name = (await vscode.window.showInputBox(options))?.trim();
   if (!name) return;
 
-  await subject.project.client.call("handoff.branch", {
-    ...revisionOf(subject),
-    name,
-    env: subject.project.env,
-  });
-  void notify("info", `The branch ${name} now holds the handoff. Your checkout is as it was.`, {
+  const { client, env } = subject.project;
+  await client.call("handoff.branch", { ...revisionOf(subject), name, env });
+  void notify("info", `The branch ${name} now holds the handoff. Your checkout has not changed.`, {
     "Discard the Handoff": ["discard", targetOf(subject)],
   });
 }
 
 export async function openWorktree(projects: Projects, given: unknown): Promise<void> {
   const subject = await chooseChild(projects, given, {
-    prompt: "Open whose worktree?",
+    prompt: "Open the worktree of which child?",
     otherwise: "No child has a worktree.",
-    child: ({ handoff }) => handoff?.worktreePath !== undefined || handoff?.state === "ready",
-    describeChild: describeChildsHandoff,
+    handoff: ({ worktreePath, state }) => worktreePath !== undefined || state === "ready",
   });
   if (!subject) return;
 

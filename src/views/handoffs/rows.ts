@@ -11,15 +11,15 @@ import {
 import { hasEnded } from "../../api/runs.ts";
 import { count, joinFacts, lines, nameSome } from "../../base/text.ts";
 import { describeHandoff, handoffTitle } from "../../format/runs.ts";
+import { warningIcon } from "../icons.ts";
 import type { Icon, Row } from "../live-tree.ts";
-import { warningIcon } from "../looks.ts";
 import type { Projects } from "../projects/projects.ts";
 import { type ChildSubject, targetOf } from "../target.ts";
 import type { HandoffChanges } from "./changes.ts";
 import { trainRows } from "./train-rows.ts";
 
-/** Past this, a handoff's row lists no more files. Its review shows them all. */
-const mostFileRows = 200;
+/** A handoff's row lists at most this many files. The review shows all of them. */
+const maxFileRows = 200;
 
 const fileIcons: Record<ChangedFile["status"], Icon> = {
   added: ["diff-added", "gitDecoration.addedResourceForeground"],
@@ -28,7 +28,7 @@ const fileIcons: Record<ChangedFile["status"], Icon> = {
   renamed: ["diff-renamed", "gitDecoration.renamedResourceForeground"],
 };
 
-/** The Handoffs tree: merge trains, and then what waits. A reused child's handoff is listed under its own run. */
+/** Builds the Handoffs tree: merge trains, then handoffs. A reused child's handoff appears under its original run. */
 export function handoffRows({ all }: Projects, changes: HandoffChanges): Row[] {
   const waiting = all.map((project) => {
     const subjects = project.runs
@@ -42,7 +42,7 @@ export function handoffRows({ all }: Projects, changes: HandoffChanges): Row[] {
   return [...all.flatMap(trainRows), ...waiting.flat()];
 }
 
-/** One whose child is at work is listed once there is something to look at. */
+/** The handoff of a running child is listed as soon as there is something to review. */
 function isListed(handoff: HandoffView): boolean {
   return awaitsDecision(handoff) || (handoff.state === "pending" && isReviewable(handoff));
 }
@@ -75,7 +75,7 @@ function handoffRow(subject: ChildSubject, files: ChangedFile[], overlaps: Map<s
 
   const waitingIcon: Icon =
     notes.length > 0 || handoff.objection ? warningIcon : ["git-pull-request", "charts.green"];
-  const fileRows = files.slice(0, mostFileRows).map((file) => fileRow(subject, file, othersIn(file)));
+  const fileRows = files.slice(0, maxFileRows).map((file) => fileRow(subject, file, othersIn(file)));
   return {
     ...targetOf(subject),
     id: `${run.id}/${child.key}`,
@@ -83,7 +83,7 @@ function handoffRow(subject: ChildSubject, files: ChangedFile[], overlaps: Map<s
     description: facts,
     tooltip: lines(
       `${handoffTitle(child)}: ${facts}`,
-      shared.length > 0 && `Also changed by others: ${nameSome(shared.map(({ path }) => path))}`,
+      shared.length > 0 && `Also changed by other handoffs: ${nameSome(shared.map(({ path }) => path))}`,
       ...notes,
       handoff.worktreePath,
     ),
@@ -109,6 +109,7 @@ export function handoffTraits(handoff: HandoffView): Row["traits"] {
 
 function fileRow(subject: ChildSubject, file: ChangedFile, others: string[]): Row {
   const { path, status } = file;
+  const [codicon, color] = fileIcons[status];
   const isApplied = subject.child.handoff?.appliedFiles.includes(path);
   const facts = joinFacts(
     isApplied && "applied",
@@ -123,11 +124,7 @@ function fileRow(subject: ChildSubject, file: ChangedFile, others: string[]): Ro
     label: posix.basename(path),
     description: joinFacts(path.includes("/") && posix.dirname(path), facts),
     tooltip: `${path}: ${status} · ${facts}`,
-    icon: isApplied
-      ? ["check"]
-      : others.length > 0
-        ? [fileIcons[status][0], warningIcon[1]]
-        : fileIcons[status],
+    icon: isApplied ? ["check"] : [codicon, others.length > 0 ? warningIcon[1] : color],
     traits: ["file", "appliable"],
     command: "piLanes.handoffs.open",
   };

@@ -1,8 +1,8 @@
 import { type ApplyStep, type ApplyView, isUnfinishedTrain } from "../../api/handoffs.ts";
 import { joinFacts, lines } from "../../base/text.ts";
 import { describeApply, describeStep } from "../../format/handoffs.ts";
+import { stateIcons, warningIcon } from "../icons.ts";
 import type { Icon, Row } from "../live-tree.ts";
-import { stateIcons, warningIcon } from "../looks.ts";
 import type { OpenProject } from "../projects/open-project.ts";
 
 const stepIcons: Record<ApplyStep["state"], Icon> = {
@@ -13,19 +13,18 @@ const stepIcons: Record<ApplyStep["state"], Icon> = {
   failed: stateIcons.failed,
 };
 
-/** The trains that are running, and the last one until something else is applied. */
-export function trainRows(project: OpenProject): Row[] {
-  const { applies } = project;
+/** Returns rows for unfinished merge trains, and for the last train until something else is applied. */
+export function trainRows({ project: { root }, applies }: OpenProject): Row[] {
   const trains = applies.filter(
     (apply, index) =>
       apply.check !== undefined &&
       !["undone", "kept"].includes(apply.state) &&
       (index === 0 || isUnfinishedTrain(apply)),
   );
-  return trains.map((train) => trainRow(project, train));
+  return trains.map((train) => trainRow(root, train));
 }
 
-function trainRow({ project }: OpenProject, train: ApplyView): Row {
+function trainRow(root: string, train: ApplyView): Row {
   const { id, state, steps, check } = train;
   const isOver = state === "applied" || state === "refused";
   const passed = steps.filter((step) => step.state === "passed").length;
@@ -34,7 +33,7 @@ function trainRow({ project }: OpenProject, train: ApplyView): Row {
 
   const stepRows = steps.map(
     (step, index): Row => ({
-      root: project.root,
+      root,
       run: step.run,
       key: step.key,
       id: `${id}/${index}`,
@@ -50,7 +49,7 @@ function trainRow({ project }: OpenProject, train: ApplyView): Row {
 
   const progress = `${passed}/${steps.length} ${state === "applied" ? "applied" : "passed"}`;
   return {
-    root: project.root,
+    root,
     apply: id,
     id,
     label: "Merge train",

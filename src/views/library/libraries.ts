@@ -4,30 +4,30 @@ import { messageOf } from "../../base/errors.ts";
 import { agentDirectory } from "../../platform/environment.ts";
 import type { OpenProject } from "../projects/open-project.ts";
 
-/** Saving a file brings several events. */
+/** Saving a file causes several events, so a refresh waits this long. */
 const settleMs = 200;
 
-interface Known {
+interface CachedLibrary {
   library?: Library;
   problem?: string;
   watch: vscode.Disposable;
 }
 
-/** Each project's workflows, templates and agents, from when they are first asked for, as their files change. */
+/** Loads each project's workflows, templates and agents on first use, and reloads them when their files change. */
 export class Libraries {
   private readonly changed = new vscode.EventEmitter<void>();
   readonly onDidChange = this.changed.event;
 
-  private readonly known = new Map<OpenProject, Known>();
+  private readonly known = new Map<OpenProject, CachedLibrary>();
   private timer: NodeJS.Timeout | undefined;
 
-  /** Has nothing until it has come, and `onDidChange` then fires. */
-  of(project: OpenProject): Omit<Known, "watch"> {
+  /** Returns no library until it has been loaded. `onDidChange` fires at that point. */
+  of(project: OpenProject): Omit<CachedLibrary, "watch"> {
     if (!this.known.has(project)) {
       this.known.set(project, { watch: this.watch(project) });
       void this.fetch(project);
     }
-    return this.known.get(project) as Known;
+    return this.known.get(project) as CachedLibrary;
   }
 
   refresh(): void {
@@ -44,14 +44,14 @@ export class Libraries {
   }
 
   private async fetch(project: OpenProject): Promise<void> {
-    const known = this.known.get(project) as Known;
+    const known = this.known.get(project) as CachedLibrary;
     if (project.isClosed) {
       known.watch.dispose();
       return void this.known.delete(project);
     }
 
     try {
-      const library = await project.client.call("library.list", { env: project.env, cwd: project.folder });
+      const library = await project.listLibrary();
       Object.assign(known, { library, problem: undefined });
     } catch (error) {
       known.problem = messageOf(error);
@@ -59,7 +59,7 @@ export class Libraries {
     this.changed.fire();
   }
 
-  /** pi's own folder holds sessions and our store, so only the parts of it that matter are watched. */
+  /** Watches only some parts of pi's agent directory, because it also holds sessions and our store. */
   private watch({ project, env }: OpenProject): vscode.Disposable {
     const user = vscode.Uri.file(agentDirectory(env));
     const patterns = [

@@ -2,25 +2,25 @@ import type { Library } from "../../api/methods.ts";
 import type { ScheduleView } from "../../api/schedules.ts";
 import { joinFacts, lines } from "../../base/text.ts";
 import { describeLast, describeNext, describeTiming } from "../../format/schedules.ts";
+import { stateIcons, warningIcon } from "../icons.ts";
 import type { Row } from "../live-tree.ts";
-import { stateIcons, warningIcon } from "../looks.ts";
 import type { OpenProject } from "../projects/open-project.ts";
 import type { Projects } from "../projects/projects.ts";
 import type { Libraries } from "./libraries.ts";
 
-/** What a row of the Library stands for. */
-export interface Holding {
+/** The file that a row of the Library represents. */
+export interface LibraryItem {
   kind: "workflow" | "template" | "agent";
   name: string;
   path: string;
   isPackaged: boolean;
 }
 
-export function holdingOf(given: unknown): Holding | undefined {
-  return (given as Row | undefined)?.holding;
+export function libraryItemOf(given: unknown): LibraryItem | undefined {
+  return (given as Row | undefined)?.item;
 }
 
-type Listed = Omit<Holding, "kind"> & { description: string; problem?: string };
+type Listed = Omit<LibraryItem, "kind"> & { description: string; problem?: string };
 
 const groups = {
   workflow: { label: "Workflows", icon: "type-hierarchy-sub" },
@@ -28,19 +28,19 @@ const groups = {
   agent: { label: "Agents", icon: "hubot" },
 };
 
-/** The Library tree. With several projects, each has a row of its own. */
+/** Builds the Library tree. If there are several projects, each gets its own top row. */
 export function libraryRows({ own: all }: Projects, libraries: Libraries): Row[] {
   return all.flatMap((project) => {
     const { root } = project.project;
     const { library, problem } = libraries.of(project);
-    const trouble: Row[] = problem
+    const problemRows: Row[] = problem
       ? [{ id: `${root}#problem`, label: problem, tooltip: problem, icon: stateIcons.failed }]
       : [];
     const files = library ? groupRows(project, library) : [];
-    // What starts by itself is not to be scrolled to.
-    const shelves =
+    // Schedules start runs automatically, so the user should see them without scrolling.
+    const sections =
       project.schedules.length > 0 ? [schedulesRow(project), ...files] : [...files, schedulesRow(project)];
-    const rows = [...trouble, ...(library ? shelves : [])];
+    const rows = [...problemRows, ...(library ? sections : [])];
 
     return all.length === 1
       ? rows
@@ -49,20 +49,20 @@ export function libraryRows({ own: all }: Projects, libraries: Libraries): Row[]
 }
 
 function groupRows({ project: { root } }: OpenProject, { workflows, templates, agents }: Library): Row[] {
-  const listed: Record<Holding["kind"], Listed[]> = {
+  const listed: Record<LibraryItem["kind"], Listed[]> = {
     workflow: workflows,
     template: templates.map((each) => ({ ...each, isPackaged: false })),
     agent: agents.map((each) => ({ ...each, path: each.file, isPackaged: each.source === "packaged" })),
   };
 
-  return (Object.keys(groups) as Holding["kind"][]).map((kind): Row => {
-    const [own = [], packaged = []] = [false, true].map((isOurs) =>
+  return (Object.keys(groups) as LibraryItem["kind"][]).map((kind): Row => {
+    const [own = [], packaged = []] = [false, true].map((wantsPackaged) =>
       listed[kind]
-        .filter(({ isPackaged }) => isPackaged === isOurs)
-        .map((each) => holdingRow(root, kind, each)),
+        .filter(({ isPackaged }) => isPackaged === wantsPackaged)
+        .map((each) => itemRow(root, kind, each)),
     );
     const id = `${root}#${kind}`;
-    const shelf: Row = {
+    const packagedRow: Row = {
       id: `${id}#packaged`,
       label: `Packaged ${kind}s`,
       icon: ["package"],
@@ -77,20 +77,20 @@ function groupRows({ project: { root } }: OpenProject, { workflows, templates, a
       description: own.length + packaged.length === 0 ? "none yet" : undefined,
       traits: [`${kind}s`],
       isExpanded: true,
-      children: packaged.length > 0 ? [...own, shelf] : own,
+      children: packaged.length > 0 ? [...own, packagedRow] : own,
     };
   });
 }
 
-function holdingRow(
+function itemRow(
   root: string,
-  kind: Holding["kind"],
+  kind: LibraryItem["kind"],
   { name, path, isPackaged, description, problem }: Listed,
 ): Row {
   return {
     root,
     id: `${root}#${path}`,
-    holding: { kind, name, path, isPackaged },
+    item: { kind, name, path, isPackaged },
     label: name,
     description: problem ?? description,
     tooltip: lines(
@@ -100,7 +100,7 @@ function holdingRow(
       !isPackaged && path,
     ),
     icon: problem ? warningIcon : [groups[kind].icon],
-    // Running an agent of a project that pi has no decision on is what brings the question of trust.
+    // An agent with a problem stays runnable. If the project is not trusted yet, running the agent asks for trust.
     traits: ["holding", kind === "workflow" && "schedulable", (!problem || kind === "agent") && "runnable"],
     command: "piLanes.library.open",
   };
@@ -133,7 +133,7 @@ function scheduleRow(root: string, schedule: ScheduleView): Row {
       describeNext(schedule),
       describeLast(schedule),
       last?.error,
-      scriptPath && `It runs ${scriptPath} as that stood when it was scheduled.`,
+      scriptPath && `It runs a copy of ${scriptPath}, made when the schedule was created.`,
     ),
     icon: hasFailed ? warningIcon : state === "paused" ? stateIcons.paused : ["watch"],
     traits: ["schedule", "holding", state === "active" && "pausable", state === "paused" && "unpausable"],

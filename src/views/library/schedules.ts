@@ -7,6 +7,7 @@ import { withTrust } from "../../client/start-run.ts";
 import { describeNext, describeSchedule, describeTime } from "../../format/schedules.ts";
 import { chooseWorkflow } from "../commands/run.ts";
 import { askTrust } from "../commands/start.ts";
+import { askText } from "../dialogs.ts";
 import type { Row } from "../live-tree.ts";
 import { notify } from "../notifications.ts";
 import type { OpenProject } from "../projects/open-project.ts";
@@ -14,16 +15,16 @@ import type { Projects } from "../projects/projects.ts";
 import { notificationText, pickText } from "../text.ts";
 
 const kinds = [
-  { field: "every", label: "$(sync) At an interval", prompt: "Such as 30m, 6h or 1d." },
+  { field: "every", label: "$(sync) At an interval", prompt: "For example 30m, 6h or 1d." },
   {
     field: "cron",
     label: "$(calendar) By a cron expression",
-    prompt: "Such as 0 9 * * 1-5. A time zone may follow.",
+    prompt: "For example 0 9 * * 1-5. You can add a time zone.",
   },
   {
     field: "at",
     label: "$(watch) Once",
-    prompt: "Such as +30m, 09:00 or 2030-01-31 09:00. A time zone may follow.",
+    prompt: "For example +30m, 09:00 or 2030-01-31 09:00. You can add a time zone.",
   },
 ] as const;
 
@@ -38,12 +39,12 @@ export async function addSchedule(projects: Projects, given: unknown): Promise<v
   if (!schedule) return;
 
   await vscode.commands.executeCommand("piLanes.library.focus", { preserveFocus: true });
-  void notify("info", `Scheduled ${schedule.name} as it stands now: ${describeNext(schedule)}.`);
+  void notify("info", `Scheduled the current version of ${schedule.name}: ${describeNext(schedule)}.`);
 }
 
 async function askTiming(): Promise<TimingRequest | undefined> {
   const items = kinds.map((kind) => ({ ...kind, description: kind.prompt.replace(/\. .*|\.$/, "") }));
-  const kind = await vscode.window.showQuickPick(items, { placeHolder: "When should it run?" });
+  const kind = await vscode.window.showQuickPick(items, { placeHolder: "When should the workflow run?" });
   if (!kind) return undefined;
 
   const { nextDue, parseTiming } = await import("../../config/timing.ts");
@@ -53,17 +54,12 @@ async function askTiming(): Promise<TimingRequest | undefined> {
     return { [kind.field]: time, zone };
   };
 
-  const text = await vscode.window.showInputBox({
-    title: "Schedule",
-    prompt: kind.prompt,
-    ignoreFocusOut: true,
+  const text = await askText("Schedule", kind.prompt, {
     validateInput(text) {
       try {
         const first = nextDue(parseTiming(timingRequestOf(text), Date.now()), Date.now()) ?? Date.now();
-        return {
-          message: `First at ${describeTime(first)}.`,
-          severity: vscode.InputBoxValidationSeverity.Info,
-        };
+        const message = `The first run starts at ${describeTime(first)}.`;
+        return { message, severity: vscode.InputBoxValidationSeverity.Info };
       } catch (error) {
         return text.trim() ? notificationText(messageOf(error)) : kind.prompt;
       }
@@ -82,7 +78,7 @@ export async function changeSchedule(
 
   if (change === "remove") {
     const { name } = project.schedules.find(({ id }) => id === schedule) ?? {};
-    const question = notificationText(`Remove the schedule ${name}? Its runs stay.`);
+    const question = notificationText(`Remove the schedule ${name}? Its runs are kept.`);
     if (!(await vscode.window.showWarningMessage(question, { modal: true }, "Remove"))) return;
   }
   await project.client.call(`schedule.${change}`, { schedule, id: newId(), env: project.env });

@@ -4,29 +4,29 @@ import { LanesError, problemOf } from "../../base/errors.ts";
 import { type Runtime, runtimeFile } from "../../platform/runtime.ts";
 import { windowEnvironment } from "./environment.ts";
 
-/** The orchestrator, as much as a window knows of it. */
+/** The window's handle on the orchestrator, which runs in a worker thread. */
 export interface Hosting {
   runtime: Runtime;
-  /** Lets go of the project, and says whether work was left. */
+  /** Stops hosting the project. Returns whether unfinished work remains. */
   close(): Promise<boolean>;
 }
 
-/** Tries to make this window the project's host. A thread that crashes lets go as a process would. */
+/** Tries to make this window the project's host. A crashed thread releases the project, like a crashed process. */
 export async function startHosting(
   setup: HostThreadSetup,
   onCrash: (error: Error) => void,
 ): Promise<Hosting | undefined> {
   const thread = new Worker(runtimeFile(setup.runtime, "host-thread.cjs"), {
     workerData: setup,
-    // git and tmux are to be found where Doctor finds them.
+    // The host must find git and tmux on the same PATH that Doctor checks.
     env: { ...process.env, PATH: windowEnvironment().PATH },
     execArgv: [],
   });
   const hosting = Promise.withResolvers<undefined>();
   const ending = Promise.withResolvers<HostThreadEvent & { type: "ended" }>();
 
-  thread.on("message", (news: HostThreadEvent) =>
-    news.type === "hosting" ? hosting.resolve(undefined) : ending.resolve(news),
+  thread.on("message", (event: HostThreadEvent) =>
+    event.type === "hosting" ? hosting.resolve(undefined) : ending.resolve(event),
   );
   thread.on("error", (error: Error) => {
     onCrash(error);

@@ -2,6 +2,7 @@ import { basename } from "node:path";
 import type * as vscode from "vscode";
 import { type ApplyView, isUnfinishedTrain } from "../../api/handoffs.ts";
 import type { LeadView } from "../../api/leads.ts";
+import type { Library } from "../../api/methods.ts";
 import { hasEnded, type RunChange, type RunView } from "../../api/runs.ts";
 import type { ScheduleView } from "../../api/schedules.ts";
 import { hasCode, messageOf } from "../../base/errors.ts";
@@ -23,26 +24,26 @@ export interface WindowParts {
 export interface RunUpdate {
   project: OpenProject;
   run: RunView;
-  /** Absent when the window first hears of the run. */
+  /** Absent in the first update that the window receives for the run. */
   before?: RunView;
 }
 
 const runsPerPage = 20;
 
-/** A project in this window: always a client of its host, and that host too whenever the lock is free. */
+/** A project in this window. The window is always a client of the host, and becomes the host if the lock is free. */
 export class OpenProject {
   readonly project: Project;
   name: string;
-  /** Where runs start: the workspace folder, which may lie below the project's root. */
+  /** The workspace folder, where runs start. It may be below the project's root. */
   readonly folder: string;
-  /** What it has beyond the window's own environment. It holds no secret. */
+  /** Variables that are added to the window's environment. They contain no secret. */
   readonly extraEnvironment: Environment;
   readonly client: Client;
-  /** What is wrong with the project as a whole. */
+  /** Problems that affect the whole project. */
   notices: string[] = [];
   hasOlderRuns = false;
   isClosed = false;
-  /** The one that changed last comes first. */
+  /** The apply that changed last comes first. */
   applies: ApplyView[] = [];
   leads: LeadView[] = [];
   schedules: ScheduleView[] = [];
@@ -50,14 +51,14 @@ export class OpenProject {
   private readonly parts: WindowParts;
   private readonly onChange: (update?: RunUpdate) => void;
   private readonly mirrors = new Map<string, RunMirror>();
-  /** Runs that have this window's environment, which a new host must be given again. */
+  /** Runs that use this window's environment. The window must send that environment again to each new host. */
   private readonly ownRuns = new Set<string>();
   /** Runs that are shown though they may be too old to be listed. */
   private readonly keptRuns = new Set<string>();
   private readonly terminalWatch: vscode.Disposable;
   private hosting: Hosting | undefined;
   private limit = runsPerPage;
-  private shedAt = Infinity;
+  private relistAbove = Infinity;
 
   constructor(
     parts: WindowParts,
@@ -81,7 +82,7 @@ export class OpenProject {
           this.schedules = schedules ?? this.schedules;
           this.noteRuns(runs);
           this.noteApplies(applies);
-          this.shedOldRuns();
+          this.dropOldRuns();
           if (leads ?? schedules) this.onChange();
         },
         "terminal.open": (request) => parts.terminals.launch(request),
@@ -97,18 +98,18 @@ export class OpenProject {
       onLost: (error) => this.fail(error),
     });
 
-    // A close that no host hears of counts as a crash, and the child resumes.
+    // If no host receives this call, the closed terminal counts as a crash and the child resumes.
     this.terminalWatch = parts.terminals.onDidClose((pid) => {
       this.client.connected?.call("window.terminalClosed", { pid }).catch(() => {});
     });
   }
 
-  /** For the runs that this window starts. */
+  /** The environment for the runs that this window starts. */
   get env(): Environment {
     return { ...windowEnvironment(), ...this.extraEnvironment };
   }
 
-  /** Newest first. */
+  /** The runs, newest first. */
   get runs(): RunView[] {
     return [...this.mirrors.values()].map(({ view }) => view).sort((a, b) => b.startedAt - a.startedAt);
   }
@@ -117,16 +118,20 @@ export class OpenProject {
     return this.mirrors.get(id)?.view;
   }
 
-  /** Never rejects: a failure becomes the project's notice. */
+  /** Connects to the host. It never rejects: a failure becomes the project's notice. */
   async connect(): Promise<void> {
     await this.client.connect().catch((error: unknown) => this.fail(error));
+  }
+
+  listLibrary(options: { trusted?: boolean } = {}): Promise<Library> {
+    return this.client.call("library.list", { env: this.env, cwd: this.folder, ...options });
   }
 
   adopt(run: string): void {
     this.ownRuns.add(run);
   }
 
-  /** Resolves once the run is known. */
+  /** Keeps a run in view however old it is. Resolves once the run has been received. */
   async keepWatching(run: string): Promise<void> {
     await this.client.call("watch", { run });
     this.keptRuns.add(run);
@@ -137,13 +142,13 @@ export class OpenProject {
     await this.watch(await this.client.connect());
   }
 
-  /** If this window was driving runs or schedules, `serve` takes them over. */
+  /** Disconnects. If this window was hosting runs or schedules, a `serve` process takes them over. */
   async close(): Promise<void> {
     this.isClosed = true;
     this.terminalWatch.dispose();
     this.client.close();
 
-    // From the copy that it hosted from, since an update may have deleted our own folder.
+    // `serve` starts from the installed runtime copy, because an update may have deleted the extension's folder.
     const { hosting } = this;
     if (hosting && (await hosting.close())) await startServe(hosting.runtime, this.project, this.env);
   }
@@ -162,25 +167,25 @@ export class OpenProject {
 
   private async watch(host: Host): Promise<void> {
     const known = [...this.mirrors.keys()];
-    this.shedAt = Infinity;
+    this.relistAbove = Infinity;
     const { runs, notices, hasOlder } = await host.call("watch", { limit: this.limit });
 
-    // This host tells us nothing of a run that it does not have, so ours would stay as it is for ever.
+    // The host sends no updates for a run that it did not list, so our copy would stay stale forever.
     for (const id of known) if (!runs.includes(id)) this.mirrors.delete(id);
-    // A host that lacks one has a new journal, and its notice says so.
+    // This call fails if the host has a new journal without the run. The host's notice already says so.
     for (const run of this.keptRuns)
       if (!runs.includes(run)) await host.call("watch", { run }).catch(() => {});
-    this.shedAt = this.mirrors.size + 5 * runsPerPage;
+    this.relistAbove = this.mirrors.size + 5 * runsPerPage;
     this.notices = notices;
     this.hasOlderRuns = hasOlder;
     this.onChange();
   }
 
-  /** A schedule brings runs for as long as the window is open. A new listing drops the old ones. */
-  private shedOldRuns(): void {
+  /** Drops old runs by listing the runs again. Otherwise a schedule would add runs for as long as the window is open. */
+  private dropOldRuns(): void {
     const host = this.client.connected;
-    if (!host || this.mirrors.size <= this.shedAt) return;
-    // The next host is asked for a listing in any case.
+    if (!host || this.mirrors.size <= this.relistAbove) return;
+    // If the connection is lost, the window asks the next host for a listing anyway.
     this.watch(host).catch(() => {});
   }
 
@@ -212,7 +217,7 @@ export class OpenProject {
   private fail(error: unknown): void {
     if (!this.notices.includes(messageOf(error))) this.parts.log.error(messageOf(error));
     this.notices = [messageOf(error)];
-    // Each try waits for an answer for some seconds, and the one that gets it clears the notice.
+    // Each attempt waits several seconds for an answer. The attempt that succeeds clears the notice.
     if (hasCode(error, "host_frozen")) void this.client.stayConnected();
     this.onChange();
   }

@@ -8,7 +8,7 @@ import type { ReviewedRevisions } from "../review/reviewed.ts";
 import { pickText } from "../text.ts";
 import { OpenProject, type RunUpdate, type WindowParts } from "./open-project.ts";
 
-/** The projects of this window. One that has never had a run is left alone until the person turns to us. */
+/** The projects of this window. A project that has never had a run stays untouched until the user opens Pi Lanes. */
 export class Projects {
   private readonly changed = new vscode.EventEmitter<RunUpdate | undefined>();
   readonly onDidChange = this.changed.event;
@@ -17,7 +17,7 @@ export class Projects {
   private readonly parts: WindowParts;
   private readonly byRoot = new Map<string, OpenProject>();
   /** Projects that are not workspace folders, such as the demo. */
-  private readonly guests = new Set<OpenProject>();
+  private readonly demos = new Set<OpenProject>();
   private readonly folderWatch: vscode.Disposable;
   private isInUse = false;
 
@@ -32,9 +32,9 @@ export class Projects {
     return [...this.byRoot.values()];
   }
 
-  /** The person's own, without the demo. */
+  /** The user's own projects, without the demo. */
   get own(): OpenProject[] {
-    return this.all.filter((project) => !this.guests.has(project));
+    return this.all.filter((project) => !this.demos.has(project));
   }
 
   at(root: string): OpenProject {
@@ -49,26 +49,26 @@ export class Projects {
     await Promise.all(this.all.map((project) => project.connect()));
   }
 
-  /** The innermost, where one lies in another. */
-  holding({ fsPath }: vscode.Uri): OpenProject | undefined {
-    const holders = this.all.filter(
+  /** Returns the project that contains a file. If projects are nested, it returns the innermost one. */
+  containing({ fsPath }: vscode.Uri): OpenProject | undefined {
+    const owners = this.all.filter(
       ({ project, folder }) => isWithin(project.root, fsPath) || isWithin(folder, fsPath),
     );
-    return holders.sort((a, b) => b.project.root.length - a.project.root.length)[0];
+    return owners.sort((a, b) => b.project.root.length - a.project.root.length)[0];
   }
 
-  /** The project of a file or a row, or the only one, or the one that the person picks. */
+  /** Returns the project of a file or a row, or else the only project, or else the project that the user picks. */
   async choose(given?: unknown): Promise<OpenProject | undefined> {
     const all = this.own;
-    const holder =
+    const owner =
       given instanceof vscode.Uri
-        ? this.holding(given)
+        ? this.containing(given)
         : this.byRoot.get((given as { root?: string })?.root ?? "");
-    if (all.length === 0 && !holder)
-      return void notify("info", "Pi Lanes works on a project. Open a folder first.", {
+    if (all.length === 0 && !owner)
+      return void notify("info", "Pi Lanes needs a project. Open a folder first.", {
         "Open Folder": ["openFolder"],
       });
-    if (holder || all.length === 1) return holder ?? all[0];
+    if (owner || all.length === 1) return owner ?? all[0];
 
     const items = all.map((open) => ({
       label: pickText(open.name),
@@ -78,17 +78,15 @@ export class Projects {
     return (await vscode.window.showQuickPick(items, { placeHolder: "Which project?" }))?.open;
   }
 
-  addGuest(folder: string, env: Environment): OpenProject {
-    const guest = this.open(folder, env);
-    guest.name = "demo";
-    this.guests.add(guest);
-    return guest;
+  addDemo(folder: string, env: Environment): OpenProject {
+    const demo = this.open(folder, env);
+    demo.name = "demo";
+    this.demos.add(demo);
+    return demo;
   }
 
   async showOlderRuns(): Promise<void> {
-    await Promise.all(
-      this.all.filter((project) => project.hasOlderRuns).map((project) => project.showOlderRuns()),
-    );
+    await Promise.all(this.all.map((project) => project.hasOlderRuns && project.showOlderRuns()));
   }
 
   async close(): Promise<void> {
@@ -106,7 +104,7 @@ export class Projects {
       this.changed.fire(update),
     );
     this.byRoot.set(project.root, opened);
-    // Later, since a window is starting.
+    // The connection is deferred so that it does not slow down the window's start.
     if (this.isInUse || hasStore(project)) setImmediate(() => void opened.connect());
     return opened;
   }
@@ -114,7 +112,7 @@ export class Projects {
   private followFolders(): void {
     const folders = (vscode.workspace.workspaceFolders ?? []).map(({ uri }) => uri);
     const local = folders.filter(({ scheme, fsPath }) => scheme === "file" && existsSync(fsPath));
-    const wanted = new Set([...this.guests, ...local.map(({ fsPath }) => this.open(fsPath))]);
+    const wanted = new Set([...this.demos, ...local.map(({ fsPath }) => this.open(fsPath))]);
 
     for (const [root, project] of this.byRoot) {
       if (wanted.has(project)) continue;

@@ -7,15 +7,15 @@ import type { Projects } from "../projects/projects.ts";
 import { addressOf, chooseChild } from "../target.ts";
 import { type HandoffFile, handoffFileAt, handoffUri } from "./files.ts";
 
-const mostQuotedCharacters = 2000;
+const maxQuotedCharacters = 2000;
 
-/** A comment as VS Code holds it, and hands it back to a command. */
+/** The comment object that VS Code shows, and passes back to a command. */
 export interface ShownComment extends vscode.Comment {
   file: HandoffFile;
   saved: ReviewComment;
 }
 
-/** Shows the comments that wait in the journal as threads on their lines, and writes new ones there. */
+/** Shows the unsent review comments from the journal as threads on their lines, and saves new comments there. */
 export class ReviewComments {
   private readonly projects: Projects;
   private readonly controller = vscode.comments.createCommentController("piLanes", "Pi Lanes");
@@ -35,12 +35,10 @@ export class ReviewComments {
       },
     };
 
-    const noteReview = (editor: vscode.TextEditor | undefined): void =>
-      void vscode.commands.executeCommand(
-        "setContext",
-        "piLanes.isReviewing",
-        !!handoffFileAt(editor?.document.uri)?.side,
-      );
+    const noteReview = (editor: vscode.TextEditor | undefined): void => {
+      const isReviewing = !!handoffFileAt(editor?.document.uri)?.side;
+      void vscode.commands.executeCommand("setContext", "piLanes.isReviewing", isReviewing);
+    };
     this.subscriptions = vscode.Disposable.from(
       this.controller,
       projects.onDidChange(() => this.draw()),
@@ -56,19 +54,11 @@ export class ReviewComments {
     const quote = document
       .getText(new vscode.Range(start.line, 0, end.line + 1, 0))
       .trimEnd()
-      .slice(0, mostQuotedCharacters);
+      .slice(0, maxQuotedCharacters);
 
     const { path, object, side } = file;
-    await this.save(file, {
-      id: newId(),
-      path,
-      object,
-      side,
-      line: start.line + 1,
-      endLine: end.line + 1,
-      quote,
-      text,
-    });
+    const range = { line: start.line + 1, endLine: end.line + 1 };
+    await this.save(file, { id: newId(), path, object, side, ...range, quote, text });
     thread.dispose();
     return file;
   }
@@ -145,18 +135,19 @@ export class ReviewComments {
 export async function sendComments(projects: Projects, given: unknown): Promise<void> {
   const subject = await chooseChild(projects, given, {
     prompt: "Send the comments on which handoff?",
-    otherwise: "No comment waits to be sent. Review a handoff, and click the + beside a line.",
-    child: ({ handoff }) => Boolean(handoff?.comments.length),
+    otherwise: "There are no comments to send. Review a handoff, and click the + beside a line.",
+    handoff: ({ comments }) => comments.length > 0,
     describeChild: ({ handoff }) => count(handoff?.comments.length ?? 0, "comment"),
   });
   if (!subject) return;
 
   const { client, env } = subject.project;
   const sent = await client.call("handoff.sendComments", { ...addressOf(subject), env });
-  if (sent === 0) void notify("info", "No comment waits to be sent. Click the + beside a line to write one.");
+  if (sent === 0)
+    void notify("info", "There are no comments to send. Click the + beside a line to write one.");
 }
 
-/** The handoff under review, for a button on a comment thread or in the editor's title. */
+/** Returns the handoff under review, for a button on a comment thread or in the editor's title bar. */
 export function reviewedHandoff(given: unknown): unknown {
   if (given instanceof vscode.Uri) return handoffFileAt(vscode.window.activeTextEditor?.document.uri);
   return handoffFileAt((given as vscode.CommentThread | undefined)?.uri) ?? given;

@@ -11,15 +11,15 @@ const handoffScheme = "pi-lanes";
 export interface HandoffFile extends Required<Pick<Target, "root" | "run" | "key">> {
   path: string;
   object?: string;
-  /** Which side of the child's change it is. Without one, it takes no comments. */
+  /** The side of the child's change. A file without a side cannot be commented on. */
   side?: ReviewComment["side"];
-  /** A line about the file stands for its content, since the multi-file diff editor shows only text. */
+  /** A short description replaces the content, because the multi-file diff editor shows only text. */
   isSummary?: boolean;
 }
 
 /**
- * Equal files have equal URIs, by which comments find them. The address is in the authority, which has no case,
- * because the image preview of VS Code 1.114 cannot load a URI that has a query.
+ * Returns the same URI for the same file, so comments can find it. The address goes in the authority, which ignores
+ * case and so needs hex. A query would not work: the image preview of VS Code 1.114 cannot load such a URI.
  */
 export function handoffUri({ root, run, key, path, object, side, isSummary }: HandoffFile): vscode.Uri {
   const authority = Buffer.from(
@@ -31,13 +31,13 @@ export function handoffUri({ root, run, key, path, object, side, isSummary }: Ha
 export function handoffFileAt(uri: vscode.Uri | undefined): HandoffFile | undefined {
   if (uri?.scheme !== handoffScheme) return undefined;
 
-  // Other extensions look for files beside ours, under the same authority.
+  // Other extensions probe for neighbouring files under the same authority. The hash of the path rejects those.
   const { name, ...file } = JSON.parse(Buffer.from(uri.authority, "hex").toString());
   const path = uri.path.slice(1);
   return name === shortHash(path) ? { ...file, path } : undefined;
 }
 
-/** A file system and not a text provider, so that images show as they should. */
+/** Serves the files of handoffs. It is a file system, because a text provider cannot show images. */
 export class HandoffFiles implements vscode.FileSystemProvider {
   readonly onDidChangeFile: vscode.Event<vscode.FileChangeEvent[]> = () => this.watch();
   private readonly projects: Projects;
@@ -90,7 +90,9 @@ export class HandoffFiles implements vscode.FileSystemProvider {
     const isTooLarge = size > limits.viewedFileBytes;
     if (!file.isSummary && !isTooLarge) return { file, size };
 
-    const advice = isTooLarge ? "It is too large to show." : "To see it, click it under Handoffs.";
+    const advice = isTooLarge
+      ? "The file is too large to show."
+      : "To see the file, click it under Handoffs.";
     const facts = `${file.isSummary ? "Binary" : "Text"}, ${size.toLocaleString("en")} bytes, object ${object.slice(0, 10)}.`;
     return { file, size, summary: Buffer.from(`${facts}\n${advice}\n`) };
   }

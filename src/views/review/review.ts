@@ -4,11 +4,11 @@ import { type ChangedFile, isReviewable } from "../../api/handoffs.ts";
 import type { HostApi } from "../../api/methods.ts";
 import { joinFacts, oneLine } from "../../base/text.ts";
 import { handoffTitle } from "../../format/runs.ts";
-import { filesOf } from "../handoffs/changes.ts";
+import { fetchFiles } from "../handoffs/changes.ts";
 import type { Row } from "../live-tree.ts";
 import { notify } from "../notifications.ts";
 import type { Projects } from "../projects/projects.ts";
-import { addressOf, type ChildSubject, chooseChild, describeChildsHandoff } from "../target.ts";
+import { addressOf, type ChildSubject, chooseChild } from "../target.ts";
 import { type HandoffFile, handoffUri } from "./files.ts";
 
 type Against = HostApi["handoff.files"]["params"]["against"];
@@ -17,21 +17,17 @@ function chooseHandoff(
   projects: Projects,
   given: unknown,
   prompt: string,
-  but?: ChildSubject,
+  except?: ChildSubject,
 ): Promise<ChildSubject | undefined> {
   return chooseChild(projects, given, {
     prompt,
-    otherwise: "Nothing waits for review. A child that works in a worktree hands its changes back here.",
-    child: ({ runId, handoff }) =>
-      runId !== but?.child.runId &&
-      !!handoff &&
-      isReviewable(handoff) &&
-      ["pending", "ready"].includes(handoff.state),
-    describeChild: describeChildsHandoff,
+    otherwise: "There is no handoff to review. Run a child in a worktree to get one.",
+    handoff: (handoff, { runId }) =>
+      runId !== except?.child.runId && isReviewable(handoff) && ["pending", "ready"].includes(handoff.state),
   });
 }
 
-/** What a click in the Handoffs tree does. A handoff that came back revised shows what has changed since. */
+/** Handles a click in the Handoffs tree. For a revised handoff, it shows what changed since the last review. */
 export async function openRow(projects: Projects, row: Row | undefined): Promise<void> {
   if (row?.log) return showOutput(row);
 
@@ -53,18 +49,15 @@ export async function compare(projects: Projects, given: unknown): Promise<void>
     left && (await chooseHandoff(projects, other, `Compare ${handoffTitle(left.child)} with which?`, left));
   if (!left || !right) return;
 
-  const files = await right.project.client.call("handoff.files", {
-    ...addressOf(right),
-    against: addressOf(left),
-    isFresh: true,
-  });
+  const files = await fetchFiles(right, { against: addressOf(left), isFresh: true });
   if (files.length === 0) return void notify("info", "The two handoffs have the same files.");
 
   const sides = files.map((file) => sidesOf(file, placeOf(left), placeOf(right), !file.lines));
-  await openChanges(`${handoffTitle(left.child)} ↔ ${handoffTitle(right.child)}`, sides);
+  const title = `${handoffTitle(left.child)} ↔ ${handoffTitle(right.child)}`;
+  await vscode.commands.executeCommand("vscode.changes", title, sides);
 }
 
-/** A log, such as a check's. The editor follows it as it grows. */
+/** Opens a log file, such as the output of a check. The editor reloads the file as it grows. */
 export async function showOutput(given: unknown): Promise<void> {
   const { log } = given as { log: string };
   await vscode.commands.executeCommand("vscode.open", vscode.Uri.file(log));
@@ -76,15 +69,10 @@ async function showChanges(projects: Projects, subject: ChildSubject, against: A
   const isSince = against === "lastReview";
   const isRunning = child.handoff?.state === "pending";
 
-  // This takes in any edits in the worktree, and the files are then those of exactly that revision.
+  // This call captures any edits in the worktree. The files are then listed for exactly that revision.
   const handoff = isRunning ? undefined : await client.call("handoff.patch", { ...addressOf(subject), env });
   const revision = handoff?.revision || undefined;
-  const files = await client.call("handoff.files", {
-    ...addressOf(subject),
-    against,
-    revision,
-    isFresh: false,
-  });
+  const files = await fetchFiles(subject, { against, revision });
   projects.reviewed.note(subject, revision ?? 0);
 
   const nothing = `${handoffTitle(child)} has changed nothing${isSince ? " since your review" : isRunning ? " yet" : ""}.`;
@@ -92,36 +80,21 @@ async function showChanges(projects: Projects, subject: ChildSubject, against: A
   if (remark) void notify("warning", remark);
   if (files.length === 0) return;
 
-  const place = placeOf(subject);
-  const sides = files.map((file) =>
-    sidesOf(file, { ...place, side: "before" }, { ...place, side: "after" }, !file.lines),
-  );
-  await openChanges(
-    joinFacts(handoffTitle(child), isSince ? "since your review" : isRunning ? "so far" : oneLine(run.name)),
-    sides,
-  );
+  const sides = files.map((file) => sidesOf(file, ...ownPlaces(subject), !file.lines));
+  const scope = isSince ? "since your review" : isRunning ? "so far" : oneLine(run.name);
+  await vscode.commands.executeCommand("vscode.changes", joinFacts(handoffTitle(child), scope), sides);
 }
 
-/** By itself, a file opens in the editor for its kind, so an image shows as one. */
+/** Opens one file in the editor for its type, so that an image is shown as an image. */
 async function showFile(subject: ChildSubject, path: string): Promise<void> {
-  const file = (await filesOf(subject)).find((each) => each.path === path);
+  const file = (await fetchFiles(subject)).find((each) => each.path === path);
   if (!file) return;
 
-  const place = placeOf(subject);
-  const [only, before, after] = sidesOf(
-    file,
-    { ...place, side: "before" },
-    { ...place, side: "after" },
-    false,
-  );
+  const [only, before, after] = sidesOf(file, ...ownPlaces(subject), false);
   const title = oneLine(`${posix.basename(path)} (${handoffTitle(subject.child)})`);
 
   if (before && after) await vscode.commands.executeCommand("vscode.diff", before, after, title);
   else await vscode.commands.executeCommand("vscode.open", only, {}, title);
-}
-
-async function openChanges(title: string, sides: Sides[]): Promise<void> {
-  await vscode.commands.executeCommand("vscode.changes", title, sides);
 }
 
 type Place = Omit<HandoffFile, "path">;
@@ -131,13 +104,20 @@ function placeOf({ project, run, child }: ChildSubject): Place {
   return { root: project.project.root, run: child.reusedFrom ?? run.id, key: child.key };
 }
 
+function ownPlaces(subject: ChildSubject): [before: Place, after: Place] {
+  return [
+    { ...placeOf(subject), side: "before" },
+    { ...placeOf(subject), side: "after" },
+  ];
+}
+
 function sidesOf(
   { status, path, from, before, after }: ChangedFile,
   left: Place,
   right: Place,
-  summarises: boolean,
+  useSummary: boolean,
 ): Sides {
-  const isSummary = summarises || undefined;
+  const isSummary = useSummary || undefined;
   const original =
     status === "added" ? undefined : handoffUri({ ...left, path: from ?? path, object: before, isSummary });
   const modified =

@@ -4,9 +4,9 @@ import { handoffTitle } from "../../format/runs.ts";
 import { type ChildSubject, targetOf } from "../target.ts";
 
 const storageKey = "reviewedRevisions";
-const mostRemembered = 200;
+const maxRemembered = 200;
 
-/** Remembers which revision of each handoff the user last saw, so that an open review never applies another. */
+/** Remembers which revision of each handoff the user last saw, so that no other revision is applied by accident. */
 export class ReviewedRevisions {
   private readonly memory: vscode.Memento;
 
@@ -14,13 +14,13 @@ export class ReviewedRevisions {
     this.memory = memory;
   }
 
-  /** Work that is still running has no revision, and counts as 0. */
+  /** Records that the user saw a revision. The work of a running child has no revision, and counts as 0. */
   note(subject: ChildSubject, revision: number): void {
     const others = this.all.filter(([id]) => id !== idOf(subject));
-    void this.memory.update(storageKey, [...others, [idOf(subject), revision]].slice(-mostRemembered));
+    void this.memory.update(storageKey, [...others, [idOf(subject), revision]].slice(-maxRemembered));
   }
 
-  /** Resolves to `false` if a handoff has changed since its review, and the user does not want it unseen. */
+  /** Returns `false` if a handoff has changed since its review and the user does not choose to continue. */
   async confirm(subjects: ChildSubject[]): Promise<boolean> {
     const seen = new Map(this.all);
 
@@ -28,11 +28,11 @@ export class ReviewedRevisions {
       const { revision, state } = subject.child.handoff ?? {};
       if (state !== "ready" || (seen.get(idOf(subject)) ?? revision) === revision) continue;
 
-      const [review, goOn] = ["Review", "Continue Without Review"];
+      const [review, proceed] = ["Review", "Continue Without Review"];
       const question = plainText(`${handoffTitle(subject.child)} has changed since you reviewed it.`);
-      const choice = await vscode.window.showWarningMessage(question, { modal: true }, review, goOn);
+      const choice = await vscode.window.showWarningMessage(question, { modal: true }, review, proceed);
       if (choice === review) await vscode.commands.executeCommand("piLanes.review", targetOf(subject));
-      if (choice !== goOn) return false;
+      if (choice !== proceed) return false;
       this.note(subject, revision ?? 0);
     }
     return true;
@@ -43,7 +43,7 @@ export class ReviewedRevisions {
   }
 }
 
-/** A handoff has one source and one place in the store, whichever of its children it is reached through. */
+/** Returns an id that is the same for all children that share the handoff, such as the stages of a lane. */
 function idOf({ child }: ChildSubject): string {
   return `${child.handoff?.run}/${child.handoff?.lane ?? child.key}`;
 }

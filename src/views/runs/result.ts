@@ -5,22 +5,22 @@ import { childTitle, resultText } from "../../format/runs.ts";
 import { scheduleText } from "../../format/schedules.ts";
 import type { Projects } from "../projects/projects.ts";
 import { showOutput } from "../review/review.ts";
-import { type ChildSubject, chooseChild, chooseSubject, type Target, targetOf, uriOf } from "../target.ts";
+import { type ChildSubject, chooseChild, chooseSubject, type Target, targetOf } from "../target.ts";
 import type { Terminals } from "../terminals.ts";
 
 const scheme = "pi-lanes-result";
 
-/** What a click on a child does: it opens its terminal, or where there is none, what it was asked and answered. */
+/** Handles a click on a child. It opens the child's terminal if there is one, or else its log or its result. */
 export async function openChild(projects: Projects, terminals: Terminals, given: unknown): Promise<void> {
   const choice = { prompt: "Open which child?", otherwise: "No child has run yet.", child: () => true };
   const subject = await chooseChild(projects, given, choice);
   if (!subject) return;
 
   const { state, pid, backend, gate, handoff } = await onceStarted(projects, subject);
-  // The pi of one that has just ended is about to go, and its terminal with it.
+  // A child that has just ended may still have a pid, but its process and terminal are about to close.
   const isRunning = pid !== undefined && !hasEnded(state);
 
-  // A click is too slight a thing to move it.
+  // A plain click should not move a headless child into a terminal, so it opens the board.
   if (isRunning && backend === "headless")
     return vscode.commands.executeCommand("piLanes.showBoard", targetOf(subject));
   if (isRunning) return terminals.show(subject);
@@ -30,22 +30,22 @@ export async function openChild(projects: Projects, terminals: Terminals, given:
   await showResult(projects, targetOf(subject));
 }
 
-/** A child shows as running a moment before it has a terminal. */
+/** Waits for the child's process, because a child is `running` shortly before it has a terminal. */
 async function onceStarted(projects: Projects, { project, run, child }: ChildSubject): Promise<ChildView> {
   const { promise, resolve } = Promise.withResolvers<ChildView>();
-  const look = (): void => {
+  const update = (): void => {
     const now = project.run(run.id)?.children.find(({ key }) => key === child.key) ?? child;
     if (now.state !== "running" || now.pid !== undefined || now.gate) resolve(now);
   };
 
-  const watch = projects.onDidChange(look);
-  look();
+  const watch = projects.onDidChange(update);
+  update();
   return promise.finally(() => watch.dispose());
 }
 
 export async function showResult(projects: Projects, given: unknown): Promise<void> {
   const subject = await chooseSubject(projects, given, {
-    prompt: "Show whose result?",
+    prompt: "Show the result of which run or child?",
     otherwise: "Nothing has ended yet.",
     run: ({ state }) => hasEnded(state),
     child: ({ state }) => hasEnded(state),
@@ -53,14 +53,16 @@ export async function showResult(projects: Projects, given: unknown): Promise<vo
   if (!subject) return;
 
   const name = subject.child?.key ?? subject.run.name;
-  await vscode.window.showTextDocument(uriOf(scheme, `${name}.md`, { ...targetOf(subject) }));
+  await showDocument(`${name}.md`, targetOf(subject));
 }
 
-export async function showSchedule(root: string, schedule: string, name: string): Promise<void> {
-  await vscode.window.showTextDocument(uriOf(scheme, `${name}.js`, { root, run: "", schedule }));
+/** Opens a result, or the script of a schedule. The target is in the URI's query, so it survives a reload. */
+export async function showDocument(fileName: string, target: Target & { schedule?: string }): Promise<void> {
+  const uri = vscode.Uri.from({ scheme, path: `/${fileName}`, query: JSON.stringify(target) });
+  await vscode.window.showTextDocument(uri);
 }
 
-/** A result, or a schedule's script, as a read-only document. It is shown as source, so nothing in it is rendered. */
+/** Serves a result or a schedule's script as a read-only document. It shows source, so nothing is rendered. */
 export class ResultDocuments implements vscode.TextDocumentContentProvider {
   private readonly changed = new vscode.EventEmitter<vscode.Uri>();
   readonly onDidChange = this.changed.event;

@@ -24,17 +24,17 @@ import {
   isCompleteWithGaps,
 } from "../../format/runs.ts";
 import { handoffTraits } from "../handoffs/rows.ts";
+import { stateIcons, warningIcon } from "../icons.ts";
 import type { Icon, Row } from "../live-tree.ts";
-import { stateIcons, warningIcon } from "../looks.ts";
 import { isAtLimit, isPausable, isResumable } from "../offers.ts";
 import type { OpenProject } from "../projects/open-project.ts";
 import type { Projects } from "../projects/projects.ts";
 import { targetOf } from "../target.ts";
 
-/** What the rows of one project are drawn from. */
-interface LabelSources {
+/** The data from which the rows of one project are built. */
+interface RowContext {
   project: OpenProject;
-  /** Runs, oldest first, by the id of the bearer that their children stand under. */
+  /** Runs, oldest first, by the id of the node that their children appear under. */
   nested: Map<string, RunView[]>;
   nodes: Map<string, LabelNode>;
   namesProject: boolean;
@@ -44,71 +44,63 @@ interface LabelSources {
 const waitingIcon: Icon = ["watch", "testing.iconQueued"];
 const questionIcon: Icon = ["question", "testing.iconQueued"];
 
-function tokensFor({ nodes }: LabelSources, id: string): Labels {
+function labelsFor({ nodes }: RowContext, id: string): Labels {
   return (nodes.get(id) as LabelNode).tokens;
 }
 
-/** What needs the person comes first, then what is at work. */
-function urgencyOf(run: RunView, scene: LabelSources): number {
-  const needsUser =
-    run.state === "paused" || run.children.some((child) => child.pause ?? child.needsAttention);
-  const nested = run.children.flatMap(({ key }) => scene.nested.get(childNodeId(run.id, key)) ?? []);
-  return Math.min(
-    needsUser ? 0 : Number(hasEnded(run.state)) + 1,
-    ...nested.map((each) => urgencyOf(each, scene)),
-  );
+function needUser(children: ChildView[]): boolean {
+  return children.some((child) => child.pause ?? child.needsAttention);
 }
 
-/** The Runs tree. A lead stands where the most urgent of its runs would, and equals stand by their tokens, newest first. */
+/** Returns 0 if the run or a nested run needs the user, 1 if one is running, and otherwise 2. */
+function urgencyOf(run: RunView, context: RowContext): number {
+  const own = run.state === "paused" || needUser(run.children) ? 0 : hasEnded(run.state) ? 2 : 1;
+  const nested = run.children.flatMap(({ key }) => context.nested.get(childNodeId(run.id, key)) ?? []);
+  return Math.min(own, ...nested.map((each) => urgencyOf(each, context)));
+}
+
+/** Builds the Runs tree. A lead sorts by its most urgent run. Ties sort by the `sb_order` label, newest first. */
 export function runRows({ all }: Projects, now: number): Row[] {
   const roots = all.flatMap((project) => {
     const { runs, leads } = project;
     const nested = Map.groupBy(runs.toReversed(), parentNodeId);
-    const scene = { project, nested, nodes: labelsOf({ runs, leads }), namesProject: all.length > 1, now };
+    const context = { project, nested, nodes: labelsOf({ runs, leads }), namesProject: all.length > 1, now };
 
-    return [...scene.nodes]
-      .filter(([, { tokens }]) => depthOf(tokens) === 0)
-      .flatMap(([id, { tokens }]) => rootOf(scene, id, tokens) ?? []);
+    const ids = [...context.nodes.keys()].filter((id) => depthOf(labelsFor(context, id)) === 0);
+    return ids.flatMap((id) => rootOf(context, id) ?? []);
   });
   const rows = roots
     .sort((a, b) => a.urgency - b.urgency || b.order.localeCompare(a.order))
     .map(({ row }) => row);
 
-  const older: Row = {
-    id: "older",
-    label: "Show older runs",
-    icon: ["history"],
-    command: "piLanes.showOlderRuns",
-  };
-  return all.some(({ hasOlderRuns }) => hasOlderRuns) ? [...rows, older] : rows;
+  const command = "piLanes.showOlderRuns";
+  return all.some(({ hasOlderRuns }) => hasOlderRuns)
+    ? [...rows, { id: "older", label: "Show older runs", icon: ["history"], command }]
+    : rows;
 }
 
-function rootOf(
-  scene: LabelSources,
-  id: string,
-  tokens: Labels,
-): { row: Row; urgency: number; order: string } | undefined {
-  const ranked = (scene.nested.get(id) ?? [])
-    .map((run) => ({ run, urgency: urgencyOf(run, scene) }))
+function rootOf(context: RowContext, id: string): { row: Row; urgency: number; order: string } | undefined {
+  const ranked = (context.nested.get(id) ?? [])
+    .map((run) => ({ run, urgency: urgencyOf(run, context) }))
     .sort((a, b) => a.urgency - b.urgency || b.run.startedAt - a.run.startedAt);
   const runs = ranked.map(({ run }) => run);
   const [first] = runs;
 
-  const withRole = scene.project.leads.find((lead) => leadNodeId(lead.id) === id);
+  const withRole = context.project.leads.find((lead) => leadNodeId(lead.id) === id);
   const isPresent = withRole !== undefined && (withRole.state !== "away" || withRole.unread > 0);
   if (!first && !isPresent) return undefined;
 
   const lead = withRole ?? first?.lead;
   return {
-    row: lead ? leadRow(scene, lead, runs, withRole) : runRow(scene, first as RunView),
+    row: lead ? leadRow(context, lead, runs, withRole) : runRow(context, first as RunView),
     urgency: Math.min(ranked[0]?.urgency ?? 2, isPresent ? 1 : 2),
-    order: tokens.sb_order,
+    order: labelsFor(context, id).sb_order,
   };
 }
 
-function leadRow(scene: LabelSources, { id }: Lead, runs: RunView[], withRole: LeadView | undefined): Row {
-  const { project, namesProject } = scene;
-  const { sb_name, sb_mark, sb_opened_by } = tokensFor(scene, leadNodeId(id));
+function leadRow(context: RowContext, { id }: Lead, runs: RunView[], withRole: LeadView | undefined): Row {
+  const { project, namesProject } = context;
+  const { sb_name, sb_mark, sb_opened_by } = labelsFor(context, leadNodeId(id));
   const usage = describeUsage(sumUsage(runs.map((run) => run.usage)));
   const absence = withRole?.state !== "live" && withRole?.state;
 
@@ -122,14 +114,15 @@ function leadRow(scene: LabelSources, { id }: Lead, runs: RunView[], withRole: L
     icon: ["comment-discussion"],
     traits: ["lead", withRole && "addressable", sb_opened_by && "closable"],
     isExpanded: runs.some(({ state }) => !hasEnded(state)),
-    children: runs.length > 0 ? runs.map((run) => runRow({ ...scene, namesProject: false }, run)) : undefined,
+    children:
+      runs.length > 0 ? runs.map((run) => runRow({ ...context, namesProject: false }, run)) : undefined,
   };
 }
 
-function runRow(scene: LabelSources, run: RunView): Row {
-  const { project, namesProject, now } = scene;
+function runRow(context: RowContext, run: RunView): Row {
+  const { project, namesProject, now } = context;
   const isLive = !hasEnded(run.state);
-  // Its children show the time. A row with a clock would refresh them all every second.
+  // Only the children show a running time. A clock on this row would refresh all of them every second.
   const facts = describeRun(isLive ? { ...run, startedAt: undefined } : run, now);
 
   const remarks = [...(run.error ? [run.error] : []), ...run.notices];
@@ -155,55 +148,52 @@ function runRow(scene: LabelSources, run: RunView): Row {
       isPausable(run) && "pausable",
     ],
     isExpanded: isLive,
-    children: [...remarkRows, ...laneAndChildRows(scene, run)],
+    children: [...remarkRows, ...laneAndChildRows(context, run)],
   };
 }
 
-/** Stages stand under their lane, which takes the state of its latest. */
-function laneAndChildRows(scene: LabelSources, run: RunView): Row[] {
-  const { project } = scene;
+/** Groups stages under their lane. A lane shows the state of its latest stage. */
+function laneAndChildRows(context: RowContext, run: RunView): Row[] {
+  const { project } = context;
   const groups = Map.groupBy(run.children, (child) => child.stageOf ?? child);
 
-  const needsUser = (stages: ChildView[]): number =>
-    Number(stages.some((child) => child.pause ?? child.needsAttention));
-
   return [...groups]
-    .sort(([, a], [, b]) => needsUser(b) - needsUser(a))
+    .sort(([, a], [, b]) => Number(needUser(b)) - Number(needUser(a)))
     .map(([lane, stages]): Row => {
-      if (typeof lane !== "string") return childRow(scene, run, lane);
+      if (typeof lane !== "string") return childRow(context, run, lane);
 
       const { key, state, verdict } = (stages.findLast(({ isSuperseded }) => !isSuperseded) ??
         stages.at(-1)) as ChildView;
-      const { sb_step } = tokensFor(scene, childNodeId(run.id, key));
+      const { sb_step } = labelsFor(context, childNodeId(run.id, key));
       const isBlocked = state === "failed" || state === "stopped" || verdict === "blocked";
-      const holder = stages.find(({ handoff }) => handoff);
+      const owner = stages.find(({ handoff }) => handoff);
       return {
-        ...(holder && targetOf({ project, run, child: holder })),
+        ...(owner && targetOf({ project, run, child: owner })),
         id: `${run.id}:${lane}`,
         label: lane,
         description: joinFacts(
           !hasEnded(state) && sb_step,
           isBlocked && "blocked",
-          holder?.handoff && describeHandoff(holder.handoff),
+          owner?.handoff && describeHandoff(owner.handoff),
         ),
         tooltip: `Lane ${lane}: ${isBlocked ? "blocked" : state}`,
         icon: isBlocked ? warningIcon : stateIcons[state],
-        traits: holder?.handoff && handoffTraits(holder.handoff),
+        traits: owner?.handoff && handoffTraits(owner.handoff),
         isExpanded: true,
-        children: stages.map((child) => childRow(scene, run, child)),
+        children: stages.map((child) => childRow(context, run, child)),
       };
     });
 }
 
-function childRow(scene: LabelSources, run: RunView, child: ChildView): Row {
-  const { project, now } = scene;
+function childRow(context: RowContext, run: RunView, child: ChildView): Row {
+  const { project, now } = context;
   const { state, stageOf, lane } = child;
   const handoff = stageOf ? undefined : child.handoff;
   const facts = describeChild(child, now);
   const restores = child.restores.map(describeRestore);
 
   const id = childNodeId(run.id, child.key);
-  const { sb_name } = tokensFor(scene, id);
+  const { sb_name } = labelsFor(context, id);
   const target = targetOf({ project, run, child });
   const questions = questionsOf(child).map(
     (question): Row => ({
@@ -218,7 +208,8 @@ function childRow(scene: LabelSources, run: RunView, child: ChildView): Row {
     }),
   );
   const asks = questions.length > 0;
-  const below = [...questions, ...(scene.nested.get(id) ?? []).map((nested) => runRow(scene, nested))];
+  const hasWarning = child.needsAttention || child.verdict === "blocked";
+  const below = [...questions, ...(context.nested.get(id) ?? []).map((nested) => runRow(context, nested))];
   const update = child.messages.findLast(({ reason }) => reason === "progress_update");
 
   return {
@@ -228,23 +219,17 @@ function childRow(scene: LabelSources, run: RunView, child: ChildView): Row {
     description: joinFacts(state === "paused" && !asks && "paused", facts),
     tooltip: lines(
       `${childTitle(child)}: ${state}`,
-      // Without the clock, or the hover would close every second.
+      // The tooltip has no running time, because each update would close the hover.
       hasEnded(state) ? facts : joinFacts(child.agent, child.model),
       child.pause?.message,
       child.waiting && explainWait(child.waiting),
       child.error,
-      update && `It last said: ${update.message}`,
+      update && `Last update: ${update.message}`,
       ...restores,
       lane && joinFacts(lane.mode, lane.sourceRef, lane.claims?.join(", ")),
       handoff && `Handoff: ${describeHandoff(handoff)}`,
     ),
-    icon: asks
-      ? questionIcon
-      : child.needsAttention || child.verdict === "blocked"
-        ? warningIcon
-        : child.waiting
-          ? waitingIcon
-          : stateIcons[state],
+    icon: asks ? questionIcon : hasWarning ? warningIcon : child.waiting ? waitingIcon : stateIcons[state],
     traits: [
       "child",
       asks && "answerable",

@@ -1,8 +1,6 @@
 import type { ChildStatus } from "../api/runs.ts";
 import type { Icon } from "./live-tree.ts";
 
-// What the rows of all our trees share.
-
 export const stateIcons: Record<ChildStatus, Icon> = {
   pending: ["circle-large-outline", "testing.iconUnset"],
   running: ["loading~spin"],

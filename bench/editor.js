@@ -1,4 +1,4 @@
-// The editor's targets, measured in code-server through Chromium.
+// Measures the editor against its performance targets, in code-server through Chromium.
 import { appendFileSync, existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -27,7 +27,7 @@ function report(what, values, target) {
   });
 }
 
-/** As VS Code itself reports it: loading the code, and `activate`. */
+/** Returns the activation time that VS Code reports, which covers loading the code and running `activate`. */
 async function activationMs(editor) {
   await editor.command("Developer: Show Running Extensions");
   const row = editor.page.locator(".runtime-extensions-editor .extension", { hasText: "Pi Lanes" });
@@ -36,7 +36,7 @@ async function activationMs(editor) {
   return ms;
 }
 
-/** Runs in a page, and notes when each child is first drawn as complete. */
+/** Runs in a page, and records when each child is first drawn as complete. */
 function watchForCompletions(body, selector) {
   window.drawnAt = {};
   const look = () => {
@@ -132,7 +132,7 @@ async function measureStalls(world, editor) {
   const file = join(world.home, "probe.json");
   await eventually("the probe has reported", () => existsSync(file));
   const { stallMs, busyMs } = JSON.parse(readFileSync(file, "utf8"));
-  report("The longest stall, with 32 children at work", [stallMs], 50);
+  report("The longest stall, with 32 children running", [stallMs], 50);
   report("The most of any stall that was spent computing", [busyMs], 50);
 }
 

@@ -1,4 +1,4 @@
-// What capture and apply cost beside the bare git commands for the same job, taking turns.
+// Compares the cost of capture and apply with bare git commands that do the same job. The two sides alternate.
 import assert from "node:assert/strict";
 import { join } from "node:path";
 import { monitorEventLoopDelay } from "node:perf_hooks";
@@ -10,14 +10,14 @@ const mostRatio = 2;
 
 const ownIndex = `cp -p "$(git rev-parse --git-path index)" "$HOME/index"; export GIT_INDEX_FILE="$HOME/index"`;
 
-/** A kept commit and a proved patch, with the real index left alone. */
+/** Saves a commit under a ref and verifies its patch, without changing the real index. */
 const bareCapture = `${ownIndex}
   git add --all; tree=$(git write-tree)
   git update-ref refs/bare "$(git commit-tree -p HEAD -m Capture "$tree")"
   git diff-tree -r -M --binary --full-index HEAD "$tree" > "$HOME/bare.patch"
   rm "$HOME/index"; git read-tree HEAD; git apply --cached "$HOME/bare.patch"; test "$(git write-tree)" = "$tree"`;
 
-/** Three ways into the working tree, with the real index left alone. It cannot be undone, and survives no crash. */
+/** Does a three-way merge into the working tree, without changing the real index. It has no undo or crash recovery. */
 const bareApply = `${ownIndex}
   git add --update; git apply --3way "$HOME/bare.patch"`;
 
@@ -39,7 +39,7 @@ const workloads = [
     rounds: 3,
     edit: "head -c 100000000 /dev/urandom > large.bin",
   },
-  // This one has no target, and shows what a real merge adds.
+  // This workload has no target, and shows what a real merge adds.
   {
     name: "10 of 20,000, each merged",
     ...tenFiles,
@@ -78,7 +78,7 @@ for (const { name, files, rounds, edit, ownEdit } of workloads) {
   const twin = join(shop.home, "twin");
   shop.git("worktree", "add", "--quiet", "--detach", twin);
   const sh = (script, cwd) => execa("sh", ["-ec", script], { cwd });
-  // Git rereads files that are as young as its index, which a checkout in use has few of.
+  // Git rereads files that are as new as its index. A real checkout has few such files, so wait and refresh the index.
   const reset = (cwd) =>
     sh("git checkout --quiet .; git clean -fdq; sleep 1.1; git update-index -q --refresh; sync", cwd);
   const samples = { capture: [], apply: [], bareCapture: [], bareApply: [] };

@@ -1,4 +1,4 @@
-// That cost grows no faster than the job: with the children of a run, with past runs, and with nothing to do.
+// Checks that cost grows no faster than the number of children or of past runs, and measures the cost of an idle host.
 import assert from "node:assert/strict";
 import { setTimeout as sleep } from "node:timers/promises";
 import { headless, World } from "../test/support/world.js";
@@ -10,7 +10,7 @@ async function inWorld(work) {
   return work(world).finally(() => world.close({ expectQuiet: false }));
 }
 
-/** From the first request to the model to the run's end, so that the start does not flatter the larger run. */
+/** Measures from the first model request to the run's end. Including start-up would favour the larger run. */
 const fanOut = (count) =>
   inWorld(async (world) => {
     const peaks = { host: 0, pool: 0 };
@@ -33,7 +33,7 @@ const fanOut = (count) =>
     return { msEach: (performance.now() - startedAt) / count, ...peaks };
   });
 
-/** The whole command, with the host that it has to start. */
+/** Measures the whole `status` command, including the start of its host. */
 const status = (count) =>
   inWorld(async (world) => {
     addPastRuns(world.store, count);

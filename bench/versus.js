@@ -1,4 +1,4 @@
-// The same workloads through a real lead, with Pi Lanes and with pi-subagents, taking turns.
+// Runs the same workloads through a real lead, alternating between Pi Lanes and pi-subagents.
 import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
 import { join } from "node:path";
@@ -47,7 +47,7 @@ const workloads = [
   {
     name: "32 children, peak memory (MiB)",
     ...fanOut(32),
-    // Looking costs time, so it has rounds of its own.
+    // Sampling memory takes time, so memory is measured in separate rounds.
     weighs: true,
     figure: ({ peakMiB }) => peakMiB,
     sides: [ours("headless"), inProcess],
@@ -66,7 +66,7 @@ const workloads = [
   },
 ];
 
-/** In a new home, with nothing started beforehand. */
+/** Measures one round in a new home folder, with no process started in advance. */
 async function measure(workload, side) {
   const world = await World.create({ backend: side.backend, spares: undefined, concurrency: 32 });
   const seen = { jobs: [], peakMiB: 0 };

@@ -5,11 +5,11 @@ import { execa } from "execa";
 import { model, provider } from "./model/server.ts";
 
 export interface Demo {
-  /** Holds all that the demo writes. */
+  /** The folder that holds everything that the demo writes. */
   folder: string;
   project: string;
   workflow: string;
-  /** Points pi at the stand-in, and keeps the demo out of the person's own settings and store. */
+  /** Points pi at the scripted model, and keeps the demo out of the user's own settings and store. */
   env: Record<string, string>;
 }
 

@@ -1,4 +1,4 @@
-// Bundles the source into dist/. Everything that runs is in those files, so the package needs no dependencies.
+// Bundles the source into dist/. The bundles contain all the code that runs, so the package needs no dependencies.
 // `--debug` adds source maps.
 import { createHash } from "node:crypto";
 import { readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
@@ -11,7 +11,7 @@ const scriptEngine = "src/orchestrator/adapters/script-engine";
 
 const forNode = { platform: "node", target: "node22", format: "cjs" };
 
-/** esbuild would copy the whole of VS Code's API for each file that imports it, which slows activation. */
+/** Imports VS Code's API once. Otherwise esbuild copies it for each importing file, which slows activation. */
 const oneVscode = {
   name: "one-vscode",
   setup(plugin) {
@@ -33,7 +33,7 @@ const bundles = {
   "host-thread.cjs": { ...forNode, entry: "src/host-thread.ts" },
   "board.js": { entry: "src/views/board/page/main.tsx", target: "es2023", format: "iife", minify: true },
   "board.css": { entry: "src/views/board/page/board.css", loader: { ".ttf": "dataurl" } },
-  // An old Node must get as far as being told that it is too old.
+  // This entry must load on an old Node, so that it can tell the user to upgrade Node.
   "cli.cjs": {
     ...forNode,
     entry: "src/cli/main.ts",
@@ -43,7 +43,8 @@ const bundles = {
   },
   "program.cjs": { ...forNode, entry: "src/cli/program.ts", define: { "import.meta.dirname": "__dirname" } },
   "launcher.cjs": { ...forNode, entry: "src/pi/launcher.ts" },
-  // pi lends its own libraries to what it compiles. JavaScript it leaves to Node, which may find another copy.
+  // These bundles end in .ts so that pi compiles them, and resolves their imports to its own libraries. pi leaves
+  // JavaScript files to Node, which may find another copy of those libraries.
   "child-entry.ts": {
     ...forNode,
     entry: "src/pi/child-entry.ts",
@@ -77,7 +78,7 @@ const results = await Promise.all(
       outfile: join(dist, name),
       bundle: true,
       metafile: true,
-      // Names stay, for the sake of stack traces in bug reports.
+      // Identifiers are not minified, so that stack traces in bug reports are readable.
       minifyWhitespace: true,
       minifySyntax: true,
       lineLimit: 200,
@@ -112,7 +113,7 @@ function notices(results) {
   return sections.join(`\n${"-".repeat(80)}\n`);
 }
 
-/** Names the copy in the store, so that two builds of one version never stand in for each other. */
+/** Returns the name of this build's copy in the store. Two different builds of one version get different names. */
 function buildId() {
   const hash = createHash("sha256");
   const paths = ["dist", "resources"].flatMap((part) =>

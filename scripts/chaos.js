@@ -1,5 +1,5 @@
-// `npm run chaos -- [--kills N] [--seed N]`: kills parts of live runs, and makes their provider fail, until it has
-// killed at least N times.
+// `npm run chaos -- [--kills N] [--seed N]`: kills processes of live runs, and makes their provider fail, until it
+// has made at least N kills.
 import { parseArgs } from "node:util";
 import { ensureBuilt, ensureGitAndTmux, ensureNode, ensurePs } from "./toolchain.js";
 

@@ -1,4 +1,4 @@
-// Packs the extension, and serves VS Code with it in a profile of its own.
+// Packs the extension, and serves VS Code with it in a separate profile.
 import { mkdirSync, writeFileSync } from "node:fs";
 import { delimiter, dirname, join } from "node:path";
 import { createInterface } from "node:readline";
@@ -18,7 +18,7 @@ const quietSettings = {
   "chat.disableAIFeatures": true,
 };
 
-/** Listens on loopback only. Without a password anyone on this machine can connect, which is for tests. */
+/** Starts code-server on loopback. Without a password, anyone on this machine can connect, so only tests omit it. */
 export async function serveEditor({
   profile,
   env,
@@ -37,13 +37,13 @@ export async function serveEditor({
     JSON.stringify({ ...quietSettings, ...settings }),
   );
 
-  // In a file, since the environment would pass the password on to every terminal and child.
+  // The password goes in a file, because every terminal and child would inherit an environment variable.
   const config = password ? { auth: "password", password } : { auth: "none" };
   writeFileSync(join(profile, "config.yaml"), JSON.stringify(config), { mode: 0o600 });
 
-  // code-server runs on the first node on PATH, and brings the one that it was built for.
+  // code-server uses the first node on PATH, so the Node that was installed with it must come first.
   const path = `${dirname(program)}${delimiter}${env.PATH}`;
-  // As under the `code` command, VS Code then keeps our PATH instead of asking a login shell for one.
+  // With VSCODE_CLI, which the `code` command also sets, VS Code keeps our PATH and does not ask a login shell.
   const options = {
     env: { ...env, PATH: path, VSCODE_CLI: "1", PORT: undefined, EXTENSIONS_GALLERY: "{}" },
     extendEnv: false,

@@ -1,5 +1,5 @@
-// Makes the README's pictures, in the real VS Code with the scripted model. Every other state, theme and width goes to
-// .tools/screenshots/gallery, to be looked at.
+// Takes the README's screenshots, in the real VS Code with the scripted model. Screenshots of the other states, themes
+// and widths are saved in .tools/screenshots/gallery, for visual checks.
 import { copyFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -81,7 +81,7 @@ async function shoot(name) {
   await editor.screenshot(join("gallery", name));
 }
 
-/** In each theme, and then with the editor 400 px wide. */
+/** Takes a screenshot in each theme, and one more with the editor 400 px wide. */
 async function shootAll(state) {
   for (const [name, theme] of Object.entries(themes)) {
     await editor.setTheme(...theme);

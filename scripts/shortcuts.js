@@ -1,9 +1,9 @@
-// What keeps the tests quick on two cores. No test can tell the difference.
+// Optimisations that keep the tests quick on two cores. They do not affect the result of any test.
 import { accessSync, constants, mkdtempSync, rmSync, statfsSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { run, tools } from "./toolchain.js";
 
-/** conda-forge builds Node without its start-up snapshot, so each process would first compile Node itself. */
+/** Builds a start-up snapshot, which conda-forge's Node lacks. Otherwise each process compiles Node's own code. */
 export function startNodeFromSnapshot() {
   if (process.config.variables.node_use_node_snapshot) return;
 
@@ -13,7 +13,7 @@ export function startNodeFromSnapshot() {
     process.env.WORLD_NODE_OPTIONS = `--snapshot-blob=${JSON.stringify(blob)}`;
 }
 
-/** The tests kill processes and never the machine, so nothing of theirs has to reach a disk. */
+/** Keeps temporary files in memory. The tests kill processes but never the machine, so their files need no disk. */
 export function keepScratchInMemory() {
   try {
     const folder = mkdtempSync("/dev/shm/pi-lanes-");
@@ -24,6 +24,6 @@ export function keepScratchInMemory() {
     const { bavail, bsize } = statfsSync(folder);
     if (bavail * bsize > 4 * 2 ** 30) process.env.TMPDIR = folder;
   } catch {
-    // There is no such place, or no program can run from it. The usual one will do.
+    // /dev/shm is missing, or programs cannot run from it. The tests then use the usual temporary folder.
   }
 }

@@ -21,11 +21,11 @@ const env = {
 console.error(`\nThe sample project is in ${demo.project}`);
 console.error(
   usesOwnModel
-    ? "The model is the one in your own pi configuration, and it costs what it costs.\n"
-    : 'The model is a scripted stand-in; pi, its tools, git and tmux are real. For your own: "npm start -- --my-model"\n',
+    ? "The model is the one in your own pi configuration, so your provider's usual prices apply.\n"
+    : 'The model is a scripted stand-in; pi, its tools, git and tmux are real. To use your own: "npm start -- --my-model"\n',
 );
 
-// Ctrl-C is for the command, which stops the run, and later for the editor's server.
+// This process ignores Ctrl-C. The command handles it by stopping the run, and later the editor's server handles it.
 process.on("SIGINT", () => {});
 const command = [join(root, "dist", "cli.cjs"), "-C", demo.project, "run", demo.workflow];
 const { status } = spawnSync(process.execPath, command, { env, stdio: "inherit" });
@@ -53,7 +53,7 @@ async function openEditor() {
   const password = randomBytes(9).toString("base64url");
   const editor = await serveEditor({ profile: join(demo.folder, "editor"), env, password });
   console.error(
-    `\n  ${editor.url}/?folder=${encodeURI(demo.project)}\n  Password: ${password}\n\n${hint} Ctrl-C ends it.`,
+    `\n  ${editor.url}/?folder=${encodeURI(demo.project)}\n  Password: ${password}\n\n${hint} Ctrl-C stops VS Code.`,
   );
   await editor.stopped;
 }

@@ -1,4 +1,4 @@
-// `npm test`: Biome, tsc and the mocha suites. With paths after `--`, only those test files.
+// `npm test`: runs Biome, tsc and the mocha suites. With paths after `--`, it runs only those test files.
 import { keepScratchInMemory, startNodeFromSnapshot } from "./shortcuts.js";
 import {
   ensureBuilt,
@@ -30,12 +30,12 @@ const failedChecks = checks.filter(([name, ...args]) => !run(`node_modules/.bin/
 
 rmSync(".tools/runtime", { recursive: true, force: true });
 await Promise.all([packExtension(), ...installs]);
-// apt and conda each install one thing at a time.
+// This must wait for the installs above, because apt and conda each run only one install at a time.
 tryGitExtras();
 startNodeFromSnapshot();
 keepScratchInMemory();
 
-/** Resolves to mocha's counts. */
+/** Runs the test files, and resolves to mocha's counts. */
 function runSuites(files, jobs) {
   const mocha = new Mocha({ timeout: 180_000, slow: 30_000, parallel: true, jobs, forbidOnly: true });
   mocha.files = files;
@@ -44,7 +44,8 @@ function runSuites(files, jobs) {
   });
 }
 
-// Two editors fill two cores, while the other suites often wait. Of each kind, the longest start first.
+// Two editor suites keep two cores busy. The other suites are often idle, so more of them run at once. In each group,
+// the longest suites start first.
 const files =
   chosen.length > 0 ? chosen : globSync("test/**/*.test.js").sort((a, b) => weightOf(b) - weightOf(a));
 const { editors = [], others = [] } = Object.groupBy(files, (file) =>

@@ -1,4 +1,4 @@
-// Finds or installs what `npm start` and `npm test` need. It runs first, on any Node and with no packages.
+// Finds or installs what `npm start` and `npm test` need. This file must work on any Node, without npm packages.
 import { spawn, spawnSync } from "node:child_process";
 import { createHash } from "node:crypto";
 import { once } from "node:events";
@@ -30,7 +30,7 @@ export function run(file, args, env = {}) {
   );
 }
 
-/** Gives the path of a program in `.tools`, installing it from conda-forge if it is not there yet. */
+/** Returns the path of a program in `.tools`. Installs the program from conda-forge if it is missing. */
 function fromCondaForge(program, spec, advice, folder = program) {
   const prefix = join(tools, folder);
   const stamp = join(prefix, ".installed");
@@ -52,7 +52,7 @@ function fromCondaForge(program, spec, advice, folder = program) {
       "conda-forge",
       spec,
     ];
-    if (!run(installer, args)) giveUp(`That failed. ${advice}`);
+    if (!run(installer, args)) giveUp(`Could not install ${spec}. ${advice}`);
     writeFileSync(stamp, "");
   }
   return join(prefix, "bin", program);
@@ -62,7 +62,7 @@ function putOnPath(program) {
   process.env.PATH = `${dirname(program)}${delimiter}${process.env.PATH}`;
 }
 
-/** On an older Node than pi needs, runs the calling script again on Node 22 and never returns. */
+/** Puts a recent Node on PATH. If this Node is too old for pi, reruns the script on Node 22 and never returns. */
 export async function ensureNode() {
   const isRecent = process.versions.node.localeCompare("22.19.0", "en", { numeric: true }) >= 0;
   const node = isRecent
@@ -71,7 +71,7 @@ export async function ensureNode() {
   putOnPath(node);
   if (isRecent) return;
 
-  // Ctrl-C reaches the other process too, and it decides when we are done.
+  // Ctrl-C also reaches the new process, so this process ignores it and waits for that process to exit.
   const again = spawn(node, process.argv.slice(1), { stdio: "inherit" });
   process.on("SIGINT", () => {}).on("SIGTERM", () => again.kill());
   process.exit(await new Promise((resolve) => again.on("exit", (status) => resolve(status ?? 1))));
@@ -84,10 +84,10 @@ export function ensurePackages() {
     .digest("hex");
   if (existsSync(stamp) && readFileSync(stamp, "utf8") === digest) return;
 
-  console.error("Installing the npm packages, pi among them");
-  // The last two undo what an enclosing `npm install --global` or `npm pack --dry-run` would pass down.
+  console.error("Installing the npm packages, including pi");
+  // The last two flags override settings inherited from an enclosing `npm install --global` or `npm pack --dry-run`.
   const args = ["ci", "--ignore-scripts", "--include=dev", "--global=false", "--dry-run=false"];
-  if (!run("npm", args)) giveUp('"npm ci" failed. Mend what it reports, and try again.');
+  if (!run("npm", args)) giveUp('"npm ci" failed. Fix the errors above, and try again.');
   writeFileSync(stamp, digest);
 }
 
@@ -96,7 +96,7 @@ export function ensureBuilt() {
   if (!run(process.execPath, [join(root, "scripts", "build.js")])) giveUp("The build failed.");
 }
 
-/** Calls one of this file's installers in another process, so that several can work side by side. */
+/** Calls one of this file's installers in another process, so that several can run in parallel. */
 export async function meanwhile(installer) {
   const code = `import(${JSON.stringify(import.meta.url)}).then((it) => it.${installer.name}())`;
   const [status] = await once(spawn(process.execPath, ["--eval", code], { stdio: ["ignore", 2, 2] }), "exit");
@@ -114,7 +114,7 @@ export function ensureCodeServer() {
   return fromCondaForge("code-server", "code-server", 'code-server is needed, in ".tools/code-server".');
 }
 
-/** Debian's packages cannot go into a folder of ours, so they are installed only where we are root. */
+/** Installs Debian packages, but only when running as root, because they cannot be installed into `.tools`. */
 function installFromDebian(...names) {
   if (names.length === 0 || process.getuid?.() !== 0 || !onPath("apt-get")) return;
 
@@ -132,7 +132,7 @@ function fromDebian(name, find) {
   );
 }
 
-/** What some tests of unusual repositories and disks need. Those tests are skipped without it. */
+/** Tries to install the tools for tests of unusual repositories and disks, which are skipped without them. */
 export function tryGitExtras() {
   const programs = {
     "git-lfs": "git-lfs",
@@ -147,7 +147,7 @@ export function tryGitExtras() {
 
 export function ensureChromium() {
   const onMac = ["/Applications/Google Chrome.app/Contents/MacOS/Google Chrome"].find(existsSync);
-  // The shell has no windows of its own to draw, and is quicker to install.
+  // The headless shell comes first, because it draws no windows and is quicker to install.
   const names = ["chromium-headless-shell", "chromium", "google-chrome", "chromium-browser"];
   return fromDebian(names[0], () => onPath(...names) ?? onMac);
 }

@@ -3,10 +3,10 @@ import type { ExtensionAPI, ProviderConfig } from "@earendil-works/pi-coding-age
 import { provider, providerConfig, serveModel } from "./server.ts";
 import { twoFeatures } from "./two-features.ts";
 
-/** Slow enough to watch. */
+/** Delays each reply, so that the user can watch the demo. */
 const thinkingMs = 1500;
 
-/** A pi extension that serves the demo's stand-in from within each pi, so that no server is left to stop. */
+/** Serves the demo's scripted model from inside each pi process, so that no separate server has to be stopped. */
 export default async function activate(pi: ExtensionAPI): Promise<void> {
   const { baseUrl, close } = await serveModel((request) => sleep(thinkingMs, twoFeatures(request)));
 

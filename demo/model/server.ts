@@ -3,7 +3,7 @@ import { createServer, type ServerResponse } from "node:http";
 import type { AddressInfo } from "node:net";
 import { json } from "node:stream/consumers";
 
-// A stand-in for a model: an OpenAI-compatible server on loopback whose answers come from a function.
+// A fake model: an OpenAI-compatible server on loopback whose answers come from a function.
 
 export interface Message {
   role: string;
@@ -15,9 +15,9 @@ export interface ModelRequest {
   system: string;
   /** The conversation, without the system prompt. */
   messages: Message[];
-  /** The first thing that the child was told. */
+  /** The first message that the child received. */
   task: string;
-  /** How many times the model has spoken in this conversation. */
+  /** How many times the model has replied in this conversation. */
   step: number;
   tools: string[];
   apiKey: string;
@@ -47,7 +47,7 @@ interface WireRequest {
 export const provider = "scripted";
 export const model = "stand-in";
 
-/** The provider's entry for pi. The prices are made up, so that there is a cost to show. */
+/** Returns the provider's configuration for pi. The prices are made up, so that there is a cost to show. */
 export function providerConfig(baseUrl: string): object {
   const cost = { input: 3, output: 15, cacheRead: 0, cacheWrite: 0 };
   const limits = { reasoning: false, input: ["text"], contextWindow: 1_000_000, maxTokens: 8000 };

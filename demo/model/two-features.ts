@@ -1,6 +1,6 @@
 import type { ModelRequest, Reply, ToolCall } from "./server.ts";
 
-// What the stand-in says and does in the sample project's workflow. pi carries out the calls for real.
+// The scripted model's replies for the sample project's workflow. pi really executes the tool calls.
 
 const label = "[scripted stand-in, not a model]";
 

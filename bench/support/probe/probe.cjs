@@ -1,11 +1,11 @@
-// An extension that shares the extension host with ours, and notes its longest stall.
+// An extension that shares the extension host with ours, and records that host's longest stall.
 const { readFileSync, writeFileSync } = require("node:fs");
 const { join } = require("node:path");
 const { commands } = require("vscode");
 
 const tickMs = 5;
 
-/** For how long this thread has been on a core. Linux only. */
+/** Returns the CPU time that this thread has used. Linux only. */
 const busyMs = () => Number(readFileSync("/proc/thread-self/schedstat", "utf8").split(" ")[0]) / 1e6;
 
 exports.activate = () => {

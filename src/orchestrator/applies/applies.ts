@@ -4,8 +4,7 @@ import PQueue from "p-queue";
 import { type ApplyView, applyView } from "../../api/handoff-schemas.ts";
 import { hasCode, LanesError, messageOf, problemOf } from "../../base/errors.ts";
 import { describePausedTrain } from "../../format/handoffs.ts";
-import type { Environment } from "../../platform/environment.ts";
-import { portableEnvironment } from "../../platform/environment.ts";
+import { type Environment, portableEnvironment } from "../../platform/environment.ts";
 import { decideApply, isCancellable } from "../domain/apply-state.ts";
 import type { Runs } from "../state/runs.ts";
 import type { Services } from "../state/services.ts";
@@ -21,15 +20,15 @@ const rejoinMs = 1000;
 /** The kind of the records that name an apply whose folder is to be removed. */
 const pendingDeletion = "expired apply";
 
-/** The project's applies: each is checked, merged, recorded and only then written, by this host or by the next. */
+/** Runs the project's applies. Each is checked, merged and recorded before this host or the next one writes it. */
 export class Applies extends EventEmitter<{ changed: [ApplyView]; idle: [] }> {
   private readonly services: Services;
   private readonly runs: Runs;
   private readonly writer: CheckoutWriter;
   private readonly underWay = new Map<string, { done: Promise<ApplyView>; cancel: AbortController }>();
   private readonly rejoins = new Map<string, (env: Environment) => void>();
-  /** Whatever reads a checkout in order to write to it takes its turn here. */
-  private readonly turns = new PQueue({ concurrency: 1 });
+  /** Queues all work that reads a checkout in order to write to it. */
+  private readonly queue = new PQueue({ concurrency: 1 });
 
   constructor(services: Services, runs: Runs) {
     super();
@@ -38,7 +37,7 @@ export class Applies extends EventEmitter<{ changed: [ApplyView]; idle: [] }> {
     this.runs = runs;
     this.writer = new CheckoutWriter(services, runs);
 
-    // If this fails, the next apply or undo tries again, and has someone to tell.
+    // A failure here is only logged. The next apply or undo tries again, and can report the error to its caller.
     for (const record of runs.journal.appliesIn(["checking", "cancelling", "writing", "undoing"])) {
       this.track(record.id, async (signal) =>
         this.drive(record, await this.environmentFor(record), signal),
@@ -50,7 +49,7 @@ export class Applies extends EventEmitter<{ changed: [ApplyView]; idle: [] }> {
     return this.underWay.size === 0;
   }
 
-  /** The latest, and any train that is still running or waits for the user. */
+  /** Returns the latest apply, and every merge train that is running or waits for the user. */
   recent(): ApplyView[] {
     const { journal } = this.runs;
     const latest = journal.appliesIn(applyView.shape.state.options, 1);
@@ -68,7 +67,7 @@ export class Applies extends EventEmitter<{ changed: [ApplyView]; idle: [] }> {
     return record && viewOf(record);
   }
 
-  /** Resolves when it is over. Asking again with the same id waits for the same apply. */
+  /** Starts an apply and resolves when it ends. A second request with the same id waits for the same apply. */
   start(request: ApplyRequest): Promise<ApplyView> {
     this.rejoins.get(request.id)?.(request.env);
     return this.track(request.id, async (signal) => {
@@ -78,7 +77,7 @@ export class Applies extends EventEmitter<{ changed: [ApplyView]; idle: [] }> {
     });
   }
 
-  /** Continues a train that waits for the user, and resolves when it is over. */
+  /** Continues a merge train that waits for the user, and resolves when the train ends. */
   async resume(id: string, env: Environment): Promise<ApplyView> {
     const record = await this.pausedOrLater(id);
     return this.track(id, (signal) => {
@@ -88,7 +87,7 @@ export class Applies extends EventEmitter<{ changed: [ApplyView]; idle: [] }> {
     });
   }
 
-  /** Only a train can be cancelled. That is in the journal before anything is stopped, so no later host applies it. */
+  /** Cancels a merge train. Records that before it stops anything, so that no later host applies the train. */
   async cancel(id: string): Promise<void> {
     const [running, found] = [this.underWay.get(id), this.runs.journal.apply(id)];
     if (found && isCancellable(found)) this.open(found).commit({ type: "cancelled" });
@@ -98,11 +97,11 @@ export class Applies extends EventEmitter<{ changed: [ApplyView]; idle: [] }> {
     await this.track(id, (signal) => this.drive(record, portableEnvironment(process.env), signal));
   }
 
-  /** Takes back the latest apply that stands. Asking again with the same id takes back no more. */
+  /** Undoes the latest apply that is still in effect. A second request with the same id undoes nothing more. */
   undo(request: UndoRequest): Promise<ApplyView> {
     const { id, skip } = request;
     return this.track(id, () =>
-      this.inTurn(async () => {
+      this.enqueue(async () => {
         const { journal } = this.runs;
         const done = journal
           .appliesIn(["undone", "kept"])
@@ -120,14 +119,14 @@ export class Applies extends EventEmitter<{ changed: [ApplyView]; idle: [] }> {
     );
   }
 
-  /** Drops the saved files of applies from before the cutoff, which can then not be undone. */
+  /** Deletes the saved files of applies from before the cutoff. Those applies can then no longer be undone. */
   async expire(cutoff: number): Promise<void> {
-    await this.inTurn(async () => {
+    await this.enqueue(async () => {
       const { journal } = this.runs;
       for (const { id, startedAt } of journal.appliesIn(["applied", "refused", "undone", "kept"]))
         if (startedAt <= cutoff) journal.saveRecord(pendingDeletion, id, { id });
 
-      // This includes those that an earlier host died in the middle of.
+      // This includes deletions that an earlier host did not finish.
       for (const { id } of journal.records(pendingDeletion, pendingDeletionRecord.parse)) {
         journal.forgetApply(id);
         await rm(applyFolder(this.services.project.store, id), { recursive: true, force: true });
@@ -136,21 +135,21 @@ export class Applies extends EventEmitter<{ changed: [ApplyView]; idle: [] }> {
     });
   }
 
-  /** A host that has just started may still be about to pause it. */
+  /** Returns a train's record. If this host has just started and is about to pause the train, waits for that first. */
   private async pausedOrLater(id: string): Promise<ApplyRecord> {
     const { journal } = this.runs;
     const found = journal.apply(id);
     if (!found)
       throw new LanesError(
         "not_found",
-        `There is no merge train ${id}. "pi-lanes status" names one that waits.`,
+        `There is no merge train ${id}. Run "pi-lanes status" to see the trains that are waiting.`,
       );
 
     if (decideApply(found, this.services.clock.now()) === "pause") await this.underWay.get(id)?.done;
     return journal.apply(id) ?? found;
   }
 
-  /** A check may need the environment of whoever asked for it, and they ask each new host again. */
+  /** Waits briefly for the client to repeat its request to this host, because a check may need its environment. */
   private async environmentFor(record: ApplyRecord): Promise<Environment> {
     const own = portableEnvironment(process.env);
     if (decideApply(record, this.services.clock.now()) !== "runTrain") return own;
@@ -164,20 +163,15 @@ export class Applies extends EventEmitter<{ changed: [ApplyView]; idle: [] }> {
   private async drive(record: ApplyRecord, env: Environment, cancel: AbortSignal): Promise<ApplyRecord> {
     const { services, runs } = this;
     const apply = this.open(record);
-    // From here on, the train's own progress can no longer overwrite the cancellation.
+    // Reloads the record on a cancellation, so that the train's own progress cannot overwrite the cancellation.
     cancel.addEventListener("abort", () => {
       apply.record = runs.journal.apply(record.id) ?? apply.record;
     });
-    const train = new Train({
-      services,
-      runs,
-      apply,
-      env,
-      signal: AbortSignal.any([cancel, services.closing]),
-    });
+    const signal = AbortSignal.any([cancel, services.closing]);
+    const train = new Train({ services, runs, apply, env, signal });
 
     while (true) {
-      // It may have been cancelled before it was first recorded.
+      // The train may have been cancelled before it was first recorded.
       if (cancel.aborted && isCancellable(apply.record)) apply.commit({ type: "cancelled" });
       switch (decideApply(apply.record, this.services.clock.now())) {
         case "none":
@@ -196,10 +190,10 @@ export class Applies extends EventEmitter<{ changed: [ApplyView]; idle: [] }> {
           });
           break;
         case "merge":
-          await this.inTurn(() => this.refuseOnFailure(apply, cancel, () => this.writer.apply(apply, env)));
+          await this.enqueue(() => this.refuseOnFailure(apply, cancel, () => this.writer.apply(apply, env)));
           break;
         case "finishWrite":
-          return this.inTurn(async () => runs.journal.apply(record.id) ?? apply.record);
+          return this.enqueue(async () => runs.journal.apply(record.id) ?? apply.record);
       }
     }
   }
@@ -209,16 +203,16 @@ export class Applies extends EventEmitter<{ changed: [ApplyView]; idle: [] }> {
       await work();
     } catch (error) {
       this.services.closing.throwIfAborted();
-      // Once it is writing, only the writer can say what became of it.
+      // The checkout may be half written, so only the writer can decide the outcome.
       if (apply.record.state === "writing") throw error;
       if (!cancel.aborted || apply.record.check === undefined)
         apply.commit({ type: "refused", error: problemOf(error) });
     }
   }
 
-  /** A write that was interrupted is settled before anything else looks at a checkout. */
-  private inTurn<Value>(work: () => Promise<Value>): Promise<Value> {
-    return this.turns.add(async () => {
+  /** Queues the work, and finishes any interrupted write before the work reads a checkout. */
+  private enqueue<Value>(work: () => Promise<Value>): Promise<Value> {
+    return this.queue.add(async () => {
       for (const record of this.runs.journal.appliesIn(["writing", "undoing"]))
         await this.finishWrite(this.open(record));
       return work();
@@ -230,7 +224,7 @@ export class Applies extends EventEmitter<{ changed: [ApplyView]; idle: [] }> {
       await this.writer.resume(apply);
     } catch (error) {
       if (!hasCode(error, "record_damaged")) throw error;
-      // The files are written by now. A run in quarantine cannot be told so, and must not block all later applies.
+      // The files are written by now. A quarantined run cannot record that, but it must not block all later applies.
       apply.commit({ type: "written" });
     }
   }
@@ -258,7 +252,7 @@ export class Applies extends EventEmitter<{ changed: [ApplyView]; idle: [] }> {
   }
 }
 
-/** A copy, with only what clients may rely on. */
+/** Returns a copy with only the fields that clients may rely on. */
 function viewOf(record: ApplyRecord): ApplyView {
   return applyView.parse(record);
 }

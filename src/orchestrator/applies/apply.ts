@@ -1,9 +1,8 @@
-import type { ApplyEvent } from "../domain/apply-state.ts";
-import { reduceApply } from "../domain/apply-state.ts";
+import { type ApplyEvent, reduceApply } from "../domain/apply-state.ts";
 import type { Clock } from "../ports/clock.ts";
 import type { ApplyRecord } from "../storage/schemas/applies.ts";
 
-/** One apply, which changes only by way of the journal. */
+/** One apply. Every change to its record is saved in the journal first. */
 export class Apply {
   record: ApplyRecord;
   private readonly clock: Clock;
@@ -15,7 +14,7 @@ export class Apply {
     this.save = save;
   }
 
-  /** If it throws, the record is as it was. */
+  /** Saves the event's effect. If this throws, the record is unchanged. */
   commit(event: ApplyEvent): void {
     const next = { ...reduceApply(this.record, event), updatedAt: this.clock.now() };
     this.save(next);

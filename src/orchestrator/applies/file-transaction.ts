@@ -11,9 +11,9 @@ import { Folder } from "./folder.ts";
 type Side = "before" | "after";
 
 /**
- * A change to some files of a checkout that happens whole or not at all. Both versions of each file are first saved in
- * folders of ours, so that any host can finish the change or take it back. Both are then put on the checkout's own disk
- * as drafts, so that neither the change nor its reversal needs any more room.
+ * Changes some files of a checkout completely or not at all. Both versions of each file are first saved in the store,
+ * so that any host can finish the change or roll it back. Both versions are then put on the checkout's own disk as
+ * drafts, so that neither the change nor a rollback needs more disk space.
  */
 export class FileTransaction {
   readonly before: Folder;
@@ -30,7 +30,7 @@ export class FileTransaction {
     this.names = names;
   }
 
-  /** Starts afresh. The caller then fills `after`. */
+  /** Empties both saved versions. The caller then fills `after`. */
   async clear(): Promise<void> {
     for (const { path } of [this.before, this.after]) {
       await rm(path, { recursive: true, force: true });
@@ -38,7 +38,7 @@ export class FileTransaction {
     }
   }
 
-  /** Saves the files as they are now, with the folders that they lie in. */
+  /** Saves the current files of the checkout, and their folders. */
   async saveBefore(): Promise<void> {
     const { checkout, before, names } = this;
     await copyFolders(checkout, before, names);
@@ -47,16 +47,16 @@ export class FileTransaction {
     });
   }
 
-  /** To be called before the journal says that the swap exists. */
+  /** Flushes the saved versions to disk. Call this before the journal records the transaction. */
   async flushSaved(): Promise<void> {
     const own = dirname(this.before.path);
     await allOf([
-      ...[this.before, this.after].map((side) => side.flushFoldersOf(this.names)),
+      ...[this.before, this.after].map((side) => side.flushFolders(this.names)),
       ...[own, dirname(own)].map(flush),
     ]);
   }
 
-  /** If it rejects with `write_failed`, the checkout is as it was. */
+  /** Changes the checkout. If this rejects with `write_failed`, the checkout is unchanged. */
   async perform(names = this.names): Promise<void> {
     let hasBegun = names !== this.names;
     try {
@@ -64,17 +64,18 @@ export class FileTransaction {
       hasBegun = true;
       await this.putInPlace("after", names);
     } catch (error) {
-      await this.takeBack(hasBegun ? ((await this.survey()).after ?? []) : []);
-      const advice = "Nothing was changed. Fix that, and try again.";
+      await this.rollBack(hasBegun ? ((await this.survey()).after ?? []) : []);
+      const cause = `Cannot write to ${this.checkout.path}: ${messageOf(error)}.`;
       throw new LanesError(
         "write_failed",
-        `Cannot write to ${this.checkout.path}: ${messageOf(error)}. ${advice}`,
+        `${cause} Nothing was changed. Fix the cause, and try again.`,
+        error,
       );
     }
     await this.finish();
   }
 
-  /** After a crash. It goes on if it had changed a file, unless a file has since been edited. */
+  /** Continues after a crash. Rolls back instead if no file had changed yet, or if a file has been edited since. */
   async resume(): Promise<void> {
     const { before = [], after = [], edited = [] } = await this.survey();
     const differ = await forEachFile(
@@ -83,15 +84,15 @@ export class FileTransaction {
     );
     if (edited.length === 0 && (differ.includes(true) || before.length === 0)) return this.perform(before);
 
-    await this.takeBack(after);
+    await this.rollBack(after);
     const cause =
       edited.length > 0
-        ? `, and ${nameSome(edited.map(textOf))} changed meanwhile. The other files are as they were`
+        ? `, and ${nameSome(edited.map(textOf))} changed meanwhile. The other files were restored`
         : " before it had changed anything";
-    throw new LanesError("write_failed", `It was interrupted${cause}. Try again.`);
+    throw new LanesError("write_failed", `The write to the checkout was interrupted${cause}. Try again.`);
   }
 
-  private async takeBack(names: GitPath[]): Promise<void> {
+  private async rollBack(names: GitPath[]): Promise<void> {
     await this.removeDrafts("after");
     await this.draft("before", names);
     await this.putInPlace("before", names);
@@ -100,10 +101,10 @@ export class FileTransaction {
 
   private async finish(): Promise<void> {
     await allOf([this.removeDrafts("before"), this.removeDrafts("after")]);
-    await this.checkout.flushFoldersOf(this.names);
+    await this.checkout.flushFolders(this.names);
   }
 
-  /** Which version each file has now. */
+  /** Groups the files by the version that the checkout has now. */
   private async survey(): Promise<Partial<Record<Side | "edited", GitPath[]>>> {
     const versions = await forEachFile(this.names, async (name) => {
       const now = await this.checkout.fingerprint(name);
@@ -113,12 +114,12 @@ export class FileTransaction {
     return Object.groupBy(this.names, (_, index) => versions[index] ?? "edited");
   }
 
-  /** A draft that is there already is used if it is whole. */
+  /** Copies one version of the files into the checkout as drafts. Reuses an existing draft if it is complete. */
   private async draft(side: Side, names: GitPath[]): Promise<void> {
     const { checkout, [side]: saved } = this;
     await forEachFile(names, async (name) => {
       if (!(await saved.fileAt(name))) return;
-      const draft = await this.draftOf(side, name);
+      const draft = await this.draftPath(side, name);
       const isThere =
         (await checkout.fileAt(draft)) &&
         (await checkout.fingerprint(draft)) === (await saved.fingerprint(name));
@@ -126,14 +127,14 @@ export class FileTransaction {
     });
   }
 
-  /** A hard link takes no room. A symbolic link cannot have one everywhere, and some file systems have none. */
+  /** Keeps the current files as drafts. Uses hard links where that is possible, because they need no disk space. */
   private async keepOriginals(names: GitPath[]): Promise<void> {
     const { checkout } = this;
     await forEachFile(names, async (name) => {
       const found = await checkout.fileAt(name);
       if (!found) return;
 
-      const [original, draft] = [checkout.place(name), checkout.place(await this.draftOf("before", name))];
+      const [original, draft] = [checkout.place(name), checkout.place(await this.draftPath("before", name))];
       await rm(draft, { force: true });
       await (found.isFile()
         ? link(original, draft).catch(() => duplicate(original, draft))
@@ -141,7 +142,7 @@ export class FileTransaction {
     });
   }
 
-  /** Removals come first, since a file may take the place of a folder, or a folder that of a file. */
+  /** Renames the drafts into place. Removals come first, because a file may replace a folder, or a folder a file. */
   private async putInPlace(side: Side, names: GitPath[]): Promise<void> {
     const { checkout, [side]: saved } = this;
     const sources = await forEachFile(names, (name) => saved.fileAt(name));
@@ -155,11 +156,11 @@ export class FileTransaction {
     await this.removeEmptyFolders(saved, names);
     await copyFolders(saved, checkout, names);
     await forEachFile(files, async (name) =>
-      rename(checkout.place(await this.draftOf(side, name)), checkout.place(name)),
+      rename(checkout.place(await this.draftPath(side, name)), checkout.place(name)),
     );
   }
 
-  /** Of the folders on these paths, removes the empty ones that the side lacks. */
+  /** Removes the empty folders on these paths that `side` does not have. */
   private async removeEmptyFolders(side: Folder, names: GitPath[]): Promise<void> {
     const { checkout } = this;
     for (const name of withFolders(names).reverse()) {
@@ -170,20 +171,20 @@ export class FileTransaction {
 
   private async removeDrafts(side: Side): Promise<void> {
     await forEachFile(this.names, async (name) =>
-      rm(this.checkout.place(await this.draftOf(side, name)), { force: true }).catch(ifMissing),
+      rm(this.checkout.place(await this.draftPath(side, name)), { force: true }).catch(ifMissing),
     );
   }
 
-  /** It lies in the nearest folder that the swap neither makes nor removes, so that a rename can put it in place. */
-  private async draftOf(side: Side, name: GitPath): Promise<GitPath> {
-    return join(await this.lastingFolder(dirname(name)), `.pi-lanes-${shortHash(name)}.${side}`);
+  /** Returns a draft's path. It is in the nearest folder that both versions have, so a rename can put it in place. */
+  private async draftPath(side: Side, name: GitPath): Promise<GitPath> {
+    return join(await this.stableFolder(dirname(name)), `.pi-lanes-${shortHash(name)}.${side}`);
   }
 
-  private lastingFolder(name: GitPath): Promise<GitPath> {
+  private stableFolder(name: GitPath): Promise<GitPath> {
     const find = async (): Promise<GitPath> => {
-      const isLasting =
+      const isStable =
         name === "." || ((await this.before.hasFolder(name)) && (await this.after.hasFolder(name)));
-      return isLasting ? name : this.lastingFolder(dirname(name));
+      return isStable ? name : this.stableFolder(dirname(name));
     };
     const found = this.draftFolders.get(name) ?? find();
     this.draftFolders.set(name, found);
@@ -191,7 +192,7 @@ export class FileTransaction {
   }
 }
 
-/** Each folder comes before what is in it. */
+/** Returns the paths and their folders, with each folder before its contents. */
 function withFolders(names: GitPath[]): GitPath[] {
   return [...new Set(names.flatMap((name) => [name, ...foldersOf(name)]))].sort();
 }
@@ -206,7 +207,7 @@ export async function copyFolders(from: Folder, to: Folder, names: GitPath[]): P
     if (!original?.isDirectory() || (await to.hasFolder(name))) continue;
 
     await to.makeFolder(name);
-    // We must be able to fill it, and a group bit that it has inherited stays.
+    // The owner must be able to write to the folder, and an inherited setgid bit stays.
     const made = (await to.inspect(name))?.mode ?? 0;
     const wanted = (original.mode & 0o7777) | 0o700 | (made & 0o2000);
     if ((made & 0o7777) !== wanted) await chmod(to.place(name), wanted);

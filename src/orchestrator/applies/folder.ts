@@ -1,30 +1,29 @@
 import { createHash } from "node:crypto";
-import type { Stats } from "node:fs";
-import { createReadStream } from "node:fs";
+import { createReadStream, type Stats } from "node:fs";
 import { lstat, mkdir, readdir, readlink } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import { ifMissing } from "../../base/errors.ts";
 import { flush, forEachFile } from "../../platform/disk.ts";
 import { foldersOf, type GitPath, placeOf, textOf } from "../git/names.ts";
 
-/** The files of a checkout, or of a saved copy, by their names in git. A link is a file here, and is never followed. */
+/** The files of a checkout or of a saved copy, by their git names. A link counts as a file and is never followed. */
 export class Folder {
   readonly path: string;
   private readonly twins: Set<GitPath>;
-  private readonly mindsModes: boolean;
+  private readonly comparesModes: boolean;
 
-  /** `twins` differ from one another only in case. Each counts as present only if it is spelt so on the disk. */
-  constructor(path: string, twins: Set<GitPath>, mindsModes = true) {
+  /** `twins` differ from each other only in case. Each counts as present only if the disk has that exact spelling. */
+  constructor(path: string, twins: Set<GitPath>, comparesModes = true) {
     this.path = path;
     this.twins = twins;
-    this.mindsModes = mindsModes;
+    this.comparesModes = comparesModes;
   }
 
   place(name: GitPath): Buffer {
     return placeOf(this.path, name);
   }
 
-  /** What is at a path, unless a link lies on the way to it: that would be a file of some other folder. */
+  /** Returns what is at a path. A path that leads through a link counts as absent, because it is in another folder. */
   async inspect(name: GitPath): Promise<Stats | undefined> {
     const parent = dirname(name);
     if (parent !== "." && !(await this.hasFolder(parent))) return undefined;
@@ -42,7 +41,7 @@ export class Folder {
     return found?.isDirectory() ? undefined : found;
   }
 
-  /** The same text for the same bytes, kind and, if it `mindsModes`, executable bit. */
+  /** Returns a text that is equal for files with the same bytes, kind and, where modes count, executable bit. */
   async fingerprint(name: GitPath): Promise<string> {
     const found = await this.fileAt(name);
     if (!found) return "absent";
@@ -50,10 +49,10 @@ export class Folder {
 
     const hash = createHash("sha256");
     for await (const chunk of createReadStream(this.place(name))) hash.update(chunk);
-    return `${this.mindsModes && found.mode & 0o100} ${hash.digest("hex")}`;
+    return `${this.comparesModes && found.mode & 0o100} ${hash.digest("hex")}`;
   }
 
-  /** Makes a folder and those above it. Rejects if a file or a link stands where one must be. */
+  /** Creates a folder and its parents. Rejects if a file or a link is in the way. */
   async makeFolder(name: GitPath): Promise<void> {
     if (name === "." || (await this.hasFolder(name))) return;
 
@@ -62,7 +61,7 @@ export class Folder {
     await mkdir(this.place(name), { recursive: true });
   }
 
-  /** The folders at any depth inside the one at a path, if there is one. */
+  /** Returns the folders at any depth inside a path, or nothing if the path is not a folder. */
   async foldersInside(name: GitPath): Promise<GitPath[]> {
     if (!(await this.hasFolder(name))) return [];
 
@@ -74,8 +73,8 @@ export class Folder {
     return found;
   }
 
-  /** Resolves once the making, renaming and removal of these paths would outlast a power cut. */
-  async flushFoldersOf(names: GitPath[]): Promise<void> {
+  /** Flushes the folders of these paths, so that new, renamed and removed files survive a power failure. */
+  async flushFolders(names: GitPath[]): Promise<void> {
     await forEachFile([".", ...new Set(names.flatMap(foldersOf))], async (name) => {
       if (name === "." || (await this.hasFolder(name))) await flush(this.place(name));
     });

@@ -20,9 +20,9 @@ import type { Capture } from "../storage/schemas/entries.ts";
 import { FileTransaction } from "./file-transaction.ts";
 import { Folder } from "./folder.ts";
 
-// Works out what an apply would make of a checkout, and prepares it. Nothing here changes the checkout.
+// These functions compute and prepare the result of an apply. They never change the checkout.
 
-/** A handoff, as much of it as is to be applied. */
+/** The part of a handoff that is to be applied. */
 export interface Selection {
   worktree: Worktree;
   revision: number;
@@ -33,7 +33,7 @@ function captureOf({ worktree, revision }: Selection): Capture {
   return worktree.captures[revision - 1] as Capture;
 }
 
-/** A tree that stands for the checkout in a merge with these handoffs. */
+/** Returns a tree that represents the checkout in a merge with these handoffs. */
 export async function readCheckout(git: Git, selections: Selection[]): Promise<string> {
   const lists = await Promise.all(selections.map((selection) => touchedBy(git, selection)));
   const entries = [...new Map(lists.flat().map((entry) => [entry.name, entry])).values()];
@@ -45,30 +45,28 @@ export async function readCheckout(git: Git, selections: Selection[]): Promise<s
   const present = names.filter((_, index) => found[index]);
   const misspelt = names.filter((name, index) => !found[index] && twins.has(name));
 
-  // Where the person has changed none of these files, nothing else in the checkout can bear on the merge.
+  // If the user has changed none of these files, nothing else in the checkout can affect the merge.
   const [base, otherBase] = new Set(selections.map((selection) => captureOf(selection).baseTree));
-  if (base && !otherBase && (await areAsTheyWere(git, entries, present))) return base;
+  if (base && !otherBase && (await areUnchanged(git, entries, present))) return base;
   return readTrackedTree(git, present, misspelt);
 }
 
-/** How the handoff differs from its base, now or as it was applied before. */
+/** Returns the paths that the handoff changes now, or changed in an earlier apply. */
 async function touchedBy(git: Git, selection: Selection): Promise<TreeEntry[]> {
   const { baseTree, tree } = captureOf(selection);
   const applied = await appliedTree(git, selection.worktree, captureOf(selection));
   return (await Promise.all([applied, tree].map((each) => entriesBetween(git, baseTree, each)))).flat();
 }
 
-async function areAsTheyWere(git: Git, entries: TreeEntry[], present: GitPath[]): Promise<boolean> {
+async function areUnchanged(git: Git, entries: TreeEntry[], present: GitPath[]): Promise<boolean> {
   const former = entries.filter(({ formerMode }) => formerMode !== absentMode);
   const expected = new Set(former.map(({ name }) => name));
   if (present.length !== expected.size || !present.every((name) => expected.has(name))) return false;
   if (former.length === 0) return true;
 
   return withScratchIndex(git, async (scratch) => {
-    await setEntries(
-      scratch,
-      former.map(({ name, formerMode, formerId }) => ({ name, mode: formerMode, id: formerId })),
-    );
+    const originals = former.map(({ name, formerMode: mode, formerId: id }) => ({ name, mode, id }));
+    await setEntries(scratch, originals);
     return (await scratch.ask("update-index", "--refresh")).yes;
   });
 }
@@ -85,28 +83,22 @@ export async function mergeSelection(
   return mergeTrees(git, { base, ours, theirs }, isForReading);
 }
 
-/** The files of a portion, less some. */
-export async function filesBut(git: Git, selection: Selection, names: GitPath[]): Promise<string[]> {
+/** Returns the files of a selection, without the named ones. */
+export async function filesExcept(git: Git, selection: Selection, names: GitPath[]): Promise<string[]> {
   const files = selection.files ?? (await touchedBy(git, selection)).map(({ name }) => textOf(name));
   return [...new Set(files).difference(new Set(names.map(textOf)))];
 }
 
-/** Whether nothing of the handoff is left to apply after this portion. */
+/** Returns whether nothing of the handoff is left to apply after this selection. */
 export async function completes(git: Git, selection: Selection): Promise<boolean> {
   if (!selection.files) return true;
 
   const { tree } = captureOf(selection);
-  return (
-    (await overlay(
-      git,
-      await appliedTree(git, selection.worktree, captureOf(selection)),
-      tree,
-      selection.files.map(nameOf),
-    )) === tree
-  );
+  const applied = await appliedTree(git, selection.worktree, captureOf(selection));
+  return (await overlay(git, applied, tree, selection.files.map(nameOf))) === tree;
 }
 
-/** Prepares the swap that takes the checkout from one tree, read at `readAt`, to another. */
+/** Prepares the file transaction that changes the checkout from one tree, which was read at `readAt`, to another. */
 export async function stageMerge(
   git: Git,
   folder: string,
@@ -118,7 +110,7 @@ export async function stageMerge(
   );
   const present = entries.filter(({ mode }) => mode !== absentMode);
 
-  // Git knows nothing of empty folders, and they must make way for a file too.
+  // Git does not track empty folders, but they must also be removed when a file replaces them.
   const checkout = new Folder(git.options.cwd, caseTwinsAmong(entries.map(({ name }) => name)));
   const emptyFolders = await forEachFile(present, ({ name }) => checkout.foldersInside(name));
   const names = [...new Set([...entries.map(({ name }) => name), ...emptyFolders.flat()])];
@@ -132,20 +124,17 @@ export async function stageMerge(
 
   await forEachFile(entries, async ({ name, formerMode }) => {
     const found = await checkout.fileAt(name);
-    if (
-      found &&
-      (formerMode === absentMode || (found.ctimeMs > readAt + 1 && found.ctimeMs <= Date.now() + 1))
-    ) {
+    const isEdited = found && found.ctimeMs > readAt + 1 && found.ctimeMs <= Date.now() + 1;
+    if (isEdited || (found && formerMode === absentMode))
       throw new LanesError(
         "checkout_changed",
         `${textOf(name)} changed during the merge. Nothing was applied. Try again.`,
       );
-    }
   });
   return { names, files: entries.map(({ name }) => textOf(name)) };
 }
 
-/** Git writes the files itself, with the line endings and filters that the checkout is set up for. */
+/** Lets git write the files, so that they get the line endings and filters that the checkout is configured for. */
 async function writeFiles(git: Git, tree: string, entries: TreeEntry[], folder: string): Promise<void> {
   const present = entries.filter(({ mode }) => mode !== absentMode);
   if (present.length === 0) return;
@@ -157,7 +146,7 @@ async function writeFiles(git: Git, tree: string, entries: TreeEntry[], folder: 
       return;
     }
 
-    // The new attributes count. Git takes them from the index only in a work tree that has no others.
+    // The new attributes must apply. Git reads them from the index only if the work tree has no attributes file.
     const gitDirectory = await git.line("rev-parse", "--absolute-git-dir");
     const input = nameList(present.map(({ name }) => name));
     await scratch.run("read-tree", tree);
@@ -165,7 +154,7 @@ async function writeFiles(git: Git, tree: string, entries: TreeEntry[], folder: 
   });
 }
 
-/** A file keeps the permissions that the person gave it, but for the executable bit. */
+/** Gives the new file the old file's permissions, except for the executable bit, and flushes it to disk. */
 async function finishFile({ before, after }: FileTransaction, name: GitPath): Promise<void> {
   const [old, fresh] = await Promise.all([before.fileAt(name), after.fileAt(name)]);
   if (!fresh?.isFile()) return;

@@ -28,7 +28,7 @@ import type { ApplyRecord } from "../storage/schemas/applies.ts";
 
 export type ApplyRequest = HostApi["apply.start"]["params"];
 
-/** Checks a request whole, and pins each handoff at its revision. */
+/** Validates the whole request, and returns a record that names the exact revision of each handoff. */
 export async function planApply(services: Services, runs: Runs, request: ApplyRequest): Promise<ApplyRecord> {
   const { id, check, markers, env } = request;
   const chosen = request.handoffs.flatMap(({ run, key, files, revision }) => {
@@ -36,12 +36,8 @@ export async function planApply(services: Services, runs: Runs, request: ApplyRe
     const found = all.filter((handoff) => key !== undefined || !isSuperseded(handoff));
     if (found.length === 0 && handoffsIn(runs, run, [], ["applied"]).length > 0)
       throw new LanesError("already_applied", `Already applied: no handoff of run ${run} is left to apply.`);
-    return found.map((handoff) => ({
-      handoff,
-      files,
-      revision,
-      unnamedIn: key === undefined ? run : undefined,
-    }));
+    const unnamedIn = key === undefined ? run : undefined;
+    return found.map((handoff) => ({ handoff, files, revision, unnamedIn }));
   });
   const distinct = [...new Map(chosen.map((each) => [each.handoff.worktree, each])).values()];
 
@@ -49,22 +45,20 @@ export async function planApply(services: Services, runs: Runs, request: ApplyRe
   if (!source)
     throw new LanesError(
       "nothing_to_apply",
-      'No handoff of that run waits to be applied. "pi-lanes handoffs" lists those that do.',
+      'That run has no handoff to apply. Run "pi-lanes handoffs" to list the handoffs that are ready.',
     );
   if (other)
     throw new LanesError(
       "mixed_checkouts",
-      `These handoffs come from both ${source} and ${other}. Apply them apart.`,
+      `These handoffs come from both ${source} and ${other}. Apply them separately.`,
     );
 
   for (const { handoff } of distinct) useCallerEnvironment(handoff, env);
   await allOf(distinct.map(({ handoff }) => checkIsUnedited(services, handoff)));
-  for (const [run, each] of Map.groupBy(distinct, ({ unnamedIn }) => unnamedIn))
-    if (run)
-      checkNoneIsRejected(
-        run,
-        each.map(({ handoff }) => handoff),
-      );
+  for (const [run, group] of Map.groupBy(distinct, ({ unnamedIn }) => unnamedIn)) {
+    const handoffs = group.map(({ handoff }) => handoff);
+    if (run) checkNoneIsRejected(run, handoffs);
+  }
 
   const git = new Git({ cwd: source, env });
   const steps = await Promise.all(distinct.map((each) => planStep(git, each, markers)));
@@ -93,7 +87,7 @@ export async function planApply(services: Services, runs: Runs, request: ApplyRe
   return { ...record, train, branch: await branchOf(git) };
 }
 
-/** Work that is unfinished or was rejected is applied only by its name. */
+/** Throws if a handoff is unfinished or was rejected. The user must name such a handoff to apply it. */
 function checkNoneIsRejected(run: string, handoffs: Handoff[]): void {
   const rejected = handoffs
     .filter(objectionTo)
@@ -104,7 +98,7 @@ function checkNoneIsRejected(run: string, handoffs: Handoff[]): void {
   const example = (sound.length > 0 ? sound : handoffs.map(handoffName)).join(" ");
   throw new LanesError(
     "handoff_marked",
-    `Nothing was applied, since some of this work is unfinished or was rejected (${nameSome(rejected)}). Name what you want, as in: pi-lanes apply ${run} ${example}`,
+    `Nothing was applied, because some of this work is unfinished or was rejected (${nameSome(rejected)}). Name what you want to apply, for example: pi-lanes apply ${run} ${example}`,
   );
 }
 
@@ -120,17 +114,17 @@ async function planStep(
 
   const capture = finishedCapture(handoff, revision);
   const status = handoffStatus(child, worktree);
-  if (isPutAway(status)) throw refuse(`it was ${status}. Bring it back first.`);
+  if (isPutAway(status)) throw refuse(`the handoff was ${status}. Bring it back first.`);
   const isEmpty = !capture?.changes.files && worktree.applications.length === 0;
-  if (!capture || (isEmpty && uncarriedOf(capture).length === 0)) throw refuse("it changed nothing.");
+  if (!capture || (isEmpty && uncarriedOf(capture).length === 0)) throw refuse("the child changed nothing.");
   if (isEmpty)
     throw refuse(
-      `its work is in ${nameSome(uncarriedOf(capture))}, which a patch cannot carry. Take it from ${worktree.path}.`,
+      `the work is in ${nameSome(uncarriedOf(capture))}, which a patch cannot carry. Copy the work from ${worktree.path}.`,
     );
   const marked = capture.marked.filter((path) => files?.includes(path) ?? true);
   if (marked.length > 0 && !markers)
     throw refuse(
-      `${nameSome(marked)} still has conflict markers. Send it back to its child, or apply it with markers.`,
+      `${nameSome(marked)} still has conflict markers. Send the handoff back to its child, or apply it with conflict markers.`,
     );
 
   return {
@@ -144,7 +138,7 @@ async function planStep(
   };
 }
 
-/** A renamed file is applied under both of its names. */
+/** Returns the wanted paths, with both the old and the new name of each renamed file. */
 function withRenames(
   changes: ChangedFile[],
   wanted: string[],
@@ -154,7 +148,7 @@ function withRenames(
 
   return wanted.flatMap((path) => {
     const change = byPath.get(path);
-    if (!change) throw refuse(`it does not change ${path}. ${suggest(path, byPath.keys())}`);
+    if (!change) throw refuse(`the handoff does not change ${path}. ${suggest(path, byPath.keys())}`);
     return pathsOf(change);
   });
 }

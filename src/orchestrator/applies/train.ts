@@ -6,7 +6,7 @@ import { scopeOf } from "../../config/settings.ts";
 import type { Environment } from "../../platform/environment.ts";
 import { trainOf } from "../domain/apply-state.ts";
 import { Git } from "../git/git.ts";
-import { entriesBetween, mergeTrees } from "../git/merge.ts";
+import { mergeTrees, namesBetween } from "../git/merge.ts";
 import { textOf } from "../git/names.ts";
 import { deleteRefs, pin, type RefOwner, worktreeGit } from "../git/repository.ts";
 import { checkOutSubmodules } from "../git/submodules.ts";
@@ -24,7 +24,7 @@ import type { Apply } from "./apply.ts";
 import { mergeSelection, type Selection } from "./merging.ts";
 import { selectionsOf } from "./writer.ts";
 
-export interface TrainParts {
+interface TrainParts {
   services: Services;
   runs: Runs;
   apply: Apply;
@@ -32,23 +32,20 @@ export interface TrainParts {
   signal: AbortSignal;
 }
 
-type Verdict = Pick<ApplyStep, "state" | "reason">;
+type StepResult = Pick<ApplyStep, "state" | "reason">;
 
-/** Tries handoffs in order in a scratch worktree, each on top of those that passed, from where the record says. */
+/** Checks handoffs in order in a scratch worktree, each on top of those that passed. Continues from the record. */
 export class Train {
   private readonly parts: TrainParts;
   private readonly source: Git;
   private readonly owner: string;
   private settings: WorktreeSettings = {};
-  /** What set-up has made of the scratch worktree. It is absent until this host has set one up. */
+  /** What set-up changed in the scratch worktree. This is absent until this host has set up a worktree. */
   private setupFiles: SetupFiles | undefined;
 
   constructor(parts: TrainParts) {
-    const {
-      apply: { record },
-      env,
-      signal,
-    } = parts;
+    const { env, signal } = parts;
+    const { record } = parts.apply;
     this.parts = parts;
     this.owner = `${record.id}.check`;
     this.source = new Git({ cwd: record.source, owner: `${record.id}.git`, env, signal });
@@ -66,25 +63,24 @@ export class Train {
       await pin(this.source, this.refs, "start", this.plan.tree);
 
       for (const [index, selection] of selectionsOf(runs, steps).entries())
-        if (["waiting", "checking"].includes(steps[index]?.state ?? "")) await this.take(index, selection);
+        if (["waiting", "checking"].includes(steps[index]?.state ?? ""))
+          await this.checkStep(index, selection);
     } finally {
-      // A train that was cancelled is cleared by the step that follows.
+      // If the train was cancelled, the `clearTrain` action cleans up instead.
       if (!signal.aborted) await this.clear();
     }
     apply.commit({ type: "checked" });
   }
 
-  /** Whatever became of the train, nothing of it stays but the output of its checks. */
+  /** Removes the train's processes, worktree and refs. Only the output of its checks stays. */
   async clear(): Promise<void> {
-    const {
-      services: { closing, executor },
-      apply,
-    } = this.parts;
+    const { services, apply } = this.parts;
+    const { closing, executor } = services;
     if (!trainOf(apply.record)) return;
 
     await executor.endProcesses({ owners: [this.owner, `${apply.record.id}.git`] }, closing);
     await deleteWorktree(this.plan);
-    // A ref that stays costs a little room, and is no reason to fail the train.
+    // A leftover ref costs only a little disk space, so a failure here does not fail the train.
     await deleteRefs(this.source.with({ signal: closing }), this.refs).catch(() => closing.throwIfAborted());
   }
 
@@ -93,62 +89,57 @@ export class Train {
   }
 
   private get refs(): RefOwner {
-    return {
-      commonDirectory: this.plan.commonDirectory,
-      branch: `pi-lanes/train-${this.parts.apply.record.id}`,
-    };
+    const { commonDirectory } = this.plan;
+    return { commonDirectory, branch: `pi-lanes/train-${this.parts.apply.record.id}` };
   }
 
-  private async take(index: number, selection: Selection): Promise<void> {
+  private async checkStep(index: number, selection: Selection): Promise<void> {
     const { tree, conflicts } = await mergeSelection(this.source, this.plan.tree, selection);
     if (conflicts.length > 0)
       return this.update(index, { state: "conflict", conflicts: conflicts.map(textOf) });
     await pin(this.source, this.refs, String(index + 1), tree);
 
     const wasUnderWay = this.parts.apply.record.steps[index]?.state === "checking";
-    let verdict = wasUnderWay ? await this.rejoin(index) : await this.checkWithEarlierSetup(index, tree);
-    // A check that a crash took is run again: it can have changed nothing but the scratch worktree.
-    while (!verdict) verdict = await this.checkAfresh(index, tree);
+    let result = wasUnderWay ? await this.rejoin(index) : await this.checkWithEarlierSetup(index, tree);
+    // A check that a crash interrupted runs again. That is safe because it ran in the scratch worktree.
+    while (!result) result = await this.checkInNewWorktree(index, tree);
 
     await this.parts.services.executor.endProcesses({ owners: [this.owner] }, this.parts.signal);
-    this.update(index, verdict, verdict.state === "passed" ? tree : undefined);
+    this.update(index, result, result.state === "passed" ? tree : undefined);
   }
 
   /** Waits for the commands that an earlier host started. */
-  private async rejoin(index: number): Promise<Verdict | undefined> {
+  private async rejoin(index: number): Promise<StepResult | undefined> {
     const setup = this.setupFor(index);
     if (!setup || !existsSync(logOf(setup.stem)))
-      return this.trusted(await this.runAs("the check", index, this.checkFor(index)));
+      return this.unlessOutdated(await this.runAs("the check", index, this.checkFor(index)));
 
-    const verdict = await this.runAs("the set-up", index, setup);
-    return verdict?.state === "passed" ? this.runAs("the check", index, this.checkFor(index)) : verdict;
+    const result = await this.runAs("the set-up", index, setup);
+    return result?.state === "passed" ? this.runAs("the check", index, this.checkFor(index)) : result;
   }
 
-  /** Resolves to `undefined` if the handoff needs a set-up of its own. */
-  private async checkWithEarlierSetup(index: number, tree: string): Promise<Verdict | undefined> {
+  /** Runs the check in the existing worktree. Returns `undefined` if the handoff needs its own set-up. */
+  private async checkWithEarlierSetup(index: number, tree: string): Promise<StepResult | undefined> {
     const { setupFiles, source, settings } = this;
     if (!setupFiles) return undefined;
 
     const { before, after } = setupFiles;
-    const changed = (await entriesBetween(source, before, tree)).map(({ name }) => textOf(name));
+    const changed = (await namesBetween(source, before, tree)).map(textOf);
     const merged = await mergeTrees(source, { base: before, ours: after, theirs: tree });
-    if (
-      merged.conflicts.length > 0 ||
-      (this.setupFor(index) && changed.some((path) => feedsSetup(path, settings.setup)))
-    )
-      return undefined;
+    const affectsSetup = this.setupFor(index) && changed.some((path) => feedsSetup(path, settings.setup));
+    if (merged.conflicts.length > 0 || affectsSetup) return undefined;
 
     await this.checkOut(merged.tree);
-    return this.trusted(await this.runAs("the check", index, this.checkFor(index)));
+    return this.unlessOutdated(await this.runAs("the check", index, this.checkFor(index)));
   }
 
-  /** A failure may come from a set-up that is out of date, so it counts only after a fresh one. */
-  private trusted(verdict: Verdict | undefined): Verdict | undefined {
-    return verdict?.state === "failed" && this.setupFor(0) ? undefined : verdict;
+  /** Drops a failure that an outdated set-up may have caused. A failure counts only after a new set-up. */
+  private unlessOutdated(result: StepResult | undefined): StepResult | undefined {
+    return result?.state === "failed" && this.setupFor(0) ? undefined : result;
   }
 
-  /** Set-up only ever runs in a new worktree, since it may not be safe to run twice. */
-  private async checkAfresh(index: number, tree: string): Promise<Verdict | undefined> {
+  /** Runs the set-up and the check in a new worktree, because the set-up may not be safe to run twice. */
+  private async checkInNewWorktree(index: number, tree: string): Promise<StepResult | undefined> {
     const { services, signal } = this.parts;
     const { plan, source, settings } = this;
     const [setup, check] = [this.setupFor(index), this.checkFor(index)];
@@ -162,8 +153,8 @@ export class Train {
 
     let after = tree;
     if (setup) {
-      const verdict = await this.runAs("the set-up", index, setup);
-      if (verdict?.state !== "passed") return verdict;
+      const result = await this.runAs("the set-up", index, setup);
+      if (result?.state !== "passed") return result;
       after = (await readWorkingTree(worktreeGit(source, plan))).tree;
       await pin(source, this.refs, "setup", after);
     }
@@ -171,7 +162,7 @@ export class Train {
     return this.runAs("the check", index, check);
   }
 
-  /** What an earlier check left goes, but for ignored files, which make the next build quick. */
+  /** Checks out a tree, and removes what an earlier check left. Ignored files stay, to speed up the next build. */
   private async checkOut(tree: string): Promise<void> {
     const git = worktreeGit(this.source, this.plan);
     await git.run("read-tree", "--reset", "-u", tree);
@@ -189,13 +180,8 @@ export class Train {
   private checkFor(index: number): Command {
     const { apply, env } = this.parts;
     const cwd = join(this.plan.path, this.plan.folder);
-    return {
-      text: apply.record.check as string,
-      cwd,
-      env,
-      owner: this.owner,
-      stem: this.stemOf(index, "check"),
-    };
+    const text = apply.record.check as string;
+    return { text, cwd, env, owner: this.owner, stem: this.stemOf(index, "check") };
   }
 
   private stemOf(index: number, name: string): string {
@@ -203,8 +189,8 @@ export class Train {
     return join(applyFolder(services.project.store, apply.record.id), `${index + 1}-${name}`);
   }
 
-  /** Resolves to `undefined` if a crash took the command. */
-  private async runAs(name: string, index: number, command: Command): Promise<Verdict | undefined> {
+  /** Runs the set-up or the check. Returns `undefined` if a crash ended the command. */
+  private async runAs(name: string, index: number, command: Command): Promise<StepResult | undefined> {
     this.update(index, { state: "checking", logPath: logOf(command.stem) });
     const end = await this.parts.services.executor.runCommand(command, this.parts.signal);
 
@@ -222,7 +208,7 @@ export class Train {
 const manifest =
   /^(package\.json|.*[.-]lock(b|file|\.json|\.yaml)?|npm-shrinkwrap\.json|pnpm-workspace\.yaml|\.(npmrc|yarnrc.*|nvmrc|tool-versions|gitmodules|gitignore)|requirements.*\.txt|pyproject\.toml|setup\.(py|cfg)|Pipfile|environment\.ya?ml|Gemfile|.*\.(gemspec|csproj|gradle(\.kts)?|prisma|proto|patch)|go\.(mod|sum|work)|Cargo\.toml|pom\.xml|composer\.json|mix\.exs|pubspec\.yaml|Podfile|Package\.(swift|resolved)|(GNU)?[Mm]akefile|CMakeLists\.txt|flake\.nix)$/;
 
-/** Whether set-up is likely to read a file: it lists dependencies, or the command names it or its folder. */
+/** Returns whether set-up is likely to read a file: it lists dependencies, or the command names it or its folder. */
 function feedsSetup(path: string, command = ""): boolean {
   const words = command.split(/[\s;&|<>()'"=]+/).map((word) => normalize(word).replace(/\/$/, ""));
   return manifest.test(basename(path)) || coveredBy(words)(path);

@@ -7,8 +7,8 @@ import { type GitPath, textOf } from "../git/names.ts";
 import { copyFolders, type FileTransaction } from "./file-transaction.ts";
 
 /**
- * Prepares the swap that takes an apply back. A file that is as the apply left it gets its old bytes. One that
- * has been edited since keeps those edits, and if they cannot be told apart, nothing is undone.
+ * Prepares the file transaction that undoes an apply. An unedited file gets its old bytes back. A file that was edited
+ * after the apply keeps those edits. If they overlap with the applied changes, nothing is undone.
  */
 export async function stageUndo(
   git: Git,
@@ -30,11 +30,11 @@ export async function stageUndo(
     return true;
   });
 
-  const tangled = names.filter((_, index) => !areStaged[index]).map(textOf);
-  if (tangled.length === 0) return undo.flushSaved();
+  const conflicting = names.filter((_, index) => !areStaged[index]).map(textOf);
+  if (conflicting.length === 0) return undo.flushSaved();
   throw new LanesError(
     "conflict",
-    `Nothing was undone: edits made to ${nameSome(tangled)} since the apply would be lost. Take those edits back first, or find the files as they were in ${applied.before.path}.`,
+    `Nothing was undone: edits made to ${nameSome(conflicting)} since the apply would be lost. Revert those edits first, or copy the original files from ${applied.before.path}.`,
   );
 }
 
@@ -53,7 +53,7 @@ async function revertEdited(
   try {
     await git.run("merge-file", "--quiet", ...paths);
   } catch (error) {
-    // Its exit status counts the conflicts, and a binary file is an error.
+    // `git merge-file` fails if there is a conflict or if the file is binary.
     if (hasCode(error, "git_failed")) return false;
     throw error;
   }

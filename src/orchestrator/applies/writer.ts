@@ -6,7 +6,7 @@ import type { Environment } from "../../platform/environment.ts";
 import { handoffStatus, hasMovedSince } from "../domain/worktree-state.ts";
 import { branchOf } from "../git/base.ts";
 import { Git } from "../git/git.ts";
-import { entriesBetween, overlay, unmarkedConflicts } from "../git/merge.ts";
+import { namesBetween, overlay, unmarkedConflicts } from "../git/merge.ts";
 import { textOf } from "../git/names.ts";
 import { handoffAt } from "../handoffs/review.ts";
 import type { Runs } from "../state/runs.ts";
@@ -15,7 +15,14 @@ import { applyFolder } from "../storage/layout.ts";
 import type { ApplyRecord } from "../storage/schemas/applies.ts";
 import type { Apply } from "./apply.ts";
 import { FileTransaction } from "./file-transaction.ts";
-import { completes, filesBut, mergeSelection, readCheckout, type Selection, stageMerge } from "./merging.ts";
+import {
+  completes,
+  filesExcept,
+  mergeSelection,
+  readCheckout,
+  type Selection,
+  stageMerge,
+} from "./merging.ts";
 import { stageUndo } from "./undo.ts";
 
 export function selectionsOf(runs: Runs, steps: ApplyStep[]): Selection[] {
@@ -30,12 +37,12 @@ export interface UndoRequest {
   id: string;
   /** The user has agreed to what a `confirmation_needed` error said. */
   force?: boolean;
-  /** The last apply stays in the checkout, and the next undo takes back the one before it. */
+  /** Leaves the last apply in the checkout, so that the next undo reverts the apply before it. */
   skip?: boolean;
   env?: Environment;
 }
 
-/** The only code that changes a user's checkout. It records each swap before it makes it. */
+/** This is the only code that changes the user's checkout. It records each file transaction before performing it. */
 export class CheckoutWriter {
   private readonly services: Services;
   private readonly runs: Runs;
@@ -83,19 +90,14 @@ export class CheckoutWriter {
     if ((await branchOf(git)) !== record.branch) {
       throw new LanesError(
         "conflict",
-        `The last apply was made on ${record.branch ?? "a detached HEAD"} in ${record.source}. Go back there to undo it.`,
+        `The last apply was made on ${record.branch ?? "a detached HEAD"} in ${record.source}. Switch back to it, then undo again.`,
       );
     }
 
-    const doubt = !force && (this.sentBackDoubt(record) ?? (await committedDoubt(git, record)));
-    if (doubt) throw new LanesError("confirmation_needed", `${doubt}`);
+    const warning = !force && (this.sentBackWarning(record) ?? (await committedWarning(git, record)));
+    if (warning) throw new LanesError("confirmation_needed", warning);
 
-    await stageUndo(
-      git,
-      this.transactionOf(record, "writing"),
-      this.transactionOf(record, "undoing"),
-      record.names,
-    );
+    await stageUndo(git, this.transactionOf(record, false), this.transactionOf(record, true), record.names);
     apply.commit({ type: "undoStaged", request: id });
 
     const failure = await this.write(apply, (transaction) => transaction.perform());
@@ -106,10 +108,10 @@ export class CheckoutWriter {
     await this.write(apply, (transaction) => transaction.resume());
   }
 
-  private sentBackDoubt({ id, steps, files }: ApplyRecord): string | undefined {
+  private sentBackWarning({ id, steps, files }: ApplyRecord): string | undefined {
     const moved = steps.find((step) => {
       const { worktree } = handoffAt(this.runs, step);
-      // A finished move forgets the applies before it, so one that the handoff still knows came later.
+      // A finished move clears `applications`, so an apply that is still listed there came after the move.
       const isKnown = worktree.applications.some(({ apply }) => apply === id);
       return step.state === "passed" && hasMovedSince(worktree, isKnown ? Infinity : step.revision);
     });
@@ -119,10 +121,13 @@ export class CheckoutWriter {
     );
   }
 
-  /** The user may have gone on to other things while the train ran. */
+  /** Throws if the user changed branch, or discarded or sent back a handoff, while the train ran. */
   private checkIsStillWanted(record: ApplyRecord, branch: string | undefined): void {
     const refuse = (what: string): LanesError =>
-      new LanesError("checkout_changed", `Nothing was applied: ${what} while the train ran. Start it again.`);
+      new LanesError(
+        "checkout_changed",
+        `Nothing was applied: ${what} while the train ran. Start the train again.`,
+      );
     if (branch !== record.branch) throw refuse(`the checkout left ${record.branch ?? "its detached HEAD"}`);
 
     for (const step of record.steps.filter(({ state }) => state === "passed")) {
@@ -134,7 +139,7 @@ export class CheckoutWriter {
     }
   }
 
-  /** Returns the tree with one more step in it, and notes the outcome in the step. `from` is the checkout. */
+  /** Merges one step into the tree `to`, and records the outcome in the step. `from` is the checkout's tree. */
   private async merge(
     git: Git,
     step: ApplyStep,
@@ -150,42 +155,42 @@ export class CheckoutWriter {
       return to;
     }
 
-    // What cannot carry markers stays as the user has it, and stays in the handoff.
+    // A file that cannot hold markers stays as the user has it, and its change stays in the handoff.
     const unmarked = await unmarkedConflicts(git, to, merged);
     if (unmarked.length > 0) {
-      step.files = await filesBut(git, selection, unmarked);
+      step.files = await filesExcept(git, selection, unmarked);
       step.conflicts = merged.conflicts.filter((name) => !unmarked.includes(name)).map(textOf);
-      step.reason = `${nameSome(unmarked.map(textOf))} cannot carry markers, and stays in the handoff`;
+      step.reason = `${nameSome(unmarked.map(textOf))} cannot hold conflict markers, and stays in the handoff`;
     }
 
     step.state = "passed";
     return overlay(git, merged.tree, to, unmarked);
   }
 
-  /** Returns the reason if the swap was taken back. Rejects only if it may be half made. */
+  /** Runs the transaction, and returns the error if it was rolled back. Rejects only if it may be half done. */
   private async write(apply: Apply, make: (transaction: FileTransaction) => Promise<void>): Promise<unknown> {
     const { record } = apply;
     const isUndo = record.state === "undoing";
     try {
-      await make(this.transactionOf(record, record.state));
+      await make(this.transactionOf(record, isUndo));
     } catch (error) {
       if (!hasCode(error, "write_failed")) throw error;
       apply.commit(isUndo ? { type: "undoFailed" } : { type: "refused", error: problemOf(error) });
       return error;
     }
 
-    this.tellHandoffs(record, isUndo);
+    this.recordInHandoffs(record, isUndo);
     apply.commit({ type: "written" });
     return undefined;
   }
 
-  private tellHandoffs({ id: apply, steps, completed, names }: ApplyRecord, isUndo: boolean): void {
+  private recordInHandoffs({ id: apply, steps, completed, names }: ApplyRecord, isUndo: boolean): void {
     for (const [index, { state, revision, files: some, ...address }] of steps.entries()) {
       const { run, worktree } = handoffAt(this.runs, address);
       const { key } = address;
       const files = completed.includes(index) ? undefined : some;
       const knows = worktree.applications.some((each) => each.apply === apply);
-      // An apply that changed nothing is never undone, so it must not outlast the one that it repeats.
+      // An apply that changed nothing is never undone. If it were recorded, it would outlast an undo of the original.
       const isRepeat =
         names.length === 0 &&
         worktree.applications.some(
@@ -199,10 +204,10 @@ export class CheckoutWriter {
     }
   }
 
-  private transactionOf(record: ApplyRecord, state: ApplyRecord["state"]): FileTransaction {
+  private transactionOf(record: ApplyRecord, isUndo: boolean): FileTransaction {
     return new FileTransaction(
       record.source,
-      join(this.folderOf(record), state === "undoing" ? "undo" : ""),
+      join(this.folderOf(record), isUndo ? "undo" : ""),
       record.names,
     );
   }
@@ -216,20 +221,18 @@ export class CheckoutWriter {
   }
 }
 
-async function committedDoubt(
+async function committedWarning(
   git: Git,
   { head, names, startedAt }: ApplyRecord,
 ): Promise<string | undefined> {
   const now = await git.commitOf("HEAD");
   if (!now || now === head) return undefined;
 
-  // An apply that an earlier version made has no `head`.
+  // A record from an earlier version of Pi Lanes has no `head`.
   const then =
     head ?? (await git.line("rev-list", "-1", `--before=@${Math.floor(startedAt / 1000)} +0000`, now));
   const isKnown = then !== "" && (await git.commitOf(then)) !== undefined;
-  const changed = isKnown
-    ? new Set((await entriesBetween(git, then, now)).map(({ name }) => name))
-    : undefined;
+  const changed = isKnown ? new Set(await namesBetween(git, then, now)) : undefined;
   const committed = names.filter((name) => changed?.has(name) ?? true).map(textOf);
   if (committed.length === 0) return undefined;
   return `You have committed ${nameSome(committed)} since the apply. An undo would revert that work in your working tree.`;
@@ -237,7 +240,7 @@ async function committedDoubt(
 
 function conflictError({ title, conflicts, isWithOthers }: ApplyStep): LanesError {
   const [rival, next] = isWithOthers
-    ? ["a handoff before it", "Apply the others first and then send it back to its child"]
+    ? ["a handoff before it", "Apply the others first and then send this handoff back to its child"]
     : ["the checkout", "Send the conflict back to its child"];
   return new LanesError(
     "conflict",

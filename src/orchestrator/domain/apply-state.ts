@@ -1,12 +1,11 @@
 import type { ApplyStep } from "../../api/handoff-schemas.ts";
 import type { Problem } from "../../base/errors.ts";
 import { limits } from "../../base/limits.ts";
-import type { ApplyRecord, TrainPlan } from "../storage/schemas/applies.ts";
-import { applyRecord } from "../storage/schemas/applies.ts";
+import { type ApplyRecord, applyRecord, type TrainPlan } from "../storage/schemas/applies.ts";
 
-// An apply may span runs, so it is a record of its own, rewritten at each step. It is part of the store's format.
+// An apply may span several runs, so it has its own stored record, which is rewritten at each step.
 
-export type StagedApply = Pick<ApplyRecord, "steps" | "completed" | "names" | "files" | "branch" | "head">;
+type StagedApply = Pick<ApplyRecord, "steps" | "completed" | "names" | "files" | "branch" | "head">;
 
 export type ApplyEvent =
   | { type: "progressed"; steps: ApplyStep[]; tree: string }
@@ -18,7 +17,7 @@ export type ApplyEvent =
 /** Throws for an event that cannot happen in the record's state. */
 export function reduceApply(record: ApplyRecord, event: ApplyEvent): ApplyRecord {
   const next = nextState(record, event);
-  if (!next) throw new Error(`An apply that is ${record.state} cannot be ${event.type}.`);
+  if (!next) throw new Error(`The event "${event.type}" cannot happen to an apply that is ${record.state}.`);
   // Parsing drops the fields that the new state does not have.
   return applyRecord.parse({ ...record, ...next });
 }
@@ -41,16 +40,11 @@ function nextState(record: ApplyRecord, event: ApplyEvent): Partial<ApplyRecord>
     case "staged":
       return state === "checking" && !train && { ...event, state: "writing" };
     case "refused": {
-      const stepsNow = (event.steps ?? record.steps).map((step) =>
+      const steps = (event.steps ?? record.steps).map((step) =>
         step.state === "checking" ? { ...step, state: "waiting" as const } : step,
       );
-      return (
-        ["checking", "cancelling", "writing"].includes(state) && {
-          state: "refused",
-          error: event.error,
-          steps: stepsNow,
-        }
-      );
+      const isUnfinished = ["checking", "cancelling", "writing"].includes(state);
+      return isUnfinished && { state: "refused", error: event.error, steps };
     }
     case "written":
       return state === "writing" ? { state: "applied" } : state === "undoing" && { state: "undone" };
@@ -67,12 +61,12 @@ export function trainOf(record: ApplyRecord): TrainPlan | undefined {
   return "train" in record ? record.train : undefined;
 }
 
-/** Anything but a train is over in a moment. */
+/** Returns whether the apply is an unfinished merge train. Any other apply ends too quickly to be cancelled. */
 export function isCancellable({ state, check }: ApplyRecord): boolean {
   return check !== undefined && (state === "checking" || state === "paused");
 }
 
-export type ApplyAction = "runTrain" | "pause" | "clearTrain" | "merge" | "finishWrite" | "none";
+type ApplyAction = "runTrain" | "pause" | "clearTrain" | "merge" | "finishWrite" | "none";
 
 export function decideApply(record: ApplyRecord, now: number): ApplyAction {
   switch (record.state) {

@@ -1,29 +1,26 @@
 import type { Entry, SetupFiles } from "../storage/schemas/entries.ts";
 
-// The states of a worktree's folder, the changes between them, and what is to be done next in each.
+// This file defines the states of a worktree's folder, their transitions, and the next action in each state.
 
-/** What a worktree that holds a child's work was set up with. */
+/** Describes how a worktree that holds a child's work was set up. */
 export interface Contents {
   readyAt: number;
   setupFiles?: SetupFiles;
-  /** A digest of the set-up settings that have succeeded in it. */
+  /** A digest of the settings of the last set-up that succeeded. */
   setup?: string;
 }
 
-/** In the first three states the folder holds nothing of value, and `onto` is a move that follows once it is ready. */
+/** In the first three states the folder holds no work, and `onto` is the commit to move to once it is ready. */
 export type WorktreePhase =
   | { state: "absent"; onto?: string }
-  /** It is being made or removed. */
+  /** The worktree is being created or removed. */
   | { state: "partial"; onto?: string }
   | { state: "settingUp"; setupFiles: SetupFiles; onto?: string }
   | ({ state: "ready" } & Contents)
-  /** Its files may be anywhere between the last capture and their merge with `onto`, so they are never captured. */
+  /** The files may be partly merged with `onto`, so they are never captured in this state. */
   | ({ state: "moving"; onto: string } & Contents);
 
-export type PhaseEntry = Extract<
-  Entry,
-  { type: "worktree.changed" | "worktree.moving" | "handoff.captured" }
->;
+type PhaseEntry = Extract<Entry, { type: "worktree.changed" | "worktree.moving" | "handoff.captured" }>;
 
 export function nextPhase(phase: WorktreePhase, entry: PhaseEntry, at: number): WorktreePhase {
   const onto = phase.state === "ready" ? undefined : phase.onto;
@@ -52,7 +49,7 @@ export function contentsIn(phase: WorktreePhase): Contents | undefined {
   return phase.state === "ready" || phase.state === "moving" ? phase : undefined;
 }
 
-/** What is at the worktree's path. Git does not take a `foreign` folder for the worktree, and it holds files. */
+/** What is at the worktree's path. A `foreign` folder has files, but git does not recognize it as the worktree. */
 export type FolderFinding = "confirmed" | "missing" | "empty" | "foreign";
 
 /** `capture` is for a child that has just ended, and `refresh` for a handoff that the user looks at or acts on. */
@@ -67,7 +64,7 @@ export type WorktreeAction =
   | "remove"
   /** The user may have edited files that cannot be captured, so they are saved as they are before any removal. */
   | "keepUnmoved"
-  /** The folder should hold work and is not the worktree. Nothing in it may be read as changes, or deleted. */
+  /** The folder should hold work but is not the worktree. Its files must be neither captured nor deleted. */
   | "reportLost"
   | "none";
 

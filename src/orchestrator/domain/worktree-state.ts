@@ -3,44 +3,44 @@ import type { Application, Capture, Entry, LeaseState, OutsideReview } from "../
 import type { ChildAddress, WorktreePlan } from "../storage/schemas/plans.ts";
 import { nextPhase, type WorktreePhase } from "./worktree-phase.ts";
 
-// What a child's entries about its worktree and handoff add up to.
+// This file reduces a child's journal entries to the state of its worktree and handoff.
 
 export interface Worktree extends WorktreePlan {
   phase: WorktreePhase;
-  /** What its folder was last made from, or moved to. The history of its `HEAD` starts there. */
+  /** The state that the folder was last created from or moved to. The reflog of its `HEAD` starts there. */
   start: Pick<Capture, "base" | "head"> &
     Partial<Pick<Capture, "doubt" | "stranded" | "stash" | "isBaseUnknown" | "isHeadForeign">>;
-  /** The first revision after it was last moved onto a newer checkout, or 0. */
+  /** The first revision after the worktree was last moved onto a newer checkout, or 0. */
   movedAt: number;
   keptBecause?: string;
   salvaged?: string;
 
-  /** The other children that have worked in it, by `guestName`. */
+  /** The other children that have worked in the worktree, by `leaseKey`. */
   leases: Map<string, { holder: ChildAddress; state: LeaseState }>;
-  /** Absent while its own child is the last to have succeeded in it. */
+  /** This is absent while the worktree's own child is the last one that succeeded in it. */
   lastHolderToSucceed?: string;
-  /** The child that last changed it, and so hears what a person has to say of it. */
+  /** The child that last changed the files. It receives the user's review comments. */
   author?: ChildAddress;
 
   captures: Capture[];
   captureFailure?: string;
-  /** The verdicts of children that read its patch and did not work in it. */
+  /** The verdicts of children that read the patch but did not work in the worktree. */
   reviews: (OutsideReview & { endedAt: number })[];
   applications: (Application & { at: number })[];
-  /** The commits that have been made of it for the user's branches. */
+  /** The commits that were made from the handoff for the user's branches. */
   branches: { name: string; commit: string; base: string }[];
   discarded?: { revision: number; isSuperseded: boolean };
-  /** Retention counts from here. */
+  /** The retention period starts at this time. */
   changedAt: number;
   isExpired: boolean;
 
-  /** Unsent, by id. */
+  /** The review comments that have not been sent yet, by id. */
   comments: Map<string, ReviewComment>;
-  /** The tree that it held when it was last sent back to its child. */
+  /** The tree of the handoff when it was last sent back to its child. */
   sentBackAt?: string;
 }
 
-export type WorktreeEntry = Extract<Entry, { type: `${"worktree" | "handoff" | "review"}.${string}` }>;
+type WorktreeEntry = Extract<Entry, { type: `${"worktree" | "handoff" | "review"}.${string}` }>;
 
 export function newWorktree(plan: WorktreePlan, at: number): Worktree {
   return {
@@ -84,11 +84,7 @@ export function reduceWorktree(worktree: Worktree, entry: WorktreeEntry, at: num
       return false;
 
     case "handoff.captured":
-      if (
-        entry.by &&
-        entry.capture &&
-        entry.capture.tree !== (worktree.captures.at(-1) ?? worktree.seed)?.tree
-      )
+      if (entry.by && entry.capture && entry.capture.tree !== latestTree(worktree))
         worktree.author = entry.by;
       if (entry.capture) worktree.captures.push(entry.capture);
       if (worktree.phase.state === "moving") finishMove(worktree, worktree.phase.onto);
@@ -144,34 +140,38 @@ function finishMove(worktree: Worktree, base: string): void {
   worktree.sentBackAt = worktree.captures.at(-1)?.tree;
 }
 
-/** Whether it has been sent back to be moved onto a newer checkout since this revision. */
+/** Returns whether the worktree has been sent back to move onto a newer checkout since this revision. */
 export function hasMovedSince({ phase, movedAt }: Worktree, revision: number): boolean {
   return revision < movedAt || (phase.state !== "ready" && phase.onto !== undefined);
 }
 
 /**
- * A worktree whose history may hold the user's uncommitted files has a detached `HEAD`. On a branch, `git push --all`
- * would publish those files.
+ * Returns whether the worktree must have a detached `HEAD`, because its history may hold the user's uncommitted files.
+ * On a branch, `git push --all` would publish those files.
  */
 export function isDetached({ isSnapshot, movedAt, phase }: Worktree): boolean {
   return isSnapshot || movedAt > 0 || phase.state === "moving";
 }
 
-/** The commit that its latest patch applies to. */
+/** Returns the commit that the latest patch applies to. */
 export function currentBase({ captures, base }: Worktree): string {
   return captures.at(-1)?.base ?? base;
+}
+
+export function latestTree({ captures, seed }: Worktree): string | undefined {
+  return (captures.at(-1) ?? seed)?.tree;
 }
 
 export function leaseKey({ run, key }: ChildAddress): string {
   return `${run}/${key}`;
 }
 
-/** Whether its own child, or any guest, has yet to settle. */
+/** Returns whether the worktree's own child, or a child that leases the worktree, has not settled yet. */
 export function isRunning({ phase }: { phase: { state: string } }, { leases }: Worktree): boolean {
   return phase.state !== "settled" || [...leases.values()].some(({ state }) => state === "working");
 }
 
-/** How it stood when a child that works in it last settled. */
+/** Returns the capture that was the latest when a child in the worktree last settled. */
 export function captureLeftBy(
   { revision }: { revision: number },
   { captures }: Worktree,
@@ -179,12 +179,12 @@ export function captureLeftBy(
   return captures[revision - 1];
 }
 
-/** The submodules and nested repositories whose work a patch cannot carry. */
+/** Returns the submodules and nested repositories whose work a patch cannot carry. */
 export function uncarriedOf({ nested, submodules }: Capture): string[] {
   return [...new Set([...nested, ...submodules])];
 }
 
-/** Nothing of it waits for a person. */
+/** Returns whether the handoff needs no more decisions from the user. */
 export function isDecided(owner: { phase: { state: string } }, worktree: Worktree): boolean {
   return ["empty", "applied", "discarded", "superseded"].includes(handoffStatus(owner, worktree));
 }
@@ -198,7 +198,7 @@ export function handoffStatus(owner: { phase: { state: string } }, worktree: Wor
   if (worktree.captureFailure || capture?.doubt) return "attention";
   if (!capture) return "empty";
 
-  // A revision that takes back all of what was applied is something to apply too.
+  // An empty revision is still ready if an earlier one was applied, because applying it reverts those changes.
   const whole = applications.findLast(({ files }) => !files);
   if (whole && captures[whole.revision - 1]?.tree === capture.tree) return "applied";
   if (capture.changes.files > 0 || applications.length > 0) return "ready";

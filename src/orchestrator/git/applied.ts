@@ -1,12 +1,12 @@
 import type { Worktree } from "../domain/worktree-state.ts";
 import type { Capture } from "../storage/schemas/entries.ts";
 import type { Git } from "./git.ts";
-import { contestedNames, entriesBetween, mergeTrees, overlay } from "./merge.ts";
+import { contestedNames, mergeTrees, namesBetween, overlay } from "./merge.ts";
 import { nameOf } from "./names.ts";
 
-// What the checkout already has of a handoff, so that applying a later revision merges only the rest.
+// These functions find what the checkout already has of a handoff, so that a later apply merges only the rest.
 
-/** A capture's base, with all that has been applied of the handoff. */
+/** Returns a capture's base tree plus all the changes of the handoff that have been applied. */
 export async function appliedTree(
   git: Git,
   { captures, applications }: Worktree,
@@ -24,7 +24,10 @@ export async function appliedTree(
   return tree;
 }
 
-/** A file that would take an earlier apply again has lost it, to a reset or a change of branch, and starts from the base. */
+/**
+ * Returns the base for merging a capture into the checkout. The base includes earlier applies, except in files that
+ * have lost the applied change again, for example through a reset or a change of branch.
+ */
 export async function mergeBaseOf(
   git: Git,
   worktree: Worktree,
@@ -35,6 +38,6 @@ export async function mergeBaseOf(
   if (applied === capture.baseTree) return applied;
 
   const again = await mergeTrees(git, { base: capture.baseTree, ours: checkout, theirs: applied });
-  const changed = (await entriesBetween(git, checkout, again.tree)).map(({ name }) => name);
+  const changed = await namesBetween(git, checkout, again.tree);
   return overlay(git, applied, capture.baseTree, [...new Set(changed).difference(new Set(again.conflicts))]);
 }

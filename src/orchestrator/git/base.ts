@@ -11,7 +11,7 @@ import { readWorkingTree } from "./tree.ts";
 export type Base = Pick<WorktreePlan, "source" | "commonDirectory" | "base" | "isSnapshot">;
 
 /** pi-subagents keeps its runtime state in the checkout. */
-const notWork = ".pi/subagents";
+const runtimeStateFolder = ".pi/subagents";
 
 export function checkoutOf(cwd: string): string {
   const checkout = enclosingCheckout(cwd);
@@ -24,7 +24,7 @@ export function checkoutOf(cwd: string): string {
 }
 
 export interface BaseRequest {
-  /** With neither of these, the checkout must have no uncommitted changes, unless `mayLeaveEdits`. */
+  /** Without `baseRef`, `snapshot` or `mayLeaveEdits`, the checkout must have no uncommitted changes. */
   baseRef?: string;
   snapshot?: boolean;
   mayLeaveEdits?: boolean;
@@ -34,7 +34,7 @@ export interface BaseRequest {
   start?: { branch?: string; head: string };
 }
 
-/** The commit that a worktree starts from, and the uncommitted files that it leaves out without having been told to. */
+/** Returns the commit that a worktree starts from. `leftOut` lists uncommitted files that the user may expect in it. */
 export async function resolveBase(
   git: Git,
   { baseRef, snapshot = false, mayLeaveEdits, script, start }: BaseRequest,
@@ -43,30 +43,33 @@ export async function resolveBase(
   const ref = baseRef ?? "HEAD";
   await checkVersion(git);
   if (snapshot && ref !== "HEAD")
-    throw new LanesError("invalid_params", `A snapshot starts from HEAD, not "${ref}". Drop one of the two.`);
+    throw new LanesError(
+      "invalid_params",
+      `A snapshot starts from HEAD, not "${ref}". Leave out either the snapshot or the base ref.`,
+    );
 
-  const [commonDirectory, { commit, isCheckedOut }, uncommitted, rival] = await Promise.all([
+  const [commonDirectory, { commit, isCheckedOut }, uncommitted, blockingBranch] = await Promise.all([
     git.line("rev-parse", "--path-format=absolute", "--git-common-dir"),
     ref === "HEAD" && start ? resolveStart(git, start) : resolveRef(git, ref),
     snapshot || !baseRef ? uncommittedFiles(git, snapshot ? undefined : script) : [],
     git.commitOf("refs/heads/pi-lanes"),
   ]);
 
-  if (rival) {
+  if (blockingBranch) {
     throw new LanesError(
       "branch_conflict",
-      'Cannot create a worktree: its branch would lie under "pi-lanes/", and a branch is named "pi-lanes". Rename that one.',
+      'Cannot create a worktree: the branch "pi-lanes" stops git from creating branches under "pi-lanes/". Rename that branch.',
     );
   }
 
-  // Edits that were made on another branch are no part of this one.
+  // If the user has switched branches, the uncommitted edits belong to the other branch and stay out.
   if (snapshot && isCheckedOut && uncommitted.length > 0) {
-    const { tree } = await readWorkingTree(git, (name) => `/${name}`.includes(`/${notWork}/`));
+    const { tree } = await readWorkingTree(git, (name) => `/${name}`.includes(`/${runtimeStateFolder}/`));
     const base = await git.commitTree(tree, [commit], baseSubjects.snapshot);
     return { source, commonDirectory, base, isSnapshot: true, leftOut: [] };
   }
   if (uncommitted.length > 0 && !snapshot && !mayLeaveEdits)
-    throw dirtyCheckout(uncommitted, " A retry reuses what has finished.");
+    throw dirtyCheckout(uncommitted, " A retry reuses the children that have finished.");
   return { source, commonDirectory, base: commit, isSnapshot: false, leftOut: uncommitted };
 }
 
@@ -82,7 +85,7 @@ async function resolveStart(
   { branch, head }: NonNullable<BaseRequest["start"]>,
 ): Promise<Resolved> {
   const [tip, current] = await Promise.all([branch && git.commitOf(`refs/heads/${branch}`), branchOf(git)]);
-  // A checkout that was detached and still is has no branch to leave.
+  // The checkout is still on the same branch, or it was detached and still is.
   if (current === branch) return resolveRef(git, "HEAD");
   return { commit: tip || head, isCheckedOut: false };
 }
@@ -94,7 +97,7 @@ interface Resolved {
 
 let isRecentEnough = false;
 
-/** An older git would make the worktree, and fail only once the child had been paid for. */
+/** Rejects an old git early. Such a git would create the worktree, and fail only after the child had cost money. */
 async function checkVersion(git: Git): Promise<void> {
   if (isRecentEnough) return;
 
@@ -117,17 +120,23 @@ async function resolveRef(git: Git, ref: string): Promise<Resolved> {
     "invalid_params",
     ref === "HEAD"
       ? `Cannot create a worktree: ${git.options.cwd} has no commit yet. Make a first commit.`
-      : `Cannot create a worktree: "${ref}" is not the name of one branch or tag. Fetch it, or give its full name.`,
+      : `Cannot create a worktree: "${ref}" is not the name of one branch or tag. Fetch the ref, or use its full name.`,
   );
 }
 
 export async function uncommittedFiles(git: Git, script?: string): Promise<string[]> {
   const options = ["--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignore-submodules=none"];
-  const records = await git.records("status", ...options, "--", ".", `:(exclude,glob)**/${notWork}/**`);
+  const records = await git.records(
+    "status",
+    ...options,
+    "--",
+    ".",
+    `:(exclude,glob)**/${runtimeStateFolder}/**`,
+  );
   return records.map((record) => record.slice(3)).filter((path) => join(git.options.cwd, path) !== script);
 }
 
-/** A detached `HEAD` has none. */
+/** Returns the current branch, or `undefined` if `HEAD` is detached. */
 export async function branchOf(git: Git): Promise<string | undefined> {
   return (await git.line("branch", "--show-current")) || undefined;
 }

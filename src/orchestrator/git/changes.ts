@@ -10,7 +10,7 @@ const kinds: Record<string, ChangedFile["kind"]> = {
 };
 const statuses: Record<string, ChangedFile["status"]> = { A: "added", D: "deleted", R: "renamed" };
 
-/** The same for the list of files and for the patch, so that the two agree. */
+/** The list of files and the patch both use these options, so that they agree. */
 export const diffOptions = ["-r", "-M", "--no-ext-diff", "--no-textconv", "--ignore-submodules=none"];
 
 export async function changesBetween(git: Git, before: string, after: string): Promise<ChangedFile[]> {
@@ -21,7 +21,7 @@ export async function changesBetween(git: Git, before: string, after: string): P
   const files: ChangedFile[] = [];
   let counted = 0;
 
-  // First comes ":mode mode id id status" and the paths for each file, then their line counts in that order.
+  // Git first prints ":mode mode id id status" and the paths of each file, then the line counts in the same order.
   for (const record of records) {
     if (record.startsWith(":")) {
       const [oldMode, newMode, oldId, newId, letter = ""] = record.slice(1).split(" ");

@@ -7,12 +7,12 @@ import { readIfPresent } from "../../platform/store-lookup.ts";
 import { enclosingWorktree } from "../../platform/worktree-lookup.ts";
 import { gitWrapperScript } from "./wrapper.ts";
 
-/** What a shell searches when it has no PATH. */
+/** The folders that a shell searches when PATH is not set. */
 const defaultPath = "/usr/bin:/bin";
 
 /**
- * Returns the variables to add for a child or a command that runs in this folder. With them git never waits for the
- * user. In a worktree of ours, this also installs the wrapper that gives the worktree its own stash.
+ * Returns the variables to add for a child or a command that runs in this folder. They stop git from prompting the
+ * user. In a Pi Lanes worktree, this also installs the wrapper that gives the worktree its own stash.
  */
 export async function gitEnvironment(env: Environment, cwd: string): Promise<Environment> {
   const worktree = enclosingWorktree(cwd);

@@ -5,7 +5,7 @@ import { LanesError } from "../../base/errors.ts";
 import { ownerVariable } from "../../platform/environment.ts";
 import { type GitPath, namesIn } from "./names.ts";
 
-/** Settings with which a person's configuration could block a command of ours, or hide a change from it. */
+/** Overrides the settings with which the user's configuration could block our commands or hide a change from them. */
 const neutralConfig = [
   "core.fsmonitor=false",
   "core.untrackedCache=false",
@@ -23,7 +23,7 @@ const neutralConfig = [
   "i18n.commitEncoding=UTF-8",
 ];
 
-/** The first setting turns off the hooks that are files, and the others those that are set in git's configuration. */
+/** The first setting turns off hook files. The others turn off hooks that git's configuration defines. */
 const noHooks = [
   "core.hooksPath=/dev/null",
   ...["reference-transaction", "post-index-change", "post-checkout", "pre-auto-gc"].map(
@@ -31,37 +31,42 @@ const noHooks = [
   ),
 ];
 
-/** Variables that name a repository, or that would change what a command of ours reads or prints. */
+/** Variables that name a repository, or that would change what our commands read or print. */
 const unwantedVariables =
   /^GIT_(DIR|COMMON_DIR|(IMPLICIT_)?WORK_TREE|INDEX_FILE|(ALTERNATE_)?OBJECT_DIRECTOR(Y|IES)|PREFIX|NAMESPACE|CONFIG|GRAFT_FILE|SHALLOW_FILE|QUARANTINE_PATH|REPLACE_REF_BASE|ATTR_SOURCE|EXTERNAL_DIFF|DIFF_OPTS|\w+_PATHSPECS|REFLOG_ACTION|(AUTHOR|COMMITTER)_DATE)$/;
 
 export const ourEmail = "pi-lanes@localhost";
-const author = { NAME: "Pi Lanes", EMAIL: ourEmail };
+const ourIdentity = {
+  GIT_AUTHOR_NAME: "Pi Lanes",
+  GIT_AUTHOR_EMAIL: ourEmail,
+  GIT_COMMITTER_NAME: "Pi Lanes",
+  GIT_COMMITTER_EMAIL: ourEmail,
+};
 
-const mostOutputBytes = 2 ** 30;
+const maxOutputBytes = 2 ** 30;
 
 export interface GitOptions {
   cwd: string;
-  /** Names the git directory outright, with `cwd` as its work tree, so that nothing there can redirect us. */
+  /** An explicit git directory, with `cwd` as its work tree, so that no file in `cwd` can redirect git. */
   gitDirectory?: string;
   /** An index file to use instead of the repository's own. */
   index?: string;
   config?: string[];
-  /** The environment of the run or the user that it works for, which may hold credentials. The default is the host's. */
+  /** The environment of the run or of the user, which may hold credentials. The default is the host's. */
   env?: NodeJS.ProcessEnv;
-  /** The user's hooks stay turned on, for a command that asks about them. */
+  /** Leaves the user's hooks turned on, for a command that reads their settings. */
   hasHooks?: boolean;
   input?: string | Buffer;
-  /** Commits are made in the person's name, and not in ours. */
+  /** Makes commits in the user's name, and not in the name of Pi Lanes. */
   isInUsersName?: boolean;
-  /** The date of the commits that it makes. The default is now. */
+  /** The date of new commits. The default is now. */
   date?: string;
-  /** Marks the processes, so that a later host can end what this one left running. */
+  /** Marks the git processes, so that a later host can end any that this host left running. */
   owner?: string;
   signal?: AbortSignal;
 }
 
-/** Runs git. Any exit status but 0 is a `git_failed` error in git's own words. */
+/** Runs git. Any exit status other than 0 becomes a `git_failed` error that quotes git's message. */
 export class Git {
   readonly options: GitOptions;
 
@@ -81,12 +86,12 @@ export class Git {
     return (await this.run(...args)).trimEnd();
   }
 
-  /** For a command given `-z`. */
+  /** Runs a command that has `-z`, and splits its output. */
   async records(...args: string[]): Promise<string[]> {
     return (await this.run(...args)).split("\0").slice(0, -1);
   }
 
-  /** As `records`, for paths that go back to git or to the file system. */
+  /** Works like `records`, but keeps the exact bytes of paths that go back to git or to the file system. */
   async names(...args: string[]): Promise<GitPath[]> {
     return namesIn(await this.bytes(...args));
   }
@@ -95,13 +100,13 @@ export class Git {
     return (await this.call(args, [0])).output;
   }
 
-  /** For a command that answers "no" with exit status 1. */
+  /** Runs a command that answers "no" with exit status 1. */
   async ask(...args: string[]): Promise<{ yes: boolean; output: Buffer }> {
     const { status, output } = await this.call(args, [0, 1]);
     return { yes: status === 0, output };
   }
 
-  /** The commit that a revision names, if it names one. */
+  /** Returns the commit that a revision names, if there is one. */
   async commitOf(revision: string): Promise<string | undefined> {
     const { yes, output } = await this.ask("rev-parse", "--verify", "--quiet", `${revision}^{commit}`);
     return yes ? output.toString().trim() : undefined;
@@ -115,7 +120,7 @@ export class Git {
     return ancestor === commit || (await this.ask("merge-base", "--is-ancestor", ancestor, commit)).yes;
   }
 
-  /** It is absent if git cannot say. */
+  /** Returns `undefined` if git is not installed. */
   async version(): Promise<string | undefined> {
     const { installed, major, minor, patch } = await simpleGit()
       .env({ PATH: this.environment().PATH })
@@ -132,20 +137,15 @@ export class Git {
     const { cwd, input, signal, hasHooks } = this.options;
     const config = [...neutralConfig, ...(hasHooks ? [] : noHooks), ...(this.options.config ?? [])];
     signal?.throwIfAborted();
-    // Node would throw this one at once, and not as a failure of git's.
+    // Node's own error for a bad `cwd` would not be reported as a git failure.
     if (!statSync(cwd, { throwIfNoEntry: false })?.isDirectory())
       throw gitFailure(`git ${args[0]} failed: there is no folder ${cwd}`);
 
     const all = [...config.flatMap((setting) => ["-c", setting]), ...args];
-    const options = {
-      cwd,
-      env: this.environment(),
-      encoding: "buffer",
-      maxBuffer: mostOutputBytes,
-      signal,
-    } as const;
+    const env = this.environment();
+    const options = { cwd, env, encoding: "buffer", maxBuffer: maxOutputBytes, signal } as const;
     const { promise, resolve } = Promise.withResolvers<[ExecFileException | null, Buffer, Buffer]>();
-    // Git may exit before it has read its input, and its status then says why.
+    // A write error is ignored: git may exit before it has read its input, and its exit status then says why.
     execFile("git", all, options, (...result) => resolve(result))
       .stdin?.on("error", () => {})
       .end(input);
@@ -156,7 +156,7 @@ export class Git {
 
     signal?.throwIfAborted();
     if (status === "ENOENT")
-      throw new LanesError("git_failed", "git is not on PATH. Install it, or run without worktrees");
+      throw new LanesError("git_failed", "git is not on PATH. Install git, or run without worktrees", error);
     const ending = typeof status === "number" ? `exit status ${status}` : (error?.signal ?? error?.message);
     throw gitFailure(`git ${args[0]} failed in ${cwd}: ${stderr.toString().trim() || ending}`);
   }
@@ -164,18 +164,15 @@ export class Git {
   private environment(): NodeJS.ProcessEnv {
     const { cwd, gitDirectory, index, owner, isInUsersName, date, env = process.env } = this.options;
     const inherited = Object.entries(env).filter(([name]) => !unwantedVariables.test(name));
-    const identity = Object.entries(author).flatMap(([field, value]) => [
-      [`GIT_AUTHOR_${field}`, value],
-      [`GIT_COMMITTER_${field}`, value],
-    ]);
 
     return {
-      ...Object.fromEntries([...inherited, ...(isInUsersName ? [] : identity)]),
+      ...Object.fromEntries(inherited),
+      ...(!isInUsersName && ourIdentity),
       ...(gitDirectory && { GIT_DIR: gitDirectory, GIT_WORK_TREE: cwd }),
       ...(date && { GIT_AUTHOR_DATE: date, GIT_COMMITTER_DATE: date }),
       ...(index && { GIT_INDEX_FILE: index }),
       ...(owner && { [ownerVariable]: owner }),
-      // Without this, even `git status` rewrites the person's index.
+      // Without this, even `git status` rewrites the user's index.
       GIT_OPTIONAL_LOCKS: "0",
       GIT_TERMINAL_PROMPT: "0",
       LC_ALL: "C",
@@ -183,7 +180,7 @@ export class Git {
   }
 }
 
-/** A full disk is no verdict on the work: it pauses the run, and the command is tried again. */
+/** Gives a full disk its own error code, so that the run pauses and tries the command again instead of failing. */
 function gitFailure(message: string): LanesError {
   return /No space left on device|Disk quota exceeded|Out of diskspace/.test(message)
     ? new LanesError("store_unwritable", `${message}. Free some disk space.`)

@@ -5,7 +5,7 @@ import { type GitPath, nameList, namesIn, textOf } from "./names.ts";
 import { clearRefLock } from "./repository.ts";
 import { withScratchIndex } from "./tree.ts";
 
-// Arithmetic on tree objects. No file of any checkout is read or written here.
+// These functions merge and compare tree objects. They never read or write the files of a checkout.
 
 export interface Sides {
   base: string;
@@ -14,7 +14,7 @@ export interface Sides {
 }
 
 export interface Merged {
-  /** With conflict markers in the files that conflict. */
+  /** The files that conflict have conflict markers in this tree. */
   tree: string;
   conflicts: GitPath[];
 }
@@ -32,7 +32,7 @@ export interface TreeEntry {
 const labels = { ours: "pi-lanes/checkout", theirs: "pi-lanes/handoff" };
 const labelling = new PQueue({ concurrency: 1 });
 
-/** `isForReading` says that a person or a child may see the markers. */
+/** Merges three trees. Set `isForReading` if the user or a child may see the markers, which then get clear labels. */
 export async function mergeTrees(
   git: Git,
   { base, ours, theirs }: Sides,
@@ -41,7 +41,7 @@ export async function mergeTrees(
   if (base === ours || ours === theirs) return { tree: theirs, conflicts: [] };
   if (base === theirs) return { tree: ours, conflicts: [] };
 
-  // Before git 2.40, merge-tree takes no base but the one that it finds itself.
+  // Before git 2.40, merge-tree cannot be given a base. These commits make it find the right one.
   const root = await git.commitTree(base, [], "Base");
   const [ourCommit, theirCommit] = await Promise.all([
     git.commitTree(ours, [root], "Ours"),
@@ -63,7 +63,7 @@ async function mergeUnderLabels(git: Git, ours: string, theirs: string): Promise
     return git.with({ input }).run("update-ref", "--stdin");
   };
   await change("update");
-  // The host of a linked checkout shares these refs. If it has moved them, the deletion fails, and so does the merge.
+  // The host of a linked checkout shares these refs. If that host has moved them, the deletion and the merge fail.
   return mergeCommits(git, labels.ours, labels.theirs).finally(() => change("delete"));
 }
 
@@ -73,15 +73,15 @@ async function mergeCommits(git: Git, ours: string, theirs: string): Promise<Mer
   const [tree, ...conflicts] = namesIn(output);
 
   if (tree && (isClean || conflicts.length > 0)) return { tree, conflicts };
-  throw new LanesError("git_failed", `git merge-tree failed in ${git.options.cwd}, and named no conflict`);
+  throw new LanesError("git_failed", `git merge-tree failed in ${git.options.cwd} without naming a conflict`);
 }
 
-/** When a file and a folder want one path, git reports the name that it made up for the file. This adds the path. */
+/** Returns the paths that conflict. If a file collides with a folder, adds the real path to git's made-up name. */
 export function contestedNames({ conflicts }: Merged): GitPath[] {
   return conflicts.flatMap((name) => [name, name.replace(/~([0-9a-f]{40,64}|pi-lanes_\w+)$/, "")]);
 }
 
-/** The conflicts that no marker shows: in a binary file, a link, or a file that one side removed. */
+/** Returns the conflicts that have no marker: in a binary file, a link, or a file that one side removed. */
 export async function unmarkedConflicts(git: Git, ours: string, merged: Merged): Promise<GitPath[]> {
   if (merged.conflicts.length === 0) return [];
 
@@ -89,26 +89,17 @@ export async function unmarkedConflicts(git: Git, ours: string, merged: Merged):
   return [...new Set(contestedNames(merged))].filter((name) => !marked.has(textOf(name)));
 }
 
-/** Files that have gained a conflict marker, of ours or of a merge by the child, between two trees. */
+/** Returns the files that gained a conflict marker between two trees, from our merge or from the child's. */
 export async function markedFiles(git: Git, before: string, after: string): Promise<string[]> {
   const marker = `-G^<<<<<<< (${labels.ours}|HEAD$)`;
-  return git.records(
-    "diff-tree",
-    "-r",
-    "-z",
-    "--name-only",
-    "--no-textconv",
-    "--diff-filter=AM",
-    marker,
-    before,
-    after,
-  );
+  const flags = ["-r", "-z", "--name-only", "--no-textconv", "--diff-filter=AM"];
+  return git.records("diff-tree", ...flags, marker, before, after);
 }
 
-/** Trees never change, and one apply asks about the same two again. */
+/** Caches comparisons, because trees never change and one apply compares the same two several times. */
 const comparisons = new WeakMap<Git, Map<string, Promise<TreeEntry[]>>>();
 
-/** The two must be object ids. */
+/** Returns the paths that differ between two trees. Both arguments must be object ids, because the result is cached. */
 export async function entriesBetween(git: Git, before: string, after: string): Promise<TreeEntry[]> {
   if (before === after) return [];
 
@@ -118,16 +109,13 @@ export async function entriesBetween(git: Git, before: string, after: string): P
   return known.get(before + after);
 }
 
+export async function namesBetween(git: Git, before: string, after: string): Promise<GitPath[]> {
+  return (await entriesBetween(git, before, after)).map(({ name }) => name);
+}
+
 async function compareTrees(git: Git, before: string, after: string): Promise<TreeEntry[]> {
-  const records = await git.names(
-    "diff-tree",
-    "-r",
-    "-z",
-    "--no-renames",
-    "--ignore-submodules=none",
-    before,
-    after,
-  );
+  const flags = ["-r", "-z", "--no-renames", "--ignore-submodules=none"];
+  const records = await git.names("diff-tree", ...flags, before, after);
   const entries: TreeEntry[] = [];
 
   for (let index = 0; index < records.length; index += 2) {
@@ -137,7 +125,7 @@ async function compareTrees(git: Git, before: string, after: string): Promise<Tr
   return entries;
 }
 
-/** Puts entries into the index that the git has been given. */
+/** Adds entries to the index that `git` uses. */
 export async function setEntries(
   git: Git,
   entries: Pick<TreeEntry, "name" | "mode" | "id">[],
@@ -146,7 +134,7 @@ export async function setEntries(
   await git.with({ input }).run("update-index", "-z", "--index-info");
 }
 
-/** A tree with some of its paths as another tree has them. */
+/** Returns the tree `onto`, with the named paths taken from the tree `from`. */
 export async function overlay(git: Git, onto: string, from: string, names: GitPath[]): Promise<string> {
   if (names.length === 0) return onto;
 

@@ -6,7 +6,7 @@ export const baseSubjects = {
   join: "Commits that the child brought in",
 };
 
-/** What `isOurBase` needs from `git log`. A copy that a rebase makes keeps both of these. */
+/** The `git log` format that `isOurBase` reads. A rebase keeps both fields when it copies a commit. */
 export const authorshipFormat = "%ae %s";
 
 export function isOurBase(authorship = ""): boolean {

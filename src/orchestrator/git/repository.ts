@@ -7,19 +7,17 @@ import type { FolderFinding } from "../domain/worktree-phase.ts";
 import type { WorktreePlan } from "../storage/schemas/plans.ts";
 import type { Git } from "./git.ts";
 
-// Where a worktree of ours stands in its repository.
-
 export type WorktreePlace = Pick<WorktreePlan, "commonDirectory" | "path">;
 
-/** Its refs lie under `refs/BRANCH/`. */
+/** The refs of an owner are under `refs/BRANCH/`. */
 export type RefOwner = Pick<WorktreePlan, "commonDirectory" | "branch">;
 
-/** Git names it after the worktree's folder, and ours are unique. */
+/** Returns a worktree's git directory. Git names it after the worktree's folder, and our folder names are unique. */
 export function gitDirectoryOf({ commonDirectory, path }: WorktreePlace): string {
   return join(commonDirectory, "worktrees", basename(path));
 }
 
-/** Git writes these files without an executable bit. A file system that shows one keeps no modes. */
+/** Returns whether the file system stores modes. If it does not, it shows git's own plain files as executable. */
 export function keepsModes(checkout: string): boolean {
   const link = statSync(join(checkout, ".git"), { throwIfNoEntry: false });
   const file = link?.isDirectory()
@@ -28,7 +26,7 @@ export function keepsModes(checkout: string): boolean {
   return ((file?.mode ?? 0) & 0o100) === 0;
 }
 
-/** A git for the worktree, which takes its bytes, links and modes as they are, whatever is configured. */
+/** Returns a git for the worktree that takes bytes, links and modes as they are, whatever the user has configured. */
 export function worktreeGit(source: Git, worktree: WorktreePlace): Git {
   return source.with({
     cwd: worktree.path,
@@ -44,26 +42,26 @@ export function worktreeGit(source: Git, worktree: WorktreePlace): Git {
   });
 }
 
-/** A folder counts as the worktree only if git, asked in that folder, says so. */
+/** Inspects the worktree's path. A folder counts as the worktree only if git, run in that folder, confirms it. */
 export async function findFolder(
   source: Git,
   place: WorktreePlace,
 ): Promise<{ finding: FolderFinding; cause: string }> {
   const names = await readdir(place.path).catch(ifMissing);
-  if (!names) return { finding: "missing", cause: "it has been deleted" };
-  if (names.length === 0) return { finding: "empty", cause: "it has been emptied" };
+  if (!names) return { finding: "missing", cause: "the folder has been deleted" };
+  if (names.length === 0) return { finding: "empty", cause: "the folder has been emptied" };
 
   try {
     const found = await source.with({ cwd: place.path }).line("rev-parse", "--absolute-git-dir");
     if (found === realPathOf(gitDirectoryOf(place))) return { finding: "confirmed", cause: "" };
-    return { finding: "foreign", cause: `it belongs to the repository ${found}` };
+    return { finding: "foreign", cause: `the folder belongs to the repository ${found}` };
   } catch (error) {
     if (!hasCode(error, "git_failed")) throw error;
     return { finding: "foreign", cause: messageOf(error) };
   }
 }
 
-/** A git that was killed leaves its lock behind. Only for our own refs, while no git of ours is at them. */
+/** Removes the lock that a killed git left. Use it only on our own refs, while none of our commands writes them. */
 export async function clearRefLock(
   { commonDirectory }: Pick<WorktreePlace, "commonDirectory">,
   ref: string,
@@ -72,14 +70,14 @@ export async function clearRefLock(
   await rm(join(commonDirectory, `${ref}.lock`)).catch(ifMissing);
 }
 
-/** Keeps an object from git's garbage collection, under a ref of the worktree's own. */
+/** Protects an object from git's garbage collection with a ref that belongs to the worktree. */
 export async function pin(git: Git, worktree: RefOwner, name: string, object: string): Promise<void> {
   const ref = `refs/${worktree.branch}/${name}`;
   await clearRefLock(worktree, ref);
   await git.run("update-ref", ref, object);
 }
 
-/** Lets go of what is held under names that start so. */
+/** Deletes the owner's refs whose names start with the prefix. */
 export async function deleteRefs(git: Git, worktree: RefOwner, prefix = ""): Promise<void> {
   const listing = await git.run("for-each-ref", "--format=%(refname)", `refs/${worktree.branch}/${prefix}*`);
   const refs = listing.split("\n").slice(0, -1);
@@ -89,7 +87,7 @@ export async function deleteRefs(git: Git, worktree: RefOwner, prefix = ""): Pro
   if (input) await git.with({ input }).run("update-ref", "--stdin");
 }
 
-/** Rejects if the person has locked the worktree or moved it, and so made it theirs. */
+/** Rejects if the user has locked or moved the worktree. Pi Lanes must then leave it alone. */
 export async function checkIsOurs(place: WorktreePlace): Promise<void> {
   const read = async (name: string): Promise<string | undefined> =>
     (await readFile(join(gitDirectoryOf(place), name), "utf8").catch(ifMissing))?.trim();
@@ -97,14 +95,11 @@ export async function checkIsOurs(place: WorktreePlace): Promise<void> {
   // Git locks a worktree while it makes it.
   const lock = await read("locked");
   if (lock !== undefined && lock !== "initializing")
-    throw new Error('it is locked, until "git worktree unlock"');
+    throw new Error('the worktree is locked. Run "git worktree unlock" to unlock it');
 
   const link = await read("gitdir");
   const home = link && dirname(resolve(gitDirectoryOf(place), link));
-  if (
-    home &&
-    existsSync(home) &&
-    !(existsSync(place.path) && (await realpath(home)) === (await realpath(place.path)))
-  )
-    throw new Error(`it has been moved to ${home}`);
+  if (!home || !existsSync(home)) return;
+  if (!existsSync(place.path) || (await realpath(home)) !== (await realpath(place.path)))
+    throw new Error(`the worktree has been moved to ${home}`);
 }

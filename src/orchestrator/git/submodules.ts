@@ -7,18 +7,18 @@ import { entriesBetween, overlay } from "./merge.ts";
 import { textOf } from "./names.ts";
 import { gitlinkMode } from "./tree.ts";
 
-// A worktree gets a clone of each submodule that the checkout has, made from the checkout's copy with no network.
+// A worktree gets a clone of each submodule that the checkout has. The clone is made from the checkout's local copy.
 
-/** The commit at which we left a submodule. As a remote's branch, it is never taken for the child's unpushed work. */
+/** The commit at which we left a submodule. It is a remote branch, so it never looks like the child's unpushed work. */
 const recordedRef = "refs/remotes/pi-lanes/recorded";
 
-/** Git for a repository of its own inside the one that `outer` is for. */
-export function gitInside(outer: Git, path: string): Git {
+/** Returns a git for a repository that is nested in the work tree of `outer`. */
+function gitInside(outer: Git, path: string): Git {
   const cwd = join(outer.options.cwd, path);
   return outer.with({ cwd, gitDirectory: undefined, index: undefined, config: undefined, input: undefined });
 }
 
-/** Puts each submodule at the commit that a tree records. Returns a sentence about each for which that has failed. */
+/** Checks out each submodule at the commit that a tree records. Returns a notice for each one that failed. */
 export async function checkOutSubmodules(source: Git, git: Git, tree: string): Promise<string[]> {
   if (!existsSync(join(git.options.cwd, ".gitmodules"))) return [];
 
@@ -28,12 +28,12 @@ export async function checkOutSubmodules(source: Git, git: Git, tree: string): P
   for (const record of records.filter((each) => each.startsWith(gitlinkMode))) {
     const [, commit = "", path = ""] = /^\d+ commit (\w+)\t(.*)/s.exec(record) ?? [];
     const [original, own] = [gitInside(source, path), gitInside(git, path)];
-    // The user has not checked it out, or a sparse checkout leaves it out.
+    // The user has not checked this submodule out, or a sparse checkout leaves it out.
     if (!existsSync(join(original.options.cwd, ".git")) || !existsSync(own.options.cwd)) continue;
 
     const isNew = !existsSync(join(own.options.cwd, ".git"));
     try {
-      if (isNew || (await isAsWeLeftIt(own))) await checkOut(original, own, commit, isNew);
+      if (isNew || (await isUnmoved(own))) await checkOut(original, own, commit, isNew);
       problems.push(...(await checkOutSubmodules(original, own, "HEAD")));
     } catch (error) {
       if (!hasCode(error, "git_failed")) throw error;
@@ -49,40 +49,29 @@ async function checkOut(original: Git, own: Git, commit: string, isNew: boolean)
   if (isNew) await own.run("clone", "--quiet", "--no-checkout", "--origin=origin", "--", from, ".");
 
   const origin = (await original.ask("config", "remote.origin.url")).output.toString().trim();
-  if (!(await own.commitOf(commit)))
-    await own.run(
-      "fetch",
-      "--quiet",
-      "--",
-      (await original.commitOf(commit)) ? from : origin || from,
-      commit,
-    );
+  if (!(await own.commitOf(commit))) {
+    const remote = (await original.commitOf(commit)) ? from : origin || from;
+    await own.run("fetch", "--quiet", "--", remote, commit);
+  }
   await own.run("checkout", "--quiet", "--detach", commit);
   await own.run("update-ref", recordedRef, commit);
 
   // Otherwise a push from the worktree would land in the user's copy.
-  if (isNew)
-    await own.run(
-      "remote",
-      ...(origin ? ["set-url", "origin", "--", origin] : ["set-url", "--push", "origin", "none"]),
-    );
+  const change = origin ? ["origin", "--", origin] : ["--push", "origin", "none"];
+  if (isNew) await own.run("remote", "set-url", ...change);
 }
 
-async function isAsWeLeftIt(own: Git): Promise<boolean> {
+async function isUnmoved(own: Git): Promise<boolean> {
   if (!existsSync(join(own.options.cwd, ".git"))) return false;
   const [head, recorded] = await Promise.all([own.commitOf("HEAD"), own.commitOf(recordedRef)]);
   return head === recorded;
 }
 
-/** A rebase or a merge leaves a submodule's folder where it was, which would look as if the child had set it back. */
+/** Drops changes to submodules that the child never moved. A rebase or a merge does not update their folders. */
 export async function withoutStaleSubmodules(git: Git, tree: string, baseTree: string): Promise<string> {
   const stale: string[] = [];
   for (const { name, mode, formerMode } of await entriesBetween(git, baseTree, tree))
-    if (
-      mode === gitlinkMode &&
-      formerMode === gitlinkMode &&
-      (await isAsWeLeftIt(gitInside(git, textOf(name))))
-    )
+    if (mode === gitlinkMode && formerMode === gitlinkMode && (await isUnmoved(gitInside(git, textOf(name)))))
       stale.push(name);
   return overlay(git, tree, baseTree, stale);
 }

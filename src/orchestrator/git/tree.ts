@@ -7,12 +7,12 @@ import { forEachFile } from "../../platform/disk.ts";
 import { Git } from "./git.ts";
 import { caseless, foldersOf, type GitPath, nameList, namesIn, textOf } from "./names.ts";
 
-// Reading a checkout's files into a tree object, without touching its index.
+// These functions read a checkout's files into a tree object without changing the checkout's index.
 
 export const gitlinkMode = "160000";
 export const absentMode = "000000";
 
-/** Lends a git that has an empty index of its own. */
+/** Runs `work` with a git that uses an empty, temporary index. */
 export async function withScratchIndex<Value>(
   git: Git,
   work: (git: Git, index: string) => Promise<Value>,
@@ -30,13 +30,13 @@ export interface WorkingTree {
   tree: string;
   /** Nested repositories, and submodules with files of their own, whose content is not in the tree. */
   uncarried: string[];
-  /** New files that are not in the tree only because of the person's own ignore rules. */
+  /** New files that are missing from the tree only because of the user's personal ignore rules. */
   leftOut: string[];
 }
 
 /**
- * All in a checkout that git does not ignore, but for the untracked files that are excluded. The user's own ignore
- * rules do not take a file out that an `earlier` tree has.
+ * Reads every file that git does not ignore, except untracked files for which `isExcluded` is true. The user's personal
+ * ignore rules do not remove a file that the `earlier` tree has.
  */
 export function readWorkingTree(
   checkout: Git,
@@ -54,32 +54,33 @@ export function readWorkingTree(
       earlier && ignored.size > 0 ? await git.names("ls-tree", "-r", "-z", "--name-only", earlier) : [];
     const leftOut = ignored.difference(new Set(known));
     const wanted = untracked.filter((name) => !leftOut.has(name));
-    await addFiles(
-      git,
-      wanted.filter((name) => !name.endsWith("/")),
-    );
+    // Git lists a nested repository as a folder.
+    const nested = wanted.filter((name) => name.endsWith("/"));
+    const files = wanted.filter((name) => !name.endsWith("/"));
+    await updateIndex(git, addFlags, files);
 
-    const uncarried = wanted.filter((name) => name.endsWith("/")).map((name) => textOf(name).slice(0, -1));
+    const uncarried = nested.map((name) => textOf(name).slice(0, -1));
     for (const path of submodules) if (await holdsWork(git, path)) uncarried.push(path);
     return { tree: await git.line("write-tree"), uncarried, leftOut: [...leftOut].map(textOf) };
   });
 }
 
+const addFlags = ["--add", "--remove", "--replace"];
 const untrackedListing = ["ls-files", "-z", "--others", "--exclude-per-directory=.gitignore"];
 
-/** Where the file system ignores case, git takes `foo` for the tracked `Foo`. This drops the old name from the index. */
+/** Updates the index after renames that change only case. If the file system ignores case, git misses them. */
 async function followCaseRenames(git: Git): Promise<void> {
-  // In the user's own checkout such a difference may be years old.
+  // This is only for our worktrees. In the user's own checkout, such a difference may be years old.
   if (!git.options.gitDirectory || !existsSync(join(git.options.cwd, ".GIT"))) return;
 
   const [tracked, found] = await Promise.all([
     git.names("ls-files", "-z"),
-    mindingCase(git).names(...untrackedListing),
+    caseSensitive(git).names(...untrackedListing),
   ]);
   const byCaseless = new Map(tracked.map((name) => [caseless(name), name]));
   const spellings = new Set(tracked.flatMap((name) => [name, ...foldersOf(name)]));
 
-  // If the project has both spellings, they were one folder from the start.
+  // If the project tracks both spellings of a folder, they were one folder on disk from the start.
   const isRenamed = (name: GitPath, old: GitPath): boolean => {
     const olds = [old, ...foldersOf(old)];
     const outermost = [name, ...foldersOf(name)].findLast((each, index) => each !== olds[index]);
@@ -97,20 +98,17 @@ async function followCaseRenames(git: Git): Promise<void> {
 }
 
 async function respell(git: Git, olds: GitPath[], names: GitPath[]): Promise<void> {
-  if (olds.length > 0)
-    await mindingCase(git)
-      .with({ input: nameList(olds) })
-      .run("update-index", "--force-remove", "-z", "--stdin");
-  await addFiles(olds.length > 0 ? mindingCase(git) : git, names);
+  await updateIndex(caseSensitive(git), ["--force-remove"], olds);
+  await updateIndex(olds.length > 0 ? caseSensitive(git) : git, addFlags, names);
 }
 
-function mindingCase(git: Git): Git {
+function caseSensitive(git: Git): Git {
   return git.with({ config: [...(git.options.config ?? []), "core.ignoreCase=false"] });
 }
 
 /**
- * The tracked files of a checkout with the `present` ones, ignored or not, and without the `misspelt` ones, which exist
- * only in another case. It never walks the untracked folders.
+ * Reads the tracked files plus the `present` ones, even if those are ignored. Leaves out the `misspelt` ones, which
+ * exist only in another case. It never searches untracked folders.
  */
 export function readTrackedTree(checkout: Git, present: GitPath[], misspelt: GitPath[]): Promise<string> {
   return withTrackedFiles(checkout, async (git) => {
@@ -128,7 +126,7 @@ async function ignoredAmong(git: Git, names: GitPath[]): Promise<GitPath[]> {
   return namesIn(output).map((name) => name.slice(2));
 }
 
-/** Tells whether a path is one of these, or lies in one. */
+/** Returns a function that tells whether a path is one of `paths` or is inside one of them. */
 export function coveredBy(paths: string[]): (path: string) => boolean {
   const covering = new Set(paths.map((path) => path.replace(/\/$/, "")));
   const isCovered = (path: string): boolean =>
@@ -136,11 +134,9 @@ export function coveredBy(paths: string[]): (path: string) => boolean {
   return (path) => isCovered(path.replace(/\/$/, ""));
 }
 
-async function addFiles(git: Git, names: GitPath[]): Promise<void> {
-  if (names.length === 0) return;
-  await git
-    .with({ input: nameList(names) })
-    .run("update-index", "--add", "--remove", "--replace", "-z", "--stdin");
+async function updateIndex(git: Git, flags: string[], names: GitPath[]): Promise<void> {
+  if (names.length > 0)
+    await git.with({ input: nameList(names) }).run("update-index", ...flags, "-z", "--stdin");
 }
 
 function withTrackedFiles<Value>(
@@ -150,7 +146,7 @@ function withTrackedFiles<Value>(
   return withScratchIndex(checkout, async (git, index) => {
     await copyIndex(checkout, git, index);
 
-    // Each record is "tag mode id stage\tpath". Nearly all are ordinary, and are not worth splitting off.
+    // Each record is "tag mode id stage\tpath". Only submodules and flagged files matter, so the rest is not parsed.
     const update = (): Promise<string> => git.run("add", "--update", "--sparse");
     const [listing] = await Promise.all([git.bytes("ls-files", "-z", "-v", "--stage"), update()]);
     const special = listing.toString("latin1").match(/(?<=^|\0)(?:[a-zS] |. 160000 )[^\0]*/g) ?? [];
@@ -165,7 +161,7 @@ function namesOf(records: string[]): GitPath[] {
   return records.map((record) => record.slice(record.indexOf("\t") + 1));
 }
 
-/** The copy spares git reading every file, and keeps files that were added in spite of being ignored. */
+/** Copies the index, so that git need not read every file, and ignored files that were added by force stay tracked. */
 async function copyIndex(checkout: Git, scratch: Git, copy: string): Promise<void> {
   const directory = checkout.options.gitDirectory ?? (await checkout.line("rev-parse", "--absolute-git-dir"));
   const original = join(directory, "index");
@@ -174,27 +170,22 @@ async function copyIndex(checkout: Git, scratch: Git, copy: string): Promise<voi
   if (written === undefined) {
     await scratch.run("read-tree", "HEAD");
   } else {
-    // Git rereads a file that is no older than the index. A younger copy would hide edits of that second.
+    // Git rereads a file only if it is not older than the index. A newer copy would hide edits from the same second.
     await copyFile(original, copy);
     await utimes(copy, Math.floor(written / 1000), Math.floor(written / 1000));
   }
 }
 
-/** Clears the marks with which an index tells git not to look at a file. Returns whether there were any. */
+/** Clears the index flags that tell git not to look at a file. Returns whether there were any. */
 async function unhideFiles(git: Git, records: string[]): Promise<boolean> {
   const assumed = namesOf(records.filter((record) => /^[a-z]/.test(record)));
-  // One that is marked and absent was left out by a sparse checkout, and has not been deleted.
+  // A flagged file that is missing was left out by a sparse checkout. Nobody has deleted it.
   const skipped = namesOf(records.filter((record) => /^s/i.test(record))).filter((name) =>
     existsSync(join(git.options.cwd, textOf(name))),
   );
 
-  for (const [flag, names] of [
-    ["--no-assume-unchanged", assumed],
-    ["--no-skip-worktree", skipped],
-  ] as const) {
-    if (names.length > 0)
-      await git.with({ input: nameList(names) }).run("update-index", flag, "-z", "--stdin");
-  }
+  await updateIndex(git, ["--no-assume-unchanged"], assumed);
+  await updateIndex(git, ["--no-skip-worktree"], skipped);
   return assumed.length + skipped.length > 0;
 }
 

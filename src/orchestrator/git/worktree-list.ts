@@ -6,10 +6,10 @@ import { sourceMarker } from "../../platform/project.ts";
 import type { Git } from "./git.ts";
 import { checkIsOurs, clearRefLock, gitDirectoryOf, type WorktreePlace } from "./repository.ts";
 
-/** Git fails on meeting a half-written entry in its list of worktrees. Only this quick part takes turns. */
-export const registry = new PQueue({ concurrency: 1 });
+/** Git fails if it reads a half-written entry in its list of worktrees, so the quick steps that use it are queued. */
+export const worktreeListQueue = new PQueue({ concurrency: 1 });
 
-/** Makes a worktree that has no files yet, on a branch or detached. Whatever is at its path is lost. */
+/** Creates a worktree without files, on a branch or detached. Deletes whatever is at its path. */
 export async function addWorktree(
   source: Git,
   place: WorktreePlace,
@@ -20,9 +20,11 @@ export async function addWorktree(
 
   if (branch) await clearRefLock(place, `refs/heads/${branch}`);
   const target = branch ? ["--no-track", "-B", branch] : ["--detach"];
-  // The reflog of its `HEAD` tells the child's commits from those of others.
+  // A capture needs the reflog of the worktree's `HEAD` to tell the child's commits from other commits.
   const logging = source.with({ config: ["core.logAllRefUpdates=true"] });
-  await registry.add(() => logging.run("worktree", "add", "--no-checkout", ...target, place.path, head));
+  await worktreeListQueue.add(() =>
+    logging.run("worktree", "add", "--no-checkout", ...target, place.path, head),
+  );
   await writeFile(join(gitDirectoryOf(place), sourceMarker), projectRoot);
 
   // git-crypt looks for its keys in each worktree's own git directory.
@@ -31,9 +33,9 @@ export async function addWorktree(
     await symlink(join("..", "..", "git-crypt"), join(gitDirectoryOf(place), "git-crypt"));
 }
 
-/** By hand, since git refuses a half-made worktree, and pruning would reach the person's own. */
+/** Deletes a worktree without git, which refuses a half-made one. `git worktree prune` could affect the user's own. */
 export async function deleteWorktree(place: WorktreePlace): Promise<void> {
   await checkIsOurs(place);
   await rm(place.path, { recursive: true, force: true });
-  await registry.add(() => rm(gitDirectoryOf(place), { recursive: true, force: true }));
+  await worktreeListQueue.add(() => rm(gitDirectoryOf(place), { recursive: true, force: true }));
 }

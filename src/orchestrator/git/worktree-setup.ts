@@ -10,17 +10,17 @@ import type { WorktreeSettings } from "../ports/workspace.ts";
 import type { Git } from "./git.ts";
 import { coveredBy } from "./tree.ts";
 
-// What makes a fresh worktree ready to work in: the ignored files that it needs, and the set-up command.
+// A new worktree is set up in two steps: ignored files are copied into it, and then the set-up command runs.
 
 const defaultSetupTimeoutMs = 10 * 60_000;
 
-/** Copies what the patterns name in the checkout, where git ignores it. The rest is in the worktree already. */
+/** Copies the ignored files that match the patterns from the checkout. The worktree already has the other files. */
 export async function copyIgnored(source: Git, worktree: string, patterns: string[] = []): Promise<void> {
   const checkout = source.options.cwd;
   const matches = await Array.fromAsync(glob(patterns, { cwd: checkout, exclude: [".git"] }));
   if (matches.length === 0) return;
 
-  // A folder that is not ignored itself may hold files that are, and a file may lie in a folder that is.
+  // A matched folder may contain ignored files, and a matched file may be inside an ignored folder.
   const ignored = await ignoredPaths(source);
   const [isIgnored, isNamed] = [coveredBy(ignored), coveredBy(matches)];
   const paths = new Set(
@@ -34,7 +34,7 @@ export async function copyIgnored(source: Git, worktree: string, patterns: strin
   }
 }
 
-/** A link must not lead back into the checkout, or the child would write there. */
+/** Copies a path, and rewrites links that lead into the checkout. Otherwise the child could write there. */
 async function copyUnshared(checkout: string, worktree: string, path: string): Promise<void> {
   const original = await realpath(join(checkout, path)).catch(ifMissing);
   if (!original) return;
@@ -60,19 +60,19 @@ async function copyUnshared(checkout: string, worktree: string, path: string): P
   });
 }
 
-/** What an ignore pattern matches. A folder ends in a slash, and stands for all in it. */
+/** Returns the paths that an ignore pattern matches. A folder ends in a slash, and stands for all its contents. */
 export async function ignoredPaths(git: Git): Promise<string[]> {
   const options = ["--porcelain", "-z", "--no-renames", "--ignored=matching", "--untracked-files=all"];
   const records = await git.records("status", ...options, "--ignore-submodules=all");
   return records.filter((record) => record.startsWith("!! ")).map((record) => record.slice(3));
 }
 
-/** It differs whenever running the set-up again could give another result. With no set-up there is none. */
+/** Returns a digest that changes with the set-up settings, or `undefined` if there is no set-up. */
 export function setupDigest({ setup, copy = [] }: WorktreeSettings): string | undefined {
   return setup || copy.length > 0 ? shortHash(JSON.stringify([setup, copy])) : undefined;
 }
 
-/** The settings for a worktree of this checkout. `skipsHook` says that its hook is left out for want of trust. */
+/** Reads the worktree settings. `skipsHook` says that the hook will not run because the project is not trusted. */
 export async function readSetup(
   source: Git,
   scope: Scope,
@@ -100,7 +100,7 @@ export async function readSetup(
   return { ...settings, hooks: isTrusted ? hooks : undefined, skipsHook: hasHook && !isTrusted };
 }
 
-/** Calls the hook as `git worktree add` does: with an id of zeros for the commit before, and 1 for a whole checkout. */
+/** Calls the hook as `git worktree add` does: the previous commit is all zeros, and 1 means a whole checkout. */
 const hookCall = `git -c core.hooksPath="$PI_LANES_HOOKS" hook run --ignore-missing post-checkout -- "$(git rev-parse HEAD | tr 1-9a-f 000000000000000)" "$(git rev-parse HEAD)" 1 || exit`;
 
 export function setupCommand(

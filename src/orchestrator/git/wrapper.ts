@@ -1,12 +1,12 @@
-/** The ref that holds a worktree's own stash. Git keeps the refs under `refs/worktree/` apart for each worktree. */
+/** The ref that holds a worktree's own stash. Each worktree has its own refs under `refs/worktree/`. */
 export const ownStashRef = "refs/worktree/stash";
 
 /** A file of this name in a worktree's git directory makes the wrapper refuse new branches and tags. */
 export const noBranchesMarker = "pi-lanes-no-branches";
 
 /**
- * A `git` program that gives one worktree a stash of its own. Git has one `refs/stash` for all the worktrees of a
- * repository, and no setting changes that. It also keeps a snapshot of the user's uncommitted files off branches. The script is installed in a folder of the worktree's git directory.
+ * A `git` program that gives one worktree its own stash. Git has one `refs/stash` for all worktrees, and no setting
+ * changes that. The script also keeps a snapshot of the user's uncommitted files off branches and tags.
  */
 export const gitWrapperScript = `#!/bin/sh
 # Pi Lanes puts this script first on the PATH of the commands in one worktree, to give that worktree its own stash.
@@ -72,7 +72,7 @@ git_directory=$(run_git rev-parse --absolute-git-dir 2>/dev/null) || become_git 
 common=$(run_git rev-parse --path-format=absolute --git-common-dir) || exit
 [ "$common" -ef "$bin/../../.." ] || become_git "$@"
 
-# Whether the command would make a branch or a tag, which the user might then push.
+# Tests whether the command would make a branch or a tag, which the user might then push.
 makes_a_ref() {
   case $1,$2 in stash,branch) return 0 ;; esac
   command=$1 subcommand=$2 has_name=
@@ -93,7 +93,7 @@ makes_a_ref() {
 [ -n "$has_no_branches" ] && makes_a_ref "$@" &&
   fail "This worktree may hold files that the user has not committed, and a branch or tag could publish them. Keep working and committing on the detached HEAD. Pi Lanes collects your work from there."
 
-# Whether the plain word "stash" can be a revision here. It may also be a file, a branch or the value of an option.
+# Tests whether the plain word "stash" can be a revision here. It may also be a file, a branch or the value of an option.
 is_plain_name_a_revision() {
   case $command in
     show | diff | diff-tree | log | reflog | rev-parse | rev-list | ls-tree | cat-file | read-tree) ;;

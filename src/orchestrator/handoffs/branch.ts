@@ -12,12 +12,12 @@ import type { Services } from "../state/services.ts";
 import type { Capture } from "../storage/schemas/entries.ts";
 import { checkIsUnedited, finishedCapture, handoffName } from "./review.ts";
 
-// A branch holds what the review showed, on top of a commit of the user's. It never holds their uncommitted files.
+// A branch holds what the review showed, on top of one of the user's commits. It never holds their uncommitted files.
 
-export interface BranchRequest {
+interface BranchRequest {
   name: string;
   revision?: number;
-  /** The child's own commits are kept, though no review has shown them one by one. */
+  /** Keeps the child's own commits, although no review has shown them one by one. */
   keepCommits?: boolean;
 }
 
@@ -50,7 +50,7 @@ export async function createBranch(
   if (own && !(await git.isAncestor(own.base, base)))
     throw new LanesError(
       "branch_conflict",
-      `This revision does not build on the commits that ${name} has, so adding it would revert them. Give the branch another name.`,
+      `This revision does not build on the commits that ${name} has, so adding it would revert them. Use another branch name.`,
     );
 
   const history = keepCommits ? await ownHistory(git, handoff, capture, base) : base;
@@ -60,26 +60,20 @@ export async function createBranch(
     ? history
     : await git.commitTree(tree, parents, oneLine(child.plan.label ?? child.plan.task, 72));
 
-  run.record({
-    type: "handoff.branched",
-    key: child.plan.key,
-    name,
-    commit,
-    base,
-    revision: revision ?? worktree.captures.length,
-  });
+  revision ??= worktree.captures.length;
+  run.record({ type: "handoff.branched", key: child.plan.key, name, commit, base, revision });
   // Git refuses to force a branch that is checked out anywhere.
   await git.run("branch", "--no-track", ...(tip ? ["--force"] : []), "--", name, commit);
   return commit;
 }
 
-/** A new commit follows both the branch's tip and the history, and needs only one as its parent if that holds the other. */
+/** Returns the parents of a commit that follows both `tip` and `history`. One is enough if it contains the other. */
 async function parentsFor(git: Git, tip: string | undefined, history: string): Promise<string[]> {
   if (!tip || (await git.isAncestor(tip, history))) return [history];
   return (await git.isAncestor(history, tip)) ? [tip] : [tip, history];
 }
 
-/** The tip of the branch, if it is still a commit that we made of this handoff. Any other branch of that name is refused later. */
+/** Returns the branch's tip if we made it from this handoff. Git later refuses any other branch with that name. */
 async function ownTip(
   git: Git,
   { worktree }: Handoff,
@@ -91,12 +85,15 @@ async function ownTip(
   if (tip && !found)
     throw new LanesError(
       "branch_conflict",
-      `The branch ${name} already exists, and has changed since it was made of this handoff. Give another name.`,
+      `The branch ${name} already exists, and has changed since it was created from this handoff. Use another branch name.`,
     );
   return found;
 }
 
-/** What the child has rebased onto counts only if the run's own branch has it too. It may be a branch that the user keeps private. */
+/**
+ * Returns the user's commit to build on. A commit that the child rebased onto counts only if the run's branch has it
+ * too, because it may come from a branch that the user keeps private.
+ */
 async function committedBase(git: Git, { run, child, worktree }: Handoff, capture: Capture): Promise<string> {
   const own = await withoutOurCommits(git, capture.base);
   const first = await withoutOurCommits(git, child.plan.worktree?.base ?? worktree.base);
@@ -106,7 +103,7 @@ async function committedBase(git: Git, { run, child, worktree }: Handoff, captur
   return isAcceptable ? own : first;
 }
 
-/** The user's commit under a snapshot of their uncommitted files, or under a merge of ours. */
+/** Returns the user's commit that lies under one of our snapshot or merge commits. */
 async function withoutOurCommits(git: Git, commit: string): Promise<string> {
   const [authorship, parents = ""] = (
     await git.line("log", "-1", "--no-show-signature", `--format=${authorshipFormat}%n%P`, commit, "--")
@@ -144,50 +141,38 @@ async function transplant(
 
   throw new LanesError(
     "needs_uncommitted",
-    `No branch was made: the changes of "${handoffName(handoff)}" to ${nameSome([...paths])} build on edits that are not committed on the run's branch, and a branch would publish those. Apply the handoff instead, and commit what you want.`,
+    `No branch was made: the changes of "${handoffName(handoff)}" to ${nameSome([...paths])} build on edits that are not committed on the run's branch, and a branch could publish those edits. Apply the handoff instead, and commit what you want.`,
   );
 }
 
-/** The child's last commit, with its history made again on top of `onto` if it began on a snapshot. */
-async function ownHistory(
-  git: Git,
-  handoff: Handoff,
-  { base, head }: Capture,
-  onto: string,
-): Promise<string> {
-  // A rebase makes a copy of our snapshot, which keeps its author.
-  const authors = await git.line(
-    "log",
-    "--no-show-signature",
-    `--format=${authorshipFormat}`,
-    `${base}..${head}`,
-    "--",
-  );
-  if (!(await git.isAncestor(base, head)) || authors.split("\n").some(isOurBase))
+/** Returns the child's last commit. If the child's base is not `onto`, first copies its commits onto that commit. */
+async function ownHistory(git: Git, handoff: Handoff, capture: Capture, onto: string): Promise<string> {
+  const { base, head } = capture;
+  const format = `--format=%H %P%n${authorshipFormat}%n%T%n%an%n%ae%n%aI%n%B`;
+  const records = await git.records("log", "-z", "--no-show-signature", format, `${base}..${head}`, "--");
+  const commits = records.map((record) => {
+    const [ids = "", authorship, tree = "", name, email, date, ...message] = record.split("\n");
+    const [id, parent] = ids.split(" ");
+    return { id, parent, authorship, tree, name, email, date, message: message.join("\n") };
+  });
+
+  // A rebase may have copied our snapshot commit. The copy keeps its author and subject.
+  if (!(await git.isAncestor(base, head)) || commits.some(({ authorship }) => isOurBase(authorship)))
     throw new LanesError(
       "branch_conflict",
-      `The commits of "${handoffName(handoff)}" do not build on its base alone, so they cannot be kept. Make the branch without --keep-commits.`,
+      `The commits of "${handoffName(handoff)}" are not based only on the handoff's base commit, so they cannot be kept. Make the branch without --keep-commits.`,
     );
   if (base === onto) return head;
 
-  const format = "--format=%T%n%an%n%ae%n%aI%n%B";
-  const records = await git.records(
-    "log",
-    "-z",
-    "--reverse",
-    "--first-parent",
-    "--no-show-signature",
-    format,
-    `${base}..${head}`,
-    "--",
-  );
-  let tip = onto;
+  const byId = new Map(commits.map((commit) => [commit.id, commit]));
+  const firstParents: typeof commits = [];
+  for (let commit = byId.get(head); commit; commit = byId.get(commit.parent)) firstParents.unshift(commit);
 
-  for (const record of records) {
-    const [tree = "", name, email, date, ...message] = record.split("\n");
+  let tip = onto;
+  for (const { tree, name, email, date, message } of firstParents) {
     const env = { ...(git.options.env ?? process.env), GIT_AUTHOR_NAME: name, GIT_AUTHOR_EMAIL: email };
     const moved = await transplant(git, handoff, { from: base, tree, onto });
-    tip = await git.with({ env, date }).commitTree(moved, [tip], message.join("\n"));
+    tip = await git.with({ env, date }).commitTree(moved, [tip], message);
   }
   return tip;
 }

@@ -17,7 +17,7 @@ import { managerOf } from "../worktrees/manager.ts";
 
 const cleanupWithinMs = 10_000;
 
-/** Removes the worktrees that are due and provably saved, and says why each other one stays. */
+/** Removes the worktrees that are no longer needed and whose work is saved. Reports why each other one stays. */
 export async function releaseWorktrees(
   services: Services,
   handoffs: Handoff[],
@@ -27,7 +27,7 @@ export async function releaseWorktrees(
   for (const { run, child, worktree } of handoffs) {
     if (worktree.phase.state === "absent") continue;
 
-    // The keeper of a child at work may be in the middle of a long set-up.
+    // The manager of a running child's worktree may be busy with a long set-up.
     if (!isRunning(child, worktree)) await managerOf(services, { run, child, worktree }).release();
     if (existsSync(worktree.path))
       report.kept.push({ path: worktree.path, reason: whyKept(child, worktree) });
@@ -36,26 +36,26 @@ export async function releaseWorktrees(
   return report;
 }
 
-/** The pi of a child that has just ended takes a moment to go, and keeps its worktree until then. */
+/** Waits for the processes of children that have just ended. Their worktree cannot be removed until they exit. */
 export async function awaitCleanup({ clock, closing }: Services, handoff: Handoff): Promise<void> {
   const isLeaving = ({ run, child: { phase, plan } }: RunChild): boolean =>
     run.state.ending !== undefined && phase.state === "settled" && !phase.isCleanedUp && !plan.interactive;
   const timeout = AbortSignal.any([closing, timeoutSignal(clock, cleanupWithinMs)]);
 
-  // One that stays is then given as the reason for keeping its worktree.
+  // The timeout is not an error: a process that stays is reported as the reason for keeping the worktree.
   await handoff.run.until(() => !workersIn(handoff).some(isLeaving), timeout).catch(() => {});
 }
 
 function whyKept(child: Child, worktree: Worktree): string {
   const status = handoffStatus(child, worktree);
-  if (status === "pending" || openAttempt(child)) return "its child is at work";
+  if (status === "pending" || openAttempt(child)) return "the child is still running";
   if (worktree.keptBecause) return worktree.keptBecause;
   return status === "ready" || status === "attention"
-    ? "its handoff has not been applied or discarded"
-    : "its run has not ended";
+    ? "the handoff has not been applied or discarded"
+    : "the run has not ended";
 }
 
-/** The whole project's cleanup. */
+/** Cleans up the worktrees and the expired handoffs of the whole project. */
 export async function clean(services: Services, runs: Runs, cutoff: number): Promise<CleanReport> {
   const ids = (["active", "undecided", "retained"] as const).flatMap((retention) =>
     runs.journal.idsWith(retention),
@@ -67,18 +67,18 @@ export async function clean(services: Services, runs: Runs, cutoff: number): Pro
   const folder = worktreesFolder(services.project.store);
   for (const name of (await readdir(folder).catch(ifMissing)) ?? []) {
     const path = join(folder, name);
-    if (!recorded.has(path)) kept.push({ path, reason: "the journal has no record of it" });
+    if (!recorded.has(path)) kept.push({ path, reason: "the journal has no record of this folder" });
   }
   runs.journal.quarantine.dismissNotices();
   const expired = await expire(handoffs, cutoff);
-  // This finishes any expiry that was interrupted, whose run is no longer among those above.
+  // This also finishes interrupted expiries, whose runs are no longer in the list above.
   await expireOldHandoffs(services, runs, cutoff);
   return { removed, kept, expired };
 }
 
 /**
- * Retention alone, which looks only at runs that nothing has happened to since the cutoff. Returns the runs for which
- * it failed. They must stay in the journal, which is the only record of their git refs.
+ * Expires the handoffs of runs that have not changed since the cutoff. Returns the runs for which that failed. They
+ * must stay in the journal, which is the only record of their git refs.
  */
 export async function expireOldHandoffs(services: Services, runs: Runs, cutoff: number): Promise<string[]> {
   const failed: string[] = [];
@@ -101,7 +101,7 @@ function ownHandoffs(run: Run): Handoff[] {
   );
 }
 
-/** Only what has been decided on, and whose worktree is gone, is ever dropped. */
+/** Expires old handoffs that are decided and whose worktrees are gone. Returns how many it expired. */
 async function expire(handoffs: Handoff[], cutoff: number): Promise<number> {
   let expired = 0;
 
@@ -110,7 +110,7 @@ async function expire(handoffs: Handoff[], cutoff: number): Promise<number> {
 
     if (!worktree.isExpired) {
       if (worktree.changedAt > cutoff) continue;
-      // This comes first, so that nothing can bring the handoff back or resume it when it is half removed.
+      // The expiry is recorded first, so that nothing can bring back or resume a handoff that is half removed.
       run.recordWithoutWaking({ type: "handoff.expired", key: child.plan.key });
       await Promise.all([exportStatus(run), exportManifest(run)]);
       expired++;
@@ -125,7 +125,7 @@ async function removeExpired({ run, child, worktree }: Handoff): Promise<void> {
   const paths = [run.layout.ignored(child.plan), ...worktree.captures.map(({ patchPath }) => patchPath)];
   for (const path of paths) await rm(path, { recursive: true, force: true });
 
-  // The refs are the repository's, and outlast a source that was one of the user's own linked worktrees.
+  // The refs belong to the repository. They remain even if the source was a linked worktree that the user has deleted.
   const { commonDirectory } = worktree;
   if (existsSync(commonDirectory))
     await deleteRefs(new Git({ cwd: commonDirectory, gitDirectory: commonDirectory }), worktree);

@@ -7,17 +7,13 @@ import type { Handoff, Run } from "../state/run.ts";
 import type { Entry } from "../storage/schemas/entries.ts";
 import { checkRetained, handoffName } from "./review.ts";
 
-// What a person can decide about a handoff, short of applying it.
-
-/** All or none. The supervisors then remove the worktrees that can go. */
+/** Discards all the handoffs, or none if one is still running. The supervisors then remove the worktrees. */
 export function discard(handoffs: Handoff[]): void {
   const busy = handoffs.find(({ child, worktree }) => isRunning(child, worktree));
-  if (busy) throw new LanesError("still_running", `"${handoffName(busy)}" is still at work. Stop it first.`);
+  if (busy) throw new LanesError("still_running", `"${handoffName(busy)}" is still running. Stop it first.`);
 
-  decide(
-    "handoff.discarded",
-    handoffs.filter((handoff) => !isDiscarded(handoff)),
-  );
+  const remaining = handoffs.filter((handoff) => !isDiscarded(handoff));
+  decide("handoff.discarded", remaining);
 }
 
 export function bringBack(handoffs: Handoff[]): void {
@@ -25,15 +21,13 @@ export function bringBack(handoffs: Handoff[]): void {
   decide("handoff.broughtBack", handoffs.filter(isDiscarded));
 }
 
-function isDiscarded({ child, worktree }: Handoff): boolean {
-  return isPutAway(handoffStatus(child, worktree));
-}
+const statusOf = ({ child, worktree }: Handoff): HandoffStatus => handoffStatus(child, worktree);
+const isDiscarded = (handoff: Handoff): boolean => isPutAway(statusOf(handoff));
 
-/** To be called as a run ends. Puts away the handoffs that its children have replaced, and brings back those that it uses. */
+/** Supersedes the handoffs that an ending run's children have replaced, and brings back those that the run uses. */
 export function supersedeHandoffs(run: Run): void {
   const children = currentChildren(run.state);
   const used = children.flatMap((child) => run.handoffOf(child) ?? []);
-  const statusOf = ({ child, worktree }: Handoff): HandoffStatus => handoffStatus(child, worktree);
 
   const predecessors = children
     .filter((child) => (child.success ?? child.plan.reused) && run.handoffOf(child))
@@ -47,18 +41,16 @@ export function supersedeHandoffs(run: Run): void {
     .flatMap((child) => run.handoffOf(child) ?? [])
     .filter(isSuperseded);
 
-  // One that the user has begun to apply is theirs to finish.
+  // If the user has begun to apply a handoff, it stays so that they can finish.
   const replaced = [...predecessors, ...dropped].filter(
     (old) =>
       statusOf(old) === "ready" &&
       old.worktree.applications.length === 0 &&
       !used.some(({ worktree }) => worktree === old.worktree),
   );
+  const neededAgain = used.filter((handoff) => statusOf(handoff) === "superseded");
   decide("handoff.discarded", replaced, { isSuperseded: true });
-  decide(
-    "handoff.broughtBack",
-    used.filter((handoff) => statusOf(handoff) === "superseded"),
-  );
+  decide("handoff.broughtBack", neededAgain);
 }
 
 function decide(

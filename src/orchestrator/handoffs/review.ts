@@ -15,9 +15,11 @@ import type { Capture } from "../storage/schemas/entries.ts";
 import type { ChildAddress } from "../storage/schemas/plans.ts";
 import { managerOf } from "../worktrees/manager.ts";
 
-// What the diff editor shows. It comes from the repository's objects, so it outlasts the worktree.
+// The diff editor reads a handoff from the repository's objects, so a review still works after the worktree is gone.
 
-/** By the key of any child that works in the worktree, or else of its lane. */
+const longestLfsPointer = 1024;
+
+/** Finds a handoff by the key of any child that works in its worktree, or else by the name of its lane. */
 export function handoffAt(runs: Runs, { run: id, key }: ChildAddress): Handoff {
   const run = runs.find(id);
   const ofLane = [...run.state.handoffs.values()].findLast(({ plan }) => plan.stage?.lane === key);
@@ -27,7 +29,7 @@ export function handoffAt(runs: Runs, { run: id, key }: ChildAddress): Handoff {
   throw new LanesError("no_worktree", `"${key}" has no handoff: it did not run in a worktree.`);
 }
 
-/** The named handoffs of a run or, if none is named, those in one of the given states. */
+/** Returns the named handoffs of a run or, if none is named, those in one of the given states. */
 export function handoffsIn(runs: Runs, id: string, keys: string[], states: HandoffStatus[]): Handoff[] {
   if (keys.length > 0) return [...new Set(keys)].map((key) => handoffAt(runs, { run: id, key }));
 
@@ -36,17 +38,16 @@ export function handoffsIn(runs: Runs, id: string, keys: string[], states: Hando
   return found.filter(({ child, worktree }) => states.includes(handoffStatus(child, worktree)));
 }
 
-/** What people call it. */
 export function handoffName({ child, worktree }: Omit<Handoff, "run">): string {
   return worktree.lane ?? child.plan.key;
 }
 
-/** Git then works for this handoff with the credentials and configuration of whoever is asking. */
+/** Lets git use the caller's credentials and configuration for this handoff, unless a live run has its own. */
 export function useCallerEnvironment({ run }: Handoff, env: Environment | undefined): void {
   if (env && (!run.root.gitEnvironment || run.root.state.ended)) run.root.gitEnvironment = env;
 }
 
-/** Returns the named revision, or else the latest. Throws if that is not sound. A child that never started has none. */
+/** Returns the named or latest revision, and throws if it is unusable. A child that never started has none. */
 export function finishedCapture({ child, worktree }: Handoff, revision?: number): Capture | undefined {
   const key = handoffName({ child, worktree });
   const { captures, captureFailure } = worktree;
@@ -68,7 +69,7 @@ export function finishedCapture({ child, worktree }: Handoff, revision?: number)
   return capture;
 }
 
-/** Captures the worktree again, and throws if that finds edits which nobody can have seen in a diff. */
+/** Captures the worktree again, and throws if that finds edits that the user cannot have seen in a diff. */
 export async function checkIsUnedited(services: Services, handoff: Handoff): Promise<void> {
   const { run, worktree } = handoff;
   const before = worktree.captures.findLast(({ doubt }) => !doubt);
@@ -83,7 +84,7 @@ export async function checkIsUnedited(services: Services, handoff: Handoff): Pro
   const edited = (await changesBetween(sourceGit(handoff), before.tree, now.tree)).map(({ path }) => path);
   throw new LanesError(
     "handoff_changed",
-    `Nothing was done, because "${key}" has changed in its worktree${edited.length > 0 ? `: ${nameSome(edited)}` : ""}. It is now revision ${worktree.captures.length}. Review that ("pi-lanes diff ${run.id} ${key}"), and then try again.`,
+    `Nothing was done, because "${key}" has changed in its worktree${edited.length > 0 ? `: ${nameSome(edited)}` : ""}. It is now revision ${worktree.captures.length}. Review the new revision ("pi-lanes diff ${run.id} ${key}"), and then try again.`,
   );
 }
 
@@ -91,12 +92,12 @@ export function checkRetained({ child, worktree }: Omit<Handoff, "run">): void {
   if (!worktree.isExpired) return;
   throw new LanesError(
     "expired",
-    `The handoff of "${handoffName({ child, worktree })}" was removed when lanes.retentionDays had passed. Run its task again.`,
+    `The handoff of "${handoffName({ child, worktree })}" was removed because it was older than lanes.retentionDays. Run its task again.`,
   );
 }
 
-/** A running child's work is read as it stands. So is a worktree that has been edited since, if `isFresh`. */
-async function versionOf(
+/** Returns the base and tree to show. Reads the worktree if its child is running, or if `isFresh` is set. */
+async function readVersion(
   services: Services,
   handoff: Handoff,
   { isFresh, revision }: { isFresh: boolean; revision?: number },
@@ -116,24 +117,22 @@ export async function handoffFiles(
 ): Promise<ChangedFile[]> {
   const handoff = handoffAt(runs, address);
   useCallerEnvironment(handoff, env);
-  const { base, tree } = await versionOf(services, handoff, { isFresh, revision });
+  const { base, tree } = await readVersion(services, handoff, { isFresh, revision });
 
   const before =
     typeof against === "object"
-      ? (await versionOf(services, handoffAt(runs, against), { isFresh })).tree
+      ? (await readVersion(services, handoffAt(runs, against), { isFresh })).tree
       : (against === "lastReview" && handoff.worktree.sentBackAt) || base;
   const git = sourceGit(handoff);
   const files = await changesBetween(git, before, tree);
 
   // Git counts the lines of an LFS pointer, which say nothing about the file.
-  const filters = await filtersFor(
-    git,
-    files.map(({ path }) => path),
-  );
+  const paths = files.map(({ path }) => path);
+  const filters = await readFilters(git, paths);
   return files.map((file, index) => (filters[index] === "lfs" ? { ...file, lines: undefined } : file));
 }
 
-/** One version of a file. Git may store it in another form, as LFS and git-crypt do, and its path says which. */
+/** One version of a file. The path decides whether git stores it in another form, as LFS and git-crypt do. */
 interface StoredFile {
   object: string;
   path: string;
@@ -141,31 +140,35 @@ interface StoredFile {
 
 export async function fileSize(handoff: Handoff, { object, path }: StoredFile): Promise<number> {
   const git = sourceGit(handoff);
-  const [[filter], stored] = await Promise.all([filtersFor(git, [path]), git.line("cat-file", "-s", object)]);
+  const [[filter], stored] = await Promise.all([
+    readFilters(git, [path]),
+    git.line("cat-file", "-s", object),
+  ]);
   const isPointer = filter === "lfs" && Number(stored) < longestLfsPointer;
   const pointer = isPointer ? await git.run("cat-file", "blob", object) : "";
   return Number(/^size (\d+)$/m.exec(pointer)?.[1] ?? stored);
 }
 
-const longestLfsPointer = 1024;
-
 /** Returns the file as it would be in the checkout. */
 export async function readFileVersion(handoff: Handoff, file: StoredFile): Promise<Buffer> {
   if ((await fileSize(handoff, file)) > limits.viewedFileBytes) {
-    throw new LanesError("limit", "This file is over 50 MiB, too large to show. The patch holds all of it.");
+    throw new LanesError(
+      "limit",
+      "This file is too large to show (over 50 MiB). The patch holds the whole file.",
+    );
   }
   const git = sourceGit(handoff);
-  const [filter] = await filtersFor(git, [file.path]);
+  const [filter] = await readFilters(git, [file.path]);
   return git.bytes("cat-file", ...(filter ? ["--filters", `--path=${file.path}`] : ["blob"]), file.object);
 }
 
-async function filtersFor(git: Git, paths: string[]): Promise<(string | undefined)[]> {
+async function readFilters(git: Git, paths: string[]): Promise<(string | undefined)[]> {
   const input = paths.map((path) => `${path}\0`).join("");
   const answers = await git.with({ input }).records("check-attr", "-z", "--stdin", "filter");
   return paths.map((_, index) => answers[index * 3 + 2]?.replace(/^un(specified|set)$/, "") || undefined);
 }
 
-/** Of the children that share a worktree, the one that changed it last. */
+/** Returns the child that last changed the worktree, which several children may share. */
 export function authorOf(handoff: Handoff): RunChild {
   const { author } = handoff.worktree;
   return author ? handoff.run.others.at(author) : handoff;

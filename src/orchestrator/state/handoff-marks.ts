@@ -5,19 +5,19 @@ import { captureLeftBy } from "../domain/worktree-state.ts";
 import type { ChildOutcome, Entry } from "../storage/schemas/entries.ts";
 import { type Handoff, type Run, type RunChild, workersIn } from "./run.ts";
 
-// What stands against a handoff. A gate's result or a verdict belongs to the exact tree that it judged.
+// This file finds reasons not to apply a handoff. A gate result or a verdict counts only for the tree that it judged.
 
-/** How one prompt of a child that worked on a handoff, or reviewed it, came out. */
-export interface CheckResult {
+/** The result of one prompt of a child that worked on a handoff or reviewed it. */
+interface CheckResult {
   by: string;
-  /** It is absent if the worktree was never captured. */
+  /** This is absent if the worktree was never captured. */
   tree?: string;
   askedAt: number;
   endedAt: number;
   isFinished: boolean;
-  /** It changed the files, or its job was to. A reviewer's does not. */
+  /** The child's job was to change files. This is false for a reviewer. */
   isWork: boolean;
-  /** It answers a later message to the child, and not the child's task. */
+  /** The result answers a later message to the child, and not the child's task. */
   isFollowUp?: boolean;
   gate?: "passed" | "failed";
   gateCommand?: string;
@@ -34,8 +34,8 @@ export function judgmentOf(handoff: Handoff): Judgment {
     (review): CheckResult => ({ ...review, isFinished: true, isWork: false }),
   );
   const workers = workersIn(handoff);
-  const findings = [...workers.flatMap((worker) => findingsOf(worker, handoff)), ...reviews];
-  const judgment = judge(findings, worktree.captures.at(-1)?.tree);
+  const results = [...workers.flatMap((worker) => resultsOf(worker, handoff)), ...reviews];
+  const judgment = judge(results, worktree.captures.at(-1)?.tree);
   if (judgment.objection) return judgment;
 
   const dropped = workers.find(
@@ -54,15 +54,13 @@ function hasChangedFiles({ child }: RunChild, handoff: Handoff): boolean {
   const earlier = workersIn(handoff).flatMap((worker) =>
     worker.child.outcomes.filter(({ endedAt }) => endedAt <= startedAt),
   );
-  const found = captureLeftBy(
-    { revision: Math.max(0, ...earlier.map(({ revision }) => revision)) },
-    worktree,
-  );
+  const revision = Math.max(0, ...earlier.map((outcome) => outcome.revision));
+  const found = captureLeftBy({ revision }, worktree);
   const left = captureLeftBy(child, worktree);
   return left !== undefined && left.tree !== (found?.tree ?? left.baseTree);
 }
 
-/** The script started its children because of a failure, and no longer needs them. */
+/** Returns whether the script started all the handoff's children because of a failure, and no longer needs them. */
 export function isSuperseded(handoff: Handoff): boolean {
   return workersIn(handoff).every(({ child }) => child.supersededAt !== undefined);
 }
@@ -71,15 +69,15 @@ export function objectionTo(handoff: Handoff): string | undefined {
   return judgmentOf(handoff).objection;
 }
 
-export function judge(findings: CheckResult[], tree: string | undefined): Judgment {
-  const inOrder = findings.toSorted((a, b) => a.endedAt - b.endedAt);
-  // A rewind brings back an earlier tree, and with it what was found about that tree.
+export function judge(results: CheckResult[], tree: string | undefined): Judgment {
+  const inOrder = results.toSorted((a, b) => a.endedAt - b.endedAt);
+  // A rewind restores an earlier tree, so the results for that tree count again.
   const about = (some: CheckResult[]): { relevant: CheckResult[]; isCurrent: boolean } => {
-    const current = some.filter((finding) => finding.tree === tree);
+    const current = some.filter((result) => result.tree === tree);
     const last = some.at(-1);
     return current.length > 0 || !last
       ? { relevant: current, isCurrent: true }
-      : { relevant: some.filter((finding) => finding.tree === last.tree), isCurrent: false };
+      : { relevant: some.filter((result) => result.tree === last.tree), isCurrent: false };
   };
 
   const gates = about(inOrder.filter(({ gate }) => gate));
@@ -89,7 +87,7 @@ export function judge(findings: CheckResult[], tree: string | undefined): Judgme
   const last = unresolvedFailures(about(inOrder).relevant).findLast(({ gate }) => !gate);
   if (last) return { objection: last.isWork ? "unfinished" : `unfinished: ${last.by} did not finish` };
 
-  // A review overrules those that had ended before it began, and not one that ran beside it.
+  // A review overrules the reviews that ended before it began, but not one that ran at the same time.
   const reviews = about(inOrder.filter(({ verdict }) => verdict !== undefined));
   const block = reviews.relevant.findLast(
     ({ verdict, endedAt }) =>
@@ -105,36 +103,34 @@ export function judge(findings: CheckResult[], tree: string | undefined): Judgme
   return gates.isCurrent ? {} : { caution: "changed since its gate passed" };
 }
 
-/** The failures among findings about one tree, in order, that nothing later has made good. */
-function unresolvedFailures(findings: CheckResult[]): CheckResult[] {
-  const makesGood = (later: CheckResult, failure: CheckResult): boolean => {
+/** Returns the failures that no later result has resolved. The results are in order and concern one tree. */
+function unresolvedFailures(results: CheckResult[]): CheckResult[] {
+  const resolves = (later: CheckResult, failure: CheckResult): boolean => {
     if (later.by === failure.by) return later.isFinished || later.gate !== undefined;
     if (!later.isFinished) return false;
     if (failure.gate) return later.gate === "passed" && later.gateCommand === failure.gateCommand;
     return failure.isWork ? later.isWork && !later.isFollowUp : later.verdict !== undefined;
   };
-  return findings.filter(
+  return results.filter(
     (failure, index) =>
-      !failure.isFinished && !findings.slice(index + 1).some((later) => makesGood(later, failure)),
+      !failure.isFinished && !results.slice(index + 1).some((later) => resolves(later, failure)),
   );
 }
 
-function findingsOf({ child }: RunChild, handoff: Handoff): CheckResult[] {
-  const treeOf = (outcome: Pick<PastOutcome, "revision">): string | undefined =>
+function resultsOf({ child }: RunChild, handoff: Handoff): CheckResult[] {
+  const treeAfter = (outcome: Pick<PastOutcome, "revision">): string | undefined =>
     captureLeftBy(outcome, handoff.worktree)?.tree;
   const mayWrite = child === handoff.child || canWrite(child.plan);
 
   return child.outcomes.flatMap((past, index): CheckResult | [] => {
     const { outcome, askedAt, endedAt, wasGated } = past;
-    const tree = treeOf(past);
+    const tree = treeAfter(past);
     const isFinished = outcome.state === "complete";
     const hasGateFailed = wasGated && outcome.state === "failed" && !outcome.partialReason;
 
-    // A follow-up that was cut short before it changed anything takes nothing from the finished work.
-    const hadFinished = child.outcomes
-      .slice(0, index)
-      .some((each) => each.outcome.state === "complete" && treeOf(each) === tree);
-    if (!isFinished && !hasGateFailed && hadFinished) return [];
+    // A follow-up that was interrupted before it changed anything does not make finished work unfinished.
+    const finished = child.outcomes.slice(0, index).filter((each) => each.outcome.state === "complete");
+    if (!isFinished && !hasGateFailed && finished.some((each) => treeAfter(each) === tree)) return [];
 
     const gate = hasGateFailed ? "failed" : wasGated && isFinished ? "passed" : undefined;
     return {
@@ -144,7 +140,7 @@ function findingsOf({ child }: RunChild, handoff: Handoff): CheckResult[] {
       endedAt,
       isFinished,
       isWork: mayWrite,
-      isFollowUp: child.outcomes.slice(0, index).some((each) => each.outcome.state === "complete"),
+      isFollowUp: finished.length > 0,
       gate,
       gateCommand: child.plan.gate?.command,
       verdict: verdictOf(outcome),
@@ -152,7 +148,7 @@ function findingsOf({ child }: RunChild, handoff: Handoff): CheckResult[] {
   });
 }
 
-/** A verdict of a child whose task names the patch of a handoff is a verdict on the tree of that patch. */
+/** Returns entries that attach a child's verdict to each other handoff whose patch the child's task names. */
 export function outsideReviews({ run, child }: RunChild, outcome: ChildOutcome): [Run, Entry[]][] {
   const verdict = verdictOf(outcome);
   if (verdict === undefined) return [];
@@ -165,11 +161,8 @@ export function outsideReviews({ run, child }: RunChild, outcome: ChildOutcome):
       child.plan.task.includes(patchPath),
     );
     if (!handoff || !capture || handoff.worktree === own) return [];
-    return [
-      [
-        handoff.run,
-        [{ type: "handoff.reviewed", key: handoff.child.plan.key, ...review, tree: capture.tree }],
-      ],
-    ];
+
+    const { key } = handoff.child.plan;
+    return [[handoff.run, [{ type: "handoff.reviewed", key, ...review, tree: capture.tree }]]];
   });
 }

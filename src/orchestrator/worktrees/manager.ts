@@ -18,6 +18,7 @@ import {
   handoffStatus,
   isDecided,
   isRunning,
+  latestTree,
   uncarriedOf,
   type Worktree,
 } from "../domain/worktree-state.ts";
@@ -30,21 +31,21 @@ import { Preparation } from "./preparation.ts";
 
 const managers = new WeakMap<Worktree, WorktreeManager>();
 
-/** The one keeper of a worktree, through which everyone acts on it. */
+/** Returns the only manager of a worktree. All actions on the worktree go through that manager. */
 export function managerOf(services: Services, handoff: Handoff): WorktreeManager {
   const manager = managers.get(handoff.worktree) ?? new WorktreeManager(services, handoff);
   managers.set(handoff.worktree, manager);
   return manager;
 }
 
-/** Takes a worktree through its life, one step at a time, recording each intent first. Any step can be done again. */
+/** Creates, captures and removes a worktree, one step at a time. Each step is recorded first and is safe to repeat. */
 export class WorktreeManager {
   private readonly services: Services;
   private readonly run: Run;
   private readonly child: Child;
   private readonly worktree: Worktree;
   private readonly preparation: Preparation;
-  private readonly turns = new PQueue({ concurrency: 1 });
+  private readonly queue = new PQueue({ concurrency: 1 });
   private hasTakenOver: boolean;
 
   constructor(services: Services, handoff: Handoff) {
@@ -57,14 +58,14 @@ export class WorktreeManager {
   }
 
   /**
-   * Resolves once the child, or the user, can work in it. A retry gives its own `scope`, and the worktree is then set
-   * up again if the settings for that have changed.
+   * Resolves when the child or the user can work in the worktree. A retry passes its own `scope`, and the set-up then
+   * runs again if its settings have changed.
    */
   prepare(environment: () => Promise<Environment>, signal: AbortSignal, scope?: Scope): Promise<void> {
     const { preparation, worktree } = this;
     const request = { environment, signal, scope };
 
-    return this.inTurn(async (workspace) => {
+    return this.enqueue(async (workspace) => {
       const abortable = workspace.withSignal(signal);
       try {
         let { action, cause } = await this.decide("work", workspace);
@@ -75,7 +76,7 @@ export class WorktreeManager {
           const { phase } = worktree;
           if (action === "reportLost")
             throw new Error(
-              `${worktree.path} is no longer that worktree (${cause}). Move that folder away, then resume the child.`,
+              `${worktree.path} is no longer the worktree (${cause}). Move that folder away, then resume the child.`,
             );
           if (action === "create") await preparation.create(abortable, request);
           else if (phase.state === "settingUp") await preparation.setUp(abortable, phase.setupFiles, request);
@@ -89,30 +90,30 @@ export class WorktreeManager {
     });
   }
 
-  /** As a child that works in it ends. A capture that fails is recorded as such, and keeps the worktree. */
+  /** Captures the worktree when a child in it ends. A failure is recorded, and the worktree is then kept. */
   capture(by: ChildAddress): Promise<void> {
-    return this.inTurn((workspace) => this.captureFor("capture", workspace, by));
+    return this.enqueue((workspace) => this.captureFor("capture", workspace, by));
   }
 
-  /** Takes in what has been edited since the child ended, and tries a capture that has failed again. */
+  /** Captures edits that were made after the child ended, and retries a capture that failed. */
   refresh(): Promise<void> {
-    return this.inTurn(async (workspace) => {
+    return this.enqueue(async (workspace) => {
       if (!isRunning(this.child, this.worktree)) await this.captureFor("refresh", workspace);
     });
   }
 
-  /** The work as it stands this moment, which is not kept, and the commit that it is based on. */
+  /** Returns the current files as a tree, and the commit that they are based on. Records nothing. */
   async preview(): Promise<{ base: string; tree: string }> {
     const { run, worktree } = this;
     const workspace = this.services.openWorkspace(worktree, { env: run.root.gitEnvironment });
     const base = currentBase(worktree);
     if ((await this.decide("refresh", workspace)).action !== "capture")
-      return { base, tree: (worktree.captures.at(-1) ?? worktree.seed)?.tree ?? base };
+      return { base, tree: latestTree(worktree) ?? base };
 
     return workspace.preview();
   }
 
-  /** Removes the worktree if it is due and, checked now, nothing would be lost. Else it says why not. */
+  /** Removes the worktree if its handoff is decided and no work would be lost. Otherwise records why it stays. */
   async release(): Promise<void> {
     const { run, child, worktree } = this;
 
@@ -121,9 +122,9 @@ export class WorktreeManager {
       run.record({ type: "worktree.kept", key: child.plan.key, reason });
   }
 
-  /** `isDue` is asked again after a fresh capture. Gives the reason if the worktree was due and stays. */
+  /** Removes the worktree if `isDue` holds before and after a new capture. Returns the reason if it stays anyway. */
   removeIf(isDue: () => boolean): Promise<string | undefined> {
-    return this.inTurn(async (workspace) => {
+    return this.enqueue(async (workspace) => {
       if (this.worktree.phase.state === "absent" || !this.isIdle()) return undefined;
 
       try {
@@ -152,39 +153,33 @@ export class WorktreeManager {
     try {
       const { action, cause } = await this.decide(goal, workspace);
       if (action === "abandonSetup") await this.preparation.abandon();
-      if (action === "reportLost") throw new Error(`its folder is no longer the worktree: ${cause}`);
-      if (action === "capture")
-        await this.save(workspace, {
-          by,
-          hasChildRun: goal === "capture" || worktree.captureFailure !== undefined,
-        });
+      if (action === "reportLost") throw new Error(notTheWorktree(cause));
+      const hasChildRun = goal === "capture" || worktree.captureFailure !== undefined;
+      if (action === "capture") await this.save(workspace, hasChildRun, by);
     } catch (error) {
       this.services.closing.throwIfAborted();
       if (isStoreFailure(error)) throw error;
 
       const revision = worktree.captures.length;
       const earlier =
-        revision > 0 ? ` Revision ${revision} is safe, and --revision ${revision} names it.` : "";
+        revision > 0 ? ` Revision ${revision} is safe. Use --revision ${revision} to select it.` : "";
       const reason = `The capture failed: ${messageOf(error)}. Nothing was removed from ${worktree.path}.${earlier}`;
       if (reason !== worktree.captureFailure)
         run.record({ type: "handoff.failed", key: child.plan.key, reason });
     }
   }
 
-  /** The only way out of `moving`, apart from removal. The capture that ends it is of files that did reach `onto`. */
+  /** Moves the worktree to `onto` and captures it. Only this method or a removal ends the `moving` state. */
   private async move(workspace: Workspace, phase: WorktreePhase & { state: "moving" }): Promise<void> {
     const { capture, setupFiles, notices } = await workspace.move(phase, this.nextPatchPath);
     for (const notice of notices) this.run.note(notice);
     this.run.record({ type: "handoff.captured", key: this.child.plan.key, capture, setupFiles });
   }
 
-  private async save(
-    workspace: Workspace,
-    { by, hasChildRun = false }: { by?: ChildAddress; hasChildRun?: boolean } = {},
-  ): Promise<void> {
+  private async save(workspace: Workspace, hasChildRun = false, by?: ChildAddress): Promise<void> {
     const { run, child, worktree } = this;
     const capture = await workspace.capture(this.nextPatchPath, { hasChildRun });
-    // A conflict may have been sent back meanwhile, and this entry would then say that the move is done.
+    // A conflict may have been sent back meanwhile. This entry would then wrongly mark the move as finished.
     if (worktree.phase.state === "ready" && (capture || worktree.captureFailure))
       run.record({ type: "handoff.captured", key: child.plan.key, capture, by });
   }
@@ -200,18 +195,15 @@ export class WorktreeManager {
 
     if (existsSync(logOf(preparation.command.stem)))
       await services.executor.endProcesses({ owners: [preparation.command.owner] }, services.closing);
-    if (
-      await services.executor.hasProcesses({
-        owners: child.attempts.map((attempt) => ownerOf(child, attempt)),
-      })
-    )
-      return "something that its child started is still running";
+    const owners = child.attempts.map((attempt) => ownerOf(child, attempt));
+    if (await services.executor.hasProcesses({ owners }))
+      return "a process that the child started is still running";
 
     const { action, cause } = await this.decide("remove", workspace);
-    if (action === "reportLost") return `its folder is no longer the worktree: ${cause}`;
+    if (action === "reportLost") return notTheWorktree(cause);
     if (action === "keepUnmoved") {
       if (!isPutAway(handoffStatus(child, worktree)))
-        return "its merge with the checkout is unfinished, so any edits in it are not captured. Discard it to remove it";
+        return "the merge with the checkout is unfinished, so edits in the worktree are not captured. Discard the handoff to remove the worktree";
       await workspace.saveUnmoved();
     }
     if (action === "capture") {
@@ -220,15 +212,11 @@ export class WorktreeManager {
       if (!isDue()) return worktree.captures.length > revision ? editedSince : undefined;
 
       const { paths: ignored, moveTo } = await workspace.findIgnoredWork();
-      const doubt = await this.doubt(workspace, ignored);
-      if (doubt || !this.isIdle()) return doubt;
+      const reason = await this.findReasonToKeep(workspace, ignored);
+      if (reason || !this.isIdle()) return reason;
       await moveTo(run.layout.ignored(child.plan));
       if (ignored.length > 0)
-        run.record({
-          type: "worktree.salvaged",
-          key: child.plan.key,
-          names: nameSome(ignored, 3),
-        });
+        run.record({ type: "worktree.salvaged", key: child.plan.key, names: nameSome(ignored, 3) });
     }
 
     preparation.mark({ presence: "partial" });
@@ -237,16 +225,17 @@ export class WorktreeManager {
     return undefined;
   }
 
-  private async doubt(workspace: Workspace, ignored: string[]): Promise<string | undefined> {
+  private async findReasonToKeep(workspace: Workspace, ignored: string[]): Promise<string | undefined> {
     const capture = this.worktree.captures.at(-1);
-    if (capture && uncarriedOf(capture).length > 0) return "it holds work that the patch cannot carry";
+    if (capture && uncarriedOf(capture).length > 0)
+      return "the worktree holds work that the patch cannot carry";
     if (handoffStatus(this.child, this.worktree) !== "empty") return undefined;
 
-    if (ignored.length > 0) return `it holds ignored files (${nameSome(ignored, 3)})`;
+    if (ignored.length > 0) return `the worktree holds ignored files (${nameSome(ignored, 3)})`;
     return workspace.findHiddenWork();
   }
 
-  /** A later step of a live run may yet use the worktree. */
+  /** Returns whether nothing can still use the worktree. While the run is live, a later step might. */
   private isIdle(): boolean {
     const { run, child } = this;
     const isLeased = [...this.worktree.leases.values()].some(({ state }) => state !== "gone");
@@ -255,12 +244,12 @@ export class WorktreeManager {
     );
   }
 
-  private inTurn<Value>(step: (workspace: Workspace) => Promise<Value>): Promise<Value> {
-    return this.turns.add(async () => {
+  private enqueue<Value>(step: (workspace: Workspace) => Promise<Value>): Promise<Value> {
+    return this.queue.add(async () => {
       const { closing, executor, openWorkspace } = this.services;
       const owner = `${this.child.plan.id}.worktree`;
 
-      // A host that died may have left git at work here.
+      // A host that died may have left git running in this worktree.
       if (!this.hasTakenOver) await executor.endProcesses({ owners: [owner] }, closing);
       this.hasTakenOver = true;
       return step(
@@ -270,4 +259,5 @@ export class WorktreeManager {
   }
 }
 
-const editedSince = "it had been edited since its capture, and has been captured again";
+const editedSince = "the worktree was edited since its last capture, so it has been captured again";
+const notTheWorktree = (cause: string): string => `git no longer recognizes the worktree: ${cause}`;

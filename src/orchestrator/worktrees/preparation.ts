@@ -12,17 +12,17 @@ import { outputTail } from "../storage/command-output.ts";
 import { logOf } from "../storage/layout.ts";
 import type { SetupFiles, WorktreePresence } from "../storage/schemas/entries.ts";
 
-/** Who wants the worktree ready. A retry gives its own `scope`, whose settings may differ from those of the first run. */
-export interface PrepareRequest {
+/** A retry passes its own `scope`, because its settings may differ from those of the first run. */
+interface PrepareRequest {
   environment: () => Promise<Environment>;
   signal: AbortSignal;
   scope?: Scope;
 }
 
-/** It stands in for the digest of the set-up settings while they run again. */
+/** This value replaces the digest of the set-up settings in the journal while the set-up runs again. */
 const setupUnderWay = "under way";
 
-/** Makes a worktree and sets it up. Only the worktree's keeper calls it, one step at a time. */
+/** Creates a worktree and sets it up. Only the worktree manager calls this class, one step at a time. */
 export class Preparation {
   readonly command: Pick<Command, "stem" | "owner">;
   private readonly services: Services;
@@ -37,7 +37,7 @@ export class Preparation {
 
   async create(workspace: Workspace, { signal, scope }: PrepareRequest): Promise<void> {
     const { run, child, worktree } = this.handoff;
-    if (worktree.isExpired) throw new Error("its handoff is past its retention. Run the task again.");
+    if (worktree.isExpired) throw new Error("the handoff has expired. Run the task again.");
 
     const [settings] = await Promise.all([this.settingsIn(workspace, scope), workspace.checkIsOurs()]);
     this.mark({ presence: "partial" });
@@ -56,7 +56,7 @@ export class Preparation {
     this.mark({ presence: "bare", setupFiles: { before: tree, after: tree, ignored: [] } });
   }
 
-  /** A command that a crash has taken leaves the worktree to be made again. */
+  /** Runs the set-up command. If a crash ends the command, the worktree is marked to be created again. */
   async setUp(
     workspace: Workspace,
     { before }: SetupFiles,
@@ -65,14 +65,14 @@ export class Preparation {
     const [settings, env] = await Promise.all([this.settingsIn(workspace, scope), environment()]);
     const end = await this.runCommand(settings, env, signal);
     if (end.type !== "succeeded") await this.abandon();
-    if (end.type === "failed") throw await this.errorOf(settings, end.cause, env);
+    if (end.type === "failed") throw await this.setupError(settings, end.cause, env);
     if (end.type === "lost") return;
 
     const setupFiles = await workspace.listSetupFiles(before);
     this.mark({ presence: "ready", setupFiles, setup: setupDigest(settings) });
   }
 
-  /** Does nothing unless the settings have changed. The worktree holds work, so it stays `ready` whatever happens. */
+  /** Repeats the set-up if its settings have changed. The worktree holds work, so it stays `ready` even on failure. */
   async setUpAgain(
     workspace: Workspace,
     { environment, signal, scope }: PrepareRequest,
@@ -84,7 +84,7 @@ export class Preparation {
     const [setup, contents] = [setupDigest(settings), contentsIn(worktree.phase)];
     if (setup === undefined || setup === contents?.setup) return;
 
-    // If an earlier host had begun this, the files are no longer the child's alone, and were captured before.
+    // If an earlier host began this set-up, that host captured the files, and set-up may have changed them since.
     if (contents?.setup !== setupUnderWay) {
       await save();
       this.mark({ presence: "ready", setupFiles: contents?.setupFiles, setup: setupUnderWay });
@@ -98,9 +98,9 @@ export class Preparation {
       const end = await this.runCommand(settings, env, signal);
       hasSucceeded = end.type === "succeeded";
       if (end.type !== "succeeded")
-        throw await this.errorOf(settings, end.type === "failed" ? end.cause : "was lost", env);
+        throw await this.setupError(settings, end.type === "failed" ? end.cause : "was lost", env);
     } finally {
-      // What the command has made, even in part, stays out of the handoff.
+      // The files that the command made stay out of the handoff, even if the command did not finish.
       if (!hasSucceeded) await executor.endProcesses({ owners: [this.command.owner] }, closing);
       const setupFiles = await workspace
         .withSignal(closing)
@@ -133,14 +133,18 @@ export class Preparation {
     return command ? this.services.executor.runCommand(command, signal) : { type: "succeeded" };
   }
 
-  private async errorOf({ setup, hooks }: WorktreeSettings, cause: string, env: Environment): Promise<Error> {
+  private async setupError(
+    { setup, hooks }: WorktreeSettings,
+    cause: string,
+    env: Environment,
+  ): Promise<Error> {
     const log = logOf(this.command.stem);
     const culprit = [setup && "lanes.worktree.setup", hooks && "the post-checkout hook"]
       .filter(Boolean)
       .join(" or ");
-    const advice = `Fix ${culprit}, then retry. Its output is in ${log}`;
+    const advice = `Fix ${culprit}, then retry. The output is in ${log}`;
     return new Error(
-      `its set-up command ${cause}. ${advice}\n${await outputTail(log, 1000, maskFor(env))}`.trim(),
+      `the set-up command ${cause}. ${advice}\n${await outputTail(log, 1000, maskFor(env))}`.trim(),
     );
   }
 }

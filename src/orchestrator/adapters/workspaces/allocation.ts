@@ -4,11 +4,11 @@ import { isDetached, type Worktree } from "../../domain/worktree-state.ts";
 import type { Git } from "../../git/git.ts";
 import { contestedNames, mergeTrees, overlay } from "../../git/merge.ts";
 import { clearRefLock, deleteRefs, gitDirectoryOf, pin, worktreeGit } from "../../git/repository.ts";
-import { addWorktree, deleteWorktree, registry } from "../../git/worktree-list.ts";
+import { addWorktree, deleteWorktree, worktreeListQueue } from "../../git/worktree-list.ts";
 import { noBranchesMarker } from "../../git/wrapper.ts";
 import { setupRefPrefix } from "./setup-files.ts";
 
-/** Makes a child's worktree, or makes it again as it was last captured. Gives the tree that it holds. */
+/** Creates a child's worktree, or restores it from its last capture. Returns the tree that it holds. */
 export async function makeWorktree(source: Git, worktree: Worktree, projectRoot: string): Promise<string> {
   const branch = isDetached(worktree) ? undefined : worktree.branch;
   const capture = worktree.captures.at(-1) ?? worktree.seed;
@@ -21,26 +21,23 @@ export async function makeWorktree(source: Git, worktree: Worktree, projectRoot:
   const git = worktreeGit(source, worktree);
   let tree = capture?.tree ?? (await git.treeOf(head));
 
-  // The branch has commits that are newer than the capture, and they win where the two differ.
+  // The branch has commits that are newer than the capture. They win where the two conflict.
   if (capture && unsavedTip) {
     const ours = await git.treeOf(unsavedTip);
-    const merged = await mergeTrees(git, {
-      base: await git.treeOf(capture.head),
-      ours,
-      theirs: capture.tree,
-    });
+    const base = await git.treeOf(capture.head);
+    const merged = await mergeTrees(git, { base, ours, theirs: capture.tree });
     tree = await overlay(git, merged.tree, ours, contestedNames(merged));
   }
   await git.run("read-tree", "--reset", "-u", tree);
   return tree;
 }
 
-/** The child's last commit, as far as the repository still knows it after the worktree's folder was lost. */
+/** Returns the child's last commit, if the repository still knows it after the worktree's folder was lost. */
 async function lastTip(source: Git, worktree: Worktree): Promise<string | undefined> {
   const onBranch = await source.commitOf(`refs/heads/${worktree.branch}`);
   if (onBranch || !isDetached(worktree)) return onBranch;
 
-  // Making the worktree again deletes its HEAD, so a ref has to keep that commit in case of a crash.
+  // Restoring the worktree deletes its HEAD, so a ref has to keep that commit in case of a crash.
   const head = await source.commitOf(`worktrees/${basename(worktree.path)}/HEAD`);
   if (head && !(await isSaved(source, worktree, head))) await pin(source, worktree, tipRef, head);
   return source.commitOf(`refs/${worktree.branch}/${tipRef}`);
@@ -53,19 +50,19 @@ export async function keepOffBranches(source: Git, worktree: Worktree): Promise<
   await writeFile(join(gitDirectoryOf(worktree), noBranchesMarker), "");
   const ref = `refs/heads/${worktree.branch}`;
   await clearRefLock(worktree, ref);
-  await registry.add(() => source.run("update-ref", "-d", ref));
+  await worktreeListQueue.add(() => source.run("update-ref", "-d", ref));
 }
 
 async function isSaved(git: Git, { captures, seed, base }: Worktree, commit: string): Promise<boolean> {
   return git.isAncestor(commit, (captures.at(-1) ?? seed)?.commit ?? base);
 }
 
-/** Removes a worktree without asking what it holds. Its branch stays if it has unsaved commits or is checked out. */
+/** Removes a worktree without checking its files. Its branch stays if it has unsaved commits or is checked out. */
 export async function removeWorktree(source: Git, worktree: Worktree): Promise<void> {
   await deleteWorktree(worktree);
 
   const ref = `refs/heads/${worktree.branch}`;
-  const listing = await registry.add(() =>
+  const listing = await worktreeListQueue.add(() =>
     source.line("for-each-ref", "--format=%(objectname)%00%(worktreepath)", ref),
   );
   const [tip, checkedOutIn] = listing.split("\0");
@@ -73,6 +70,6 @@ export async function removeWorktree(source: Git, worktree: Worktree): Promise<v
 
   if (tip && !checkedOutIn && (await isSaved(source, worktree, tip))) {
     await clearRefLock(worktree, ref);
-    await registry.add(() => source.run("update-ref", "-d", ref, tip));
+    await worktreeListQueue.add(() => source.run("update-ref", "-d", ref, tip));
   }
 }

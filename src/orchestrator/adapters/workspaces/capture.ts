@@ -7,7 +7,14 @@ import { contentsIn } from "../../domain/worktree-phase.ts";
 import type { Worktree } from "../../domain/worktree-state.ts";
 import { changesBetween, diffOptions, sizeOf } from "../../git/changes.ts";
 import type { Git } from "../../git/git.ts";
-import { contestedNames, entriesBetween, markedFiles, mergeTrees, overlay } from "../../git/merge.ts";
+import {
+  contestedNames,
+  entriesBetween,
+  markedFiles,
+  mergeTrees,
+  namesBetween,
+  overlay,
+} from "../../git/merge.ts";
 import { foldersOf, nameList, textOf } from "../../git/names.ts";
 import { gitDirectoryOf, pin, worktreeGit } from "../../git/repository.ts";
 import { withoutStaleSubmodules } from "../../git/submodules.ts";
@@ -24,12 +31,12 @@ import { isChildsWork } from "./leftovers.ts";
 import { findOwnWork, type OwnWork } from "./own-work.ts";
 import { ownStashes } from "./stash.ts";
 
-/** A worktree's files as a tree, without what set-up made, and as another with it. */
+/** Reads a worktree's files into two trees: `tree` leaves out the changes of set-up, and `withSetup` has them. */
 export async function readWork(git: Git, worktree: Worktree): Promise<WorkingTree & { withSetup: string }> {
   const { setupFiles } = contentsIn(worktree.phase) ?? {};
   const isSetupFile = coveredBy(setupFiles?.ignored ?? []);
 
-  // What set-up made stays out even if it is no longer ignored, but not what the child has written among it.
+  // A set-up file stays out even if it is no longer ignored, unless the child has written to it.
   const found = await readWorkingTree(
     git,
     async (name) =>
@@ -38,7 +45,7 @@ export async function readWork(git: Git, worktree: Worktree): Promise<WorkingTre
   );
   if (!setupFiles) return { ...found, withSetup: found.tree };
 
-  // The child may have staged such a file, as `git add -A` does once the ignore rule is gone. It may be a copied secret.
+  // `git add -A` stages a set-up file once its ignore rule is gone. The file may be a copied secret, so it stays out.
   const added = setupFiles.ignored.length > 0 ? await entriesBetween(git, setupFiles.after, found.tree) : [];
   const suspects = added.filter(
     ({ name, formerMode }) => formerMode === absentMode && isSetupFile(textOf(name)),
@@ -50,16 +57,14 @@ export async function readWork(git: Git, worktree: Worktree): Promise<WorkingTre
   return { ...found, tree: await withoutSetup(git, withSetup, setupFiles), withSetup };
 }
 
-/** Where the child's edit cannot be told apart from set-up's, the whole file counts as the child's. */
+/** Reverts the changes of set-up. If they overlap with the child's, the whole file counts as the child's. */
 async function withoutSetup(git: Git, tree: string, { before, after }: SetupFiles): Promise<string> {
   if (before === after) return tree;
   const merged = await mergeTrees(git, { base: after, ours: before, theirs: tree });
 
-  // A merge driver may drop the child's side without a word.
-  const bySetup = new Set((await entriesBetween(git, before, after)).map(({ name }) => name));
-  const byBoth = (await entriesBetween(git, after, tree))
-    .map(({ name }) => name)
-    .filter((name) => bySetup.has(name));
+  // A merge driver may silently drop the child's side, so such a file is taken whole.
+  const bySetup = new Set(await namesBetween(git, before, after));
+  const byBoth = (await namesBetween(git, after, tree)).filter((name) => bySetup.has(name));
   const answers =
     byBoth.length > 0
       ? await git.with({ input: nameList(byBoth) }).names("check-attr", "-z", "--stdin", "merge")
@@ -69,10 +74,7 @@ async function withoutSetup(git: Git, tree: string, { before, after }: SetupFile
   return overlay(git, merged.tree, tree, [...contestedNames(merged), ...driven]);
 }
 
-/**
- * Saves a child's own work in a worktree, as a commit and a proved patch. Resolves to `undefined` if the last capture
- * already holds it all.
- */
+/** Saves a child's own work as a commit and a verified patch. Returns `undefined` if nothing has changed. */
 export async function captureWorktree(
   source: Git,
   worktree: Worktree,
@@ -87,12 +89,12 @@ export async function captureWorktree(
     git.commitOf("HEAD"),
     git.treeOf(start.base),
     readHeadMoves(git),
-    // The stash of a worktree that was removed is kept by its capture.
+    // If the worktree was removed and restored, its earlier stash comes from the capture.
     ownStashes(worktree).then((own) => (start.stash ? [...own, start.stash] : own)),
   ]);
   const head = ownHead ?? start.head;
   const last = captures.at(-1);
-  // What was worked out stands for as long as nothing changes, though reflogs expire and branches are deleted.
+  // If nothing has changed, the earlier result is reused, because reflogs expire and branches get deleted.
   const isAsCaptured = !hasChildRun && last && !last.doubt && last.head === head && last.tree === work.tree;
   const own: OwnWork = isAsCaptured
     ? { base: last.base, isHeadForeign: last.isHeadForeign, stranded: [] }
@@ -106,11 +108,11 @@ export async function captureWorktree(
   const isAllStashed = stash !== undefined && tree === baseTree;
   const remarks = {
     nested: work.uncarried.sort(),
-    leftOut: work.leftOut.slice(0, mostNames),
+    leftOut: work.leftOut.slice(0, maxNames),
     doubt:
       own.doubt ??
       (isAllStashed
-        ? `Its child stashed its work and left it there. Run "git stash apply ${stash}" in ${worktree.path}, or resume the child.`
+        ? `The child left all its work in a stash. Run "git stash apply ${stash}" in ${worktree.path}, or resume the child.`
         : undefined),
     isHeadForeign: own.isHeadForeign,
     isBaseUnknown: own.isBaseUnknown,
@@ -121,7 +123,7 @@ export async function captureWorktree(
   if (last && Object.entries(found).every(([name, value]) => `${last[name as keyof Capture]}` === `${value}`))
     return undefined;
 
-  // With nothing to keep there is no ref, and so no trace in the repository.
+  // If there is nothing to keep, no ref is created, so the repository stays unchanged.
   const kept = [
     base,
     head,
@@ -146,9 +148,9 @@ export async function captureWorktree(
   return { ...found, stranded, baseTree, commit, patchPath, changes: sizeOf(files), submodules, marked };
 }
 
-const mostNames = 20;
+const maxNames = 20;
 
-/** The worktree's own branch, if the child has been on another. Unless it is kept, it would look newer than the capture. */
+/** Returns the tip of the worktree's branch if the child has left it. An unsaved tip would later look like new work. */
 async function tipLeftBehind(git: Git, { branch }: Worktree, moves: HeadMove[]): Promise<string[]> {
   const hasLeft = moves.some(({ type }) => type === "switched" || type === "rebaseStarted");
   const tip = hasLeft && (await git.commitOf(`refs/heads/${branch}`));
@@ -160,15 +162,15 @@ function mayHaveMarkers(worktree: Worktree): boolean {
   return isMerging || worktree.movedAt > 0 || worktree.phase.state === "moving";
 }
 
-/** `rm -rf *` leaves git's link in the folder, and the patch would delete the whole project. */
+/** Throws if the folder was emptied. `rm -rf *` leaves `.git` there, and the patch would delete the whole project. */
 async function checkIsNotEmptied(git: Git, { path }: Worktree, before: string, tree: string): Promise<void> {
   if ((await readdir(path)).some((name) => !name.startsWith("."))) return;
 
   const removed = (await entriesBetween(git, before, tree)).filter(({ mode }) => mode === absentMode);
-  if (removed.length > 1) throw new LanesError("worktree_failed", "its folder has been emptied");
+  if (removed.length > 1) throw new LanesError("worktree_failed", "the worktree's folder has been emptied");
 }
 
-/** The newest stash whose changes the files lack. One that conflicts with them may have been popped and resolved. */
+/** Returns the newest stash whose changes the files lack. A conflicting one is skipped: it may have been resolved. */
 async function stashLeftOut(git: Git, stashes: string[], tree: string): Promise<string | undefined> {
   for (const stash of stashes) {
     const [base, theirs] = await Promise.all([git.treeOf(`${stash}^`), git.treeOf(stash)]);
@@ -188,23 +190,18 @@ async function keep(git: Git, worktree: Worktree, tree: string, parents: string[
   return commit;
 }
 
-/** Git writes and reads the file itself, so a patch of any size costs us no memory. */
+/** Writes the patch, and verifies that it turns `base` into `tree`. Only git reads it, so its size costs no memory. */
 async function writePatch(git: Git, base: string, tree: string, patchPath: string): Promise<void> {
   const draft = `${patchPath}.partial`;
   await mkdir(dirname(draft), { recursive: true, mode: 0o700 });
 
   await withScratchIndex(git, async (proof) => {
-    // `git apply` trips over a rename where a file or a link has traded places with a folder.
-    const names = new Set((await entriesBetween(git, base, tree)).map(({ name }) => name));
-    const hasTrade = [...names].some((name) => foldersOf(name).some((folder) => names.has(folder)));
+    // `git apply` fails on a rename if a file or a link has replaced a folder, or a folder has replaced one of them.
+    const names = new Set(await namesBetween(git, base, tree));
+    const hasTypeChange = [...names].some((name) => foldersOf(name).some((folder) => names.has(folder)));
+    const format = ["--patch", "--binary", "--full-index", ...diffOptions];
+    if (hasTypeChange) format.push("--no-renames");
 
-    const format = [
-      "--patch",
-      "--binary",
-      "--full-index",
-      ...diffOptions,
-      ...(hasTrade ? ["--no-renames"] : []),
-    ];
     await allOf([
       git.run("diff-tree", ...format, `--output=${draft}`, base, tree),
       proof.run("read-tree", base),

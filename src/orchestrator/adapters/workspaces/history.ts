@@ -1,39 +1,29 @@
 import type { Git } from "../../git/git.ts";
 import { authorshipFormat, isOurBase } from "../../git/our-commits.ts";
 
-// Reads what a child did to its worktree's `HEAD` from that worktree's own reflog.
-
 /** One change of `HEAD`, by what it does to the commits that the files are based on. */
-export type HeadMove = {
-  commit: string;
-} /** A commit was made here. A merge commit brings in its other parents, and a copy of our snapshot brings in that. */ & (
+export type HeadMove = { commit: string } & HeadChange;
+
+type HeadChange =
+  /** A commit was made here. `bringsIn` has a merge's other parents, and `isOurs` marks a copy of our base commit. */
   | { type: "made"; bringsIn: string[]; isOurs: boolean }
-  /** The files took in an existing commit by a fast-forward. */
+  /** A fast-forward merged an existing commit into the files. */
   | { type: "joined" }
   | { type: "rebaseStarted" | "rebaseAborted" }
   | { type: "rebaseFinished"; branch?: string }
-  /** The files became those of another commit. A detached `HEAD` has its commit in place of a branch's name. */
+  /** The files became those of another commit. For a detached `HEAD`, `from` or `to` is a commit and not a branch. */
   | { type: "switched"; from?: string; to?: string }
-  /** The reflog does not say whether the files followed, as after `git reset`. Making a worktree leaves no message. */
-  | { type: "reset"; hasMessage: boolean }
-);
+  /** The reflog does not say whether the files changed too, as after `git reset`. A new worktree logs no message. */
+  | { type: "reset"; hasMessage: boolean };
 
-/** Oldest first. */
+/** Returns what the child did to the worktree's `HEAD`, oldest first, from the worktree's own reflog. */
 export async function readHeadMoves(git: Git): Promise<HeadMove[]> {
-  const format = [`--format=%H%n%P%n${authorshipFormat}%n%gs`, "--no-show-signature", "--no-patch"];
-  const records = await git.records(
-    "log",
-    "--walk-reflogs",
-    "-z",
-    ...format,
-    "--ignore-missing",
-    "HEAD",
-    "--",
-  );
+  const format = [`--format=%H%n%P%n${authorshipFormat}%n%gs`, "-z", "--no-show-signature", "--no-patch"];
+  const records = await git.records("log", "--walk-reflogs", ...format, "--ignore-missing", "HEAD", "--");
   return records.reverse().map(headMoveOf);
 }
 
-/** Git does not translate the messages of a reflog. */
+/** Parses one reflog entry. Git never translates these messages, so it is safe to match their text. */
 function headMoveOf(record: string): HeadMove {
   const [commit = "", parents = "", authorship, message = ""] = record.split("\n");
   const [action = "", detail = ""] = message.split(": ");

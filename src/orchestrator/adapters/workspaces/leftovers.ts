@@ -8,21 +8,21 @@ import type { Git } from "../../git/git.ts";
 import { type GitPath, placeOf } from "../../git/names.ts";
 import { coveredBy } from "../../git/tree.ts";
 
-// What a worktree can hold that no capture does.
+// These functions find work in a worktree that no capture includes.
 
-/** Whether a file has been made or changed since the worktree was ready. */
+/** Returns whether a file has been created or changed since the worktree became ready. */
 export async function isChildsWork({ path, phase }: Worktree, name: GitPath): Promise<boolean> {
   // The journal counts whole milliseconds.
   return (await lstat(placeOf(path, name))).ctimeMs >= (contentsIn(phase)?.readyAt ?? 0) + 1;
 }
 
-/** Folders that a package manager or a build tool makes again. */
+/** Folders that a package manager or a build tool can rebuild. */
 const rebuildableFolder =
   /(^|\/)(node_modules|bower_components|__pycache__|\.(venv|tox|nox|gradle|next|nuxt|turbo|svelte-kit|parcel-cache|pnpm-store|terraform|dart_tool|(pytest|mypy|ruff)_cache))\//;
-/** Any other such folder says so with one of these files. */
+/** One of these files marks any other folder that can be rebuilt. */
 const rebuildableMark = /^(.+)\/(CACHEDIR\.TAG|pyvenv\.cfg)$/s;
 
-/** The child's files that git ignores, or that lie in a repository which set-up made, less what can be rebuilt. */
+/** Returns the child's files that are ignored or in a nested repository, except those that can be rebuilt. */
 export async function ignoredWork(git: Git, worktree: Worktree): Promise<GitPath[]> {
   const others = ["ls-files", "-z", "--others", "--exclude-standard"];
   const [ignored, untracked] = await Promise.all([git.names(...others, "--ignored"), git.names(...others)]);
@@ -54,27 +54,27 @@ export async function moveAside({ path }: Worktree, names: GitPath[], folder: st
   await forEachFile(names, async (name) => {
     await mkdir(placeOf(folder, dirname(name)), { recursive: true, mode: 0o700 });
     await rename(placeOf(path, name), placeOf(folder, name)).catch((error: unknown) => {
-      // `lanes.worktree.dir` is on another disk. The original goes with its worktree.
+      // `lanes.worktree.dir` is on another disk, so the file is copied. The original is removed with the worktree.
       if (!hasCode(error, "EXDEV")) throw error;
       return duplicate(placeOf(path, name), placeOf(folder, name));
     });
   });
 }
 
-/** Why a worktree whose files are as they began may still hold work, if it may. */
+/** Returns a reason if a worktree with unchanged files still holds work in a stash, its index or its reflog. */
 export async function findHiddenWork(git: Git, { base, branch }: Worktree): Promise<string | undefined> {
-  // A git that was called by its full path uses the repository's stash.
+  // If the child called git by its full path, it bypassed the wrapper and used the repository's stash.
   const stashes = await git.run("stash", "list", "--format=%gs");
-  if (stashes.includes(` ${branch}:`)) return 'its child stashed changes, which "git stash list" shows';
+  if (stashes.includes(` ${branch}:`)) return 'the child stashed changes, which "git stash list" shows';
 
   const isIndexAs = async (commit: string): Promise<boolean> =>
     (await git.ask("diff-index", "--cached", "--quiet", commit, "--")).yes;
   if (!(await isIndexAs(base)) && !(await isIndexAs("HEAD")))
-    return "its child staged changes that are in no file and no commit";
+    return "the child staged changes that are in no file and no commit";
 
   const input = await git.run("reflog", "show", "--format=%H", "HEAD", "--");
   const stray = await git
     .with({ input })
     .line("rev-list", "--max-count=1", "--stdin", "--not", "--all", base);
-  return stray ? `its child made the commit ${stray.slice(0, 12)}, which is on no branch` : undefined;
+  return stray ? `the child made the commit ${stray.slice(0, 12)}, which is on no branch` : undefined;
 }

@@ -12,8 +12,8 @@ import { readWork } from "./capture.ts";
 import { pinSetupFiles, setupRefPrefix } from "./setup-files.ts";
 
 /**
- * Merges a worktree's work onto a newer commit and detaches its `HEAD` there. What conflicts gets markers, or if it
- * cannot carry them, stays as the child had it. Gives what now counts as made by set-up.
+ * Merges a worktree's work onto a newer commit and detaches its `HEAD` there. A file that conflicts gets markers. If it
+ * cannot hold markers, it stays as the child had it. Returns the new record of the set-up files.
  */
 export async function moveWorktree(
   source: Git,
@@ -24,13 +24,13 @@ export async function moveWorktree(
   const git = worktreeGit(source, worktree);
   const found = (await readWork(git, worktree)).withSetup;
 
-  // An earlier try may have changed the files, so the merge starts from what the first one found.
+  // An earlier try may have changed the files, so the merge starts from the files that the first try found.
   const name = `${setupRefPrefix}move-${captures.length}`;
   const first = await git.line("for-each-ref", "--format=%(objectname)", `refs/${branch}/${name}`);
   await pin(git, worktree, first ? `unmoved-${found}` : name, found);
   const { before, after } = await merge(git, worktree, onto, first || found);
 
-  // No git of the child's is running, so a lock is one that a killed git left behind.
+  // The child is not running git now, so any lock was left by a git that was killed.
   await rm(join(gitDirectoryOf(worktree), "index.lock"), { force: true });
   await git.run("read-tree", "--reset", found);
   await git.run("read-tree", "--reset", "-u", after);
@@ -45,7 +45,7 @@ export async function moveWorktree(
   return setupFiles && pinSetupFiles(git, worktree, { ...setupFiles, before, after });
 }
 
-/** The merged tree, without what set-up made and with it. */
+/** Returns the merged tree without the changes of set-up (`before`) and with them (`after`). */
 async function merge(
   git: Git,
   worktree: Worktree,

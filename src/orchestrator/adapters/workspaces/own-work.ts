@@ -10,8 +10,12 @@ import type { Capture } from "../../storage/schemas/entries.ts";
 import type { HeadMove } from "./history.ts";
 import { Trace } from "./trace.ts";
 
-// A child's own work is what its files hold beyond the commits of others that they are based on. Its history says which
-// commits those can be, and the files must then agree with exactly one of them.
+// A child's own work is the difference between its files and their base, which is a commit that somebody else made.
+// A child can change that base with a merge, a rebase, a switch or a reset, so the base is found in three steps:
+// 1. `Trace` replays the reflog of `HEAD` and lists every commit that could be the base now.
+// 2. The files are compared with those candidates. Exactly one candidate must fit.
+// 3. That candidate must be known outside the worktree. Otherwise the child may have made it.
+// If a step fails, the result has a `doubt`, and the user gets that explanation instead of a patch that may be wrong.
 
 export interface OwnWork {
   base: string;
@@ -19,9 +23,9 @@ export interface OwnWork {
   doubt?: string;
   /** The doubt is about `base` itself, and not only about work that lies elsewhere. */
   isBaseUnknown?: boolean;
-  /** `HEAD` is a commit of somebody else's other than `base`, as after a reset that left the files as they were. */
+  /** `HEAD` is neither `base` nor one of the child's commits, as after a reset that left the files unchanged. */
   isHeadForeign?: boolean;
-  /** Commits of the child's that its files no longer hold. */
+  /** The child's commits whose changes are no longer in the files. */
   stranded: NonNullable<Capture["stranded"]>;
 }
 
@@ -39,10 +43,12 @@ export async function findOwnWork(
     stranded: [],
   });
 
-  // A worktree that was made again has lost the history that the doubt came from.
+  // A restored worktree has lost the reflog that caused the doubt, so the doubt cannot be resolved.
   if (start.doubt && start.isBaseUnknown) return unknown(start.doubt);
   if (["rebase-merge", "rebase-apply"].some((name) => existsSync(inGitDirectory(name))))
-    return unknown(`Its child left a rebase unfinished. Finish or abort it in ${path}, or resume the child.`);
+    return unknown(
+      `The child left a rebase unfinished. Finish or abort the rebase in ${path}, or resume the child.`,
+    );
 
   const trace = new Trace(git, worktree);
   await trace.followAll(moves, head);
@@ -58,7 +64,7 @@ export async function findOwnWork(
           isHeadForeign: (head !== basis.commit && !trace.hasMade(head)) || undefined,
         }
       : unknown(
-          `Its child changed its history so that its own work cannot be told apart from other commits. The work is in ${path}, where HEAD is ${head.slice(0, 12)}.`,
+          `The child changed the git history, and its own work cannot be told apart from other commits. The work is in ${path}, where HEAD is ${head.slice(0, 12)}.`,
         );
 
   const stranded = await trace.strandedCommits(tree, head);
@@ -70,7 +76,7 @@ export async function findOwnWork(
       : { ...own, doubt: await lostRevision(git, worktree, own.base, tree) };
 
   const place = first.from && first.from !== first.commit ? ` on the branch ${first.from}` : "";
-  const doubt = `Its child made the commit ${first.commit.slice(0, 12)}${place}, and then switched to files that lack it. Switch back or merge it in ${path}, or resume the child.`;
+  const doubt = `The child made the commit ${first.commit.slice(0, 12)}${place}, and then switched to files that lack this commit. Switch back or merge the commit in ${path}, or resume the child.`;
   return {
     ...own,
     doubt,
@@ -82,7 +88,10 @@ export async function findOwnWork(
   };
 }
 
-/** A switch also removes work that the child never committed, if the commit that it leaves happens to hold the same. */
+/**
+ * Returns a doubt if the files lack an earlier revision's work. A switch can remove work that the child never
+ * committed, if the commit that the child leaves happens to have the same changes.
+ */
 async function lostRevision(
   git: Git,
   { captures, movedAt, path }: Worktree,
@@ -95,5 +104,5 @@ async function lostRevision(
 
   const merged = await mergeTrees(git, { base: earlier.baseTree, ours: tree, theirs: earlier.tree });
   if (merged.tree === tree || merged.conflicts.length > 0) return undefined;
-  return `Its child switched to files that lack the work of revision ${revision}. Name that with --revision ${revision}, switch back in ${path}, or resume the child.`;
+  return `The child switched to files that lack the work of revision ${revision}. Select that revision with --revision ${revision}, switch back in ${path}, or resume the child.`;
 }

@@ -10,7 +10,7 @@ import { ownStashRef } from "../../git/wrapper.ts";
  */
 export async function ownStashes(place: WorktreePlace): Promise<string[]> {
   const log = await readFile(join(gitDirectoryOf(place), "logs", ownStashRef), "utf8").catch(ifMissing);
-  // Each line starts with the commit of the entry before it, and then its own.
+  // Each line starts with the commit of the previous entry, followed by the commit of this entry.
   return (log ?? "")
     .split("\n")
     .flatMap((line) => /^[0-9a-f]+ ([0-9a-f]+) /.exec(line)?.[1] ?? [])

@@ -5,27 +5,27 @@ import { baseSubjects } from "../../git/our-commits.ts";
 import { gitlinkMode } from "../../git/tree.ts";
 import type { HeadMove } from "./history.ts";
 
-/** A commit that the files may be based on. */
+/** A candidate for the base: a commit that the files may be based on. */
 interface Basis {
-  /** Where two lines of history were joined, this is a merge of ours. It is absent if they conflict. */
+  /** If the child joined two lines of history, this is our own merge of them. It is absent if they conflict. */
   commit?: string;
-  /** The commits that were joined on the way to it. */
+  /** The earlier bases that were merged to reach this candidate. */
   parts: string[];
-  /** It is chosen only if the files speak against all the others. */
+  /** This candidate is chosen only if the files rule out all the likely ones. */
   isUnlikely?: boolean;
 }
 
-/** With more possibilities than this, comparing them would take long and prove little. */
-const mostBases = 8;
+/** With more candidates than this, the base counts as unknown. Comparing them would be slow and prove little. */
+const maxBases = 8;
 
-/** `HEAD` was switched away from a commit of the child's. */
+/** Records that the child switched `HEAD` away from one of its own commits, which may have left work behind. */
 interface Departure {
   commit: string;
   basis: Basis;
   from?: string;
 }
 
-/** Follows a history, and keeps all that the files can be based on at its end. */
+/** Replays the moves of `HEAD`, and keeps the candidates for the base in `possible`. own-work.ts has an overview. */
 export class Trace {
   private readonly git: Git;
   private readonly worktree: Worktree;
@@ -34,14 +34,14 @@ export class Trace {
   private branch: string | undefined;
   private possible: Basis[];
   private beforeRebase: { possible: Basis[]; seen: Trace["seen"]; departure?: Departure } | undefined;
-  /** For each commit that the child made, what it was based on. */
+  /** Maps each commit that the child made to the candidates for the base at that time. */
   private readonly made = new Map<string, Basis[]>();
-  /** Names that are known to have been branches. A switch may also name its target by a tag or an expression. */
+  /** Names that `HEAD` left, which are known to be branches. A switch's target may also be a tag or an expression. */
   private readonly switchedFrom = new Set<string>();
-  /** All that the files may ever have been based on. A reset and a switch can carry their changes anywhere. */
+  /** Every commit that was ever a candidate. A reset or a switch can carry its changes along as uncommitted edits. */
   private seen: Set<string | undefined>;
   private readonly departures = new Map<string, Departure>();
-  /** Commits that the child took up, with nothing yet to show that they are somebody else's. */
+  /** Commits that the child moved to or merged, and that are not yet known to be somebody else's. */
   private readonly unproven = new Set<string>();
 
   constructor(git: Git, worktree: Worktree) {
@@ -56,7 +56,7 @@ export class Trace {
     this.possible = [{ commit: start.base, parts: [] }];
     if (start.head !== start.base && !start.isHeadForeign) this.made.set(start.head, this.possible);
 
-    // A worktree that was made again still lacks what its child had switched away from.
+    // A restored worktree still lacks the commits that its child had switched away from.
     for (const { commit, base, branch } of start.stranded ?? []) {
       const basis = { commit: base, parts: [] };
       this.made.set(commit, [basis]);
@@ -77,7 +77,7 @@ export class Trace {
         : 0,
     );
 
-    // An earlier capture still knows a commit whose entry has expired.
+    // If the reflog entry of a child's commit has expired, an earlier capture still knows the commit's base.
     for (const capture of worktree.captures.slice(Math.max(0, worktree.movedAt - 1))) {
       const isForgotten =
         !capture.doubt && capture.head !== start.head && !moves.some(({ commit }) => commit === capture.head);
@@ -85,7 +85,7 @@ export class Trace {
         made.set(capture.head, [{ commit: capture.base, parts: [] }]);
     }
 
-    // A worktree whose folder was lost is made again on the commits that its branch still had.
+    // If the folder was lost, the worktree was restored at the tip of its branch, which may be the child's commit.
     const [first] = moves;
     if (
       first?.type === "reset" &&
@@ -96,7 +96,7 @@ export class Trace {
       made.set(first.commit, this.possible);
 
     const isStart = first?.type === "reset" && !first.hasMessage && first.commit === start.head;
-    // Git logs no reset that leaves a detached `HEAD` where it is, though that brings the files back to `HEAD`.
+    // Git does not log a reset that leaves a detached `HEAD` in place, though it may change the files. So assume one.
     if (start.isHeadForeign) await this.follow({ type: "reset", commit: start.head, hasMessage: true });
     for (const move of moves.slice(isStart ? 1 : 0)) await this.follow(move);
     if (head !== this.head) await this.follow({ type: "reset", commit: head, hasMessage: true });
@@ -128,8 +128,9 @@ export class Trace {
           departure: this.departure(this.branch),
         };
         await this.bringIn(commit);
-        // With `--onto`, or where the upstream has dropped commits, it leaves some of what it had behind.
-        const alone = (await this.basesOf(commit)).map((basis) => ({ ...basis, isUnlikely: true }));
+        // With `--onto`, or if the upstream has dropped commits, a rebase replaces the old base instead of adding to
+        // it.
+        const alone = (await this.findBases(commit)).map((basis) => ({ ...basis, isUnlikely: true }));
         this.possible = distinct([...this.possible, ...alone]);
         break;
       }
@@ -151,12 +152,13 @@ export class Trace {
         this.branch = move.to;
         if (isSame) break;
         if (departure) this.departures.set(departure.commit, departure);
-        this.possible = await this.takeUp(commit);
+        this.possible = await this.adopt(commit);
         break;
       }
       case "reset":
-        // One that leaves `HEAD` where it is can still change the files, after another reset has parted them from it.
-        this.possible = distinct([...this.possible, ...(await this.takeUp(commit))]);
+        // A hard reset changes the base and a soft one does not, so both stay possible. This holds even if `HEAD` does
+        // not move, because an earlier soft reset may have left the files on another base.
+        this.possible = distinct([...this.possible, ...(await this.adopt(commit))]);
     }
     for (const basis of this.possible) this.seen.add(basis.commit);
     this.departures.delete(commit);
@@ -168,12 +170,13 @@ export class Trace {
     return basis && { commit: this.head, basis, from };
   }
 
-  private async takeUp(commit: string): Promise<Basis[]> {
-    const bases = await this.basesOf(commit);
+  private async adopt(commit: string): Promise<Basis[]> {
+    const bases = await this.findBases(commit);
     if (!this.made.has(commit)) this.unproven.add(commit);
     return bases;
   }
 
+  /** Returns whether the commit builds on the start, and no other ref has any of the commits in between. */
   private async isAllOwn(commit: string): Promise<boolean> {
     const { git, start, worktree } = this;
     const count = (...more: string[]): Promise<string> =>
@@ -182,16 +185,17 @@ export class Trace {
     return (await git.isAncestor(start.base, commit)) && (await count()) === (await count(...others));
   }
 
+  /** Merges a commit into each candidate, as the child has merged it into the files. */
   async bringIn(commit: string): Promise<void> {
     const joined: Basis[] = [];
     this.departures.delete(commit);
 
-    for (const theirs of await this.takeUp(commit))
-      for (const ours of this.possible.slice(0, mostBases + 1)) joined.push(await this.join(ours, theirs));
+    for (const theirs of await this.adopt(commit))
+      for (const ours of this.possible.slice(0, maxBases + 1)) joined.push(await this.join(ours, theirs));
     this.possible = distinct(joined);
   }
 
-  /** The commits that the child switched away from, unless it took their changes along or deleted their branch. */
+  /** Returns the commits that the child switched away from, unless it kept their changes or deleted their branch. */
   async strandedCommits(tree: string, head: string): Promise<Departure[]> {
     const { git } = this;
     const stranded: Departure[] = [];
@@ -205,7 +209,7 @@ export class Trace {
         !(await git.commitOf(`refs/heads/${from}`));
       if (isDeleted || (await git.isAncestor(commit, head))) continue;
 
-      // Its changes may also be in what it merged, if the user has applied and committed them.
+      // If the user has applied and committed the child's work, the base contains it too. So also try the first base.
       for (const base of new Set([basis.commit ?? this.start.base, ...basis.parts.slice(0, 1)])) {
         const merged = await mergeTrees(git, {
           base: await git.treeOf(base),
@@ -220,10 +224,10 @@ export class Trace {
     return stranded;
   }
 
-  /** The one possibility that no file speaks against. */
+  /** Returns the only candidate that fits. A candidate is ruled out if a file has another candidate's version. */
   async onlyFittingBase(tree: string): Promise<Basis | undefined> {
     const { possible, git } = this;
-    if (possible.length > mostBases || possible.some(({ commit }) => !commit)) return undefined;
+    if (possible.length > maxBases || possible.some(({ commit }) => !commit)) return undefined;
 
     const all = new Set([...this.seen, ...possible.flatMap(({ commit, parts }) => [commit, ...parts])]);
     const rivals = [...all].filter((commit) => commit !== undefined);
@@ -233,7 +237,7 @@ export class Trace {
     for (const basis of possible) {
       const own = await git.treeOf(basis.commit as string);
       const objections = await Promise.all(
-        rivals.map(async (rival) => sidesWith(git, tree, await git.treeOf(rival), own)),
+        rivals.map(async (rival) => hasRivalVersion(git, tree, await git.treeOf(rival), own)),
       );
       if (!objections.includes(true) && !fitting.has(own)) fitting.set(own, basis);
     }
@@ -242,7 +246,7 @@ export class Trace {
     return other ? undefined : only;
   }
 
-  /** A commit that no other branch, remote or tag has ever had may be the child's own, made with git's plumbing. */
+  /** Returns whether other refs have had the base's commits. If not, the child may have made them with git plumbing. */
   async isPublic({ commit, parts }: Basis): Promise<boolean> {
     const { git, start, worktree } = this;
     const doubted = [commit as string, ...parts].filter(
@@ -259,9 +263,10 @@ export class Trace {
     return found === "";
   }
 
-  private async basesOf(commit: string): Promise<Basis[]> {
+  /** Returns what one of the child's commits was based on. Any other commit is itself the base. */
+  private async findBases(commit: string): Promise<Basis[]> {
     const { git, start, made } = this;
-    // A worktree that was made again starts with the child's earlier commits, and without their history.
+    // A restored worktree starts with the child's earlier commits, but without their reflog entries.
     const isEarlier =
       !made.has(commit) &&
       made.has(start.head) &&
@@ -271,7 +276,7 @@ export class Trace {
     return made.get(commit) ?? [{ commit, parts: [] }];
   }
 
-  /** A rebase or a cherry-pick has copied the snapshot's changes, without the commits under it. */
+  /** Adds the snapshot's changes to a candidate, after a rebase or a cherry-pick has copied the snapshot commit. */
   private async withSnapshot(basis: Basis): Promise<Basis> {
     const { git, worktree } = this;
     if (!basis.commit || (await git.isAncestor(worktree.base, basis.commit))) return basis;
@@ -289,7 +294,7 @@ export class Trace {
     return { ...basis, commit, parts: [...basis.parts, basis.commit] };
   }
 
-  /** With a fixed date, each capture comes to the same commit. */
+  /** Creates a base commit with the date of its last parent, so that every capture gets the same commit id. */
   private async commitOver(tree: string, parents: string[], subject: string): Promise<string> {
     const date = await this.git.line(
       "log",
@@ -329,13 +334,13 @@ function distinct(bases: Basis[]): Basis[] {
   return [...Map.groupBy(likelyFirst, ({ commit }) => commit).values()].map(([first]) => first as Basis);
 }
 
-/** Whether some file that differs between two trees clearly has the rival's version, with or without edits on top. */
-async function sidesWith(git: Git, tree: string, rival: string, own: string): Promise<boolean> {
+/** Returns whether a file that differs between `own` and `rival` has the rival's version, with or without edits. */
+async function hasRivalVersion(git: Git, tree: string, rival: string, own: string): Promise<boolean> {
   const merged = await mergeTrees(git, { base: own, ours: tree, theirs: rival });
   const changed = await entriesBetween(git, tree, merged.tree);
   const unlike = new Set([...merged.conflicts, ...changed.map(({ name }) => name)]);
 
-  // A submodule's folder does not follow a rebase, so it shows nothing.
+  // A rebase does not update a submodule's folder, so a submodule proves nothing.
   return (await entriesBetween(git, own, rival)).some(
     ({ name, mode, formerMode }) => !unlike.has(name) && mode !== gitlinkMode && formerMode !== gitlinkMode,
   );

@@ -23,7 +23,9 @@ export function checkoutOf(cwd: string): string {
   );
 }
 
-export interface BaseRequest {
+type Start = { branch?: string; head: string };
+
+interface BaseRequest {
   /** Without `baseRef`, `snapshot` or `mayLeaveEdits`, the checkout must have no uncommitted changes. */
   baseRef?: string;
   snapshot?: boolean;
@@ -31,7 +33,7 @@ export interface BaseRequest {
   /** The script that asks for the worktree, which does not count as an uncommitted change. */
   script?: string;
   /** What `HEAD` means: the branch that the run started on, or else the commit. The default is the checkout's own. */
-  start?: { branch?: string; head: string };
+  start?: Start;
 }
 
 /** Returns the commit that a worktree starts from. `leftOut` lists uncommitted files that the user may expect in it. */
@@ -80,10 +82,7 @@ export function dirtyCheckout(paths: string[], more = ""): LanesError {
   );
 }
 
-async function resolveStart(
-  git: Git,
-  { branch, head }: NonNullable<BaseRequest["start"]>,
-): Promise<Resolved> {
+async function resolveStart(git: Git, { branch, head }: Start): Promise<Resolved> {
   const [tip, current] = await Promise.all([branch && git.commitOf(`refs/heads/${branch}`), branchOf(git)]);
   // The checkout is still on the same branch, or it was detached and still is.
   if (current === branch) return resolveRef(git, "HEAD");

@@ -14,6 +14,8 @@ import { checkIsUnedited, finishedCapture, handoffName } from "./review.ts";
 
 // A branch holds what the review showed, on top of one of the user's commits. It never holds their uncommitted files.
 
+type OwnBranch = Worktree["branches"][number];
+
 interface BranchRequest {
   name: string;
   revision?: number;
@@ -74,11 +76,7 @@ async function parentsFor(git: Git, tip: string | undefined, history: string): P
 }
 
 /** Returns the branch's tip if we made it from this handoff. Git later refuses any other branch with that name. */
-async function ownTip(
-  git: Git,
-  { worktree }: Handoff,
-  name: string,
-): Promise<Worktree["branches"][number] | undefined> {
+async function ownTip(git: Git, { worktree }: Handoff, name: string): Promise<OwnBranch | undefined> {
   const own = worktree.branches.filter((each) => each.name === name);
   const tip = own.length > 0 ? await git.commitOf(`refs/heads/${name}`) : undefined;
   const found = own.find(({ commit }) => commit === tip);

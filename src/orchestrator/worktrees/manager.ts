@@ -29,6 +29,8 @@ import { logOf } from "../storage/layout.ts";
 import type { ChildAddress } from "../storage/schemas/plans.ts";
 import { Preparation } from "./preparation.ts";
 
+type Decision = { action: WorktreeAction; cause: string };
+
 const managers = new WeakMap<Worktree, WorktreeManager>();
 
 /** Returns the only manager of a worktree. All actions on the worktree go through that manager. */
@@ -136,10 +138,7 @@ export class WorktreeManager {
     });
   }
 
-  private async decide(
-    goal: WorktreeGoal,
-    workspace: Workspace,
-  ): Promise<{ action: WorktreeAction; cause: string }> {
+  private async decide(goal: WorktreeGoal, workspace: Workspace): Promise<Decision> {
     const { finding, cause } = await workspace.inspect();
     return { action: decideWorktree(goal, this.worktree.phase, finding), cause };
   }

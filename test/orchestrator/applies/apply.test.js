@@ -32,7 +32,7 @@ describe("an apply", () => {
 
   it("marks a conflict that is sent back once, though a host died between merging and recording that", async () => {
     const work = await shop.handoff(edit("a1", "child"));
-    shop.sh(`${edit("a1", "person")}; git commit -am Moved`);
+    shop.sh(`${edit("a1", "user")}; git commit -am Moved`);
     const move = () =>
       moveWorktree(new Git({ cwd: shop.root }), work.worktree, shop.git("rev-parse", "HEAD"));
     await move();
@@ -43,7 +43,7 @@ describe("an apply", () => {
 
   it("marks a conflict though a git was killed while it labelled the sides of another", async () => {
     const work = await shop.handoff(edit("a1", "child"));
-    shop.sh(edit("a1", "person"));
+    shop.sh(edit("a1", "user"));
     writeFiles(shop.root, { ".git/refs/pi-lanes/checkout.lock": "" });
 
     await sendConflict(shop.services, work);
@@ -51,7 +51,7 @@ describe("an apply", () => {
     assert.equal(shop.git("for-each-ref", "refs/pi-lanes/checkout", "refs/pi-lanes/handoff"), "");
   });
 
-  it("follows a file that the person has renamed", async () => {
+  it("follows a file that the user has renamed", async () => {
     const work = await shop.handoff(edit("a1", "child"));
     shop.sh("git mv a.txt renamed.txt; git commit -m Rename");
 
@@ -72,7 +72,7 @@ describe("an apply", () => {
       await shop.handoff({ "b.txt": "b" }),
       await shop.handoff(edit("a1", "child"), { key: "second" }),
     ];
-    shop.sh(edit("a1", "person"));
+    shop.sh(edit("a1", "user"));
     const before = contentsOf(shop.root);
 
     const { state, error } = await shop.apply(works);
@@ -83,10 +83,7 @@ describe("an apply", () => {
     assert.match(error.message, /second conflicts .* in a\.txt/);
 
     await shop.apply(works, { markers: true });
-    assert.match(
-      shop.read("a.txt"),
-      /^<{7} pi-lanes\/checkout\nperson\n={7}\nchild\n>{7} pi-lanes\/handoff\n/,
-    );
+    assert.match(shop.read("a.txt"), /^<{7} pi-lanes\/checkout\nuser\n={7}\nchild\n>{7} pi-lanes\/handoff\n/);
     assert.doesNotMatch(shop.git("for-each-ref"), /pi-lanes\/(checkout|handoff)/);
   });
 
@@ -160,11 +157,11 @@ describe("an apply", () => {
   it("keeps the child's side of a binary conflict, with markers and when it is sent back", async () => {
     shop.commit({ "i.png": "\0base" });
     const work = await shop.handoff({ "i.png": "\0child", "b.txt": "b" });
-    shop.commit({ "i.png": "\0person" });
+    shop.commit({ "i.png": "\0user" });
 
     const { files, steps } = await shop.apply(work, { markers: true });
-    assert.deepEqual([files, shop.read("i.png"), work.view.state], [["b.txt"], "\0person", "ready"]);
-    assert.match(steps[0].reason, /i\.png cannot carry markers/);
+    assert.deepEqual([files, shop.read("i.png"), work.view.state], [["b.txt"], "\0user", "ready"]);
+    assert.match(steps[0].reason, /i\.png cannot hold conflict markers/);
 
     await sendConflict(shop.services, work);
     await work.revise("true");
@@ -178,11 +175,11 @@ describe("an apply", () => {
     assert.match((await shop.apply(works)).error.message, /with a handoff before it.*Apply the others first/);
   });
 
-  it("after a conflict was sent back, keeps forced files and does not take the person's commit for set-up's", async () => {
+  it("after a conflict was sent back, keeps forced files and does not take the user's commit for set-up's", async () => {
     shop.commit({ lock: "v1", ".gitignore": "*.log" });
     shop.configure({ worktree: { setup: "printf v2 > lock; touch generated" } });
     const work = await shop.handoff(`${edit("a1", "child")}; touch fixture.log; git add --force fixture.log`);
-    shop.commit({ lock: "v2", "a.txt": "person\n" });
+    shop.commit({ lock: "v2", "a.txt": "user\n" });
 
     await sendConflict(shop.services, work);
     shop.git("gc", "--quiet", "--prune=now");
@@ -212,13 +209,10 @@ describe("an apply", () => {
     await shop.undo();
 
     assert.deepEqual(contentsOf(shop.root), { "a.txt": `644 ${lines("a").replace("a9", "later")}` });
-    assert.deepEqual(
-      works.map(({ view }) => view.state),
-      ["ready", "ready"],
-    );
+    for (const { view } of works) assert.equal(view.state, "ready");
   });
 
-  describe("that a crash cut short", () => {
+  describe("that a crash interrupted", () => {
     /** Puts the checkout and the journal as they are between the writes of two files. */
     async function halfApply() {
       const work = await shop.handoff(`${edit("a1", "child")}; echo b > b.txt; echo c > c.txt`);
@@ -237,7 +231,7 @@ describe("an apply", () => {
       assert.deepEqual([contentsOf(shop.root), work.view.state], [contentsOf(work.path), "applied"]);
     });
 
-    it("is taken back if the person has since written one of its files", async () => {
+    it("is rolled back if the user has since written one of its files", async () => {
       const { work, id } = await halfApply();
       writeFiles(shop.root, { "b.txt": "b\n", "c.txt": "mine" });
       shop.open();
@@ -247,17 +241,17 @@ describe("an apply", () => {
     });
   });
 
-  it("goes through once the child has resolved the conflict that was sent back, and not before", async () => {
+  it("succeeds once the child has resolved the conflict that was sent back, and not before", async () => {
     const work = await shop.handoff(`${edit("a1", "child")}; echo b > b.txt`);
     await assert.rejects(sendConflict(shop.services, work), /has no conflict/);
-    shop.sh(`${edit("a1", "person")}; echo mine > mine.txt`);
+    shop.sh(`${edit("a1", "user")}; echo mine > mine.txt`);
 
     await sendConflict(shop.services, work);
     assert.match(work.child.prompt.text, /^- a\.txt$/m);
     await work.revise("grep '^<<<<<<<' a.txt; test -e mine.txt");
     await assert.rejects(shop.apply(work), /a\.txt still has conflict markers/);
 
-    await work.revise("grep -v -e '^[<=>]' -e person a.txt | sed s/child/both/ > c; mv c a.txt");
+    await work.revise("grep -v -e '^[<=>]' -e user a.txt | sed s/child/both/ > c; mv c a.txt");
     assert.deepEqual([work.files, work.view.isRevised], [["a.txt", "b.txt"], true]);
     await shop.apply(work);
     assert.deepEqual(contentsOf(shop.root), contentsOf(work.path));

@@ -65,9 +65,7 @@ describe("an apply on a disk", () => {
     shop.store = join(mounted, "trees");
     const work = await shop.handoff(
       `mv Util.js x; mv x util.js; mv Lib x; mv x lib; echo 'import "./util.js";' > main.js`,
-      {
-        source,
-      },
+      { source },
     );
     const names = () =>
       readdirSync(source)

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import * as fc from "fast-check";
 import { contentsOf, Workshop } from "../../support/workshop.js";
 
-// Few names, so that edits meet files and folders that are there. Each character is one byte.
+// There are few names, so that edits often hit existing files and folders. Each character is one byte.
 const awkward = ["a", "b c", "-d", ":e*", 'q"\\\n', ...(process.platform === "linux" ? ["\xe9"] : [])];
 const path = fc.array(fc.constantFrom(...awkward), { minLength: 1, maxLength: 3 });
 
@@ -20,13 +20,13 @@ const change = fc.oneof(
       mode: fc.constantFrom(0o644, 0o755),
     }),
   },
-  // No link leads to itself: plain `git apply` accepts no patch that makes a folder of one that does.
+  // No link points to itself, because `git apply` rejects a patch that replaces such a link with a folder.
   { weight: 1, arbitrary: fc.record({ path, target: fc.constantFrom("..", "nowhere") }) },
   { weight: 2, arbitrary: fc.record({ path }) },
 );
 const changes = fc.array(change, { minLength: 2, maxLength: 8 });
 
-/** Whatever stands at the path, or in the way of it, is replaced. With neither bytes nor a target, by nothing. */
+/** Replaces whatever is at the path or in its way. Without bytes or a target, only deletes it. */
 function make(folder, { path, bytes, mode, target }) {
   const at = (depth) =>
     Buffer.concat([Buffer.from(`${folder}/`), Buffer.from(path.slice(0, depth).join("/"), "latin1")]);

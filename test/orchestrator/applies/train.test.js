@@ -22,6 +22,9 @@ describe("the merge train", () => {
   const slowCheck = () =>
     `echo $PPID >> ${shop.home}/pids; while [ -d ${shop.home} ] && [ ! -e ${shop.home}/go ]; do sleep 0.05; done`;
 
+  const statesOf = (items) => items.map(({ state }) => state);
+  const handoffsFor = (edits) => Array.fromAsync(edits, (edit, n) => shop.handoff(edit, { key: `k${n}` }));
+
   it("sets aside what conflicts or fails, and applies what passed together", async () => {
     shop.commit({ ".gitignore": ".env\n" });
     const edits = [
@@ -30,8 +33,7 @@ describe("the merge train", () => {
       "touch broken",
       "touch last",
     ];
-    const works = [];
-    for (const [index, edit] of edits.entries()) works.push(await shop.handoff(edit, { key: `k${index}` }));
+    const works = await handoffsFor(edits);
     writeFiles(shop.root, { ".env": "", "uncommitted.txt": "" });
     shop.configure({ worktree: { copy: ".env", setup: "touch ready" } });
 
@@ -39,37 +41,27 @@ describe("the merge train", () => {
       "ls .env ready uncommitted.txt && grep one a.txt && ! ls litter && touch litter && ! ls broken";
     const { state, steps, files } = await shop.apply(works, { check });
 
-    assert.deepEqual(
-      steps.map((step) => step.state),
-      ["passed", "conflict", "failed", "passed"],
-    );
+    assert.deepEqual(statesOf(steps), ["passed", "conflict", "failed", "passed"]);
     assert.deepEqual(
       [state, files, steps[2].reason],
       ["applied", ["a.txt", "last"], "the check exited with status 1"],
     );
     assert.match(readFileSync(steps[2].logPath, "utf8"), /^broken$/m);
-    assert.deepEqual(
-      works.map(({ view }) => view.state),
-      ["applied", "ready", "ready", "applied"],
-    );
+    assert.deepEqual(statesOf(works.map(({ view }) => view)), ["applied", "ready", "ready", "applied"]);
     assert.doesNotMatch(shop.git("worktree", "list"), /train/);
   });
 
   it("sets up only a new worktree, and again only for a handoff that may need it", async () => {
     shop.commit({ ".gitignore": "node_modules\n" });
     const edits = ["touch one", "touch two", "echo {} > package.json", "touch needs-setup"];
-    const works = [];
-    for (const [index, edit] of edits.entries()) works.push(await shop.handoff(edit, { key: `k${index}` }));
+    const works = await handoffsFor(edits);
     writeFiles(shop.root, { "node_modules/dep": "" });
     const setup = `ln -s "$PI_LANES_SOURCE/node_modules" node_modules; echo * > listing; echo * >> ${shop.home}/setups`;
     shop.configure({ worktree: { setup } });
 
     const check = "test -e node_modules/dep && { test ! -e needs-setup || grep needs-setup listing; }";
     const { steps } = await shop.apply(works, { check });
-    assert.deepEqual(
-      steps.map(({ state }) => state),
-      Array(4).fill("passed"),
-    );
+    assert.deepEqual(statesOf(steps), Array(4).fill("passed"));
     assert.equal(shop.sh("wc -l < ../setups").trim(), "3");
     assert.equal(shop.sh("ls node_modules"), "dep");
     assert.doesNotMatch(shop.git("for-each-ref"), /train/);
@@ -89,22 +81,11 @@ describe("the merge train", () => {
     assert.deepEqual(contentsOf(shop.root), before);
   });
 
-  it("waits for the user once it has lain interrupted for a day", async () => {
-    const work = await shop.handoff("touch b");
-    const first = shop.apply(work, { id, check: slowCheck() });
-    await started(1);
-    shop.journal.saveApply({ ...shop.journal.apply(id), updatedAt: Date.now() - 25 * 60 * 60 * 1000 });
-    shop.open();
-    writeFiles(shop.home, { go: "" });
-    await assert.rejects(first);
+  describe("that was interrupted over a day ago", () => {
+    const makeOld = () =>
+      shop.journal.saveApply({ ...shop.journal.apply(id), updatedAt: Date.now() - 25 * 60 * 60 * 1000 });
 
-    assert.deepEqual([(await shop.apply(work, { id })).state, work.view.state], ["paused", "ready"]);
-    assert.match(shop.applies.notices()[0], new RegExp(`pi-lanes train resume ${id}`));
-    assert.deepEqual((await shop.applies.resume(id, { ...process.env })).files, ["b"]);
-  });
-
-  describe("that has lain interrupted for a day", () => {
-    /** Its host goes during the second check, which lives on. The caller starts the next host. */
+    /** Stops the host during the second check, which keeps running. The caller starts the next host. */
     async function interrupt() {
       const works = [await shop.handoff("touch b"), await shop.handoff("touch c", { key: "c" })];
       const check = `echo "$(echo *) $WHO" >> ${shop.home}/checks; if [ -e c ]; then ${slowCheck()}; fi`;
@@ -114,28 +95,48 @@ describe("the merge train", () => {
 
       shop.closing.abort();
       await first;
-      shop.journal.saveApply({ ...shop.journal.apply(id), updatedAt: Date.now() - 25 * 60 * 60 * 1000 });
+      makeOld();
       return { works, pid };
     }
 
-    const rested = () => eventually("the host has nothing to do", () => shop.applies.isIdle);
+    const idle = () => eventually("the host has nothing to do", () => shop.applies.isIdle);
     const resume = () => shop.applies.resume(id, { ...process.env, WHO: "resumer" });
     function assertIsCleared() {
       assert.doesNotMatch(shop.git("worktree", "list") + shop.git("for-each-ref"), /train/);
       assert.deepEqual(shop.applies.notices(), []);
     }
 
-    for (const [moment, wait] of Object.entries({
-      "as its host starts": undefined,
-      "once it waits": rested,
-    })) {
+    it("waits for the user, even if its client asks again", async () => {
+      const { works } = await interrupt();
+      shop.open();
+      writeFiles(shop.home, { go: "" });
+
+      assert.deepEqual([(await shop.apply(works, { id })).state, works[0].view.state], ["paused", "ready"]);
+      assert.match(shop.applies.notices()[0], new RegExp(`pi-lanes train resume ${id}`));
+      assert.deepEqual((await resume()).files, ["b", "c"]);
+    });
+
+    it("waits for the user if its host died after the last check, before the merge was staged", async () => {
+      shop.applies.on("changed", ({ state }) => {
+        if (state === "checking" && !shop.journal.apply(id).train) shop.closing.abort();
+      });
+      await assert.rejects(shop.apply(await shop.handoff("touch b"), { id, check: "true" }));
+      makeOld();
+      shop.open();
+      await idle();
+
+      assert.deepEqual([shop.journal.apply(id).state, shop.git("status", "--porcelain")], ["paused", ""]);
+      assert.deepEqual((await resume()).files, ["b"]);
+    });
+
+    for (const [moment, wait] of Object.entries({ "as its host starts": undefined, "once it waits": idle })) {
       it(`is cancelled for good ${moment}, and leaves only its handoffs`, async () => {
         const { works, pid } = await interrupt();
         const before = contentsOf(shop.root);
         shop.open();
         if (wait) await wait();
         await shop.applies.cancel(id);
-        await rested();
+        await idle();
 
         assert.deepEqual([shop.journal.apply(id).state, isAlive(pid)], ["refused", false]);
         assertIsCleared();
@@ -195,7 +196,7 @@ describe("the merge train", () => {
   };
 
   for (const [change, make] of Object.entries(changesOfMind)) {
-    it(`applies nothing if the person ${change} meanwhile`, async () => {
+    it(`applies nothing if the user ${change} meanwhile`, async () => {
       const work = await shop.handoff("echo child > b");
       const train = shop.apply(work, { check: slowCheck() });
       await started(1);
@@ -208,7 +209,7 @@ describe("the merge train", () => {
   }
 
   for (const survives of [true, false]) {
-    it(`goes on under the next host, ${survives ? "rejoining its check" : "running a lost check again"}`, async () => {
+    it(`continues under the next host, ${survives ? "rejoining its check" : "running a lost check again"}`, async () => {
       const work = await shop.handoff("touch b");
       const first = assert.rejects(shop.apply(work, { id, check: slowCheck() }));
       const pid = Number(await started(1));

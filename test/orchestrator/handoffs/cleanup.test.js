@@ -37,7 +37,7 @@ describe("cleanup", () => {
     ],
     "an edit in a repository that set-up made": ["echo edit > cache/dep", /ignored files \(cache\/dep\)/],
     "a file that is only in its index": ["echo b > b.txt; git add b.txt; rm b.txt", /staged changes/],
-    "a lock": ["git worktree lock .", /it is locked/],
+    "a lock": ["git worktree lock .", /worktree is locked/],
     "a stash": ["echo more >> a.txt; git stash", /stashed/],
   };
 
@@ -52,7 +52,7 @@ describe("cleanup", () => {
     });
   }
 
-  it("keeps a worktree in which git fails, with git's words, and its patch stays good", async () => {
+  it("keeps a worktree in which git fails, quotes git's error, and its patch stays good", async () => {
     const work = await shop.handoff({ "b.txt": "b" });
     await shop.apply(work);
     work.sh('echo garbage > "$(git rev-parse --git-dir)/index"');
@@ -61,7 +61,7 @@ describe("cleanup", () => {
     assert.deepEqual([work.view.state, work.files], ["applied", ["b.txt"]]);
   });
 
-  it("leaves alone a worktree that the person moved, and a branch that they checked out", async () => {
+  it("leaves alone a worktree that the user moved, and a branch that they checked out", async () => {
     const [moved, tried] = [await shop.handoff("touch b"), await shop.handoff("touch c")];
     shop.sh(
       `git worktree move ${moved.path} ../mine; git worktree remove --force ${tried.path}; git switch ${tried.worktree.branch}`,
@@ -165,7 +165,7 @@ describe("cleanup", () => {
     assert.equal(existsSync(work.path), false);
   });
 
-  it("leaves a branch that was made of a handoff, with the child's commits and the user's name", async () => {
+  it("leaves a branch that was made from a handoff, with the child's commits and the user's name", async () => {
     const work = await shop.handoff("echo b > b.txt; git add .; git commit -m Half; echo c > c.txt");
     await work.branch("feature/x", { keepCommits: true });
     await assert.rejects(work.branch("main"), /already exists/);

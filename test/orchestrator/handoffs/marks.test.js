@@ -3,16 +3,13 @@ import { judge } from "../../../src/orchestrator/state/handoff-marks.ts";
 
 const work = (tree, more) => ({ by: "work", tree, isFinished: true, isWork: true, ...more });
 const failed = (tree, more) => work(tree, { isFinished: false, ...more });
-const review = (tree, verdict, more) => ({
-  by: "review",
-  tree,
-  isFinished: true,
-  isWork: false,
-  verdict,
-  ...more,
-});
+const review = (tree, verdict, more) => work(tree, { by: "review", isWork: false, verdict, ...more });
+const block = (tree) => review(tree, "blocked");
+const ok = (tree, more) => review(tree, "ok", more);
+const passedGate = (tree, more) => work(tree, { gate: "passed", ...more });
+const failedGate = (tree, more) => failed(tree, { gate: "failed", ...more });
 
-/** Each has the findings in order, the handoff's tree now, and its mark. A caution is in brackets. */
+/** Each row has the results in order, the handoff's current tree, and the expected mark. A caution is in brackets. */
 const table = [
   ["finished work", [work("a")], "a", ""],
   ["a failure", [failed("a")], "a", "unfinished"],
@@ -26,30 +23,20 @@ const table = [
   ],
   [
     "a block, and then a question to the worker",
-    [work("a"), review("a", "blocked"), work("a")],
+    [work("a"), block("a"), work("a")],
     "a",
     "blocked by review",
   ],
   [
     "a block, and then a fix",
-    [work("a"), review("a", "blocked"), work("b")],
+    [work("a"), block("a"), work("b")],
     "b",
     "changed since its review, which blocked it",
   ],
-  ["a block, a fix and an approval", [review("a", "blocked"), work("b"), review("b", "ok")], "b", ""],
-  [
-    "a block, a fix, an approval and a revert",
-    [review("a", "blocked"), review("b", "ok"), work("a")],
-    "a",
-    "blocked by review",
-  ],
-  ["a block that a later review overrules", [review("a", "blocked"), review("a", "ok")], "a", ""],
-  [
-    "a block beside an approval",
-    [review("a", "blocked"), review("a", "ok", { askedAt: 0 })],
-    "a",
-    "blocked by review",
-  ],
+  ["a block, a fix and an approval", [block("a"), work("b"), ok("b")], "b", ""],
+  ["a block, a fix, an approval and a revert", [block("a"), ok("b"), work("a")], "a", "blocked by review"],
+  ["a block that a later review overrules", [block("a"), ok("a")], "a", ""],
+  ["a block beside an approval", [block("a"), ok("a", { askedAt: 0 })], "a", "blocked by review"],
   ["a failure, and then a review", [failed("a"), review("a", "needs work")], "a", "unfinished"],
   ["a failure that another child finishes", [failed("a"), work("a", { by: "next" })], "a", ""],
   [
@@ -60,47 +47,24 @@ const table = [
   ],
   [
     "a later stage's failed gate, and then the first stage's other gate",
-    [
-      failed("a", { by: "check", gate: "failed", gateCommand: "test" }),
-      work("a", { gate: "passed", gateCommand: "lint" }),
-    ],
+    [failedGate("a", { by: "check", gateCommand: "test" }), passedGate("a", { gateCommand: "lint" })],
     "a",
     "gate failed",
   ],
-  ["an approval, and then an edit", [work("a"), review("a", "ok")], "b", "(changed since its review)"],
-  [
-    "a failed gate, and then an approval",
-    [failed("a", { gate: "failed" }), review("a", "ok")],
-    "a",
-    "gate failed",
-  ],
-  [
-    "a failed gate that then passes",
-    [failed("a", { gate: "failed" }), work("a", { gate: "passed" })],
-    "a",
-    "",
-  ],
-  [
-    "a failed gate, and then an edit",
-    [failed("a", { gate: "failed" })],
-    "b",
-    "changed since its gate failed",
-  ],
-  [
-    "a passed gate, and then an edit",
-    [work("a", { gate: "passed" })],
-    "b",
-    "(changed since its gate passed)",
-  ],
+  ["an approval, and then an edit", [work("a"), ok("a")], "b", "(changed since its review)"],
+  ["a failed gate, and then an approval", [failedGate("a"), ok("a")], "a", "gate failed"],
+  ["a failed gate that then passes", [failedGate("a"), passedGate("a")], "a", ""],
+  ["a failed gate, and then an edit", [failedGate("a")], "b", "changed since its gate failed"],
+  ["a passed gate, and then an edit", [passedGate("a")], "b", "(changed since its gate passed)"],
 ];
 
 describe("the mark on a handoff", () => {
-  for (const [history, findings, tree, expected] of table) {
+  for (const [history, results, tree, expected] of table) {
     it(`is "${expected}" after ${history}`, () => {
-      const timed = findings.map((finding, index) => ({
+      const timed = results.map((result, index) => ({
         askedAt: 10 * index,
         endedAt: 10 * index + 5,
-        ...finding,
+        ...result,
       }));
       const { objection, caution } = judge(timed, tree);
       assert.equal(objection ?? (caution ? `(${caution})` : ""), expected);

@@ -15,6 +15,7 @@ describe("what the user gets of a handoff", () => {
 
   const edit = (from, to) => replace("a.txt", from, to);
   const history = (name) => shop.git("log", "--format=%an: %s", "--name-only", `main..${name}`).split(/\n+/);
+  const failWriteTree = (act) => withGitFailure({ fails: ([command]) => command === "write-tree" }, act);
   const review = (work) =>
     handoffFiles(shop.services, shop.runs, { ...work.address, against: "base", isFresh: true });
 
@@ -49,6 +50,15 @@ describe("what the user gets of a handoff", () => {
         ],
       );
       assert.equal(`${shop.git("show", "all:a.txt")}\n`, lines("a").replace("a1", "child"));
+    });
+
+    it("keeps only the first-parent commits of a child that merged a branch of its own", async () => {
+      shop.sh("echo mine > private.txt");
+      const side =
+        "git switch -qc side; touch s; git add .; git commit -qm Side; git switch -q --detach HEAD~";
+      const script = `${side}; touch b; git add .; git commit -qm Own; git merge side -m Join`;
+      await (await shop.handoff(script, { snapshot: true })).branch("all", { keepCommits: true });
+      assert.deepEqual(history("all"), ["Test: Join", "s", "Test: Own", "b"]);
     });
 
     it("has no private file after a conflict was resolved", async () => {
@@ -108,9 +118,7 @@ describe("what the user gets of a handoff", () => {
   it("never gets an unseen edit by way of a capture that failed", async () => {
     const work = await shop.handoff("echo b > b.txt");
     work.sh("echo mine > notes");
-    await assert.rejects(
-      withGitFailure({ fails: ([command]) => command === "write-tree" }, () => work.branch("feature")),
-    );
+    await assert.rejects(failWriteTree(() => work.branch("feature")));
     await assert.rejects(work.branch("feature"), { code: "handoff_changed" });
   });
 
@@ -186,7 +194,7 @@ describe("what the user gets of a handoff", () => {
     for (const act of [(work) => shop.apply(work), (work) => work.branch("feature"), review]) {
       const work = await shop.allocate({ baseRef: "HEAD" });
       work.sh("echo b > b.txt");
-      await withGitFailure({ fails: ([command]) => command === "write-tree" }, () => work.finish());
+      await failWriteTree(() => work.finish());
       assert.equal(work.view.state, "attention");
 
       await act(work);
@@ -217,7 +225,7 @@ describe("what the user gets of a handoff", () => {
       assert.equal(shop.git("status", "--porcelain"), " D b.txt");
     });
 
-    it("or passed over, once the rest of it has been sent back", async () => {
+    it("or skipped, once the rest of it has been sent back", async () => {
       const [earlier, work] = [
         await shop.handoff("echo e > e.txt"),
         await shop.handoff(`echo b > b.txt; ${edit("a1", "child")}`),

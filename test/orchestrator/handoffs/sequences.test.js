@@ -6,7 +6,7 @@ import { bringBack, discard } from "../../../src/orchestrator/handoffs/decisions
 import { sendConflict } from "../../../src/orchestrator/runs/feedback.ts";
 import { contentsOf, lines, Workshop, withGitFailure } from "../../support/workshop.js";
 
-// Each file says whose it is. The child makes `child-N` and the user `user-N`, and `private` is never committed. In
+// A file's name shows its owner. The child makes `child-N` and the user `user-N`, and `private` is never committed. In
 // `shared`, the first line is the child's, the last is the user's, and both write the middle one.
 
 const setLine = (line, text) =>
@@ -33,7 +33,7 @@ const childActions = {
   switchBack: () => "git checkout -q -",
   switchToNew: (n) => `git switch -qc mine-${n}`,
 };
-/** After only these, the child's work can always be worked out. */
+/** If the child does only these things, its own work can always be identified. */
 const plainActions = [
   "write",
   "editShared",
@@ -77,6 +77,10 @@ const step = fc.record({
   ),
   failure: fc.option(fc.record({ at: fc.nat(35), isAfterEffect: fc.boolean() }), { freq: 2 }),
 });
+
+function assertNone(items, isWrong) {
+  assert.deepEqual([...items].filter(isWrong), []);
+}
 
 class Sequence {
   shop = new Workshop({ shared: lines("s"), "user-a": "a" });
@@ -133,6 +137,10 @@ class Sequence {
     });
   }
 
+  changesBetween(before, after) {
+    return this.shop.git("diff", "--no-renames", "--name-status", before, after).split("\n").filter(Boolean);
+  }
+
   childFiles() {
     return readdirSync(this.work.path).filter((name) => name.startsWith("child-"));
   }
@@ -156,7 +164,7 @@ class Sequence {
     await work.finish();
   }
 
-  /** Rule 1: a handoff holds the child's own work and nothing else, or says that it needs attention. */
+  /** Checks that a handoff holds the child's own work and nothing else, or says that it needs attention. */
   checkHandoff() {
     const { work, shop } = this;
     const capture = work.worktree.captures.at(-1);
@@ -167,15 +175,9 @@ class Sequence {
     const patch = shop.git("diff", "--no-renames", "-U0", capture.base, capture.tree);
     assert.doesNotMatch(patch, /^diff --git a\/(user-|private)|^[-+](user \d|s9)/m);
     const files = shop.git("ls-tree", "--name-only", capture.tree).split("\n");
-    assert.deepEqual(
-      [...this.owed].filter((name) => !files.includes(name)),
-      [],
-    );
+    assertNone(this.owed, (name) => !files.includes(name));
 
-    this.review = shop
-      .git("diff", "--no-renames", "--name-status", capture.base, capture.tree)
-      .split("\n")
-      .filter(Boolean);
+    this.review = this.changesBetween(capture.base, capture.tree);
     for (const line of this.review) this.shown.add(line.slice(2));
   }
 
@@ -198,14 +200,14 @@ class Sequence {
     await this.attempt(sendConflict(shop.services, work));
     if (work.child.prompt.number === number) return;
 
-    // The move takes what the checkout has, which may lack files of the child's that the user has reverted.
+    // The move starts from the checkout, where the user may have reverted some of the child's files.
     this.owed.clear();
     const keepOwnSide = () =>
       "sed -e '/^<<<<<<</,/^=======/d' -e '/^>>>>>>>/d' shared > ../line; cat ../line > shared; rm ../line";
     await this.revise([keepOwnSide]);
   }
 
-  /** Rules 2 and 4: it changes only what a review showed, and does so whole or not at all. */
+  /** Checks that an apply changes only what a review showed, and does so completely or not at all. */
   async apply() {
     const { work, shop } = this;
     const before = contentsOf(shop.root);
@@ -214,10 +216,7 @@ class Sequence {
     if (result?.state !== "applied") return assert.deepEqual(after, before);
 
     const changed = Object.keys({ ...before, ...after }).filter((name) => before[name] !== after[name]);
-    assert.deepEqual(
-      changed.filter((name) => !this.shown.has(name)),
-      [],
-    );
+    assertNone(changed, (name) => !this.shown.has(name));
     assert.equal(after.shared.trimEnd().split("\n").at(-1), before.shared.trimEnd().split("\n").at(-1));
     for (const line of this.review) if (line.startsWith("A")) assert.ok(line.slice(2) in after, line);
     if (changed.length > 0) this.applies.push({ before, after });
@@ -244,7 +243,7 @@ class Sequence {
     bringBack([work.handoff]);
   }
 
-  /** Rule 2: its commits change only what the review shows, on top of commits of the user's. */
+  /** Checks that a branch changes only what the review shows, on top of the user's commits. */
   async branch(keepCommits = false) {
     const { work, shop } = this;
     const name = `result-${++this.count}`;
@@ -252,27 +251,13 @@ class Sequence {
 
     assert.doesNotMatch(shop.git("log", "--format=", "--name-only", name), /^private$/m);
     if (keepCommits) return;
-    const changes = shop
-      .git("diff", "--no-renames", "--name-status", `${name}^`, name)
-      .split("\n")
-      .filter(Boolean);
-    assert.deepEqual(
-      changes.filter((line) => !this.review.includes(line)),
-      [],
-    );
-    assert.deepEqual(
-      this.review.filter(
-        (line) => line.startsWith("A") && !shop.git("ls-tree", "--name-only", name).includes(line.slice(2)),
-      ),
-      [],
-    );
-    assert.equal(
-      shop
-        .git("log", "--format=%s", name, "^main")
-        .split("\n")
-        .filter((subject) => subject !== "mine" && !/^(Revert|Reapply|Change)/.test(subject)).length,
-      1,
-    );
+
+    const files = shop.git("ls-tree", "--name-only", name);
+    assertNone(this.changesBetween(`${name}^`, name), (line) => !this.review.includes(line));
+    assertNone(this.review, (line) => line.startsWith("A") && !files.includes(line.slice(2)));
+
+    const subjects = shop.git("log", "--format=%s", name, "^main").split("\n");
+    assert.equal(subjects.filter((subject) => !/^(mine$|Revert|Reapply|Change)/.test(subject)).length, 1);
   }
 
   branchWithCommits() {

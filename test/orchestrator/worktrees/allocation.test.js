@@ -120,7 +120,7 @@ describe("a worktree", () => {
     assert.equal(isAlive(Number(readFileSync(join(shop.home, "pid")))), false);
   });
 
-  it("is set up once, though its host goes meanwhile", async () => {
+  it("is set up once, though its host exits meanwhile", async () => {
     const wait = `while [ ! -e ${shop.home}/go ]; do sleep 0.05; done`;
     shop.configure({ worktree: { setup: `echo once >> ${shop.home}/count; ${wait}` } });
     const first = assert.rejects(shop.allocate());

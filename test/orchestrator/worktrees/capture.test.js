@@ -22,7 +22,7 @@ describe("a capture", () => {
       "gone.txt": "x",
       "old.txt": lines("old"),
       "run.sh": "true\n",
-      transaction: "file",
+      swap: "file",
     });
     const work = await shop.handoff(`
       echo half > committed.txt; git add .; git commit -m Half
@@ -44,15 +44,12 @@ describe("a capture", () => {
     assertPatchGivesWorktree(work);
   });
 
-  it("is neither changed nor blocked by the person's configuration and hooks", async () => {
+  it("is neither changed nor blocked by the user's configuration and hooks", async () => {
     const hooks = ["post-checkout", "pre-commit", "reference-transaction", "post-index-change"];
-    writeFiles(
-      shop.home,
-      Object.fromEntries(
-        hooks.map((hook) => [`hooks/${hook}`, `#!/bin/sh\ntouch ${shop.home}/ran; exit 1\n`]),
-      ),
-    );
-    for (const hook of hooks) chmodSync(join(shop.home, "hooks", hook), 0o755);
+    for (const hook of hooks) {
+      writeFiles(shop.home, { [`hooks/${hook}`]: `#!/bin/sh\ntouch ${shop.home}/ran; exit 1\n` });
+      chmodSync(join(shop.home, "hooks", hook), 0o755);
+    }
     writeFiles(shop.home, {
       "git/attributes": "* text=auto diff=shout\n",
       ".gitconfig": `[core]\nhooksPath = ${shop.home}/hooks\nautocrlf = true\nsafecrlf = true\nfileMode = false
@@ -76,7 +73,7 @@ describe("a capture", () => {
     assert.deepEqual(work.files, ["a.txt"]);
   });
 
-  it("names a new file that only the person's own ignore rules keep out", async () => {
+  it("names a new file that only the user's own ignore rules keep out", async () => {
     writeFiles(shop.home, { "git/ignore": "*.local\n" });
     const work = await shop.handoff({ "notes.local": "x", "b.txt": "b" });
 
@@ -101,7 +98,7 @@ describe("a capture", () => {
     assert.ok(existsSync(join(work.path, "nested", "work.txt")));
   });
 
-  it("that git cannot make is an error in git's words, and never an empty patch", async () => {
+  it("that git cannot make is an error that quotes git, and never an empty patch", async () => {
     const work = await shop.handoff(`echo b > b.txt; echo garbage > "$(git rev-parse --git-dir)/index"`);
     await work.manager.release();
 

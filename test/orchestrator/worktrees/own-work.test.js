@@ -88,7 +88,7 @@ describe("a child's own work", () => {
   }
 
   for (const [history, script, expected] of histories) {
-    it(`is ${Array.isArray(expected) ? "all of the patch" : "pointed to"} when it ${history}`, async () => {
+    it(`is ${Array.isArray(expected) ? "all of the patch" : "flagged for attention"} when it ${history}`, async () => {
       const work = await handoffAfter(script);
       if (Array.isArray(expected))
         return assert.deepEqual([work.view.state, work.files], ["ready", expected]);
@@ -117,9 +117,7 @@ describe("a child's own work", () => {
     writeFiles(shop.root, { "draft.txt": lines("d"), "private.txt": "mine" });
     const work = await handoffAfter(
       `${replace("draft.txt", "d1", "own")}; git commit -qam own; git rebase main`,
-      {
-        snapshot: true,
-      },
+      { snapshot: true },
     );
     assert.deepEqual([work.files, work.view.changes], [["draft.txt"], { files: 1, added: 1, removed: 1 }]);
   });
@@ -135,7 +133,7 @@ describe("a child's own work", () => {
     assert.deepEqual(work.files, ["more", "own"]);
   });
 
-  it("is pointed to when it has all been left in the child's stash, and noted when some has", async () => {
+  it("needs attention when it has all been left in the child's stash, and gets a note when some has", async () => {
     const work = await shop.allocate();
     await work.shAsChild("echo own > own; git stash -u");
     await work.finish();
@@ -170,7 +168,7 @@ describe("a child's own work", () => {
     assert.deepEqual(work.files, [".gitignore"]);
   });
 
-  it("is still missed in a worktree that was made again, until the user has merged it", async () => {
+  it("is still reported as missing in a worktree that was made again, until the user has merged it", async () => {
     const work = await shop.handoff(`git switch -c mine; ${commit("own")}; git switch -`);
     rmSync(work.path, { recursive: true });
     await work.revise("echo more > more");
@@ -181,7 +179,7 @@ describe("a child's own work", () => {
     assert.deepEqual(work.files, ["more", "own"]);
   });
 
-  it("stays the same when reflogs expire, also for a child that goes on", async () => {
+  it("stays the same when reflogs expire, also for a child that continues", async () => {
     const work = await handoffAfter(`git switch -c mine; ${commit("own")}; echo more > more`);
     shop.git("reflog", "expire", "--expire=now", "--all");
     await work.manager.refresh();

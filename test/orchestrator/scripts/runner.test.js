@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { eachOnStage } from "../../support/stage.js";
+import { eachOnStage, planOf, specOf } from "../../support/stage.js";
 
 describe("a script", () => {
   const on = eachOnStage();
@@ -86,6 +86,29 @@ describe("a script", () => {
 
     assert.deepEqual(await Promise.race([spinning, other]), { state: "complete", result: "did a" });
     assert.match((await spinning).problem.message, /over 5 s/);
+  });
+
+  describe("that is replayed", () => {
+    /** Plays a script that launches `key`. The journal holds a launch of "a" with this signature as the first call. */
+    function replay(key, signature) {
+      const script = `return (await runs.run("${key}", { task: "a" })).output;`;
+      const run = on.stage.runs.create("replayed", specOf(script), []);
+      run.record({ type: "script.launched", call: 1, signature, children: [planOf("a")] });
+      return on.stage.play(run);
+    }
+
+    it("fails if it makes another call than the journal holds, and names both calls", async () => {
+      await resultOf(`await runs.run("a", { task: "a" });`);
+      const { state, problem } = await replay("b", on.run.state.decidedCalls.get(1));
+
+      assert.deepEqual([state, problem.code], ["failed", "script_drifted"]);
+      assert.match(problem.message, /call 1 was a launch of a, and is now a launch of b\./);
+    });
+
+    it("accepts an entry that has no signature, and does not launch its child again", async () => {
+      assert.deepEqual(await replay("a", undefined), { state: "complete", result: "did a" });
+      assert.deepEqual(on.stage.launched, []);
+    });
   });
 
   const failures = [

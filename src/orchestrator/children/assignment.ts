@@ -7,22 +7,21 @@ import { type Child, queuedSteers } from "../domain/state.ts";
 import { requestedPause } from "../state/holds.ts";
 import type { RunChild } from "../state/run.ts";
 import { needsPrices } from "../state/spending.ts";
-import { describePrivateCopy, privateCopyOf } from "./private-copy.ts";
+import { describePrivateCopy, findPrivateCopy } from "./private-copy.ts";
 
-/** All that a child's bridge is told. */
+/** Returns everything that the host tells a child's bridge. */
 export function assignmentOf({ run, child }: RunChild): Assignment {
   const { plan, prompt } = child;
   const { agent, skills, reads, output, outputSchema } = plan;
-  const copy = privateCopyOf({ run, child });
+  const copy = findPrivateCopy({ run, child });
 
   const instructions = [
     copy && describePrivateCopy(copy),
-    reads?.length && `Before you start, read those of these files that exist: ${reads.join(", ")}`,
-    outputSchema &&
-      `Hand in your result by calling \`${handInTool}\`, by itself, as the last thing that you do.`,
+    reads?.length && `Before you start, read each of these files if it exists: ${reads.join(", ")}`,
+    outputSchema && `Hand in your result by calling \`${handInTool}\`, by itself, as your last action.`,
     output &&
       !outputSchema &&
-      "Your last message is saved as a file for others to read. Put the whole of your result in it, rather than in a file of your own.",
+      "Your last message is saved as a file for others to read. Put your whole result in that message. Do not write it to a file of your own.",
   ];
 
   return {
@@ -32,7 +31,7 @@ export function assignmentOf({ run, child }: RunChild): Assignment {
     systemPrompt: agent.systemPrompt,
     instructions: instructions.filter((text) => typeof text === "string"),
     skills: { names: skills ?? [], andOthers: agent.inheritSkills && skills?.length !== 0 },
-    // MCP tools come later, and a pattern asks for whatever there is.
+    // The bridge does not check MCP tools, which load later, or patterns, which may match nothing.
     tools: (agent.tools ?? []).filter(
       (tool) => !/^mcp__|\*/.test(tool) && !agent.excludeTools.includes(tool),
     ),
@@ -50,25 +49,15 @@ export function assignmentOf({ run, child }: RunChild): Assignment {
   };
 }
 
-/** The steers and answers that a child has yet to read. */
+/** Returns the steers and answers that the child has not read yet. */
 export function pendingMessages(child: Child): Message[] {
-  const answers = [...child.messages.values()].flatMap(({ id, message, answer }): Message[] =>
-    answer
-      ? [
-          {
-            id: answerMessageId(id),
-            text: `The answer to "${oneLine(message, 120)}":\n\n${answer.text}`,
-            timing: "step",
-          },
-        ]
-      : [],
-  );
-  const steers = queuedSteers(child).map(
-    ({ id, message, mode }): Message => ({
-      id,
-      text: message,
-      timing: mode === "follow_up" ? "turn" : "step",
-    }),
-  );
+  const answers = [...child.messages.values()].flatMap(({ id, message, answer }): Message[] => {
+    if (!answer) return [];
+    const text = `The answer to "${oneLine(message, 120)}":\n\n${answer.text}`;
+    return [{ id: answerMessageId(id), text, timing: "step" }];
+  });
+  const steers = queuedSteers(child).map(({ id, message, mode }): Message => {
+    return { id, text: message, timing: mode === "follow_up" ? "turn" : "step" };
+  });
   return [...answers.filter(({ id }) => !child.consumed.has(id)), ...steers];
 }

@@ -2,7 +2,7 @@ import { describeDuration, oneLine } from "../../base/text.ts";
 import type { Child } from "../domain/state.ts";
 import type { RunChild } from "../state/run.ts";
 
-// A child that has been silent for long needs attention. That is said once for each thing that it is asked.
+// A child that has been silent for a long time needs attention. We report that once for each prompt.
 
 function attentionId({ plan, prompt }: Child): string {
   return `${plan.id}.${prompt.number}.alarm`;
@@ -15,7 +15,7 @@ export function hasAskedForAttention(child: Child): boolean {
 export function askForAttention({ run, child }: RunChild, quietMs: number): void {
   const tool = run.activity.get(child)?.tool;
   const doing = tool ? `in one call to ${oneLine(tool, 64)}` : "waiting for its model";
-  const message = `It has been ${doing} for ${describeDuration(quietMs)}. If that is as it should be, do nothing. Otherwise look at what it is doing, then steer it or stop it.`;
+  const message = `The child has been ${doing} for ${describeDuration(quietMs)}. If you expect that, do nothing. Otherwise look at what it is doing, then steer it or stop it.`;
 
   run.record({
     type: "child.said",

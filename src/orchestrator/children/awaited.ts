@@ -1,15 +1,18 @@
 import { delegationTools } from "../../api/child-tools.ts";
 import { endedMessageId, notificationsOf } from "../../api/notifications.ts";
 import { toolsOf } from "../domain/child-abilities.ts";
-import type { Awaited } from "../domain/child-decision.ts";
+import type { Awaited } from "../domain/child-observation.ts";
 import { isPaused, isSettled, isWaiting, openQuestions, queuedSteers } from "../domain/state.ts";
 import { providerPause } from "../state/holds.ts";
 import type { RunChild } from "../state/run.ts";
 import { runView } from "../state/views.ts";
 import type { Pause } from "../storage/schemas/entries.ts";
 
-const question: Pause = { cause: "question", message: "It waits for the answer to its question." };
-const nested: Pause = { cause: "nested", message: "It waits for runs of its own, which are paused." };
+const question: Pause = { cause: "question", message: "It is waiting for the answer to its question." };
+const nested: Pause = {
+  cause: "nested",
+  message: "It is waiting for runs that it started, and they are paused.",
+};
 
 export function awaitedBy({ run, child }: RunChild): Awaited | undefined {
   if (openQuestions(child).length > 0) return { type: "others", pause: question };

@@ -6,10 +6,7 @@ import type { Services } from "../state/services.ts";
 
 type Choice = BackendName | "auto" | undefined;
 
-/**
- * `auto` is the caller's own terminal if there is one, else tmux where it is installed, else the integrated terminal where
- * there is a window, else headless.
- */
+/** Resolves `auto` to the first that is available: the caller's terminal, tmux, the integrated terminal, headless. */
 export async function chooseBackend(
   { terminals, callerTerminal }: Services,
   choice: Choice = "auto",
@@ -20,7 +17,7 @@ export async function chooseBackend(
   if (choice === callerTerminal.backend)
     throw new LanesError(
       "no_backend",
-      `This was not started inside ${callerTerminal.title}. Start it in a pane there, or use another backend.`,
+      `This run was not started inside ${callerTerminal.title}. Start it in a pane there, or use another backend.`,
     );
 
   if (await terminals.tmux.isInstalled()) return "tmux";
@@ -32,7 +29,7 @@ export async function chooseBackend(
   );
 }
 
-/** For a child that a person is to talk to. */
+/** Chooses a backend for a child that the user will talk to. */
 export async function chooseTerminal(
   services: Services,
   choice?: Choice,
@@ -43,11 +40,11 @@ export async function chooseTerminal(
 
   throw new LanesError(
     "no_backend",
-    "There is no terminal to be had. Install tmux, or open the project in VS Code.",
+    "No terminal is available. Install tmux, or open the project in VS Code.",
   );
 }
 
-/** A run that is under way waits for a window. One that nobody could see begin is refused instead. */
+/** Refuses a new run whose backend needs a window and has none. A run that has already started waits for one instead. */
 export function checkBackendIsReady({ executor }: Services, backend: BackendName): void {
   if (!executor.obstacle(backend)) return;
 

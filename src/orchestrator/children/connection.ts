@@ -15,14 +15,13 @@ import { gitEnvironment } from "../git/environment.ts";
 import type { Clock } from "../ports/clock.ts";
 import { noteBudget } from "../state/budget.ts";
 import { requestedPause } from "../state/holds.ts";
-import type { Handoff } from "../state/run.ts";
 import { predecessorsOf } from "../state/run.ts";
 import { allowanceOf } from "../state/spending.ts";
 import { usageOf } from "../state/usage.ts";
 import type { Entry } from "../storage/schemas/entries.ts";
 import { assignmentOf, pendingMessages } from "./assignment.ts";
 import type { ChildContext } from "./context.ts";
-import { privateCopyOf } from "./private-copy.ts";
+import { findPrivateCopy } from "./private-copy.ts";
 import { ProviderAccess } from "./provider-access.ts";
 
 export async function readReport({ run, child }: ChildContext): Promise<Report | undefined> {
@@ -30,30 +29,30 @@ export async function readReport({ run, child }: ChildContext): Promise<Report |
   try {
     return text ? (JSON.parse(text) as Report) : undefined;
   } catch {
-    // It is written atomically, so only a failing disk garbles it. The transcript still tells the story.
+    // The report is written atomically, so only a failing disk corrupts it. The session file still shows what happened.
     return undefined;
   }
 }
 
-/** What this host has heard from a child's latest attempt. None of it outlasts the host. */
+/** What this host has received from a child's latest attempt. It is kept in memory only. */
 interface ConnectionState {
   attempt: number;
   bridge?: Peer<ClientApi>;
-  /** Names the brief and the letters that the bridge has been sent. */
+  /** Identifies the prompt and the messages that were last sent to the bridge. */
   assigned?: string;
-  /** Of the environment that this host gave it. */
+  /** The generation of the environment that this host gave to the attempt. */
   generation?: number;
-  /** Since when there has been no bridge. */
+  /** When the bridge disconnected, or when this host began to wait for it. */
   silentSince: number;
-  /** When the bridge last joined or rang. */
-  lastSignAt: number;
+  /** When the bridge last joined or sent a notification. */
+  lastActiveAt: number;
   /** When pi began an orderly exit that we had not asked for. */
   leavingAt?: number;
-  /** It is set while the bridge waits for permission to send a request. */
+  /** Set while the bridge waits for permission to send a request. */
   grant?: (permit: Permit) => void;
 }
 
-/** The host's end of the talk with a child's launcher and bridge. */
+/** The host's side of the connection to a child's launcher and bridge. */
 export class AgentConnection {
   readonly provider: ProviderAccess;
   private readonly context: ChildContext;
@@ -71,7 +70,7 @@ export class AgentConnection {
   get state(): ConnectionState {
     const attempt = this.context.child.attempts.length;
     const now = this.clock.elapsed();
-    if (this.latest?.attempt !== attempt) this.latest = { attempt, silentSince: now, lastSignAt: now };
+    if (this.latest?.attempt !== attempt) this.latest = { attempt, silentSince: now, lastActiveAt: now };
     return this.latest;
   }
 
@@ -93,6 +92,8 @@ export class AgentConnection {
     this.state.generation = environment.generation;
     this.provider.isRefused = false;
 
+    const handoff = run.handoffOf(child);
+    const diffBase = (): string => (handoff ? currentBase(handoff.worktree) : "HEAD");
     const setup: BridgeSetup = {
       project: services.project,
       runtime: services.runtime,
@@ -102,10 +103,10 @@ export class AgentConnection {
       shellsFile: run.layout.shells(plan, attempt.number),
       model: modelOf(child).exact,
       isEnvironmentBorrowed: environment.isBorrowed,
-      diffBase: plan.agent.tools?.includes("show_diff") ? diffBaseOf(run.handoffOf(child)) : undefined,
+      diffBase: plan.agent.tools?.includes("show_diff") ? diffBase() : undefined,
       predecessors: predecessorsOf(this.context).map(({ run, child }) => `${run.id}/${child.plan.key}`),
       mayDelegate: toolsOf(plan)?.includes(delegationTools.subagent) ?? false,
-      privateCopy: privateCopyOf(this.context),
+      privateCopy: findPrivateCopy(this.context),
     };
 
     const start = { program: run.state.spec.pi, sessionFile: run.layout.session(plan), setup };
@@ -136,7 +137,7 @@ export class AgentConnection {
     }
 
     const { state } = this;
-    Object.assign(state, { bridge, assigned: undefined, lastSignAt: this.clock.elapsed() });
+    Object.assign(state, { bridge, assigned: undefined, lastActiveAt: this.clock.elapsed() });
     void bridge.closed.then(() => {
       if (state.bridge === bridge)
         Object.assign(state, { bridge: undefined, grant: undefined, silentSince: this.clock.elapsed() });
@@ -151,9 +152,9 @@ export class AgentConnection {
   notify(bridge: Peer<ClientApi>, { tool, writeError }: HostApi["bridge.notify"]["params"]): void {
     if (bridge !== this.state.bridge) return;
     const { services, run } = this.context;
-    const trouble = writeError && unwritableStore(services.project.store, writeError).message;
-    run.setBlockingError(this, trouble && `${trouble} The run goes on by itself once this is fixed.`);
-    this.state.lastSignAt = this.clock.elapsed();
+    const problem = writeError && unwritableStore(services.project.store, writeError).message;
+    run.setBlockingError(this, problem && `${problem} The run continues by itself once this is fixed.`);
+    this.state.lastActiveAt = this.clock.elapsed();
     this.context.run.show(this.context.child, { tool, needsAttention: false });
     this.onChange();
   }
@@ -189,11 +190,11 @@ export class AgentConnection {
     this.onChange();
   }
 
-  /** Answers the bridge's `askToProceed`. */
+  /** Answers the bridge's pending `askToProceed`. */
   permit(): void {
     const { run, child } = this.context;
     const { grant } = this.state;
-    Object.assign(this.state, { grant: undefined, lastSignAt: this.clock.elapsed() });
+    Object.assign(this.state, { grant: undefined, lastActiveAt: this.clock.elapsed() });
     grant?.({ isProbe: this.provider.noteRequest(), allowance: allowanceOf(run, usageOf(run, child)) });
   }
 
@@ -201,26 +202,18 @@ export class AgentConnection {
     if (bridge === this.state.bridge) this.state.leavingAt = this.clock.elapsed();
   }
 
-  /** Gives a bridge that has joined the brief or the letters that it does not have yet. Returns whether there were any. */
+  /** Sends the bridge any prompt or message that it does not have yet. Returns whether anything was sent. */
   assign(): boolean {
     const { child } = this.context;
     const { state } = this;
     const isHeld = requestedPause(this.context) !== undefined;
-    const due = [
-      child.prompt.number,
-      child.backend,
-      isHeld,
-      ...pendingMessages(child).map(({ id }) => id),
-    ].join();
+    const messageIds = pendingMessages(child).map(({ id }) => id);
+    const due = [child.prompt.number, child.backend, isHeld, ...messageIds].join();
     if (!state.bridge || state.assigned === due) return false;
 
     state.assigned = due;
-    // If this is lost, the bridge joins again and is told again, or its pi is found dead.
+    // If this call fails, the bridge either joins again and gets the assignment then, or its pi is found dead.
     state.bridge.call("bridge.assign", assignmentOf(this.context)).catch(() => {});
     return true;
   }
-}
-
-function diffBaseOf(handoff: Handoff | undefined): string {
-  return handoff ? currentBase(handoff.worktree) : "HEAD";
 }

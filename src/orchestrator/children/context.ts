@@ -4,7 +4,6 @@ import type { Run } from "../state/run.ts";
 import type { Services } from "../state/services.ts";
 import type { RunEnvironment } from "./environment.ts";
 
-/** A child, with all that the code which looks after it needs. */
 export interface ChildContext {
   services: Services;
   run: Run;

@@ -16,12 +16,12 @@ import { gateName } from "../storage/layout.ts";
 import type { Entry, Success } from "../storage/schemas/entries.ts";
 import { resumeAdvice } from "./gate.ts";
 
-// The journal entries that set one child going again. Nothing here records them.
+// Builds the journal entries that continue one child. The caller records them.
 
 export const continuePrompt =
   "You were interrupted. Check the current state before you repeat anything that changes it, then continue your task.";
 
-/** Returns no entries if the child needs none to go on, and throws if a resume cannot help it. */
+/** Returns no entries if the child can continue without any. Throws if a resume cannot help the child. */
 export async function continuation(
   agent: AgentDriver,
   runChild: RunChild,
@@ -34,7 +34,10 @@ export async function continuation(
   const [question] = openQuestions(child);
   const withdrawn: Entry[] = pauseRequest ? [{ type: "child.pauseWithdrawn", key }] : [];
   if (question && (message || !pauseRequest))
-    throw refusal(child, `it waits for the answer to question ${question.id}. Answer that, or stop it.`);
+    throw refusal(
+      child,
+      `it waits for the answer to question ${question.id}. Answer the question, or stop the child.`,
+    );
 
   const answer = message ? undefined : unjudgedAnswer(child);
   if (answer)
@@ -45,15 +48,15 @@ export async function continuation(
   if (phase.state === "settled" && phase.outcome.state === "complete" && !message)
     throw refusal(child, "it has finished. Give it a message that says what else to do.");
   if (phase.state === "settled" || (await needsPrompt(agent, runChild, message)))
-    return prompting(agent, runChild, message);
+    return promptEntries(agent, runChild, message);
 
-  // A held child is in the middle of its turn, and a prompt would wait for the end of that.
+  // A paused child is in the middle of its turn. A prompt would wait for the turn to end, so we send a steer.
   const steer: Entry[] = message ? [{ type: "child.steered", key, id: newId(), message, mode: "steer" }] : [];
   return [...steer, ...withdrawn];
 }
 
-/** Asks something more of a child. One that is running takes it when its turn ends. */
-export async function prompting(
+/** Returns the entries that give a child a new prompt. A running child reads the prompt when its turn ends. */
+export async function promptEntries(
   agent: AgentDriver,
   { run, child }: RunChild,
   message: string | undefined,
@@ -73,7 +76,7 @@ export async function prompting(
   ];
 }
 
-/** The answer of a child whose gate was lost or stopped. It need not be paid for again. */
+/** Returns the answer of a child whose gate was lost or stopped, so that only the gate has to run again. */
 function unjudgedAnswer(child: Child): Success | undefined {
   const { prompt, phase, plan } = child;
   const outcome = outcomeOf(child);
@@ -96,17 +99,13 @@ async function needsPrompt(
   if (message) return child.prompt.gated !== undefined || wasRefused(child) || !holdOn(runChild);
 
   if (cause === "prompt" && (await wasNeverAsked(agent, runChild))) return true;
-  if (
-    phase.state === "paused" &&
-    !child.pauseRequest &&
-    (cause === "backend" || cause === "pane" || cause === "prompt")
-  )
-    throw refusal(child, phase.pause.message);
-  // The other pauses wait for something else, and the child then goes on as it was.
+  const needsUser = cause === "backend" || cause === "pane" || cause === "prompt";
+  if (phase.state === "paused" && needsUser && !child.pauseRequest) throw refusal(child, phase.pause.message);
+  // The other pauses wait for something other than a prompt, and the child then continues where it was.
   return false;
 }
 
-/** pi would send its refused request again before it read a message, so a new pi must take over. */
+/** Returns whether the provider refused the child. Its pi would retry before it read a message, so a new pi is needed. */
 function wasRefused({ phase }: Child): boolean {
   return phase.state === "paused" && (phase.pause.cause === "provider" || phase.pause.cause === "outage");
 }
@@ -116,7 +115,7 @@ async function wasNeverAsked(agent: AgentDriver, { run, child }: RunChild): Prom
   return (await agent.readEnding(run.layout.session(child.plan), child.prompt.offset)).type === "unasked";
 }
 
-/** For a child that is resumed with no message. */
+/** Returns the prompt for a child that is resumed without a message. */
 function nextPrompt(child: Child): string {
   const outcome = outcomeOf(child);
   if (!child.prompt.gated || outcome?.state !== "failed") return continuePrompt;

@@ -2,9 +2,9 @@ import { limits } from "../../base/limits.ts";
 import { describeDuration } from "../../base/text.ts";
 import type { ChildContext } from "./context.ts";
 
-const againMs = 1000;
+const retryMs = 1000;
 
-/** Stops a child that has used up its `timeoutMs`. Only the time for which it is running counts. */
+/** Stops a child that has used up its `timeoutMs`. Only the time that the child spends running counts. */
 export class Deadline {
   private readonly context: ChildContext;
   private cancelTimer: (() => void) | undefined;
@@ -13,15 +13,15 @@ export class Deadline {
     this.context = context;
   }
 
-  /** To be called whenever the child has changed. */
+  /** Sets the timer again. Call this whenever the child has changed. */
   update(): void {
     this.cancelTimer?.();
     const leftMs = this.leftMs();
-    if (leftMs !== undefined) this.lookIn(Math.min(Math.max(0, leftMs), limits.timerMs));
+    if (leftMs !== undefined) this.checkAfter(Math.min(Math.max(0, leftMs), limits.timerMs));
   }
 
-  private lookIn(ms: number): void {
-    this.cancelTimer = this.context.services.clock.after(ms, () => this.look());
+  private checkAfter(ms: number): void {
+    this.cancelTimer = this.context.services.clock.after(ms, () => this.check());
   }
 
   private leftMs(): number | undefined {
@@ -34,7 +34,7 @@ export class Deadline {
     return plan.timeoutMs - prompt.spentMs - (clockMs - prompt.runningSince);
   }
 
-  private look(): void {
+  private check(): void {
     const { run, child } = this.context;
     const { key, timeoutMs = 0 } = child.plan;
 
@@ -44,8 +44,8 @@ export class Deadline {
       if ((this.leftMs() ?? 1) > 0) this.update();
       else run.record({ type: "child.stopping", key, reason, isTimeout: true });
     } catch {
-      // The store cannot be written, which the child's supervisor reports when it meets that too.
-      this.lookIn(againMs);
+      // The store cannot be written. The child's supervisor reports that when its own next write fails.
+      this.checkAfter(retryMs);
     }
   }
 }

@@ -1,7 +1,6 @@
 import { type Mask, maskFor } from "../../base/secrets.ts";
 import { variablesForRun } from "../../config/provider-keys.ts";
-import type { Environment } from "../../platform/environment.ts";
-import { portableEnvironment } from "../../platform/environment.ts";
+import { type Environment, portableEnvironment } from "../../platform/environment.ts";
 import { modelOf } from "../domain/child-abilities.ts";
 import { openAttempt } from "../domain/state.ts";
 import type { Executor } from "../ports/executor.ts";
@@ -14,14 +13,14 @@ const clientMs = 300;
 const bridgeMs = 5000;
 
 /**
- * Whose environment is offered: the run's own, that of a user who has resumed it or done something else with it, or
- * one that a child had borrowed. Only a resume can give the run variables whose names it did not have.
+ * Where an offered environment comes from: the client that started the run, a user who resumed it, a user who did
+ * something else with it, or a child that had borrowed one. Only a resume can add variable names to the run.
  */
 export type EnvironmentSource = "starter" | "resume" | "user" | "child";
 
-/** The environment of whoever started a run. It lives in memory only, so a new host must be given it again. */
+/** The environment of the client that started a run. It is never stored, so a new host must receive it again. */
 export class RunEnvironment {
-  /** Rises whenever there is a new one, which may hold a key that the last one lacked. */
+  /** Increases with each new environment, which may hold an API key that the previous one lacked. */
   generation = 0;
   mask: Mask = maskFor(process.env);
   private readonly run: Run;
@@ -40,7 +39,7 @@ export class RunEnvironment {
     return this.held?.source !== "starter";
   }
 
-  /** The starter's stands for good, and a child's is only better than none. Returns whether it was taken. */
+  /** Returns whether the offer was accepted. The starter's environment is final, and a child's is a last resort. */
   offer(env: Environment, source: EnvironmentSource): boolean {
     if (this.held && (!this.isBorrowed || source === "child")) return false;
 
@@ -56,7 +55,7 @@ export class RunEnvironment {
     return true;
   }
 
-  /** Starts the wait for an offer, which can then pass while a launcher starts. */
+  /** Starts to wait for an offer early, so that the wait overlaps with the start of a launcher. */
   expect(): void {
     this.waiting ??= this.waitForOffer();
   }
@@ -78,8 +77,8 @@ export class RunEnvironment {
   private ownPartOf(env: Environment): Environment {
     const { root } = this.run;
     const { environmentNames: names, spec } = root.state;
-    const children = names ? [] : root.family().flatMap(({ state }) => [...state.children.values()]);
-    const models = [spec.parentContext?.model, ...children.map((child) => modelOf(child).pattern)];
+    const children = names ? [] : root.familyChildren();
+    const models = [spec.parentContext?.model, ...children.map(({ child }) => modelOf(child).pattern)];
     return variablesForRun(env, { names, models, agentDirectory: spec.agentDirectory });
   }
 
@@ -93,11 +92,10 @@ export class RunEnvironment {
   }
 }
 
-/** Anywhere in the run's family. */
+/** Returns whether any child in the run's family has a live process. */
 export async function hasLiveProcess(executor: Executor, run: Run): Promise<boolean> {
   const processes = run.root
-    .family()
-    .flatMap(({ state }) => [...state.children.values()])
-    .flatMap((child) => openAttempt(child)?.redeemed?.process ?? []);
+    .familyChildren()
+    .flatMap(({ child }) => openAttempt(child)?.redeemed?.process ?? []);
   return (await Promise.all(processes.map((process) => executor.liveness(process)))).includes("alive");
 }

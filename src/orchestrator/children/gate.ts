@@ -1,8 +1,7 @@
 import { readFile, stat } from "node:fs/promises";
 import type { Gate } from "../../api/params.ts";
 import { isStoreFailure, messageOf } from "../../base/errors.ts";
-import type { Json } from "../../base/json.ts";
-import { isTooDeep } from "../../base/json.ts";
+import { isTooDeep, type Json } from "../../base/json.ts";
 import { limits } from "../../base/limits.ts";
 import { maskFor } from "../../base/secrets.ts";
 import { oneLine } from "../../base/text.ts";
@@ -15,10 +14,10 @@ import type { ChildContext } from "./context.ts";
 import { runOnce } from "./run-once.ts";
 
 const quotedBytes = 4000;
-/** It starts the last line of the error of a gate that has failed again. That line is for the user, not the child. */
+/** Starts the last line of the error when a gate fails again. That line is for the user, and is not sent to the child. */
 export const resumeAdvice = "\nTo have the child fix this: ";
 
-/** Sees a child's answer through its gate. Resolves to `undefined` if the child is asked something else meanwhile. */
+/** Runs the gate on a child's answer. Resolves to `undefined` if the child gets a new prompt in the meantime. */
 export async function passGate(
   context: ChildContext,
   gate: Gate,
@@ -30,18 +29,18 @@ export async function passGate(
 
   const over = new AbortController();
   const signal = AbortSignal.any([over.signal, services.closing]);
-  const isCalledOff = (): boolean => child.stop !== undefined || child.prompt.number !== number;
-  // It rejects only once we have stopped waiting for it.
-  run.until(isCalledOff, signal).then(
+  const isCancelled = (): boolean => child.stop !== undefined || child.prompt.number !== number;
+  // This rejects only after we have stopped waiting, so the error does not matter.
+  run.until(isCancelled, signal).then(
     () => over.abort(),
     () => {},
   );
 
   try {
-    if (!isCalledOff()) return { ...answer, ...(await judge(context, gate, answer, signal)) };
+    if (!isCancelled()) return { ...answer, ...(await checkAnswer(context, gate, answer, signal)) };
   } catch (error) {
     if (services.closing.aborted || isStoreFailure(error)) throw error;
-    if (!isCalledOff()) {
+    if (!isCancelled()) {
       const cause = `Its gate "${oneLine(gate.command, 80)}" ${messageOf(error)}`;
       const advice = needsOnlyGate(child) ? `${resumeAdvice}pi-lanes resume ${run.id} ${child.plan.key}` : "";
       return { state: "failed", error: context.environment.mask(cause) + advice, output, outputPath };
@@ -60,8 +59,8 @@ export async function endGate({ services, child }: ChildContext): Promise<void> 
     await services.executor.endProcesses({ owners: [`${child.plan.id}.gate`] }, services.closing);
 }
 
-/** Throws, with words that follow the gate's name, if the answer does not pass. */
-async function judge(
+/** Throws if the answer does not pass. The error's message continues a sentence that starts with the gate's name. */
+async function checkAnswer(
   { services, run, child, environment }: ChildContext,
   gate: Gate,
   { outputPath }: Success,
@@ -70,19 +69,10 @@ async function judge(
   const { plan, prompt } = child;
   const env = { ...(await environment.get()), ...(outputPath && { PI_LANES_OUTPUT: outputPath }) };
   const isSplit = gate.output === "json";
+  const place = { name: gateName(plan, prompt.number), child: plan.key, owner: `${plan.id}.gate` };
+  const command = { ...place, cwd: plan.cwd, text: gate.command, timeoutMs: gate.timeoutMs, env, isSplit };
 
-  const place = {
-    name: gateName(plan, prompt.number),
-    child: plan.key,
-    owner: `${plan.id}.gate`,
-    cwd: plan.cwd,
-  };
-  const { end, stem } = await runOnce(
-    services.executor,
-    run,
-    { ...place, text: gate.command, timeoutMs: gate.timeoutMs, env, isSplit },
-    signal,
-  );
+  const { end, stem } = await runOnce(services.executor, run, command, signal);
   if (end.type === "succeeded")
     return isSplit ? { structuredOutput: environment.mask(await printedValue(stdoutOf(stem), gate)) } : {};
 
@@ -100,13 +90,14 @@ async function printedValue(file: string, { schema }: Gate): Promise<Json> {
   try {
     value = JSON.parse(text) as Json;
   } catch (error) {
-    throw new Error(`did not print one JSON value: ${oneLine(messageOf(error))}. See ${file}`);
+    const message = `did not print one JSON value: ${oneLine(messageOf(error))}. See ${file}`;
+    throw new Error(message, { cause: error });
   }
 
   if (isTooDeep(value))
     throw new Error(`printed JSON that is over ${limits.jsonDepth} levels deep. See ${file}`);
 
-  const faults = schema && (await import("../../config/json-schema.ts")).compileSchema(schema)(value);
-  if (faults) throw new Error(`printed JSON that does not fit its schema: ${faults}. See ${file}`);
+  const mismatch = schema && (await import("../../config/json-schema.ts")).compileSchema(schema)(value);
+  if (mismatch) throw new Error(`printed JSON that does not fit its schema: ${mismatch}. See ${file}`);
   return value;
 }

@@ -2,7 +2,7 @@ import type { ConversationSource } from "../ports/agent-driver.ts";
 import type { RunChild } from "../state/run.ts";
 import type { ChildContext } from "./context.ts";
 
-/** Starts the session of a child that continues or forks a conversation, as a copy in the child's own folder. */
+/** Copies the conversation that a child continues or forks into the child's own session file. */
 export async function inheritSession(context: ChildContext): Promise<void> {
   const { services, run, child } = context;
   const source = child.inheritedEntries === undefined && sourceOf(context);
@@ -13,17 +13,15 @@ export async function inheritSession(context: ChildContext): Promise<void> {
   run.record({ type: "child.inherited", key: child.plan.key, ...copy });
 }
 
-function sourceOf({
-  run,
-  child: { plan },
-}: RunChild): (ConversationSource & { errorIfGone: string }) | undefined {
+function sourceOf({ run, child }: RunChild): (ConversationSource & { errorIfGone: string }) | undefined {
+  const { plan } = child;
   const conversation = plan.isFork && run.state.spec.parentContext?.conversation;
   if (conversation) {
     return {
       ...conversation,
       cwd: plan.cwd,
       forkId: plan.id,
-      errorIfGone: `The conversation that it was to fork is gone from ${conversation.file}. Launch it with context: "fresh".`,
+      errorIfGone: `The conversation to fork is gone from ${conversation.file}. Launch the child with context: "fresh".`,
     };
   }
   if (!plan.continues) return undefined;

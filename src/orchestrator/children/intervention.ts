@@ -3,15 +3,15 @@ import { type Child, isSettled, openAttempt } from "../domain/state.ts";
 import type { Run, RunChild } from "../state/run.ts";
 import type { Entry } from "../storage/schemas/entries.ts";
 
-// How a user or a lead stops, interrupts or pauses a run. Each is only an entry in the journal; the supervisors carry it out.
+// Stops, interrupts or pauses a run for a user or a lead. These functions only record entries, and the supervisors act.
 
-function stopping(children: Child[]): Entry[] {
+function stopEntries(children: Child[]): Entry[] {
   return children
     .filter((child) => !child.stop && (child.phase.state !== "settled" || openAttempt(child)))
     .map((child) => ({ type: "child.stopping", key: child.plan.key, reason: "Stopped at your request." }));
 }
 
-/** With the runs that are nested in it. Stopping what has already ended does nothing. */
+/** Stops a child or a whole run, and the runs nested in it. Does nothing to a child or run that has already ended. */
 export function stop(run: Run, key: string | undefined, withParent?: true): void {
   const children = key === undefined ? [...run.state.children.values()] : [run.child(key)];
   const ending: Entry[] =
@@ -19,19 +19,19 @@ export function stop(run: Run, key: string | undefined, withParent?: true): void
       ? [{ type: "run.ending", ending: { state: "stopped", withParent } }]
       : [];
 
-  const entries = [...ending, ...stopping(children)];
+  const entries = [...ending, ...stopEntries(children)];
   if (entries.length > 0) run.record(...entries);
   for (const nested of run.nested(children)) stop(nested, undefined, true);
 }
 
-/** Resolves once nothing is at work in the runs that a child has started. */
+/** Stops the runs that a child has started, and resolves once they have settled. */
 export async function stopNested({ run, child }: RunChild, signal: AbortSignal): Promise<void> {
   const own = run.nested([child]).filter(({ state }) => !isSettled(state));
   for (const nested of own) stop(nested, undefined, true);
   await run.until(() => own.every(({ state }) => isSettled(state)), signal);
 }
 
-/** Cuts the turn of a child, or of each one at work, with all below it, until it is resumed. Gives their keys. */
+/** Interrupts one child, or every running child, and their nested runs. Returns the keys of the interrupted children. */
 export function interrupt(run: Run, key: string | undefined): string[] {
   const pause = { cause: "interrupted", message: "It was interrupted. Resume it, or stop it." } as const;
   const children = key === undefined ? [...run.state.unsettled] : [run.child(key)];
@@ -49,7 +49,7 @@ export function interrupt(run: Run, key: string | undefined): string[] {
   return keys;
 }
 
-/** Holds a child, or all of a run, before its next request. Pausing twice does it once. */
+/** Pauses a child, or a whole run, before its next request. A second pause has no further effect. */
 export function pause(run: Run, key: string | undefined): void {
   const child = key === undefined ? undefined : run.child(key);
   const subject = child ? `"${key}"` : `Run ${run.id}`;
@@ -70,7 +70,7 @@ export function pause(run: Run, key: string | undefined): void {
   );
 }
 
-/** A word from the user to any part of a run that has lain interrupted lets all of it go on. */
+/** Releases every stale run in the family. Any action by the user on one of these runs counts for all of them. */
 export function releaseIfStale(run: Run): void {
   for (const each of run.root.family()) if (each.state.isStale) each.record({ type: "run.released" });
 }

@@ -28,7 +28,7 @@ export async function startAttempt(context: ChildContext): Promise<void> {
       ticket: { run: run.id, key, attempt: number, ticket: token },
       launcher: launcherRequest(services, oneLine(label || key, 40), [token, run.id, key, String(number)]),
       callerPane,
-      poolKey: () => poolKeyOf(context),
+      poolKey: () => resolvePoolKey(context),
     })
     .catch(async (error: unknown) => {
       if (attempt.redeemed || attempt.isOver) return;
@@ -42,19 +42,19 @@ async function leaveCallerTerminal({ services, run, child }: ChildContext): Prom
   const backend = await chooseBackend(services);
   run.record({ type: "child.moved", key: child.plan.key, backend });
   run.note(
-    `${services.callerTerminal.title} could not take a child, which went to the backend "${backend}" instead.`,
+    `${services.callerTerminal.title} could not open a pane for a child, so the child uses the backend "${backend}" instead.`,
   );
 }
 
-/** Has a pi ready for the child that follows this one. */
+/** Starts a spare pi for the next child. */
 export async function warmUp(context: ChildContext): Promise<void> {
   const { services, run, child } = context;
-  const poolKey = await poolKeyOf(context);
+  const poolKey = await resolvePoolKey(context);
   const { spares } = run.state.spec;
   if (spares && !run.state.ending && child.plan.backend === child.backend)
     services.executor.warmUp(child.backend, poolKey, spares);
 }
 
-async function poolKeyOf({ run, environment }: ChildContext): Promise<PoolKey> {
+async function resolvePoolKey({ run, environment }: ChildContext): Promise<PoolKey> {
   return { pi: run.state.spec.pi, env: await environment.get() };
 }

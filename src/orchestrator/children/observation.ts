@@ -1,7 +1,7 @@
 import type { Report } from "../../api/bridge.ts";
 import { limits } from "../../base/limits.ts";
-import type { Presence, WorkObservation } from "../domain/child-decision.ts";
 import { lookEveryMs, nextStep } from "../domain/child-decision.ts";
+import type { Presence, WorkObservation } from "../domain/child-observation.ts";
 import { needsOnlyGate, openAttempt } from "../domain/state.ts";
 import type { PaneWatch } from "../ports/terminal.ts";
 import { noteBudget, reachedLimit } from "../state/budget.ts";
@@ -12,29 +12,26 @@ import { hasAskedForAttention } from "./attention.ts";
 import { awaitedBy } from "./awaited.ts";
 import { type AgentConnection, readReport } from "./connection.ts";
 import type { ChildContext } from "./context.ts";
-import { presenceOf } from "./presence.ts";
+import { observePresence } from "./presence.ts";
 
 const stale: Pause = {
   cause: "stale",
-  message: "The run lay interrupted for over a day, and spends nothing more until you resume it.",
+  message: "The run was interrupted for over a day. It spends nothing more until you resume it.",
 };
 
-/** All that a verdict on an unfinished child rests on. `isSwept` says that nothing of its past attempts runs. */
+/** Observes an unfinished child. `areAttemptsEnded` says that no process of its past attempts is still running. */
 export async function observeWork(
   context: ChildContext,
   connection: AgentConnection,
-  {
-    areAttemptsEnded,
-    hasSlot,
-    paneHold,
-  }: { areAttemptsEnded: boolean; hasSlot: boolean; paneHold: PaneWatch["hold"] },
+  known: { areAttemptsEnded: boolean; hasSlot: boolean; paneHold: PaneWatch["hold"] },
 ): Promise<WorkObservation> {
   const { services, run, child, environment } = context;
+  const { areAttemptsEnded, hasSlot, paneHold } = known;
   const attempt = openAttempt(child);
   const idle: Presence = { type: areAttemptsEnded ? "none" : "over" };
 
-  // In this order: once the process is known to be dead, its report is final.
-  const presence = attempt ? await presenceOf(context, attempt, connection) : idle;
+  // The order matters: once the process is known to be dead, its report is final.
+  const presence = attempt ? await observePresence(context, attempt, connection) : idle;
   const report = await readReport(context);
   if (report) recordReport(context, report);
 
@@ -52,7 +49,7 @@ export async function observeWork(
     isRequesting,
     isRefused: connection.provider.isRefused,
     progress: isAboutPrompt ? report.progress : undefined,
-    // A pi that is held in a tool goes on waiting, whatever it has been asked since.
+    // A pi that is waiting inside a tool keeps waiting, even if the child has had a new prompt since.
     isAwaiting: report?.isAwaiting && !isRequesting && (isAboutPrompt || presence.type === "joined"),
     awaited: awaitedBy(context),
     hasSlot,
@@ -78,7 +75,7 @@ export async function observeWork(
   };
 }
 
-/** Adds what holds the child back from its next step. Asking about its provider also puts it in that provider's queue. */
+/** Adds whatever blocks the child's next step to the observation. This may also put the child in its provider's queue. */
 export function withHold(
   context: ChildContext,
   { provider }: AgentConnection,
@@ -104,7 +101,7 @@ export function withHold(
   };
 }
 
-/** Passes on what a report says beside the child's progress. */
+/** Records the parts of a report other than the child's progress. */
 function recordReport({ run, child }: ChildContext, { usage, consumed, said, missing }: Report): void {
   const { key } = child.plan;
   // The bridge also gives its usage when it asks to send a request, and that may be newer.

@@ -6,7 +6,7 @@ import type { RunChild } from "../state/run.ts";
 import type { Services } from "../state/services.ts";
 import { chooseTerminal } from "./choose-backend.ts";
 
-/** How a person can look in on a child. One that is headless is first moved to a terminal. */
+/** Shows a child's terminal, and returns how the user can reach it. A headless child is first moved to a terminal. */
 export async function terminalOf(services: Services, { run, child }: RunChild): Promise<TerminalAccess> {
   if (child.backend === "headless" && isRunning(child)) {
     const backend = await chooseTerminal(services, "auto", run.state.spec.callerPane);

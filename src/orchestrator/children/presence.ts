@@ -1,17 +1,17 @@
 import { readFile } from "node:fs/promises";
 import { ifMissing } from "../../base/errors.ts";
 import { oneLine } from "../../base/text.ts";
-import type { Presence } from "../domain/child-decision.ts";
+import type { Presence } from "../domain/child-observation.ts";
 import type { Attempt } from "../domain/state.ts";
 import type { AgentConnection } from "./connection.ts";
 import type { ChildContext } from "./context.ts";
 
-/** By how long the host and the backend must outlive an orderly exit for it to have been the person's will. */
-const witnessMs = 3000;
+/** An orderly exit counts as a close by the user only if the host and the backend outlive it by this long. */
+const confirmCloseMs = 3000;
 const launcherMs = 60_000;
 
-/** Gathers what can be known of an attempt that is not over. It changes nothing. */
-export async function presenceOf(
+/** Observes the process and the bridge of an open attempt. Changes nothing. */
+export async function observePresence(
   context: ChildContext,
   attempt: Attempt,
   { state }: AgentConnection,
@@ -23,35 +23,29 @@ export async function presenceOf(
   if (!attempt.redeemed) {
     if (silentMs < launcherMs && (await executor.isStarting(child, attempt))) return { type: "starting" };
     const byUs = attempt.startedAt >= services.startedAt;
-    return {
-      type: "unstarted",
-      byUs,
-      reason: byUs ? "its terminal did not start" : "its host went as it was starting",
-    };
+    const reason = byUs ? "its terminal did not start" : "its host exited while it was starting";
+    return { type: "unstarted", byUs, reason };
   }
 
-  if (state.bridge) return { type: "joined", quietMs: clock.elapsed() - state.lastSignAt };
+  if (state.bridge) return { type: "joined", quietMs: clock.elapsed() - state.lastActiveAt };
   if (!(await executor.hasExited(child, attempt))) return { type: "silent", forMs: silentMs };
 
-  if (state.leavingAt !== undefined && clock.elapsed() - state.leavingAt < witnessMs)
+  if (state.leavingAt !== undefined && clock.elapsed() - state.leavingAt < confirmCloseMs)
     return { type: "leaving" };
   const { backendLoss, hasMachineRestarted } = await executor.circumstancesOfExit(child, attempt);
   if (state.leavingAt !== undefined && !backendLoss) return { type: "closed" };
 
-  const ending = await agent.readEnding(
-    run.layout.session(child.plan),
-    child.prompt.offset,
-    child.plan.outputSchema !== undefined,
-  );
-  const complaint = await readFile(run.layout.stderr(child.plan, attempt.number), "utf8").catch(ifMissing);
+  const { plan, prompt } = child;
+  const ending = await agent.readEnding(run.layout.session(plan), prompt.offset, Boolean(plan.outputSchema));
+  const stderr = await readFile(run.layout.stderr(plan, attempt.number), "utf8").catch(ifMissing);
 
   let reason = backendLoss ?? "its pi process died";
   if (!backendLoss && attempt.backend === "headless" && child.backend !== "headless")
     reason = "you opened its terminal";
-  if (complaint?.trim() && ending.type === "unasked")
-    reason = `pi exited with: ${oneLine(context.environment.mask(complaint), 600)}`;
+  if (stderr?.trim() && ending.type === "unasked")
+    reason = `pi exited with: ${oneLine(context.environment.mask(stderr), 600)}`;
   if (hasMachineRestarted) reason = "the machine restarted";
 
-  const fatalError = agent.fatalStartError(child, complaint ?? "");
+  const fatalError = agent.fatalStartError(child, stderr ?? "");
   return { type: "dead", startedAt: attempt.startedAt, ending, reason, fatalError };
 }

@@ -2,8 +2,8 @@ import type { PrivateCopy } from "../../api/bridge.ts";
 import { enclosingWorktree } from "../../platform/worktree-lookup.ts";
 import type { RunChild } from "../state/run.ts";
 
-/** A nested child may work in its parent's worktree with no record of that, so its folder is looked at too. */
-export function privateCopyOf({ run, child }: RunChild): PrivateCopy | undefined {
+/** Returns the child's worktree. A nested child may use its parent's with no record of that, so `cwd` is checked too. */
+export function findPrivateCopy({ run, child }: RunChild): PrivateCopy | undefined {
   const recorded = run.handoffOf(child)?.worktree;
   const found = recorded ? undefined : enclosingWorktree(child.plan.cwd);
   const worktree = recorded ?? (found && { ...found, source: found.projectRoot });
@@ -13,7 +13,6 @@ export function privateCopyOf({ run, child }: RunChild): PrivateCopy | undefined
   return { worktree: path, checkout: source, commonDirectory, output: child.plan.output?.path };
 }
 
-/** What the child's prompt says about its folder. */
 export function describePrivateCopy({ worktree, checkout }: PrivateCopy): string {
   return [
     `Your folder, ${worktree}, is a private copy of the project (a git worktree). Make all of your changes there.`,

@@ -2,6 +2,7 @@ import type { Refusal } from "../../api/attempt-params.ts";
 import type { ProviderWait } from "../../api/runs.ts";
 import { limits } from "../../base/limits.ts";
 import { describeDuration } from "../../base/text.ts";
+import { modelOf } from "../domain/child-abilities.ts";
 import { type Child, outcomeOf } from "../domain/state.ts";
 import { backoffMs, type Requester, Throttle, type Throttles } from "../domain/throttle.ts";
 import type { Run, RunChild } from "../state/run.ts";
@@ -9,10 +10,10 @@ import { usageOf } from "../state/usage.ts";
 import type { Outage } from "../storage/schemas/entries.ts";
 import type { RunSpec } from "../storage/schemas/plans.ts";
 
-/** A later retry time is worth a journal entry only if it is later by this much. */
+/** A new retry time is recorded only if it is at least this much later than the recorded one. */
 const recordedStepMs = 1000;
 
-/** What becomes of an outage that has lasted as long as the run may wait, and when that is. */
+/** Returns when the run stops waiting for an outage to end, and what happens then. */
 export function waitLimitFor(
   { since, hasAnswered }: Outage,
   { providerWaitMs = limits.defaultProviderWaitMs }: Pick<RunSpec, "providerWaitMs">,
@@ -22,7 +23,7 @@ export function waitLimitFor(
     : { endsAt: since + Math.min(providerWaitMs, limits.unreachableWaitMs), outcome: "fail" };
 }
 
-/** One child's dealings with its provider: what the provider has refused, and whether the child may ask it now. */
+/** Tracks what a child's provider has refused, and decides whether the child may send a request now. */
 export class ProviderAccess {
   /** The provider refused the child's last request, and the child has not been allowed another. */
   isRefused = false;
@@ -31,7 +32,7 @@ export class ProviderAccess {
   private readonly throttles: Throttles;
   private readonly requester: Requester;
   private lastRefusal: Refusal | undefined;
-  /** A request that fails by itself, while others succeed, backs off by itself. */
+  /** When only this child's requests fail, only this child backs off. */
   private ownRetryAt = 0;
   private isProbing = false;
 
@@ -81,7 +82,7 @@ export class ProviderAccess {
       this.run.root.record({ type: "provider.recovered", model: this.model });
   }
 
-  /** To be called as the child is allowed a request. Returns whether that request is a probe. */
+  /** Notes that the child was allowed a request. Returns whether that request is a probe. */
   noteRequest(): boolean {
     this.isRefused = false;
     this.isProbing = this.throttle !== undefined;
@@ -128,7 +129,7 @@ export class ProviderAccess {
     return this.outage ? waitLimitFor(this.outage, this.run.root.state.spec).endsAt : Infinity;
   }
 
-  /** The child sends nothing for now, so it must not keep the others waiting. */
+  /** Leaves the provider's queue, so that a child which sends nothing does not keep the others waiting. */
   leave(): void {
     this.isProbing = false;
     this.throttle?.leave(this.requester);
@@ -143,10 +144,10 @@ export class ProviderAccess {
   }
 
   private get provider(): string | undefined {
-    return this.lastRefusal?.provider ?? providerOf(this.child) ?? this.outage?.provider;
+    return this.lastRefusal?.provider ?? modelOf(this.child).provider ?? this.outage?.provider;
   }
 
-  /** It is absent while the provider works. */
+  /** Is `undefined` while the provider works. */
   private get throttle(): Throttle | undefined {
     const { provider } = this;
     if (provider === undefined) return undefined;
@@ -165,19 +166,9 @@ export class ProviderAccess {
   }
 
   private hasProviderAnswered(provider: string): boolean {
-    const wasAnswered = (run: Run, child: Child): boolean =>
-      child.attempts.length > 0 && (usageOf(run, child).tokens > 0 || outcomeOf(child)?.state === "complete");
-
-    return this.run.root
-      .family()
-      .some((run) =>
-        [...run.state.children.values()].some(
-          (child) => providerOf(child) === provider && wasAnswered(run, child),
-        ),
-      );
+    return this.run.root.familyChildren().some(({ run, child }) => {
+      if (modelOf(child).provider !== provider || child.attempts.length === 0) return false;
+      return usageOf(run, child).tokens > 0 || outcomeOf(child)?.state === "complete";
+    });
   }
-}
-
-function providerOf({ reported, plan }: Child): string | undefined {
-  return reported.model?.split("/")[0] ?? plan.provider;
 }

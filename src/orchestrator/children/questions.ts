@@ -5,7 +5,7 @@ import type { Runs } from "../state/runs.ts";
 import { runView } from "../state/views.ts";
 import { releaseIfStale } from "./intervention.ts";
 
-/** The open ones, oldest first. A child that waits for an answer keeps its run active. */
+/** Returns the open questions, oldest first. A run with an open question is always active. */
 export function listQuestions(runs: Runs): Question[] {
   return runs
     .active()
@@ -13,7 +13,7 @@ export function listQuestions(runs: Runs): Question[] {
     .sort((a, b) => a.askedAt - b.askedAt);
 }
 
-/** The first answer wins, and giving that one again does nothing. `prefix` is a question's id, or its start. */
+/** Answers the question whose id starts with `prefix`. The first answer wins, and repeating that answer does nothing. */
 export function answer(runs: Runs, prefix: string, given: NonNullable<ChildMessageView["answer"]>): Question {
   const [found, other] = runs
     .active()
@@ -27,7 +27,7 @@ export function answer(runs: Runs, prefix: string, given: NonNullable<ChildMessa
   if (!found || other) {
     const cause = found
       ? `More than one question starts with "${prefix}"`
-      : `No question "${oneLine(prefix)}" is open: it may have been answered, or its child has gone on`;
+      : `No question "${oneLine(prefix)}" is open: it may have been answered, or its child has continued without an answer`;
     throw new LanesError("not_found", `${cause}. "pi-lanes questions" lists the open ones.`);
   }
 

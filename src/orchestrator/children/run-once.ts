@@ -4,7 +4,7 @@ import type { Run } from "../state/run.ts";
 import type { Entry } from "../storage/schemas/entries.ts";
 import { failIfUnattended } from "./unattended.ts";
 
-export interface NamedCommand extends Omit<Command, "stem"> {
+interface NamedCommand extends Omit<Command, "stem"> {
   /** Unique in its run. */
   name: string;
   /** The key of the child whose gate it is. */
@@ -12,8 +12,8 @@ export interface NamedCommand extends Omit<Command, "stem"> {
 }
 
 /**
- * Runs a gate or a host command, which may have effects that must not happen twice. If it dies without leaving
- * its exit status, this waits until a person has it run again. Aborting leaves it at work.
+ * Runs a gate or a host command, which may have effects that must not happen twice. If the command dies without an exit
+ * status, this waits until the user asks to run it again. Aborting the signal leaves the command running.
  */
 export async function runOnce(
   executor: Executor,

@@ -1,6 +1,6 @@
 import type PQueue from "p-queue";
 
-/** One child's place in the concurrency limit of its run, and of each run that this is nested in. */
+/** One child's place in the concurrency limit of its run, and of each enclosing run. */
 export class Slot {
   private readonly queues: PQueue[];
   private readonly onGranted: () => void;
@@ -17,8 +17,8 @@ export class Slot {
   }
 
   /**
-   * Joins the queues on the first call, and says whether the slot is ours yet. What has begun goes before what has
-   * not, and deeper before shallower, so that few processes are left waiting.
+   * Joins the queues on the first call, and returns whether the slot has been granted. Deeper children go first, and
+   * then children that have already begun, so that few processes are left waiting.
    */
   take({ hasBegun }: { hasBegun: boolean }): boolean {
     if (!this.claim) {

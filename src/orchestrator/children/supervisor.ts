@@ -1,8 +1,8 @@
 import { mkdir } from "node:fs/promises";
 import type PQueue from "p-queue";
 import { isStoreFailure, messageOf } from "../../base/errors.ts";
-import type { ExitObservation, Observation, WorkObservation } from "../domain/child-decision.ts";
 import { type ChildAction, decide, needsSlot } from "../domain/child-decision.ts";
+import type { ExitObservation, Observation, WorkObservation } from "../domain/child-observation.ts";
 import { type Attempt, isCleanedUp, needsOnlyGate, openAttempt } from "../domain/state.ts";
 import type { PaneWatch } from "../ports/terminal.ts";
 import { WakeSignal } from "../ports/wake-signal.ts";
@@ -22,20 +22,20 @@ import { observeWork, withHold } from "./observation.ts";
 import { saveOutput } from "./output.ts";
 import { Slot } from "./slot.ts";
 import { endAttempts } from "./sweep.ts";
-import { dealWithWaits } from "./unattended.ts";
+import { resolveUnattendedWaits } from "./unattended.ts";
 import { WorktreeLease } from "./worktree-lease.ts";
 
 /** How long a pi that has answered gets to exit by itself. */
 const graceMs = 5000;
 
 /**
- * Sees one child through, from wherever the journal says that it is: it looks, decides, acts and looks
- * again. It keeps nothing in memory that a crash could not afford to lose.
+ * Takes one child from its state in the journal to its cleanup, in a loop that observes, decides and acts. The
+ * supervisor keeps nothing in memory that must survive a crash.
  */
 export class Supervisor {
   readonly connection: AgentConnection;
   readonly slot: Slot;
-  /** The child has settled, and its terminal stays open for the person. Its run need not wait for it. */
+  /** The child has settled, and its terminal stays open for the user. The run does not wait for it. */
   isLingering = false;
 
   private readonly context: ChildContext;
@@ -43,10 +43,10 @@ export class Supervisor {
   private readonly wakeSignal: WakeSignal;
   private readonly panes: PaneWatch;
   private readonly lease: WorktreeLease | undefined;
-  /** Absent until this host has taken the run up, and so knows how much of the time since counts. */
+  /** Absent until this host has recovered the run, because only then is it known how much of the past time counts. */
   private deadline: Deadline | undefined;
   private preparation: AbortController | undefined;
-  /** The latest attempt of which we have made sure that nothing runs. */
+  /** The number of the latest attempt whose processes are known to have ended. */
   private lastEndedAttempt = 0;
   private exitDueAt: number | undefined;
 
@@ -84,7 +84,7 @@ export class Supervisor {
     this.panes.close();
   }
 
-  /** Observing takes time. If anything about the child is recorded meanwhile, the next step observes again. */
+  /** Observing takes time. If an entry about the child is recorded meanwhile, the next step observes again. */
   private async step(): Promise<void> {
     const { run, child } = this.context;
     const [{ version }, { pauseRequest }] = [child, run.root.state];
@@ -129,8 +129,8 @@ export class Supervisor {
       paneHold: this.panes.hold,
     });
     if (found.presence.type === "joined") await noteBranch(this.context);
-    dealWithWaits(this.context);
-    // What follows puts the child in its provider's queue, which an outdated observation must not do.
+    resolveUnattendedWaits(this.context);
+    // `withHold` puts the child in its provider's queue, which must not happen for an outdated observation.
     if (!isCurrent()) return undefined;
 
     const observation = withHold(this.context, this.connection, found);
@@ -231,7 +231,7 @@ export class Supervisor {
     else await startAttempt(this.context);
   }
 
-  /** A child whose worktree or conversation cannot be had fails. It never runs without them instead. */
+  /** Prepares the child's worktree and conversation. If that fails, the child fails. It never runs without them. */
   private async prepare(): Promise<boolean> {
     const { closing } = this.context.services;
     const preparation = new AbortController();
@@ -250,7 +250,7 @@ export class Supervisor {
     }
   }
 
-  /** An answer is saved, and must then get through the child's gate, if it has one. */
+  /** Saves an answer and sends it to the child's gate. Settles the child if there is no answer or no gate. */
   private async conclude(outcome: ChildOutcome): Promise<void> {
     const { run, child } = this.context;
     const { number } = child.prompt;
@@ -268,7 +268,7 @@ export class Supervisor {
     const { number } = child.prompt;
 
     this.connection.provider.leave();
-    // They may be working in its worktree.
+    // The nested runs may be working in this child's worktree, so they must stop before the capture.
     if (outcome.state !== "complete") await stopNested(this.context, services.closing);
     await lease?.capture();
     if (child.prompt.number !== number) return;
@@ -280,11 +280,11 @@ export class Supervisor {
       usage: usageOf(run, child),
       revision: lease?.revision,
     };
-    const visit = lease?.entriesFor(outcome.state === "complete" ? "succeeded" : "ended");
-    run.recordAll(visit ?? [run, []], [run, [settled]], ...outsideReviews(this.context, outcome));
+    const leaseEntries = lease?.entriesFor(outcome.state === "complete" ? "succeeded" : "ended");
+    run.recordAll(leaseEntries ?? [run, []], [run, [settled]], ...outsideReviews(this.context, outcome));
   }
 
-  /** Ends all that the child's attempts so far have left running. They must be over. */
+  /** Ends every process that the child's attempts have left running. The attempts must be over. */
   private async endAttempts(): Promise<void> {
     const attempts = this.context.child.attempts.slice(this.lastEndedAttempt);
     if (attempts.length === 0) return;
@@ -293,11 +293,9 @@ export class Supervisor {
     this.lastEndedAttempt += attempts.length;
   }
 
-  /** The worktree is captured only once nothing can write to it any more. */
-  private async closeAttempt({
-    hasExited,
-    needsCapture,
-  }: ChildAction & { action: "closeAttempt" }): Promise<void> {
+  /** Closes the attempt, and captures the worktree only once no process can write to it. */
+  private async closeAttempt(action: ChildAction & { action: "closeAttempt" }): Promise<void> {
+    const { hasExited, needsCapture } = action;
     const { run, child } = this.context;
     if (needsCapture && hasExited) await this.lease?.capture();
     if (child.phase.state !== "settled") return;

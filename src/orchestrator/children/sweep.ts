@@ -1,7 +1,7 @@
 import type { Attempt } from "../domain/state.ts";
 import type { ChildContext } from "./context.ts";
 
-/** Ends attempts that are over, and everything that they have left running. */
+/** Ends every process of these attempts, which must be over. */
 export function endAttempts(
   { services: { agent, executor }, run, child }: Pick<ChildContext, "services" | "run" | "child">,
   attempts: Attempt[],

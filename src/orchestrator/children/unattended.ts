@@ -4,14 +4,12 @@ import { toolsOf } from "../domain/child-abilities.ts";
 import { openQuestions } from "../domain/state.ts";
 import type { Run, RunChild } from "../state/run.ts";
 
-// In an unattended run nothing waits for the user.
-
 const answer = "Nobody can answer, because this run is unattended. Decide yourself and say what you assumed.";
-/** These pauses end without the user: by a provider, or by the model that delegated. */
+/** These pauses do not need the user. A provider or the delegating model ends them. */
 const selfEnding: PauseCause[] = ["provider", "nested", "question", "interrupted"];
 
 /** Answers the child's questions, or fails the run if the child waits for the user in any other way. */
-export function dealWithWaits({ run, child }: RunChild): void {
+export function resolveUnattendedWaits({ run, child }: RunChild): void {
   if (!run.root.state.spec.isUnattended) return;
   const { phase, plan } = child;
 

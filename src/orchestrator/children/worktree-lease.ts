@@ -7,7 +7,7 @@ import type { Entry, LeaseState } from "../storage/schemas/entries.ts";
 import { managerOf, type WorktreeManager } from "../worktrees/manager.ts";
 import type { ChildContext } from "./context.ts";
 
-/** A child's use of a worktree. If that is another child's, the owner's run is told of each coming and going. */
+/** A child's use of a worktree. If another child owns the worktree, the lease is recorded in the owner's run. */
 export class WorktreeLease {
   private readonly context: ChildContext;
   private readonly handoff: Handoff;
@@ -23,7 +23,7 @@ export class WorktreeLease {
     return this.handoff.worktree.captures.length;
   }
 
-  /** What there is to record, and in which run, for the child's visit to stand so. */
+  /** Returns the entries that bring the lease to this state, and the run in which to record them. */
   entriesFor(state: LeaseState): [Run, Entry[]] {
     const { run, child, worktree } = this.handoff;
     const holder = addressOf(this.context);
@@ -51,7 +51,7 @@ export class WorktreeLease {
     await exportManifest(this.context.run);
   }
 
-  /** Nothing of the child may be running. The last to leave finds the worktree free to go. */
+  /** Ends the lease. The child's processes must have ended. The worktree can be removed once it has no holder. */
   async leave(): Promise<void> {
     this.context.run.recordAll(this.entriesFor("gone"));
     await this.manager.release();

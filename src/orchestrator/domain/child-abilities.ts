@@ -3,23 +3,17 @@ import { withoutThinkingSuffix } from "../../api/thinking.ts";
 import type { ChildPlan } from "../storage/schemas/plans.ts";
 import type { Child } from "./state.ts";
 
-/** What pi once chose is what the child keeps. `exact` is the model's `provider/id`, if that is known. */
+/** Returns the child's model. A child keeps the model that pi first chose. `exact` is `provider/id`, if that is known. */
 export function modelOf({ plan, reported }: Child): { pattern?: string; provider?: string; exact?: string } {
   const pattern = reported.model ?? plan.model;
   const provider = reported.model?.split("/")[0] ?? plan.provider;
-  return {
-    pattern,
-    provider,
-    exact: reported.model ?? (provider && pattern && withoutThinkingSuffix(pattern)),
-  };
+  const exact = reported.model ?? (provider && pattern && withoutThinkingSuffix(pattern));
+  return { pattern, provider, exact };
 }
 
-/** Its agent's list, with those that its terms call for. `undefined` is pi's default tools. */
-export function toolsOf({
-  agent: { tools, excludeTools },
-  outputSchema,
-  skills,
-}: ChildPlan): string[] | undefined {
+/** Returns the agent's tools and those that the child's options need. `undefined` means pi's default tools. */
+export function toolsOf({ agent, outputSchema, skills }: ChildPlan): string[] | undefined {
+  const { tools, excludeTools } = agent;
   if (!tools) return undefined;
 
   const needed = [
@@ -34,7 +28,7 @@ export function toolsOf({
 
 const writingTools = ["bash", "powershell", "edit", "write", delegationTools.subagent];
 
-/** Whether it has a tool that changes files, runs commands or has other children do so. */
+/** Returns whether the child has a tool that changes files, runs commands or delegates. */
 export function canWrite(plan: ChildPlan): boolean {
   return hasAnyTool(plan, writingTools);
 }

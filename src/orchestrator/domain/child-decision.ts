@@ -1,123 +1,30 @@
-import type { Answer, Progress } from "../../api/bridge.ts";
+import type { Progress } from "../../api/bridge.ts";
 import { waitingTools } from "../../api/child-tools.ts";
 import type { ChildOutcome, Crash, Pause, Success } from "../storage/schemas/entries.ts";
+import type { Ending, ExitObservation, Observation, Presence, WorkObservation } from "./child-observation.ts";
 import type { Stop } from "./state.ts";
 
-// Decides what to do next about a child. Its whole life comes through here: the first launch, a crash, a change of
-// host, its gate and its cleanup.
+// Decides the next action for a child at every point of its life: launch, crash, change of host, gate and cleanup.
 
 export const lookEveryMs = 15_000;
 export const looksBeforePause = 8;
 const resumesWithoutProgress = 3;
-/** For a child that gets a little way, again and again, before whatever kills it. */
+/** Limits a child that makes a little progress before each crash. */
 const resumesInAll = 30;
-
-/** What is known of the child's latest attempt. */
-export type Presence =
-  /** There is none, or it is over and nothing of it runs. */
-  | { type: "none" }
-  /** It is over, but what it started may still run. */
-  | { type: "over" }
-  /** Its ticket is unused, and may yet be used. */
-  | { type: "starting" }
-  /** Its ticket will never be used. `byUs` is false when another host issued it, and took the blame with it. */
-  | { type: "unstarted"; byUs: boolean; reason: string }
-  | { type: "joined"; quietMs: number }
-  /** Its process is alive, or cannot be proved dead, and no bridge answers. */
-  | { type: "silent"; forMs: number }
-  /** It exited in good order a moment ago: too soon to tell a person's close from a hang-up on everything. */
-  | { type: "leaving" }
-  /** It exited in good order, and both the host and the backend outlived it. */
-  | { type: "closed" }
-  /** With `fatalError`, pi failed to start in a way that it would again. */
-  | { type: "dead"; startedAt: number; ending: Ending; reason: string; fatalError?: string };
-
-/** What a supervisor has found out about its child. */
-export type Observation = WorkObservation | GateObservation | ExitObservation | SettledObservation;
-
-/** The child has answered, and its gate decides the outcome. */
-interface GateObservation {
-  stage: "gate";
-  answer: Success;
-  isStopping: boolean;
-}
-
-/** The child has settled, and its last attempt is still open. */
-export interface ExitObservation {
-  stage: "exiting";
-  hasExited: boolean;
-  isStopping: boolean;
-  /** The child is interactive, or the user is working in its terminal. */
-  isWanted: boolean;
-  /** Its bridge has only just gone, so its process is probably about to exit. */
-  isLeaving: boolean;
-  /** It has had its time to exit by itself. */
-  isOverdue: boolean;
-  /** The user may have changed its worktree through it since it answered. */
-  mayHaveWorked: boolean;
-}
-
-/** The child has settled, and has no open attempt. */
-interface SettledObservation {
-  stage: "settled";
-  isRunEnding: boolean;
-  isPaneClosing: boolean;
-}
-
-/** The child has yet to answer. */
-export interface WorkObservation {
-  stage: "working";
-  presence: Presence;
-  /** From the attempt's report file, if that is about the current brief. */
-  progress?: Progress;
-  /** The same file says that the child does nothing but wait. */
-  isAwaiting?: boolean;
-  awaited?: Awaited;
-  hasSlot?: boolean;
-  isQueued?: boolean;
-  /** How long a silence calls for the person's attention, if one can now. */
-  attentionAfterMs?: number;
-  stop?: Stop;
-  /** Its bridge waits for permission to send a request. */
-  isRequesting?: boolean;
-  /** Its provider refused its last request, and its pi has yet to ask for another. */
-  isRefused?: boolean;
-  /** What keeps it from that request, or from starting a process. */
-  hold?: Pause;
-  /** When the hold should be looked at again, if no event comes first. */
-  holdMs?: number;
-  /** The usage budget that is spent, for a child that has yet to start. */
-  spentBudget?: string;
-  pause?: Pause;
-  /** Resumes in a row since the last progress, and why the last was needed. */
-  resumes: number;
-  lastCrash?: string;
-  /** Resumes since it was last asked something, with progress or without. */
-  crashes: number;
-  /** Its latest attempt was to be told of an earlier cut. */
-  hasNotice?: boolean;
-  /** What keeps anything from starting now. */
-  obstacle?: Pause;
-  /** A pane that it had in Herdr is not yet accounted for. */
-  isPaneInDoubt?: boolean;
-  /** The host has been given an environment that the latest attempt did not have. */
-  hasNewEnvironment: boolean;
-  sessionFile: string;
-}
 
 export type ChildAction =
   | { action: "settle"; outcome: ChildOutcome }
   | { action: "launch" }
-  /** Void the attempt's ticket and secret. With a loss, another attempt follows. */
+  /** Voids the attempt's ticket and secret. With `crash`, another attempt follows. */
   | { action: "endAttempt"; crash?: Crash; pause?: Pause }
   | { action: "endProcesses" }
   | { action: "stop"; reason: string }
-  /** Let it send the request that it has asked about. */
+  /** Lets the child send the request that it has asked about. */
   | { action: "permit" }
   | { action: "pause"; pause: Pause }
   | { action: "continue"; isQueued?: boolean }
   | { action: "askForAttention"; quietMs: number }
-  /** Look again on the next event, and by then at the latest. */
+  /** Observes again on the next event, or after `ms` at the latest. */
   | { action: "wait"; ms?: number }
   | { action: "runGate"; answer: Success; needsWorktree: boolean }
   /** The next four are for a child that has settled. One that lingers stays open for the user, and its run may end. */
@@ -128,7 +35,8 @@ export type ChildAction =
 
 const escaped: Pause = {
   cause: "escaped",
-  message: "You pressed Esc and have taken over. Its next finished turn is its result; or resume it.",
+  message:
+    "You pressed Esc and have taken over. The child's next finished turn is its result. You can also resume it.",
 };
 
 export function decide(observation: Observation): ChildAction {
@@ -141,21 +49,15 @@ export function decide(observation: Observation): ChildAction {
     case "exiting":
       return decideExiting(observation);
     case "settled":
-      // What the child has started, such as a dev server, may serve the run until that ends.
+      // A process that the child has started, such as a dev server, may be needed until the run ends.
       return observation.isRunEnding && !observation.isPaneClosing
         ? { action: "cleanUp" }
         : { action: "idle" };
   }
 }
 
-function decideExiting({
-  hasExited,
-  isStopping,
-  isWanted,
-  isLeaving,
-  isOverdue,
-  mayHaveWorked,
-}: ExitObservation): ChildAction {
+function decideExiting(observation: ExitObservation): ChildAction {
+  const { hasExited, isStopping, isWanted, isLeaving, isOverdue, mayHaveWorked } = observation;
   const mayStay = !hasExited && !isStopping;
   if (mayStay && isWanted) return { action: "linger", ms: isLeaving ? 100 : lookEveryMs };
   if (mayStay && !isOverdue) return { action: "idle", ms: 25 };
@@ -163,9 +65,9 @@ function decideExiting({
 }
 
 function decideWorking(observation: WorkObservation): ChildAction {
-  const { presence, progress, stop } = observation;
+  const { presence, progress, stop, resumes, isRefused } = observation;
 
-  // Finished work comes before everything, even a stop that crossed it.
+  // Finished work wins over everything else, even a stop that came at the same time.
   if (progress?.state === "complete" || progress?.state === "failed")
     return { action: "settle", outcome: progress };
 
@@ -179,20 +81,13 @@ function decideWorking(observation: WorkObservation): ChildAction {
       : { action: "endAttempt" };
   }
   if (progress?.state === "unable") return decideUnable(progress, observation);
-  if (progress?.state === "restart")
-    return {
-      action: "endAttempt",
-      crash: { reason: progress.reason, resumes: observation.resumes + Number(!observation.isRefused) },
-    };
+  if (progress?.state === "restart") return relaunch(progress.reason, resumes + Number(!isRefused));
 
   switch (presence.type) {
     case "starting":
       return { action: "wait", ms: 1000 };
     case "unstarted":
-      return {
-        action: "endAttempt",
-        crash: { reason: presence.reason, resumes: observation.resumes + Number(presence.byUs) },
-      };
+      return relaunch(presence.reason, resumes + Number(presence.byUs));
     case "joined":
       return decideJoined(presence.quietMs, observation);
     case "silent":
@@ -208,6 +103,11 @@ function decideWorking(observation: WorkObservation): ChildAction {
   }
 }
 
+/** Ends the attempt as a crash, so that another attempt follows. */
+function relaunch(reason: string, resumes: number, notice?: string): ChildAction {
+  return { action: "endAttempt", crash: { reason, resumes, notice } };
+}
+
 export function stoppedOutcome({ reason: error, failure }: Stop): ChildOutcome {
   if (failure === "timeout") return { state: "failed", error, partialReason: "timeout" };
   return { state: failure ? "failed" : "stopped", error };
@@ -219,7 +119,7 @@ function pauseOf(progress: Progress | undefined): Pause | undefined {
   return progress?.state === "escaped" ? escaped : undefined;
 }
 
-/** Brings the recorded pause in line with the one that the evidence calls for, and then waits. */
+/** Waits if the recorded pause is the wanted one. Otherwise records the wanted pause, or ends the recorded one. */
 function holdAt(wanted: Pause | undefined, { pause }: WorkObservation, ms?: number): ChildAction {
   const isSame =
     wanted?.cause === pause?.cause && (wanted?.cause !== "limit" || wanted.message === pause?.message);
@@ -227,18 +127,18 @@ function holdAt(wanted: Pause | undefined, { pause }: WorkObservation, ms?: numb
   return wanted ? { action: "pause", pause: wanted } : { action: "continue" };
 }
 
-/** A child that waits for others holds none, or those others might never get one. */
+/** Returns whether the child needs a slot. A child that waits for others has none, or they might never get one. */
 export function needsSlot(observation: WorkObservation): boolean {
   if (observation.pause?.cause === "interrupted" || observation.hold) return false;
   return observation.presence.type === "joined" ? !observation.isAwaiting : !isDormant(observation);
 }
 
-/** It died waiting, and is given a new process only once there is something to tell it. */
+/** Returns whether the child is waiting for others. If it has died, it gets no process until there is a message for it. */
 function isDormant({ isAwaiting, awaited }: WorkObservation): boolean {
   return isAwaiting === true && awaited?.type === "others";
 }
 
-/** Whether the next thing that the child would do is to start a process or to send a request. */
+/** Returns whether the child's next step is to start a process or to send a request. */
 export function nextStep(observation: WorkObservation): "start" | "request" | undefined {
   const { presence, progress, pause, stop, isRequesting, isRefused } = observation;
   if (stop) return undefined;
@@ -274,7 +174,7 @@ function decideJoined(quietMs: number, observation: WorkObservation): ChildActio
   // pi sleeps for a few seconds before it tries again, which is still part of the wait.
   if (observation.isRefused && !isRequesting && observation.pause?.cause === "provider")
     return { action: "wait" };
-  // Its clock stands until it can work again.
+  // The child's clock stays stopped until it has a slot again.
   if (observation.pause && slotlessCauses.includes(observation.pause.cause) && !hasSlot)
     return { action: "continue", isQueued: true };
   if (observation.pause || (observation.isQueued && (hasSlot || isDormant(observation))))
@@ -291,7 +191,7 @@ function decideIdle(observation: WorkObservation): ChildAction {
 
   if (stop) return { action: "settle", outcome: stoppedOutcome(stop) };
   if (observation.spentBudget) {
-    const error = `It was not started: the run has spent its budget of ${observation.spentBudget}. Retry the run: what has finished is reused.`;
+    const error = `It was not started: the run has spent its budget of ${observation.spentBudget}. Retry the run, which reuses the children that have finished.`;
     return { action: "settle", outcome: { state: "failed", error, partialReason: "budget_exhausted" } };
   }
   if (pause?.cause === "escaped" || pause?.cause === "interrupted") return { action: "wait" };
@@ -319,16 +219,16 @@ function decideUnable(
   if (!isBorrowed) return { action: "settle", outcome: { state: "failed", error } };
   if (observation.hasNewEnvironment) return { action: "endAttempt" };
 
-  const message = `${error} The run's own environment went with its host: resume it from a shell or window that has the key.`;
+  const message = `${error} Pi Lanes restarted and lost the run's environment variables. Resume it from a shell or window that has the key.`;
   return { action: "endAttempt", pause: { cause: "environment", message } };
 }
 
 function decideSilent(forMs: number, observation: WorkObservation): ChildAction {
-  // Nearly always pi is just starting or just exiting, so the first looks come quickly.
+  // Nearly always pi is just starting or just exiting, so the first checks come quickly.
   if (forMs < looksBeforePause * lookEveryMs)
     return { action: "wait", ms: forMs < lookEveryMs ? 100 : lookEveryMs };
 
-  const message = `Its pi does not answer, and may still be running on ${observation.sessionFile}. Open its terminal to look, resume it to end that process and go on, or stop it.`;
+  const message = `Its pi does not answer, and may still be running on ${observation.sessionFile}. Open its terminal to check. Or resume the child, which ends that process, or stop the child.`;
   return holdAt({ cause: "silent", message }, observation, lookEveryMs);
 }
 
@@ -341,32 +241,28 @@ function decideDead(
   switch (ending.type) {
     case "answered":
       return awaited && ending.answer.state === "complete"
-        ? {
-            action: "endAttempt",
-            crash: { reason, resumes: isAwaiting ? 1 : resumes + 1, notice: waitNotice },
-          }
+        ? relaunch(reason, isAwaiting ? 1 : resumes + 1, waitNotice)
         : { action: "settle", outcome: ending.answer };
     case "unasked":
-      return { action: "endAttempt", crash: { reason, resumes: resumes + 1 } };
+      return relaunch(reason, resumes + 1);
     case "interrupted": {
-      // It died before it had heard anything. Only the attempt before it knew whether it was waiting.
-      if (hasNotice && ending.at < startedAt)
-        return { action: "endAttempt", crash: { reason, resumes: resumes + 1 } };
+      // The attempt died before it got the notice. Only the previous attempt knew whether the child was waiting.
+      if (hasNotice && ending.at < startedAt) return relaunch(reason, resumes + 1);
 
-      // A child that was held could not have made progress, so its death is no sign of a loop.
+      // A paused child could not have made progress, so its death is not a sign of a crash loop.
       const wasHeld = pause !== undefined && slotlessCauses.includes(pause.cause);
       const progressed = isAwaiting || wasHeld || (ending.progressAt ?? 0) >= startedAt;
       const tools = ending.tools.filter((tool) => !isAwaiting || !waitingTools.includes(tool));
       const notice = isAwaiting && tools.length === 0 ? waitNotice : interruptionNotice({ ...ending, tools });
-      return { action: "endAttempt", crash: { reason, resumes: progressed ? 1 : resumes + 1, notice } };
+      return relaunch(reason, progressed ? 1 : resumes + 1, notice);
     }
   }
 }
 
 const waitNotice =
-  "The process that ran you ended while you were waiting. Your questions and runs were not lost, so do not repeat them: what comes of each reaches you as a message. Continue your task.";
+  "The process that ran you ended while you were waiting. Your questions and runs were not lost, so do not repeat them: you will get each answer and result as a message. Continue your task.";
 
-/** What a resumed child is told. The model chose the tools' names, so only plain ones are quoted. */
+/** Returns the notice for a resumed child. The model chose the tool names, so only plain names are quoted. */
 export function interruptionNotice({ at, tools }: Ending & { type: "interrupted" }): string {
   const when = Number.isNaN(at) ? "" : ` after ${new Date(at).toISOString()}`;
   const calls = tools.map((name) => (/^[A-Za-z0-9_.:-]{1,64}$/.test(name) ? `\`${name}\`` : "a tool"));
@@ -380,24 +276,3 @@ export function interruptionNotice({ at, tools }: Ending & { type: "interrupted"
     .filter(Boolean)
     .join(" ");
 }
-
-/** How the conversation stands, in the part of a session file that belongs to one brief. */
-export type Ending =
-  | { type: "unasked" }
-  | { type: "answered"; answer: Answer }
-  | {
-      type: "interrupted";
-      /** The time of the last message. */
-      at: number;
-      /** Calls that got no result, or whose result is only that they were aborted. */
-      tools: string[];
-      /** When a tool last finished. A call alone is no progress: it may be the very thing that kills pi. */
-      progressAt?: number;
-    };
-
-/** What keeps a child from having finished, beside its own turn. */
-export type Awaited =
-  /** Its own runs have news that it has yet to read. */
-  | { type: "notifications" }
-  /** It can do nothing until others have. With a pause, those others wait for the user or for a provider. */
-  | { type: "others"; pause?: Pause };

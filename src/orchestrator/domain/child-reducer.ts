@@ -1,11 +1,10 @@
 import { combineAnswers } from "../../api/answers.ts";
 import { isQuestion } from "../../api/questions.ts";
-import type { Entry } from "../storage/schemas/entries.ts";
+import type { ChildOutcome, Entry } from "../storage/schemas/entries.ts";
 import type { ChildPlan } from "../storage/schemas/plans.ts";
+import type { PastOutcome } from "./state.ts";
 import { type Child, type Prompt, type RunState, scriptKeyOf } from "./state.ts";
 import { newWorktree, reduceWorktree } from "./worktree-state.ts";
-
-// The part of the reducer that is about one child.
 
 export type ChildEntry = Extract<Entry, { key: string }>;
 
@@ -13,7 +12,7 @@ function newPrompt(number: number, text: string, offset: number, givenAt: number
   return { number, text, offset, givenAt, resumes: 0, crashes: 0, spentMs: 0 };
 }
 
-/** A stage knows only what had reached the script when its lane began. Any other child knows all that was `heard`. */
+/** Returns how many outcomes a new child depends on. A stage depends only on those from before its lane began. */
 export function launchedAfter(run: RunState, { stage }: ChildPlan, received: number): number {
   return run.byScriptKey.get(stage?.previous ?? "")?.launchedAfter ?? received;
 }
@@ -140,16 +139,7 @@ export function reduceChild(run: RunState, entry: ChildEntry, at: number): Child
       child.usage = entry.usage;
       child.revision = entry.revision ?? 0;
       child.pauseRequest = undefined;
-      child.outcomes = [
-        ...child.outcomes,
-        {
-          outcome: entry.outcome,
-          askedAt: child.prompt.givenAt,
-          endedAt: at,
-          revision: child.revision,
-          wasGated: child.prompt.gated !== undefined,
-        },
-      ];
+      child.outcomes = [...child.outcomes, pastOutcome(child, entry.outcome, at)];
       closeQuestions(child);
       missSteers(child);
       if (entry.outcome.state === "complete") {
@@ -159,7 +149,7 @@ export function reduceChild(run: RunState, entry: ChildEntry, at: number): Child
       }
       break;
     case "child.cleanedUp":
-      markTidied(child, true);
+      markCleanedUp(child, true);
       break;
     case "child.outdated":
       child.isOutdated = true;
@@ -179,13 +169,11 @@ export function reduceChild(run: RunState, entry: ChildEntry, at: number): Child
       closeQuestions(child);
       child.phase = { state: "running" };
       break;
-    case "attempt.redeemed":
-      required(attempt, entry).redeemed = {
-        process: entry.process,
-        parentPid: entry.parentPid,
-        secret: entry.secret,
-      };
+    case "attempt.redeemed": {
+      const { process, parentPid, secret } = entry;
+      required(attempt, entry).redeemed = { process, parentPid, secret };
       break;
+    }
     case "attempt.joined":
       child.reported = { model: entry.model, thinking: entry.thinking };
       break;
@@ -216,9 +204,13 @@ export function reduceChild(run: RunState, entry: ChildEntry, at: number): Child
       break;
 
     default:
-      if (reduceWorktree(required(child.worktree, entry), entry, at)) markTidied(child, false);
+      if (reduceWorktree(required(child.worktree, entry), entry, at)) markCleanedUp(child, false);
   }
   return child;
+}
+
+function pastOutcome({ prompt, revision }: Child, outcome: ChildOutcome, endedAt: number): PastOutcome {
+  return { outcome, askedAt: prompt.givenAt, endedAt, revision, wasGated: prompt.gated !== undefined };
 }
 
 export function notePauseAtStop(run: RunState, child: Child): void {
@@ -231,11 +223,11 @@ function reopen(child: Child): void {
   child.pauseRequest = undefined;
 }
 
-function markTidied(child: Child, isCleanedUp: boolean): void {
+function markCleanedUp(child: Child, isCleanedUp: boolean): void {
   if (child.phase.state === "settled") child.phase = { ...child.phase, isCleanedUp };
 }
 
-/** A steer that a stop or a failure cut off is due again when the child is resumed, unless the prompt repeats it. */
+/** Queues the steers that a stop or a failure kept from the child again, unless the new prompt repeats them. */
 function requeueSteers({ phase, steers }: Child, prompt: string): void {
   if (phase.state !== "settled" || phase.outcome.state === "complete") return;
 
@@ -253,6 +245,8 @@ function missSteers({ steers }: Child): void {
 
 function required<Value>(value: Value | undefined, entry: ChildEntry): Value {
   if (value === undefined)
-    throw new Error(`The entry ${entry.type} for "${entry.key}" follows from nothing.`);
+    throw new Error(
+      `The entry ${entry.type} for "${entry.key}" refers to something that no earlier entry created.`,
+    );
   return value;
 }

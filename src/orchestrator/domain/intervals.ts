@@ -1,7 +1,7 @@
 import type { Interval } from "../../api/runs.ts";
 import type { Child } from "./state.ts";
 
-const mostIntervals = 50;
+const maxIntervals = 50;
 
 function kindOf({ phase, prompt }: Child): Interval["kind"] | undefined {
   const kinds = {
@@ -13,12 +13,12 @@ function kindOf({ phase, prompt }: Child): Interval["kind"] | undefined {
   return kinds[phase.state];
 }
 
-/** To be called after each entry that changes a child. */
+/** Ends the child's current interval and starts a new one, if the last entry changed what the child is doing. */
 export function noteInterval(child: Child, at: number): void {
   const kind = kindOf(child);
   const current = child.intervals.find(({ to }) => to === undefined);
   if (current?.kind === kind) return;
 
   const past = child.intervals.map((interval) => (interval === current ? { ...interval, to: at } : interval));
-  child.intervals = [...past, ...(kind ? [{ kind, from: at }] : [])].slice(-mostIntervals);
+  child.intervals = [...past, ...(kind ? [{ kind, from: at }] : [])].slice(-maxIntervals);
 }

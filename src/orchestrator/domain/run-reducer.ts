@@ -39,7 +39,7 @@ export function initialState(spec: RunSpec, at: number): RunState {
 
 /** Applies one entry in place, live and in recovery alike. Returns the children that it changed. */
 export function reduceRun(run: RunState, { at, entry }: Recorded): Child[] {
-  // Neither a spell with nothing running nor a wait for a person counts against a deadline.
+  // Time in which nothing ran, and time spent waiting for the user, do not count against a deadline.
   const passedMs = Math.max(0, at - run.updatedAt - (entry.type === "run.recovered" ? entry.idleMs : 0));
   run.clockMs += passedMs;
   if (!isWaiting(run)) run.spentMs += passedMs;
@@ -60,7 +60,7 @@ export function reduceRun(run: RunState, { at, entry }: Recorded): Child[] {
   return changed;
 }
 
-/** Throws if `fold` would reject one of the records. It works on copies, so the run stays as it is. */
+/** Throws if `reduceRun` would reject one of the records. Works on copies, so the run does not change. */
 export function checkRecords(run: RunState, records: Recorded[]): void {
   const copies = new Map<string, Child>();
 
@@ -78,7 +78,7 @@ export function checkRecords(run: RunState, records: Recorded[]): void {
   }
 }
 
-/** Plans and outcomes never change, and may be large, so the copy shares them. */
+/** Copies a child. Plans and outcomes never change, and may be large, so the copy shares them. */
 function copyOf({ plan, phase, prompt, success, outcomes, ...rest }: Child): Child {
   return { ...structuredClone(rest), plan, phase, success, outcomes, prompt: { ...prompt } };
 }
@@ -149,19 +149,18 @@ function reduceRunEntry(run: RunState, entry: Exclude<Entry, ChildEntry>, at: nu
     case "script.rewound":
       rewind(run, entry, at);
       return [...run.children.values()];
-    case "script.answered":
-      run.decidedCalls.set(entry.call, entry.signature);
-      run.replies.set(entry.call, {
-        reply: entry.reply,
-        order: run.length,
-        sets: entry.sets,
-        lane: entry.lane,
-      });
-      if (entry.sets) {
-        const { name, value, found } = entry.sets;
-        run.stateChanges.set(name, { from: found, ...run.stateChanges.get(name), to: value });
-      }
+    case "script.answered": {
+      const { call, signature, reply, sets, lane } = entry;
+      run.decidedCalls.set(call, signature);
+      run.replies.set(call, { reply, order: run.length, sets, lane });
+      if (sets)
+        run.stateChanges.set(sets.name, {
+          from: sets.found,
+          ...run.stateChanges.get(sets.name),
+          to: sets.value,
+        });
       return [];
+    }
     case "script.received": {
       const { outcome } = entry;
       const child = outcome.type === "result" && run.byScriptKey.get(outcome.result.key);
@@ -183,7 +182,7 @@ function reduceRunEntry(run: RunState, entry: Exclude<Entry, ChildEntry>, at: nu
   }
 }
 
-/** The time for which the run was paused, or had ended, is no part of its wait for a provider. */
+/** Ends the pause. The time for which the run was paused or had ended does not count as waiting for a provider. */
 function endPause(run: RunState, at: number): void {
   for (const outage of run.outages.values()) outage.since = at;
   run.pauseRequest = undefined;
@@ -198,7 +197,7 @@ function rewind(run: RunState, { received, calls, logged, restores }: Rewind, at
   let latest = 0;
   run.received = received.map((place) => {
     const { at: receivedAt, outcome } = run.received[place] as RunState["received"][number];
-    // The script's clock never runs backwards, though outcomes may have changed places.
+    // The script's clock never runs backwards, even if the order of outcomes has changed.
     latest = Math.max(latest, receivedAt);
     const call = outcome.type === "reply" && { call: renumbered.get(outcome.call) as number };
     return { at: latest, outcome: { ...outcome, ...call } };

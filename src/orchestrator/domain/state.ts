@@ -17,7 +17,7 @@ import type {
 import type { ChildPlan, RunSpec } from "../storage/schemas/plans.ts";
 import type { Worktree } from "./worktree-state.ts";
 
-// What a run's journal entries add up to. Only `fold.ts` changes these.
+// The state that a run's journal entries add up to. Only the reducers change it.
 
 export interface Attempt {
   number: number;
@@ -25,13 +25,13 @@ export interface Attempt {
   backend: BackendName;
   ticket: string;
   redeemed?: { process: ProcessIdentity; parentPid: number; secret: string };
-  /** In Herdr, until it is known to be gone. `closing` is the restored pi for whose sake we are closing it. */
+  /** The pane in the caller's terminal, until it is known to be gone. `closing` is a restored pi that must end. */
   pane?: Pane & { closing?: ProcessIdentity };
-  /** Its ticket and secret are void. Its processes may have yet to be ended. */
+  /** The ticket and the secret are void. The attempt's processes may still be running. */
   isOver: boolean;
 }
 
-export type Phase =
+type Phase =
   | { state: "pending" | "running" }
   | { state: "paused"; pause: Pause }
   | {
@@ -39,7 +39,7 @@ export type Phase =
       outcome: ChildOutcome;
       at: number;
       order: number;
-      /** Nothing of it runs any more, and its worktree has been removed or deliberately kept. */
+      /** The child's processes have ended, and its worktree has been removed or deliberately kept. */
       isCleanedUp: boolean;
     };
 
@@ -53,7 +53,7 @@ export interface Prompt {
   notice?: string;
   /** An answer that has gone to the child's gate. */
   gated?: Success;
-  /** Time that counts against the child's `timeoutMs`, and the run's `clockMs` from which more has yet to be added. */
+  /** Time that counts against the child's `timeoutMs`, up to the run's `clockMs` in `runningSince`. */
   spentMs: number;
   runningSince?: number;
 }
@@ -65,60 +65,59 @@ export interface Steer {
   state: "queued" | "delivered" | "missed";
 }
 
-/** How one of a child's prompts came out. */
+/** The outcome of one of a child's prompts. */
 export interface PastOutcome {
   outcome: ChildOutcome;
   askedAt: number;
   endedAt: number;
-  /** Of the worktree that it works in. */
+  /** The revision of the child's worktree. */
   revision: number;
-  /** Its answer went to its gate, so a failure is the gate's. */
+  /** The answer went to the gate, so a failure is a failure of the gate. */
   wasGated: boolean;
 }
 
 export interface Stop {
   reason: string;
-  /** It is set if nobody asked for the stop. The child then fails instead of being stopped. */
+  /** Set if nobody asked for the stop. The child then fails instead of being stopped. */
   failure?: "timeout" | "other";
 }
 
 export interface Child {
   plan: ChildPlan;
-  /** Rises with each entry about this child, so that a decision can tell that its evidence has gone stale. */
+  /** Increases with each entry about this child, so that a supervisor can tell that its observation is outdated. */
   version: number;
   /** How many outcomes had reached the script when it launched this child, or its lane. */
   launchedAfter: number;
   phase: Phase;
-  /** What the child was last asked, and how its next attempt is told that it was cut short. */
   prompt: Prompt;
-  /** Set once the session that it continues or forks has been copied. */
+  /** Set once the session that the child continues or forks has been copied. */
   inheritedEntries?: number;
   steers: Map<string, Steer>;
   messages: Map<string, ChildMessageView>;
-  /** The ids of the letters that it has read. */
+  /** The ids of the messages that the child has read. */
   consumed: Set<string>;
-  /** The ids of the runs that it has started. */
+  /** The ids of the runs that the child has started. */
   delegations: string[];
-  /** Its latest finished answer, which a later brief that fails or is stopped does not take away. */
+  /** The latest successful answer. It stays when a later prompt fails or is stopped. */
   success?: Success & { prompt: number; revision: number };
   /** Oldest first. */
   outcomes: PastOutcome[];
-  /** Of the worktree that it works in, when it last settled. */
+  /** The revision of the child's worktree when the child last settled. */
   revision: number;
-  /** Where its next attempt starts. */
+  /** Where the next attempt starts. */
   backend: BackendName;
   attempts: Attempt[];
   intervals: Interval[];
   restores: { at: number; reason: string }[];
-  /** It is set from the moment that the child is to stop until it is resumed. */
+  /** Set from the request to stop until the child is resumed. */
   stop?: Stop;
-  /** It is to be paused before its next request. */
+  /** The child must pause before its next request. */
   pauseRequest?: Pause;
-  /** It was stopped while the user had it paused, so only the user may continue it. */
+  /** The child was stopped while the user had paused it, so only the user may continue it. */
   wasPausedByUser?: boolean;
-  /** The script has heard its result, so it works only for whoever has resumed it since. */
+  /** The script has received the child's result. Any further work is a follow-up for whoever resumed the child. */
   isReceived: boolean;
-  /** When the script was rewound to before its launch. It is cleared if the script launches it again unchanged. */
+  /** When the script was rewound to before this launch. Cleared if the script launches the child again unchanged. */
   supersededAt?: number;
   isOutdated?: boolean;
   reported: { model?: string; thinking?: string };
@@ -130,11 +129,11 @@ export interface RunState {
   spec: RunSpec;
   startedAt: number;
   updatedAt: number;
-  /** Counts entries, and so orders whatever happened in one millisecond. */
+  /** The number of entries, which also orders events within one millisecond. */
   length: number;
-  /** Time up to `updatedAt`, less the spells after a crash in which nothing ran. */
+  /** The run's time up to `updatedAt`, without the intervals after a crash in which nothing ran. */
   clockMs: number;
-  /** Of that, what counts against the run's `timeoutMs`. */
+  /** The part of `clockMs` that counts against the run's `timeoutMs`. */
   spentMs: number;
   children: Map<string, Child>;
   unsettled: Set<Child>;
@@ -142,7 +141,7 @@ export interface RunState {
   byScriptKey: Map<string, Child>;
   /** The children that each call of the script has launched. */
   launches: Map<number, Child[]>;
-  /** By the path of each worktree that the run's children use, the first of them. */
+  /** The first child of this run to use each worktree, by the worktree's path. */
   handoffs: Map<string, Child>;
   /** The signatures of the script's calls that have been launched or answered, by their numbers. */
   decidedCalls: Map<number, string | undefined>;
@@ -160,7 +159,7 @@ export interface RunState {
   replays: number;
   notices: string[];
   isStale: boolean;
-  /** Its children are to be paused before their next requests. */
+  /** The children must pause before their next requests. */
   pauseRequest?: Pause;
   userLimits: SpendingLimits;
   leadLimits: SpendingLimits;
@@ -184,12 +183,12 @@ export function openAttempt(child: Child): Attempt | undefined {
   return last?.isOver ? undefined : last;
 }
 
-/** Its pi exits once it has answered, though its attempt stays open while its gate runs. */
+/** Returns whether the child's pi has answered and exited. The attempt stays open while the gate runs. */
 export function hasLeftForGate({ prompt, plan }: Child): boolean {
   return prompt.gated !== undefined && !plan.interactive;
 }
 
-/** Whether nothing can move until the user, a window or a provider does something. No deadline runs meanwhile. */
+/** Returns whether the run is blocked until the user, a window or a provider acts. Deadlines do not advance meanwhile. */
 export function isWaiting(run: RunState): boolean {
   let anyPaused = false;
   for (const { phase } of run.unsettled) {
@@ -199,7 +198,7 @@ export function isWaiting(run: RunState): boolean {
   return anyPaused || lostHostCommands(run).length > 0;
 }
 
-/** Whether the run is waiting, and for more than a provider, which would let it go on by itself. */
+/** Returns whether the run is waiting and will not continue by itself, as it would after a wait for a provider. */
 export function isPaused(run: RunState): boolean {
   return isWaiting(run) && ![...run.unsettled].some(waitsForProvider);
 }
@@ -212,7 +211,7 @@ export function scriptKeyOf({ plan }: Child): string {
   return plan.scriptKey ?? plan.key;
 }
 
-/** The children that the script still has, which is all but the superseded ones. */
+/** Returns the children that have not been superseded. */
 export function currentChildren({ children }: RunState): Child[] {
   return [...children.values()].filter(({ supersededAt }) => supersededAt === undefined);
 }
@@ -221,14 +220,13 @@ export function outcomeOf({ phase }: Child): ChildOutcome | undefined {
   return phase.state === "settled" ? phase.outcome : undefined;
 }
 
-/** The `verdict` in a structured output. */
 export function verdictOf(outcome: ChildOutcome | undefined): string | undefined {
   const value = outcome?.state === "complete" ? outcome.structuredOutput : undefined;
   const { verdict } = (value ?? {}) as { verdict?: Json };
   return typeof verdict === "string" ? verdict : undefined;
 }
 
-/** Whether it has a conversation of its own that can be continued. */
+/** Returns whether the child has a conversation of its own that can be continued. */
 export function hasConversation({ attempts, plan, inheritedEntries }: Child): boolean {
   return attempts.length > 0 || (plan.takesOver !== undefined && inheritedEntries !== undefined);
 }
@@ -247,12 +245,12 @@ export function openQuestions({ messages }: Child): ChildMessageView[] {
   return [...messages.values()].filter(({ isOpen }) => isOpen);
 }
 
-/** It has ended, and no child of it has been set to work again. */
+/** Returns whether the run has ended and none of its children has been resumed since. */
 export function isSettled({ ended, unsettled }: RunState): boolean {
   return ended !== undefined && unsettled.size === 0;
 }
 
-/** A retry has given it an earlier child's answer, which only has to pass its gate. */
+/** Returns whether a retry has given the child an earlier child's answer, which only has to pass the gate. */
 export function needsOnlyGate({ plan, prompt }: Child): boolean {
   return plan.takesOver?.answer !== undefined && prompt.number === 1;
 }
@@ -261,7 +259,7 @@ export function isTimeout(ending: RunEnding | undefined): boolean {
   return ending?.state === "failed" && ending.problem.code === "timeout";
 }
 
-/** When only the script has ended, a child that the user has asked for more goes on, and the run waits for it. */
+/** Returns whether an ending also stops follow-ups. After any other ending they continue, and the run waits for them. */
 export function endsAllWork(ending: RunEnding): boolean {
   return (
     ending.state === "stopped" ||
@@ -270,7 +268,7 @@ export function endsAllWork(ending: RunEnding): boolean {
   );
 }
 
-/** The script got a failure from this child, whatever has become of the child since. */
+/** Returns whether the script received a failure from this child, even if the child has succeeded since. */
 export function hasReceivedFailure({ received }: RunState, child: Child): boolean {
   const key = scriptKeyOf(child);
   return (

@@ -8,13 +8,13 @@ const sharedDelayMs = 2 * 60 * 1000;
 
 /** A child that wants to send a request. */
 export interface Requester {
-  /** It may not send before this time, whatever the others do. */
+  /** The child may not send before this time, whatever the others do. */
   notBefore: () => number;
-  /** Names its run and model. */
+  /** Identifies the child's run and model. */
   group: string;
-  /** The provider is refusing its group. Only one child of such a group probes. */
+  /** The provider is refusing this group. Only one child of such a group probes. */
   hasOutage: () => boolean;
-  /** When its group would stop waiting for the trouble of others, if that wait began at the given time. */
+  /** When the group stops waiting because of other groups' refusals, if that wait began at `since`. */
   waitEndsAt: (since: number) => number;
   wake: () => void;
 }
@@ -31,13 +31,12 @@ export class Throttle {
   private window = 1;
   private readonly queue = new Set<Requester>();
   private readonly turns = new Set<Requester>();
-  /** Children that have no process, and start one only when the others have got through. */
+  /** Children that have no process, and may start one only after the others' requests have been accepted. */
   private readonly unstarted = new Set<Requester>();
-
-  /** Since when each group that has not been refused itself has been held for the others. */
+  /** When each group that has not been refused itself began to wait because of the others. */
   private readonly heldSince = new Map<string, number>();
 
-  /** Whether it still holds anything back. */
+  /** Returns whether the throttle still delays any request. */
   isActive(now: number): boolean {
     return now < this.sharedUntil || this.queue.size > 0 || this.turns.size > 0;
   }
@@ -49,7 +48,7 @@ export class Throttle {
 
   /** Returns the time before which the refused run and model should not be tried again. */
   noteRefusal(requester: Requester, now: number, retryAt = 0): number {
-    // Requests that were already under way say nothing new about how long the trouble lasts.
+    // Requests that were already under way say nothing new about how long the outage lasts.
     if (this.failures === 0 || this.turns.has(requester)) this.failures++;
     const until = Math.max(retryAt, now + backoffMs(this.failures));
 
@@ -62,7 +61,7 @@ export class Throttle {
     return until;
   }
 
-  /** Returns whether the request had a turn. One from before the last refusal proves nothing. */
+  /** Returns whether the request had a turn. A request from before the last refusal proves nothing. */
   noteAcceptance(requester: Requester, endsOutage: boolean): boolean {
     if (!this.turns.delete(requester)) return false;
 
@@ -110,7 +109,7 @@ export class Throttle {
     if (this.queue.delete(requester) || this.turns.delete(requester)) this.wakeAll();
   }
 
-  /** A group that has waited its time for others goes on freely, until it is refused itself. */
+  /** Returns whether a group has waited long enough for others. It then sends freely, until it is refused itself. */
   private isExempt(requester: Requester, now: number): boolean {
     if (requester.hasOutage()) return false;
     if (!this.heldSince.has(requester.group)) this.heldSince.set(requester.group, now);

@@ -5,16 +5,13 @@ import { count, oneLine } from "../../base/text.ts";
 import type { Settings } from "../../config/settings.ts";
 import type { Environment } from "../../platform/environment.ts";
 import { openAttempt } from "../domain/state.ts";
-import type { Run, RunChild } from "../state/run.ts";
-import { predecessorsOf } from "../state/run.ts";
+import { predecessorsOf, type Run, type RunChild } from "../state/run.ts";
 import type { Runs } from "../state/runs.ts";
 import type { Authority, RunSpec } from "../storage/schemas/plans.ts";
 
-// What a run may do, given who started it.
-
 const doItYourself = "Do the work yourself.";
 
-/** The child that starts a run, if one does. Throws unless it is at work, in the attempt that asks. */
+/** Returns the child that is starting a run, if any. Throws unless the request comes from that child's running attempt. */
 export function parentOf(runs: Runs, delegator: Delegator | undefined): RunChild | undefined {
   if (!delegator || !("parent" in delegator.is)) return undefined;
 
@@ -28,7 +25,7 @@ export function parentOf(runs: Runs, delegator: Delegator | undefined): RunChild
   );
 }
 
-/** Throws if a lead or a child may not delegate at its depth. A person always may. */
+/** Returns what a new run may do. Throws if a lead or a child may not delegate at its depth. The user always may. */
 export function authorityOf(
   { delegator, env }: { delegator?: Delegator; env: Environment },
   parent: RunChild | undefined,
@@ -65,16 +62,9 @@ function depthIn({ PI_SUBAGENT_MAX_DEPTH: text = "" }: Environment): number | un
   );
 }
 
-/** What a launch asks for, as far as that is known. */
-export interface LaunchRequest {
-  agent?: string;
-  hasGate?: boolean;
-  context?: string;
-}
-
 export function checkAuthority(
   { authority = {}, parentContext }: Pick<RunSpec, "authority" | "parentContext">,
-  request: LaunchRequest,
+  request: { agent?: string; hasGate?: boolean; context?: string },
 ): void {
   const { allowedAgents, forbidsGates } = authority;
 
@@ -88,7 +78,7 @@ export function checkAuthority(
   if (request.hasGate && forbidsGates) {
     throw new LanesError(
       "not_allowed",
-      "A gate is a shell command, so only a person or an agent that has bash may set one. Leave it out.",
+      "A gate is a shell command, so only the user or an agent that has bash may set one. Leave it out.",
     );
   }
   if (request.context === "fork" && !parentContext?.conversation) {
@@ -99,7 +89,7 @@ export function checkAuthority(
   }
 }
 
-/** Nested children count against the limit of every run above them. */
+/** Throws if there is no room for more children. Nested children count against the limit of every enclosing run. */
 export function checkRoom(run: Run, more: number): void {
   for (const each of run.enclosing()) {
     const { maxChildren } = each.state.spec;
@@ -113,14 +103,11 @@ export function checkRoom(run: Run, more: number): void {
   }
 }
 
-/** A child reaches only into the runs that it has started, and those nested in them. */
+/** Throws unless the child started one of the wanted runs, directly or through nested runs. */
 export function checkReach(parent: RunChild | undefined, wanted: Run[]): void {
   const selves = parent ? [parent, ...predecessorsOf(parent)].map(({ child }) => child) : [];
   const isOwn = (run: Run): boolean =>
     run.enclosing().some((each) => each.parent && selves.includes(each.parent.child));
   if (parent && !wanted.some(isOwn))
-    throw new LanesError(
-      "not_allowed",
-      "That belongs to a run which you did not start. Use one of your own.",
-    );
+    throw new LanesError("not_allowed", "This is a run which you did not start. Use only your own runs.");
 }

@@ -9,7 +9,7 @@ import { Git } from "../git/git.ts";
 import { write } from "../state/exports.ts";
 import type { Run, RunChild } from "../state/run.ts";
 
-// A review of the checkout holds only for as long as the checkout stays as it was. Nothing here writes to the repository.
+// A review of the checkout is valid only while the checkout does not change. Nothing here writes to the repository.
 
 /** Larger files, and files beyond this number, are compared by size and time instead of by content. */
 const hashedBytes = 4 * 1024 * 1024;
@@ -17,11 +17,11 @@ const hashedFiles = 2000;
 
 interface CheckoutState {
   head?: string;
-  /** For each path that differs from `head`, what identifies its content. A deleted path has an empty text. */
+  /** Each path that differs from `head`, with an identifier of its content. The identifier is empty for a deleted path. */
   changed: [path: string, content: string][];
 }
 
-/** Whether a child's answer is about the checkout: it worked there, and it cannot write or it gave a verdict. */
+/** Returns whether a child's answer describes the checkout: it worked there, and it is read-only or gave a verdict. */
 export function observesCheckout({ run, child }: RunChild): boolean {
   return (
     !run.handoffOf(child) &&
@@ -35,17 +35,17 @@ function hasObservers(run: Run): boolean {
   );
 }
 
-/** To be called as a run ends. */
+/** Saves the state of the checkout at the end of a run. */
 export async function saveCheckoutState(run: Run): Promise<void> {
   const checkout = hasObservers(run) && enclosingCheckout(run.state.spec.cwd);
-  // If git cannot say, a retry finds no file, and knows that it does not know.
+  // If git fails, no file is saved, and a retry then treats the state as unknown.
   const state = checkout && (await readState(new Git({ cwd: checkout })).catch(() => undefined));
   if (state) await write(run.layout.checkout, JSON.stringify(state));
 }
 
 /**
- * Whether the checkout differs from how a run left it, apart from the run's script, `.pi/` and what has been applied
- * of the run's handoffs. Resolves to `undefined` if that is not known.
+ * Returns whether the checkout has changed since a run ended, or `undefined` if that is not known. Changes to the run's
+ * script and to `.pi/` do not count, and neither do applies of the run's handoffs.
  */
 export async function hasCheckoutChanged(
   run: Run,
@@ -58,8 +58,8 @@ export async function hasCheckoutChanged(
   try {
     const git = new Git({ cwd: checkout });
     const [before, now] = await Promise.all([
-      contentsOf(git, JSON.parse(saved) as CheckoutState),
-      readState(git).then((state) => contentsOf(git, state)),
+      readContents(git, JSON.parse(saved) as CheckoutState),
+      readState(git).then((state) => readContents(git, state)),
     ]);
     const ignored = scripts.flatMap((path) => (path ? relative(checkout, realPathOf(path)) : []));
     const differing = [...new Set([...before.keys(), ...now.keys()])].filter(
@@ -77,7 +77,7 @@ export async function hasCheckoutChanged(
     return (await forEachFile(differing, isUsers)).includes(true);
   } catch (error) {
     if (isStoreFailure(error)) throw error;
-    // The commit that the run left may be gone, and the checkout has then changed.
+    // The commit at which the run ended may be gone, which means that the checkout has changed.
     return true;
   }
 }
@@ -109,8 +109,8 @@ async function readState(git: Git): Promise<CheckoutState> {
   };
 }
 
-/** By path, for every file. So a commit that changes no file makes no difference. */
-async function contentsOf(git: Git, { head, changed }: CheckoutState): Promise<Map<string, string>> {
+/** Returns the content identifier of every file by path, so that a commit which changes no file makes no difference. */
+async function readContents(git: Git, { head, changed }: CheckoutState): Promise<Map<string, string>> {
   const listed = head ? await git.records("ls-tree", "-r", "-z", head) : [];
   const committed = listed.map((record): [string, string] => {
     const tab = record.indexOf("\t");
@@ -119,7 +119,7 @@ async function contentsOf(git: Git, { head, changed }: CheckoutState): Promise<M
   return new Map([...committed, ...changed]);
 }
 
-/** When each path was last written by an apply of one of the run's handoffs. */
+/** Returns when each path was last written by an apply of one of the run's handoffs. */
 function appliedAt(run: Run): Map<string, number> {
   const applications = [...run.state.handoffs.values()].flatMap(
     (child) => run.handoffOf(child)?.worktree.applications ?? [],

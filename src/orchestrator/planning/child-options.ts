@@ -1,65 +1,61 @@
 import type { ChildParams } from "../../api/params.ts";
-import { LanesError, messageOf } from "../../base/errors.ts";
+import { messageOf } from "../../base/errors.ts";
 import type { ChildOptions } from "../../config/agents/profile.ts";
 import { resolveUserPath } from "../../platform/environment.ts";
 import { currentChildren } from "../domain/state.ts";
 import type { Run } from "../state/run.ts";
 import type { ChildPlan } from "../storage/schemas/plans.ts";
+import { cannotLaunch } from "./params.ts";
 
-/** A child's params over the terms of its agent, or of the child that it continues. */
-export async function optionsOf(
+/** Returns a child's options. Its params override those of its agent, or of the child that it continues. */
+export async function resolveOptions(
   key: string,
   params: ChildParams,
-  standing: ChildOptions,
+  inherited: ChildOptions,
 ): Promise<ChildOptions> {
   const options = {
-    skills: params.skill ?? standing.skills,
-    timeoutMs: params.timeoutMs ?? standing.timeoutMs,
-    toolBudget: params.toolBudget ?? standing.toolBudget,
-    toolTimeoutMs: params.toolTimeoutMs ?? standing.toolTimeoutMs,
-    outputSchema: (params.outputSchema ?? standing.outputSchema) || undefined,
-    gate: (params.gate ?? standing.gate) || undefined,
-    interactive: params.interactive ?? standing.interactive,
+    skills: params.skill ?? inherited.skills,
+    timeoutMs: params.timeoutMs ?? inherited.timeoutMs,
+    toolBudget: params.toolBudget ?? inherited.toolBudget,
+    toolTimeoutMs: params.toolTimeoutMs ?? inherited.toolTimeoutMs,
+    outputSchema: (params.outputSchema ?? inherited.outputSchema) || undefined,
+    gate: (params.gate ?? inherited.gate) || undefined,
+    interactive: params.interactive ?? inherited.interactive,
   };
-  const refuse = (cause: string): LanesError =>
-    new LanesError("invalid_params", `Cannot launch "${key}": ${cause}`);
-
   if (options.outputSchema && options.gate?.output)
-    throw refuse("its outputSchema and its gate would both give its structuredOutput. Drop one of the two.");
+    throw cannotLaunch(
+      key,
+      "its outputSchema and its gate would both give its structuredOutput. Remove one.",
+    );
 
   const schema = options.outputSchema ?? options.gate?.schema;
   try {
     if (schema) (await import("../../config/json-schema.ts")).compileSchema(schema);
   } catch (error) {
-    throw refuse(
-      `its ${options.outputSchema ? "outputSchema" : "gate's schema"} is not a JSON Schema: ${messageOf(error)}.`,
-    );
+    const subject = options.outputSchema ? "outputSchema" : "gate's schema";
+    throw cannotLaunch(key, `its ${subject} is not a JSON Schema: ${messageOf(error)}.`, error);
   }
   return options;
 }
 
-/** `standing` is the agent's own `output`, which all of its children have, so each gets it in a folder of its own. */
+/** Returns where a child's answer is saved. All children of an agent inherit its `output`, so each gets its own folder. */
 export function outputOf(
   run: Run,
   key: string,
   { output, outputMode }: ChildParams,
-  standing: { output?: string; outputMode?: ChildParams["outputMode"] },
+  inherited: { output?: string; outputMode?: ChildParams["outputMode"] },
 ): ChildPlan["output"] {
-  const mode = outputMode ?? standing.outputMode ?? "inline";
-  if (output === false || (!output && !standing.output && mode === "inline")) return undefined;
+  const mode = outputMode ?? inherited.outputMode ?? "inline";
+  if (output === false || (!output && !inherited.output && mode === "inline")) return undefined;
 
-  const [given, folder] =
-    typeof output === "string"
-      ? [output, "."]
-      : standing.output
-        ? [standing.output, key]
-        : [`${key}.md`, "."];
-  return { path: resolveUserPath(given, process.env, run.layout.output(folder)), mode };
+  const isInherited = typeof output !== "string" && Boolean(inherited.output);
+  const given = typeof output === "string" ? output : inherited.output || `${key}.md`;
+  return { path: resolveUserPath(given, process.env, run.layout.output(isInherited ? key : ".")), mode };
 }
 
 export type OutputClaim = Pick<ChildPlan, "key" | "output">;
 
-/** Two answers in one file would lose one of them. On macOS, case makes no other file. */
+/** Throws if two children would write one file. Case is ignored, because macOS ignores it. */
 export function checkOutputsDiffer(run: Run, newPlans: OutputClaim[]): void {
   if (!newPlans.some(({ output }) => output)) return;
   const writers = new Map(
@@ -68,11 +64,7 @@ export function checkOutputsDiffer(run: Run, newPlans: OutputClaim[]): void {
 
   for (const { key, output } of newPlans) {
     const other = output && writers.get(output.path.toLowerCase());
-    if (other)
-      throw new LanesError(
-        "invalid_params",
-        `Cannot launch "${key}": "${other}" has the same output. Give each its own file.`,
-      );
+    if (other) throw cannotLaunch(key, `"${other}" has the same output. Give each its own file.`);
     writers.set(output?.path.toLowerCase(), key);
   }
 }

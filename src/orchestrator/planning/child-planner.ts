@@ -18,10 +18,10 @@ import { addressOf, type Run, type RunChild } from "../state/run.ts";
 import type { Services } from "../state/services.ts";
 import type { ChildPlan } from "../storage/schemas/plans.ts";
 import { checkAuthority, checkRoom } from "./authority.ts";
-import { checkOutputsDiffer, type OutputClaim, optionsOf, outputOf } from "./child-options.ts";
+import { checkOutputsDiffer, type OutputClaim, outputOf, resolveOptions } from "./child-options.ts";
 import { earlierStages, newChildId, resumedChild, unusedKey } from "./lineage.ts";
 import { inheritedModel, ModelChooser } from "./model-choice.ts";
-import { checkIsolation, identityOf, type Parsed, parseParams } from "./params.ts";
+import { cannotLaunch, checkIsolation, identityOf, type Parsed, parseParams } from "./params.ts";
 import { type ChildPlace, type NewChild, Placement } from "./placement.ts";
 import { reusedPlan } from "./reuse.ts";
 import { continuedTask, forkedTask } from "./task-prompts.ts";
@@ -34,10 +34,10 @@ interface Group {
   placement: Placement;
 }
 
-/** All of a plan that depends on whether the child is new or continues another. */
+/** The part of a plan that depends on whether the child is new or continues another. */
 type PlanDetails = Omit<ChildPlan, "key" | "id" | "fingerprint" | "backend">;
 
-/** Turns a script's call into plans for its children, or refuses it whole. It starts nothing. */
+/** Turns a script's call into plans for its children, or refuses the whole call. It starts nothing. */
 export class ChildPlanner {
   readonly models: ModelChooser;
   private readonly services: Services;
@@ -46,7 +46,9 @@ export class ChildPlanner {
   constructor(services: Services, run: Run, environment: RunEnvironment) {
     this.services = services;
     this.run = run;
-    this.models = new ModelChooser(services.agent, run, environment, () => this.trustOf(run.state.spec.cwd));
+    this.models = new ModelChooser(services.agent, run, environment, () =>
+      this.checkTrust(run.state.spec.cwd),
+    );
   }
 
   async plan({ children, later = [] }: LaunchCall): Promise<ChildPlan[]> {
@@ -62,7 +64,7 @@ export class ChildPlanner {
       for (const child of children) plans.push(await this.planChild(child, group));
       checkOutputsDiffer(run, [...plans, ...(await this.checkLater(later, plans, group))]);
 
-      // Another run of its family may have launched meanwhile.
+      // Another run in the family may have launched children meanwhile.
       checkRoom(run, plans.length);
       return plans;
     } catch (error) {
@@ -71,11 +73,11 @@ export class ChildPlanner {
     }
   }
 
-  private async planChild(launching: RequestedChild, group: Group): Promise<ChildPlan> {
+  private async planChild(requested: RequestedChild, group: Group): Promise<ChildPlan> {
     const { run } = this;
     const { agent: driver } = this.services;
-    const { key, stage } = launching;
-    const parsed = parseParams(launching, run.state.spec.defaults);
+    const { key, stage } = requested;
+    const parsed = parseParams(requested, run.state.spec.defaults);
     const { params } = parsed;
 
     const resumed = params.resume && resumedChild(run, key, params.resume, stage);
@@ -86,51 +88,48 @@ export class ChildPlanner {
     if (superseded) await run.until(() => superseded.phase.state === "settled", this.services.closing);
     if (superseded && (await isAdoptable(driver, run, superseded, identity))) return superseded.plan;
 
-    const reused = !superseded && (await reusedPlan(driver, run, launching, identity));
+    const reused = !superseded && (await reusedPlan(driver, run, requested, identity));
     if (reused) {
-      // A child that continues it takes these over.
+      // A child that continues the reused one inherits these timeouts.
       const { timeoutMs = reused.timeoutMs, toolTimeoutMs = reused.toolTimeoutMs } = params;
       return { ...reused, timeoutMs, toolTimeoutMs };
     }
 
     const child = { key: unusedKey(run, key), id: newChildId(run), stage };
-    const unfinished = superseded ? undefined : await unfinishedWork(driver, run, launching, identity);
+    const unfinished = superseded ? undefined : await unfinishedWork(driver, run, requested, identity);
     const own = resumed
       ? await this.continuing(child, parsed, resumed, group)
       : await (unfinished ? this.planInCheckout(child.key, params, group) : this.fresh(child, parsed, group));
-    const role = unfinished
+    const details = unfinished
       ? takingOver(own, unfinished, group.placement.takingOver(child, unfinished.origin))
       : own;
-    checkAuthority(run.state.spec, { hasGate: role.gate !== undefined });
-    for (const name of parsed.idle)
+    checkAuthority(run.state.spec, { hasGate: details.gate !== undefined });
+    for (const name of parsed.ignored)
       run.note(`The param "${name}" has no effect${resumed ? " on a resumed child" : " here"}.`);
 
+    const choose = details.interactive ? chooseTerminal : chooseBackend;
     return {
       ...child,
-      ...role,
-      task: role.task.replaceAll("{chain_dir}", () => run.state.spec.cwd),
+      ...details,
+      task: details.task.replaceAll("{chain_dir}", () => run.state.spec.cwd),
       scriptKey: superseded && key,
       fingerprint: identity.fingerprint,
       agentDigest: identity.agent?.digest,
       label: params.label,
       lane: params.lane,
-      backend: await (role.interactive ? chooseTerminal : chooseBackend)(
-        this.services,
-        params.backend,
-        this.run.state.spec.callerPane,
-      ),
+      backend: await choose(this.services, params.backend, run.state.spec.callerPane),
     };
   }
 
   private async fresh(child: NewChild, parsed: Parsed, group: Group): Promise<PlanDetails> {
-    const role = await this.planInCheckout(child.key, parsed.params, group);
-    const place = await this.place(child, role.cwd, parsed, group);
-    const forked = role.isFork && this.run.state.spec.parentContext?.conversation;
-    const task = forked ? forkedTask(role.task, forked.cwd, place) : role.task;
-    return { ...role, ...place, task };
+    const details = await this.planInCheckout(child.key, parsed.params, group);
+    const place = await this.place(child, details.cwd, parsed, group);
+    const forked = details.isFork && this.run.state.spec.parentContext?.conversation;
+    const task = forked ? forkedTask(details.task, forked.cwd, place) : details.task;
+    return { ...details, ...place, task };
   }
 
-  /** A new child as it would be in the checkout. */
+  /** Plans a new child as if it worked in the checkout. */
   private async planInCheckout(
     key: string,
     params: ChildParams,
@@ -146,7 +145,7 @@ export class ChildPlanner {
 
     const cwd = await this.resolveCwd(key, params.cwd);
     return {
-      ...(await optionsOf(key, params, agent.options)),
+      ...(await resolveOptions(key, params, agent.options)),
       task: params.task,
       agent: { ...agent.profile, thinking: params.thinking ?? agent.profile.thinking ?? thinking },
       ...model,
@@ -157,7 +156,7 @@ export class ChildPlanner {
         isAskedFor: Boolean(params.model),
       }),
       cwd,
-      trusted: await this.trustOf(cwd),
+      trusted: await this.checkTrust(cwd),
       reads: params.reads ?? agent.reads,
       output: outputOf(this.run, key, params, agent),
     };
@@ -166,7 +165,7 @@ export class ChildPlanner {
   private async place(
     child: NewChild,
     cwd: string,
-    { params, own, idle }: Parsed,
+    { params, own, ignored }: Parsed,
     { placement }: Group,
   ): Promise<ChildPlace> {
     const { run } = this;
@@ -180,41 +179,43 @@ export class ChildPlanner {
 
     const { source } = handoff.worktree;
     if (placement.homeOf(checkoutOf(cwd)) !== source) {
-      throw new LanesError(
-        "invalid_params",
-        `Cannot launch "${child.key}": its lane's worktree is of ${source}, and its cwd is not. Give it "worktree: false", or a lane of its own.`,
-      );
+      const reason = `its lane's worktree is of ${source}, and its cwd is outside that checkout.`;
+      throw cannotLaunch(child.key, `${reason} Give it "worktree: false", or a lane of its own.`);
     }
-    if (own.baseRef) idle.push("baseRef");
+    if (own.baseRef) ignored.push("baseRef");
     return placement.following(child, { run, child: earlier }, handoff, relative(checkoutOf(cwd), cwd));
   }
 
   private async continuing(
     child: NewChild,
-    { params, own, idle }: Parsed,
+    { params, own, ignored }: Parsed,
     resumed: RunChild,
     { placement, settings }: Group,
   ): Promise<PlanDetails> {
     const origin = resumed.run.origin(resumed.child.plan.key);
     const { plan, reported } = origin.child;
     const handoff = origin.run.handoffOf(origin.child);
-    // The defaults of this run are already in the terms of its own children.
+    // The options of this run's own children already include the run's defaults.
     const asked = resumed.run === this.run ? own : params;
 
     if (handoff) checkRetained(handoff);
     else if (asked.worktree) {
       throw new LanesError(
         "invalid_params",
-        `Cannot launch "${child.key}" in a worktree: it continues "${plan.key}", which has none. Isolate that one, or give this one "worktree: false".`,
+        `Cannot launch "${child.key}" in a worktree: it continues "${plan.key}", which has none. Give the earlier child a worktree, or give this child "worktree: false".`,
       );
     }
-    idle.push(...(["model", "thinking", "cwd", "baseRef", "snapshot"] as const).filter((name) => own[name]));
+    ignored.push(
+      ...(["model", "thinking", "cwd", "baseRef", "snapshot"] as const).filter((name) => own[name]),
+    );
 
     const place = handoff
       ? placement.following(child, resumed, handoff, relative(handoff.worktree.path, plan.cwd))
       : { cwd: plan.cwd };
+    // The child must never overwrite the report of the child that it continues.
+    const ownFile = { output: plan.output && true, ...asked };
     return {
-      ...(await optionsOf(child.key, asked, resumed.child.plan)),
+      ...(await resolveOptions(child.key, asked, resumed.child.plan)),
       ...place,
       task: continuedTask(own.task, plan.cwd, place),
       agent: { ...plan.agent, thinking: reported.thinking ?? plan.agent.thinking },
@@ -226,17 +227,11 @@ export class ChildPlanner {
       }),
       trusted: plan.trusted && (origin.run === this.run || this.run.state.spec.trusted),
       continues: addressOf(origin),
-      // Never over the report of the child that it continues.
-      output: outputOf(
-        this.run,
-        child.key,
-        { output: plan.output && true, ...asked },
-        { outputMode: plan.output?.mode },
-      ),
+      output: outputOf(this.run, child.key, ownFile, { outputMode: plan.output?.mode }),
     };
   }
 
-  /** All that can be known of a lane's later stages before its first has run. Gives their outputs. */
+  /** Checks a lane's later stages as far as is possible before the first has run. Returns their output files. */
   private async checkLater(
     later: RequestedChild[],
     firsts: ChildPlan[],
@@ -248,12 +243,12 @@ export class ChildPlanner {
       firsts.filter((plan) => plan.worktree ?? plan.sharedWorktree).map(({ stage }) => stage?.lane),
     );
 
-    for (const launching of later) {
-      const { key, stage } = launching;
-      const { params, own } = parseParams(launching, spec.defaults);
+    for (const requested of later) {
+      const { key, stage } = requested;
+      const { params, own } = parseParams(requested, spec.defaults);
       if (typeof own.output === "string") writers.push({ key, output: outputOf(this.run, key, own, {}) });
       if (params.resume) {
-        await optionsOf(key, own, { interactive: false });
+        await resolveOptions(key, own, { interactive: false });
         continue;
       }
 
@@ -261,7 +256,7 @@ export class ChildPlanner {
       if (isolated.has(stage?.lane)) continue;
       checkIsolation(key, { ...own, worktree: params.worktree });
       if (params.worktree) isolated.add(stage?.lane);
-      // A retry may well reuse the stage, and then has no need of a clean checkout.
+      // A retry may reuse the stage, and then does not need a clean checkout.
       if (params.worktree && !spec.retryOf) await group.placement.baseFor(cwd, params);
     }
     return writers;
@@ -270,13 +265,10 @@ export class ChildPlanner {
   private async resolveCwd(key: string, given = "."): Promise<string> {
     const cwd = resolve(this.run.state.spec.cwd, given);
     if ((await stat(cwd).catch(ifMissing))?.isDirectory()) return realpath(cwd);
-    throw new LanesError(
-      "invalid_params",
-      `Cannot launch "${key}": its cwd ${cwd} is not a folder. Check the path.`,
-    );
+    throw cannotLaunch(key, `its cwd ${cwd} is not a folder. Check the path.`);
   }
 
-  private async trustOf(cwd: string): Promise<boolean> {
+  private async checkTrust(cwd: string): Promise<boolean> {
     const { scope } = this;
     // A run that was started in one of our worktrees has the trust of that worktree's checkout.
     const home = enclosingCheckout(this.run.state.spec.cwd) ?? scope.root;

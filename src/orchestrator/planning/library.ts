@@ -14,26 +14,24 @@ import { readTextFile } from "../../platform/text-file.ts";
 import type { Services } from "../state/services.ts";
 import type { RunSpec } from "../storage/schemas/plans.ts";
 
-/** These mean the same in every project, since a name is all that a permission can go by. */
+/** These names mean the same in every project, because a permission can refer to a workflow only by its name. */
 const reservedNames = ["review", "run-ci", "parallel"];
 
-/** The only host commands that there are: by workflow, then by key. */
+/** The only host commands that are allowed, by workflow and then by key. */
 const grants: Record<string, Record<string, unknown[]> | undefined> = {
   "run-ci": { ci: ["npm test", "npm run typecheck"] },
 };
 
 export function isGranted({ name, isPackaged }: RunSpec, key: string, command: unknown): boolean {
-  const keys = isPackaged ? grants[name] : undefined;
-  return Object.entries(keys ?? {}).some(
-    ([granted, commands]) => granted === key && commands.includes(command),
-  );
+  const granted = Object.entries((isPackaged && grants[name]) || {});
+  return granted.some(([each, commands]) => each === key && commands.includes(command));
 }
 
 function packagedFolder({ runtime }: Services): string {
   return join(runtime.folder, "resources", "workflows");
 }
 
-/** Goes by its text as well as its place, since a client may send any text with any path. */
+/** Checks the script's text as well as its path, because a client may send any text with any path. */
 export async function isPackaged(
   services: Services,
   { name, script, path }: WorkflowSource,
@@ -42,18 +40,15 @@ export async function isPackaged(
   return path === packaged && existsSync(packaged) && script === (await readTextFile(packaged));
 }
 
-/** The project's first. Several may have one name. */
+/** Returns all workflows, the project's first. Several may have the same name. */
 async function findWorkflows(services: Services): Promise<{ name: string; path: string }[]> {
   const { root } = services.project;
-  const found = [join(root, ".pi", "workflows"), join(root, "workflows"), packagedFolder(services)].map(
-    async (folder) => {
-      const files = (await readdir(folder).catch(ifMissing)) ?? [];
-      return files
-        .filter((file) => /\.m?js$/.test(file))
-        .sort()
-        .map((file) => ({ name: basename(file, extname(file)), path: join(folder, file) }));
-    },
-  );
+  const folders = [join(root, ".pi", "workflows"), join(root, "workflows"), packagedFolder(services)];
+  const found = folders.map(async (folder) => {
+    const files = (await readdir(folder).catch(ifMissing)) ?? [];
+    const scripts = files.filter((file) => /\.m?js$/.test(file)).sort();
+    return scripts.map((file) => ({ name: basename(file, extname(file)), path: join(folder, file) }));
+  });
   return (await Promise.all(found)).flat();
 }
 
@@ -61,9 +56,9 @@ export async function listLibrary(
   services: Services,
   { env, cwd, trusted }: HostApi["library.list"]["params"],
 ): Promise<Library> {
-  const personal = await userScope(services.project, env);
-  const nested = await nestedProject(personal.agentDirectory, personal.root, await realpath(cwd));
-  const scope = { ...personal, nested, trusted: trusted ?? personal.trusted };
+  const userFiles = await userScope(services.project, env);
+  const nested = await nestedProject(userFiles.agentDirectory, userFiles.root, await realpath(cwd));
+  const scope = { ...userFiles, nested, trusted: trusted ?? userFiles.trusted };
   const catalog = await Catalog.load(services.runtime, scope, await readSettings(scope));
 
   return {
@@ -85,7 +80,7 @@ async function listWorkflows(services: Services): Promise<Library["workflows"]> 
   return Promise.all(listed);
 }
 
-/** What a name stands for: a script or else a prompt template. Words given to a script are its `args.task`. */
+/** Resolves a name to a script or else to a prompt template. Words given to a script become its `args.task`. */
 export async function namedWork(
   services: Services,
   scope: Scope,
@@ -95,7 +90,7 @@ export async function namedWork(
   const named = workflows.filter((workflow) => workflow.name === name);
   const templates = await findTemplates(scope);
 
-  // A person's own template comes before a shortcut of ours.
+  // The user's own template wins over a packaged workflow.
   const [first] = named;
   const isShadowed = first && dirname(first.path) === packagedFolder(services) && templates.has(name);
   const workflow = (reservedNames.includes(name) && named.at(-1)) || (!isShadowed && first);

@@ -7,16 +7,16 @@ import type { Run, RunChild } from "../state/run.ts";
 import type { Stage } from "../storage/schemas/plans.ts";
 import { checkReach } from "./authority.ts";
 
-// Which earlier children a new one follows on from.
+// Finds the earlier children that a new child follows or continues.
 
 const runIdLength = 12;
 
-/** It ends in its run's id, so that any child can be found by it. */
+/** Returns an id that ends in the run's id, so that any child can be found from its id alone. */
 export function newChildId(run: Run): string {
   return randomUUID().slice(0, -runIdLength) + run.id;
 }
 
-/** As this run knows it, if it does. */
+/** Finds a child in this run, or else in the run that its id names. */
 export function childById(run: Run, id: string): RunChild | undefined {
   const home = id.slice(-runIdLength);
   const candidates =
@@ -29,21 +29,20 @@ export function childById(run: Run, id: string): RunChild | undefined {
   return undefined;
 }
 
-/** The stages before this one in its lane, the nearest first. */
+/** Returns the stages before this one in its lane, the nearest first. */
 export function earlierStages(run: Run, stage: Stage | undefined): Child[] {
   const previous = stage?.previous === undefined ? undefined : run.state.byScriptKey.get(stage.previous);
   return previous ? [previous, ...earlierStages(run, previous.plan.stage)] : [];
 }
 
-/** The child whose conversation a `resume` continues. */
+/** Returns the child whose conversation a `resume` continues. */
 export function resumedChild(
   run: Run,
   key: string,
   resume: NonNullable<ChildParams["resume"]>,
   stage: Stage | undefined,
 ): RunChild {
-  const refuse = (cause: string): LanesError =>
-    new LanesError("cannot_resume", `Cannot launch "${key}": ${cause}`);
+  const refuse = (why: string): Error => new LanesError("cannot_resume", `Cannot launch "${key}": ${why}`);
 
   let found: RunChild | undefined;
   if (typeof resume === "object") {
@@ -59,13 +58,13 @@ export function resumedChild(
   checkReach(run.parent, [found.run]);
   const { child } = found.run.origin(found.child.plan.key);
   if (child.phase.state !== "settled")
-    throw refuse(`"${child.plan.key}" is still at work. Await it, or steer it.`);
+    throw refuse(`"${child.plan.key}" is still running. Await it, or steer it.`);
   if (!hasConversation(child))
     throw refuse(`"${child.plan.key}" never started, so it has nothing to continue.`);
   return found;
 }
 
-/** A superseded child keeps its key, and the child that replaces it gets a number. No script can write such a key. */
+/** Adds a number to a key that a superseded child still has. A script cannot write such a key itself. */
 export function unusedKey({ state }: Run, key: string): string {
   let unused = key;
   for (let number = 2; state.children.has(unused); number++) unused = `${key}~${number}`;

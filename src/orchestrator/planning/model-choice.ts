@@ -12,17 +12,14 @@ import type { AgentDriver } from "../ports/agent-driver.ts";
 import type { Run } from "../state/run.ts";
 import type { RunSpec } from "../storage/schemas/plans.ts";
 
-// Left to itself, pi takes any model that it has credentials for. So a run's models are fixed before pi starts.
+// By default pi takes any model that it has credentials for. So a run's models are chosen before pi starts.
 
-/** The model of a run's children that name none, without any thinking suffix. */
-export function inheritedModel({
-  parentContext,
-  defaultModel,
-}: Pick<RunSpec, "parentContext" | "defaultModel">): string | undefined {
-  return parentContext?.model ?? (defaultModel && withoutThinkingSuffix(defaultModel));
+/** Returns the model for children that name none, without any thinking suffix. */
+export function inheritedModel(spec: Pick<RunSpec, "parentContext" | "defaultModel">): string | undefined {
+  return spec.parentContext?.model ?? (spec.defaultModel && withoutThinkingSuffix(spec.defaultModel));
 }
 
-/** Whether the script launches children, and neither it, its args nor any agent could give one a model of its own. */
+/** Returns whether the script launches children, and neither the script, its args nor any agent could name a model. */
 export function namesNoModel(
   { source: { script }, args }: { source: WorkflowSource; args: Record<string, Json> },
   catalog: Catalog,
@@ -35,11 +32,10 @@ export function namesNoModel(
   );
 }
 
-/** What a new run needs to know about its models. */
-export interface ModelNeeds {
+interface ModelNeeds {
   /** The default model, where it is already decided. */
   known?: string;
-  /** The models that its launches name. */
+  /** The models that the run's launches name. */
   named: string[];
   /** Whether some child may use the default model, and whether one is sure to. */
   mayUseDefault: boolean;
@@ -47,7 +43,7 @@ export interface ModelNeeds {
   needsPrices: boolean;
 }
 
-/** Checks a new run's models. pi is asked only what its settings do not say, since each question takes most of a second. */
+/** Checks a new run's models. Asks pi only for what the settings do not say, because each query takes almost a second. */
 export async function checkModels(
   driver: AgentDriver,
   setting: PiSetting,
@@ -68,9 +64,8 @@ export async function checkModels(
   return { defaultModel, listed };
 }
 
-/** Chooses the model of each child of one run. */
 export class ModelChooser {
-  /** What pi offers. It is asked once a child names a model. */
+  /** The models that pi offers. They are listed when a child first names a model. */
   listed: string[] | undefined;
   private readonly driver: AgentDriver;
   private readonly run: Run;
@@ -84,7 +79,7 @@ export class ModelChooser {
     this.isTrusted = isTrusted;
   }
 
-  /** `thinking` is the level that comes with the default model, which the agent's own overrides. */
+  /** Returns a child's model. `thinking` is the default model's level, which the agent's own level overrides. */
   async choose(
     named: string | undefined,
     agent: LaunchableAgent,
@@ -100,7 +95,7 @@ export class ModelChooser {
     }
 
     const env = await this.environment.get();
-    // A borrowed environment may only lack the key. The child then pauses, which is better than failing the run.
+    // A borrowed environment may just lack the API key. The child then pauses, which is better than failing the run.
     if (mayBringModels(agent) || this.environment.isBorrowed) return { model: named };
 
     this.listed ??= await this.driver.listModels({ pi, cwd, env, trusted: await this.isTrusted() });

@@ -10,16 +10,19 @@ import type { RequestedChild } from "../ports/script-engine.ts";
 import type { Identity } from "./reuse.ts";
 
 export interface Parsed {
-  /** Over the defaults of the run. */
+  /** The child's own params, merged over the run's defaults. */
   params: ChildParams;
   own: ChildParams;
   /** Params that were given and have no effect. */
-  idle: string[];
+  ignored: string[];
+}
+
+export function cannotLaunch(key: string, reason: string, cause?: unknown): LanesError {
+  return new LanesError("invalid_params", `Cannot launch "${oneLine(key)}": ${reason}`, cause);
 }
 
 export function parseParams({ key, params: given, stage }: RequestedChild, defaults: ChildDefaults): Parsed {
-  const refuse = (cause: string): LanesError =>
-    new LanesError("invalid_params", `Cannot launch "${oneLine(key)}": ${cause}`);
+  const refuse = (reason: string): LanesError => cannotLaunch(key, reason);
 
   const checkedKey = childKey.safeParse(key);
   if (!checkedKey.success) throw refuse(`its key ${describeIssues(checkedKey.error)}.`);
@@ -34,18 +37,18 @@ export function parseParams({ key, params: given, stage }: RequestedChild, defau
   if (!parsed.success) throw refuse(`${describeIssues(parsed.error)}.`);
 
   const own = parsed.data;
-  const fault = faultOf(own, { key, stage });
-  if (fault) throw refuse(fault);
+  const mistake = findMistake(own, { key, stage });
+  if (mistake) throw refuse(mistake);
   // A child that names another branch cannot also start from the run's snapshot.
   const { snapshot, ...others } = defaults;
   return {
     params: { ...(own.baseRef && own.baseRef !== "HEAD" ? others : defaults), ...own },
     own,
-    idle: fields.map(([name]) => name).filter((name) => idleParams.has(name)),
+    ignored: fields.map(([name]) => name).filter((name) => idleParams.has(name)),
   };
 }
 
-/** Takes pi-subagents' other names for a param. */
+/** Translates pi-subagents' names for params into ours. */
 function translate(given: Record<string, Json>, refuse: (cause: string) => Error): Record<string, Json> {
   const { maxRuntimeMs, isolation, ...params } = given;
   const worktree = worktreeFor(isolation) as Json | undefined;
@@ -61,7 +64,7 @@ function translate(given: Record<string, Json>, refuse: (cause: string) => Error
   return params;
 }
 
-function faultOf(
+function findMistake(
   { agent, resume, lane }: ChildParams,
   { key, stage }: Omit<RequestedChild, "params">,
 ): string | undefined {
@@ -74,17 +77,14 @@ function faultOf(
   return lane && lane.key !== key ? `lane.key is "${lane.key}", and must be the child's own key.` : undefined;
 }
 
-/** Whoever says where a worktree starts expects one, and must not get a child in the checkout instead. */
+/** Throws if a base ref or a snapshot is given without `worktree`. That caller does not expect work in the checkout. */
 export function checkIsolation(
   key: string,
   { worktree, baseRef, snapshot }: Pick<ChildDefaults, "worktree" | "baseRef" | "snapshot">,
 ): void {
   if (worktree !== undefined || (baseRef === undefined && !snapshot)) return;
-
-  throw new LanesError(
-    "invalid_params",
-    `Cannot launch "${key}": a ${snapshot ? "snapshot" : "base ref"} needs a worktree. Add "worktree: true" or --worktree.`,
-  );
+  const subject = snapshot ? "snapshot" : "base ref";
+  throw cannotLaunch(key, `a ${subject} needs a worktree. Add "worktree: true" or --worktree.`);
 }
 
 export function identityOf(
@@ -106,10 +106,10 @@ export function identityOf(
 }
 
 /**
- * Leaves out what changes only how a child is shown, and deadlines, which one that succeeded has met. `earlier` is
- * the child that it continues, or follows in a lane.
+ * Hashes the params that affect a child's work. Display options are left out, and so are timeouts, which a successful
+ * child has met. `earlier` is the child that this one continues, or follows in a lane.
  */
-export function fingerprintOf({ params, own }: Parsed, earlier: Child | undefined): string {
+function fingerprintOf({ params, own }: Parsed, earlier: Child | undefined): string {
   const { backend, label, lane, timeoutMs, toolTimeoutMs, worktree, baseRef, snapshot, ...work } = params;
   const isolation = worktree ? { baseRef: baseRef ?? "HEAD", snapshot: snapshot ?? false } : undefined;
   const after = earlier && {

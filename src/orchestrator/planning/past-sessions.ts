@@ -12,12 +12,12 @@ export function hasCalledWritingTool(agent: AgentDriver, runChild: RunChild): Pr
   );
 }
 
-/** Returns whether the child's model ever gave a whole response, which was paid for. */
+/** Returns whether the child's model ever gave a complete response, which was paid for. */
 export function hasTakenStep(agent: AgentDriver, runChild: RunChild): Promise<boolean> {
   return hasResponse(agent, runChild, ({ isWhole }) => isWhole);
 }
 
-/** A conversation that the child forked or continued is not its own. One that a retry took over is. */
+/** Searches the child's responses. Those that it forked or continued do not count, but those that a retry took over do. */
 async function hasResponse(
   agent: AgentDriver,
   { run, child }: RunChild,

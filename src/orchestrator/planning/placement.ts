@@ -23,12 +23,12 @@ export interface NewChild {
   stage?: Stage;
 }
 
-/** Decides where the children of one group work. It makes no worktree. */
+/** Decides where the children of one group work. It does not create the worktrees. */
 export class Placement {
   private readonly project: Project;
   private readonly run: Run;
   private readonly settings: Settings;
-  /** So that a checkout is examined once, and the whole group starts from one commit. */
+  /** Caches bases, so that a checkout is examined once and the whole group starts from one commit. */
   private readonly bases = new Map<string, Base>();
   private readonly pinned: WorktreePlan[] = [];
 
@@ -63,7 +63,7 @@ export class Placement {
     return base;
   }
 
-  /** In a new worktree, in the folder that answers to `cwd`. */
+  /** Places the child in a new worktree, in the folder that corresponds to `cwd`. */
   async isolated(child: NewChild, cwd: string, params: ChildParams): Promise<ChildPlace> {
     const base = await this.baseFor(cwd, params);
     const worktree = this.newWorktree(child, { ...base, source: this.homeOf(base.source) });
@@ -76,7 +76,7 @@ export class Placement {
     return { worktree, cwd: join(worktree.path, relative(base.source, cwd)) };
   }
 
-  /** For a group that is refused after all. */
+  /** Deletes the refs that were pinned for a group that is then refused. */
   async abandon(): Promise<void> {
     for (const worktree of this.pinned.splice(0)) await deleteRefs(this.gitIn(worktree.source), worktree);
   }
@@ -85,15 +85,15 @@ export class Placement {
     return new Git({ cwd, env: this.run.root.gitEnvironment });
   }
 
-  /** The checkout that work in this one is applied to. A parent's worktree may be gone by then, so it is not that. */
+  /** Returns the checkout that work in this one is applied to. That is never a parent's worktree, which may be removed. */
   homeOf(checkout: string): string {
     const above = this.run.enclosing().flatMap(({ parent }) => parent?.run.handoffOf(parent.child) ?? []);
     return above.find(({ worktree }) => worktree.path === checkout)?.worktree.source ?? checkout;
   }
 
   /**
-   * In a folder of the worktree that an earlier child worked in. A retry must start from what that child left, so
-   * where others have worked there since, it gets a new worktree that holds just that.
+   * Places the child in the worktree of an earlier child. A retry must start from what that child left. So if others
+   * have worked there since, the child gets a new worktree with exactly that content.
    */
   following(child: NewChild, earlier: RunChild, handoff: Handoff, folder: string): ChildPlace {
     const { worktree } = handoff;
@@ -109,7 +109,7 @@ export class Placement {
     return this.seeded(child, handoff, left, folder);
   }
 
-  /** Where an earlier child left off. If others have changed its worktree since, a new one holds what it left. */
+  /** Places the child where an earlier child stopped. If others have changed that worktree since, it gets a new one. */
   takingOver(child: NewChild, origin: RunChild): ChildPlace {
     const handoff = origin.run.handoffOf(origin.child);
     if (!handoff) return { cwd: origin.child.plan.cwd };
@@ -129,10 +129,8 @@ export class Placement {
     const isSnapshot = isDetached(worktree);
     const { base, commit, tree, head, isHeadForeign } = left;
     const fresh = this.newWorktree(child, { source, commonDirectory, isSnapshot, base });
-    return {
-      worktree: { ...fresh, seed: { path, commit, tree, head, isHeadForeign } },
-      cwd: join(fresh.path, folder),
-    };
+    const seed = { path, commit, tree, head, isHeadForeign };
+    return { worktree: { ...fresh, seed }, cwd: join(fresh.path, folder) };
   }
 
   private newWorktree({ key, id, stage }: NewChild, base: Base): WorktreePlan {
@@ -159,13 +157,9 @@ export class Placement {
   }
 }
 
-/** Uncommitted changes may then be a child's work, which a worktree must not silently lack. */
+/** Returns whether uncommitted changes may be a child's work, which a new worktree must not silently leave out. */
 function hasEditorInCheckout(run: Run): boolean {
-  return run
-    .family()
-    .some((each) =>
-      [...each.state.children.values()].some((child) => !each.handoffOf(child) && canEdit(child.plan)),
-    );
+  return run.familyChildren().some(({ run, child }) => !run.handoffOf(child) && canEdit(child.plan));
 }
 
 function sharing(handoff: Handoff, folder: string): ChildPlace {

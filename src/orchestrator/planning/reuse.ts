@@ -1,10 +1,8 @@
 import { isDeepStrictEqual } from "node:util";
 import type { Gate } from "../../api/params.ts";
-import type { Json } from "../../base/json.ts";
-import { canonicalJson } from "../../base/json.ts";
+import { canonicalJson, type Json } from "../../base/json.ts";
 import type { AgentProfile } from "../../config/agents/profile.ts";
-import type { Child, RunState } from "../domain/state.ts";
-import { verdictOf } from "../domain/state.ts";
+import { type Child, type RunState, verdictOf } from "../domain/state.ts";
 import { handoffStatus } from "../domain/worktree-state.ts";
 import type { AgentDriver } from "../ports/agent-driver.ts";
 import type { RequestedChild } from "../ports/script-engine.ts";
@@ -17,21 +15,22 @@ import { hasCalledWritingTool } from "./past-sessions.ts";
 /** What decides whether a child that a script launches is the same as an earlier one. */
 export interface Identity {
   fingerprint: string;
-  /** The fingerprint that it would have with another gate. */
+  /** Returns the fingerprint that the child would have with another gate. */
   fingerprintWith: (gate: Gate | undefined) => string;
-  /** Its agent as the file stands now. A child that continues another has that one's agent. */
+  /** The agent as its file defines it now. Absent for a child that continues another, and so keeps that child's agent. */
   agent?: { digest: string; profile: AgentProfile };
 }
 
-/** Plans from before digests were stored have only their agent's profile. */
+/** Compares agents by digest. Plans from before digests were stored are compared by the agent's profile. */
 export function hasSameAgent(plan: ChildPlan, { agent }: Identity): boolean {
   if (!agent || plan.agentDigest) return agent?.digest === plan.agentDigest;
   return canonicalJson(agent.profile) === canonicalJson(plan.agent);
 }
 
 /**
- * Whatever the script has heard may have changed what a child would find, even if its params are the same. A stage
- * depends on what was heard before its lane began, and on the stage before, which its fingerprint names.
+ * Returns whether every outcome that the child depends on was reused. Any new outcome may have changed what the child
+ * would find, even with the same params. A stage depends on the outcomes from before its lane began, and on the
+ * previous stage, which its fingerprint names.
  */
 export function knowsOnlyReused(retry: Run, { stage }: RequestedChild): boolean {
   const known = retry.state.byScriptKey.get(stage?.previous ?? "")?.launchedAfter;
@@ -40,7 +39,7 @@ export function knowsOnlyReused(retry: Run, { stage }: RequestedChild): boolean 
   );
 }
 
-/** Whether the child that an earlier run launched knew no more than the retry has reused, and saw the same checkout. */
+/** Returns whether an earlier child depended only on outcomes that the retry has reused, and saw the same checkout. */
 export function hadSameKnowledge(retry: Run, earlier: Run, launched: Child): boolean {
   const receivedBefore = earlier.state.received.slice(0, launched.launchedAfter);
   if (launched.supersededAt !== undefined || !wasAllReused(receivedBefore, retry.state)) return false;
@@ -48,7 +47,7 @@ export function hadSameKnowledge(retry: Run, earlier: Run, launched: Child): boo
   const origin = earlier.origin(launched.plan.key);
   if (!observesCheckout(origin)) return true;
 
-  // Where a change cannot be ruled out, only a verdict is too important to reuse.
+  // If we do not know whether the checkout has changed, only a verdict is too important to reuse.
   const line = [retry, ...retry.ancestors()];
   const hasVerdict = verdictOf(origin.child.success) !== undefined;
   return !line
@@ -56,24 +55,23 @@ export function hadSameKnowledge(retry: Run, earlier: Run, launched: Child): boo
     .some(({ state }) => state.spec.hasCheckoutChanged ?? hasVerdict);
 }
 
-/** The plan for a child that a retry takes from an earlier run, if one has done the same work on the same knowledge. */
+/** Returns a plan that reuses a child of an earlier run, if one has done the same work with the same knowledge. */
 export async function reusedPlan(
   driver: AgentDriver,
   retry: Run,
-  launching: RequestedChild,
+  requested: RequestedChild,
   identity: Identity,
 ): Promise<ChildPlan | undefined> {
-  const { key } = launching;
-  if (!knowsOnlyReused(retry, launching)) return undefined;
+  const { key } = requested;
+  if (!knowsOnlyReused(retry, requested)) return undefined;
 
   // The user may have resumed the child of an older run since a newer one did it again.
-  const [latest] = (await candidatesFor(driver, retry, key, identity)).toSorted(
-    (a, b) => b.endedAt - a.endedAt,
-  );
+  const candidates = await candidatesFor(driver, retry, key, identity);
+  const [latest] = candidates.toSorted((a, b) => b.endedAt - a.endedAt);
   if (!latest) return undefined;
   const { earlier, origin, success } = latest;
 
-  // Reused results reach the script first and in their old order, so races have their old winners.
+  // Reused results reach the script first and in their old order, so each race has the same winner as before.
   const { received } = earlier.state;
   const place = received.findIndex(({ outcome }) => outcome.type === "result" && outcome.result.key === key);
   const order = (place < 0 ? received.length : place) - received.length - 1;
@@ -90,14 +88,14 @@ export async function reusedPlan(
 }
 
 interface Candidate {
-  /** The run that launched it, and the one that did its work. */
+  /** `earlier` launched the child, and `origin` is where its work was done. */
   earlier: Run;
   origin: RunChild;
   success: NonNullable<Child["success"]>;
   endedAt: number;
 }
 
-/** The successes under this key that still stand, nearest first. */
+/** Returns the successes under this key that are still valid, the nearest first. */
 async function candidatesFor(
   driver: AgentDriver,
   retry: Run,
@@ -123,7 +121,7 @@ async function candidatesFor(
       continue;
     }
 
-    // What it left in the checkout, another go at it may since have written over.
+    // A later try at the same task may have overwritten what this child left in the checkout.
     const others = origin.run.handoffOf(origin.child)
       ? []
       : passedOver.filter(({ child }) => child !== origin.child);
@@ -137,7 +135,7 @@ export async function mayHaveChangedCheckout(driver: AgentDriver, runChild: RunC
   return !runChild.run.handoffOf(runChild.child) && hasCalledWritingTool(driver, runChild);
 }
 
-/** A retry finds a mission's state as the runs that it retries found it, unless another has changed it since. */
+/** Returns a value of the mission's state as the retried runs first found it, unless another run has changed it since. */
 export function stateAsFound(run: Run, name: string, current: Json | undefined): Json | undefined {
   if (run.state.stateChanges.has(name)) return current;
 
@@ -149,7 +147,7 @@ export function stateAsFound(run: Run, name: string, current: Json | undefined):
   return value;
 }
 
-/** An answer stands unless its handoff is gone, or a later brief has left that half changed. */
+/** Returns the child's answer, unless its handoff is gone or an unfinished later prompt has changed that handoff. */
 export function validSuccess({ run, child }: RunChild): Child["success"] {
   const { success, revision } = child;
   return !hasLostHandoff({ run, child }) && success?.revision === revision ? success : undefined;
@@ -157,12 +155,11 @@ export function validSuccess({ run, child }: RunChild): Child["success"] {
 
 export function hasLostHandoff({ run, child }: RunChild): boolean {
   const handoff = run.handoffOf(child);
-  return Boolean(
-    handoff && (handoff.worktree.isExpired || handoffStatus(handoff.child, handoff.worktree) === "discarded"),
-  );
+  if (!handoff) return false;
+  return handoff.worktree.isExpired || handoffStatus(handoff.child, handoff.worktree) === "discarded";
 }
 
-/** A child that has been resumed since it was heard is no longer the outcome that the script knew. */
+/** Returns whether the retry reused all of these outcomes. A child that was resumed since then has a different outcome. */
 function wasAllReused(received: RunState["received"], retry: RunState): boolean {
   return received.every(({ outcome }) => {
     if (outcome.type === "reply") return true;

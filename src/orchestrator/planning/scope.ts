@@ -10,7 +10,7 @@ import { parentOf } from "./authority.ts";
 
 type Starting = Pick<StartRequest, "env" | "trust" | "delegator"> & Partial<Pick<StartRequest, "options">>;
 
-/** Whose files count for a new run. Throws `trust_needed` if the person should be asked first. */
+/** Decides whose settings and agents a new run uses. Throws `trust_needed` if the user should be asked first. */
 export async function decideScope(
   { root }: Project,
   runs: Runs,
@@ -24,7 +24,7 @@ export async function decideScope(
   if (isMissed && request.options?.unattended && request.trust !== "deny")
     throw new LanesError(
       "needs_user",
-      `The run is unattended, and ${root} is not trusted, so its pi settings, extensions and agents would be left out. Run it with --approve to use them, or with --no-approve to go without.`,
+      `The run is unattended, and ${root} is not trusted, so its pi settings, extensions and agents would be left out. Run it with --approve to use them, or with --no-approve to run without them.`,
     );
   if (isMissed && decided === undefined && request.trust === "ask")
     throw new LanesError(
@@ -44,7 +44,7 @@ export async function decideScope(
   };
 }
 
-/** What whoever starts the run has decided for it, if anything. */
+/** Returns the trust that the starter of the run has chosen, if any. */
 async function chosenTrust(
   root: string,
   runs: Runs,
@@ -54,6 +54,6 @@ async function chosenTrust(
   if (parent) return parent.child.plan.trusted && parent.run.state.spec.trusted;
   if (trust === "approve" || trust === "deny") return trust === "approve";
 
-  // They may have said so for that session only.
+  // The user may have trusted the project for the lead's session only.
   return (delegator?.vouchedFor && (await realpath(delegator.vouchedFor)) === root) || undefined;
 }

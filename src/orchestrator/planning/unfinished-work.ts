@@ -3,8 +3,7 @@ import { modelOf } from "../domain/child-abilities.ts";
 import { type Child, currentChildren, hasConversation, needsOnlyGate } from "../domain/state.ts";
 import type { AgentDriver } from "../ports/agent-driver.ts";
 import type { RequestedChild } from "../ports/script-engine.ts";
-import type { Run, RunChild } from "../state/run.ts";
-import { addressOf } from "../state/run.ts";
+import { addressOf, type Run, type RunChild } from "../state/run.ts";
 import type { Success } from "../storage/schemas/entries.ts";
 import type { ChildPlan } from "../storage/schemas/plans.ts";
 import { hasTakenStep } from "./past-sessions.ts";
@@ -20,45 +19,42 @@ import {
 } from "./reuse.ts";
 import { continuedTask } from "./task-prompts.ts";
 
-// Work that cannot simply be reused, and that need not be paid for again either.
+// Finds earlier work that cannot be reused as it is, but that can be continued instead of being paid for again.
 
-export interface UnfinishedWork {
+interface UnfinishedWork {
   origin: RunChild;
   /** The child had answered, and only its gate has to run. */
   answer?: Success;
-  /** What the user sent it and it never read. */
+  /** The user's steers that the child never read. */
   steers: string[];
-  /** It worked in the checkout, which is now on another branch. */
+  /** Set if the child worked in the checkout, and the checkout is now on another branch. */
   branchNote?: string;
 }
 
-/** The child of an earlier run whose conversation and worktree a retry continues. Its gate may have been edited. */
+/** Finds the earlier child whose conversation and worktree a retry continues. Its gate may have been edited since. */
 export async function unfinishedWork(
   driver: AgentDriver,
   retry: Run,
-  launching: RequestedChild,
+  requested: RequestedChild,
   identity: Identity,
 ): Promise<UnfinishedWork | undefined> {
-  if (retry.state.spec.isFresh || !knowsOnlyReused(retry, launching)) return undefined;
+  if (retry.state.spec.isFresh || !knowsOnlyReused(retry, requested)) return undefined;
 
   for (const earlier of retry.ancestors()) {
-    const launched = earlier.state.byScriptKey.get(launching.key);
+    const launched = earlier.state.byScriptKey.get(requested.key);
     const origin = launched && earlier.origin(launched.plan.key);
     if (!origin || !hasConversation(origin.child)) continue;
 
     const { plan } = launched;
-    const isSame = [
-      identity.fingerprint,
-      identity.fingerprintWith(plan.gate),
-      identity.fingerprintWith(undefined),
-    ].includes(plan.fingerprint);
+    const withOtherGate = [identity.fingerprintWith(plan.gate), identity.fingerprintWith(undefined)];
+    const isSame = [identity.fingerprint, ...withOtherGate].includes(plan.fingerprint);
     const isUsable =
       isSame && hasSameAgent(plan, identity) && !launched.isOutdated && !hasLostHandoff(origin);
     if (!isUsable || !hadSameKnowledge(retry, earlier, launched) || !(await hasTakenStep(driver, origin)))
       return undefined;
 
     const answer = answerOf(origin);
-    // With the same gate, a success that was not reused has been overtaken.
+    // With the same gate, a success that was not reused must be outdated.
     if (validSuccess(origin) && plan.fingerprint === identity.fingerprint) return undefined;
 
     const [before, now] = [origin.run.state.branch, retry.state.branch];
@@ -82,7 +78,7 @@ function answerOf(origin: RunChild): Success | undefined {
   return given && { state: "complete", output: given.output, outputPath: given.outputPath, structuredOutput };
 }
 
-/** The script sends its own steers again. */
+/** Returns the missed steers, except those from the script, which sends them again. */
 function unreadSteers({ run, child }: RunChild): string[] {
   return [...child.steers.values()]
     .filter(({ id, state }) => state === "missed" && !id.startsWith(`${run.id}.`))
@@ -90,8 +86,8 @@ function unreadSteers({ run, child }: RunChild): string[] {
 }
 
 /**
- * Whether a replayed script can take back a superseded child. One that worked in the checkout cannot, if a child that
- * has finished since may have changed what it found there.
+ * Returns whether a replayed script can adopt a superseded child. It cannot if the child worked in the checkout, and
+ * another child that has finished since may have changed the checkout.
  */
 export async function isAdoptable(
   driver: AgentDriver,
@@ -100,23 +96,18 @@ export async function isAdoptable(
   identity: Identity,
 ): Promise<boolean> {
   const { plan, supersededAt = Infinity } = child;
-  if (
-    plan.fingerprint !== identity.fingerprint ||
-    !hasSameAgent(plan, identity) ||
-    hasLostHandoff({ run, child })
-  )
-    return false;
+  const isSame = plan.fingerprint === identity.fingerprint && hasSameAgent(plan, identity);
+  if (!isSame || hasLostHandoff({ run, child })) return false;
   if (run.handoffOf(child)) return true;
 
   const since = currentChildren(run.state).filter(
     ({ phase, success }) => success && phase.state === "settled" && phase.at >= supersededAt,
   );
-  return !(
-    await Promise.all(since.map((each) => mayHaveChangedCheckout(driver, { run, child: each })))
-  ).includes(true);
+  const changes = await Promise.all(since.map((child) => mayHaveChangedCheckout(driver, { run, child })));
+  return !changes.includes(true);
 }
 
-/** Makes a new child's plan that of one which continues the earlier conversation, on the earlier model. */
+/** Changes a new child's plan so that it continues the earlier conversation, on the earlier model. */
 export function takingOver<Plan extends Pick<ChildPlan, "agent">>(
   plan: Plan,
   { origin, answer, steers, branchNote }: UnfinishedWork,

@@ -8,8 +8,8 @@ import type { RunSpec } from "../storage/schemas/plans.ts";
 import type { Job } from "./job.ts";
 
 /**
- * Notes where the checkout stands as a run that may need worktrees starts. Throws `dirty_checkout` if the run would be
- * refused at its first worktree, so that nothing is paid for until then.
+ * Returns the state of the checkout at the start of a run that may need worktrees. Throws `dirty_checkout` if the run's
+ * first worktree would be refused, so that the user pays for no work before that refusal.
  */
 export async function examineCheckout(
   { source, args, env, options, earlier }: Job,
@@ -25,7 +25,7 @@ export async function examineCheckout(
   const script = source.path && realPathOf(source.path);
   const found = await Promise.all([git.commitOf("HEAD"), branchOf(git), uncommittedFiles(git, script)]).catch(
     (error: unknown) => {
-      // The first worktree then says what is wrong with git, if the run ever needs one.
+      // If the run ever needs a worktree, creating it reports the git failure.
       if (!hasCode(error, "git_failed")) throw error;
     },
   );

@@ -10,37 +10,35 @@ import { sourceGit } from "../git/source.ts";
 import { authorOf, checkRetained, finishedCapture, handoffName } from "../handoffs/review.ts";
 import { type Handoff, workersIn } from "../state/run.ts";
 import type { Services } from "../state/services.ts";
+import type { Entry } from "../storage/schemas/entries.ts";
 import { managerOf } from "../worktrees/manager.ts";
 import { sendBack } from "./resume.ts";
 
-// Sending a handoff back to its child, with a person's comments or with a conflict.
+// Sends a handoff back to its child, with the user's comments or with a conflict.
 
-const mostComments = 200;
+const maxComments = 200;
 
-/** Adds a comment or rewrites it. One with no text is withdrawn. */
+/** Adds or replaces a comment. A comment with no text is withdrawn. */
 export function saveComment({ run, child, worktree }: Handoff, comment: ReviewComment): void {
-  if (worktree.comments.size >= mostComments && !worktree.comments.has(comment.id))
-    throw new LanesError("limit", `${mostComments} comments wait to be sent. Send those first.`);
+  if (worktree.comments.size >= maxComments && !worktree.comments.has(comment.id))
+    throw new LanesError("limit", `${maxComments} comments are waiting to be sent. Send those first.`);
 
   run.record({ type: "review.commented", key: child.plan.key, comment });
 }
 
-/** Gives how many it sent. */
+/** Returns how many comments were sent. */
 export async function sendComments(services: Services, handoff: Handoff): Promise<number> {
   const { run, child, worktree } = handoff;
   checkRetained(handoff);
   const { tree } = await managerOf(services, handoff).preview();
 
-  // They may have gone already, to a host that died before it could say so.
+  // An earlier host may have sent the comments and died before it could reply.
   const comments = [...worktree.comments.values()];
   if (comments.length === 0) return 0;
 
   await pin(sourceGit(handoff), worktree, "reviewed", tree);
-  const ids = comments.map(({ id }) => id);
-  await sendBack(services, authorOf(handoff), commentsMessage(comments), [
-    run,
-    [{ type: "review.sent", key: child.plan.key, ids, tree }],
-  ]);
+  const sent: Entry = { type: "review.sent", key: child.plan.key, ids: comments.map(({ id }) => id), tree };
+  await sendBack(services, authorOf(handoff), commentsMessage(comments), [run, [sent]]);
   return comments.length;
 }
 
@@ -48,20 +46,17 @@ function commentsMessage(comments: ReviewComment[]): string {
   const inOrder = comments.toSorted((a, b) => a.path.localeCompare(b.path) || a.line - b.line);
   const items = inOrder.map(({ path, line, endLine, side, quote, text }) => {
     const place = `${path}:${line}${endLine > line ? `-${endLine}` : ""}`;
-    return [
-      `## ${place}${side === "before" ? " (before your change)" : ""}`,
-      quote.replace(/^/gm, "> "),
-      text,
-    ].join("\n\n");
+    const heading = `## ${place}${side === "before" ? " (before your change)" : ""}`;
+    return [heading, quote.replace(/^/gm, "> "), text].join("\n\n");
   });
 
   return [
-    "A person has reviewed your changes. Deal with each comment in your working folder, and then say briefly what you changed.",
+    "The user has reviewed your changes. Deal with each comment in your working folder, and then say briefly what you changed.",
     ...items,
   ].join("\n\n");
 }
 
-/** Moves the child's worktree onto the checkout as it is now, and has the child resolve what conflicts. */
+/** Moves the child's worktree onto the current checkout, and asks the child to resolve the conflicts. */
 export async function sendConflict(services: Services, handoff: Handoff): Promise<void> {
   const { run, child, worktree } = handoff;
   const key = handoffName(handoff);
@@ -71,7 +66,7 @@ export async function sendConflict(services: Services, handoff: Handoff): Promis
   if (workersIn(handoff).some((worker) => openAttempt(worker.child)))
     throw new LanesError("still_running", `The pi of "${key}" is still open in its worktree. Stop it first.`);
 
-  // A merge would put markers around its markers.
+  // Another merge would put new conflict markers around the old ones.
   if (capture?.marked.length)
     return sendBack(services, authorOf(handoff), markersMessage(capture.marked), [run, []]);
 
@@ -89,24 +84,22 @@ export async function sendConflict(services: Services, handoff: Handoff): Promis
     throw new LanesError("no_conflict", `"${key}" has no conflict with the checkout. Apply it.`);
 
   await pin(git, worktree, "onto", onto);
-  await sendBack(services, authorOf(handoff), conflictMessage(conflicts.map(textOf)), [
-    run,
-    [{ type: "worktree.moving", key: child.plan.key, onto }],
-  ]);
+  const moving: Entry = { type: "worktree.moving", key: child.plan.key, onto };
+  await sendBack(services, authorOf(handoff), conflictMessage(conflicts.map(textOf)), [run, [moving]]);
 }
 
 function markersMessage(paths: string[]): string {
   return [
     "These files still have conflict markers:",
     paths.map((path) => `- ${path}`).join("\n"),
-    "Resolve each so that both sides keep their intent, leave no marker, and then say briefly what you did.",
+    "Resolve each conflict so that both sides keep their intent. Remove all markers, and then say briefly what you did.",
   ].join("\n\n");
 }
 
 function conflictMessage(paths: string[]): string {
   return [
-    "The project has changed since you started, and your changes conflict with it. Your working folder now holds the two merged. These files need you:",
+    "The project has changed since you started, and your changes conflict with it. Your working folder now holds a merge of both. These files have conflicts:",
     paths.map((path) => `- ${path}`).join("\n"),
-    'Between conflict markers, "checkout" is the project and "handoff" is your work. A file without markers is binary, or one side removed it: it is as you left it, and the project\'s version is in HEAD. Resolve each so that both sides keep their intent, leave no marker, and then say briefly what you did.',
+    'Between conflict markers, "checkout" is the project and "handoff" is your work. A file without markers is binary, or one side removed it. Such a file is as you left it, and the project\'s version is in HEAD. Resolve each conflict so that both sides keep their intent. Remove all markers, and then say briefly what you did.',
   ].join("\n\n");
 }

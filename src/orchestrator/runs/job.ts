@@ -2,19 +2,19 @@ import type { StartRequest } from "../../api/methods.ts";
 import type { NamedWork } from "../../config/templates.ts";
 import type { Run } from "../state/run.ts";
 
-/** A request for a run, with its script found. A start, a retry and a schedule each come to one. */
+/** A request for a run whose script has been resolved. A start, a retry and a schedule each produce one. */
 export interface Job extends Omit<StartRequest, "work">, NamedWork {
-  /** The run that it retries. */
+  /** The run that this job retries. */
   earlier?: Run;
-  /** As a retry, it starts the children that did not succeed over. */
+  /** The retry starts the children that did not succeed from the beginning. */
   fresh?: boolean;
-  /** These were fixed when its schedule was added. */
+  /** The next two were saved when the job's schedule was added. */
   defaultModel?: string;
   environmentNames?: string[];
   isSpawnSub?: boolean;
   scheduleId?: string;
-  /** Its script was found to be a packaged one, in a copy that may since have been replaced. */
+  /** The script was a packaged workflow in an earlier copy of the runtime, which may have been replaced since. */
   wasPackaged?: boolean;
-  /** Its environment is the host's. */
+  /** The environment is the host's, not the starter's. */
   isBorrowed?: boolean;
 }

@@ -23,7 +23,7 @@ export interface Replay {
 
 const noReplay: Replay = { isReplayed: false, entries: [], siblings: [] };
 
-/** `resumed` are the unfinished children that are being resumed. Without them, the resume is only a follow-up. */
+/** Decides on a replay. `resumed` are the unfinished children that are being resumed, and is absent for a follow-up. */
 export async function decideReplay(
   services: Services,
   run: Run,
@@ -41,17 +41,17 @@ export async function decideReplay(
   if (plan.endsAnyway && (plan.forgetsFailures || !wasCutOff || wanted.length > 0)) return noReplay;
 
   const retry = run.latestRetry();
-  const doubts = consequencesOf(run, plan);
-  if (consent === "unasked" && doubts.length > 0) return noReplay;
+  const warnings = consequencesOf(run, plan);
+  if (consent === "unasked" && warnings.length > 0) return noReplay;
   if (retry !== run && !isSettled(retry.state))
     throw new LanesError(
       "still_running",
       `Run ${retry.id}, a retry of this run, is doing the same work now. Wait for it, or stop it.`,
     );
-  if (consent === "ask" && doubts.length > 0)
+  if (consent === "ask" && warnings.length > 0)
     throw new LanesError(
       "confirmation_needed",
-      `Resuming replays the script of run ${run.id} as if nothing had failed. ${doubts.join(" ")}`,
+      `Resuming replays the script of run ${run.id} as if nothing had failed. ${warnings.join(" ")}`,
     );
 
   const reason = "Stopped: the script started it because of a failure, and the failed child was resumed.";
@@ -74,7 +74,7 @@ function consequencesOf(run: Run, { superseded }: RewindPlan): string[] {
 
   return [
     superseded.length > 0 &&
-      `The script has started other work because of the failure: ${nameSome(superseded.map(({ plan }) => plan.key))}. That work is reused where the script asks for the same again, and is otherwise set aside.`,
+      `The script has started other work because of the failure: ${nameSome(superseded.map(({ plan }) => plan.key))}. That work is reused where the script asks for it again, and is otherwise not used.`,
     retry !== run && `The run has since been retried as ${retry.id}, so some work may be paid for again.`,
     applied.length > 0 && `Some of its work has already been applied: ${nameSome(applied)}.`,
   ].filter((text) => typeof text === "string");

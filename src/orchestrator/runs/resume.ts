@@ -1,7 +1,7 @@
 import type { ResumeRequest } from "../../api/methods.ts";
 import { LanesError } from "../../base/errors.ts";
 import { branchChange } from "../children/branch.ts";
-import { continuation, prompting } from "../children/continuation.ts";
+import { continuation, promptEntries } from "../children/continuation.ts";
 import { releaseIfStale } from "../children/intervention.ts";
 import {
   type Child,
@@ -20,12 +20,12 @@ import { checkHasRoom, checkIsPriced, checkWithinUserLimits } from "../state/spe
 import type { Entry } from "../storage/schemas/entries.ts";
 import { type Consent, decideReplay } from "./replay.ts";
 
-// Resume means "as if it had never stopped". All that one resume does is recorded in one transaction.
+// A resumed run behaves as if it had never stopped. Everything that one resume does is recorded in one transaction.
 
 type Batch = [Run, Entry[]];
 type Request = Omit<ResumeRequest, "run" | "env">;
 
-/** Without a key, lets all of a run go on. With one, continues that child. */
+/** Resumes one child, or the whole run if the request has no key. */
 export async function resume(services: Services, run: Run, request: Request): Promise<void> {
   const { id, key, message, isModel, isConfirmed, replay } = request;
   const consent = replay === false ? "never" : isConfirmed ? "given" : "ask";
@@ -40,16 +40,10 @@ export async function resume(services: Services, run: Run, request: Request): Pr
       );
 
     const limits = limitChange(run, request);
-    const work =
-      key === undefined
-        ? await ofRun(services, run, consent)
-        : await ofChild(
-            services,
-            { run, child: run.child(key) },
-            consent,
-            () => continuation(services.agent, { run, child: run.child(key) }, message),
-            message,
-          );
+    const target = key === undefined ? undefined : { run, child: run.child(key) };
+    const work = target
+      ? await planChild(services, target, consent, continuation, message)
+      : await planRun(services, run, consent);
     const pauses = [...(await pauseChanges(run, request, work)), probeNow(run, isModel)];
     return [[run, [{ type: "request.accepted", id }, ...limits]], ...work, ...pauses];
   });
@@ -57,7 +51,7 @@ export async function resume(services: Services, run: Run, request: Request): Pr
   releaseIfStale(run);
 }
 
-/** Sends a child comments or a conflict, with `alongside` in the same transaction. It replays only what needs no question. */
+/** Sends a child a message, and records `alongside` with it. Replays the script only if that needs no confirmation. */
 export async function sendBack(
   services: Services,
   runChild: RunChild,
@@ -66,39 +60,15 @@ export async function sendBack(
 ): Promise<void> {
   await commit(services, runChild.run, async () => [
     alongside,
-    ...(await ofChild(
-      services,
-      runChild,
-      "unasked",
-      () => prompting(services.agent, runChild, message),
-      message,
-    )),
+    ...(await planChild(services, runChild, "unasked", promptEntries, message)),
   ]);
 }
 
-/** Plans again until the run has stood still for as long as the planning took. */
+/** Plans and records a change. Plans again if the run changed during the planning, so an error from then is ignored. */
 async function commit({ closing }: Services, run: Run, plan: () => Promise<Batch[]>): Promise<void> {
   const isStopping = (): boolean =>
     run.family().some(({ state }) => [...state.unsettled].some(({ stop }) => stop));
-  const position = (): string =>
-    JSON.stringify(
-      run
-        .family()
-        .map(({ state }) => [
-          [
-            state.received.length,
-            state.decidedCalls.size,
-            state.replays,
-            state.acceptedRequests.size,
-            state.ending?.state,
-          ],
-          [...state.children.values()].map(({ phase, prompt }) => [
-            phase.state === "settled",
-            prompt.number,
-            prompt.gated?.state,
-          ]),
-        ]),
-    );
+  const position = (): string => JSON.stringify(run.family().map(({ state }) => positionOf(state)));
 
   while (true) {
     await run.until(() => !isStopping(), closing);
@@ -112,34 +82,37 @@ async function commit({ closing }: Services, run: Run, plan: () => Promise<Batch
   }
 }
 
-async function ofChild(
+/** Returns the parts of a run's state that the plan of a resume depends on. */
+function positionOf({ received, decidedCalls, replays, acceptedRequests, ending, children }: RunState) {
+  const progress = [...children.values()].map(({ phase, prompt }) => [
+    phase.state === "settled",
+    prompt.number,
+    prompt.gated?.state,
+  ]);
+  return [received.length, decidedCalls.size, replays, acceptedRequests.size, ending?.state, progress];
+}
+
+async function planChild(
   services: Services,
   { run, child }: RunChild,
   consent: Consent,
-  entriesFor: () => Promise<Entry[]>,
+  entriesFor: typeof promptEntries,
   message: string | undefined,
 ): Promise<Batch[]> {
-  const own = await entriesFor();
-  const { entries, siblings } = await decideReplay(
-    services,
-    run,
-    isUnfinished(child) ? [child] : undefined,
-    consent,
-  );
+  const own = await entriesFor(services.agent, { run, child }, message);
+  const resumed = isUnfinished(child) ? [child] : undefined;
+  const { entries, siblings } = await decideReplay(services, run, resumed, consent);
+  const others = siblings.filter((each) => each !== child);
   const wasInterrupted = child.phase.state === "paused" && child.phase.pause.cause === "interrupted";
 
   return [
     [run, [...entries, ...own]],
-    ...(await ofNested(services, run, message && !wasInterrupted && !isUnfinished(child) ? [] : [child])),
-    ...(await ofChildren(
-      services,
-      run,
-      siblings.filter((each) => each !== child),
-    )),
+    ...(await planNested(services, run, message && !wasInterrupted && !isUnfinished(child) ? [] : [child])),
+    ...(await planChildren(services, run, others)),
   ];
 }
 
-async function ofRun(services: Services, run: Run, consent: Consent): Promise<Batch[]> {
+async function planRun(services: Services, run: Run, consent: Consent): Promise<Batch[]> {
   const { state } = run;
   const paused = [...state.unsettled].filter(
     (child) => child.pauseRequest ?? (child.phase.state === "paused" && openQuestions(child).length === 0),
@@ -161,8 +134,8 @@ async function ofRun(services: Services, run: Run, consent: Consent): Promise<Ba
   const others = [...state.unsettled].filter((child) => !children.includes(child));
   return [
     [run, [...entries, ...released]],
-    ...(await ofChildren(services, run, children)),
-    ...(await ofNested(services, run, others)),
+    ...(await planChildren(services, run, children)),
+    ...(await planNested(services, run, others)),
   ];
 }
 
@@ -172,7 +145,7 @@ function isHeld(run: Run): boolean {
     .some(({ state }) => state.pauseRequest || state.isStale || lostHostCommands(state).length > 0);
 }
 
-/** A failure that the script had dealt with, and lived on after, is no part of what stopped the run. */
+/** Returns the children to resume. Skips failures that the script has handled, because they did not stop the run. */
 function childrenToContinue(state: RunState): Child[] {
   const hasOutlivedFailures = !state.ending || endsAllWork(state.ending);
   return currentChildren(state).filter(
@@ -191,13 +164,13 @@ function checkBudgetForUser(run: Run): void {
     );
 }
 
-async function ofChildren(services: Services, run: Run, children: Child[]): Promise<Batch[]> {
+async function planChildren(services: Services, run: Run, children: Child[]): Promise<Batch[]> {
   const entries = await Promise.all(children.map((child) => continuation(services.agent, { run, child })));
-  return [[run, entries.flat()], ...(await ofNested(services, run, children))];
+  return [[run, entries.flat()], ...(await planNested(services, run, children))];
 }
 
-/** The runs of these children that are paused, or that were stopped with them, go on too. */
-async function ofNested(services: Services, run: Run, parents: Child[]): Promise<Batch[]> {
+/** Resumes the nested runs of these children that are paused, or that were stopped together with their parent. */
+async function planNested(services: Services, run: Run, parents: Child[]): Promise<Batch[]> {
   const batches: Batch[] = [];
 
   for (const nested of run.nested(parents)) {
@@ -208,8 +181,8 @@ async function ofNested(services: Services, run: Run, parents: Child[]): Promise
 
     const { entries, siblings } = await decideReplay(services, nested, ending && [], "given");
     const rest = ending
-      ? await ofChildren(services, nested, siblings)
-      : await ofRun(services, nested, "given");
+      ? await planChildren(services, nested, siblings)
+      : await planRun(services, nested, "given");
     batches.push(
       [nested, [...entries, ...(pauseRequest ? [{ type: "run.unpaused" } as const] : [])]],
       ...rest,
@@ -218,13 +191,13 @@ async function ofNested(services: Services, run: Run, parents: Child[]): Promise
   return batches;
 }
 
-/** It was stopped or has failed, and never gave the script an answer. */
+/** Returns whether the child failed or was stopped, and has never given a successful answer. */
 function isUnfinished(child: Child): boolean {
   const outcome = outcomeOf(child);
   return outcome !== undefined && outcome.state !== "complete" && !child.success;
 }
 
-/** Throws if the run would be paused again at once by a spending limit. */
+/** Returns the entry for new spending limits. Throws if a limit would pause the run again at once. */
 function limitChange(run: Run, { maxCostUsd, maxTokens, isModel }: Request): Entry[] {
   const asked = {
     ...(maxCostUsd !== undefined && { maxCostUsd }),
@@ -262,14 +235,12 @@ async function pauseChanges(
   if (above)
     throw new LanesError(
       "cannot_resume",
-      `Run ${run.id} is part of run ${above.id}, which is paused. Resume that one.`,
+      `Run ${run.id} is part of run ${above.id}, which is paused. Resume that run.`,
     );
 
   const pause = state.pauseRequest;
-  const requests = [
-    pause,
-    ...(child ? [child] : [...state.unsettled]).map(({ pauseRequest }) => pauseRequest),
-  ];
+  const targets = (): Child[] => (child ? [child] : [...state.unsettled]);
+  const requests = [pause, ...targets().map(({ pauseRequest }) => pauseRequest)];
   const continued = work
     .filter(([each]) => each === run)
     .flatMap(([, all]) =>
@@ -279,7 +250,7 @@ async function pauseChanges(
     requests.some((each) => each?.cause === "user" || each?.cause === "branch") ||
     continued.some(({ wasPausedByUser }) => wasPausedByUser);
   if (isModel && isUsers)
-    throw new LanesError("not_allowed", "It waits for the user, and only the user can resume it.");
+    throw new LanesError("not_allowed", "The run is waiting for the user, and only the user can resume it.");
 
   const entries: Entry[] = pause ? [{ type: "run.unpaused" }] : [];
   if (child && pause?.cause === "user") {
@@ -289,12 +260,12 @@ async function pauseChanges(
     );
   }
 
-  const released = (child ? [child] : [...state.unsettled]).filter(({ phase }) => phase.state === "paused");
+  const released = targets().filter(({ phase }) => phase.state === "paused");
   const continuesInCheckout = [...continued.filter(isUnfinished), ...released].some(
     (each) => !run.handoffOf(each),
   );
   const change = pause?.cause === "branch" || continuesInCheckout ? await branchChange(run) : undefined;
-  // A pause for the branch has asked the question already.
+  // A pause for a branch change has already warned the user.
   if (change && pause?.cause !== "branch" && !isConfirmed)
     throw new LanesError("confirmation_needed", `${change.text} Its children would continue there.`);
   if (change) entries.push({ type: "run.branchSeen", branch: change.branch });
@@ -306,16 +277,11 @@ async function pauseChanges(
   ];
 }
 
-/** The user may have changed their key or their plan, so one child tries the provider now, whatever it has said. */
+/** Lets one child try the provider now, despite any retry time, because the user may have changed their key or plan. */
 function probeNow({ root }: Run, isModel: boolean | undefined): Batch {
   const outages = isModel ? [] : [...root.state.outages.values()];
   const now = root.now();
   if (!isModel) root.resumedAt = now;
-  return [
-    root,
-    outages.map((outage) => ({
-      type: "provider.refused",
-      outage: { ...outage, since: now, retryAt: now },
-    })),
-  ];
+  const probes = outages.map((outage) => ({ ...outage, since: now, retryAt: now }));
+  return [root, probes.map((outage) => ({ type: "provider.refused", outage }))];
 }

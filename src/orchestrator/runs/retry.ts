@@ -1,4 +1,4 @@
-// What a retry runs. Which of its children it need not pay for is decided in `reuse.ts`.
+// Decides what a retry runs. `planning/reuse.ts` decides which children it reuses.
 import { existsSync } from "node:fs";
 import type { RetryRequest } from "../../api/methods.ts";
 import type { RunOptions } from "../../api/params.ts";
@@ -13,7 +13,7 @@ import type { Services } from "../state/services.ts";
 import type { RunSpec } from "../storage/schemas/plans.ts";
 import type { Job } from "./job.ts";
 
-/** It has the script, args and options of the run that was named, and goes on from that run's latest retry. */
+/** Returns a job with the script, args and options of the named run, which continues from that run's latest retry. */
 export async function retryJob(
   services: Services,
   runs: Runs,
@@ -40,15 +40,17 @@ export async function retryJob(
   if (source) return job;
   if (!template || !existsSync(template.path)) return { ...job, notices: await editsLeftOut(named) };
 
-  // As its files now stand, since they are all that a person can mend.
+  // The template is compiled again, because editing its files is the only way for the user to fix it.
   const { scope } = await decideScope(services.project, runs, job);
-  return {
-    ...job,
-    ...(await namedWork(services, scope, { type: "template", name: template.path, call: template.call })),
-  };
+  const work = await namedWork(services, scope, {
+    type: "template",
+    name: template.path,
+    call: template.call,
+  });
+  return { ...job, ...work };
 }
 
-/** What is at work in a run, or in its line of retries, a new retry would do a second time. */
+/** Throws if anything is running in the run or its retries, because a new retry would do that work a second time. */
 export function checkIsRetryable(run: Run): void {
   const latest = run.latestRetry();
 
@@ -56,7 +58,7 @@ export function checkIsRetryable(run: Run): void {
     const [resumed] = state.unsettled;
     const subject = id === run.id ? `Run ${id}` : `Run ${id}, a retry of it,`;
     const cause = state.ended
-      ? resumed && `"${resumed.plan.key}" of run ${id} is at work`
+      ? resumed && `"${resumed.plan.key}" of run ${id} is still running`
       : `${subject} has not ended`;
     if (cause) throw new LanesError("still_running", `${cause}. Wait for it, or stop it.`);
   }
@@ -77,10 +79,10 @@ function optionsOver(spec: RunSpec, options: RunOptions): RunOptions {
   };
 }
 
-/** A retry that is given no script runs the one that the journal holds. */
+/** Returns a notice if the script's file was edited. A retry that is given no script runs the one in the journal. */
 async function editsLeftOut({ id, state }: Run): Promise<string[]> {
   const { scriptPath, script } = state.spec;
-  // A file that can no longer be read has no edits to tell of.
+  // A file that cannot be read has no edits to report.
   const now = scriptPath ? await readTextFile(scriptPath).catch(() => script) : script;
   return now === script
     ? []

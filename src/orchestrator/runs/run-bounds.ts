@@ -12,7 +12,7 @@ type Bounds = Pick<
   "userLimits" | "leadLimits" | "noProgressLimit" | "providerWaitMs" | "isUnattended"
 >;
 
-/** How much a new run may spend and how long it may wait. Throws if a lead asks for more than the user allows. */
+/** Returns how much a new run may spend and how long it may wait. Throws if a lead asks for more than the user allows. */
 export function boundsFor(
   { options, delegator, earlier }: Job,
   settings: Settings,
@@ -25,20 +25,20 @@ export function boundsFor(
     providerWaitMs: settings.providerWaitMs ?? (isUnattended ? limits.unattendedProviderWaitMs : undefined),
   };
 
-  const standing = firstOf(earlier?.state.userLimits, settings);
-  if (!delegator) return { ...waits, userLimits: firstOf(options, standing) };
+  const userLimits = firstOf(earlier?.state.userLimits, settings);
+  if (!delegator) return { ...waits, userLimits: firstOf(options, userLimits) };
 
   if (earlier) checkIsNotHeldByUser(earlier);
-  checkWithinUserLimits(options, parent?.run.root.state.userLimits ?? standing);
+  checkWithinUserLimits(options, parent?.run.root.state.userLimits ?? userLimits);
   // A nested run counts against the user's limits as a part of the run above it.
   return {
     ...waits,
-    userLimits: parent ? { maxCostUsd: 0 } : standing,
+    userLimits: parent ? { maxCostUsd: 0 } : userLimits,
     leadLimits: firstOf(options, earlier?.state.leadLimits),
   };
 }
 
-/** A retry counts its spending afresh, so a lead could otherwise stop and retry its way past what the user has decided. */
+/** A retry's spending starts at zero, so without this check a lead could retry to escape the user's pause or limit. */
 function checkIsNotHeldByUser(earlier: Run): void {
   const { children, userLimits } = earlier.state;
   if ([...children.values()].some(({ wasPausedByUser }) => wasPausedByUser))

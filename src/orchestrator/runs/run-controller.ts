@@ -2,12 +2,10 @@ import { stat } from "node:fs/promises";
 import PQueue from "p-queue";
 import { ifMissing, messageOf } from "../../base/errors.ts";
 import { limits } from "../../base/limits.ts";
-import type { Environment } from "../../platform/environment.ts";
 import { branchChange } from "../children/branch.ts";
-import { type EnvironmentSource, hasLiveProcess, RunEnvironment } from "../children/environment.ts";
+import { hasLiveProcess, RunEnvironment } from "../children/environment.ts";
 import { Supervisor } from "../children/supervisor.ts";
-import type { Child } from "../domain/state.ts";
-import { isCleanedUp } from "../domain/state.ts";
+import { type Child, isCleanedUp } from "../domain/state.ts";
 import type { Throttles } from "../domain/throttle.ts";
 import { supersedeHandoffs } from "../handoffs/decisions.ts";
 import { rewindHandoffs } from "../handoffs/rewind.ts";
@@ -34,17 +32,17 @@ import { exportLogAndExit, exportTaskFile } from "./spawn-sub-files.ts";
 
 const exportEveryMs = 500;
 
-/** Drives one run, from wherever the journal says that it is, until nothing is left to do for it. */
+/** Takes one run from its state in the journal to the point where nothing is left to do. */
 export class RunController {
   readonly planner: ChildPlanner;
   private readonly services: Services;
   private readonly throttles: Throttles;
   private readonly run: Run;
-  private readonly environment: RunEnvironment;
+  readonly environment: RunEnvironment;
   private readonly runner: ScriptRunner;
-  /** Its own limit on children at once, and those of the runs that it is nested in. */
+  /** The concurrency queues of this run and of each enclosing run. */
   private readonly slots: PQueue[];
-  /** When anything was last recorded in its family, before this host recorded anything. */
+  /** When the last entry in the run's family was recorded, before this host recorded any. */
   private readonly foundAt: number;
   private readonly supervisors = new Map<Child, Supervisor>();
   private readonly wakeSignal: WakeSignal;
@@ -75,17 +73,12 @@ export class RunController {
     return this.supervisors.get(child);
   }
 
-  /** Resolves once this host has taken the run up, and so knows whether it is stale. */
+  /** Resolves once this host has recovered the run, and so knows whether it is stale. */
   get recovered(): Promise<void> {
     return this.recovery.promise;
   }
 
-  /** Returns whether it was taken. */
-  offerEnvironment(env: Environment, source: EnvironmentSource): boolean {
-    return this.environment.offer(env, source);
-  }
-
-  /** To be called with the children that an entry changed, and with none named when anything else has. */
+  /** Wakes the supervisors of the children that an entry changed. Without an argument, wakes all of them. */
   wake(children: Iterable<Child> = this.supervisors.keys()): void {
     for (const child of children) {
       if (!isCleanedUp(child) && !this.supervisors.has(child)) this.supervise(child);
@@ -96,7 +89,7 @@ export class RunController {
     this.scheduleStatusExport();
   }
 
-  /** `onRest` is called in the same tick as the run is put to rest. Rejects only when the host closes. */
+  /** Drives the run. Calls `onIdle` in the same tick as the run is marked idle. Rejects only when the host closes. */
   async drive(isRecovery: boolean, onIdle: () => void): Promise<void> {
     const { services, run } = this;
     const step = <Value>(work: () => Promise<Value>): Promise<Value> => runStep(services, run, work);
@@ -141,16 +134,13 @@ export class RunController {
 
   private async recover(): Promise<void> {
     const { services, run } = this;
-    const sessions = await Promise.all(
-      run.root
-        .family()
-        .flatMap(({ state, layout }) => [...state.unsettled].map(({ plan }) => layout.session(plan)))
-        .map((session) => stat(session).catch(ifMissing)),
-    );
-    const lastSign = Math.max(this.foundAt, ...sessions.map((session) => session?.mtimeMs ?? 0));
+    const unsettled = run.root.familyChildren().filter(({ child }) => child.phase.state !== "settled");
+    const files = unsettled.map(({ run, child }) => run.layout.session(child.plan));
+    const sessions = await Promise.all(files.map((file) => stat(file).catch(ifMissing)));
+    const lastActivityAt = Math.max(this.foundAt, ...sessions.map((session) => session?.mtimeMs ?? 0));
 
     const isInterrupted = !(await hasLiveProcess(services.executor, run));
-    const idleMs = isInterrupted ? Math.max(0, services.clock.now() - lastSign) : 0;
+    const idleMs = isInterrupted ? Math.max(0, services.clock.now() - lastActivityAt) : 0;
     const change = isInterrupted && run.state.pauseRequest?.cause !== "user" && (await branchChange(run));
     const message =
       change && `${change.text} Switch back and resume the run, or resume it to continue there.`;

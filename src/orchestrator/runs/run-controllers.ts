@@ -10,9 +10,9 @@ import type { Runs } from "../state/runs.ts";
 import type { Services } from "../state/services.ts";
 import { RunController } from "./run-controller.ts";
 
-/** Keeps a driver on every run that has work left. Any new entry gives its run one. */
+/** Keeps a controller for every run that has work left. A new entry starts a controller if its run has none. */
 export class RunControllers extends EventEmitter<{ idle: [Run] }> {
-  /** Whether this host has driven anything. */
+  /** Whether this host has started any controller. */
   hasWorked = false;
   private readonly services: Services;
   private readonly throttles: Throttles = new Map();
@@ -29,7 +29,7 @@ export class RunControllers extends EventEmitter<{ idle: [Run] }> {
       (this.controllers.get(run) ?? this.start(run, false)).wake(children);
       if (run.parent) this.of(run.parent.run)?.wake([run.parent.child]);
 
-      // These hold or release the children of nested runs too.
+      // A pause or a limit also applies to the children of nested runs.
       const holds = JSON.stringify([run.state.pauseRequest, run.state.userLimits, run.state.leadLimits]);
       const haveChanged = holds !== this.holds.get(run);
       this.holds.set(run, holds);
@@ -37,7 +37,7 @@ export class RunControllers extends EventEmitter<{ idle: [Run] }> {
         this.of(nested)?.wake();
     });
     runs.on("changed", (run, children) => showInRetries(runs, run, children));
-    repeat(services.clock, heartbeatMs, services.closing, () => beat(runs));
+    repeat(services.clock, heartbeatMs, services.closing, () => checkForSleep(runs));
     services.closing.addEventListener("abort", () => this.wakeAll());
 
     for (const run of interrupted) this.start(run, true);
@@ -52,8 +52,8 @@ export class RunControllers extends EventEmitter<{ idle: [Run] }> {
   }
 
   /**
-   * Resolves once this host knows which runs are stale. A run that is held up by its store may never be taken up,
-   * so it is not waited for, and whatever is then asked of it says why.
+   * Resolves once this host knows which runs are stale. Does not wait for a run with a blocking error, which may never
+   * be recovered. A later request for that run reports the error.
    */
   async recovered(): Promise<void> {
     await Promise.all(
@@ -62,22 +62,18 @@ export class RunControllers extends EventEmitter<{ idle: [Run] }> {
   }
 
   offerEnvironment(run: Run, env: Environment, source: EnvironmentSource): void {
-    if (this.of(run)?.offerEnvironment(env, source))
+    if (this.of(run)?.environment.offer(env, source))
       for (const each of run.root.family()) this.of(each)?.wake();
   }
 
-  /** Something outside the journal has changed, such as a window connecting. */
+  /** Wakes every run after a change outside the journal, such as a window that has connected. */
   wakeAll(): void {
     for (const controller of this.controllers.values()) controller.wake();
   }
 
   private start(run: Run, isRecovery: boolean): RunController {
-    const controller = new RunController(
-      this.services,
-      this.throttles,
-      run,
-      run.parent && this.of(run.parent.run),
-    );
+    const parent = run.parent && this.of(run.parent.run);
+    const controller = new RunController(this.services, this.throttles, run, parent);
     this.controllers.set(run, controller);
     this.hasWorked = true;
 
@@ -85,13 +81,13 @@ export class RunControllers extends EventEmitter<{ idle: [Run] }> {
       this.controllers.delete(run);
       this.emit("idle", run);
     };
-    // Only a closing host ends a driver early, and the next one starts it again.
+    // Only a closing host ends a controller early, and the next host starts it again.
     controller.drive(isRecovery, onIdle).catch(() => {});
     return controller;
   }
 }
 
-/** A child that is resumed after a retry has reused it changes how that retry looks too. */
+/** Tells clients that a retry has changed when a child that it reused is resumed. */
 function showInRetries(runs: Runs, run: Run, children: Child[]): void {
   const followedUp = children.filter(({ prompt, plan }) => prompt.number > 1 && !plan.reused);
   if (followedUp.length === 0) return;
@@ -103,10 +99,10 @@ function showInRetries(runs: Runs, run: Run, children: Child[]): void {
   }
 }
 
-function beat(runs: Runs): void {
+function checkForSleep(runs: Runs): void {
   try {
     runs.now();
   } catch {
-    // The store cannot be written, which each run reports when it meets that too.
+    // The store cannot be written. Each run reports that when its own next write fails.
   }
 }

@@ -45,7 +45,7 @@ function directJob(request: Omit<Job, "source">, name: string, args: Job["args"]
   return { ...request, source: { name, script: directScript }, args, launches };
 }
 
-/** Checks all that can be known beforehand, so that a run which cannot work is never recorded. */
+/** Creates runs. It first checks all that it can, so that a run which cannot work is never recorded. */
 export class RunFactory {
   private readonly services: Services;
   private readonly runs: Runs;
@@ -75,12 +75,10 @@ export class RunFactory {
         const { agent, task } = work;
         return directJob(request, agent, { label: oneLine(task, 48), ...request.args, agent, task });
       }
-      case "spawnSub":
-        return directJob(
-          { ...request, isSpawnSub: true },
-          "spawn_sub",
-          spawnSubArgs(work.question, work.context),
-        );
+      case "spawnSub": {
+        const args = spawnSubArgs(work.question, work.context);
+        return directJob({ ...request, isSpawnSub: true }, "spawn_sub", args);
+      }
     }
   }
 
@@ -95,20 +93,20 @@ export class RunFactory {
     const { spec: checked, settings, backend, models, notices } = await this.check(job);
     const spec = { ...checked, checkout: await examineCheckout(job, checked.cwd, settings) };
 
-    // Its parent may have been stopped while we were checking, or another retry begun.
+    // The parent may have been stopped during the checks, or another retry may have begun.
     const parent = parentOf(this.runs, delegator);
     if (job.earlier && !this.runs.has(id)) checkIsRetryable(job.earlier);
-    // A pool can start while the script does. The first child would gain nothing by a spare.
+    // A pool can start at the same time as the script. A spare would not help the first child.
     if (!parent) this.services.executor.warmUp(backend, { pi: spec.pi, env: portableEnvironment(env) }, 0);
 
     const run = this.runs.has(id) ? this.runs.get(id) : this.runs.create(id, spec, notices);
-    const driver = this.controllers.of(run);
+    const controller = this.controllers.of(run);
     if (!parent) this.controllers.offerEnvironment(run, env, isBorrowed ? "child" : "starter");
-    if (driver) driver.planner.models.listed = models;
+    if (controller) controller.planner.models.listed = models;
     return run;
   }
 
-  /** Changes nothing. */
+  /** Checks a job and builds its spec. Changes nothing. */
   async check(job: Job): Promise<{
     spec: RunSpec;
     settings: Settings;
@@ -122,7 +120,7 @@ export class RunFactory {
     const parent = parentOf(this.runs, delegator);
     const pi = parent?.run.state.spec.pi ?? (await driver.findProgram(env));
     if (!delegator) await driver.checkProgram(pi, env);
-    const mission = this.missionOf(job, parent);
+    const mission = this.resolveMission(job, parent);
 
     const { scope, cwd, notices } = await decideScope(this.services.project, this.runs, job);
     const { agentDirectory, nested, trusted } = scope;
@@ -132,16 +130,14 @@ export class RunFactory {
     const defaults = { backend: parent?.child.plan.backend ?? settings.backend, ...options.defaults };
 
     const authority = authorityOf(job, parent, settings);
+    const allowed = { authority, parentContext };
     if (parent) checkRoom(parent.run, 1);
     if (parent) checkBudget(parent.run);
-    checkAuthority(
-      { authority, parentContext },
-      { context: defaults.context, hasGate: defaults.gate !== undefined },
-    );
+    checkAuthority(allowed, { context: defaults.context, hasGate: defaults.gate !== undefined });
 
     const wanted = launches.map((launch) => {
       const agent = launch.agent === undefined ? undefined : catalog.resolve(launch.agent);
-      checkAuthority({ authority, parentContext }, { ...launch, agent: agent?.profile.name });
+      checkAuthority(allowed, { ...launch, agent: agent?.profile.name });
       return {
         model: namedModel(launch.model, defaults.model, agent?.model),
         isListed: !agent || !mayBringModels(agent),
@@ -153,7 +149,7 @@ export class RunFactory {
     checkBackendIsReady(this.services, backend);
 
     const bounds = boundsFor(job, settings, parent);
-    // If pi has no model at all, the first child says so.
+    // If pi has no model at all, the first child reports that.
     const [{ defaultModel, listed: models }, branch, isChanged] = await Promise.all([
       checkModels(
         driver,
@@ -207,29 +203,27 @@ export class RunFactory {
       parentContext,
       authority,
       attentionAfterMs: settings.attentionAfterMs,
-      // A lone child has no next.
+      // A run with only one child needs no spare.
       spares: source.script === directScript ? 0 : (settings.spares ?? limits.defaultSpares),
       isSpawnSub: job.isSpawnSub,
     };
     return { spec, settings, backend, models, notices: [...notices, ...(job.notices ?? [])] };
   }
 
-  private missionOf(
+  private resolveMission(
     { source, args, options: { mission, missionId } }: Job,
     parent?: RunChild,
   ): RunSpec["mission"] {
     if (missionId !== undefined && mission !== undefined)
-      throw new LanesError("usage", "A run joins a mission, starts one or has none. Say only one of these.");
+      throw new LanesError("usage", "A run joins a mission, starts one or has none. Choose only one.");
     if (mission === false) return undefined;
 
     const name = source.script === directScript ? `${source.name}: ${args.label}` : source.name;
     if (!missionId) return { id: newId(), title: mission?.title ?? name };
 
     const { id, title, runs } = findMission(this.runs, missionId);
-    checkReach(
-      parent,
-      runs.map((run) => this.runs.get(run)),
-    );
+    const members = runs.map((run) => this.runs.get(run));
+    checkReach(parent, members);
     return { id, title };
   }
 }

@@ -10,7 +10,7 @@ const firstDelayMs = 250;
 const longestDelayMs = 5000;
 const fixedAfterMs = 1000;
 
-/** Whether the cause lies outside our code, in a disk, a process or a file, so that the user or time can fix it. */
+/** Returns whether the cause is outside our code, such as a disk or a process, so that the user or time can fix it. */
 function isRecoverable(error: unknown): boolean {
   if (error instanceof LanesError) return !hasCode(error, "internal", "not_found", "record_damaged");
   // Node sets `syscall` on the error of a system call, and `cmd` on that of a program.
@@ -18,12 +18,12 @@ function isRecoverable(error: unknown): boolean {
 }
 
 /**
- * Runs a step of a run. The step must start from what the journal says, as after a crash. Rejects only when the
- * host closes.
+ * Runs a step of a run. The step must start from what the journal says, as after a crash. Rejects only when the host
+ * closes.
  *
- * After a recoverable error the step is tried until it works, and the run is shown as paused meanwhile. Any other
- * error is a bug, and fails the run. If the step fails again on the run's way to its end, the run is ended without it.
- * This then resolves to `undefined`, and the caller finds in the journal that the step has nothing left to do.
+ * After a recoverable error the step is retried until it works, and the run is shown as paused meanwhile. Any other
+ * error is a bug, and fails the run. If the step fails again while the run is ending, the run is forced to end. This
+ * function then resolves to `undefined`, and the journal shows the caller that nothing is left to do.
  */
 export async function runStep<Value>(
   services: Services,
@@ -58,7 +58,7 @@ export async function runStep<Value>(
   }
 }
 
-/** Throws instead if the host is closing, which makes any step fail. */
+/** Logs a bug. Throws instead if the host is closing, because closing makes any step fail. */
 function logBug({ closing, log }: Services, run: Run, error: unknown): void {
   closing.throwIfAborted();
   log(`Run ${run.id} hit an internal error: ${inspect(error)}`);
@@ -70,12 +70,11 @@ async function retryWithBackoff<Value>(
   step: () => Promise<Value>,
 ): Promise<Value> {
   const { clock, closing, project, log } = services;
-
   const clear = (): void => run.setBlockingError(step, undefined);
 
   for (let delay = firstDelayMs; ; delay = Math.min(delay * 2, longestDelayMs)) {
     closing.throwIfAborted();
-    // A step may go on for hours. The trouble is over once it has outlasted its start.
+    // A step may take hours, so the blocking error is cleared once the retried step has run for a moment.
     const cancelClear = delay > firstDelayMs ? clock.after(fixedAfterMs, clear) : undefined;
 
     try {
@@ -93,7 +92,7 @@ async function retryWithBackoff<Value>(
       const message = messageOf(isRaw ? unwritableStore(project.store, error) : error);
       if (delay === firstDelayMs) log(`Run ${run.id} is held up: ${inspect(error)}`);
 
-      run.setBlockingError(step, `${message} The run goes on by itself once this is fixed.`);
+      run.setBlockingError(step, `${message} The run continues by itself once this is fixed.`);
       await sleep(clock, delay, closing);
     }
   }

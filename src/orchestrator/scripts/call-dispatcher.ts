@@ -5,27 +5,27 @@ import { outcomeOf } from "../domain/state.ts";
 import type { LaunchCall, RequestCall, ScriptCall } from "../ports/script-engine.ts";
 import type { ChildPlan } from "../storage/schemas/plans.ts";
 import { signatureOf } from "./drift.ts";
-import { type Served, type Serving, serve } from "./requests.ts";
+import { type CallContext, type Served, serve } from "./requests.ts";
 
-/** Checks a call and plans its children, or throws an error that the script receives. A superseded child that is taken back keeps its plan. */
+/** Plans a call's children, or throws an error that the script receives. An adopted child keeps its earlier plan. */
 export type Planner = (call: LaunchCall) => Promise<ChildPlan[]>;
 
-/** Sees that each call of a script is decided once, and the decision recorded. */
+/** Decides each call of a script once, and records the decision. */
 export class CallDispatcher {
-  private readonly serving: Serving;
+  private readonly context: CallContext;
   private readonly plan: Planner;
   private readonly onBlockingError: (error: unknown) => void;
 
-  /** `onTrouble` hears of a failure that is not the script's, in a call that was being served meanwhile. */
-  constructor(serving: Serving, plan: Planner, onBlockingError: (error: unknown) => void) {
-    this.serving = serving;
+  /** `onBlockingError` receives any failure of an asynchronous call that is not the script's fault. */
+  constructor(context: CallContext, plan: Planner, onBlockingError: (error: unknown) => void) {
+    this.context = context;
     this.plan = plan;
     this.onBlockingError = onBlockingError;
   }
 
-  /** Resolves once the call is decided or, if that takes long, under way. */
+  /** Resolves once the call is decided or, for a slow call, once it has started. */
   async take(call: ScriptCall): Promise<void> {
-    if (this.serving.run.state.decidedCalls.has(call.id)) return;
+    if (this.context.run.state.decidedCalls.has(call.id)) return;
 
     try {
       if (call.type === "launch") await this.launch(call);
@@ -36,7 +36,7 @@ export class CallDispatcher {
   }
 
   private async launch(call: LaunchCall): Promise<void> {
-    const { run, signal } = this.serving;
+    const { run, signal } = this.context;
     const plans = await this.plan(call);
     const children = plans.filter(({ key }) => !run.state.children.has(key));
     const adopted = plans.filter((plan) => !children.includes(plan)).map(({ key }) => key);
@@ -45,23 +45,15 @@ export class CallDispatcher {
       .map((key) => run.child(key))
       .filter((child) => outcomeOf(child) && !child.success);
     const continued = await Promise.all(
-      unfinished.map((child) => continuation(this.serving.services.agent, { run, child })),
+      unfinished.map((child) => continuation(this.context.services.agent, { run, child })),
     );
+    const launched = { ...identify(call), children, adopted: adopted.length > 0 ? adopted : undefined };
     signal.throwIfAborted();
-    run.record(
-      {
-        type: "script.launched",
-        call: call.id,
-        signature: signatureOf(call),
-        children,
-        adopted: adopted.length > 0 ? adopted : undefined,
-      },
-      ...continued.flat(),
-    );
+    run.record({ type: "script.launched", ...launched }, ...continued.flat());
   }
 
   private serve(call: RequestCall): void {
-    const served = serve(this.serving, call);
+    const served = serve(this.context, call);
 
     if (!(served instanceof Promise)) this.answer(call, served);
     else
@@ -74,31 +66,24 @@ export class CallDispatcher {
   }
 
   private answer(call: ScriptCall, { value, sets }: Served): void {
-    this.serving.signal.throwIfAborted();
-    this.serving.run.record({
-      type: "script.answered",
-      call: call.id,
-      signature: signatureOf(call),
-      reply: { value: value as Json },
-      sets,
-    });
+    const { run, signal } = this.context;
+    signal.throwIfAborted();
+    run.record({ type: "script.answered", ...identify(call), reply: { value: value as Json }, sets });
   }
 
   private refuse(call: ScriptCall, error: unknown): void {
-    const { run, signal } = this.serving;
+    const { run, signal } = this.context;
     if (signal.aborted || isStoreFailure(error)) throw error;
 
     const problem = problemOf(error);
-    // Only the board would tell of it, and a script need not return that.
+    // Otherwise only the result of `runs.lanes` would show the refusal, and a script does not have to return that.
     const stage = call.type === "launch" ? call.children[0]?.stage : undefined;
     const lane = stage?.previous && stage.lane;
     if (lane) run.note(`The lane "${lane}" is blocked. ${problem.message}`);
-    run.record({
-      type: "script.answered",
-      call: call.id,
-      signature: signatureOf(call),
-      reply: { problem },
-      lane,
-    });
+    run.record({ type: "script.answered", ...identify(call), reply: { problem }, lane });
   }
+}
+
+function identify(call: ScriptCall): { call: number; signature: string } {
+  return { call: call.id, signature: signatureOf(call) };
 }

@@ -7,7 +7,7 @@ import type { ScriptCall } from "../ports/script-engine.ts";
 // A script must make the same calls each time that it is replayed. If it does not, for example because an update has
 // changed the script engine, the stored outcomes would go to the wrong calls.
 
-/** It leaves out tasks and values, which may hold paths that change when the checkout moves. */
+/** Describes a call for the journal. Leaves out tasks and values, whose paths may change when the checkout moves. */
 export function signatureOf(call: ScriptCall): string {
   const named = (name: Json): string => oneLine(JSON.stringify(name) ?? "", 80);
 

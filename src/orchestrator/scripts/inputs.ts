@@ -2,7 +2,7 @@ import type { RunState } from "../domain/state.ts";
 import type { ScriptInput } from "../ports/script-engine.ts";
 import type { Reply } from "../storage/schemas/entries.ts";
 
-// What a script is fed for each part of its run's history.
+// Builds the input that a script receives for each part of its run's history.
 
 export function startInput({ spec, startedAt }: RunState): ScriptInput {
   const { script, args, seed, mission } = spec;

@@ -3,14 +3,14 @@ import { limits } from "../../base/limits.ts";
 import type { ScriptCall } from "../ports/script-engine.ts";
 import type { Reply } from "../storage/schemas/entries.ts";
 
-/** Counts what a script can do over and over without ever waiting for a child. Each time costs room in the journal. */
+/** Limits the calls that a script can repeat without waiting for a child, because each one takes room in the journal. */
 export class Quota {
   private refusals = 0;
   private lastRefusal = "";
   private requests = 0;
   private characters = 0;
 
-  /** Gives the limit that these calls would break. */
+  /** Counts the calls, and returns a problem if they exceed a limit. */
   count(calls: ScriptCall[]): Problem | undefined {
     const requests = calls.filter(({ type }) => type !== "launch");
     this.requests += requests.length;
@@ -24,7 +24,7 @@ export class Quota {
     if (this.requests <= limits.requests && this.characters <= limits.requestCharacters) return undefined;
 
     const message =
-      "The script is over its limit of 10,000 calls, or 64 MiB, of runs.steer, runs.status and state. Await a child rather than asking after it.";
+      "The script is over its limit of 10,000 calls, or 64 MiB, of runs.steer, runs.status and state. Await a child instead of polling its status.";
     return { code: "limit", message };
   }
 

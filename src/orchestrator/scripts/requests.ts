@@ -10,8 +10,7 @@ import { maskFor } from "../../base/secrets.ts";
 import type { Environment } from "../../platform/environment.ts";
 import { runOnce } from "../children/run-once.ts";
 import { steer } from "../children/steering.ts";
-import type { Child } from "../domain/state.ts";
-import { scriptKeyOf } from "../domain/state.ts";
+import { type Child, scriptKeyOf } from "../domain/state.ts";
 import { checkReach } from "../planning/authority.ts";
 import { isGranted } from "../planning/library.ts";
 import { childById } from "../planning/lineage.ts";
@@ -25,27 +24,29 @@ import { logOf, stdoutOf } from "../storage/layout.ts";
 import type { StateChange } from "../storage/schemas/entries.ts";
 import { checkSteerOfReused } from "./reused-steers.ts";
 
-// What a script can ask for besides children. Each may be asked again after a crash, and takes effect once.
+// Serves a script's calls other than launches. A call may be repeated after a crash, and still takes effect only once.
 
 export interface Served {
   value?: unknown;
   sets?: StateChange;
 }
 
-export interface Serving {
+export interface CallContext {
   services: Pick<Services, "agent" | "clock" | "executor">;
   run: Run;
   environment: () => Promise<Environment>;
   signal: AbortSignal;
 }
 
-/** What reads or changes state is served at once, so that calls take effect in the script's order. */
-export function serve(serving: Serving, call: RequestCall): Served | Promise<Served> {
-  const { run } = serving;
+/** Serves a call. Reads and writes of state are synchronous, so that they take effect in the script's order. */
+export function serve(context: CallContext, call: RequestCall): Served | Promise<Served> {
+  const { run } = context;
 
   switch (call.type) {
     case "status":
-      return { value: statusOf(run, parse("runs.status", z.string("takes a key or a runId"), call.target)) };
+      return {
+        value: readStatus(run, parse("runs.status", z.string("takes a key or a runId"), call.target)),
+      };
     case "state.get": {
       const name = parse("The key of state.get", childKey, call.name);
       return { value: stateAsFound(run, name, run.missionState().get(name)) };
@@ -53,9 +54,9 @@ export function serve(serving: Serving, call: RequestCall): Served | Promise<Ser
     case "state.set":
       return { sets: stateChange(run, parse("The key of state.set", childKey, call.name), call.value) };
     case "steer":
-      return serveSteer(serving, call);
+      return serveSteer(context, call);
     case "host":
-      return serveHost(serving, call);
+      return serveHost(context, call);
   }
 }
 
@@ -65,14 +66,12 @@ function parse<Schema extends z.ZodType>(subject: string, schema: Schema, given:
   throw new LanesError("invalid_params", `${subject}: ${describeIssues(parsed.error)}.`);
 }
 
-function statusOf(run: Run, target: string): object {
+function readStatus(run: Run, target: string): object {
   const own = run.state.byScriptKey.get(target);
   const runChild = own ? { run, child: own } : (childById(run, target) ?? { run, child: run.child(target) });
   checkReach(run.parent, [runChild.run]);
-  const { runId, agent, state, error, usage, output, structuredOutput } = childDetail(
-    runChild.run,
-    runChild.child,
-  );
+  const detail = childDetail(runChild.run, runChild.child);
+  const { runId, agent, state, error, usage, output, structuredOutput } = detail;
   const key = scriptKeyOf(runChild.child);
 
   return {
@@ -89,12 +88,8 @@ function statusOf(run: Run, target: string): object {
   };
 }
 
-function missionOf(run: Run): string {
-  return run.state.spec.mission?.id as string;
-}
-
 function stateChange(run: Run, name: string, value: Json): StateChange {
-  const mission = missionOf(run);
+  const mission = run.state.spec.mission?.id as string;
   const state = run.missionState();
   const found = run.state.stateChanges.has(name) ? undefined : state.get(name);
 
@@ -103,18 +98,18 @@ function stateChange(run: Run, name: string, value: Json): StateChange {
 
   throw new LanesError(
     "limit",
-    `Setting "${name}" would make the mission's state ${bytes} bytes, and its limit is 256 KiB. Keep the bulk in a file.`,
+    `Setting "${name}" would make the mission's state ${bytes} bytes, and its limit is 256 KiB. Keep large data in a file.`,
   );
 }
 
-/** pi-subagents has `index`, for children that have several conversations. */
+/** pi-subagents accepts `index` for children that have several conversations. We accept and ignore it. */
 const steerOptions = z.strictObject({
   ...steerParams.omit({ message: true }).shape,
   index: z.int().optional(),
 });
 
 async function serveSteer(
-  { services, run, signal }: Serving,
+  { services, run, signal }: CallContext,
   call: RequestCall & { type: "steer" },
 ): Promise<Served> {
   const key = parse("The key of runs.steer", childKey, call.key);
@@ -124,17 +119,11 @@ async function serveSteer(
   const child = run.state.byScriptKey.get(key);
   if (!child) return { value: { key, state: "failed", error: `No child "${key}" has been launched.` } };
   checkSteerOfReused(run, child, message);
-  return {
-    value: await steer(
-      services.clock,
-      { run, child },
-      { ...options, message, id: steerId(run, child, call, message) },
-      signal,
-    ),
-  };
+  const params = { ...options, message, id: steerId(run, child, call, message) };
+  return { value: await steer(services.clock, { run, child }, params, signal) };
 }
 
-/** A rewind renumbers the script's calls, and the replayed script may repeat a steer that the child has already had. */
+/** Returns a steer's id. A rewind renumbers calls, so a steer that the replayed script repeats keeps its earlier id. */
 function steerId({ id, state: { replays } }: Run, child: Child, call: RequestCall, message: string): string {
   if (replays === 0) return `${id}.${call.id}`;
 
@@ -159,7 +148,7 @@ export function hostCommandOwner(run: Run): string {
 }
 
 async function serveHost(
-  { services, run, environment, signal }: Serving,
+  { services, run, environment, signal }: CallContext,
   call: RequestCall & { type: "host" },
 ): Promise<Served> {
   const key = parse("The key of runs.host", childKey, call.key);
@@ -171,12 +160,8 @@ async function serveHost(
     );
   }
 
-  const {
-    kind,
-    command: text,
-    timeoutMs,
-    output,
-  } = parse(`runs.host("${key}")`, hostCommandParams, call.params);
+  const params = parse(`runs.host("${key}")`, hostCommandParams, call.params);
+  const { kind, command: text, timeoutMs, output } = params;
   const command = { name: `${key}-${call.id}`, owner: hostCommandOwner(run), cwd: spec.cwd, isSplit: true };
   const env = await environment();
   const { end, stem } = await runOnce(services.executor, run, { ...command, text, timeoutMs, env }, signal);

@@ -4,8 +4,8 @@ import type { Child } from "../domain/state.ts";
 import type { Run, RunChild } from "../state/run.ts";
 
 /**
- * Refuses a steer for a reused child that the script did not send when the child did its work. That cannot be known at
- * its launch, so it is the next retry that does the child again.
+ * Refuses a steer for a reused child if the script did not send that steer when the child did its work. This cannot be
+ * known at the launch, so the child is marked as outdated, and the next retry runs it again.
  */
 export function checkSteerOfReused(retry: Run, child: Child, message: string): void {
   const { key, reused } = child.plan;
@@ -18,11 +18,11 @@ export function checkSteerOfReused(retry: Run, child: Child, message: string): v
   retry.record({ type: "child.outdated", key });
   throw new LanesError(
     "reuse_outdated",
-    `"${key}" was reused, and its answer does not rest on this steer. Retry this run to do it again.`,
+    `"${key}" was reused, and its answer does not take this steer into account. Retry this run to run the child again.`,
   );
 }
 
-/** Whether a steer would have been missed in any case. Only the words of the first ones, which came in time, are on record. */
+/** Returns whether the child would have missed the steer anyway. The journal has the text only of the steers in time. */
 function comesTooLate(retry: Run, { run, child: { plan } }: RunChild, inTime: number): boolean {
   const receiptsIn = ({ state }: Run): SteerReceipt[] =>
     [...state.replies.values()]

@@ -8,22 +8,22 @@ import type { Services } from "../state/services.ts";
 import type { Rewind, ScriptOutcome } from "../storage/schemas/entries.ts";
 import { inputFor, startInput } from "./inputs.ts";
 
-// Works out what a script would have done if it had never heard of some failures. The script is run twice with no
-// effects: once on its real history, and once without those failures. A call that both runs make is kept.
+// Works out what a script would have done if it had never received some failures. The script is run twice with no effects:
+// once on its real history, and once without those failures. A call that both runs make is kept.
 
 export interface RewindPlan {
   rewind: Rewind;
-  /** The script has heard of a failure that no longer stands. */
+  /** The script has received a failure that no longer applies. */
   forgetsFailures: boolean;
-  /** The script would end even so, without waiting for the resumed children. */
+  /** The script would still end without waiting for the resumed children. */
   endsAnyway: boolean;
   /** The children that the script launched only because of those failures. */
   superseded: Child[];
-  /** The children that stay and that the script has yet to hear of. */
+  /** The children that stay, and whose results the script has not received yet. */
   awaited: Child[];
 }
 
-/** `resumed` are the children that are about to be resumed. The run must not change while this works. */
+/** Plans a rewind for the children that are about to be resumed. The run must not change in the meantime. */
 export async function planRewind(
   { startScript, closing }: Pick<Services, "startScript" | "closing">,
   run: Run,
@@ -39,7 +39,7 @@ export async function planRewind(
   }
 }
 
-/** Whether the script has heard of a failure of a child that has been resumed since, or is about to be. */
+/** Returns whether an outcome is the failure of a child that has been resumed since, or is about to be. */
 export function isOutdatedFailure(state: RunState, outcome: ScriptOutcome, resumed: Child[]): boolean {
   const child = outcome.type === "result" && !outcome.result.ok && state.byScriptKey.get(outcome.result.key);
   return Boolean(
@@ -57,7 +57,7 @@ async function decidedCalls(state: RunState, step: Stepper): Promise<ScriptCall[
   return calls.filter(({ id }) => state.decidedCalls.has(id));
 }
 
-/** A lane's later stages are only checked by its launch, so they are no part of what that launch is. */
+/** Identifies a call by what it asks. A launch only checks a lane's later stages, so they are left out. */
 function identityOf(call: ScriptCall): string {
   return canonicalJson({ ...call, id: undefined, later: undefined });
 }
@@ -69,7 +69,7 @@ class DryRun {
   private readonly oldCalls: ScriptCall[];
   /** The old calls that have not been made again, oldest first, by what they ask. */
   private readonly unmatched: Map<string, ScriptCall[]>;
-  /** By their old numbers. */
+  /** The calls that were made again, by their old numbers. */
   private readonly kept = new Map<number, Rewind["calls"][number]>();
   private readonly launched = new Set<Child>();
   private readonly received: number[] = [];
@@ -92,7 +92,7 @@ class DryRun {
     const forgetsFailures = due.length < state.received.length;
     await this.feed(startInput(state));
 
-    // An outcome whose call the script has not made again waits its turn, since that call may still come.
+    // An outcome whose call the script has not made again stays in the list, because that call may still come.
     for (let at = 0; !this.hasEnded; ) {
       const index = due.findIndex(([, { outcome }]) => this.isAwaited(outcome));
       const [next] = index < 0 ? [] : due.splice(index, 1);
@@ -111,13 +111,14 @@ class DryRun {
 
     const { received, logged } = this;
     const rewind = { received, calls: [...this.kept.values()], logged, restores: this.restores() };
-    const receivedKeys = new Set(received.map((place) => keyIn(state.received[place]?.outcome)));
+    const outcomes = received.map((place) => state.received[place]?.outcome);
+    const receivedKeys = new Set(outcomes.map((each) => each?.type === "result" && each.result.key));
     const awaited = [...this.launched].filter((child) => !receivedKeys.has(scriptKeyOf(child)));
     const superseded = currentChildren(state).filter((child) => !this.launched.has(child));
     return { rewind, forgetsFailures, superseded, awaited, endsAnyway: await this.endsOnFailures(awaited) };
   }
 
-  /** Another child may have failed just as the script ended, and the script would hear of that at once. */
+  /** Returns whether the script ends at once, given the children that failed just as it ended the first time. */
   private async endsOnFailures(awaited: Child[]): Promise<boolean> {
     const { run } = this;
 
@@ -146,13 +147,11 @@ class DryRun {
     }
   }
 
-  /** A read is made anew if what it read was a consequence of a failure. */
+  /** Returns whether an old call's reply is still valid. A read is repeated if a failure affected what it read. */
   private stillHolds(old: ScriptCall): boolean {
     if (old.type === "status") {
-      const { key, ok } = (this.run.state.replies.get(old.id)?.reply.value ?? {}) as {
-        key?: string;
-        ok?: boolean;
-      };
+      const reply = this.run.state.replies.get(old.id)?.reply;
+      const { key, ok } = (reply?.value ?? {}) as { key?: string; ok?: boolean };
       return ok !== false || !this.resumed.some((child) => scriptKeyOf(child) === key);
     }
     if (old.type !== "state.get") return true;
@@ -167,7 +166,7 @@ class DryRun {
     return this.launched.has(this.run.state.byScriptKey.get(outcome.result.key) as Child);
   }
 
-  /** Takes back what the dropped calls did to the mission's state, except where another run has changed it since. */
+  /** Undoes what the dropped calls did to the mission's state, except where another run has changed it since. */
   private restores(): Rewind["restores"] {
     const { replies, stateChanges } = this.run.state;
     const changes = [...replies].flatMap(([call, { sets }]) =>
@@ -182,8 +181,4 @@ class DryRun {
       return { mission, name, value: lastKept ? lastKept.value : stateChanges.get(name)?.from };
     });
   }
-}
-
-function keyIn(outcome: ScriptOutcome | undefined): string | undefined {
-  return outcome?.type === "result" ? outcome.result.key : undefined;
 }

@@ -11,9 +11,9 @@ import {
 import type { ScriptEnd } from "../ports/script-engine.ts";
 import type { RunEnding } from "../storage/schemas/entries.ts";
 
-// A script that returns has not always succeeded. Its result is kept either way.
+// A script that returns has not always succeeded. Its result is kept in both cases.
 
-export function judgeReturn(
+export function endingOfReturn(
   state: RunState,
   { result, failure }: ScriptEnd & { state: "complete" },
 ): RunEnding {
@@ -42,7 +42,7 @@ function problemOf(state: RunState): Problem | undefined {
   };
 }
 
-/** A lane stays blocked unless a later child has taken its work further and succeeded. */
+/** Returns the blocked lanes. A lane is no longer blocked once a later child has continued its work and succeeded. */
 function blockedLanes(state: RunState, children: Child[]): string[] {
   const refused = new Set([...state.replies.values()].map(({ lane }) => lane));
   const lanes = Map.groupBy(children, ({ plan }) => plan.stage?.lane);

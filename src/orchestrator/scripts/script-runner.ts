@@ -1,10 +1,8 @@
 import { basename } from "node:path";
 import { describeDuration } from "../../base/text.ts";
 import type { Environment } from "../../platform/environment.ts";
-import type { Child, RunState } from "../domain/state.ts";
-import { isWaiting } from "../domain/state.ts";
-import type { RunningScript } from "../ports/script-engine.ts";
-import { type ScriptCall, type ScriptEnd, scriptFile } from "../ports/script-engine.ts";
+import { type Child, isWaiting, type RunState } from "../domain/state.ts";
+import { type RunningScript, type ScriptCall, type ScriptEnd, scriptFile } from "../ports/script-engine.ts";
 import { WakeSignal } from "../ports/wake-signal.ts";
 import { childResult } from "../state/result.ts";
 import type { Run } from "../state/run.ts";
@@ -14,33 +12,33 @@ import { CallDispatcher, type Planner } from "./call-dispatcher.ts";
 import { findDrift } from "./drift.ts";
 import { inputFor, startInput } from "./inputs.ts";
 import { Quota } from "./quota.ts";
-import { judgeReturn } from "./run-outcome.ts";
+import { endingOfReturn } from "./run-outcome.ts";
 
-export interface ScriptDependencies {
+interface ScriptDependencies {
   plan: Planner;
   environment: () => Promise<Environment>;
 }
 
-const mostErrorCharacters = 64 * 1024;
+const maxErrorCharacters = 64 * 1024;
 
-/** What a script has set going and has yet to hear of: children by their keys, and calls that may get a reply. */
+/** What a script is waiting for: children by their keys, and calls that may get a reply. */
 interface AwaitedOutcomes {
   keys: Set<string>;
   calls: Map<number, ScriptCall>;
 }
 
 /**
- * Plays a run's script from its first line. Outcomes that the journal holds are fed to it in their old
- * order and at their old times, and then new ones as they come: there is no separate mode for replay.
+ * Runs a run's script from its first line. The script first gets the outcomes in the journal, in their old order and
+ * with their old times, and then new outcomes as they come. There is no separate mode for replay.
  */
 export class ScriptRunner {
   private readonly services: Pick<Services, "agent" | "clock" | "executor" | "startScript" | "closing">;
   private readonly run: Run;
   private readonly dependencies: ScriptDependencies;
   private readonly wakeSignal: WakeSignal;
-  /** Ends this playing of the script, and all that is being served for it. */
-  private playing = new AbortController();
-  /** How many times the script had been rewound when this playing began. */
+  /** Aborts the current execution of the script, and every call that is being served for it. */
+  private execution = new AbortController();
+  /** How many times the script had been rewound when the current execution began. */
   private replays = 0;
 
   constructor(services: ScriptRunner["services"], run: Run, dependencies: ScriptDependencies) {
@@ -50,9 +48,9 @@ export class ScriptRunner {
     this.wakeSignal = new WakeSignal(services.clock);
   }
 
-  /** To be called when the run has changed, or the host is closing. */
+  /** Call this when the run has changed, or when the host is closing. */
   wake(): void {
-    if (this.isOvertaken || this.services.closing.aborted) this.playing.abort();
+    if (this.isOvertaken || this.services.closing.aborted) this.execution.abort();
     this.wakeSignal.notify();
   }
 
@@ -66,27 +64,24 @@ export class ScriptRunner {
   }
 
   private async playOnce(): Promise<void> {
-    const playing = new AbortController();
+    const execution = new AbortController();
     const sandbox = this.services.startScript();
-    const serving = {
-      services: this.services,
-      run: this.run,
-      environment: this.dependencies.environment,
-      signal: playing.signal,
-    };
-    const dispatcher = new CallDispatcher(serving, this.dependencies.plan, (trouble) => {
-      playing.abort(trouble);
+    const { environment, plan } = this.dependencies;
+    const context = { services: this.services, run: this.run, environment, signal: execution.signal };
+    const dispatcher = new CallDispatcher(context, plan, (error) => {
+      execution.abort(error);
       this.wakeSignal.notify();
     });
-    this.playing = playing;
+    this.execution = execution;
     this.replays = this.run.state.replays;
 
     try {
       await this.feed(sandbox, dispatcher);
     } catch (error) {
+      // A rewind or an ending aborts the script on purpose.
       if (!this.isOvertaken) throw error;
     } finally {
-      playing.abort();
+      execution.abort();
       await sandbox.close();
     }
   }
@@ -94,7 +89,7 @@ export class ScriptRunner {
   private async feed(sandbox: RunningScript, dispatcher: CallDispatcher): Promise<void> {
     const { run } = this;
     const { received, log, replies } = run.state;
-    const { signal } = this.playing;
+    const { signal } = this.execution;
     const awaited: AwaitedOutcomes = { keys: new Set(), calls: new Map() };
     const quota = new Quota();
     let input = startInput(run.state);
@@ -133,7 +128,7 @@ export class ScriptRunner {
     }
   }
 
-  /** Whichever was settled first. */
+  /** Returns the awaited outcome that was settled first, if any. */
   private firstOf({ keys, calls }: AwaitedOutcomes): ScriptOutcome | undefined {
     const { run } = this;
     let first: { order: number; outcome: () => ScriptOutcome } | undefined;
@@ -157,13 +152,13 @@ export class ScriptRunner {
     return first?.outcome();
   }
 
-  /** Waits for the run to give a value, and ends the run if its time is up first. */
+  /** Waits until `look` returns a value. Ends the run if its time runs out first. */
   private async until<Value>(look: () => Value | undefined): Promise<Value> {
     const { state } = this.run;
     const { timeoutMs } = state.spec;
 
     while (true) {
-      this.playing.signal.throwIfAborted();
+      this.execution.signal.throwIfAborted();
       const value = look();
       if (value) return value;
 
@@ -171,16 +166,16 @@ export class ScriptRunner {
       const now = this.run.now();
       const leftMs = isTimed ? timeoutMs - state.spentMs - (now - state.updatedAt) : undefined;
       if (isTimed && Number(leftMs) <= 0) {
-        const message = `The run used up its ${describeDuration(timeoutMs)}. Resume it, or retry it with more time: nothing is paid for twice.`;
+        const message = `The run used up its ${describeDuration(timeoutMs)}. Resume it, or retry it with more time. Nothing is paid for twice.`;
         this.end({ state: "failed", problem: { code: "timeout", message } });
-        this.playing.abort();
+        this.execution.abort();
       } else {
         await this.wakeSignal.wait(leftMs);
       }
     }
   }
 
-  /** A spent budget lets the children at work finish, even when it has brought the script down. */
+  /** Ends the run. If a spent budget made the script fail, the running children may finish first. */
   private async finish(ending: RunEnding): Promise<void> {
     const isOverBudget = ending.state === "failed" && ending.problem.code === "budget_exhausted";
     if (isOverBudget) await this.until(() => this.run.state.unsettled.size === 0 || undefined);
@@ -193,14 +188,14 @@ export class ScriptRunner {
 }
 
 function endingOf(end: ScriptEnd, state: RunState): RunEnding {
-  if (end.state === "complete") return judgeReturn(state, end);
+  if (end.state === "complete") return endingOfReturn(state, end);
   const { scriptPath } = state.spec;
 
-  // The sandbox wraps the script in one line. A script that nobody wrote has no place worth naming.
+  // The sandbox adds one line before the script. A generated script has no file, so no place is named.
   const [, line, column] = new RegExp(`${scriptFile}:(\\d+):(\\d+)`).exec(end.stack ?? "") ?? [];
   const place = line && scriptPath ? ` (${basename(scriptPath)}:${Number(line) - 1}:${column})` : "";
   const { code, message } = end.problem;
-  const rest = message.length - mostErrorCharacters;
-  const shown = rest > 0 ? `${message.slice(0, mostErrorCharacters)}… and ${rest} more characters` : message;
+  const rest = message.length - maxErrorCharacters;
+  const shown = rest > 0 ? `${message.slice(0, maxErrorCharacters)}… and ${rest} more characters` : message;
   return { state: "failed", problem: { code, message: shown + place } };
 }

@@ -2,7 +2,7 @@ import { LanesError } from "../../base/errors.ts";
 import type { Run } from "./run.ts";
 import { totalUsage } from "./usage.ts";
 
-/** The limit of that kind which the run has reached, or one that it is nested in, in words. */
+/** Describes the soft or hard limit that the run, or an enclosing run, has reached, if any. */
 export function reachedLimit(run: Run, kind: "soft" | "hard"): string | undefined {
   for (const each of run.enclosing()) {
     const { usageBudget } = each.state.spec;
@@ -22,7 +22,7 @@ export function checkBudget(run: Run): void {
     throw new LanesError("budget_exhausted", `The budget of ${spent} is spent. Finish with what you have.`);
 }
 
-/** Says so once when the run passes a limit of its budget, which may be in the middle of a child's work. */
+/** Adds a notice, once, when the run passes a limit of its budget. That may happen while a child is running. */
 export function noteBudget(run: Run): void {
   const [soft, hard] = [reachedLimit(run, "soft"), reachedLimit(run, "hard")];
   if (soft) run.note(`The run has passed its soft budget of ${soft}.`);

@@ -38,18 +38,14 @@ export async function exportManifest(run: Run): Promise<void> {
     if (!handoff) return [];
 
     const { lane, captures } = handoff.worktree;
-    return {
-      key: lane ?? child.plan.key,
-      runId: child.plan.id,
-      commit: captures.at(-1)?.commit,
-      ...handoffView(handoff),
-    };
+    const commit = captures.at(-1)?.commit;
+    return { key: lane ?? child.plan.key, runId: child.plan.id, commit, ...handoffView(handoff) };
   });
 
   if (handoffs.length > 0) await write(run.layout.manifest, asJson({ version: 1, runId: run.id, handoffs }));
 }
 
-/** The whole of what a lead is told only the start of. */
+/** Writes the full result. A lead's notification holds only its start. */
 export async function exportResult({ state: { ending }, layout }: Run): Promise<void> {
   if (ending?.state === "complete") await write(layout.result, `${exactResult(ending.result)}\n`);
   if (ending?.state !== "failed") return;
@@ -58,7 +54,7 @@ export async function exportResult({ state: { ending }, layout }: Run): Promise<
   await write(layout.result, `${[plainText(ending.problem.message), ...returned].join("\n\n")}\n`);
 }
 
-/** The files that say that a run has ended no longer hold once it is resumed. Its lead may have stopped listening. */
+/** Removes the files that say that a resumed run has ended, and leaves a marker for a lead that has stopped watching it. */
 export async function exportReopening(store: string, { id, state: { spec }, layout }: Run): Promise<void> {
   for (const file of [layout.result, layout.receipt, join(layout.folder, "exit")])
     await rm(file, { force: true });
@@ -78,18 +74,6 @@ export async function exportReceipt(run: Run): Promise<void> {
   };
   const terminalOutcome = terminalOutcomeOf(run.state);
 
-  await write(
-    run.layout.receipt,
-    asJson({
-      version: 1,
-      runId: run.id,
-      workflow,
-      missionId,
-      startedAt,
-      ...ending,
-      terminalOutcome,
-      usage,
-      children,
-    }),
-  );
+  const header = { version: 1, runId: run.id, workflow, missionId, startedAt };
+  await write(run.layout.receipt, asJson({ ...header, ...ending, terminalOutcome, usage, children }));
 }

@@ -2,14 +2,14 @@ import type { Pause } from "../storage/schemas/entries.ts";
 import type { RunChild } from "./run.ts";
 import { limitPause } from "./spending.ts";
 
-// What keeps a child from its next request until somebody acts. The script notices none of it.
+// Finds the pauses that keep a child from its next request until somebody acts. The script does not notice them.
 
 export const providerPause: Pause = {
   cause: "provider",
-  message: "It waits for its provider, and continues by itself.",
+  message: "It is waiting for its provider, and will continue by itself.",
 };
 
-/** The pause that has been asked for this child, for its run, or for anything that it is nested in. */
+/** Returns the pause that was requested for this child, for its run, or for an enclosing child or run. */
 export function requestedPause({ run, child }: RunChild): Pause | undefined {
   const parents = run.enclosing().flatMap(({ parent }) => parent?.child ?? []);
   const requests = [

@@ -2,7 +2,7 @@ import type { TerminalRequest } from "../../api/methods.ts";
 import type { Project } from "../../platform/project.ts";
 import { nodeMode, nodeOf, type Runtime, runtimeFile } from "../../platform/runtime.ts";
 
-/** How a terminal starts the launcher. It holds no secret, since terminals save such things. */
+/** Returns the command with which a terminal starts the launcher. It holds no secret, because terminals save commands. */
 export function launcherRequest(
   { runtime, project }: { runtime: Runtime; project: Project },
   title: string,

@@ -4,7 +4,7 @@ import type { ChildOutcome } from "../storage/schemas/entries.ts";
 import type { ChildResult } from "../storage/schemas/plans.ts";
 import type { RunChild } from "./run.ts";
 
-/** What a script receives for a child that settled with this outcome, leaving its worktree at this revision. */
+/** Returns what a script receives for a child that settled with this outcome and left its worktree at this revision. */
 export function childResult(runChild: RunChild, outcome: ChildOutcome, revision: number): ChildResult {
   const { run, child } = runChild;
   const { plan } = child;
@@ -49,7 +49,7 @@ function handoffResult({ run, child }: RunChild, revision: number): ChildResult[
   const handoff = run.handoffOf(child);
   if (!handoff) return undefined;
 
-  // A person's later edits count as the child's. What other children went on to do does not.
+  // The user's later edits count as the child's work. The later work of other children does not.
   const { captures, leases, path } = handoff.worktree;
   const capture = leases.size > 0 ? captureLeftBy({ revision }, handoff.worktree) : captures.at(-1);
   // A retry that reuses a superseded handoff brings it back.

@@ -12,8 +12,8 @@ import type { Entry } from "../storage/schemas/entries.ts";
 import type { ChildAddress } from "../storage/schemas/plans.ts";
 import type { Runs } from "./runs.ts";
 
-/** What is shown of a child at work but is not worth a journal entry. */
-export interface Activity {
+/** Facts about a running child that are shown to clients but not stored in the journal. */
+interface Activity {
   tool?: string;
   usage?: Usage;
   needsAttention?: boolean;
@@ -35,37 +35,37 @@ export function addressOf({ run, child }: RunChild): ChildAddress {
   return { run: run.id, key: child.plan.key };
 }
 
-/** Its owner, and then its guests. */
+/** Returns the worktree's owner, and then the children that have leased it. */
 export function workersIn(handoff: Handoff): RunChild[] {
   const leases = [...handoff.worktree.leases.values()];
   return [handoff, ...leases.flatMap(({ holder }) => ifReadable(() => handoff.run.others.at(holder)) ?? [])];
 }
 
-/** The children of earlier runs whose unfinished conversation this child of a retry continues, the nearest first. */
+/** Returns the children of earlier runs whose unfinished conversation this child continues, the nearest first. */
 export function predecessorsOf({ run, child: { plan } }: RunChild): RunChild[] {
   const { takesOver, continues } = plan;
   const earlier = takesOver && continues && ifReadable(() => run.others.at(continues));
   return earlier ? [earlier, ...predecessorsOf(earlier)] : [];
 }
 
-/** A run's state, which changes only by way of the journal. */
+/** A run and its state, which changes only through the journal. */
 export class Run {
   readonly id: string;
   readonly state: RunState;
   readonly layout: RunLayout;
-  /** When the user last resumed it under this host. Only a root run has this. */
+  /** When the user last resumed the run under this host. Only a root run has this. */
   resumedAt = 0;
   /** The environment for git commands that serve this run. Only a root run has one, and it is never stored. */
   gitEnvironment: NodeJS.ProcessEnv | undefined;
   readonly activity = new Map<Child, Activity>();
-  /** What holds up the run but cannot be journalled, such as a full disk, by the part that met it. */
+  /** Errors that block the run and cannot be recorded, such as a full disk, by the component that hit them. */
   readonly blockingErrors = new Map<object, string>();
   /** Finds the project's other runs. */
   readonly others: Pick<Runs, "at" | "find" | "get" | "has">;
   private readonly runs: Runs;
-  /** The child that started it, unless that child's run is in quarantine. */
+  /** The child that started this run, unless that child's run is in quarantine. */
   readonly parent: RunChild | undefined;
-  /** Keeps them in memory for as long as this one is. */
+  /** Keeps the nested runs in memory for as long as this run is. */
   private readonly nestedRuns = new Map<string, Run>();
 
   constructor(runs: Runs, id: string, state: RunState) {
@@ -102,7 +102,6 @@ export class Run {
     return this.runs.journal.missionState(this.state.spec.mission?.id ?? "");
   }
 
-  /** Returns the files that an apply of one of its handoffs has changed. */
   filesOfApply(id: string): string[] {
     return this.runs.journal.apply(id)?.files ?? [];
   }
@@ -136,14 +135,14 @@ export class Run {
     throw new LanesError("not_found", `Run ${this.id} has no child "${key}". Its children: ${keys}.`);
   }
 
-  /** Where the work of a child was done: here, or in the run that a retry took it from, if that can be read. */
+  /** Returns where a child's work was done: here, or in the run that a retry reused it from, if that run can be read. */
   origin(key: string): RunChild {
     const child = this.child(key);
     const earlier = child.plan.reused && this.runs.readable(child.plan.reused.run);
     return earlier ? earlier.origin(key) : { run: this, child };
   }
 
-  /** Of the worktree that a child works in, whether or not that is its own. */
+  /** Returns the handoff of the worktree that a child works in, which another child may own. */
   handoffOf({ plan: { key, sharedWorktree } }: Child): Handoff | undefined {
     const owner = sharedWorktree
       ? ifReadable(() => this.runs.at(sharedWorktree))
@@ -151,7 +150,7 @@ export class Run {
     return owner?.child.worktree && { ...owner, worktree: owner.child.worktree };
   }
 
-  /** The runs that these children have started. */
+  /** Returns the runs that these children have started. */
   nested(children: Iterable<Child> = this.state.children.values()): Run[] {
     return [...children]
       .flatMap(({ delegations }) => delegations)
@@ -162,12 +161,16 @@ export class Run {
       });
   }
 
-  /** This run and those nested in it at any depth, each before its own. */
+  /** Returns this run and the runs nested in it at any depth, each parent before its nested runs. */
   family(): Run[] {
     return [this, ...this.nested().flatMap((run) => run.family())];
   }
 
-  /** This run and those that it is nested in, the nearest first. */
+  familyChildren(): RunChild[] {
+    return this.family().flatMap((run) => [...run.state.children.values()].map((child) => ({ run, child })));
+  }
+
+  /** Returns this run and the runs that it is nested in, the nearest first. */
   enclosing(): Run[] {
     return [this, ...(this.parent?.run.enclosing() ?? [])];
   }
@@ -176,14 +179,14 @@ export class Run {
     return this.parent?.run.root ?? this;
   }
 
-  /** The runs that this one retries, nearest first. */
+  /** Returns the runs that this run retries, the nearest first. */
   ancestors(): Run[] {
     const { retryOf } = this.state.spec;
     const parent = retryOf === undefined ? undefined : this.runs.readable(retryOf);
     return parent ? [parent, ...parent.ancestors()] : [];
   }
 
-  /** The end of its line of retries. With none, this run. */
+  /** Returns the last run in this run's chain of retries, or this run if it was never retried. */
   latestRetry(): Run {
     const linked = this.runs.allReadable(this.runs.journal.idsLinkedTo(this.id));
     const retry = linked.find(({ state }) => state.spec.retryOf === this.id);

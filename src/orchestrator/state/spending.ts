@@ -17,17 +17,14 @@ interface Spending {
   unpricedTokens: number;
 }
 
-/** One amount that a run may not pass. */
+/** One amount that a run may not exceed. */
 interface Bound {
   kind: keyof Spending;
   amount: number;
 }
 
-/** The user's limits with the defaults filled in. An absent one is no limit. */
-export function withDefaults({
-  maxCostUsd = limits.defaultMaxCostUsd,
-  maxTokens,
-}: SpendingLimits): SpendingLimits {
+/** Fills in the defaults of the user's limits. In the result, an absent limit means no limit. */
+function withDefaults({ maxCostUsd = limits.defaultMaxCostUsd, maxTokens }: SpendingLimits): SpendingLimits {
   return { maxCostUsd: maxCostUsd || undefined, maxTokens: maxTokens || undefined };
 }
 
@@ -45,12 +42,12 @@ export function boundsOf(user: SpendingLimits, lead: SpendingLimits): Bound[] {
   return amounts.flatMap(([kind, amount]) => (amount ? { kind, amount } : []));
 }
 
-/** A dollar limit that the user chose would never stop a model without prices, unless a token limit stands beside it. */
+/** Returns whether the user set a dollar limit and no token limit, which could never stop a model without prices. */
 export function needsPrices({ maxCostUsd, maxTokens }: SpendingLimits = {}): boolean {
   return Boolean(maxCostUsd) && !maxTokens;
 }
 
-/** A lead may lower the user's limits, and may never raise them or turn them off. */
+/** Throws if a lead asks to raise the user's limits or to turn them off. A lead may only lower them. */
 export function checkWithinUserLimits(asked: SpendingLimits, user: SpendingLimits): void {
   const allowed = withDefaults(user);
 
@@ -67,18 +64,16 @@ export function checkWithinUserLimits(asked: SpendingLimits, user: SpendingLimit
 function spendingOf(run: Run): Spending {
   const total = { costUsd: 0, tokens: 0, unpricedTokens: 0 };
 
-  for (const each of run.family()) {
-    for (const child of each.state.children.values()) {
-      const { costUsd, tokens } = usageOf(each, child);
-      total.costUsd += costUsd;
-      total.tokens += tokens;
-      if (costUsd === 0) total.unpricedTokens += tokens;
-    }
+  for (const member of run.familyChildren()) {
+    const { costUsd, tokens } = usageOf(member.run, member.child);
+    total.costUsd += costUsd;
+    total.tokens += tokens;
+    if (costUsd === 0) total.unpricedTokens += tokens;
   }
   return total;
 }
 
-/** Each bound of the run and of the runs that it is nested in, with how much has been spent against it. */
+/** Returns each bound of the run and of its enclosing runs, with how much has been spent against it. */
 function boundsAround(run: Run): (Bound & { run: Run; spent: number })[] {
   return run.enclosing().flatMap((each) => {
     const bounds = boundsOf(each.state.userLimits, each.state.leadLimits);
@@ -93,22 +88,17 @@ function reachedBound(run: Run): (Bound & { run: Run; spent: number }) | undefin
 
 export function reachedSpendingLimit(run: Run): RunHeader["reachedLimit"] {
   const reached = reachedBound(run);
-  return (
-    reached && {
-      run: reached.run.id,
-      name: reached.kind === "costUsd" ? "maxCostUsd" : "maxTokens",
-      amount: reached.amount,
-    }
-  );
+  const name = reached?.kind === "costUsd" ? "maxCostUsd" : "maxTokens";
+  return reached && { run: reached.run.id, name, amount: reached.amount };
 }
 
-/** The pause that a reached limit calls for, if one has been reached. */
+/** Returns the pause for a limit that has been reached, if any. */
 export function limitPause(run: Run): Pause | undefined {
   const reached = reachedBound(run);
   if (!reached) return undefined;
 
   const { kind, amount, spent } = reached;
-  // Doubling keeps the message the same while the last requests come in.
+  // The suggested limit is a doubling, so that the message stays the same while the last requests finish.
   const higher = amount * 2 ** (Math.floor(Math.log2(spent / amount)) + 1);
   const what = {
     costUsd: `$${amount}`,
@@ -135,7 +125,7 @@ export function checkIsPriced(run: Run, user: SpendingLimits): void {
     );
 }
 
-/** Throws if the run would still be at a limit with these in place of its own. */
+/** Throws if the run would still be at a limit with these limits in place of its own. */
 export function checkHasRoom(run: Run, user: SpendingLimits, lead: SpendingLimits): void {
   const spending = spendingOf(run);
   const reached = boundsOf(user, lead).find(({ kind, amount }) => spending[kind] >= amount);
@@ -149,7 +139,7 @@ export function checkHasRoom(run: Run, user: SpendingLimits, lead: SpendingLimit
   throw new LanesError("limit", `Run ${run.id} has spent ${cause}.`);
 }
 
-/** The usage up to which one child may go while there is no host. Each child that could be running gets an equal share. */
+/** Returns the usage up to which a child may continue without a host. Each child that could run gets an equal share. */
 export function allowanceOf(run: Run, used: Pick<Spending, "costUsd" | "tokens">): Permit["allowance"] {
   const allowance: Permit["allowance"] = {};
 

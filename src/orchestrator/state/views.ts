@@ -7,13 +7,13 @@ import type {
   RunView,
   TerminalOutcome,
 } from "../../api/runs.ts";
-import type { Json } from "../../base/json.ts";
 import { nameSome, oneLine } from "../../base/text.ts";
 import {
   type Child,
   currentChildren,
   hasLeftForGate,
   isPaused,
+  isTimeout,
   lostHostCommands,
   openAttempt,
   outcomeOf,
@@ -30,14 +30,13 @@ import {
   type Worktree,
 } from "../domain/worktree-state.ts";
 import { gateName, logOf } from "../storage/layout.ts";
-import type { ChildOutcome } from "../storage/schemas/entries.ts";
 import { judgmentOf } from "./handoff-marks.ts";
 import { requestedPause } from "./holds.ts";
 import type { Handoff, Run } from "./run.ts";
 import { boundsOf, reachedSpendingLimit } from "./spending.ts";
 import { totalUsage, usageOf } from "./usage.ts";
 
-// Every picture of a run that leaves the orchestrator is drawn here, from the journal's state.
+// Builds every snapshot of a run that leaves the orchestrator, from the journal's state.
 
 const shownMessages = 20;
 
@@ -76,11 +75,9 @@ export function runHeader(run: Run): RunHeader {
   };
 }
 
-/** A spent budget makes a run partial whatever its script made of that. */
+/** Returns why a run is partial, if it is. A spent budget makes a run partial, whatever its script returned. */
 export function terminalOutcomeOf(state: RunState): TerminalOutcome | undefined {
-  const { ending } = state;
-  if (ending?.state === "failed" && ending.problem.code === "timeout")
-    return { state: "partial", reason: "timeout" };
+  if (isTimeout(state.ending)) return { state: "partial", reason: "timeout" };
   return currentChildren(state)
     .map(partialOutcomeOf)
     .find((outcome) => outcome?.reason === "budget_exhausted");
@@ -152,7 +149,7 @@ export function childView(run: Run, child: Child): ChildView {
   };
 }
 
-/** A reused child that has been resumed since is shown as it is in the run that did its work. */
+/** Returns the child to show. A reused child that has been resumed since is shown as it is in its original run. */
 function shownChild(run: Run, child: Child): Child {
   const { reused, key } = child.plan;
   const origin = reused && run.origin(key).child;
@@ -160,14 +157,14 @@ function shownChild(run: Run, child: Child): Child {
   return isFollowedUp ? origin : child;
 }
 
-/** A wait for a provider needs nobody, so it is not shown as a pause. */
+/** Returns the state to show. A wait for a provider needs no action from anybody, so it is not shown as a pause. */
 function statusOf(child: Child): ChildView["state"] {
   const { phase, attempts } = child;
   if (waitsForProvider(child)) return attempts.length > 0 ? "running" : "pending";
   return phase.state === "settled" ? phase.outcome.state : phase.state;
 }
 
-/** A child that waits for its own runs waits for whatever they do. */
+/** Returns the child's wait for a provider, or else the wait of a child in one of its nested runs. */
 function providerWaitOf(run: Run, child: Child): ChildView["waiting"] {
   const nested = run
     .nested([child])
@@ -241,7 +238,7 @@ function notesOn(
     capture?.doubt,
     capture?.doubt &&
       phase.state === "absent" &&
-      `That worktree has since been removed. Resuming the child makes it again, and the commit ${capture.commit} keeps its files and history.`,
+      `That worktree has since been removed. Resuming the child creates it again, and the commit ${capture.commit} keeps its files and history.`,
     phase.state === "moving" &&
       "Its merge with the checkout is unfinished. Until its child has been resumed, the patch is the one from before, and edits in the worktree are not captured.",
     capture &&
@@ -287,14 +284,11 @@ export function runDetail(run: Run): RunDetail {
 
 export function childDetail(run: Run, child: Child): ChildDetail {
   const shown = shownChild(run, child);
+  const outcome = outcomeOf(shown);
   return {
     ...childView(run, child),
     task: child.plan.task,
-    output: outcomeOf(shown)?.output ?? shown.success?.output,
-    structuredOutput: structuredOutputOf(outcomeOf(shown)),
+    output: outcome?.output ?? shown.success?.output,
+    structuredOutput: outcome?.state === "complete" ? outcome.structuredOutput : undefined,
   };
-}
-
-function structuredOutputOf(outcome: ChildOutcome | undefined): Json | undefined {
-  return outcome?.state === "complete" ? outcome.structuredOutput : undefined;
 }

@@ -56,7 +56,7 @@ describe("a provider's throttle", () => {
     );
   });
 
-  it("lets another run or model go on after two minutes, however often the probes fail", () => {
+  it("lets another run or model continue after two minutes, however often the probes fail", () => {
     const [throttle, run] = [new Throttle(), { name: "run" }];
     const [refused, other] = [requester(run), requester({ name: "other" })];
     const allowed = [];
@@ -79,7 +79,7 @@ describe("a provider's throttle", () => {
     assert.equal(throttle.takeTurn(next, 1000), true);
   });
 
-  it("is waited for during six hours, or two minutes if the address has never answered", () => {
+  it("makes a run wait for six hours, or two minutes if the address has never answered", () => {
     assert.deepEqual(waitLimitFor({ since: 0, hasAnswered: true }, {}), {
       endsAt: 21_600_000,
       outcome: "pause",

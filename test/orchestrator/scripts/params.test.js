@@ -8,8 +8,8 @@ describe("child params", () => {
   const parse = (params, defaults = {}, stage = undefined) =>
     parseParams({ key: "a", params: { agent: "scout", task: "t", ...params }, stage }, defaults);
 
-  it("stand over the run's defaults, under pi-subagents' names too", () => {
-    const { params, idle } = parse(
+  it("override the run's defaults, and accept pi-subagents' names too", () => {
+    const { params, ignored } = parse(
       {
         maxRuntimeMs: 5,
         isolation: "none",
@@ -30,7 +30,7 @@ describe("child params", () => {
       skill: ["a", "b"],
       gate: { command: "npm test" },
     });
-    assert.deepEqual(idle, ["async"]);
+    assert.deepEqual(ignored, ["async"]);
   });
 
   const refusals = [

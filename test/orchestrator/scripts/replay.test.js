@@ -59,8 +59,8 @@ async function onStage(work) {
   return work(stage).finally(() => stage.close());
 }
 
-/** What must happen exactly once, wherever the cut falls. */
-function tallyOf(records) {
+/** Counts the effects that must happen exactly once, wherever the journal is cut off. */
+function countEffects(records) {
   const entries = records.map(({ entry }) => entry);
   const steers = entries.filter(({ type }) => type === "child.steered").map(({ key }) => key);
 
@@ -73,7 +73,7 @@ function tallyOf(records) {
 }
 
 describe("replay", () => {
-  it("after a cut at any journal entry, repeats what the script had seen and launches nothing twice", async () => {
+  it("after a crash at any journal entry, repeats what the script had seen and launches nothing twice", async () => {
     const names = fc.shuffledSubarray(Object.keys(pieces), { minLength: 2, maxLength: 3 });
     const picks = fc.array(fc.nat(5), { minLength: 3, maxLength: 6 });
 
@@ -108,8 +108,8 @@ describe("replay", () => {
           assert.equal(result.length, original.ending.result.length);
           assert.deepEqual([...launchedBefore, ...stage.launched], [...run.state.children.keys()]);
           assert.deepEqual(
-            tallyOf(stage.journal.read("run", (records) => records)),
-            tallyOf(original.records),
+            countEffects(stage.journal.read("run", (records) => records)),
+            countEffects(original.records),
           );
           assert.equal(
             stage.journal.missionState("mission").get("count"),

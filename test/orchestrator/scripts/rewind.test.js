@@ -5,7 +5,7 @@ import { resume } from "../../../src/orchestrator/runs/resume.ts";
 import { realServices } from "../../support/services.js";
 import { Stage, specOf } from "../../support/stage.js";
 
-/** Each piece gives a value that does not depend on the order in which children finish. `t` marks a task that may be stopped. */
+/** The value of a piece does not depend on the order in which children finish. `t` marks a task that may be stopped. */
 const pieces = {
   chain: (k) =>
     `(await runs.run("${k}b", { task: t("after " + (await runs.run("${k}a", { task: t("a") })).output) })).output`,

@@ -232,6 +232,6 @@ describe("inside Herdr", () => {
 
     const { result, children, notices } = await world.json("wait", id);
     assert.deepEqual([result.trim(), children[0].backend, children[0].attempt], ["[]", "tmux", 2]);
-    assert.match(notices.join(), /Herdr could not take a child/);
+    assert.match(notices.join(), /Herdr could not open a pane for a child/);
   });
 });

@@ -194,7 +194,7 @@ describe("recovery", () => {
     await world.json("status");
     const { pause } = await world.untilChild(id, "a", ({ state }) => state === "paused");
     assert.match((await world.json("status", id)).notices.join(), /gets the new host's values/);
-    assert.match(pause.message, /no credentials for scripted.*resume it from a shell/);
+    assert.match(pause.message, /no credentials for scripted.*Resume it from a shell/);
 
     // A resume that does not bring the key pauses it again.
     await world.json("resume", id);

@@ -68,7 +68,7 @@ describe("retry", () => {
 
     await world.json("resume", id, "main", "why?");
     await gate.reached;
-    assert.match((await world.json("retry", id)).error.message, /"main" of run .* is at work/);
+    assert.match((await world.json("retry", id)).error.message, /"main" of run .* is still running/);
 
     const [stopped] = (await world.json("stop", id, "main")).children;
     assert.deepEqual([stopped.state, stopped.output], ["stopped", "first answer"]);
@@ -90,7 +90,7 @@ describe("retry", () => {
     assert.deepEqual(reused(await retry(first, "old facts", 200_000)), ["writer"]);
 
     const refused = await retry(first, "new facts", 100_000);
-    assert.match(refused.error, /does not rest on this steer.*Retry this run/);
+    assert.match(refused.error, /does not take this steer into account.*Retry this run/);
     assert.match((await world.json("retry", refused.id)).result, /new facts/);
   });
 
@@ -103,7 +103,7 @@ describe("retry", () => {
     const { id } = await world.run(`${launch} await w;`);
 
     assert.equal((await retry(`await w; ${steer}`)).result, "write");
-    assert.match((await retry(steer)).error, /does not rest on this steer/);
+    assert.match((await retry(steer)).error, /does not take this steer into account/);
     assert.equal((await retry(steer)).result, "added");
   });
 

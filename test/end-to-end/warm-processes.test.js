@@ -34,7 +34,7 @@ describe("a pool", () => {
       children.map(({ backend, pid }) => [backend, pid]),
       Array(2).fill(["headless", ...world.warmProcesses("pool").map(({ pid }) => pid)]),
     );
-    assert.match((await world.json("attach", id, "a")).error.message, /no terminal to be had/);
+    assert.match((await world.json("attach", id, "a")).error.message, /No terminal is available/);
 
     const stays = world.client();
     await stays.connect();

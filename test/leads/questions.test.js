@@ -165,7 +165,7 @@ describe("a child's question", () => {
     assert.match((await printLead(world, "go")).stdout, /built/);
     assert.match(
       toolResults(world, "go")[1],
-      /"main" of run \w+ needs attention\. It has been .* steer it or stop it/,
+      /"main" of run \w+ needs attention\. The child has been .* steer it or stop it/,
     );
     assert.equal(lettersToLeads(world).length, 1);
   });

@@ -114,7 +114,7 @@ describe("a lead in print mode", () => {
       [{ agent: "worker", task: "x", worktre: true }, /no param "worktre". Did you mean "worktree"/],
       [{ agent: "worker", task: "x", model: "nothing" }, /no model "nothing"/],
       [{ agent: "worker", task: "x", options: { task: "y" } }, /"task" is given twice/],
-      [{ agent: "worker", task: "x", gate: "npm test" }, /only a person or an agent that has bash/],
+      [{ agent: "worker", task: "x", gate: "npm test" }, /only the user or an agent that has bash/],
       [{ workflowScript: 'await runs.run("a", { agent: "worker", task: "x", gate: "true" })' }, /has bash/],
       [{ agent: "worker", task: "x", context: "fork" }, /no conversation to fork/],
       [{ tasks: [{ agent: "worker", task: "x" }] }, /Write a script instead.*runs\.all/s],
@@ -226,7 +226,7 @@ describe("a lead in print mode", () => {
     );
     assert.match(
       read(folders[0], "brief.md"),
-      /# Goal\n\nwhy\n\n# Background\n\nSee src\/\..*# Limits.*Lead with the conclusion/s,
+      /# Goal\n\nwhy\n\n# Background\n\nSee src\/\..*# Limits.*Start with the conclusion/s,
     );
     assert.equal(read(folders[0], "result.md"), "It is the rounding.\n");
     assert.match(read(folders[0], "log"), /── bash gave\nbecause/);

@@ -1,7 +1,7 @@
 import type { BridgeSetup, ModelFacts, ProcessSpec } from "../../api/bridge.ts";
 import type { PiSetting } from "../../config/models.ts";
 import type { Environment } from "../../platform/environment.ts";
-import type { Ending } from "../domain/child-decision.ts";
+import type { Ending } from "../domain/child-observation.ts";
 import type { Child } from "../domain/state.ts";
 
 /** A conversation that a child's own starts as a copy of. */

@@ -10,7 +10,7 @@ import {
   type TranscriptEntry,
   type TranscriptMessage,
 } from "../../../../pi-support/session-entries.ts";
-import type { Ending } from "../../../domain/child-decision.ts";
+import type { Ending } from "../../../domain/child-observation.ts";
 
 const firstWindowBytes = 64 * 1024;
 /** The answer may begin in an earlier message than the last, so this much is read for it. */

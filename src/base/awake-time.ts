@@ -1,7 +1,7 @@
-/** Whoever asks `sleptSince` must look at the clock at least this often. */
+/** A caller of `sleptSince` must read the clock at least this often. */
 export const heartbeatMs = 10_000;
 
-/** A clock that has jumped means that the machine slept. Nothing ran then, so it counts against no deadline. */
+/** Returns how long the machine slept, judging by a jump of the clock. Sleep does not count against a deadline. */
 export function sleptSince(lastLook: number, now: number): number {
   const gap = now - lastLook;
   return gap > 3 * heartbeatMs ? gap : 0;

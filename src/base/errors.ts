@@ -76,7 +76,7 @@ export type ErrorCode =
   | "version_mismatch"
   | "internal";
 
-/** An error as it crosses a socket or rests in the journal. */
+/** An error in the form that is sent over a socket or stored in the journal. */
 export interface Problem {
   code: ErrorCode;
   message: string;
@@ -100,25 +100,23 @@ export function problemOf(error: unknown): Problem {
   return { code: error instanceof LanesError ? error.code : "internal", message: messageOf(error) };
 }
 
-/** Whether this is a `LanesError` or a system error with one of the codes. */
 export function hasCode(error: unknown, ...codes: (ErrorCode | `E${string}`)[]): boolean {
   return error instanceof Error && "code" in error && codes.some((code) => code === error.code);
 }
 
-/** For `.catch`: a file that does not exist gives `undefined`, and any other failure stays one. */
+/** Returns `undefined` if the error says that a file does not exist. Throws any other error again. */
 export function ifMissing(error: unknown): undefined {
   if (hasCode(error, "ENOENT", "ENOTDIR")) return undefined;
   throw error;
 }
 
-/** What is wrong with a value, each fault after the field that has it. */
 export function describeIssues(error: z.ZodError): string {
   return error.issues
     .map(({ path, message }) => (path.length > 0 ? `${path.join(".")}: ${message}` : message))
     .join("; ");
 }
 
-/** A failure of the disk under us, which says nothing about the work that met it. */
+/** Returns whether the disk or the host failed. Such a failure is no fault of the work that was running. */
 export function isStoreFailure(error: unknown): boolean {
   return hasCode(error, "store_unwritable", "host_unreachable", "ENOSPC", "EDQUOT", "EROFS", "EFBIG");
 }

@@ -1,6 +1,6 @@
 import { limits } from "./limits.ts";
 
-/** The same text for equal values, whatever the order of their properties. */
+/** Returns the same text for equal values, whatever the order of their properties. */
 export function canonicalJson(value: Json | object): string {
   return JSON.stringify(value, (_name, item: unknown) =>
     typeof item === "object" && item !== null && !Array.isArray(item)
@@ -9,7 +9,7 @@ export function canonicalJson(value: Json | object): string {
   );
 }
 
-/** Whether it would overflow the stack of whatever walks it. */
+/** Returns whether the value is nested so deeply that walking it could overflow the stack. */
 export function isTooDeep(value: unknown, levelsLeft: number = limits.jsonDepth): boolean {
   if (typeof value !== "object" || value === null) return false;
   return levelsLeft === 0 || Object.values(value).some((item) => isTooDeep(item, levelsLeft - 1));

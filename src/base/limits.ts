@@ -1,25 +1,25 @@
 const MiB = 1024 * 1024;
 
 export const limits = {
-  /** Each of a script, a task and a run's args. */
+  /** The size of a script, of a task, and of a run's args. */
   inputBytes: MiB,
-  /** One message to the host, which may hold each of those, escaped. */
+  /** One message to the host, which may hold a script, a task and args, all escaped. */
   messageBytes: 16 * MiB,
   defaultConcurrency: 8,
   defaultMaxChildren: 64,
   maxChildren: 4096,
-  /** Launches refused in one run, so that a script cannot try for ever. */
+  /** Refused launches in one run. Without this limit, a script could retry forever. */
   refusals: 256,
   /** For one call of `runs.lanes`. */
   lanes: 32,
   stagesPerLane: 16,
   stages: 64,
-  /** Steers, statuses, host commands and uses of `state` in one run, and what they carry. */
+  /** The number and the total size of the steers, statuses, host commands and uses of `state` in one run. */
   requests: 10_000,
   requestCharacters: 64 * MiB,
-  /** Steers that one child has yet to consume. */
+  /** Steers that one child has not read yet. */
   queuedSteers: 32,
-  /** Questions and updates from one attempt, and the size of each, or of a message between leads. */
+  /** Questions and updates from one attempt. The size limit also applies to a message between leads. */
   childMessages: 100,
   childMessageCharacters: 16 * 1024,
   /** A lead, its children and theirs. */
@@ -29,7 +29,7 @@ export const limits = {
   spares: 4,
   /** Live mains that other mains have opened, in one project. */
   openedMains: 2,
-  /** Messages that one lead has yet to read, and that it may send before a person next speaks to it. */
+  /** Messages that one lead has not read, and messages that it may send before the user next writes to it. */
   unreadMessages: 32,
   unattendedMessages: 50,
   schedules: 100,
@@ -41,14 +41,14 @@ export const limits = {
   unattendedProviderWaitMs: 15 * 60 * 1000,
   /** How long a run waits for an address that has never answered it. */
   unreachableWaitMs: 2 * 60 * 1000,
-  /** A run or a merge train that has lain interrupted for longer than this waits for the user. */
+  /** A run or a merge train that has been interrupted for longer than this waits for the user. */
   staleAfterMs: 24 * 60 * 60 * 1000,
   /** How long a pi that is being stopped may take to save a refreshed login. */
   loginRefreshMs: 60_000,
   defaultAttentionAfterMs: 10 * 60 * 1000,
   missionStateBytes: 256 * 1024,
   frontmatterCharacters: 64 * 1024,
-  /** Levels of JSON in args, a result or a value that is handed in. */
+  /** Levels of nesting in JSON, such as args or a result. */
   jsonDepth: 100,
   /** For checking a script, or a value against a schema. */
   checkMs: 3000,

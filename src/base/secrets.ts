@@ -1,8 +1,8 @@
-// What counts as a secret, and how one is kept out of the journal and away from scripts.
+// Decides what counts as a secret, and masks secrets so that they reach neither the journal nor a script.
 
 const secretWord =
   /(^|_)(\w*(KEY|TOKEN|SECRET|PASSWORD)S?|PASSWD|PASS|PASSPHRASE|PWD|PAT|CREDENTIALS?|AUTH|AUTHORIZATION|COOKIE|DSN)(_|\d*$)/i;
-/** These name where a secret is kept, or only look as if they did. */
+/** These variables hold the location of a secret, or only look as if they held a secret. */
 const harmlessName = /_(FILE|PATH|DIR|SOCK|HOME)$|^(OLD)?PWD$|^GIT_CONFIG_KEY_\d+$/i;
 const addressWithPassword = /^[\w+.-]+:\/\/[^/\s:@]*:[^/\s@]+@/;
 /** A shorter value may be an ordinary word, and masking it would damage ordinary text. */

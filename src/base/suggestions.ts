@@ -1,6 +1,6 @@
 import { distance } from "fastest-levenshtein";
 
-/** The few names that look most like a mistyped one, as a sentence. Empty when there are no names. */
+/** Returns a sentence that suggests the names closest to a mistyped name, or "" if there are no names. */
 export function suggest(typed: string, names: Iterable<string>, most = 3): string {
   const wanted = typed.slice(0, 200).toLowerCase();
   const ranked = [...new Set(names)]

@@ -1,14 +1,14 @@
-/** Node's own pattern for these takes quadratic time. Of any other sequence, what is left is plain text. */
+/** Node's own pattern for escape sequences takes quadratic time. `plainText` makes any other sequence harmless. */
 const escapeSequence =
-  // biome-ignore lint/suspicious/noControlCharactersInRegex: they are what it is for
+  // biome-ignore lint/suspicious/noControlCharactersInRegex: this pattern exists to match them
   /(?:\x1b\[|\x9b)[0-?]{0,64}[ -/]{0,8}[@-~]|\x1b\][^\x07\x1b]{0,4096}(?:\x07|\x1b\\)|\x1b[()][0-B]/g;
 
-/** Text that a terminal will only print: no escape sequence, and no control character but tab and newline. */
+/** Removes escape sequences, and all control characters except tab and newline, so that a terminal only prints. */
 export function plainText(text: string): string {
   return text.replace(escapeSequence, "").replace(/[^\P{Cc}\t\n]|[\u202a-\u202e\u2066-\u2069]/gu, "");
 }
 
-/** Plain text for a row or a title, with an ellipsis where it was cut. */
+/** Returns one line of plain text for a row or a title, with an ellipsis if the text was cut. */
 export function oneLine(text: string, width = 200): string {
   const characters = [
     ...plainText(text.slice(0, width * 8))
@@ -22,7 +22,6 @@ export function count(amount: number, singular: string, plural = `${singular}s`)
   return `${amount} ${amount === 1 ? singular : plural}`;
 }
 
-/** The first few of a list, and how many more there are. */
 export function nameSome(names: string[], most = 10): string {
   const rest = names.length - most;
   return names.slice(0, most).join(", ") + (rest > 0 ? ` and ${rest} more` : "");

@@ -2,8 +2,8 @@ import { runInNewContext } from "node:vm";
 import { limits } from "./limits.ts";
 
 /**
- * Does synchronous work on a thread that every run shares, and gives `undefined` if it has to be cut short. Only this
- * can stop a regular expression.
+ * Runs synchronous work with a time limit, and returns `undefined` if the limit is reached. All runs share this thread,
+ * and nothing else can interrupt a slow regular expression.
  */
 export function inTime<Value>(work: () => Value): Value | undefined {
   try {

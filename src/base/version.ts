@@ -2,16 +2,15 @@ import manifest from "../../package.json" with { type: "json" };
 
 export const version: string = manifest.version;
 
-/** Rises whenever an older client and a newer host, or the reverse, would misunderstand each other. */
+/** Increase this whenever an older client and a newer host, or the reverse, would misunderstand each other. */
 export const protocolVersion = 2;
 
 /** The oldest Node that pi runs on. */
 export const oldestNode = "22.19.0";
 
-/** The oldest that we work with. */
+/** The oldest versions that Pi Lanes supports. */
 export const oldest = { pi: "1.11.0", git: "2.38", tmux: "3.2" };
 
-/** The first version number in what a program has printed. */
 export function versionIn(output: string): string | undefined {
   return /\d+(\.\d+)+/.exec(output)?.[0];
 }

@@ -21,54 +21,52 @@ export interface ClientOptions {
   store: string;
   role: HostApi["hello"]["params"]["role"];
   handlers?: Partial<Handlers<ClientApi>>;
-  /** Makes a host exist. Rejects if there can be none. Without it, the client only waits for one. */
+  /** Starts a host, or rejects if none can start. Without this option, the client only waits for a host. */
   spawnHost?: () => Promise<void>;
-  /** The package that `summon` starts a host from. Given this, the client replaces a `serve` that is out of date. */
+  /** The package that `spawnHost` starts a host from. With this option, the client replaces an outdated `serve`. */
   packageFolder?: string;
-  /** How long to leave it to others before summoning. */
+  /** How long to wait for another process to start a host before calling `spawnHost`. */
   timeoutMs?: number;
   giveUpMs?: number;
   /** Runs on each new connection, before any other call. */
   onConnect?: (host: Host) => Promise<void>;
-  /** Given this, the client reconnects as soon as its host goes, and reports here if it cannot. */
+  /** With this option, the client reconnects as soon as it loses its host, and reports here if it cannot. */
   onLost?: (error: unknown) => void;
-  /** Given this too, it tries again this long after each failure, until it is closed. */
+  /** With this option too, the client tries again this long after each failure, until it is closed. */
   reconnectMs?: number;
 }
 
 const connectEveryMs = 50;
 const spawnHostEveryMs = 500;
 const hostsPerCall = 5;
-/** Something may start the old version again and again, such as a service manager. We then leave it be. */
+/** A service manager may restart the old version again and again. After this many replacements, we accept it. */
 const mostReplacements = 3;
 const replacedWithinMs = 5000;
 
-/** A connection to whichever process is the project's host, which outlives a change of host. */
+/** A connection to whichever process is the project's host. It keeps working when the host changes. */
 export class Client {
-  /** The host, while there is one. */
   connected: Host | undefined;
   private readonly options: ClientOptions;
   private connection: Promise<Host> | undefined;
   private reconnectTimer: NodeJS.Timeout | undefined;
   private closed = false;
   private replacements = 0;
-  /** The last host that we were connected to. */
   private lastHost: { pid?: number } | undefined;
 
   constructor(options: ClientOptions) {
     this.options = options;
   }
 
-  /** Asks the next host if this one goes before it answers. No method takes effect twice for that. */
+  /** Repeats the call on the next host if the connection is lost first. No method takes effect twice as a result. */
   async call<Method extends keyof HostApi>(
     method: Method,
     params: HostApi[Method]["params"],
   ): Promise<HostApi[Method]["result"]> {
-    // The host would only hang up.
+    // The host would close the connection without saying why.
     if (Buffer.byteLength(JSON.stringify(params)) > limits.messageBytes - 1024)
       throw new LanesError(
         "bad_input",
-        "The request is over the limit of 16 MiB. Put the bulk in a file and name the file.",
+        "The request is over the limit of 16 MiB. Put the large text in a file, and pass the path.",
       );
 
     for (let hosts = 1; ; hosts++) {
@@ -97,10 +95,10 @@ export class Client {
     return this.connection;
   }
 
-  /** Resolves after one try, and never rejects: a failure goes to `onLost`. */
+  /** Tries once to connect. Never rejects, because a failure goes to `onLost`. */
   async stayConnected(): Promise<void> {
     clearTimeout(this.reconnectTimer);
-    if (!this.closed) await this.connect().catch((error: unknown) => this.lose(error));
+    if (!this.closed) await this.connect().catch((error: unknown) => this.reportLoss(error));
   }
 
   close(): void {
@@ -110,12 +108,12 @@ export class Client {
     this.connection?.then((host) => host.close()).catch(() => {});
   }
 
-  /** An agent waits for its host however long that takes, since an error could make it give up on its work. */
+  /** An agent keeps waiting for a frozen host, because an error could make the agent give up its work. */
   private get reportsFrozenHost(): boolean {
     return this.options.role === "command" || this.options.role === "window";
   }
 
-  private lose(error: unknown): void {
+  private reportLoss(error: unknown): void {
     const { onLost, reconnectMs } = this.options;
     if (this.closed) return;
     if (reconnectMs) this.reconnectTimer = setTimeout(() => void this.stayConnected(), reconnectMs);
@@ -125,7 +123,7 @@ export class Client {
   private reconnect({ failure }: Host): void {
     this.connected = undefined;
     this.connection = undefined;
-    if (failure) this.lose(failure);
+    if (failure) this.reportLoss(failure);
     else if (this.options.onLost) void this.stayConnected();
   }
 
@@ -135,7 +133,7 @@ export class Client {
     let spawnHostAt = performance.now() + timeoutMs;
 
     while (!this.closed && performance.now() < deadline) {
-      this.checkStoreIsThere();
+      this.checkStoreExists();
       const host = await this.tryToConnect();
       if (host) return host;
 
@@ -147,16 +145,16 @@ export class Client {
       }
     }
 
-    const silent = this.reportsFrozenHost && !this.closed && (await findHostProcess(store));
-    if (silent) throw await frozenHost(store, silent);
+    const frozen = this.reportsFrozenHost && !this.closed && (await findHostProcess(store));
+    if (frozen) throw await frozenHost(store, frozen);
     throw new LanesError(
       "host_unreachable",
       `No Pi Lanes host answers. Its log may say why: ${hostLogFile(store)}`,
     );
   }
 
-  /** A new host would make a new store, and then only say that it has no such run. */
-  private checkStoreIsThere(): void {
+  /** Throws if the store was removed. A new host would create an empty store and report that the run is unknown. */
+  private checkStoreExists(): void {
     const { store, role } = this.options;
     if (role === "command" && this.lastHost && !existsSync(journalFile(store)))
       throw storeRemoved(store, this.lastHost.pid);
@@ -174,7 +172,7 @@ export class Client {
       await once(socket, "connect");
       host = new Peer(socket, (method, params) => handlers[method as keyof ClientApi]?.(params as never));
     } catch {
-      // No address, or one that a dead host left behind: there is no host.
+      // There is no host: the address file is missing, or a dead host left it behind.
       return undefined;
     }
 

@@ -16,40 +16,33 @@ import { unwritableStore } from "../platform/runtime.ts";
 export interface Check {
   name: "pi" | "model" | "git" | "tmux" | "store";
   state: "ok" | "warning" | "failed";
-  /** What was found and, unless all is well, how to mend it. */
+  /** What was found, and how to fix it if it is a problem. */
   message: string;
 }
 
 type Outcome = Omit<Check, "name">;
 
-interface Patient {
+interface CheckedProject {
   project: Project;
   /** Called only where a store exists, since only the host may open the journal. */
   askHost: () => Promise<Status>;
 }
 
-/** With no project, as in an empty window, it checks only the programs and the model. */
-export async function runDoctor(env: Environment, patient?: Patient): Promise<Check[]> {
-  const project = patient?.project;
-  const pi = attempt("pi", () => checkPi(env));
+/** Runs all checks. Without a project, as in an empty window, it checks only the programs and the model. */
+export async function runDoctor(env: Environment, checked?: CheckedProject): Promise<Check[]> {
+  const project = checked?.project;
+  const pi = runCheck("pi", () => checkPi(env));
 
   return Promise.all([
     pi,
-    attempt("model", async () => {
-      if ((await pi).state === "failed") return { state: "warning", message: "Not checked: mend pi first." };
+    runCheck("model", async () => {
+      if ((await pi).state === "failed") return { state: "warning", message: "Not checked: fix pi first." };
       const models = await listModels({ pi: await findPi(env), cwd: project?.root ?? homedir(), env });
       return { state: "ok", message: `${count(models.length, "model")} ready: ${nameSome(models, 3)}` };
     }),
-    attempt("git", () => checkGit(project, env)),
-    attempt("tmux", () =>
-      checkOptional(
-        "tmux",
-        "-V",
-        env,
-        "Without it, children run in VS Code's terminals, or headless where there is no window",
-      ),
-    ),
-    ...(patient ? [attempt("store", () => checkStore(patient))] : []),
+    runCheck("git", () => checkGit(project, env)),
+    runCheck("tmux", () => checkOptional("tmux", env)),
+    ...(checked ? [runCheck("store", () => checkStore(checked))] : []),
   ]);
 }
 
@@ -58,7 +51,7 @@ export function describeCheck({ name, state, message }: Check): string {
   return `${marks[state]} ${name.padEnd(5)}  ${plainText(message)}`;
 }
 
-async function attempt(name: Check["name"], check: () => Promise<Outcome>): Promise<Check> {
+async function runCheck(name: Check["name"], check: () => Promise<Outcome>): Promise<Check> {
   try {
     return { name, ...(await check()) };
   } catch (error) {
@@ -72,29 +65,30 @@ async function checkPi(env: Environment): Promise<Outcome> {
 
   if (!found) {
     await checkNodeUnder(pi, env);
-    return { state: "failed", message: `${pi} does not start. Run "pi" yourself, and mend what it reports.` };
+    return { state: "failed", message: `${pi} does not start. Run "pi" yourself, and fix what it reports.` };
   }
   return isAtLeast(found, oldest.pi)
     ? { state: "ok", message: `${found} at ${pi}` }
     : { state: "failed", message: `${pi} is version ${found}, older than ${oldest.pi}. Run "pi update".` };
 }
 
-async function checkOptional(
-  name: "git" | "tmux",
-  flag: string,
-  env: Environment,
-  crash: string,
-): Promise<Outcome> {
+const withoutProgram = {
+  git: "Without it, children cannot have worktrees.",
+  tmux: "Without it, children run in VS Code's terminals, or headless where there is no window.",
+};
+
+async function checkOptional(name: "git" | "tmux", env: Environment): Promise<Outcome> {
   const file = await findProgram(name, env);
-  const found = file && (await versionOf(file, flag, env));
+  const found = file && (await versionOf(file, name === "tmux" ? "-V" : "--version", env));
   if (found && isAtLeast(found, oldest[name])) return { state: "ok", message: `${found} at ${file}` };
 
   const cause = found ? `${file} is version ${found}` : `${name} is not on PATH`;
-  return { state: "warning", message: `${cause}. ${crash}. Install ${name} ${oldest[name]} or later.` };
+  const advice = `Install ${name} ${oldest[name]} or later.`;
+  return { state: "warning", message: `${cause}. ${withoutProgram[name]} ${advice}` };
 }
 
 async function checkGit(project: Project | undefined, env: Environment): Promise<Outcome> {
-  const git = await checkOptional("git", "--version", env, "Without it, children cannot have worktrees");
+  const git = await checkOptional("git", env);
   if (git.state !== "ok" || !project || enclosingCheckout(project.root)) return git;
 
   return {
@@ -103,7 +97,7 @@ async function checkGit(project: Project | undefined, env: Environment): Promise
   };
 }
 
-async function checkStore({ project, askHost }: Patient): Promise<Outcome> {
+async function checkStore({ project, askHost }: CheckedProject): Promise<Outcome> {
   if (!hasStore(project)) {
     await checkCreatable(project.store);
     return { state: "ok", message: `The first run will create ${project.store}` };

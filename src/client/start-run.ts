@@ -6,10 +6,10 @@ import type { Client } from "./client.ts";
 
 export type RunRequest = Omit<StartRequest, "id"> | Omit<RetryRequest, "id">;
 
-/** Asks whether worktrees are to include the user's uncommitted changes. It resolves to `undefined` for no answer. */
+/** Asks whether worktrees should include the user's uncommitted changes. Returns `undefined` for no answer. */
 export type AskAboutEdits = (cause: string) => Promise<boolean | undefined>;
 
-/** Starts or retries a run. With nobody to ask, or no answer, a run that needs a clean checkout and lacks one is refused. */
+/** Starts or retries a run. A run that needs a clean checkout fails in a dirty one, unless the user answers. */
 export async function requestRun(
   client: Client,
   id: string,
@@ -38,8 +38,8 @@ export async function requestRun(
 export const editChoices = { include: "Include My Edits", leave: "Start from the Last Commit" };
 
 /**
- * Makes a request. If that needs the project's trust decided, the person is asked, and their answer is saved with
- * pi's own. Resolves to `undefined` if they give none.
+ * Sends a request. If the request needs a decision on trusting the project, this asks the user and saves the answer
+ * where pi saves its own. Returns `undefined` if the user does not answer.
  */
 export async function withTrust<Value>(
   client: Client,
@@ -60,7 +60,7 @@ export async function withTrust<Value>(
   }
 }
 
-/** A template's arguments. As in pi, a quote opens only at the start of a word, so an apostrophe is just that. */
+/** Splits a template's arguments. As in pi, a quote opens only at the start of a word, so apostrophes are safe. */
 export function wordsOf(text: string): string[] {
   return [...text.matchAll(/"([^"]*)"(?=\s|$)|'([^']*)'(?=\s|$)|\S+/g)].map(
     ([word, double, single]) => double ?? single ?? word,

@@ -9,8 +9,8 @@ const beatsIfSuspended = 3;
 const beatsIfRunning = 30;
 
 /**
- * Pings the host for as long as the connection lasts, and closes that with `host_frozen` once the host has stopped
- * answering. It counts beats of our own timer and never reads the clock, so a machine that slept costs one beat.
+ * Pings the host while the connection lasts, and closes the connection with `host_frozen` when the host stops
+ * answering. It counts timer beats and never reads the clock, so a sleep of the machine counts as one beat.
  */
 export async function watchHost(
   host: Peer<HostApi>,
@@ -24,7 +24,7 @@ export async function watchHost(
   };
 
   for (await beat(); host.isOpen; await beat()) {
-    // A refusal is an answer too.
+    // An error reply also shows that the host is alive.
     if (silentBeats++ === 0) host.call("host.ping", {}).then(onAnswer, onAnswer);
 
     const isStopped = silentBeats > beatsIfSuspended && hostProcess && (await isSuspended(hostProcess.pid));

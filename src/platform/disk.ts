@@ -1,13 +1,13 @@
 import { constants, copyFile, lstat, open, readlink, rm, symlink } from "node:fs/promises";
 import PQueue from "p-queue";
 
-/** Resolves once a file's content would outlast a power cut. */
+/** Resolves when a file's content is on the disk, where it survives a power failure. */
 export async function flush(path: string | Buffer): Promise<void> {
   const file = await open(path);
   await file.sync().finally(() => file.close());
 }
 
-/** As `Promise.all`, but it waits for all to end before it rejects, so that nothing writes on behind a failure. */
+/** Works like `Promise.all`, but waits for all work before it rejects, so that nothing writes after a failure. */
 export async function allOf<const Work extends readonly unknown[]>(
   work: Work,
 ): Promise<{ -readonly [Index in keyof Work]: Awaited<Work[Index]> }> {
@@ -17,7 +17,7 @@ export async function allOf<const Work extends readonly unknown[]>(
 
 const filesAtOnce = 16;
 
-/** Does something to each of many files, a few at a time. */
+/** Calls `work` for each item, a few at a time. */
 export async function forEachFile<Item, Value>(
   items: Item[],
   work: (item: Item, index: number) => Promise<Value>,
@@ -26,7 +26,7 @@ export async function forEachFile<Item, Value>(
   return allOf(items.map((item, index) => queue.add(() => work(item, index))));
 }
 
-/** The copy has the original's permissions, and is on the disk when this resolves. */
+/** Copies a file or a link with its permissions, and resolves when the copy is on the disk. */
 export async function duplicate(original: Buffer, copy: Buffer): Promise<void> {
   await rm(copy, { force: true });
   if ((await lstat(original)).isSymbolicLink()) return symlink(await readlink(original, "buffer"), copy);

@@ -4,11 +4,11 @@ import { limits } from "../base/limits.ts";
 import type { ProcessIdentity } from "./processes.ts";
 import { identify, listProcesses, liveness, type OwnedProcess } from "./processes.ts";
 
-/** What proves a process ours: the mark in its environment, its recorded identity, or descent from either. */
+/** What proves that a process is ours: the mark in its environment, its recorded identity, or such an ancestor. */
 export interface Claim {
   owners: string[];
   processes?: ProcessIdentity[];
-  /** The pids that must not be killed yet. They get more time to exit by themselves, within a bound. */
+  /** Returns the pids that must not be killed yet. They get a limited extra time to exit by themselves. */
   spared?: () => number[];
 }
 
@@ -16,13 +16,13 @@ const politeMs = 2000;
 const forcefulMs = 5000;
 const checkEveryMs = 25;
 
-/** Resolves once nothing that the claim covers is alive, ignored signals and daemons included. */
+/** Ends every process that the claim covers, including daemons and processes that ignore signals. */
 export async function endProcesses(claim: Claim, closing: AbortSignal): Promise<void> {
   const wasSpared = new Set<number>();
   let started: number | undefined;
   let politeUntil = politeMs;
 
-  // What we are ending may start more before it goes, so only an empty list is the end.
+  // A process may start more processes before it exits, so we repeat until the list is empty.
   for (let targets = await findClaimed(claim); targets.length > 0; targets = await findClaimed(claim)) {
     const signalled = new Map<number, NodeJS.Signals>();
 
@@ -33,11 +33,8 @@ export async function endProcesses(claim: Claim, closing: AbortSignal): Promise<
       if (targets.some(({ pid }) => spared.includes(pid)))
         politeUntil = Math.max(politeUntil, elapsed + politeMs);
       if (elapsed > politeUntil + forcefulMs) {
-        const pids = targets.map(({ pid }) => pid).join(", ");
-        throw new LanesError(
-          "process_control_failed",
-          `Cannot end the processes ${pids}. End them yourself.`,
-        );
+        const message = `Cannot end the processes ${targets.map(({ pid }) => pid).join(", ")}. End them yourself.`;
+        throw new LanesError("process_control_failed", message);
       }
 
       closing.throwIfAborted();
@@ -63,13 +60,13 @@ function send(pid: number, signal: NodeJS.Signals): void {
   try {
     process.kill(pid, signal);
   } catch (error) {
-    // It has just gone, or it has become another user's, which the deadline will report.
+    // The process has just exited, or now belongs to another user. The deadline reports the second case.
     if (!hasCode(error, "ESRCH", "EPERM")) throw error;
   }
 }
 
 async function findClaimed({ owners, processes = [] }: Claim): Promise<ProcessIdentity[]> {
-  // An attempt may have recorded thousands of shells, so only those whose pids are in use are looked at.
+  // An attempt may have recorded thousands of shells, so we check only those whose pids are in use.
   const table = await freshTable();
   const listed = new Set(table.map(({ pid }) => pid));
   if (!listed.has(process.pid))
@@ -87,7 +84,7 @@ async function findClaimed({ owners, processes = [] }: Claim): Promise<ProcessId
     table.filter(({ pid, owner }) => recorded.includes(pid) || owners.includes(owner ?? "")),
   );
   for (const { pid } of claimed) {
-    // A bridge that was left alone may have started this very host.
+    // A bridge that lost its host may have started this host, which must not end itself.
     for (const child of children.get(pid) ?? []) if (child.pid !== process.pid) claimed.add(child);
   }
 
@@ -101,7 +98,7 @@ async function findClaimed({ owners, processes = [] }: Claim): Promise<ProcessId
 
 let nextTable: Promise<OwnedProcess[]> | undefined;
 
-/** All the children of a run are tidied at once. They share a listing, which starts after they have asked. */
+/** Lists the processes as they are after this call. Children that are cleaned up together share one listing. */
 function freshTable(): Promise<OwnedProcess[]> {
   nextTable ??= sleep(1).then(() => {
     nextTable = undefined;

@@ -1,15 +1,15 @@
 import { homedir } from "node:os";
 import { basename, delimiter, join, resolve } from "node:path";
 
-/** Marks every process that an attempt or a worktree operation starts, so that we can prove it ours. */
+/** Marks every process that an attempt or a worktree operation starts, so that we can prove that it is ours. */
 export const ownerVariable = "PI_LANES_OWNER";
 
-/** The name of the folder, in a worktree's git directory, that holds the `git` which its commands run. */
+/** The folder in a worktree's git directory that holds the `git` wrapper for that worktree's commands. */
 export const gitWrapperFolder = "pi-lanes-bin";
 
 /**
- * With these variables, git and ssh go on or fail where they would wait for the user. They outrank git's settings, and
- * they leave `EDITOR` and `VISUAL` to pi's own external editor.
+ * With these variables, git and ssh continue or fail instead of waiting for the user. They override git's settings.
+ * `EDITOR` and `VISUAL` stay unchanged, because pi's external editor uses them.
  */
 export const noGitPrompts: Environment = {
   GIT_EDITOR: "true",
@@ -19,7 +19,7 @@ export const noGitPrompts: Environment = {
   // An empty value also keeps git from trying `core.askPass` and `SSH_ASKPASS`.
   GIT_ASKPASS: "",
   GCM_INTERACTIVE: "never",
-  // ssh puts each question to a program that refuses, and so never to a terminal or a dialog.
+  // ssh sends each question to a program that fails, and never to a terminal or a dialog.
   SSH_ASKPASS: "false",
   SSH_ASKPASS_REQUIRE: "force",
 };
@@ -28,9 +28,9 @@ export const noGitPrompts: Environment = {
 const terminalVariables =
   /^(TERM|COLORTERM|TERM_PROGRAM(_VERSION)?|TERM_SESSION_ID|COLUMNS|LINES|TMUX(_PANE)?|STY|WINDOW(ID)?|WT_SESSION|SSH_TTY|GPG_TTY|OSC7577_TOKEN|(HERDR|ZELLIJ|KITTY|WEZTERM|ITERM|GHOSTTY|ALACRITTY)(_.*)?)$/;
 
-/** Variables that name one process, pi session or git operation. A child must not think that it is that one. */
+/** Variables that identify one process, pi session or git operation. A child must not inherit that identity. */
 const sessionVariables =
-  /^(_|PWD|OLDPWD|SHLVL|PI_LANES_(BRIDGE|OWNER|ROLE|STANDBY|MODEL_QUERY)|PI_SUBAGENT_CHILD|PI_(SESSION_ID|SESSION_FILE|PROVIDER|MODEL|REASONING_LEVEL)|GIT_(DIR|WORK_TREE|INDEX_FILE|PREFIX)|ELECTRON_RUN_AS_NODE|VSCODE_.*)$/;
+  /^(_|PWD|OLDPWD|SHLVL|PI_LANES_(BRIDGE|OWNER|ROLE|WARM|MODEL_QUERY)|PI_SUBAGENT_CHILD|PI_(SESSION_ID|SESSION_FILE|PROVIDER|MODEL|REASONING_LEVEL)|GIT_(DIR|WORK_TREE|INDEX_FILE|PREFIX)|ELECTRON_RUN_AS_NODE|VSCODE_.*)$/;
 
 /** Variables that say where things are, and hold no secret. */
 const locationVariables =
@@ -41,7 +41,7 @@ export function selectVariables(env: NodeJS.ProcessEnv, wanted: (name: string) =
   return Object.fromEntries(entries) as Environment;
 }
 
-/** What a process hands on to the children of a run that it starts. */
+/** Returns the variables that a process passes to the children of a run that it starts. */
 export function portableEnvironment(env: NodeJS.ProcessEnv): Environment {
   const portable = selectVariables(
     env,
@@ -71,7 +71,7 @@ export function terminalEnvironment(env: NodeJS.ProcessEnv): Environment {
   return selectVariables(env, (name) => terminalVariables.test(name));
 }
 
-/** For a host started from within one run, whose environment must not reach the others. */
+/** Returns the environment for a host that a run starts. That run's variables must not reach other runs. */
 export function bareEnvironment(env: NodeJS.ProcessEnv): Environment {
   return selectVariables(env, (name) => locationVariables.test(name));
 }

@@ -1,11 +1,9 @@
-import { execFile } from "node:child_process";
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
-import { promisify } from "node:util";
 import { hasCode, LanesError, messageOf } from "../base/errors.ts";
-import type { ProcessIdentity } from "./processes.ts";
-import { liveness } from "./processes.ts";
+import { liveness, type ProcessIdentity } from "./processes.ts";
 import { hostLogFile } from "./project.ts";
+import { runProgram } from "./run-program.ts";
 
 // What a client can find out about the host's process, and do about it, without the host's help.
 
@@ -13,23 +11,23 @@ export interface HostProcess extends ProcessIdentity {
   kind: "window" | "serve";
 }
 
-/** Holds a `HostProcess`. */
+/** Returns the path of the file that holds a `HostProcess`. */
 export function hostProcessFile(store: string): string {
   return join(store, "host-process.json");
 }
 
-/** The process that last took the journal's lock, if it is still alive. */
+/** Returns the process that last took the journal's lock, if it is still alive. */
 export async function findHostProcess(store: string): Promise<HostProcess | undefined> {
   try {
     const host = JSON.parse(await readFile(hostProcessFile(store), "utf8")) as HostProcess;
     return (await liveness(host)) === "alive" ? host : undefined;
   } catch {
-    // Our messages then go without a pid.
+    // The file is missing or damaged. Our messages then leave out the pid.
     return undefined;
   }
 }
 
-/** Whether a signal or a debugger has stopped the process. One that is merely slow is never in that state. */
+/** Returns whether a signal or a debugger has stopped the process. A slow process is never in that state. */
 export async function isSuspended(pid: number): Promise<boolean> {
   return /^[Tt]/.test((await describeProcess(pid))?.state ?? "");
 }
@@ -46,7 +44,7 @@ export async function frozenHost(store: string, host: HostProcess | undefined): 
   const restart = kind === "window" ? "reload its VS Code window" : `end it with "kill -9 ${pid}"`;
   const message = (await isSuspended(pid))
     ? `is suspended. Continue it with "kill -CONT ${pid}", or ${restart} and try again.`
-    : `does not answer. If it stays so, ${restart} and try again. Its log is ${hostLogFile(store)}.`;
+    : `does not answer. If that lasts, ${restart} and try again. Its log is ${hostLogFile(store)}.`;
   return new LanesError("host_frozen", `The project's host (pid ${pid}) ${message} ${after}`);
 }
 
@@ -59,8 +57,8 @@ export function storeRemoved(store: string, pid: number | undefined): LanesError
 }
 
 /**
- * Ends an older `pi-lanes serve` that refused us instead of making way, and returns whether it did. The refusal
- * is the only place where such a host gives its pid, and we check what that process is before we signal it.
+ * Ends an older `pi-lanes serve` that refused us instead of exiting, and returns whether it did. Only the refusal has
+ * the pid of such a host. We check the command line of that process before we signal it.
  */
 export async function endOlderServe(refusal: unknown): Promise<boolean> {
   const pid = Number(/Update "pi-lanes serve" \(pid (\d+)\)/.exec(messageOf(refusal))?.[1]);
@@ -81,11 +79,11 @@ async function describeProcess(pid: number): Promise<{ state: string; command: s
       const command = await readFile(`/proc/${pid}/cmdline`, "utf8");
       return { state: stat.charAt(stat.lastIndexOf(")") + 2), command: command.replaceAll("\0", " ") };
     }
-    const { stdout } = await promisify(execFile)("/bin/ps", ["-ww", "-o", "state=,command=", "-p", `${pid}`]);
+    const { stdout } = await runProgram("/bin/ps", ["-ww", "-o", "state=,command=", "-p", `${pid}`]);
     const [, state = "", command = ""] = /^\s*(\S+)\s+(.*)/.exec(stdout) ?? [];
     return { state, command };
   } catch {
-    // It has gone, or we cannot tell. Callers then do nothing to it.
+    // The process has exited, or we cannot inspect it. Callers then leave it alone.
     return undefined;
   }
 }

@@ -3,12 +3,12 @@ import { basename, join } from "node:path";
 import { shortHash } from "./project.ts";
 import { readIfPresent } from "./store-lookup.ts";
 
-// A host runs from a copy of our files, which outlasts the package that it was made from. The copy lists those
-// packages, so that the host can tell when they have been updated or uninstalled.
+// A host runs from a copy of our files, which stays after its source package is removed. The copy lists its source
+// packages, so that the host can tell when they are updated or uninstalled.
 
 const listName = "packages";
 
-/** The build that is installed in a folder now. A copy of ours, which is named after its build, is no installation. */
+/** Returns the build that is installed in a folder. Our own copy, which is named after its build, does not count. */
 export function installedBuild(packageFolder: string): string | undefined {
   const build = readIfPresent(join(packageFolder, "dist", "build-id"));
   return build === basename(packageFolder) ? undefined : build;
@@ -22,7 +22,7 @@ export function notePackage(runtimeFolder: string, packageFolder: string): void 
   writeFileSync(file, packageFolder);
 }
 
-/** `changed` means that a package which this copy came from now holds another build. */
+/** Checks the source packages of a copy. `changed` means that they now hold another build. */
 export function installationOf(runtimeFolder: string): "current" | "changed" | "removed" {
   try {
     const list = join(runtimeFolder, listName);
@@ -30,7 +30,7 @@ export function installationOf(runtimeFolder: string): "current" | "changed" | "
     if (builds.length === 0 || builds.includes(basename(runtimeFolder))) return "current";
     return builds.some(Boolean) ? "changed" : "removed";
   } catch {
-    // What we cannot look at is not known to be gone.
+    // If we cannot read the list, we have no proof that the package was removed.
     return "current";
   }
 }

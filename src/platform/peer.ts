@@ -16,35 +16,31 @@ export type Handlers<Served extends Api> = {
   [Method in keyof Served]: (params: Served[Method]["params"]) => Reply<Served[Method]["result"]>;
 };
 
-/** JSON-RPC wants a number for each error. Ours all share this one, and carry their code as data. */
+/** JSON-RPC needs a number for each error. All our errors share this number, and carry their code as data. */
 const applicationError = 1;
 
 /** One end of a connection: typed JSON-RPC, across which a `LanesError` stays a `LanesError`. */
 export class Peer<Remote extends Api> {
-  /** Resolves when the connection has gone, for whatever reason. */
+  /** Resolves when the connection has closed, for any reason. */
   readonly closed: Promise<void>;
-  /** Why this end gave up on the other, if it did. */
+  /** Why this end closed the connection, if it had a reason. */
   failure: LanesError | undefined;
   private readonly socket: Socket;
   private readonly rpc: MessageConnection;
 
-  /** The other end is cut off once it has sent `mostBytes` without finishing a message. */
+  /** Closes the connection if the other end sends more than `mostBytes` without finishing a message. */
   constructor(socket: Socket, answer: (method: string, params: unknown) => unknown, mostBytes = Infinity) {
     let bytesByLastMessage = 0;
     this.socket = socket;
-    this.rpc = createMessageConnection(
-      new SocketMessageReader(socket),
-      new SocketMessageWriter(socket),
-      undefined,
-      {
-        messageStrategy: {
-          handleMessage(message, next) {
-            bytesByLastMessage = socket.bytesRead;
-            return next(message);
-          },
+    const [reader, writer] = [new SocketMessageReader(socket), new SocketMessageWriter(socket)];
+    this.rpc = createMessageConnection(reader, writer, undefined, {
+      messageStrategy: {
+        handleMessage(message, next) {
+          bytesByLastMessage = socket.bytesRead;
+          return next(message);
         },
       },
-    );
+    });
 
     this.rpc.onRequest(async (method, params) => {
       try {
@@ -71,7 +67,7 @@ export class Peer<Remote extends Api> {
     return !this.socket.destroyed;
   }
 
-  /** Rejects with `host_unreachable` if the connection goes first; the call may or may not have happened. */
+  /** Rejects with `host_unreachable` if the connection is lost first. The call may or may not have taken effect. */
   async call<Method extends keyof Remote & string>(
     method: Method,
     params: Remote[Method]["params"],
@@ -86,12 +82,12 @@ export class Peer<Remote extends Api> {
       this.close();
       throw (
         this.failure ??
-        new LanesError("host_unreachable", "The connection to the Pi Lanes host was lost. Try again.")
+        new LanesError("host_unreachable", "The connection to the Pi Lanes host was lost. Try again.", error)
       );
     }
   }
 
-  /** The calls that are under way reject with the failure, if one is given. */
+  /** Closes the connection. Pending calls reject with `failure`, if it is given. */
   close(failure?: LanesError): void {
     if (this.isOpen) this.failure = failure;
     this.socket.destroy();

@@ -1,12 +1,11 @@
-import { type ExecFileException, execFile } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { readdir, readFile, writeFile } from "node:fs/promises";
 import { constants, getPriority, setPriority } from "node:os";
-import { promisify } from "node:util";
 import { hasCode } from "../base/errors.ts";
 import { ownerVariable } from "./environment.ts";
+import { runProgram } from "./run-program.ts";
 
-// What the operating system says of its processes. Platforms differ here and nowhere else.
+// Asks the operating system about its processes, through /proc on Linux and `ps` on macOS.
 
 /** Identifies a process by more than its pid, because pids are reused and a reboot resets them. */
 export interface ProcessIdentity {
@@ -15,27 +14,24 @@ export interface ProcessIdentity {
   boot: string;
 }
 
-export interface ProcessEntry {
+export interface OwnedProcess {
   pid: number;
   parentPid: number;
   startedAt: string;
-}
-
-export interface OwnedProcess extends ProcessEntry {
-  /** The value of `PI_LANES_OWNER` that it started with. */
+  /** The value of `PI_LANES_OWNER` that the process started with. */
   owner?: string;
 }
 
 interface Platform {
   boot(): Promise<string>;
-  /** `undefined` means proven gone. Rejects when it cannot tell. */
-  find(pid: number): Promise<ProcessEntry | undefined>;
+  /** Returns `undefined` only if the process certainly does not exist. Rejects if it cannot tell. */
+  find(pid: number): Promise<OwnedProcess | undefined>;
   list(): Promise<OwnedProcess[]>;
 }
 
 const ownerPattern = new RegExp(`(?:^|[\\0 ])${ownerVariable}=([\\w.-]+)`);
 
-/** It has gone, or is another user's. */
+/** Ignores the error for a process that has exited or that belongs to another user. */
 function ifNotOurs(error: unknown): undefined {
   if (hasCode(error, "ENOENT", "ESRCH", "EACCES", "EPERM")) return undefined;
   throw error;
@@ -43,8 +39,8 @@ function ifNotOurs(error: unknown): undefined {
 
 const kernelThreadFlag = 0x200000;
 
-/** Unlike an environment, this never blocks, and through the thread pool it would cost ten times as much. */
-function procEntry(pid: number): ProcessEntry | undefined {
+/** Reads synchronously. Unlike `environ`, `stat` never blocks, and the thread pool would be ten times slower. */
+function readProcEntry(pid: number): OwnedProcess | undefined {
   try {
     // The fields follow the program's name, which is in brackets and may hold anything.
     const stat = readFileSync(`/proc/${pid}/stat`, "utf8");
@@ -61,11 +57,8 @@ function procEntry(pid: number): ProcessEntry | undefined {
 }
 
 const linux: Platform = {
-  async boot() {
-    return (await readFile("/proc/sys/kernel/random/boot_id", "utf8")).trim();
-  },
-
-  find: async (pid) => procEntry(pid),
+  boot: async () => (await readFile("/proc/sys/kernel/random/boot_id", "utf8")).trim(),
+  find: async (pid) => readProcEntry(pid),
 
   async list() {
     const processes: OwnedProcess[] = [];
@@ -81,30 +74,23 @@ const linux: Platform = {
   },
 };
 
-async function output(file: string, ...args: string[]): Promise<string> {
-  const options = { env: { LC_ALL: "C", TZ: "UTC" }, maxBuffer: 256 * 1024 * 1024 };
-  return (await promisify(execFile)(file, args, options)).stdout;
+async function query(file: string, ...args: string[]): Promise<string> {
+  const { failure, exitCode, stdout, stderr } = await runProgram(file, args, {
+    env: { LC_ALL: "C", TZ: "UTC" },
+  });
+  // If there is no such process, `ps -p` prints nothing and exits with 1.
+  if (failure && !(args[0] === "-p" && exitCode === 1 && !stderr)) throw new Error(`${failure} ${stderr}`);
+  return stdout;
 }
 
 const macos: Platform = {
-  async boot() {
-    return (await output("/usr/sbin/sysctl", "-n", "kern.bootsessionuuid")).trim();
-  },
-
-  async find(pid) {
-    // With no such process, ps prints nothing and exits with 1.
-    const [found] = await psTable("-p", String(pid)).catch((error: ExecFileException) => {
-      if (error.code === 1 && !error.stderr) return [];
-      throw error;
-    });
-    return found;
-  },
-
+  boot: async () => (await query("/usr/sbin/sysctl", "-n", "kern.bootsessionuuid")).trim(),
+  find: async (pid) => (await psTable("-p", String(pid)))[0],
   list: () => psTable("-xE"),
 };
 
 async function psTable(...selection: string[]): Promise<OwnedProcess[]> {
-  const table = await output("/bin/ps", ...selection, "-ww", "-o", "pid=,ppid=,state=,lstart=,command=");
+  const table = await query("/bin/ps", ...selection, "-ww", "-o", "pid=,ppid=,state=,lstart=,command=");
   const rows = table.matchAll(/^ *(\d+) +(\d+) +[^Z ]\S* +(\w+ \w+ +\d+ [\d:]+ \d+) (.*)$/gm);
   return [...rows].map(([, pid, parentPid, startedAt = "", command = ""]) => ({
     pid: Number(pid),
@@ -118,7 +104,6 @@ const platform = process.platform === "darwin" ? macos : linux;
 
 export const isSupportedPlatform = process.platform === "linux" || process.platform === "darwin";
 
-/** Whether this is one of the programs with which we ask about processes. */
 export function isProcessQuery(file: string): boolean {
   return file === "/bin/ps" || file === "/usr/sbin/sysctl";
 }
@@ -129,7 +114,7 @@ export function listProcesses(): Promise<OwnedProcess[]> {
 
 let boot: string | undefined;
 
-/** Who has this pid now, if anyone. */
+/** Returns the identity of the process that has this pid now, if there is one. */
 export async function identify(pid: number): Promise<ProcessIdentity | undefined> {
   const entry = await platform.find(pid);
   boot ??= await platform.boot();
@@ -142,17 +127,16 @@ export async function identifySelf(): Promise<ProcessIdentity> {
   return self;
 }
 
-/** A pid, and those of its parent, that one's parent and so on. */
 export async function lineageOf(pid: number): Promise<number[]> {
   const parentPid = (await platform.find(pid))?.parentPid;
   return parentPid ? [pid, ...(await lineageOf(parentPid))] : [pid];
 }
 
-/** Lowers the priority of this process, which must lead a session, so that many children leave the editor its cores. */
+/** Lowers the priority of this process, so that many children do not slow the editor. It must lead a session. */
 export async function giveWay(): Promise<void> {
   const nice = Math.max(getPriority(), constants.priority.PRIORITY_BELOW_NORMAL);
   setPriority(nice);
-  // Where Linux shares cores out by session, this is the priority that counts. Elsewhere there is no such file.
+  // Where Linux shares CPU time by session, this priority counts. Elsewhere the write fails, and that is harmless.
   await writeFile("/proc/self/autogroup", String(nice), { flag: "r+" }).catch(() => {});
 }
 
@@ -163,7 +147,7 @@ export async function liveness(process: ProcessIdentity): Promise<Liveness> {
     const now = await identify(process.pid);
     return now?.startedAt === process.startedAt && now.boot === process.boot ? "alive" : "dead";
   } catch {
-    // Unknown is not dead: callers touch nothing, and look again.
+    // The process may still be alive, so callers change nothing and check again later.
     return "unknown";
   }
 }

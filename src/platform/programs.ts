@@ -3,22 +3,17 @@ import { LanesError } from "../base/errors.ts";
 import { versionIn } from "../base/version.ts";
 import type { Environment } from "./environment.ts";
 import { isSupportedPlatform } from "./processes.ts";
+import { runProgram } from "./run-program.ts";
 
 export async function findProgram(name: string, env: Environment): Promise<string | undefined> {
-  // An empty path would make `which` fall back to our own.
+  // With an empty path, `which` would search the PATH of this process.
   return (await which(name, { path: env.PATH || "/usr/bin:/bin", nothrow: true })) ?? undefined;
 }
 
-/** The first version number that a program prints, or `undefined` if it does not run. */
+/** Runs a program and returns the first version number that it prints, or `undefined` if it fails. */
 export async function versionOf(file: string, flag: string, env: Environment): Promise<string | undefined> {
-  const { execa } = await import("execa");
-  const { stdout, failed } = await execa(file, [flag], {
-    env,
-    extendEnv: false,
-    reject: false,
-    timeout: 20_000,
-  });
-  return failed ? undefined : versionIn(stdout);
+  const { stdout, failure } = await runProgram(file, [flag], { env, timeout: 20_000 });
+  return failure ? undefined : versionIn(stdout);
 }
 
 export function checkPlatform(): void {

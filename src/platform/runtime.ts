@@ -17,10 +17,10 @@ export interface Runtime {
 
 export const nodeMode = { ELECTRON_RUN_AS_NODE: "1" };
 
-/** Left to itself, V8 lets garbage grow to twice the size of all else, and spends 25 MiB on optimising QuickJS. */
+/** By default, V8 lets garbage grow to twice the size of live data, and spends 25 MiB on optimising QuickJS. */
 const frugalFlags = ["--max-semi-space-size=1", "--heap-growing-percent=25", "--liftoff-only"];
 
-/** A host may outlast the Node that it runs on, which an update of that or of VS Code removes. pi needs one on PATH. */
+/** Returns the Node to run. An update of Node or VS Code may remove ours, but pi needs one on PATH anyway. */
 export function nodeOf({ node }: Runtime): string {
   return existsSync(node) ? node : "node";
 }
@@ -63,15 +63,13 @@ export function unwritableStore(folder: string, cause: unknown): LanesError {
   return new LanesError(
     "store_unwritable",
     `Cannot write to the store in ${folder}: ${messageOf(cause)}. Free some disk space or fix the folder's permissions.`,
+    cause,
   );
 }
 
-/**
- * Starts `serve`, detached. Resolves once the project has a host, be it that process or another, and
- * rejects with the reason if the store cannot be opened.
- */
+/** Starts `serve`, detached, and resolves when the project has any host. Rejects if the store cannot be opened. */
 export async function startServe(runtime: Runtime, project: Project, env: Environment): Promise<void> {
-  // The command goes by the path, and would host whichever checkout is there now.
+  // `serve` gets only the path, so it would host whichever checkout is there now.
   checkIsInPlace(project);
 
   const args = [runtimeFile(runtime, "cli.cjs"), "-C", project.root, "serve", "--on-demand", "--json"];
@@ -89,17 +87,17 @@ export async function startServe(runtime: Runtime, project: Project, env: Enviro
   });
   serve.stdout.destroy();
 
-  // A process that died without a word is no reason to give up: the caller dials, and tries again.
+  // If the process died without output, that is no error here. The caller tries to connect, and starts another.
   const { error } = JSON.parse(firstLine ?? "{}") as { error?: Problem };
   if (error) throw new LanesError(error.code, error.message);
 }
 
-/** Each host does this as it starts, and daily. */
+/** Protects a copy from `removeUnusedRuntimes`. Each host calls this when it starts, and once a day. */
 export async function markInUse({ folder }: Runtime): Promise<void> {
   await utimes(folder, new Date(), new Date());
 }
 
-/** Each update leaves a copy of our files, which every project shares. Whoever needs one again makes it again. */
+/** Removes the old copies that updates leave behind. All projects share them, and a copy is made again if needed. */
 export async function removeUnusedRuntimes({ folder }: Runtime, cutoff: number): Promise<void> {
   for (const name of await readdir(dirname(folder))) {
     const copy = join(dirname(folder), name);

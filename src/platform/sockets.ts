@@ -4,8 +4,8 @@ import { LanesError } from "../base/errors.ts";
 import { shortHash } from "./project.ts";
 
 /**
- * The paths of a store's sockets. A socket's path has about 100 bytes, which rules out the store, and a
- * later host must find the same tmux server, which rules out `TMPDIR`.
+ * Returns the paths of a store's sockets. They cannot be in the store, because a socket's path is limited to about 100
+ * bytes. They cannot depend on `TMPDIR`, because a later host must find the same tmux server.
  */
 export function socketPaths(store: string): { host: string; tmux: string } {
   const folder = `/tmp/pi-lanes-${process.getuid?.()}`;
@@ -24,7 +24,7 @@ export function makePrivateFolder(folder: string): void {
     );
 }
 
-/** After a reboot, anyone could have made a folder of that name. */
+/** Returns whether only this user can enter the folder. After a reboot, anyone could have created it. */
 export function isPrivate(folder: string): boolean {
   const found = lstatSync(folder);
   return found.isDirectory() && found.uid === process.getuid?.() && (found.mode & 0o077) === 0;

@@ -3,7 +3,7 @@ import { join, resolve } from "node:path";
 import { hasCode, ifMissing } from "../base/errors.ts";
 
 // Runs belong to a checkout, not to its path. A checkout has a random id in its own git directory, and its store names
-// that id as its owner. This file only reads the two. The host writes them, in `orchestrator/checkout/claim.ts`.
+// that id as its owner. This file only reads the two. The host writes them, in `orchestrator/startup/claim.ts`.
 
 export interface Owner {
   id: string;
@@ -21,33 +21,32 @@ export function idFile(gitDirectory: string): string {
   return join(gitDirectory, "pi-lanes-id");
 }
 
-export function readIfPresent(file: string): string | undefined {
+function unlessMissing<Value>(read: () => Value): Value | undefined {
   try {
-    return readFileSync(file, "utf8");
+    return read();
   } catch (error) {
     return ifMissing(error);
   }
 }
 
-/** The checkout's own git directory. A linked worktree or a submodule has a file that points to it. */
+export function readIfPresent(file: string): string | undefined {
+  return unlessMissing(() => readFileSync(file, "utf8"));
+}
+
+/** Returns the checkout's own git directory. In a linked worktree or a submodule, `.git` is a file that names it. */
 export function gitDirectoryIn(root: string): string | undefined {
   const link = join(root, ".git");
-  try {
+  return unlessMissing(() => {
     if (statSync(link).isDirectory()) return link;
     return resolve(root, readFileSync(link, "utf8").replace("gitdir:", "").trim());
-  } catch (error) {
-    return ifMissing(error);
-  }
+  });
 }
 
-/** The git directory that a checkout shares with the other worktrees of its repository, as git would name it. */
+/** Returns the git directory that all worktrees of a repository share, spelled as git would spell it. */
 export function commonDirectoryIn(root: string): string | undefined {
   const own = gitDirectoryIn(root);
-  try {
-    return own && realpathSync.native(resolve(own, readIfPresent(join(own, "commondir"))?.trim() ?? "."));
-  } catch (error) {
-    return ifMissing(error);
-  }
+  const common = own && resolve(own, readIfPresent(join(own, "commondir"))?.trim() ?? ".");
+  return common && unlessMissing(() => realpathSync.native(common));
 }
 
 export function checkoutId(root: string): string | undefined {
@@ -55,36 +54,31 @@ export function checkoutId(root: string): string | undefined {
   return (gitDirectory && readIfPresent(idFile(gitDirectory))?.trim()) || undefined;
 }
 
-/** A store without an owner goes by its path. */
+/** Reads the owner of a store. A store without an owner is found by the path of its checkout. */
 export function ownerOfStore(store: string): Owner | undefined {
   try {
     const { id, root, isCopy } = JSON.parse(readFileSync(ownerFile(store), "utf8"));
     return typeof id === "string" && typeof root === "string" ? { id, root, isCopy } : undefined;
   } catch (error) {
-    // A store that we may not enter says so when it is opened, and a garbled file is written again.
+    // Opening the store reports a lack of permission, and the host writes a damaged file again.
     if (error instanceof SyntaxError || hasCode(error, "EACCES")) return undefined;
     return ifMissing(error);
   }
 }
 
-/** Whether the checkout is still where a host last saw it. If we may not look, we assume that it is. */
+/** Returns whether the checkout is still where a host last saw it. */
 export function isInPlace({ id, root }: Owner): boolean {
   try {
     return checkoutId(root) === id;
   } catch {
+    // If we cannot read the id, we have no proof that the checkout has moved.
     return true;
   }
 }
 
-/** Each store that a checkout with this id owns. There are several only if a copy could not be given a new id. */
+/** Returns the stores that a checkout id owns. There are several only if a copy could not be given a new id. */
 export function storesOwnedBy(id: string, home: string): { store: string; owner: Owner }[] {
-  let names: string[];
-  try {
-    names = readdirSync(home);
-  } catch (error) {
-    names = ifMissing(error) ?? [];
-  }
-
+  const names = unlessMissing(() => readdirSync(home)) ?? [];
   return names.sort().flatMap((name) => {
     const store = join(home, name);
     const owner = ownerOfStore(store);
@@ -92,7 +86,7 @@ export function storesOwnedBy(id: string, home: string): { store: string; owner:
   });
 }
 
-/** Finds the store of the checkout at `root`, or the place for a new one. `name` is what its path would call it. */
+/** Finds the store of the checkout at `root`, or the place for a new store. `name` is the default for that path. */
 export function findStore(root: string, home: string, name: string): string {
   const id = checkoutId(root);
   const usual = join(home, name);
@@ -100,7 +94,7 @@ export function findStore(root: string, home: string, name: string): string {
     id !== undefined && owner?.id === id && owner.root === root;
   if (isOurs(ownerOfStore(usual))) return usual;
 
-  // The same id at another path has moved here if it is no longer there. Otherwise this checkout is a copy.
+  // If the id is recorded at another path and is no longer there, the checkout has moved. Otherwise it is a copy.
   const owned = id ? storesOwnedBy(id, home) : [];
   const found =
     owned.find(({ owner }) => isOurs(owner)) ?? owned.find(({ owner }) => !owner.isCopy && !isInPlace(owner));

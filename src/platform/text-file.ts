@@ -5,11 +5,11 @@ import { hasCode, LanesError, messageOf } from "../base/errors.ts";
 import { limits } from "../base/limits.ts";
 
 export interface Reading {
-  /** A person named it, and may mean a pipe. One that a repository holds would block the host. */
+  /** Allows a pipe, for a path that the user typed. A pipe inside a repository would block the host. */
   mayBeStream?: boolean;
 }
 
-/** Reads a file that a person wrote. A byte order mark and CRLF make no difference to the text. */
+/** Reads a text file that a user wrote. It drops a byte order mark and converts line ends to LF. */
 export async function readTextFile(path: string, { mayBeStream = false }: Reading = {}): Promise<string> {
   try {
     const found = await stat(path);
@@ -20,7 +20,7 @@ export async function readTextFile(path: string, { mayBeStream = false }: Readin
     if (bytes.length > limits.inputBytes) throw new Error("it is over the limit of 1 MiB");
     return new TextDecoder("utf-8", { fatal: true }).decode(bytes).replace(/\r\n?/g, "\n");
   } catch (error) {
-    throw new LanesError("bad_input", `Cannot read ${path}: ${explain(error)}.`);
+    throw new LanesError("bad_input", `Cannot read ${path}: ${explain(error)}.`, error);
   }
 }
 

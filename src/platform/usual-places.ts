@@ -29,36 +29,37 @@ const usualPlaces = [
 export const usualPlacesInWords =
   "the folders of nvm, fnm, mise, asdf, nodenv, Volta, pnpm, Bun, Nix and Homebrew, ~/.npm-global/bin and ~/.local/bin";
 
-function holds(folder: string, program: string): boolean {
+function canExecute(folder: string, program: string): boolean {
   try {
     accessSync(join(folder, program), constants.X_OK);
     return true;
   } catch {
+    // The program is missing or is not executable.
     return false;
   }
 }
 
-/** The newest version comes first. */
+/** Expands the `*` in a place, with the newest version first. */
 function foldersAt(place: string, env: Environment): string[] {
   const [parent = "", within] = resolveUserPath(place, { HOME: env.HOME ?? homedir() }).split("*");
   if (within === undefined) return [parent];
-  if (!holds(parent, ".")) return [];
+  if (!canExecute(parent, ".")) return [];
 
   const versions = readdirSync(parent).sort((a, b) => b.localeCompare(a, "en", { numeric: true }));
   return versions.map((version) => join(parent, version, within));
 }
 
-/** With a PATH on which pi and its Node are found, if they are in any usual place. One that has pi is left alone. */
+/** Adds pi and its Node to PATH, if they are in a usual place. A PATH that already has pi stays unchanged. */
 export function withPiOnPath(env: Environment): Environment {
   const path = (env.PATH ?? "").split(delimiter).filter(Boolean);
   const named = env.PI_LANES_PI?.includes("/") ? dirname(resolveUserPath(env.PI_LANES_PI, env)) : undefined;
-  if (named ? path.includes(named) : path.some((folder) => holds(folder, "pi"))) return env;
+  if (named ? path.includes(named) : path.some((folder) => canExecute(folder, "pi"))) return env;
 
   const folders = usualPlaces.flatMap((place) => foldersAt(place, env));
-  const pi = named ?? folders.find((folder) => holds(folder, "pi"));
-  const node = [pi ?? [], path, folders].flat().find((folder) => holds(folder, "node"));
+  const pi = named ?? folders.find((folder) => canExecute(folder, "pi"));
+  const node = [pi ?? [], path, folders].flat().find((folder) => canExecute(folder, "node"));
 
-  // The Node that pi was installed with must come before an older one of the system's.
+  // The Node that pi was installed with must come before an older system Node.
   const first = node && !path.includes(node) ? [node] : [];
   return { ...env, PATH: [...new Set([...first, ...path, ...(pi && !named ? [pi] : [])])].join(delimiter) };
 }

@@ -2,8 +2,7 @@ import { dirname, join } from "node:path";
 import { enclosingCheckout, sourceMarker } from "./project.ts";
 import { gitDirectoryIn, readIfPresent } from "./store-lookup.ts";
 
-/** A worktree that Pi Lanes made, as the disk describes it. */
-export interface FoundWorktree {
+interface FoundWorktree {
   path: string;
   gitDirectory: string;
   commonDirectory: string;

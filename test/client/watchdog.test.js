@@ -3,7 +3,7 @@ import { mock } from "node:test";
 import { watchHost } from "../../src/client/watchdog.ts";
 
 describe("the watchdog", () => {
-  /** Watches a running host that answers each ping so many beats late. Returns the beat at which it gave up, and why. */
+  /** Watches a host that answers each ping `delayBeats` late. Returns at which beat the watchdog gave up, and why. */
   async function watch(delayBeats, onBeat = () => {}) {
     const answers = new Map();
     let beats = 0;
@@ -26,7 +26,7 @@ describe("the watchdog", () => {
     return failure;
   }
 
-  it("bears with a host that takes 25 seconds over every answer", async () => {
+  it("keeps waiting for a host that takes 25 seconds for every answer", async () => {
     assert.equal(await watch(25), undefined);
   });
 

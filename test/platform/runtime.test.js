@@ -8,7 +8,7 @@ describe("the runtime", () => {
     world = given;
   });
 
-  it("starts a host though an update has removed the Node that it was made with", async () => {
+  it("starts a host although an update has removed the Node that it was made with", async () => {
     const runtime = { node: `${world.home}/removed/node`, folder: repository };
     await startServe(runtime, { root: world.root, store: world.store }, world.env);
 

@@ -13,7 +13,7 @@ export const guardedByPi = [
   "APPEND_SYSTEM.md",
 ].map((name) => join(".pi", name));
 
-/** pi asks only where it has something to load. Elsewhere it calls a folder trusted that nobody has vouched for. */
+/** Returns whether pi asks for trust here. Where it has nothing to load, pi reports trust that nobody granted. */
 export function piAsksAbout(folder: string): boolean {
   return [...guardedByPi, join(".agents", "skills")].some((name) => existsSync(join(folder, name)));
 }

@@ -5,9 +5,9 @@ import type { Json } from "../base/json.ts";
 import { nameSome } from "../base/text.ts";
 import { inTime } from "../base/time-limit.ts";
 
-/** Gives a check that says what is wrong with a value, if anything. Throws if the schema itself is not valid. */
+/** Returns a function that says what is wrong with a value, if anything. Throws if the schema is not valid. */
 export function compileSchema({ $schema: _, ...schema }: JsonSchema): (value: Json) => string | undefined {
-  // People seldom name a dialect, or the right one. Those in use disagree only on how a tuple is written.
+  // Users seldom name the right dialect. The dialects in use differ only in how a tuple is written.
   const Dialect = JSON.stringify(schema).includes('"prefixItems"') ? Ajv2020 : Ajv2019;
   const validate = new Dialect({ strict: false, allErrors: true, validateFormats: false }).compile(schema);
 

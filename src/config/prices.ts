@@ -1,4 +1,4 @@
-// A dollar limit means nothing for a model whose use pi counts as free.
+// A dollar limit has no effect on a model that pi counts as free.
 
 export function hasPrices({ cost }: { cost?: { input?: number; output?: number } }): boolean {
   return Boolean(cost?.input || cost?.output);

@@ -4,9 +4,7 @@ import { looksSecret } from "../base/secrets.ts";
 import type { Environment } from "../platform/environment.ts";
 import { selectVariables } from "../platform/environment.ts";
 
-// Which environment variables hold a provider's key.
-
-/** pi's own providers whose variables do not follow from their names, by the start of those names. */
+/** pi's own providers whose key variables do not follow from their names. Each entry is the start of a name. */
 const irregularNames: Record<string, string[]> = {
   anthropic: ["ANTHROPIC_API_KEY", "ANTHROPIC_OAUTH_TOKEN", "ANTHROPIC_AUTH_TOKEN"],
   "amazon-bedrock": [
@@ -27,19 +25,21 @@ const irregularNames: Record<string, string[]> = {
   "vercel-ai-gateway": ["AI_GATEWAY_API_KEY"],
 };
 
-/** A file that is missing or broken names nothing here. pi reports it when it reads the file itself. */
-function piFile(
-  agentDirectory: string,
-  name: string,
-): { defaultProvider?: string; providers?: Record<string, unknown> } {
+interface PiFile {
+  defaultProvider?: string;
+  providers?: Record<string, unknown>;
+}
+
+function piFile(agentDirectory: string, name: string): PiFile {
   try {
     return JSON.parse(readFileSync(join(agentDirectory, name), "utf8")) ?? {};
   } catch {
+    // pi reports a broken file when it reads the file itself.
     return {};
   }
 }
 
-/** The variables that the provider's entry in `models.json` refers to, or else those that pi reads for it. */
+/** Returns the variables that the provider's entry in `models.json` uses, or else those that pi reads by default. */
 export function providerKeyNames(provider: string, agentDirectory: string): string[] {
   const entry = JSON.stringify(piFile(agentDirectory, "models.json").providers?.[provider] ?? {});
   const referenced = [...entry.matchAll(/\$\{?([A-Za-z_]\w*)/g)].map(([, name]) => name as string);
@@ -50,17 +50,14 @@ export function providerKeyNames(provider: string, agentDirectory: string): stri
 }
 
 /**
- * The part of somebody else's environment that a run may have: the variables whose names it had. A run that was stored
- * without names gets the variables that do not look secret, and the keys of the providers of its models.
+ * Returns the part of another process's environment that a run may use: the variables whose names the run had. A run
+ * that was stored without names gets the variables that do not look secret, and the keys of its models' providers.
  */
 export function variablesForRun(
   env: Environment,
-  {
-    names,
-    models,
-    agentDirectory,
-  }: { names?: string[]; models: (string | undefined)[]; agentDirectory: string },
+  run: { names?: string[]; models: (string | undefined)[]; agentDirectory: string },
 ): Environment {
+  const { names, models, agentDirectory } = run;
   if (names) return selectVariables(env, (name) => names.includes(name));
 
   const named = models.flatMap((model) => /^[^/]+(?=\/)/.exec(model ?? "")?.[0] ?? []);

@@ -13,14 +13,14 @@ import { withoutThinkingSuffix } from "../api/thinking.ts";
 import { describeIssues, LanesError, messageOf } from "../base/errors.ts";
 import { limits } from "../base/limits.ts";
 import { suggest } from "../base/suggestions.ts";
-import { resolveUserPath } from "../platform/environment.ts";
 import { locateProject, type Project } from "../platform/project.ts";
 import { readTextFile } from "../platform/text-file.ts";
 import { matchesModel } from "./models.ts";
+import type { MergedSubagentSettings } from "./pi-subagents/settings.ts";
 import {
-  agentDefaults,
-  type SubagentSettings,
+  mergeSubagentSettings,
   subagentConfig,
+  subagentConfigFile,
   subagentSettings,
 } from "./pi-subagents/settings.ts";
 
@@ -33,7 +33,7 @@ const copyPattern = z
     "must name something inside the checkout",
   );
 
-/** The key is ours alone, so a name that we do not know is a slip, and a limit that it meant would be lost. */
+/** Refuses unknown keys. Only we use `lanes`, so such a key is a typo, and ignoring it could drop a limit. */
 function ownObject<Shape extends z.ZodRawShape>(shape: Shape): z.ZodObject<Shape, z.core.$strict> {
   return z.strictObject(shape, {
     error: (issue) =>
@@ -69,7 +69,6 @@ const lanesSettings = ownObject({
   }).optional(),
 });
 
-/** The parts of a `settings.json` of pi's that concern us. */
 const settingsFile = z
   .object({
     lanes: lanesSettings,
@@ -82,25 +81,19 @@ const settingsFile = z
   .partial();
 type SettingsFile = z.infer<typeof settingsFile> & { folder: string };
 
-export interface Settings extends z.infer<typeof lanesSettings> {
-  /** The model that pi's settings name, as `provider/id` with any thinking suffix. Without one, only pi knows. */
+export interface Settings extends z.infer<typeof lanesSettings>, MergedSubagentSettings {
+  /** The model that pi's settings name, as `provider/id` with any thinking suffix. Without it, pi chooses a model. */
   defaultModel?: string;
-  subagents: SubagentSettings;
-  agentDefaults: object;
-  /** Frontmatter fields that replace an agent's own, by its name. The project's come after the user's. */
-  agentOverrides: Record<string, Record<string, unknown>>[];
-  /** More folders of agents, and folders to pass over. */
-  agentFolders: { user: string[]; project: string[]; excluded: string[] };
 }
 
-/** Whose files count: the user's always, and the project's where it is trusted. */
+/** Decides which files are read: always the user's, and the project's if it is trusted. */
 export interface Scope {
   agentDirectory: string;
   root: string;
   /** A folder with pi files of its own, such as a package of a monorepo, in which the run was started. */
   nested?: string;
   trusted: boolean;
-  /** Of the lead, whose provider then stands in for pi's default. */
+  /** The lead's context. The provider of its model replaces pi's default provider. */
   parentContext?: ParentContext;
 }
 
@@ -111,12 +104,12 @@ export function scopeOf(
   return { agentDirectory, root, nested, trusted, parentContext };
 }
 
-/** What the later holds wins. */
+/** Returns the project's folders. The files of a later folder override those of an earlier folder. */
 export function projectFolders({ root, nested }: Scope): string[] {
   return nested ? [root, nested] : [root];
 }
 
-/** Reads one of pi's JSON files. One that is missing or blank is empty. */
+/** Reads one of pi's JSON files. A missing or blank file counts as an empty object. */
 export async function readPiFile<Schema extends z.ZodType>(
   path: string,
   schema: Schema,
@@ -127,7 +120,8 @@ export async function readPiFile<Schema extends z.ZodType>(
     return schema.parse(JSON.parse(text.trim() || "{}"));
   } catch (error) {
     const cause = error instanceof z.ZodError ? describeIssues(error) : messageOf(error);
-    throw new LanesError("invalid_settings", `${path} is not valid: ${cause}. Fix the file and try again.`);
+    const message = `${path} is not valid: ${cause}. Fix the file and try again.`;
+    throw new LanesError("invalid_settings", message, error);
   }
 }
 
@@ -135,19 +129,9 @@ export async function readSettingsIn(folder: string): Promise<SettingsFile> {
   return { ...(await readPiFile(join(folder, "settings.json"), settingsFile)), folder };
 }
 
-/** Each is given from the folder of its own file. */
-function foldersIn(files: SettingsFile[], key: "agentScanDirs" | "agentExcludeDirs"): string[] {
-  return files.flatMap(({ subagents, folder }) =>
-    (subagents?.[key] ?? []).map((path) => resolveUserPath(path, process.env, folder)),
-  );
-}
-
-/** Where there are `enabledModels`, pi takes its default only if that is among them. */
-function defaultModelIn({
-  defaultProvider,
-  defaultModel,
-  enabledModels = [],
-}: SettingsFile): string | undefined {
+/** Returns pi's default model. If `enabledModels` is set, pi uses its default only if that list includes it. */
+function defaultModelIn(settings: SettingsFile): string | undefined {
+  const { defaultProvider, defaultModel, enabledModels = [] } = settings;
   if (!defaultProvider || !defaultModel) return undefined;
   const model = `${defaultProvider}/${defaultModel}`;
   if (enabledModels.length === 0) return model;
@@ -160,22 +144,18 @@ function defaultModelIn({
 
 export async function readSettings(scope: Scope): Promise<Settings> {
   const { agentDirectory, trusted } = scope;
-  const config = await readPiFile(
-    join(agentDirectory, "extensions", "subagent", "config.json"),
-    subagentConfig,
-  );
+  const config = await readPiFile(subagentConfigFile(agentDirectory), subagentConfig);
   const user = await readSettingsIn(agentDirectory);
   const project = await Promise.all(
     (trusted ? projectFolders(scope) : []).map((folder) => readSettingsIn(join(folder, ".pi"))),
   );
 
   const files = [user, ...project];
-  const subagents: SubagentSettings = Object.assign({}, ...files.map((file) => file.subagents));
   const provider =
     scope.parentContext?.model?.split("/")[0] ??
     files.findLast((file) => file.defaultProvider)?.defaultProvider ??
     "";
-  // Worktrees and the store are the whole repository's.
+  // Worktrees and the store belong to the whole repository, so a nested folder cannot set `lanes`.
   const [{ lanes } = {}] = project;
 
   return {
@@ -187,21 +167,11 @@ export async function readSettings(scope: Scope): Promise<Settings> {
     ...lanes,
     worktree: { ...user.lanes?.worktree, ...lanes?.worktree },
     defaultModel: defaultModelIn(Object.assign({}, ...files)),
-    subagents,
-    agentDefaults: agentDefaults(subagents, config),
-    agentOverrides: files.flatMap(({ subagents: own }) => [
-      own?.agentOverrides ?? {},
-      own?.agentOverridesByProvider?.[provider] ?? {},
-    ]),
-    agentFolders: {
-      user: foldersIn([user], "agentScanDirs"),
-      project: foldersIn(project, "agentScanDirs"),
-      excluded: foldersIn(files, "agentExcludeDirs"),
-    },
+    ...mergeSubagentSettings(config, user, project, provider),
   };
 }
 
-/** The project's copy and set-up are for its own repository, and not for another that a child works in. */
+/** Reads the worktree settings for `source`. The project's settings apply only to the project's own repository. */
 export async function readWorktreeSettings(
   scope: Scope,
   source: string,

@@ -37,11 +37,11 @@ const templateFields = z.looseObject({
   chain: z.union([z.string().transform((text) => text.split("->")), z.array(z.string())]).nullish(),
 });
 
-/** What a name was found to stand for. */
+/** The workflow or template that a name resolves to. */
 export interface NamedWork {
   source: WorkflowSource;
   args: Record<string, Json>;
-  /** What will be launched, where the script does not spell that out. */
+  /** The launches, if they cannot be read from the script itself. */
   launches?: LiteralLaunch[];
   template?: { path: string; call: TemplateCall };
   notices?: string[];
@@ -61,15 +61,14 @@ interface Template extends z.infer<typeof templateFields> {
 /** Some editors add ".txt" to the name of a file when they save it. */
 const misnamed = /\.(md|markdown)\.txt$/i;
 
-/** Paths by name. A trusted project's win over the user's. */
+/** Returns the paths of the templates by name. A trusted project's templates replace the user's. */
 export async function findTemplates(scope: Scope): Promise<Map<string, string>> {
   const { agentDirectory, trusted } = scope;
   const found = new Map<string, string>();
 
-  for (const folder of [
-    join(agentDirectory, "prompts"),
-    ...(trusted ? projectFolders(scope) : []).map((each) => join(each, ".pi", "prompts")),
-  ]) {
+  const inProject = (trusted ? projectFolders(scope) : []).map((each) => join(each, ".pi", "prompts"));
+
+  for (const folder of [join(agentDirectory, "prompts"), ...inProject]) {
     const files = ((await readdir(folder).catch(ifMissing)) ?? []).sort();
     const earlier = [...found.keys()];
     const own = files.filter(isMarkdown);
@@ -87,30 +86,24 @@ export async function findTemplates(scope: Scope): Promise<Map<string, string>> 
 }
 
 async function readTemplate(path: string): Promise<Template> {
-  if (path.endsWith(".chain.md"))
-    throw new LanesError("bad_input", `Cannot run ${path}: ${legacyAdvice("chain")}`);
-  if (misnamed.test(path))
-    throw new LanesError(
-      "bad_input",
-      `Cannot run ${path}: its name ends in ".txt". Rename it to end in ".md".`,
-    );
+  const refuse = (cause?: string): LanesError => new LanesError("bad_input", `Cannot run ${path}: ${cause}`);
+  if (path.endsWith(".chain.md")) throw refuse(legacyAdvice("chain"));
+  if (misnamed.test(path)) throw refuse('its name ends in ".txt". Rename it to end in ".md".');
   const text = await readTextFile(path);
 
   try {
-    const { fields, body } = parseFrontmatter(text, Object.keys(templateFields.shape)) ?? {
-      fields: {},
-      body: text.trim(),
-    };
+    const { fields = {}, body = text.trim() } =
+      parseFrontmatter(text, Object.keys(templateFields.shape)) ?? {};
     const template = { ...templateFields.parse(fields), name: nameOfFile(path), body };
     if (!template.subagent) rejectUnreadSubagent(text);
     return template;
   } catch (error) {
     const cause = error instanceof z.ZodError ? withLine(describeIssues(error), text) : messageOf(error);
-    throw new LanesError("bad_input", `The prompt template ${path} needs fixing: ${cause}.`);
+    throw new LanesError("bad_input", `The prompt template ${path} needs fixing: ${cause}.`, error);
   }
 }
 
-/** A template without a `subagent` runs `delegate`, which can write. So a line that names one is never ignored. */
+/** Throws if `subagent` is outside the frontmatter. Ignoring that line would run `delegate`, which can write. */
 function rejectUnreadSubagent(text: string): void {
   const namesSubagent = /^\W*subagent["'*\s]*[:=]\W*(?!(false|null)\b)\w[\w.-]*[^\w#]*(#.*)?$/i;
   const index = text.split("\n").findIndex((line) => !/^\s*#/.test(line) && namesSubagent.test(line));
@@ -120,7 +113,7 @@ function rejectUnreadSubagent(text: string): void {
     );
 }
 
-/** The agent that a template names, if any. `subagent: true` names none. */
+/** Returns the agent that a template names, if any. `subagent: true` names no agent. */
 function agentNamedBy({ subagent, agent }: Template): string | undefined {
   return (subagent === "true" ? undefined : subagent) || agent || undefined;
 }
@@ -176,18 +169,20 @@ function stepOf(template: Template, index: number, { words, agent, context }: Te
   const refuse = (cause: string): LanesError =>
     new LanesError("bad_input", `The prompt template "${name}" ${cause}`);
 
-  // A rough bound, which spares us making a task that would then be refused.
-  const put = (body.match(/\$\{?(@|ARGUMENTS|\d)/g)?.length ?? 0) * words.join(" ").length;
-  if (put > 16 * limits.inputBytes)
-    throw refuse("would be over the limit of 1 MiB with these arguments. Shorten either.");
+  // This rough estimate saves us from building a huge task that would be refused anyway.
+  const insertedSize = (body.match(/\$\{?(@|ARGUMENTS|\d)/g)?.length ?? 0) * words.join(" ").length;
+  if (insertedSize > 16 * limits.inputBytes)
+    throw refuse(
+      "would be over the limit of 1 MiB with these arguments. Shorten the template or the arguments.",
+    );
 
   // Split first, so that an argument which says "{previous}" stays as it is.
   const parts = body.split("{previous}").map((part) => substitute(part, words));
   if (parts.join("previous").trim() === "") {
     throw refuse(
       template.chain
-        ? "is a chain, which cannot be a step of another. Name its steps instead."
-        : "gives no task. Write one in it, or give it its arguments.",
+        ? "is a chain, which cannot be a step of another chain. Name its steps instead."
+        : "has no task. Write a task in its file, or pass the arguments that it needs.",
     );
   }
 
@@ -206,7 +201,7 @@ function stepOf(template: Template, index: number, { words, agent, context }: Te
   };
 }
 
-/** `$1`, `$@`, `$ARGUMENTS`, `${2:-default}`, `${@:2}` and `${@:2:1}`, as in pi. What is put in is not read again. */
+/** Replaces `$1`, `$@`, `$ARGUMENTS`, `${2:-default}`, `${@:2}` and `${@:2:1}` as pi does, in a single pass. */
 function substitute(text: string, words: string[]): string {
   const named = (name: string): string =>
     /^\d/.test(name) ? (words[Number(name) - 1] ?? "") : words.join(" ");

@@ -5,20 +5,20 @@ import { LanesError, messageOf } from "../base/errors.ts";
 import { oneLine } from "../base/text.ts";
 import { describeTime } from "../format/schedules.ts";
 
-// When a schedule is due. Nothing here reads the clock.
+// Computes when a schedule is due. Nothing here reads the clock.
 
 const longestMs = 3660 * durationUnits.d;
 const timeExamples = 'Write it like "+30m", "09:00", "2030-01-31 09:00" or "2030-01-31T09:00+01:00".';
 
-function refusal(text: string, why: string): LanesError {
-  return new LanesError("bad_input", `"${oneLine(text, 80)}" ${why}`);
+function refusal(text: string, why: string, cause?: unknown): LanesError {
+  return new LanesError("bad_input", `"${oneLine(text, 80)}" ${why}`, cause);
 }
 
-/** Throws unless it will be due after `now`. */
+/** Parses the timing of a schedule. Throws unless the schedule will be due after `now`. */
 export function parseTiming({ at, every, cron, zone: named }: TimingRequest, now: number): Timing {
   const zone = parseZone(named.trim());
   if ([at, every, cron].filter((each) => each !== undefined).length !== 1)
-    throw new LanesError("usage", "Say when with exactly one of at, every and cron.");
+    throw new LanesError("usage", "A schedule needs exactly one of at, every and cron.");
 
   if (every !== undefined) return { type: "every", ms: parseDuration(every), from: now };
   if (cron !== undefined) return parseCron(cron.trim().replace(/\s+/g, " "), zone, now);
@@ -33,8 +33,8 @@ function parseZone(timeZone: string): string {
   try {
     new Intl.DateTimeFormat("en", { timeZone });
     return timeZone;
-  } catch {
-    throw refusal(timeZone, "is not a time zone. Name one like Europe/Berlin or UTC.");
+  } catch (error) {
+    throw refusal(timeZone, "is not a time zone. Use a name like Europe/Berlin or UTC.", error);
   }
 }
 
@@ -58,7 +58,7 @@ function parseTime(text: string, zone: string, now: number): number {
   if (!date)
     return nextDue({ type: "cron", expression: `${second} ${minute} ${hour} * * *`, zone }, now) ?? 0;
 
-  // JavaScript would take 30 February for a day in March.
+  // JavaScript would read 30 February as a day in March.
   const local = `${date}T${hour.padStart(2, "0")}:${minute}:${second}`;
   const asWritten = Date.parse(local + (offset ?? "Z"));
   if (Number.isNaN(asWritten) || !new Date(`${date}T00:00Z`).toISOString().startsWith(date))
@@ -73,18 +73,17 @@ function parseCron(expression: string, zone: string, now: number): Timing {
   let next: number | undefined;
 
   try {
-    // croner would take it for a date.
+    // croner would read an expression with a colon as a date.
     if (expression.includes(":")) throw new Error("it holds a colon");
     next = nextDue(timing, now);
   } catch (error) {
     const why = oneLine(messageOf(error).replace(/^CronPattern: |\.$/g, ""));
-    throw refusal(expression, `is not a cron expression: ${why}. ${advice}`);
+    throw refusal(expression, `is not a cron expression: ${why}. ${advice}`, error);
   }
   if (next === undefined) throw refusal(expression, `is never due. ${advice}`);
   return timing;
 }
 
-/** The first time after `after` at which it is due. */
 export function nextDue(timing: Timing, after: number): number | undefined {
   switch (timing.type) {
     case "once":
@@ -93,7 +92,7 @@ export function nextDue(timing: Timing, after: number): number | undefined {
       return timing.from + (Math.max(0, Math.floor((after - timing.from) / timing.ms)) + 1) * timing.ms;
     case "cron": {
       const cron = new Cron(timing.expression, { timezone: timing.zone });
-      // In the hour that a change of the clocks repeats, croner answers with times from its first pass.
+      // When the clocks go back and an hour repeats, croner returns times from the first pass of that hour.
       let next = cron.nextRun(new Date(after));
       while (next && next.getTime() <= after) next = cron.nextRun(next);
       return next?.getTime();
@@ -101,7 +100,7 @@ export function nextDue(timing: Timing, after: number): number | undefined {
   }
 }
 
-/** The last time after `after`, and no later than `now`, at which it was due. It takes few steps, however many there were. */
+/** Returns the last due time after `after` and no later than `now`. A binary search keeps this fast. */
 export function latestDue(timing: Timing, after: number, now: number): number | undefined {
   const dueAfter = (time: number): number => nextDue(timing, time) ?? Infinity;
   if (dueAfter(after) > now) return undefined;

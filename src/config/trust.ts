@@ -13,14 +13,14 @@ import { readPiFile, readSettingsIn, type Scope } from "./settings.ts";
 
 const trustFile = z.record(z.string(), z.boolean().nullable());
 
-/** What counts only in a trusted project. */
+/** The files that are used only in a trusted project. */
 const guarded = [...guardedByPi, join(".pi", "agents")];
 
 function withAncestors(folder: string): string[] {
   return dirname(folder) === folder ? [folder] : [folder, ...withAncestors(dirname(folder))];
 }
 
-/** From the folder up to the root, which is left out. */
+/** Returns the folder and its ancestors up to the root, without the root. */
 function foldersBelow(root: string, folder: string): string[] {
   const ancestors = withAncestors(folder);
   return ancestors.slice(0, Math.max(0, ancestors.indexOf(root)));
@@ -31,7 +31,7 @@ async function nearestDecision(agentDirectory: string, folders: string[]): Promi
   return folders.map((path) => decisions[path]).find((decision) => typeof decision === "boolean");
 }
 
-/** pi's decision for a real path: the nearest saved one, else its default. `undefined` if it would ask. */
+/** Returns pi's nearest saved decision for a real path, or else its default. `undefined` means that pi would ask. */
 export async function savedTrust(agentDirectory: string, folder: string): Promise<boolean | undefined> {
   const nearest = await nearestDecision(agentDirectory, withAncestors(folder));
   if (nearest !== undefined) return nearest;
@@ -41,9 +41,9 @@ export async function savedTrust(agentDirectory: string, folder: string): Promis
 }
 
 export const untrustedNotice =
-  'The project is not trusted, so its pi settings, extensions and agents are left out. To use them, run with "--approve" or enter /trust in pi.';
+  'The project is not trusted, so its pi settings, extensions and agents are not loaded. To use them, run with "--approve" or enter /trust in pi.';
 
-/** A run's trust covers no folder outside its project, and none inside that the person has told pi to distrust. */
+/** Returns whether a run trusts a folder. Its trust covers only its project, without folders that pi distrusts. */
 export async function trustWithin(
   { agentDirectory, root, trusted }: Scope,
   folder: string,
@@ -52,7 +52,7 @@ export async function trustWithin(
   return trusted && (await nearestDecision(agentDirectory, foldersBelow(root, folder))) !== false;
 }
 
-/** The nearest folder below the project's root that has pi files of its own, unless the person distrusts it. */
+/** Returns the nearest folder below the project's root that has its own pi files, unless the user distrusts it. */
 export async function nestedProject(
   agentDirectory: string,
   root: string,
@@ -63,7 +63,6 @@ export async function nestedProject(
   return folders.find((folder) => [".pi", ".agents"].some((name) => existsSync(join(folder, name))));
 }
 
-/** Whether trust makes any difference to a run in this folder of the project. */
 export function needsTrust(root: string, cwd: string): boolean {
   const notHome = (folder: string): boolean => folder !== homedir();
   const folders = [root, ...foldersBelow(root, cwd)];
@@ -77,7 +76,7 @@ export function needsTrust(root: string, cwd: string): boolean {
   return paths.some((path) => existsSync(path));
 }
 
-/** Saves the person's answer where pi saves its own, under pi's lock, so that `/trust` can change it. */
+/** Saves the user's answer in pi's own file, under pi's lock, so that `/trust` can change it. */
 export async function saveTrust(agentDirectory: string, root: string, trusted: boolean): Promise<void> {
   const file = join(agentDirectory, "trust.json");
   await mkdir(agentDirectory, { recursive: true });
@@ -91,7 +90,6 @@ export async function saveTrust(agentDirectory: string, root: string, trusted: b
   }
 }
 
-/** The scope for something that a person does outside any run. */
 export async function userScope({ root }: Project, env: Environment): Promise<Scope> {
   const directory = agentDirectoryOf(env);
   return { agentDirectory: directory, root, trusted: (await savedTrust(directory, root)) === true };

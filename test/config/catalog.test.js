@@ -8,7 +8,7 @@ describe("agents", () => {
   const home = eachWithAgentFiles();
   const { load } = home;
 
-  it("keep restrictions that were written for other tools, and take false in an override", async () => {
+  it("keep restrictions that were written for other tools, and accept false in an override", async () => {
     const catalog = await load({
       "user/agents/careful.md": agent("tools: Read, Glob, Bash\ndisallowedTools: Bash(rm:*)\nmodel: big"),
       "user/settings.json": {
@@ -24,7 +24,7 @@ describe("agents", () => {
     assert.deepEqual(catalog.resolve("scout").profile.tools, []);
   });
 
-  it("lose no restriction to its spelling, and say so of one that is indented", async () => {
+  it("keep a restriction in any spelling, and report an indented one", async () => {
     const spellings = [
       "Tools: read",
       "allowed-tools: Read",
@@ -54,7 +54,7 @@ describe("agents", () => {
     assert.match(problems.map(({ message }) => message).join(), /limit of 64 KiB.*a pipe or a device/);
   });
 
-  it("are packaged six strong", async () => {
+  it("include six packaged agents", async () => {
     const summaries = (await load({})).summaries();
 
     assert.deepEqual(
@@ -79,7 +79,7 @@ describe("agents", () => {
     "tools quoted one by one": clean.replace("read, bash", '"read", "bash"'),
     "a list indented with tabs": clean.replace(" read, bash", "\n\t- read\n\t- bash"),
     "no space after a colon": clean.replace("tools: ", "tools:"),
-    "a comment, and prose in a field of another tool's": clean.replace(
+    "a comment, and prose in a field for another tool": clean.replace(
       "bash",
       "bash # no more\nwhen: Use for: all",
     ),
@@ -87,9 +87,9 @@ describe("agents", () => {
     "a quoted name": clean.replace("tools:", '"tools":'),
     "a field given twice": clean.replace("tools:", "tools: ls\ntools:"),
     "empty fields": clean.replace("bash", 'bash\nthinking: ""\noutput: ""'),
-    "a field of another tool's that is no YAML": clean.replace("bash", "bash\nwhen: {{x}} y"),
+    "a field for another tool that is not YAML": clean.replace("bash", "bash\nwhen: {{x}} y"),
     "examples after the description": agent(
-      'description: Use when:\na #1 bug\nContext: It broke\nuser: "Mend it" she said\n</example>\nuser: again\ntools: read, bash',
+      'description: Use when:\na #1 bug\nContext: It broke\nuser: "Fix it" she said\n</example>\nuser: again\ntools: read, bash',
     ),
     "tools as a block list": clean.replace(" read, bash", "\n  - read\n  - bash"),
   };
@@ -137,7 +137,7 @@ describe("agents", () => {
     assert.throws(() => catalog.resolve("boxed"), /needs "launcher"/);
   });
 
-  it("with a broken file cost only themselves, and no laxer agent stands in", async () => {
+  it("with a broken file do not affect others, and no agent with more rights replaces them", async () => {
     const catalog = await load({
       "user/agents/worker.md": agent("name: worker\ncolor: [red]\n  tools: read"),
     });
@@ -195,7 +195,7 @@ describe("agents", () => {
     );
   });
 
-  it("keep to pi-subagents' permissions, and its overrides by provider", async () => {
+  it("follow pi-subagents' permissions, and its overrides by provider", async () => {
     const catalog = await load({
       "user/agents/free.md": agent("tools: all\npermission:\n  write: allow"),
       "user/extensions/subagent/config.json": { permissions: { rules: { write: "deny", edit: "ask" } } },
@@ -216,7 +216,7 @@ describe("agents", () => {
     assert.deepEqual([free.profile.tools, free.profile.excludeTools], [undefined, ["edit"]]);
   });
 
-  it("take an alias over from a packaged one, but share none", async () => {
+  it("take an alias over from a packaged agent, but cannot share an alias", async () => {
     const catalog = await load({
       "user/agents/a.md": agent("aliases: coder, both"),
       "user/agents/b.md": agent("aliases: both"),

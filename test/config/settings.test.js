@@ -39,7 +39,7 @@ describe("settings", () => {
     assert.deepEqual(limitsIn(ours), [5, 0, 7]);
   });
 
-  it("let a trusted package set its agents, but not what is the whole repository's", async () => {
+  it("let a trusted package set its agents, but not the settings of the whole repository", async () => {
     const files = {
       "user/settings.json": { subagents: { defaultModel: "user" } },
       "project/.pi/settings.json": {
@@ -57,7 +57,7 @@ describe("settings", () => {
   describe("of modelScope", () => {
     const modelsFor = (modelScope, agent, how) => modelLimitsFor({ modelScope }, agent, how).models;
 
-    it("hold for a model that was asked for, and with strict for any", () => {
+    it("apply to a model that was asked for, and with strict to any model", () => {
       const rule = { enforce: true, allow: ["cheap/*"] };
 
       assert.deepEqual(modelsFor(rule, "scout", { isAskedFor: true }), [["cheap/*"]]);
@@ -66,7 +66,7 @@ describe("settings", () => {
       assert.deepEqual(modelsFor({ ...rule, enforce: false }, "scout", { isAskedFor: true }), []);
     });
 
-    it("hold an agent to its own list and to everyone's", () => {
+    it("limit an agent by its own list and by the general list", () => {
       const agents = { scout: { allow: ["cheap/mini", "inherit"] } };
       const rule = { enforce: true, strict: true, allow: ["cheap/*"], agents };
 

@@ -19,7 +19,7 @@ describe("prompt templates", () => {
     return compileTemplate(templates.get(name), templates, call);
   }
 
-  it("put arguments in as pi does, and read nothing in them again", async () => {
+  it("substitute arguments as pi does, in a single pass", async () => {
     const text = "$1|$2|$9|$@|$ARGUMENTS|${4:-none}|${1:-none}|${@:2}|${@:2:1}";
     const { args } = await compile({ "t.md": text }, "t", { words: ["$2", "$&", "c"] });
 
@@ -42,7 +42,7 @@ describe("prompt templates", () => {
     assert.deepEqual(on.stage.launched, ["prompt-1-look", "prompt-2-fix-it"]);
   });
 
-  it("load as people save them, and take overrides", async () => {
+  it("load with a byte order mark and CRLF, and accept overrides", async () => {
     const text =
       "\ufeff\r\n---\r\ndescription: Review: all of it\r\nargument-hint: [tag] [branch]\r\nsubagent: reviewer\r\nmodel: big:high\r\nskill: a, b\r\nfork: yes\r\n---\r\nReview\r\n$1";
     const { args } = await compile({ "t.md": text }, "t", {

@@ -3,18 +3,18 @@ import * as fc from "fast-check";
 import { latestDue, nextDue, parseTiming } from "../../src/config/timing.ts";
 
 const now = Date.parse("2030-03-01T12:00Z");
-const parse = (wish, at = now) => parseTiming({ zone: "Europe/Berlin", ...wish }, at);
+const parse = (request, at = now) => parseTiming({ zone: "Europe/Berlin", ...request }, at);
 const iso = (time) => new Date(time).toISOString().replace(":00.000", "");
 
-function timesOf(wish, from, count) {
-  const timing = parse(wish, Date.parse(from));
+function timesOf(request, from, count) {
+  const timing = parse(request, Date.parse(from));
   const times = [Date.parse(from)];
   while (times.length <= count) times.push(nextDue(timing, times.at(-1)));
   return times.slice(1).map(iso);
 }
 
 describe("the timing of a schedule", () => {
-  for (const [wish, first] of [
+  for (const [request, first] of [
     [{ at: "+30m" }, "2030-03-01T12:30Z"],
     [{ at: " +1H 30m " }, "2030-03-01T13:30Z"],
     [{ at: "14:00" }, "2030-03-01T13:00Z"],
@@ -26,10 +26,10 @@ describe("the timing of a schedule", () => {
     [{ cron: " 0  9 * * MON ", zone: "america/new_york" }, "2030-03-04T14:00Z"],
     [{ cron: "@daily", zone: "UTC" }, "2030-03-02T00:00Z"],
   ])
-    it(`${JSON.stringify(wish)} is first due at ${first}`, () =>
-      assert.equal(iso(nextDue(parse(wish), now)), first));
+    it(`${JSON.stringify(request)} is first due at ${first}`, () =>
+      assert.equal(iso(nextDue(parse(request), now)), first));
 
-  for (const [wish, message] of [
+  for (const [request, message] of [
     [{}, /exactly one of/],
     [{ at: "+1h", every: "1h" }, /exactly one of/],
     [{ at: "tomorrow" }, /is not a time\. Write it like/],
@@ -42,7 +42,7 @@ describe("the timing of a schedule", () => {
     ...["61 * * * *", "* * *", "2031-01-01T00:00:00"].map((cron) => [{ cron }, /is not a cron expression/]),
     [{ cron: "0 0 30 2 *" }, /is never due/],
   ])
-    it(`${JSON.stringify(wish)} is refused`, () => assert.throws(() => parse(wish), message));
+    it(`${JSON.stringify(request)} is refused`, () => assert.throws(() => parse(request), message));
 
   it("keeps to the wall clock, and fires at the change on the day that skips its time", () => {
     assert.deepEqual(timesOf({ cron: "30 2 * * *" }, "2030-03-30T00:00Z", 3), [
@@ -67,7 +67,7 @@ describe("the timing of a schedule", () => {
 
   it("finds the same latest time as walking through them all, around both changes", async () => {
     const minutes = (max) => fc.integer({ min: 0, max }).map((count) => count * 60_000);
-    const wishes = [
+    const requests = [
       { cron: "*/20 * * * *" },
       { cron: "30 2 * * *" },
       { cron: "15 1-3 * * *" },
@@ -75,15 +75,15 @@ describe("the timing of a schedule", () => {
     ];
     const nights = ["2030-03-30T23:00Z", "2030-10-26T23:00Z"].map(Date.parse);
 
-    const agrees = (wish, night, offset, span) => {
-      const [timing, after] = [parse(wish), night + offset];
+    const agrees = (request, night, offset, span) => {
+      const [timing, after] = [parse(request), night + offset];
       let walked;
       for (let next = nextDue(timing, after); next <= after + span; next = nextDue(timing, next))
         walked = next;
       assert.equal(latestDue(timing, after, after + span), walked);
     };
     const property = fc.property(
-      fc.constantFrom(...wishes),
+      fc.constantFrom(...requests),
       fc.constantFrom(...nights),
       minutes(240),
       minutes(240),

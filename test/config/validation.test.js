@@ -76,7 +76,7 @@ describe("validation", () => {
     assert.deepEqual(checkScript({ name: "flow", script: `try { ${call} } catch {}` }).launches, []);
   });
 
-  it("has nothing to say of the packaged workflows", () => {
+  it("finds nothing wrong in the packaged workflows", () => {
     const found = globSync(join(repository, "resources/workflows/*.js")).map((file) =>
       examine(readFileSync(file, "utf8")),
     );

@@ -9,10 +9,10 @@ import { guessField, parseFrontmatter, respellKeys, withLine } from "./frontmatt
 export type AgentFile =
   /** A broken file is an agent that cannot be launched, so that no other agent of its name runs in its place. */
   | { type: "agent"; agent: Agent; problem?: string }
-  /** This is a note, unless it has the name of an agent. In that case `reason` tells the user what to fix. */
+  /** A file that is no agent. If it has the name of an agent, `reason` tells the user what to fix. */
   | { type: "other"; file: string; name: string; reason: string };
 
-/** Returns what the file is, or what it may be if it is broken. */
+/** Reads one file. A broken file returns two entries, because its agent's name is uncertain. */
 export async function readAgentFile(
   file: string,
   source: Agent["source"],
@@ -47,12 +47,9 @@ export async function readAgentFile(
     const isOverridden = settings.agentOverrides.some((byName) => byName[name]);
     const problem = `Its file${isOverridden ? ", or its override in settings.json," : ""} needs fixing: ${withLine(messageOf(error), text)}`;
     const aliases = guessField(text, "alias(?:es)?");
+    const agent = { name, description: "", aliases, source, file, launch: { problem } };
     return [
-      {
-        type: "agent",
-        agent: { name, description: "", aliases, source, file, launch: { problem } },
-        problem,
-      },
+      { type: "agent", agent, problem },
       // The name above may be a wrong guess, so the name of the file counts too.
       { type: "other", file, name: basename(file), reason: 'is broken. "pi-lanes agents" shows what to fix' },
     ];
@@ -60,13 +57,9 @@ export async function readAgentFile(
 }
 
 async function misnamedFile(file: string): Promise<AgentFile> {
-  // A text file that cannot be read is still known by its file name.
+  // If the file cannot be read, its file name is used as its name.
   const text = await readTextFile(file).catch(() => "");
   const [name = basename(file)] = text.startsWith("---") ? guessField(text, "name") : [];
-  return {
-    type: "other",
-    file,
-    name,
-    reason: 'is not read, because its name does not end in ".md". Rename it',
-  };
+  const reason = 'is not read, because its name does not end in ".md". Rename it';
+  return { type: "other", file, name, reason };
 }

@@ -4,13 +4,13 @@ import { hasCode, messageOf } from "../../base/errors.ts";
 import { isWithin } from "../../platform/project.ts";
 import { isText } from "./file-names.ts";
 
-/** What may lie among agent files: skills, a README, hidden files, and the chains that pi-subagents once ran. */
+/** Other things in a folder of agents: skills, a README, hidden files, and the old chain files of pi-subagents. */
 const notAgents = /^(skills|node_modules|(SKILL|README)\..*|\..*|.*\.chain\.md)$/;
 
 export interface Listing {
   /** The files that may be meant as agents. */
   files: string[];
-  /** The folders that may hold more of them. */
+  /** The folders that could not be listed, and that may hold more agents. */
   unreadable: { folder: string; cause: string }[];
 }
 
@@ -48,14 +48,12 @@ export async function resolveLinks(path: string): Promise<string> {
   return realpath(path).catch(async () => join(await resolveLinks(dirname(path)), basename(path)));
 }
 
-/** A folder that does not exist holds no agents. A link to a missing folder was meant to hold some. */
+/** Returns why a folder cannot be read. A missing folder is no problem, but a link to a missing folder is one. */
 async function whyUnreadable(folder: string, error: unknown): Promise<string | undefined> {
   if (hasCode(error, "ENOTDIR")) return undefined;
   if (!hasCode(error, "ENOENT")) return messageOf(error);
 
-  const isLink = await lstat(folder).then(
-    (found) => found.isSymbolicLink(),
-    () => false,
-  );
+  // If this fails too, nothing is at that path.
+  const isLink = (await lstat(folder).catch(() => undefined))?.isSymbolicLink();
   return isLink && extname(folder) === "" ? "it is a link to something that does not exist" : undefined;
 }

@@ -12,7 +12,7 @@ import { type Listing, listAgentFolder, resolveLinks } from "./agent-folder.ts";
 import type { Agent, LaunchableAgent } from "./definition.ts";
 import { intendedName } from "./file-names.ts";
 
-/** An agent's own extensions can add providers, which pi does not list without them. */
+/** Returns whether the agent has its own extensions. They can add providers that pi does not list otherwise. */
 export function mayBringModels({ profile }: LaunchableAgent): boolean {
   return Boolean(profile.extensions?.length || profile.extraExtensions.length);
 }
@@ -21,34 +21,25 @@ const untrusted = {
   problem: 'The project is not trusted. Trust it with /trust in pi, or run with "--approve".',
 };
 
-/** The agents as their files stand now. */
 export class Catalog {
   /** Files and folders that need fixing, whether or not another agent has their name. */
   readonly problems: Library["problems"] = [];
   private readonly agents = new Map<string, Agent>();
 
-  /** Later sources win by name, but an untrusted project's agents displace nothing. */
+  /** Loads all agents. A later source replaces agents of the same name, unless it is an untrusted project. */
   static async load(runtime: Runtime, scope: Scope, settings: Settings): Promise<Catalog> {
     const { user, project, excluded } = settings.agentFolders;
     const scanned = (patterns: string[]): string[] => patterns.flatMap((pattern) => globSync(pattern).sort());
+    const inProject = (folder: string): string[] => [join(folder, ".agents"), join(folder, ".pi", "agents")];
     const sources: [Agent["source"], string[]][] = [
       ["packaged", settings.subagents.disableBuiltins ? [] : [join(runtime.folder, "resources", "agents")]],
       ["user", [...scanned(user), join(scope.agentDirectory, "agents"), join(homedir(), ".agents")]],
-      [
-        "project",
-        [
-          ...scanned(project),
-          ...projectFolders(scope).flatMap((folder) => [
-            join(folder, ".agents"),
-            join(folder, ".pi", "agents"),
-          ]),
-        ],
-      ],
+      ["project", [...scanned(project), ...projectFolders(scope).flatMap(inProject)]],
     ];
-    const passedOver = await Promise.all(excluded.map(resolveLinks));
+    const skipped = await Promise.all(excluded.map(resolveLinks));
     const listings = await Promise.all(
       sources.flatMap(([source, folders]) =>
-        folders.map(async (folder) => ({ source, ...(await listAgentFolder(folder, passedOver)) })),
+        folders.map(async (folder) => ({ source, ...(await listAgentFolder(folder, skipped)) })),
       ),
     );
 
@@ -68,7 +59,7 @@ export class Catalog {
     }));
   }
 
-  /** By its name, else by an alias. Throws if there is no such agent, or it cannot be launched. */
+  /** Finds an agent by its name or an alias. Throws if there is no such agent, or if it cannot be launched. */
   resolve(name: string): LaunchableAgent {
     const agent = this.agents.get(name) ?? this.byAlias(name);
     if (!agent)
@@ -109,7 +100,7 @@ export class Catalog {
   }
 
   /**
-   * Blocks the agents of earlier folders that a file seems meant to replace, but does not. They may have more rights
+   * Blocks an earlier agent if this file seems meant to replace it but fails to. The earlier agent may have more rights
    * than the user intends. `defined` holds the names that the file's own folder does define.
    */
   private blockLookalikes(found: AgentFile, defined: Set<string>): void {
@@ -130,17 +121,17 @@ export class Catalog {
     }
   }
 
-  /** The user's own agent takes an alias over from a packaged one. */
+  /** Finds an agent by an alias. The user's own agent wins over a packaged agent. */
   private byAlias(alias: string): Agent | undefined {
-    const bearers = [...this.agents.values()].filter(({ aliases }) => aliases.includes(alias));
-    const [own, other] = bearers.filter(
+    const matches = [...this.agents.values()].filter(({ aliases }) => aliases.includes(alias));
+    const [own, other] = matches.filter(
       ({ source, launch }) => source !== "packaged" && launch !== untrusted,
     );
-    if (!own || !other) return own ?? bearers[0];
+    if (!own || !other) return own ?? matches[0];
 
     throw new LanesError(
       "invalid_agent",
-      `"${alias}" is an alias of both "${own.name}" (${own.file}) and "${other.name}" (${other.file}). Use the name of one.`,
+      `"${alias}" is an alias of both "${own.name}" (${own.file}) and "${other.name}" (${other.file}). Use the agent's name instead.`,
     );
   }
 }

@@ -17,9 +17,9 @@ export interface LaunchableAgent {
   /** These are defaults for its children's params. */
   options: ChildOptions;
   model?: string;
-  /** Of its model, where several have one of that name. */
+  /** The provider to prefer if several providers have a model of that name. */
   provider?: string;
-  /** It forks its lead's conversation, where there is one. */
+  /** The agent forks its lead's conversation, if it has a lead. */
   prefersFork: boolean;
   reads?: string[];
   output?: string;
@@ -39,7 +39,7 @@ const list = nameList.optional();
 const blank = z.literal("").transform(() => undefined);
 const milliseconds = z.coerce.number().int().min(1).nullish();
 
-/** An object as YAML, or as JSON in quotes. `false` is none. */
+/** Accepts an object that is written as YAML, or as JSON in quotes. `false` means no value. */
 function objectField<Schema extends z.ZodType>(schema: Schema) {
   return z.preprocess(
     (value) => (typeof value === "string" && value.startsWith("{") ? JSON.parse(value) : value || undefined),
@@ -88,7 +88,7 @@ const agentFields = z.looseObject({
 });
 type AgentFields = z.infer<typeof agentFields>;
 
-/** Fields that confine an agent. Running it here would drop that. */
+/** Fields that confine an agent in ways that Pi Lanes cannot. Running such an agent would remove its confinement. */
 const unsupportedFields = ["runner", "launcher", "machine", "sandbox", "sandboxMode"];
 
 /** These are restrictions that lost their indentation or a letter. To ignore them would give the agent every tool. */
@@ -110,7 +110,7 @@ export function agentName(file: string, fields: Record<string, unknown> = {}): s
 }
 
 interface AgentInput {
-  /** Fields from settings, for agents that do not have them. */
+  /** Fields from settings, which apply unless the agent sets them. */
   defaults: object;
   /** The fields of the agent's file, and then those of each override. */
   layers: object[];
@@ -123,7 +123,7 @@ function parseFields<Schema extends z.ZodType>(schema: Schema, fields: object): 
   return parsed.data;
 }
 
-/** Throws if a field has a value that it cannot have. */
+/** Builds an agent from its fields. Throws if a field has an invalid value. */
 export function defineAgent(
   file: string,
   source: Agent["source"],
@@ -161,15 +161,8 @@ export function defineAgent(
     output: fields.output,
     outputMode: fields.outputMode ?? undefined,
   };
-  const aliases = fields.aliases ?? fields.alias ?? [];
-  return {
-    name,
-    description: fields.description ?? "",
-    aliases,
-    source,
-    file,
-    launch: problem ? { problem } : launch,
-  };
+  const [description, aliases] = [fields.description ?? "", fields.aliases ?? fields.alias ?? []];
+  return { name, description, aliases, source, file, launch: problem ? { problem } : launch };
 }
 
 function profileOf(file: string, fields: AgentFields, limits: ToolLimits, body: string): AgentProfile {
@@ -204,7 +197,7 @@ function whyUnlaunchable(fields: AgentFields, { tools = [] }: ToolLimits): strin
   const { subagent, ...companions } = delegationTools;
   const stray = Object.values(companions).find((tool) => tools.includes(tool) && !tools.includes(subagent));
   if (stray)
-    return `Its tools have "${stray}" without "${subagent}". Add that to let it delegate, or remove "${stray}".`;
+    return `Its tools have "${stray}" without "${subagent}". Add "${subagent}" to let it delegate, or remove "${stray}".`;
 
   const unsupported = unsupportedFields.find((field) => fields[field]);
   return (

@@ -17,20 +17,20 @@ const strayRestriction = new RegExp(
 
 /** A Markdown preview shows none of these: white space, zero-width characters and comments. */
 const hiddenLead = /^(?:[\s\p{Cf}]|<!--.*?-->)*/su;
-/** The joiners are left out, because emoji and some scripts need them. */
+/** Zero-width characters except the joiners, which emoji and some writing systems need. */
 const zeroWidth = /(?![\u200c\u200d])\p{Cf}/gu;
 
-export interface Frontmattered {
+interface ParsedMarkdown {
   fields: Record<string, unknown>;
   body: string;
 }
 
 /**
- * Splits a Markdown file, or returns `undefined` if it has no frontmatter. Each field is read by itself, so that one
- * which is meant for another tool can hold anything. Throws, with the line, if one of the `known` fields is broken or
- * is in frontmatter that is written wrongly.
+ * Splits a Markdown file into fields and body, or returns `undefined` if it has no frontmatter. Each field is parsed
+ * separately, so a field for another tool can hold anything. Throws, with the line number, if a `known` field is broken
+ * or is in malformed frontmatter.
  */
-export function parseFrontmatter(text: string, known: string[]): Frontmattered | undefined {
+export function parseFrontmatter(text: string, known: string[]): ParsedMarkdown | undefined {
   const start = hiddenLead.exec(text)?.[0].length ?? 0;
   const opening = /^---[ \t]*\n/.exec(text.slice(start));
   if (!opening) {
@@ -46,13 +46,15 @@ export function parseFrontmatter(text: string, known: string[]): Frontmattered |
 
   if (closing.index > limits.frontmatterCharacters)
     throw new Error(
-      `line ${linesBefore}: the frontmatter is over the limit of 64 KiB. Move its bulk below it`,
+      `line ${linesBefore}: the frontmatter is over the limit of 64 KiB. Move long text into the body of the file`,
     );
 
   const mentionsKnown = new RegExp(`^[ \\t"'{*-]*(${known.join("|")})\\b`, "im");
   const fields: Record<string, unknown> = {};
 
-  for (const block of respelt(rest.slice(0, closing.index), known).split(/^(?=["']?[\w-]+["']?[ \t]*:)/m)) {
+  for (const block of normalizeYaml(rest.slice(0, closing.index), known).split(
+    /^(?=["']?[\w-]+["']?[ \t]*:)/m,
+  )) {
     const { value, fault } = parseBlock(block);
     if (fault && mentionsKnown.test(block))
       throw new Error(`line ${linesBefore + fault.line}: ${fault.cause}`);
@@ -65,12 +67,12 @@ export function parseFrontmatter(text: string, known: string[]): Frontmattered |
   return { fields, body: text.slice(bodyStart).trim() };
 }
 
-/** How many lines can stand above frontmatter before the file counts as a note that only quotes some. */
+/** With more lines than this above the frontmatter, the file counts as a note that only quotes frontmatter. */
 const titleLines = 3;
 
 /**
- * Throws if the text from `start` on has known fields in what was meant as frontmatter. That is a block below a title
- * of at most `linesAbove` lines, a block with the wrong fences or only a closing one, or a block in a code fence.
+ * Throws if the text from `start` has known fields in a block that was meant as frontmatter. Such a block is below a
+ * title of at most `linesAbove` lines, has the wrong fences or only a closing fence, or is inside a code fence.
  */
 function rejectMisplacedFields(text: string, start: number, known: string[], linesAbove: number): void {
   const lines = text
@@ -84,7 +86,7 @@ function rejectMisplacedFields(text: string, start: number, known: string[], lin
     /^([-+_*=–—]{2,}|[–—])\s*(ya?ml|toml|#.*)?$/.test(line);
   const isCodeFence = ({ line }: { line: string }): boolean => /^(```|~~~)/.test(line);
 
-  // A code fence below other text holds an example, unlike one that is around the whole file.
+  // A code fence below other text holds an example. A code fence around the whole file does not.
   const example = lines.findIndex((each, at) => isCodeFence(each) && (at > 0 || linesAbove === 0));
   const head = example < 0 ? lines : lines.slice(0, example);
   const [first, second] = head.flatMap((each, at) => (isFence(each) ? [at] : []));
@@ -105,12 +107,11 @@ export function guessField(text: string, field: string): string[] {
   return line.exec(text.replace(zeroWidth, ""))?.[1]?.match(/\w[\w.-]*/g) ?? [];
 }
 
-/** The known field that a name stands for. A restriction must not be lost to a capital, a dash or a space. */
+/** Returns the known field that a name means. A capital, a dash or a space must not make us miss a restriction. */
 function knownSpelling(name: string, known: string[]): string | undefined {
   return known.includes(name) ? name : known.find((each) => bareName(each) === bareName(name));
 }
 
-/** Renames the keys that are other spellings of known fields. */
 export function respellKeys(fields: object, known: string[]): object {
   return Object.fromEntries(
     Object.entries(fields).map(([name, value]) => [knownSpelling(name, known) ?? name, value]),
@@ -118,7 +119,7 @@ export function respellKeys(fields: object, known: string[]): object {
 }
 
 /** Writes known fields in their usual spelling, and removes the odd spaces that come with pasted text. */
-function respelt(yaml: string, known: string[]): string {
+function normalizeYaml(yaml: string, known: string[]): string {
   return yaml
     .replace(zeroWidth, "")
     .replace(/^[ \u00a0]+/gm, (indent) => " ".repeat(indent.length))
@@ -133,39 +134,33 @@ function lineBreaksIn(text: string): number {
 }
 
 function parseBlock(block: string): { value?: object; fault?: { line: number; cause: string } } {
-  // A description would take it for more of its prose.
-  const strayAt = /^(description|argument-hint):(?![ \t]*[|>])/.test(block)
-    ? block.search(strayRestriction)
-    : -1;
-  if (strayAt >= 0)
-    return {
-      fault: {
-        line: lineBreaksIn(block.slice(0, strayAt)) + 1,
-        cause:
-          'this field is indented or is not written as "name: value". Start its line with its name and a colon',
-      },
-    };
+  const fault = (line: number, cause: string) => ({ fault: { line, cause } });
 
-  // Its pretty errors take quadratic time.
+  // YAML would read a stray restriction as more text of the description.
+  const isProse = /^(description|argument-hint):(?![ \t]*[|>])/.test(block);
+  const strayAt = isProse ? block.search(strayRestriction) : -1;
+  if (strayAt >= 0)
+    return fault(
+      lineBreaksIn(block.slice(0, strayAt)) + 1,
+      'this field is indented or is not written as "name: value". Start its line with its name and a colon',
+    );
+
+  // The library's pretty errors take quadratic time.
   const lineCounter = new LineCounter();
   const document = parseDocument(quoteProse(block), { prettyErrors: false, lineCounter });
   const [error] = document.errors;
-  if (error) return { fault: { line: lineCounter.linePos(error.pos[0]).line, cause: error.message } };
+  if (error) return fault(lineCounter.linePos(error.pos[0]).line, error.message);
 
-  let value: unknown;
   try {
-    value = document.toJS() ?? {};
+    const value: unknown = document.toJS() ?? {};
+    if (typeof value === "object" && !Array.isArray(value)) return { value: { ...value } };
+    return fault(1, 'the frontmatter must be "name: value" lines');
   } catch {
-    return {
-      fault: { line: 1, cause: 'YAML takes a value that starts with "*" for an alias. Put it in quotes' },
-    };
+    return fault(1, 'YAML reads a value that starts with "*" as an alias. Put the value in quotes');
   }
-  return typeof value === "object" && !Array.isArray(value)
-    ? { value: { ...value } }
-    : { fault: { line: 1, cause: 'the frontmatter must be "name: value" lines' } };
 }
 
-/** Puts the line of the field before a complaint that starts with that field's name. */
+/** Adds the line number of a field to a message that starts with the name of that field. */
 export function withLine(complaint: string, text: string): string {
   const field = /^[\w-]+(?=[.:])/.exec(complaint)?.[0];
   const index = text.split("\n").findIndex((line) => line.startsWith(`${field}:`));
@@ -173,8 +168,8 @@ export function withLine(complaint: string, text: string): string {
 }
 
 /**
- * People write prose with colons and hashes that YAML would refuse or misread, patterns such as `*` unquoted, lists
- * without brackets, and tabs.
+ * Repairs what users often write and YAML would refuse or misread: prose with colons and hashes, unquoted patterns such
+ * as `*`, lists without brackets, and tabs.
  */
 function quoteProse(yaml: string): string {
   const quoted = (prose: string): string => `'${prose.trim().replaceAll("'", "''").replaceAll("\n", "\n ")}'`;

@@ -14,7 +14,7 @@ export interface Rule {
 export const skillRule = "skill";
 
 const allowing = /^(allow|true)$/i;
-/** There is nobody to ask, so a tool that needs asking is denied. */
+/** A child cannot ask for permission, so "ask" denies the tool. */
 const denying = /^(ask|deny|denied|false|no|off|never|none|block|blocked|disabled)$/i;
 
 /** Keys whose rule is for every tool that has no rule of its own. */
@@ -31,7 +31,7 @@ class UnclearRule extends Error {
   }
 }
 
-/** The value of `permission`, as rules in the order in which they count. */
+/** Parses the value of `permission` into rules, in the order in which they apply. */
 export const permissionRules = z.unknown().transform((value, context): Rule[] => {
   try {
     return value === undefined || value === null ? [] : rulesForAllTools(value, []);
@@ -42,7 +42,6 @@ export const permissionRules = z.unknown().transform((value, context): Rule[] =>
   }
 });
 
-/** The value is one action for all tools, or a map of rules. */
 function rulesForAllTools(value: unknown, path: string[]): Rule[] {
   if (!isMap(value)) return [{ tool: "*", isAllowed: readAction(value, path) }];
 
@@ -83,7 +82,7 @@ function rulesForList(value: unknown, isAllowed: boolean, path: string[]): Rule[
   return names.data.flatMap((name) => rulesForKey(name, isAllowed, path));
 }
 
-/** pi cannot allow or deny a part of a tool, so a rule on a part denies all of it. */
+/** Reads the rule for one tool. pi cannot allow or deny a part of a tool, so a rule on a part denies all of it. */
 function ruleForTool(key: string, value: unknown, path: string[]): Rule {
   const tool = /^skills?$/i.test(wholeTool(key)) ? skillRule : wholeTool(key);
   if (!/^[\w*-]+$/.test(tool))

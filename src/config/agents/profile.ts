@@ -11,7 +11,7 @@ export interface AgentProfile {
   inheritGlobalContext: boolean;
   inheritSkills: boolean;
   skillPaths: string[];
-  /** If it is set, pi loads only these extensions, and none that it finds by itself. */
+  /** If this is set, pi loads only these extensions, and none that it finds by itself. */
   extensions?: string[];
   extraExtensions: string[];
   /** Limits the runs that the agent starts. */

@@ -33,12 +33,12 @@ const counterparts = new Map([
   ["all", ["*"]],
 ]);
 
-/** A name without what spellings differ in: case, spaces, `-` and `_`. */
+/** Removes what differs between spellings of a name: case, spaces, `-` and `_`. */
 export function bareName(name: string): string {
   return name.toLowerCase().replace(/[-_ ]/g, "");
 }
 
-/** Files written for other coding agents capitalise pi's own tools. An extension's tool keeps its spelling. */
+/** Returns pi's name for a tool. Other coding agents capitalise these names. An extension's tool keeps its name. */
 export function toolName(written: string): string {
   const [, server, tool = "*"] = /^mcp:([^/]+)(?:\/(.+))?$/.exec(written) ?? [];
   if (server) return `mcp__${server}__${tool}`.replace(/[^\w*]/g, "_");
@@ -47,7 +47,7 @@ export function toolName(written: string): string {
   return builtInTools.includes(name) ? name : written;
 }
 
-/** The tool that `Bash(rm:*)` or `read:/etc/*` is a part of. */
+/** Returns the tool that a rule such as `Bash(rm:*)` or `read:/etc/*` is about. */
 export function wholeTool(written: string): string {
   return toolName(written.startsWith("mcp:") ? written : written.replace(/[(:].*/s, "").trim());
 }
@@ -56,7 +56,7 @@ export function isKnownTool(name: string): boolean {
   return builtInTools.includes(name) || delegating.includes(name) || counterparts.has(bareName(name));
 }
 
-/** The other tools of pi's that a denial of this name is meant for. */
+/** Returns the other pi tools that are denied when this name is denied. */
 export function alsoDeniedBy(name: string): string[] {
   if (name.startsWith("mcp__")) {
     const spelled = name.replace(/[^\w*]/g, "_");
@@ -69,7 +69,7 @@ export function alsoDeniedBy(name: string): string[] {
   return counterparts.get(bareName(name)) ?? [];
 }
 
-/** In a pattern, `*` stands for any characters. A regular expression could be made to take hours on the same input. */
+/** Matches a pattern in which `*` stands for any characters. A regular expression could take hours on bad input. */
 export function matchesTool(pattern: string, name: string): boolean {
   const [start = "", ...parts] = pattern.split("*");
   const end = parts.pop();

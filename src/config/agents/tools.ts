@@ -5,9 +5,7 @@ import { permissionRules, type Rule, skillRule } from "./permissions.ts";
 import type { AgentProfile } from "./profile.ts";
 import { alsoDeniedBy, matchesTool, readingTools, toolName, wholeTool } from "./tool-names.ts";
 
-// Decides which tools an agent has, from its file and from the settings below and above that file.
-
-export { readingTools };
+// Decides which tools an agent has, from its file, the default settings and the overrides.
 
 const allowList = nameList.refine(
   (names) => !names.some((name) => /^[-+]/.test(name)),
@@ -36,7 +34,7 @@ const denyLists = {
   forbiddenTools: denyList,
 };
 
-/** `{ write: false }` is a set of rules. It says nothing of the tools that it leaves out. */
+/** `{ write: false }` is a set of rules. It does not affect the tools that it leaves out. */
 const switches = z.record(z.string(), z.boolean()).transform((map): unknown => map);
 
 const permissionModes = ["plan", "dontask", "default", "manual", "acceptedits", "auto", "bypasspermissions"];
@@ -61,7 +59,7 @@ export const toolFields = z.object({
   permission: permissionRules.optional(),
   permissions: permissionRules.optional(),
 });
-export type ToolFields = z.infer<typeof toolFields>;
+type ToolFields = z.infer<typeof toolFields>;
 
 export interface ToolLimits extends Pick<AgentProfile, "tools" | "excludeTools"> {
   /** The extensions that the list of tools names by their paths. */
@@ -69,13 +67,13 @@ export interface ToolLimits extends Pick<AgentProfile, "tools" | "excludeTools">
   mayUseSkills: boolean;
 }
 
-/** What permission rules come to. `only` is undefined unless a rule denies all other tools. */
+/** The combined result of permission rules. `only` is undefined unless a rule denies all other tools. */
 interface Policy {
   only?: string[];
   denied: string[];
 }
 
-/** `own` holds the fields of the agent's file, and then those of each override. */
+/** Combines all restrictions. `own` holds the fields of the agent's file, and then those of each override. */
 export function toolLimits(defaults: ToolFields, own: ToolFields[]): ToolLimits {
   const fields: ToolFields = Object.assign({}, ...own);
   const ruleSets = [rulesIn(defaults), ...own.map(rulesIn).map(withWriteUnderEdit)];
@@ -119,16 +117,16 @@ function rulesIn({ tools, permission = [], permissions = [] }: ToolFields): Rule
   return [...(tools && "rules" in tools ? tools.rules : []), ...permission, ...permissions];
 }
 
-/** In OpenCode and Claude Code, a rule that denies `edit` denies every way to change a file. */
+/** Denies `write` along with `edit`. In OpenCode and Claude Code, `edit` covers every way to change a file. */
 function withWriteUnderEdit(rules: Rule[]): Rule[] {
   const deniesEdit = rules.some(({ tool, isAllowed }) => tool === "edit" && !isAllowed);
   const namesWrite = rules.some(({ tool }) => tool === "write");
   return deniesEdit && !namesWrite ? [...rules, { tool: "write", isAllowed: false }] : rules;
 }
 
-/** Within one set of rules a denial wins. A later set lifts a denial only by allowing that tool by name. */
+/** Adds a set of rules. Within a set, a denial wins. A later set lifts a denial only by naming the tool. */
 function applyRules(earlier: Policy, rules: Rule[]): Policy {
-  // Where the last matching rule wins, a denial of "*" cancels what was allowed above it.
+  // Some formats let the last matching rule win, so a denial of "*" cancels what was allowed above it.
   const catchAll = rules.findLastIndex(({ tool, isAllowed }) => tool === "*" && !isAllowed);
   const named = (some: Rule[], wanted: boolean): string[] =>
     some.filter(({ tool, isAllowed }) => tool !== "*" && isAllowed === wanted).map(({ tool }) => tool);

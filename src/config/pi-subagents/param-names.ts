@@ -3,9 +3,9 @@ import { suggest } from "../../base/suggestions.ts";
 import { oneLine } from "../../base/text.ts";
 import { legacyAdvice } from "./removed-features.ts";
 
-// What becomes of each param that a script may give a child.
+// Decides whether each param that a script gives a child is accepted, ignored or refused.
 
-/** Params of pi-subagents that we lack, and that it would skip a check or lift a limit to ignore. */
+/** Params of pi-subagents that Pi Lanes lacks. Ignoring one of them would skip a check or lift a limit. */
 const refused = new Map([
   ["acceptance", 'Use gate: "npm test" for a command, and a reviewer for the rest.'],
   ["usageBudget", "Set it on the run, with --usage-budget."],
@@ -22,7 +22,7 @@ const refused = new Map([
   ].map((name) => [name, "Remove it."] as const),
 ]);
 
-/** Those that change only how pi-subagents shows, stores or schedules a child. */
+/** Params that we ignore. They change only how pi-subagents shows, stores or schedules a child. */
 export const idleParams = new Set([
   "async",
   "foregroundOnly",
@@ -50,7 +50,7 @@ export function isParam(name: string): boolean {
   return Object.hasOwn(childParams.shape, name);
 }
 
-/** Why a child cannot have this param. A value that is `undefined` is not known yet. */
+/** Returns why a child cannot have this param, if it cannot. `undefined` stands for a value that is not known yet. */
 export function objectionTo(name: string, value: unknown): string | undefined {
   if (isParam(name) || idleParams.has(name) || otherNames.includes(name)) return undefined;
 
@@ -62,7 +62,7 @@ export function objectionTo(name: string, value: unknown): string | undefined {
     );
 
   return asksForSomething(name, value)
-    ? `Pi Lanes has no param "${name}", and to ignore it would skip a check or lift a limit. ${advice}`
+    ? `Pi Lanes has no param "${name}", and ignoring it would skip a check or lift a limit. ${advice}`
     : undefined;
 }
 
@@ -72,20 +72,13 @@ function asksForSomething(name: string, value: unknown): boolean {
   return value !== undefined && !(name === "agentScope" && value === "both");
 }
 
-/** Whether an `acceptance` of pi-subagents asks for any check. */
 export function asksForAcceptance(acceptance: unknown): boolean {
-  const {
-    level,
-    reason: _,
-    ...more
-  } = (typeof acceptance === "object" ? (acceptance ?? {}) : { level: acceptance }) as Record<
-    string,
-    unknown
-  >;
+  const fields = typeof acceptance === "object" ? (acceptance ?? {}) : { level: acceptance };
+  const { level, reason: _, ...more } = fields as Record<string, unknown>;
   return (Boolean(level) && level !== "none" && level !== "auto") || Object.keys(more).length > 0;
 }
 
-/** The `worktree` that pi-subagents' `isolation` stands for. What is neither of its words is left to be refused. */
+/** Returns the `worktree` value that `isolation` means. Any other value is returned as it is, for validation. */
 export function worktreeFor(isolation: unknown): unknown {
   return isolation === "worktree" || (isolation === "none" ? false : isolation);
 }

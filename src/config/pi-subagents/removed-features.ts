@@ -1,4 +1,4 @@
-/** The inputs that pi-subagents once took in place of a script, each with the script to write instead. */
+/** The inputs that pi-subagents once accepted in place of a script, each with the script to write instead. */
 const scripts = {
   chain:
     'const scan = await runs.run("scan", { agent: "scout", task: "…" });\nreturn runs.run("fix", { agent: "worker", task: "Fix: " + scan.output });',

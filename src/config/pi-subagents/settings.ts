@@ -1,6 +1,8 @@
+import { join } from "node:path";
 import * as z from "zod";
 import type { ModelLimits } from "../../api/params.ts";
 import { thinkingLevels } from "../../api/thinking.ts";
+import { resolveUserPath } from "../../platform/environment.ts";
 import { permissionRules } from "../agents/permissions.ts";
 
 // The settings of pi-subagents that decide which agents there are, and what they may do.
@@ -37,7 +39,6 @@ const defaultRules = z.record(z.string(), z.string()).superRefine((rules, contex
     context.addIssue({ code: "custom", path, message });
 });
 
-/** `extensions/subagent/config.json` in pi's agent directory. */
 export const subagentConfig = z.object({
   permissions: z
     .strictObject({ rules: defaultRules.optional() }, 'must have its rules under "rules"')
@@ -48,21 +49,61 @@ export const subagentConfig = z.object({
   maxSubagentSpawnsPerRun: z.int().min(1).optional().catch(undefined),
 });
 
-/** Frontmatter fields for the agents that do not have them. */
-export function agentDefaults(settings: SubagentSettings, config: z.infer<typeof subagentConfig>): object {
+export function subagentConfigFile(agentDirectory: string): string {
+  return join(agentDirectory, "extensions", "subagent", "config.json");
+}
+
+/** A settings file, and the folder that its relative paths start from. */
+interface SubagentFile {
+  subagents?: SubagentSettings;
+  folder: string;
+}
+
+export type MergedSubagentSettings = ReturnType<typeof mergeSubagentSettings>;
+
+/** Combines the user's settings with the project's, which win. `provider` selects the overrides by provider. */
+export function mergeSubagentSettings(
+  config: z.infer<typeof subagentConfig>,
+  user: SubagentFile,
+  project: SubagentFile[],
+  provider: string,
+) {
+  const files = [user, ...project];
+  const subagents: SubagentSettings = Object.assign({}, ...files.map((file) => file.subagents));
+
   return {
-    model: settings.defaultModel,
-    defaultProvider: settings.defaultProvider,
-    thinking: settings.defaultThinking,
-    extensions: settings.defaultExtensions,
-    subagentOnlyExtensions: settings.defaultSubagentOnlyExtensions,
-    inheritGlobalContext: settings.defaultInheritGlobalContext,
-    permission: config.permissions?.rules,
-    toolTimeoutMs: config.toolTimeoutMs,
+    subagents,
+    /** Frontmatter fields that apply unless an agent sets them. */
+    agentDefaults: {
+      model: subagents.defaultModel,
+      defaultProvider: subagents.defaultProvider,
+      thinking: subagents.defaultThinking,
+      extensions: subagents.defaultExtensions,
+      subagentOnlyExtensions: subagents.defaultSubagentOnlyExtensions,
+      inheritGlobalContext: subagents.defaultInheritGlobalContext,
+      permission: config.permissions?.rules,
+      toolTimeoutMs: config.toolTimeoutMs,
+    },
+    /** Frontmatter fields that replace an agent's own fields, by the agent's name. */
+    agentOverrides: files.flatMap(({ subagents: own }) => [
+      own?.agentOverrides ?? {},
+      own?.agentOverridesByProvider?.[provider] ?? {},
+    ]),
+    agentFolders: {
+      user: foldersIn([user], "agentScanDirs"),
+      project: foldersIn(project, "agentScanDirs"),
+      excluded: foldersIn(files, "agentExcludeDirs"),
+    },
   };
 }
 
-/** A rule that is not strict holds only for a model that the launch itself asks for. */
+function foldersIn(files: SubagentFile[], key: "agentScanDirs" | "agentExcludeDirs"): string[] {
+  return files.flatMap(({ subagents, folder }) =>
+    (subagents?.[key] ?? []).map((path) => resolveUserPath(path, process.env, folder)),
+  );
+}
+
+/** Returns an agent's model limits. A rule that is not strict applies only to a model that the launch asks for. */
 export function modelLimitsFor(
   { maxThinking, modelScope = {} }: SubagentSettings,
   agent: string,

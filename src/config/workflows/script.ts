@@ -13,13 +13,13 @@ export async function readWorkflow(path: string, reading?: Reading): Promise<Wor
   return { name: basename(path, extname(path)), script, path };
 }
 
-/** What a script spells out of a launch. */
+/** The parts of a launch that a script writes as literals. */
 export interface LiteralLaunch {
   agent?: string;
   model?: string;
   context?: string;
   hasGate?: boolean;
-  /** It has a `model` that only running the script would tell. */
+  /** The launch has a `model` that is only known when the script runs. */
   hasComputedModel?: boolean;
 }
 
@@ -27,15 +27,12 @@ export function describeFinding({ name, path }: WorkflowSource, { message, line,
   return `${[path ?? name, line, column].filter(Boolean).join(":")}: ${message}`;
 }
 
-/** Refuses a script that is bound to fail, and tells what can be known of it before it runs. */
+/** Throws if a script is certain to fail. Otherwise returns what is known about the script before it runs. */
 export function checkScript(source: WorkflowSource): { launches: LiteralLaunch[]; argNames: string[] } {
   const { program, errors } = examine(source.script);
   const fatal = errors.filter(({ isCaught }) => !isCaught).map((error) => describeFinding(source, error));
-  if (!program || fatal.length > 0)
-    throw new LanesError(
-      "invalid_script",
-      `${fatal.slice(0, 5).join("\n")} Mend the script and run it again.`,
-    );
+  const message = `${fatal.slice(0, 5).join("\n")} Fix the script and run it again.`;
+  if (!program || fatal.length > 0) throw new LanesError("invalid_script", message);
 
   const launches: LiteralLaunch[] = [];
   const argNames: (string | undefined)[] = [];
@@ -45,14 +42,9 @@ export function checkScript(source: WorkflowSource): { launches: LiteralLaunch[]
         const [agent, model, context, gate] = ["agent", "model", "context", "gate"].map((field) =>
           textOf(fieldOf(params, field)),
         );
+        const hasComputedModel = !model && Boolean(fieldOf(params, "model"));
         if ((agent ?? model) && !fieldOf(params, "resume"))
-          launches.push({
-            agent,
-            model,
-            context,
-            hasGate: gate !== undefined,
-            hasComputedModel: !model && Boolean(fieldOf(params, "model")),
-          });
+          launches.push({ agent, model, context, hasGate: gate !== undefined, hasComputedModel });
       }
     },
     MemberExpression(read) {

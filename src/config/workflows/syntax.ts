@@ -1,6 +1,6 @@
 import type { AnyNode, CallExpression } from "acorn";
 
-// What can be read off a script's syntax tree. Whatever is only known at run time is `undefined`.
+// Reads values from a script's syntax tree. A value that is only known at run time is `undefined`.
 
 export function nameOf(node: AnyNode | null | undefined): string | undefined {
   return node?.type === "Identifier" ? node.name : undefined;
@@ -12,7 +12,6 @@ export function textOf(node: AnyNode | null | undefined): string | undefined {
   return node?.type === "Literal" && typeof node.value === "string" ? node.value : undefined;
 }
 
-/** A value as far as it is written out. */
 export function literalOf(node: AnyNode): unknown {
   if (node.type === "ArrayExpression") return elementsOf(node).map(literalOf);
   if (node.type !== "ObjectExpression") return node.type === "Literal" ? node.value : textOf(node);
@@ -24,14 +23,14 @@ export function literalOf(node: AnyNode): unknown {
   return Object.fromEntries(fields.filter(([, value]) => value !== undefined));
 }
 
-/** The name in `a.name`, `a["name"]` or `{ name: … }`. */
+/** Returns the name in `a.name`, `a["name"]` or `{ name: … }`. */
 export function memberOf(node: AnyNode): string | undefined {
   if (node.type !== "MemberExpression" && node.type !== "Property") return undefined;
   const key = node.type === "Property" ? node.key : node.property;
   return (node.computed ? undefined : nameOf(key)) ?? textOf(key);
 }
 
-/** Such as "runs.run" or "emit". */
+/** Returns the name of the called function, such as "runs.run" or "emit". */
 export function calleeOf(node: AnyNode | null | undefined): string | undefined {
   if (node?.type !== "CallExpression") return undefined;
   const { callee } = node;
@@ -41,7 +40,7 @@ export function calleeOf(node: AnyNode | null | undefined): string | undefined {
 export function fieldOf(object: AnyNode | undefined, field: string): AnyNode | undefined {
   if (object?.type !== "ObjectExpression") return undefined;
 
-  // The last one wins, and a spread may hold anything.
+  // The last property of that name wins, and a spread may hold any property.
   const last = object.properties.findLast((property) => (memberOf(property) ?? field) === field);
   return last?.type === "Property" && memberOf(last) === field ? last.value : undefined;
 }
@@ -53,11 +52,11 @@ export function elementsOf(node: AnyNode | undefined): AnyNode[] {
 export interface WrittenLaunch {
   key?: AnyNode;
   params?: AnyNode;
-  /** Fields that stand among its params without being params. */
+  /** The fields of the params object that are not params, such as `key`. */
   others: string[];
 }
 
-/** The launches of a call, in the groups within which keys must differ. A lane counts as one of a group of lanes. */
+/** Returns the launches of a call, in groups within which keys must differ. The lanes themselves form one group. */
 export function groupsIn(call: CallExpression): WrittenLaunch[][] {
   const [first, second] = call.arguments;
   const groupOf = (list: AnyNode | undefined, others = ["key"]): WrittenLaunch[] =>

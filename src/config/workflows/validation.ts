@@ -25,18 +25,19 @@ export interface Finding {
   column?: number;
 }
 
-export interface Examination {
+interface Examination {
   /** Absent after a syntax error. */
   program?: Program;
-  /** One that `isCaught` stands in a `try`, so the script may be ready for it. */
+  /** An error with `isCaught` is inside a `try`, so the script may handle it. */
   errors: (Finding & { isCaught?: boolean })[];
   warnings: Finding[];
 }
 
-/** Finds what is plainly wrong with a script. It runs nothing. */
+/** Finds the obvious errors in a script without running it. */
 export function examine(script: string): Examination {
   const tooLong = {
-    message: "It takes too long to check. Move its data into args, or into files that its children read.",
+    message:
+      "The script takes too long to check. Move its data into args, or into files that its children read.",
   };
   return inTime(() => examineWhole(script)) ?? { errors: [tooLong], warnings: [] };
 }
@@ -74,7 +75,7 @@ class Examiner {
   private readonly program: Program;
   private readonly errors: Examination["errors"] = [];
   private readonly warnings: Finding[] = [];
-  /** By name, what each variable was given. One that is declared twice or assigned to could hold anything. */
+  /** The value of each variable, by name. It is `undefined` if the variable is declared twice or assigned to. */
   private readonly values = new Map<string, AnyNode | undefined>();
   private ancestors: AnyNode[] = [];
 
@@ -129,7 +130,7 @@ class Examiner {
         const { key } = launch;
         const text = textOf(key);
         if (key && text !== undefined && seen.has(text))
-          this.fault(key, `The key "${oneLine(text)}" is in this group twice. Give each its own.`);
+          this.fault(key, `The key "${oneLine(text)}" is in this group twice. Give each child its own key.`);
         seen.add(text);
         this.checkKey(key);
         this.checkParams(launch);
@@ -176,7 +177,7 @@ class Examiner {
     if (isGroup && !(field in []) && !/^\d+$/.test(field))
       this.fault(
         read.property,
-        `runs.all gives an array in order, which has no .${oneLine(field)}. Use an index, or destructure it.`,
+        `runs.all returns an array of results, which has no .${oneLine(field)}. Use an index, or destructure it.`,
       );
   }
 
@@ -185,7 +186,7 @@ class Examiner {
     if (what) this.fault(value, `This is ${what}, and only JSON can leave a script.`);
 
     const fields = value.type === "ObjectExpression" ? value.properties : [];
-    // An object that makes its own JSON may hold anything, and a getter gives its value.
+    // An object with `toJSON` may hold anything. A getter is allowed, because JSON takes its value.
     if (fields.some((field) => memberOf(field) === "toJSON")) return;
     for (const field of fields)
       if (field.type === "Property" && field.kind === "init") this.checkJson(field.value);
@@ -206,7 +207,6 @@ function finding({ loc }: AnyNode, message: string): Finding {
   return { message, line: loc?.start.line, column: (loc?.start.column ?? 0) + 1 };
 }
 
-/** Whether a name is being declared or assigned to, rather than read. */
 function isBoundBy(name: AnyNode, parent: AnyNode): boolean {
   const places = parent as Partial<Record<"id" | "left" | "param" | "params", AnyNode | AnyNode[]>>;
   const isOperand = parent.type === "BinaryExpression" || parent.type === "LogicalExpression";

@@ -3,12 +3,12 @@ import type { Json } from "../../base/json.ts";
 import { literalOf, memberOf } from "./syntax.ts";
 import { examine } from "./validation.ts";
 
-/** With any of these, a worktree does not simply start from the checkout that the run starts in. */
+/** With any of these params, a worktree does not start from the plain `HEAD` of the run's checkout. */
 const otherStarts = ["baseRef", "snapshot", "cwd", "resume"];
 
 /**
- * Whether a script or its args spell out a worktree that starts from `HEAD` of the run's own checkout. `isDefault` says
- * that the run gives every child a worktree. What only running the script would tell is not found.
+ * Returns whether a script or its args ask for a worktree that starts from `HEAD` of the run's own checkout.
+ * `isDefault` means that the run gives every child a worktree. Only literal values are found.
  */
 export function asksForPlainWorktree(script: string, args: Json, isDefault: boolean): boolean {
   const isPlain = (names: (string | undefined)[], values: Record<string, unknown>): boolean => {

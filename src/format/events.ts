@@ -10,14 +10,13 @@ import {
 import { joinFacts, nameSome, oneLine, plainText } from "../base/text.ts";
 import { describeChild, describeHandoff, describeRun, explainWait, failedChildren } from "./runs.ts";
 
-/** Something that happened in a run, as one line. */
-export interface RunEvent {
-  /** A `step` shows in any picture of the run. A `remark` is said once, or not at all. */
+interface RunEvent {
+  /** A `step` is also visible in the tree of the run. A `remark` is visible only as this event. */
   kind: "step" | "remark";
   text: string;
 }
 
-/** A watcher's copy of one run, which tells what each change means. */
+/** A client's copy of one run. It turns each change into events. */
 export class RunMirror {
   view: RunView;
   private logLines = 0;
@@ -27,7 +26,7 @@ export class RunMirror {
     this.view = applyChange(undefined, { ...first, children: [], notices: [] });
   }
 
-  /** A new host sends everything again, so only what differs is an event. */
+  /** Applies a change and returns its events. A new host sends everything again, so only differences count. */
   apply(change: RunChange): RunEvent[] {
     const before = this.view;
     const known = new Map(before.children.map((child) => [child.key, child]));
@@ -60,7 +59,7 @@ export function describeLog(line: ScriptLog): string {
   return line.kind === "emit" ? `emit: ${JSON.stringify(line.value)}` : `${line.level}: ${line.text}`;
 }
 
-function said(key: string, message: ChildMessage): RunEvent {
+function messageEvent(key: string, message: ChildMessage): RunEvent {
   return remark(
     isQuestion(message)
       ? `${key} asks: ${questionText(message)}\nTo answer: pi-lanes answer ${message.id} "…"`
@@ -88,33 +87,31 @@ function childEvents(before: ChildView | undefined, child: ChildView): RunEvent[
   if (pause && pause.cause !== before?.pause?.cause && !["question", "nested"].includes(pause.cause))
     events.push(remark(`${key} is paused. ${pause.message}`));
 
-  // In a long outage every child hears of each new time. The tree shows those, and only the cause is said.
+  // In a long outage, each child gets every new retry time. The tree shows those times, so we report only the first.
   if (waiting && (!before?.waiting || (waiting.until && !before.waiting.until && state === "running")))
     events.push(step(`${key}: ${explainWait(waiting)}`));
 
-  const fresh = child.messages.filter(({ id }) => !before?.messages.some((each) => each.id === id));
-  events.push(...fresh.filter((each) => each.isOpen || !isQuestion(each)).map((each) => said(key, each)));
+  const added = child.messages.filter(({ id }) => !before?.messages.some((each) => each.id === id));
+  const unanswered = added.filter((each) => each.isOpen || !isQuestion(each));
+  events.push(...unanswered.map((each) => messageEvent(key, each)));
 
   const notes = handoff?.notes.filter((note) => !before?.handoff?.notes.includes(note)) ?? [];
   return [...events, ...notes.map((note) => remark(`${key}: ${note}`))];
 }
 
-/** How a run came out: its errors, each said once, and then one line for the whole. */
+/** Describes how a run ended: each error once, and then a summary line. */
 export function describeEnd(run: RunView): string[] {
   const failures = failedChildren(run).filter(({ error = "" }) => !run.error?.includes(error));
-  const finishedSince = run.children.filter(
-    ({ state, endedAt = 0 }) => state === "complete" && endedAt > (run.endedAt ?? Infinity),
-  );
+  const finishedSince = run.children
+    .filter(({ state, endedAt = 0 }) => state === "complete" && endedAt > (run.endedAt ?? Infinity))
+    .map(({ key }) => key);
   const byError = Map.groupBy(failures, ({ error }) => error);
+  const retryAdvice = `${nameSome(finishedSince)} finished after the run failed. To continue from there: pi-lanes retry ${run.id}`;
 
   return [
     ...[...byError].map(([error, children]) => `${children.map(({ key }) => key).join(", ")}: ${error}`),
     ...(run.error ? [run.error] : []),
-    ...(run.state === "failed" && finishedSince.length > 0
-      ? [
-          `${nameSome(finishedSince.map(({ key }) => key))} has finished since. To go on from there: pi-lanes retry ${run.id}`,
-        ]
-      : []),
+    ...(run.state === "failed" && finishedSince.length > 0 ? [retryAdvice] : []),
     `${oneLine(run.name)} (${run.id}) ${describeRun(run, Date.now())}`,
   ].map(plainText);
 }

@@ -8,31 +8,34 @@ export function describeStep({ state, conflicts, reason }: ApplyStep): string {
   return reason ?? state;
 }
 
-/** How an apply or an undo came out, in sentences. */
 export function describeApply(apply: ApplyView): string[] {
   const { state, source, branch, steps, files, error } = apply;
   const place = `${source} (${branch ?? "detached HEAD"})`;
-  const taken = steps.filter((step) => step.state === "passed");
-  const what = `${nameSome(taken.map(({ title }) => title))}: ${count(files.length, "file")}`;
-  if (state === "undone") return [`Took back ${what} in ${place}.`];
-  if (state === "kept") return [`Left ${what} in ${place}. The next undo takes back the apply before it.`];
+  const passed = steps.filter((step) => step.state === "passed");
+  const titles = nameSome(passed.map(({ title }) => title));
+  const fileCount = count(files.length, "file");
+  if (state === "undone") return [`Undid the apply of ${titles} (${fileCount}) in ${place}.`];
+  if (state === "kept")
+    return [
+      `Kept the apply of ${titles} (${fileCount}) in ${place}. The next undo reverts the apply before it.`,
+    ];
   if (state === "paused") return [describePausedTrain(apply)];
 
-  const marked = taken.flatMap(({ conflicts }) => conflicts);
+  const marked = passed.flatMap(({ conflicts }) => conflicts);
   const setAside = apply.check === undefined ? [] : steps.filter(isSetAside);
   return [
     error?.message ??
       (files.length > 0
-        ? `Applied ${what} changed in ${place}. Nothing is staged.`
-        : `Already applied: ${place} has all of ${nameSome(taken.map(({ title }) => title))}. Nothing was changed.`),
+        ? `Applied ${titles}: ${fileCount} changed in ${place}. Nothing is staged.`
+        : `Already applied: ${place} has all of ${titles}. Nothing was changed.`),
     ...(!error && marked.length > 0 ? [`Resolve the conflicts in ${nameSome(marked)}.`] : []),
-    ...taken.flatMap(({ reason }) => (!error && reason ? `${reason}.` : [])),
+    ...passed.flatMap(({ reason }) => (!error && reason ? `${reason}.` : [])),
     ...setAside.map((step) => `Set aside ${step.title}: ${describeStep(step)}.`),
   ];
 }
 
 export function describePausedTrain({ id, steps }: Pick<ApplyView, "id" | "steps">): string {
-  return `The merge train of ${nameSome(steps.map(({ title }) => title))} was interrupted over a day ago, and waits for you: "pi-lanes train resume ${id}" or "pi-lanes train cancel ${id}".`;
+  return `The merge train of ${nameSome(steps.map(({ title }) => title))} was interrupted over a day ago, and waits for you. Run "pi-lanes train resume ${id}" or "pi-lanes train cancel ${id}".`;
 }
 
 export function describeClean({ removed, kept, expired }: CleanReport): string {

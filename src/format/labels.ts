@@ -3,7 +3,7 @@ import type { LeadView } from "../api/leads.ts";
 import type { ChildStatus, ChildView, RunView } from "../api/runs.ts";
 import { oneLine } from "../base/text.ts";
 
-// Display tokens, under Straw Boss's names. The Runs tree, tmux and Herdr all show these. They authorise nothing.
+// Labels for display, with the names that Straw Boss uses. The Runs tree and terminals show them. They grant no rights.
 
 export const labelNames = [
   "sb_role",
@@ -17,17 +17,16 @@ export const labelNames = [
   "sb_step",
 ] as const;
 
-type Token = (typeof labelNames)[number];
-export type Labels = Partial<Record<Token, string>> & Record<"sb_order" | "sb_mark" | "sb_name", string>;
+type LabelName = (typeof labelNames)[number];
+export type Labels = Partial<Record<LabelName, string>> & Record<"sb_order" | "sb_mark" | "sb_name", string>;
 
-/** A lead, a child, or a run that a person started, which stands in for the lead of its children. */
+/** A lead, a child, or a run that the user started. Such a run takes the place of a lead for its children. */
 export interface LabelNode {
-  tokens: Labels;
-  /** A child's. */
+  labels: Labels;
+  /** Only a child has a state. */
   state?: ChildStatus;
 }
 
-/** Views of the journal. */
 export interface LabelSources {
   runs: RunView[];
   leads: LeadView[];
@@ -41,17 +40,16 @@ export function childNodeId(run: string, key: string): string {
   return `${run}/${key}`;
 }
 
-/** The id of the bearer that a run's children stand under. */
 export function parentNodeId({ id, lead, parent }: RunView): string {
   if (parent) return childNodeId(parent.run, parent.key);
   return lead ? leadNodeId(lead.id) : id;
 }
 
-/** Every bearer by its id, in the order of `sb_order`. */
+/** Returns every node by its id, in the order of `sb_order`. */
 export function labelsOf({ runs, leads }: LabelSources): Map<string, LabelNode> {
   const oldestFirst = runs.toSorted((a, b) => a.startedAt - b.startedAt || a.id.localeCompare(b.id));
   const runsUnder = Map.groupBy(oldestFirst, parentNodeId);
-  // A lead with no role goes by its latest run.
+  // A lead without a role takes its labels from its latest run.
   const roots = new Map([
     ...oldestFirst
       .filter(({ parent }) => !parent)
@@ -66,24 +64,24 @@ export function labelsOf({ runs, leads }: LabelSources): Map<string, LabelNode> 
     const digits = Math.max(3, String(below.length).length);
 
     for (const [index, { id, child, step }] of below.entries()) {
-      const tokens = {
+      const labels = {
         sb_role: "member",
-        sb_order: `${node.tokens.sb_order}.${String(index + 1).padStart(digits, "0")}`,
+        sb_order: `${node.labels.sb_order}.${String(index + 1).padStart(digits, "0")}`,
         sb_mark: oneLine(child.agent, 24),
         sb_name: oneLine(child.label ?? "", 24) || oneLine(child.key, 24),
         sb_indent: index < below.length - 1 ? "├─" : "└─",
         sb_step: step,
       };
-      add(id, { tokens, state: child.state });
+      add(id, { labels, state: child.state });
     }
   };
 
-  for (const [id, tokens] of [...roots].sort(([, a], [, b]) => a.sb_order.localeCompare(b.sb_order)))
-    add(id, { tokens });
+  for (const [id, labels] of [...roots].sort(([, a], [, b]) => a.sb_order.localeCompare(b.sb_order)))
+    add(id, { labels });
   return nodes;
 }
 
-/** The orchestrator's own. It has no pane, so Herdr shows them on a workspace. */
+/** Returns the orchestrator's own labels. It has no pane, so they are shown on the caller's workspace. */
 export function workspaceLabels(id: string, applies: ApplyView[]): Record<string, string | undefined> {
   const steps = applies.find(({ state }) => state === "checking")?.steps ?? [];
   const index = steps.findIndex(({ state }) => state === "checking");
@@ -95,7 +93,7 @@ export function depthOf({ sb_order }: Labels): number {
   return sb_order.split(".").length - 1;
 }
 
-/** By the clock, since Herdr sorts the leads of every project together. */
+/** Orders by time, because the caller's terminal sorts the leads of all projects together. */
 function rootOrder(since: number): string {
   return String(since).padStart(14, "0");
 }
@@ -121,7 +119,6 @@ function starterLabels({ lead, name, startedAt }: RunView): Labels {
   };
 }
 
-/** Each with the latest stage of its lane. */
 function childrenOf(run: RunView): { id: string; child: ChildView; step?: string }[] {
   const latest = new Map(run.children.map(({ stageOf, key }) => [stageOf, key]));
 

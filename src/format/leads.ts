@@ -12,8 +12,8 @@ export function describeLead(lead: LeadView): string {
 }
 
 export function describeDelivery(recipients: LeadView[]): string {
-  const told = recipients.map(({ handle, state }) =>
+  const names = recipients.map(({ handle, state }) =>
     state === "away" ? `${handle}, which reads it when its session is opened again` : handle,
   );
-  return `Sent to ${told.join(", ")}.`;
+  return `Sent to ${names.join(", ")}.`;
 }

@@ -11,12 +11,12 @@ import {
 import type { Json } from "../base/json.ts";
 import { count, describeDuration, joinFacts, nameSome, oneLine, plainText } from "../base/text.ts";
 
-// The words for runs and children, which the editor and the command line share.
+// Text about runs and children, which the editor and the command line share.
 
-/** Made on first use, since that takes a while. */
+/** Created on first use, because creating it is slow. */
 let compactNumber: Intl.NumberFormat | undefined;
 
-/** Tokens and cost, each where there is any. */
+/** Describes tokens and cost. An amount of zero becomes an empty string. */
 export function describeUsage({ tokens, costUsd }: Usage): string[] {
   compactNumber ??= new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 });
   return [
@@ -53,7 +53,6 @@ export function describeWait({ provider, until }: ProviderWait): string {
   return `waiting for ${oneLine(provider, 40)}${time ? ` until ${time}` : ""}`;
 }
 
-/** The wait with its cause, as a sentence. */
 export function explainWait(waiting: ProviderWait): string {
   return `It is ${describeWait(waiting)}, and continues by itself. ${waiting.reason}`;
 }
@@ -74,7 +73,7 @@ export function describeChild(child: ChildView, now: number): string {
     child.tool && oneLine(child.tool, 40),
     child.verdict,
     child.gate && `gate ${child.gate.state}`,
-    ...describeEffort({ ...child, startedAt: child.startedAt && child.startedAt + restOf(child) }, now),
+    ...describeEffort({ ...child, startedAt: child.startedAt && child.startedAt + idleMs(child) }, now),
     child.model && oneLine(child.model),
   );
 }
@@ -83,12 +82,12 @@ export function describeRestore({ at, reason }: ChildView["restores"][number]): 
   return `Restored at ${new Date(at).toLocaleTimeString()}: ${reason}.`;
 }
 
-/** The time between its ending and its being resumed. */
-function restOf({ intervals }: ChildView): number {
+/** Returns the total time between the child's ending and its being resumed. */
+function idleMs({ intervals }: ChildView): number {
   return intervals.reduce((sum, { from }, index) => sum + from - (intervals[index - 1]?.to ?? from), 0);
 }
 
-/** With its task, where it is one child. */
+/** Returns the run's name, followed by its task if the run is a single child. */
 export function runTitle({ name, children: [first, other] }: RunView): string {
   return oneLine(first?.key === "main" && first.label && !other ? `${name}: ${first.label}` : name, 60);
 }
@@ -101,21 +100,23 @@ export function stoppedChildren(run: Pick<RunView, "children">): ChildView[] {
   return run.children.filter((child) => child.isStopReceived && !child.isSuperseded);
 }
 
-/** Its script has succeeded, but some of its children have not. No view shows such a run with a tick. */
+function blockedChildren(run: Pick<RunView, "children">): ChildView[] {
+  return run.children.filter((child) => child.verdict === "blocked" && !child.isSuperseded);
+}
+
+/** Returns whether the script succeeded although some children did not. No view shows a check mark for such a run. */
 export function isCompleteWithGaps(run: RunView): boolean {
-  const isBlocked = run.children.some(({ verdict, isSuperseded }) => verdict === "blocked" && !isSuperseded);
-  return (
-    run.state === "complete" && (isBlocked || failedChildren(run).length + stoppedChildren(run).length > 0)
-  );
+  const gaps = [...blockedChildren(run), ...failedChildren(run), ...stoppedChildren(run)];
+  return run.state === "complete" && gaps.length > 0;
 }
 
 const partialWords = { timeout: "out of time", budget_exhausted: "budget spent" };
 
-/** Names failed children whatever the script returned, so that a run of failures never reads as a success. */
+/** Summarises a run. It names failed children whatever the script returned, so failures never look like success. */
 export function describeRun(run: Omit<RunView, "startedAt"> & { startedAt?: number }, now: number): string {
   const failed = failedChildren(run).map((child) => child.key);
   const stopped = run.state === "stopped" ? [] : stoppedChildren(run).map((child) => child.key);
-  const blocked = run.children.filter(({ verdict, isSuperseded }) => verdict === "blocked" && !isSuperseded);
+  const blocked = blockedChildren(run);
   const asking = run.children.filter(({ pause }) => pause?.cause === "question");
   const waiting = run.children.find((child) => child.waiting)?.waiting;
   const done = run.children.filter((child) => hasEnded(child.state)).length;
@@ -133,7 +134,7 @@ export function describeRun(run: Omit<RunView, "startedAt"> & { startedAt?: numb
   );
 }
 
-/** What tells it from other runs of the same name. */
+/** Describes what distinguishes a run from other runs of the same name. */
 export function describeOrigin({ startedAt, retryOf }: RunView): string {
   return joinFacts(
     `${describeDuration(Date.now() - startedAt).split(" ")[0]} ago`,
@@ -151,15 +152,15 @@ export function describeHandoff({ state, changes, objection, caution }: HandoffV
 
 export function describeReceipt({ key, state, error }: SteerReceipt): string {
   if (state === "delivered") return `delivered: ${key} has read it.`;
-  return state === "queued" ? `queued: ${key} has yet to read it.` : `${state}: ${error}`;
+  return state === "queued" ? `queued: ${key} has not read it yet.` : `${state}: ${error}`;
 }
 
-/** What a script returned, byte for byte: text as it is, anything else as JSON. */
+/** Returns a script's result unchanged: a string as it is, and any other value as JSON. */
 export function exactResult(result: Json): string {
   return typeof result === "string" ? result : JSON.stringify(result, null, 2);
 }
 
-/** The same, safe to show in a terminal. */
+/** Returns a script's result in a form that is safe to show in a terminal. */
 export function resultText(result: Json): string {
   return plainText(exactResult(result));
 }

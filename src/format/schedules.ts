@@ -11,7 +11,7 @@ const dateFields = {
   second: "2-digit",
 } as const;
 
-/** In the reader's zone, which it names. Swedish has dates as ISO does. */
+/** Formats a time in the user's zone, and names the zone. The Swedish locale writes dates in the ISO order. */
 export function describeTime(at: number): string {
   return new Date(at).toLocaleString("sv-SE", { ...dateFields, timeZoneName: "short" }).replace(/:00 /, " ");
 }
@@ -43,7 +43,6 @@ export function describeSchedule(schedule: ScheduleView): string {
   );
 }
 
-/** What it runs, as a script. */
 export function scheduleText(schedule: ScheduleView & { script: string }): string {
   const remarks = [
     `${schedule.name}: ${describeSchedule(schedule)}`,

@@ -34,7 +34,7 @@ export function drawRun(run: RunView, canvas: Canvas): string {
   return draw({ ...line, title, facts: joinFacts(facts, describeOrigin(run)) }, canvas);
 }
 
-/** A run, its children, and under each those of `nested` that it started. Short of rows, what is at work stays. */
+/** Draws a run, its children, and the `nested` runs that they started. If rows are short, active children stay. */
 export function drawTree(run: RunView, nested: RunView[], canvas: Canvas, mostRows = Infinity): string[] {
   const lines = childLines(
     run,
@@ -94,7 +94,7 @@ function draw(
 function childFacts(child: ChildView): string {
   const { handoff } = child;
   return joinFacts(
-    // Commands take the key.
+    // Commands need the key, so it is shown even if the child has a label.
     child.label && child.key,
     handoff && handoff.state !== "pending" && describeHandoff(handoff),
     describeChild(child, Date.now()),

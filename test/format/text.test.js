@@ -3,7 +3,7 @@ import { oneLine, plainText } from "../../src/base/text.ts";
 import { describeRun } from "../../src/format/runs.ts";
 
 describe("wording", () => {
-  it("leaves nothing that a terminal would act on", () => {
+  it("removes everything that a terminal would act on", () => {
     assert.equal(plainText("a\x1b[2Jb\x1b]0;title\x07c\x9b1m\r\u202ed\te\n"), "abcd\te\n");
     assert.equal(oneLine(" one\n\ttwo three ", 8), "one two…");
   });

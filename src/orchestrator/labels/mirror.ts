@@ -15,7 +15,7 @@ import { runView } from "../state/views.ts";
 const batchMs = 200;
 const refreshMs = 4 * 60 * 1000;
 
-type Whereabouts = Pick<DisplayItem, "session" | "pane" | "agent">;
+type Placement = Pick<DisplayItem, "session" | "pane" | "agent">;
 
 interface Sources {
   runs: Runs;
@@ -23,9 +23,9 @@ interface Sources {
   applies: Applies;
 }
 
-/** Keeps the tokens in tmux and Herdr in step with the journal. Nothing waits for it, or reads them back. */
+/** Keeps the labels in terminals up to date with the journal. Nothing waits for the labels or reads them back. */
 export class LabelSync {
-  /** There is nothing that it would have to clear. */
+  /** No labels are shown, so none need to be cleared. */
   isBlank = true;
   private readonly services: Services;
   private readonly sources: Sources;
@@ -58,7 +58,7 @@ export class LabelSync {
 
   private async follow(): Promise<void> {
     while (!this.services.closing.aborted) {
-      // By the wall clock, as leases are.
+      // This uses the wall clock, because labels in the caller's terminal expire by the wall clock.
       const isWhole = this.services.clock.now() >= this.refreshAt;
       if (isWhole) this.refreshAt = this.services.clock.now() + refreshMs;
       this.isUpdateDue = false;
@@ -77,37 +77,32 @@ export class LabelSync {
     const live = shown.filter(({ state }) => !isSettled(state)).map(({ state }) => state.spec);
     const present = leads.present();
 
-    const whereabouts = new Map<string, Whereabouts>();
+    const placements = new Map<string, Placement>();
     for (const { lead, callerPane } of live)
       if (lead && callerPane)
-        whereabouts.set(leadNodeId(lead.id), { pane: { socket: callerPane.socket, id: callerPane.pane } });
+        placements.set(leadNodeId(lead.id), { pane: { socket: callerPane.socket, id: callerPane.pane } });
     for (const record of present) {
-      const { name, pane } = leads.handleOfLead(record);
+      const { name, pane } = leads.terminalHandle(record);
       const session = record.opened?.backend === "tmux" && record.process ? name : undefined;
-      if (pane || session) whereabouts.set(leadNodeId(record.id), { pane, session });
+      if (pane || session) placements.set(leadNodeId(record.id), { pane, session });
     }
     for (const run of shown)
       for (const child of run.state.children.values()) {
-        const found = whereaboutsOf(run, child);
-        if (found) whereabouts.set(childNodeId(run.id, child.plan.key), found);
+        const found = placementOf(run, child);
+        if (found) placements.set(childNodeId(run.id, child.plan.key), found);
       }
 
     const places = [...live, ...present].flatMap(({ callerPane }) => callerPane ?? []);
-    if (whereabouts.size + places.length === 0) return { items: [], workspaceLabels: {}, places };
+    if (placements.size + places.length === 0) return { items: [], workspaceLabels: {}, places };
 
     const nodes = labelsOf({ runs: shown.map(runView), leads: present.map((each) => leads.viewOf(each)) });
-    return {
-      items: [...nodes].map(([id, node]) => ({ ...node, ...whereabouts.get(id) })),
-      workspaceLabels: workspaceLabels(
-        `pi-lanes-${shortHash(this.services.project.store)}`,
-        applies.recent(),
-      ),
-      places,
-    };
+    const hostId = `pi-lanes-${shortHash(this.services.project.store)}`;
+    const items = [...nodes].map(([id, node]) => ({ ...node, ...placements.get(id) }));
+    return { items, workspaceLabels: workspaceLabels(hostId, applies.recent()), places };
   }
 }
 
-function whereaboutsOf(run: Run, child: Child): Whereabouts | undefined {
+function placementOf(run: Run, child: Child): Placement | undefined {
   const attempt = openAttempt(child);
   if (attempt?.redeemed && attempt.backend === "tmux") return { session: attemptHandle(child, attempt).name };
   if (!attempt?.pane?.terminal) return undefined;
@@ -116,5 +111,5 @@ function whereaboutsOf(run: Run, child: Child): Whereabouts | undefined {
   const pause = phase.state === "paused" ? phase.pause : undefined;
   const state = pause ? "blocked" : phase.state === "running" && !prompt.gated ? "working" : "idle";
   const message = pause && oneLine(pause.message, 80);
-  return { pane: attempt.pane, agent: { state, message, agent_session_path: run.layout.session(plan) } };
+  return { pane: attempt.pane, agent: { state, message, sessionFile: run.layout.session(plan) } };
 }

@@ -13,9 +13,9 @@ import { RecordStore } from "../storage/record-store.ts";
 import { type LeadRecord, leadRecord } from "../storage/schemas/records.ts";
 
 type LeadPeer = Peer<ClientApi>;
-export type LeadMessage = LeadRecord["inbox"][number];
+type LeadMessage = LeadRecord["inbox"][number];
 
-/** One with nothing to read is forgotten after this long away. Its session still has its role. */
+/** A lead with an empty inbox is forgotten after it has been away this long. Its session keeps its role. */
 const forgetAfterMs = 7 * 24 * 60 * 60 * 1000;
 
 export function handleOf(id: string): string {
@@ -28,7 +28,7 @@ export function messageFrom(
   text: string,
   kind = "message",
 ): LeadMessage {
-  if (!sender) return { id, text: `A ${kind} from the person:\n\n${text}`, isFromUser: true };
+  if (!sender) return { id, text: `A ${kind} from the user:\n\n${text}`, isFromUser: true };
 
   const who = `lead ${handleOf(sender.id)} (${roleText(sender)}, "${oneLine(sender.title, 60)}")`;
   return { id, text: `A ${kind} from ${who}:\n\n${text}`, isFromUser: false };
@@ -36,7 +36,7 @@ export function messageFrom(
 
 /** The project's leads that have a role, and the messages between them. */
 export class Leads extends EventEmitter<{ left: [LeadRecord] }> {
-  /** Its `changed` also follows a lead's coming and going. */
+  /** Its `changed` event also fires when a lead connects or disconnects. */
   readonly records: RecordStore<LeadRecord>;
   /** The ids of the mains that this host is opening. */
   readonly opening = new Set<string>();
@@ -53,7 +53,6 @@ export class Leads extends EventEmitter<{ left: [LeadRecord] }> {
     return this.records.all.map((record) => this.viewOf(record));
   }
 
-  /** Those that are connected or opening. */
   present(): LeadRecord[] {
     return this.records.all.filter(({ id }) => this.stateOf(id) !== "away");
   }
@@ -80,24 +79,18 @@ export class Leads extends EventEmitter<{ left: [LeadRecord] }> {
     };
   }
 
-  handleOfLead({ id, since, process, callerPane }: LeadRecord): AttemptHandle {
-    // Each launch has a name of its own, since the launcher of an earlier host may still hold the last.
+  terminalHandle({ id, since, process, callerPane }: LeadRecord): AttemptHandle {
+    // Each launch gets a new name, because the launcher of an earlier host may still use the previous name.
     const name = `main-${handleOf(id)}-${since.toString(36)}`;
-    return {
-      name,
-      process,
-      pane: callerPane
-        ? { socket: callerPane.socket, id: callerPane.pane }
-        : this.services.callerTerminal.paneOf(name),
-    };
+    const pane = callerPane && { socket: callerPane.socket, id: callerPane.pane };
+    return { name, process, pane: pane ?? this.services.callerTerminal.paneOf(name) };
   }
 
-  /** The lead whose connection this is. */
   at(peer: LeadPeer): LeadRecord | undefined {
     return this.records.all.find(({ id }) => this.peers.get(id) === peer);
   }
 
-  /** A word that fits several means the one that is there. */
+  /** Finds a lead by its id, handle, title, role or duty. If several leads match, a lead that is present wins. */
   find(word: string): LeadRecord {
     const wanted = word.trim().toLowerCase();
     const fits = ({ id, title, role, duty }: LeadRecord): boolean =>
@@ -107,9 +100,11 @@ export class Leads extends EventEmitter<{ left: [LeadRecord] }> {
     if (match && !other) return match;
 
     const known = this.list().map((lead) => `${lead.handle} (${roleText(lead)})`);
-    const cause = `${match ? "More than one lead" : "No lead"} goes by "${oneLine(word, 60)}".`;
+    const cause = `${match ? "More than one lead" : "No lead"} matches "${oneLine(word, 60)}".`;
     const next =
-      known.length > 0 ? `Name one of: ${nameSome(known)}.` : "Enter /role in a pi to make it known.";
+      known.length > 0
+        ? `Name one of: ${nameSome(known)}.`
+        : "Enter /role in a pi session to register it as a lead.";
     throw new LanesError("not_found", `${cause} ${next}`);
   }
 
@@ -117,14 +112,13 @@ export class Leads extends EventEmitter<{ left: [LeadRecord] }> {
     const now = this.services.clock.now();
     const known = this.records.get(lead.id) ?? { since: now, inbox: [] };
     const roleAndDuty = { role, duty: role === "main" ? duty : undefined };
-    // Until the person has spoken to it, an opened main goes by its request.
+    // An opened main keeps its request as its title until the user writes to it.
     const title = "opened" in known && known.opened && lead.title === "pi" ? known.title : lead.title;
 
     if (this.peers.get(lead.id) !== peer) void peer.closed.then(() => this.leave(lead.id, peer));
     this.peers.set(lead.id, peer);
-    this.post(
-      this.records.save({ ...known, ...lead, ...roleAndDuty, title, process, callerPane, seenAt: now }),
-    );
+    const record = { ...known, ...lead, ...roleAndDuty, title, process, callerPane, seenAt: now };
+    this.sendInbox(this.records.save(record));
   }
 
   resign(peer: LeadPeer): void {
@@ -132,12 +126,13 @@ export class Leads extends EventEmitter<{ left: [LeadRecord] }> {
     if (lead) this.records.forget(lead.id);
   }
 
-  /** Asking twice does no harm, since a session takes each id once. */
+  /** Sends a message. Repeating the call is harmless, because a session accepts each id only once. */
   send(sender: LeadRecord | undefined, { id, to, text }: HostApi["leads.send"]["params"]): LeadView[] {
     const addressed = to === undefined ? this.present() : [this.find(to)];
     const recipients = addressed.filter((lead) => lead.id !== sender?.id);
     if (recipients.length === 0) {
-      const cause = to === undefined ? "There is no lead with a role to hear it." : "That lead is you.";
+      const cause =
+        to === undefined ? "There is no lead with a role to receive the message." : "That lead is you.";
       throw new LanesError("undeliverable", `${cause} Nothing was sent.`);
     }
 
@@ -149,17 +144,16 @@ export class Leads extends EventEmitter<{ left: [LeadRecord] }> {
         `Lead ${handleOf(full.id)} has ${limits.unreadMessages} unread messages, which is the limit. Nothing was sent. Wait until it has read them.`,
       );
 
-    const inbox = messageFrom(sender, id, text, to === undefined ? "broadcast" : "message");
-    for (const { id } of due) this.deliver(id, inbox);
+    const message = messageFrom(sender, id, text, to === undefined ? "broadcast" : "message");
+    for (const { id } of due) this.deliver(id, message);
     return recipients.map(({ id }) => this.viewOf(this.records.get(id) as LeadRecord));
   }
 
-  deliver(to: string, inbox: LeadMessage): void {
+  deliver(to: string, message: LeadMessage): void {
     const lead = this.records.get(to);
-    if (lead)
-      this.post(
-        this.records.save({ ...lead, inbox: [...lead.inbox.filter(({ id }) => id !== inbox.id), inbox] }),
-      );
+    if (!lead) return;
+    const inbox = [...lead.inbox.filter(({ id }) => id !== message.id), message];
+    this.sendInbox(this.records.save({ ...lead, inbox }));
   }
 
   markRead(peer: LeadPeer, ids: string[]): void {
@@ -173,24 +167,22 @@ export class Leads extends EventEmitter<{ left: [LeadRecord] }> {
     this.peers.delete(id);
 
     try {
-      // Its pi may have gone on to another session, and is then no longer ours to count or to end.
+      // Its pi may have switched to another session. We must then neither count nor end that process.
       this.records.update(id, { process: undefined, seenAt: now });
       for (const { id, seenAt, inbox } of this.records.all)
         if (this.stateOf(id) === "away" && inbox.length === 0 && now - seenAt > forgetAfterMs)
           this.records.forget(id);
     } catch {
-      // This host is closing, or its store cannot be written. The lead stays on record as it was.
+      // This host is closing, or its store cannot be written. The lead's record stays as it was.
       return;
     }
     if (lead) this.emit("left", lead);
   }
 
-  private post({ id, inbox }: LeadRecord): void {
+  private sendInbox({ id, inbox }: LeadRecord): void {
+    const peer = this.peers.get(id);
     const messages = inbox.map((each) => ({ ...each, timing: "step" as const }));
-    // If this is lost, it joins again and is told again.
-    this.peers
-      .get(id)
-      ?.call("lead.inbox", { messages })
-      .catch(() => {});
+    // If this call is lost, the lead joins again and receives its inbox then.
+    peer?.call("lead.inbox", { messages }).catch(() => {});
   }
 }

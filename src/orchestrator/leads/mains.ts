@@ -25,14 +25,14 @@ type OpenRequest = HostApi["leads.open"]["params"];
 const startsWithinMs = 60_000;
 const exitsWithinMs = 3000;
 
-/** Opens a main for another, in a terminal of its own, and closes it again. */
+/** Opens a new main in its own terminal when another main asks for one, and closes it again. */
 export class Mains extends EventEmitter<{ idle: [] }> {
   private readonly services: Services;
   private readonly runs: Runs;
   private readonly leads: Leads;
-  /** By ticket. Each is handed out once. */
+  /** How to start each main, by ticket. Each ticket can be redeemed once. */
   private readonly processSpecs = new Map<string, { lead: string; spec: ProcessSpec }>();
-  /** One at a time, so that the limits hold. */
+  /** Opens one main at a time, so that two requests cannot both pass the limits. */
   private readonly turns = new PQueue({ concurrency: 1 });
 
   constructor(services: Services, runs: Runs, leads: Leads) {
@@ -42,7 +42,7 @@ export class Mains extends EventEmitter<{ idle: [] }> {
     this.leads = leads;
 
     const onLeft = (lead: LeadRecord): void =>
-      void this.tellIfDead(lead).catch(
+      void this.notifyOpenerIfDead(lead).catch(
         (error: unknown) => services.closing.aborted || services.log(messageOf(error)),
       );
     leads.on("left", onLeft);
@@ -52,15 +52,15 @@ export class Mains extends EventEmitter<{ idle: [] }> {
   open(opener: LeadRecord | undefined, request: OpenRequest): Promise<LeadView> {
     const { records, opening } = this.leads;
     if (opener?.role !== "main")
-      throw new LanesError("not_allowed", "Only a main opens another. Ask a main, or the person.");
+      throw new LanesError("not_allowed", "Only a main can open another main. Ask a main or the user.");
 
     return this.turns.add(async () => {
       const { session } = request;
       opening.add(session);
       try {
-        // It may have been started by a host that then went.
+        // An earlier host may already have started this main.
         if (!(await this.isAlive(records.get(session)))) await this.launch(opener, request);
-        return this.leads.viewOf(await this.joined(session));
+        return this.leads.viewOf(await this.waitUntilJoined(session));
       } finally {
         opening.delete(session);
         for (const [ticket, { lead }] of this.processSpecs)
@@ -77,13 +77,13 @@ export class Mains extends EventEmitter<{ idle: [] }> {
     return spec;
   }
 
-  /** A main closes only the one that it opened. Its session stays, and its runs go on. */
+  /** Closes a main. A main may close only the main that it opened. The session stays, and its runs continue. */
   async close(closer: LeadRecord | undefined, word: string): Promise<LeadView> {
     const lead = this.leads.find(word);
     const isAway = !(await this.isAlive(lead));
     if (closer ? lead.opened?.by !== closer.id : !lead.opened && !isAway) {
       const cause = closer ? "You did not open" : "No main opened";
-      throw new LanesError("not_allowed", `${cause} lead ${handleOf(lead.id)}. The person can quit its pi.`);
+      throw new LanesError("not_allowed", `${cause} lead ${handleOf(lead.id)}. The user can quit its pi.`);
     }
 
     await this.discard(lead);
@@ -92,45 +92,38 @@ export class Mains extends EventEmitter<{ idle: [] }> {
 
   async terminalOf(word: string): Promise<TerminalAccess> {
     const lead = this.leads.find(word);
-    const handle = this.leads.handleOfLead(lead);
+    const handle = this.leads.terminalHandle(lead);
     const backend = handle.pane ? this.services.callerTerminal.backend : lead.opened?.backend;
-    const access =
-      backend &&
-      backend !== "headless" &&
-      (await this.isAlive(lead)) &&
-      (await this.services.terminals[backend].show(handle));
+    const canShow = backend && backend !== "headless" && (await this.isAlive(lead));
+    const access = canShow && (await this.services.terminals[backend].show(handle));
     if (access) return access;
 
     const again = `${roleVariable}="${roleText(lead)}" pi --session-id ${lead.id}`;
     throw new LanesError(
       "no_terminal",
-      `Lead ${handleOf(lead.id)} is in no terminal of ours. If no pi has it open, run in its folder: ${again}`,
+      `Lead ${handleOf(lead.id)} has no terminal that Pi Lanes can show. If no pi has its session open, run this in its folder: ${again}`,
     );
   }
 
-  /** Or its opener, which does not poll, would wait for ever. */
-  private async tellIfDead({ id, opened, process }: LeadRecord): Promise<void> {
+  /** Tells the lead that opened this main that the main has died. Otherwise that lead would wait forever. */
+  private async notifyOpenerIfDead({ id, opened, process }: LeadRecord): Promise<void> {
     if (!opened || !process) return;
     await sleep(this.services.clock, exitsWithinMs, this.services.closing);
-    if (
-      (await this.services.executor.liveness(process)) !== "dead" ||
-      this.leads.stateOf(id) !== "away" ||
-      !this.leads.records.get(id)
-    )
-      return;
+    const isDead = (await this.services.executor.liveness(process)) === "dead";
+    if (!isDead || this.leads.stateOf(id) !== "away" || !this.leads.records.get(id)) return;
 
-    const text = `Main ${handleOf(id)}, which you opened, has ended without being closed. If it owed you something, open another or tell the person.`;
+    const text = `Main ${handleOf(id)}, which you opened, has ended without being closed. If you still need its work, open another main or tell the user.`;
     this.leads.deliver(opened.by, { id: `${id}.${process.pid}.ended`, text, isFromUser: false });
     this.leads.records.update(id, { process: undefined });
   }
 
-  /** After a change of host, one may be alive and have yet to connect. */
+  /** Checks the process too, because after a change of host a lead may be alive but not connected yet. */
   private async isAlive(lead: LeadRecord | undefined): Promise<boolean> {
     if (lead && this.leads.stateOf(lead.id) === "live") return true;
     return lead?.process !== undefined && (await this.services.executor.liveness(lead.process)) !== "dead";
   }
 
-  private async checkRoom(opener: LeadRecord): Promise<void> {
+  private async checkLimits(opener: LeadRecord): Promise<void> {
     const opened = this.leads.records.all.filter((lead) => lead.opened);
     const states = await Promise.all(opened.map((lead) => this.isAlive(lead)));
     const live = opened.filter((_, index) => states[index]);
@@ -139,7 +132,7 @@ export class Mains extends EventEmitter<{ idle: [] }> {
     if (own)
       throw new LanesError(
         "limit",
-        `You have opened main ${handleOf(own.id)}, and one is the limit. Send it the request, or close it first.`,
+        `You have opened main ${handleOf(own.id)}, and you may open only one. Send it the request, or close it first.`,
       );
     if (live.length >= limits.openedMains)
       throw new LanesError(
@@ -151,26 +144,18 @@ export class Mains extends EventEmitter<{ idle: [] }> {
   private async launch(opener: LeadRecord, request: OpenRequest): Promise<void> {
     const { services, leads } = this;
     const { session: id, duty, env } = request;
-    await this.checkRoom(opener);
+    await this.checkLimits(opener);
 
-    const callerPane = (await services.callerTerminal.hasRoom(request.callerPane))
-      ? request.callerPane
-      : undefined;
+    const hasRoom = await services.callerTerminal.hasRoom(request.callerPane);
+    const callerPane = hasRoom ? request.callerPane : undefined;
     const backend = await chooseTerminal(services, "auto", callerPane);
     const { scope, cwd } = await decideScope(services.project, this.runs, request);
     const model = request.delegator?.parentContext.model;
     const [program, isTrusted] = [await services.agent.findProgram(env), await trustWithin(scope, cwd)];
     const command = services.agent.leadCommand({ program, session: id, isTrusted, model });
-    const spec = {
-      ...command,
-      cwd,
-      env: {
-        ...portableEnvironment(env),
-        ...command.env,
-        [roleVariable]: roleText({ role: "main", duty }),
-      },
-      stderrFile: mainLogFile(services.project.store),
-    };
+    const role = roleText({ role: "main", duty });
+    const mainEnv = { ...portableEnvironment(env), ...command.env, [roleVariable]: role };
+    const spec = { ...command, cwd, env: mainEnv, stderrFile: mainLogFile(services.project.store) };
 
     const title = oneLine(request.request, 60);
     const lead = leads.records.save({
@@ -188,15 +173,15 @@ export class Mains extends EventEmitter<{ idle: [] }> {
     this.processSpecs.set(token, { lead: id, spec });
     const launcher = launcherRequest(services, oneLine(title, 40), [token]);
     await services.terminals[backend]
-      .open(leads.handleOfLead(lead), { launcher, callerPane })
+      .open(leads.terminalHandle(lead), { launcher, callerPane })
       .catch((error: unknown) => {
         leads.records.forget(id);
         throw error;
       });
   }
 
-  /** No event tells of a pi that exits as it starts. */
-  private async joined(id: string): Promise<LeadRecord> {
+  /** Polls, because no event reports a pi that exits while it starts. */
+  private async waitUntilJoined(id: string): Promise<LeadRecord> {
     const { clock, closing, project } = this.services;
     const deadline = clock.elapsed() + startsWithinMs;
 

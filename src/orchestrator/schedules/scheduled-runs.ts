@@ -10,9 +10,9 @@ import type { ScheduledRequest } from "../storage/schemas/records.ts";
 import type { ScheduledRuns } from "./schedules.ts";
 
 const borrowedNotice =
-  "Pi Lanes restarted and lost the environment variables that this run's schedule was added with. The run gets the new host's values for the same names. To give it yours, resume the schedule.";
+  "Pi Lanes restarted and lost the environment variables that this run's schedule was added with. The run gets the new host's values for the same names. To use your own values, resume the schedule.";
 
-/** A schedule's runs start as any other does, from what was stored when it was added. */
+/** Starts a schedule's runs like any other run, from the request that was stored when the schedule was added. */
 export function scheduledRuns(runFactory: RunFactory, controllers: RunControllers): ScheduledRuns {
   return {
     async prepareRequest({ delegator: asker, ...request }) {
@@ -24,10 +24,10 @@ export function scheduledRuns(runFactory: RunFactory, controllers: RunController
       if (backend === "herdr" || context === "fork")
         throw new LanesError(
           "invalid_params",
-          "A schedule starts from no pane and no conversation, so it cannot use Herdr or fork. Leave that out.",
+          'A scheduled run is not started from a terminal or a conversation, so it cannot use the backend "herdr" or the context "fork". Remove that option.',
         );
 
-      // Neither a lead's conversation nor the trust that only its session has outlasts that session.
+      // The schedule outlives the lead's session, so it keeps neither the conversation nor that session's trust.
       const delegator = asker &&
         lead && {
           is: { lead },
@@ -37,23 +37,17 @@ export function scheduledRuns(runFactory: RunFactory, controllers: RunController
       const trust = delegator && request.trust === "approve" ? "unattended" : request.trust;
 
       const job = await runFactory.jobOf({ ...request, delegator, trust, callerPane: undefined });
-      const {
-        isPackaged = false,
-        cwd,
-        pi,
-        agentDirectory,
-        defaultModel,
-      } = (await runFactory.check(job)).spec;
+      const { spec } = await runFactory.check(job);
       return {
         source: job.source,
         args: job.args,
         options: job.options,
         delegator,
-        isPackaged,
-        cwd,
-        pi,
-        agentDirectory,
-        defaultModel,
+        isPackaged: spec.isPackaged ?? false,
+        cwd: spec.cwd,
+        pi: spec.pi,
+        agentDirectory: spec.agentDirectory,
+        defaultModel: spec.defaultModel,
         environmentNames: Object.keys(request.env),
         trust: trust === "ask" ? "unattended" : trust,
       };
@@ -61,23 +55,19 @@ export function scheduledRuns(runFactory: RunFactory, controllers: RunController
 
     offerEnvironment: (run, env) => controllers.offerEnvironment(run, env, "resume"),
 
-    startRun: (order, { env, ...ids }) =>
+    startRun: (request, { env, ...ids }) =>
       runFactory.begin({
-        ...order,
+        ...request,
         ...ids,
-        wasPackaged: order.isPackaged,
-        ...(env ? { env } : { env: hostEnvironment(order), isBorrowed: true, notices: [borrowedNotice] }),
+        wasPackaged: request.isPackaged,
+        ...(env ? { env } : { env: hostEnvironment(request), isBorrowed: true, notices: [borrowedNotice] }),
       }),
   };
 }
 
-function hostEnvironment({
-  pi,
-  agentDirectory,
-  environmentNames: names,
-  ...order
-}: ScheduledRequest): Environment {
-  const models = [order.delegator?.parentContext.model, order.options.defaults?.model];
+function hostEnvironment(request: ScheduledRequest): Environment {
+  const { pi, agentDirectory, environmentNames: names, delegator, options } = request;
+  const models = [delegator?.parentContext.model, options.defaults?.model];
   const own = {
     ...variablesForRun(portableEnvironment(process.env), { names, models, agentDirectory }),
     PI_CODING_AGENT_DIR: agentDirectory,

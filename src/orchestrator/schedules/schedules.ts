@@ -18,55 +18,55 @@ import { type ScheduledRequest, type ScheduleRecord, scheduleRecord } from "../s
 
 type AddRequest = HostApi["schedule.add"]["params"];
 
-/** Timers stand still while the machine sleeps, so the clock is read this often. */
+/** Timers stop while the machine sleeps, so the clock is read this often. */
 const lookEveryMs = 30_000;
-/** A time that is found later than this was missed. */
+/** A due time that is noticed later than this counts as missed. */
 const graceMs = 2 * lookEveryMs;
 const retryMs = 5000;
 
 export interface ScheduledRuns {
-  /** Checks all that starting the run would. */
+  /** Makes all the checks that starting the run would make, and returns the request to store. */
   prepareRequest(request: AddRequest): Promise<ScheduledRequest>;
-  /** Starts the run, unless it has been. With no `env`, it borrows the host's. */
+  /** Starts the run, unless it has already started. Without `env`, the run uses the host's environment. */
   startRun(
-    order: ScheduledRequest,
+    request: ScheduledRequest,
     firing: { id: string; scheduleId: string; env?: Environment },
   ): Promise<Run>;
-  /** To a run that has had to borrow one. */
+  /** Offers an environment to a run that had to use the host's. */
   offerEnvironment(run: Run, env: Environment): void;
 }
 
-/** Starts runs by the clock: once for each due time, whatever dies, and never two of one schedule at once. */
+/** Starts runs at their due times. Each time starts one run, even after a crash. A schedule's runs never overlap. */
 export class Schedules {
-  /** Its `changed` also follows a change in a schedule's last run. */
+  /** Its `changed` event also fires when a schedule's last run changes. */
   readonly records: RecordStore<ScheduleRecord>;
   private readonly services: Pick<Services, "clock" | "closing" | "log"> & { isUninstalled?: () => boolean };
   private readonly runs: Runs;
-  private readonly runFactory: ScheduledRuns;
+  private readonly scheduledRuns: ScheduledRuns;
   private readonly clock: Clock;
-  /** Of whoever added or resumed each. They go with this host. */
+  /** The environment of the client that added or resumed each schedule. It is lost when this host ends. */
   private readonly environments = new Map<string, Environment>();
   private readonly firings = new Map<string, Promise<Run>>();
-  /** Those that could not be dealt with, and when to try again. */
+  /** When to try again, for each schedule that could not start its run. */
   private readonly retries = new Map<string, number>();
-  /** How many looks in a row have found Pi Lanes uninstalled. An update also removes the package, for a moment. */
-  private looksUninstalled = 0;
-  private callOff = (): void => {};
+  /** How many checks in a row have found Pi Lanes uninstalled. An update also removes the package for a moment. */
+  private uninstalledChecks = 0;
+  private cancelAlarm = (): void => {};
 
-  constructor(services: Schedules["services"], runs: Runs, runFactory: ScheduledRuns) {
+  constructor(services: Schedules["services"], runs: Runs, scheduledRuns: ScheduledRuns) {
     this.services = services;
     this.runs = runs;
-    this.runFactory = runFactory;
+    this.scheduledRuns = scheduledRuns;
     this.clock = services.clock;
     this.records = new RecordStore(runs.journal, "schedule", scheduleRecord);
 
     runs.on("recorded", ({ state }) => state.spec.scheduleId && this.records.emit("changed"));
-    services.closing.addEventListener("abort", () => this.callOff());
+    services.closing.addEventListener("abort", () => this.cancelAlarm());
     this.setAlarm();
   }
 
   get isIdle(): boolean {
-    if (this.looksUninstalled > 1) return this.firings.size === 0;
+    if (this.uninstalledChecks > 1) return this.firings.size === 0;
     return this.records.all.every((schedule) => !schedule.firing && nextOf(schedule) === undefined);
   }
 
@@ -79,7 +79,7 @@ export class Schedules {
     return { ...this.viewOf(schedule), script: schedule.order.source.script };
   }
 
-  /** The last run of each, and of any mission that one joins. */
+  /** Returns the last run of each schedule, and of each mission that a schedule joins. */
   runsInUse(): string[] {
     return this.records.all.flatMap(({ lastRun, order: { options } }) => {
       const [mission] = options.missionId ? this.runs.journal.missions(options.missionId, 1) : [];
@@ -92,7 +92,7 @@ export class Schedules {
     const now = this.clock.now();
     if (!this.records.get(id)) {
       const timing = parseTiming(when, now);
-      const order = await this.runFactory.prepareRequest(request);
+      const order = await this.scheduledRuns.prepareRequest(request);
       this.makeRoom();
 
       const title = oneLine(name ?? "", 80) || oneLine(order.source.name, 80);
@@ -109,7 +109,7 @@ export class Schedules {
     return this.changed(id);
   }
 
-  /** What came due during the pause is left out, unless that was its only time. */
+  /** Resumes a schedule. Times that were due during the pause are skipped, unless the schedule runs only once. */
   resume(word: string, env: Environment): ScheduleView {
     const { id, isPaused, timing, doneUntil, order } = this.find(word);
     const skipsAhead = isPaused && timing.type !== "once";
@@ -121,11 +121,11 @@ export class Schedules {
     this.environments.set(id, env);
 
     const run = this.lastRunOf(this.find(id));
-    if (run) this.runFactory.offerEnvironment(run, env);
+    if (run) this.scheduledRuns.offerEnvironment(run, env);
     return this.changed(id);
   }
 
-  /** A run of it that is at work goes on. */
+  /** Removes a schedule. A run that it has started continues. */
   remove(word: string): ScheduleView {
     const schedule = this.find(word);
     this.records.forget(schedule.id);
@@ -140,7 +140,7 @@ export class Schedules {
     if (schedule.firing?.run !== run && this.isRunning(schedule))
       throw new LanesError(
         "still_running",
-        `A run of "${schedule.name}" is still at work. Wait for it, or stop it.`,
+        `A run of "${schedule.name}" is still running. Wait for it, or stop it.`,
       );
 
     this.records.update(schedule.id, { firing: { at: this.clock.now(), run } });
@@ -154,7 +154,7 @@ export class Schedules {
     if (match && !other) return match;
 
     const known = nameSome(all.map(({ id, name }) => `${id} (${name})`)) || "none";
-    const cause = `${match ? "More than one schedule" : "No schedule"} goes by "${oneLine(word, 80)}"`;
+    const cause = `${match ? "More than one schedule" : "No schedule"} matches "${oneLine(word, 80)}"`;
     throw new LanesError("not_found", `${cause}. This project's schedules: ${known}.`);
   }
 
@@ -173,7 +173,7 @@ export class Schedules {
   }
 
   private setAlarm(): void {
-    this.callOff();
+    this.cancelAlarm();
     const waiting = this.records.all.filter(({ id }) => !this.firings.has(id));
     const times = waiting.flatMap((schedule) => {
       const dueAt = schedule.firing ? 0 : nextOf(schedule);
@@ -182,24 +182,24 @@ export class Schedules {
     if (times.length === 0 || this.services.closing.aborted) return;
 
     const untilDue = Math.min(...times) - this.clock.now();
-    this.callOff = this.clock.after(Math.min(Math.max(0, untilDue), lookEveryMs), () => this.look());
+    this.cancelAlarm = this.clock.after(Math.min(Math.max(0, untilDue), lookEveryMs), () => this.fireDue());
   }
 
-  /** Nothing fires while the package is gone. The schedules stay as they are, for whichever host comes next. */
-  private holdBack(): void {
+  /** Starts nothing while the package is uninstalled. The schedules stay unchanged for the next host. */
+  private postponeAll(): void {
     for (const { id } of this.records.all) this.retries.set(id, this.clock.now() + retryMs);
     this.setAlarm();
-    if (this.looksUninstalled !== 2) return;
+    if (this.uninstalledChecks !== 2) return;
 
     this.services.log("Pi Lanes has been uninstalled, so this host starts no more scheduled runs.");
     this.records.emit("changed");
   }
 
-  private async look(): Promise<void> {
-    this.looksUninstalled = this.services.isUninstalled?.() ? this.looksUninstalled + 1 : 0;
-    if (this.looksUninstalled > 0) return this.holdBack();
+  private async fireDue(): Promise<void> {
+    this.uninstalledChecks = this.services.isUninstalled?.() ? this.uninstalledChecks + 1 : 0;
+    if (this.uninstalledChecks > 0) return this.postponeAll();
 
-    const looks = this.records.all.map(async ({ id }) => {
+    const checks = this.records.all.map(async ({ id }) => {
       try {
         this.takeDueTime(this.records.get(id) as ScheduleRecord);
         if (this.records.get(id)?.firing) await this.fire(id);
@@ -211,10 +211,10 @@ export class Schedules {
       }
       this.setAlarm();
     });
-    await Promise.all(looks);
+    await Promise.all(checks);
   }
 
-  /** Decides what becomes of the latest time that has come, and of all before it, in one write. */
+  /** Records in one write whether the latest due time starts a run. Earlier due times are dropped. */
   private takeDueTime(schedule: ScheduleRecord): void {
     const { id, timing, doneUntil, isPaused, catchUp, firing } = schedule;
     const now = this.clock.now();
@@ -239,16 +239,12 @@ export class Schedules {
     const { order, firing } = this.records.get(id) as Required<ScheduleRecord>;
     const { at } = firing;
 
-    const run = await this.runFactory
-      .startRun(order, { id: firing.run, scheduleId: id, env })
-      .catch((error: unknown) => {
-        if (!isStoreFailure(error))
-          this.records.update(id, {
-            firing: undefined,
-            last: { at, outcome: "refused", error: messageOf(error) },
-          });
-        throw error;
-      });
+    const starting = this.scheduledRuns.startRun(order, { id: firing.run, scheduleId: id, env });
+    const run = await starting.catch((error: unknown) => {
+      const last = { at, outcome: "refused", error: messageOf(error) } as const;
+      if (!isStoreFailure(error)) this.records.update(id, { firing: undefined, last });
+      throw error;
+    });
     this.records.update(id, { firing: undefined, lastRun: run.id, last: { at, outcome: "started" } });
     return run;
   }
@@ -265,7 +261,6 @@ export class Schedules {
   private viewOf(schedule: ScheduleRecord): ScheduleView {
     const { id, name, timing, catchUp, isPaused, order, last, firing, doneUntil } = schedule;
     const run = this.lastRunOf(schedule);
-    const header = run && runHeader(run);
     const hasTimeLeft = firing !== undefined || nextDue(timing, doneUntil) !== undefined;
 
     return {
@@ -277,16 +272,7 @@ export class Schedules {
       args: order.args,
       state: !hasTimeLeft ? "done" : isPaused ? "paused" : "active",
       nextAt: nextOf(schedule),
-      last:
-        last &&
-        (last.outcome === "started"
-          ? { at: last.at, state: header?.state ?? "complete", run: header?.id, error: header?.error }
-          : {
-              at: last.at,
-              state: last.outcome,
-              run: last.outcome === "skipped" ? header?.id : undefined,
-              error: last.outcome === "skipped" ? whySkipped(header) : last.error,
-            }),
+      last: last && lastFiringView(last, run && runHeader(run)),
     };
   }
 }
@@ -295,8 +281,13 @@ function nextOf({ isPaused, timing, doneUntil }: ScheduleRecord): number | undef
   return isPaused ? undefined : nextDue(timing, doneUntil);
 }
 
-function whySkipped(earlier: RunHeader | undefined): string {
-  return earlier?.state === "paused"
-    ? "The run before it is paused, and waits for you."
-    : "The run before it was still at work.";
+function lastFiringView(
+  { at, outcome, error }: NonNullable<ScheduleRecord["last"]>,
+  run: RunHeader | undefined,
+): ScheduleView["last"] {
+  if (outcome === "started") return { at, state: run?.state ?? "complete", run: run?.id, error: run?.error };
+  if (outcome !== "skipped") return { at, state: outcome, error };
+
+  const cause = run?.state === "paused" ? "is paused, and waits for you" : "was still running";
+  return { at, state: outcome, run: run?.id, error: `The previous run ${cause}.` };
 }

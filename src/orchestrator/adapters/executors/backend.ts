@@ -6,25 +6,26 @@ import type { AttemptHandle } from "../../ports/terminal.ts";
  * by ending that process, and its terminal closes with it.
  */
 export interface Backend {
-  /** Says why a child was restarted when this backend went down with it. */
+  /** The reason to show when a child is restarted because this backend crashed. */
   readonly lossReason: string;
 
-  obstacle(): string | undefined;
+  /** Returns what must happen before an attempt can start, if anything must. */
+  obstacle?(): string | undefined;
 
-  start(handle: AttemptHandle, arrival: AttemptStart): Promise<void>;
+  start(handle: AttemptHandle, start: AttemptStart): Promise<void>;
 
   warmUp?(poolKey: PoolKey, spares: number): void;
 
-  /** It is set where attempts share a process. That process may be ended only if an attempt refuses to leave it. */
+  /** Set if attempts share a process. That process may be ended only if an attempt refuses to leave it. */
   readonly sharing?: {
     hasLeft(handle: AttemptHandle): boolean;
     askToLeave(handle: AttemptHandle): void;
   };
 
-  /** Returns whether a launcher that has not yet redeemed its ticket still may. */
+  /** Returns whether a launcher that has not redeemed its ticket can still do so. */
   holds(handle: AttemptHandle): Promise<boolean>;
 
-  /** Returns whether the place that held this exited attempt is still there, and so did not take it down. */
+  /** Returns whether the terminal or pool of an exited attempt still exists, and so did not cause the exit. */
   outlived(handle: AttemptHandle): Promise<boolean>;
 
   release(): Promise<void>;

@@ -20,14 +20,14 @@ import { systemClock } from "../system-clock.ts";
 
 interface Start {
   at: number;
-  /** Absent if it was gone before we could look. */
+  /** Absent if the process exited before we could identify it. */
   process?: ProcessIdentity;
 }
 
 const lookEveryMs = 100;
 const wrapper = '/bin/sh -c "$1"; echo $? > "$2"';
 
-/** Runs a command in a detached shell, which writes its exit status to a file and so outlasts the host. */
+/** Runs a command in a detached shell. The shell writes the exit status to a file, so it can outlive the host. */
 export async function runCommand(command: Command, signal: AbortSignal): Promise<CommandEnd> {
   const { stem, owner, timeoutMs = Infinity } = command;
   const wakeSignal = new WakeSignal(systemClock);
@@ -40,7 +40,7 @@ export async function runCommand(command: Command, signal: AbortSignal): Promise
     since += sleptSince(lookedAt, Date.now());
     lookedAt = Date.now();
 
-    // In this order: once it is known to be dead, its exit status is final.
+    // The order matters: the exit status is final only after the process is known to be dead.
     const isDead = !start.process || (await liveness(start.process)) === "dead";
     const status = (await readFile(`${stem}.exit`, "utf8").catch(ifMissing))?.trim();
     if (status === "0") return { type: "succeeded" };
@@ -79,7 +79,7 @@ async function startCommand(
   const log = await open(logOf(stem), "a", 0o600);
   const stdout = isSplit ? await open(stdoutOf(stem), "a", 0o600) : log;
 
-  // macOS hides the environment of its own shells, so the mark is this one's name too.
+  // macOS hides the environment of its own shells, so the mark is also passed as this shell's name.
   const shell = spawn("/bin/sh", ["-c", wrapper, `${ownerVariable}=${owner}`, text, `${stem}.exit`], {
     cwd,
     env: { ...env, ...forGit, PWD: cwd, [ownerVariable]: owner },

@@ -22,7 +22,6 @@ import { forgetCommand, runCommand } from "./commands.ts";
 const leavesWithinMs = 30_000;
 const askEveryMs = 50;
 
-/** Runs attempts and commands as processes of this machine. */
 export class LocalExecutor implements Executor {
   readonly liveness = liveness;
   readonly hasProcesses = hasProcesses;
@@ -38,11 +37,11 @@ export class LocalExecutor implements Executor {
   }
 
   obstacle(backend: BackendName): string | undefined {
-    return this.backends[backend].obstacle();
+    return this.backends[backend].obstacle?.();
   }
 
-  start(child: Child, attempt: Attempt, arrival: AttemptStart): Promise<void> {
-    return this.backends[attempt.backend].start(attemptHandle(child, attempt), arrival);
+  start(child: Child, attempt: Attempt, start: AttemptStart): Promise<void> {
+    return this.backends[attempt.backend].start(attemptHandle(child, attempt), start);
   }
 
   warmUp(backend: BackendName, poolKey: PoolKey, spares: number): void {
@@ -85,7 +84,7 @@ export class LocalExecutor implements Executor {
     await Promise.all(Object.values(this.backends).map((backend) => backend.release()));
   }
 
-  /** An attempt in a pool is asked to leave first, because ending the pool would end other children too. */
+  /** Returns the process to end, if any. A pooled attempt is asked to leave first, as its pool has other children. */
   private async processToEnd(child: Child, attempt: Attempt): Promise<ProcessIdentity | undefined> {
     const { sharing } = this.backends[attempt.backend];
     const deadline = performance.now() + leavesWithinMs;
@@ -101,7 +100,7 @@ export class LocalExecutor implements Executor {
   }
 }
 
-/** A shell may hide the environment that marks it as ours, as every shell does on macOS, so the bridge lists each one. */
+/** Reads the shells that the bridge listed. A shell may hide the variable that marks it as ours, as on macOS. */
 async function readShells(file: string): Promise<ProcessIdentity[]> {
   const text = (await readFile(file, "utf8").catch(ifMissing)) ?? "";
   // A crash may have cut a line short.

@@ -10,16 +10,16 @@ import type { WarmProcess, WarmProcesses } from "./warm-processes.ts";
 
 const startsWithinMs = 60_000;
 
-/** Each attempt is a session in a pool: a detached pi, one for each environment. */
+/** Runs each attempt as a session in a pool. A pool is a detached pi process, and each environment has one. */
 export class PoolBackend implements Backend {
   readonly lossReason = "its pool was lost";
   private readonly warmProcesses: WarmProcesses;
 
   readonly sharing = {
-    // Of a pool that has yet to rejoin, nothing is known.
+    // Returns false for a pool that has not reconnected yet, because nothing is known about it.
     hasLeft: (handle: AttemptHandle): boolean => this.poolOf(handle)?.handles.has(handle.name) === false,
     askToLeave: (handle: AttemptHandle): void => {
-      // It is asked again for as long as it stays.
+      // A failure can be ignored, because the executor asks again until the attempt has left.
       this.poolOf(handle)
         ?.joined()
         .then((peer) => peer.call("warm.evict", { handle: handle.name }))
@@ -29,10 +29,6 @@ export class PoolBackend implements Backend {
 
   constructor(warmProcesses: WarmProcesses) {
     this.warmProcesses = warmProcesses;
-  }
-
-  obstacle(): undefined {
-    return undefined;
   }
 
   async start({ name }: AttemptHandle, { ticket, poolKey }: AttemptStart): Promise<void> {
@@ -74,7 +70,7 @@ export class PoolBackend implements Backend {
   }
 }
 
-/** Resolves when it exits. */
+/** Starts a detached pi, and resolves when it exits. */
 async function startDetached({ file, extension, args, cwd, env, stderrFile }: ProcessSpec): Promise<void> {
   const stderr = openSync(stderrFile, "w", 0o600);
   const pi = spawn(file, ["--extension", extension, ...args], {

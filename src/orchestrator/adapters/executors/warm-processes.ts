@@ -1,4 +1,3 @@
-import { createHash, randomBytes } from "node:crypto";
 import {
   type ProcessSpec,
   type Ticket,
@@ -7,6 +6,7 @@ import {
 } from "../../../api/bridge.ts";
 import type { ClientApi, HostApi } from "../../../api/methods.ts";
 import { LanesError } from "../../../base/errors.ts";
+import { digestOf, newToken } from "../../../base/ids.ts";
 import { trustFlag } from "../../../pi-support/models.ts";
 import { noGitPrompts } from "../../../platform/environment.ts";
 import type { Peer } from "../../../platform/peer.ts";
@@ -16,16 +16,16 @@ import { warmProcessLogFile } from "../../storage/layout.ts";
 
 type WarmRole = WarmProcessSetup["role"];
 
-/** Against a child that works for longer, the second that a cold pi costs does not matter. */
+/** An idle process is dismissed after this long. Next to a longer wait, one second for a cold start is negligible. */
 const idleMs = 120_000;
 const answersWithinMs = 30_000;
 
-/** The host's end of a pool or a spare. Either exits by itself once it has neither a host nor an attempt. */
+/** The host's end of a pool or a spare. The process exits by itself when it has neither a host nor an attempt. */
 export class WarmProcess {
   readonly setup: WarmProcessSetup;
-  /** The attempts that it hosts, or has been promised. */
+  /** The names of the attempts that the process runs or is about to run. */
   readonly handles = new Set<string>();
-  /** How to start it. It is handed out once. */
+  /** How to start the process. It is handed out only once. */
   spec: ProcessSpec | undefined;
   pid: number | undefined;
   private readonly onGone: () => void;
@@ -46,7 +46,7 @@ export class WarmProcess {
     void peer.closed.then(() => this.dismiss());
   }
 
-  /** Rejects if it never will. */
+  /** Resolves when the process has connected. Rejects if the process is dismissed first. */
   async joined(): Promise<Peer<ClientApi>> {
     const outcome = await this.joining.promise;
     if (outcome instanceof Error) throw outcome;
@@ -57,12 +57,12 @@ export class WarmProcess {
     this.handles.add(handle);
     const peer = await this.joined();
 
-    // One that is frozen is given nothing more.
+    // A frozen process is dismissed, so that it gets no more attempts.
     const timeout = setTimeout(() => this.dismiss(), answersWithinMs);
     await peer
       .call("warm.open", { handle, ticket })
-      .catch(() => {
-        throw new LanesError("no_backend", `its ${this.setup.role} did not answer`);
+      .catch((error: unknown) => {
+        throw new LanesError("no_backend", `its ${this.setup.role} did not answer`, error);
       })
       .finally(() => clearTimeout(timeout));
   }
@@ -76,7 +76,7 @@ export class WarmProcess {
     if (this.handles.size === 0) this.dismiss();
   }
 
-  dismiss(why = "pi was no longer wanted."): void {
+  dismiss(why = "pi was no longer needed."): void {
     clearTimeout(this.timer);
     this.onGone();
     this.joining.resolve(new LanesError("no_backend", why));
@@ -89,7 +89,7 @@ export class WarmProcess {
   }
 }
 
-/** The pools and spares that this host has started, or that have come over from an earlier one. */
+/** The pools and spares that this host has started, or has taken over from an earlier host. */
 export class WarmProcesses implements WarmProcessRegistry {
   private readonly store: string;
   private readonly runtime: Runtime;
@@ -104,7 +104,7 @@ export class WarmProcesses implements WarmProcessRegistry {
     this.byId.get(id)?.vacate(handle);
   }
 
-  /** Oldest first. */
+  /** Lists the processes of a role, oldest first. */
   list(role: WarmRole, poolKey?: PoolKey): WarmProcess[] {
     const wanted = poolKey && this.digestOf(poolKey);
     return [...this.byId.values()].filter(
@@ -112,14 +112,9 @@ export class WarmProcesses implements WarmProcessRegistry {
     );
   }
 
-  /** Makes room for one that the caller is about to start. */
+  /** Registers a process that the caller is about to start. */
   expect(role: WarmRole, poolKey: PoolKey, startsWithinMs: number): WarmProcess {
-    const setup = {
-      store: this.store,
-      id: randomBytes(16).toString("hex"),
-      role,
-      poolKey: this.digestOf(poolKey),
-    };
+    const setup = { store: this.store, id: newToken().token, role, poolKey: this.digestOf(poolKey) };
     const warmProcess = this.add(setup, startsWithinMs);
 
     warmProcess.spec = {
@@ -140,7 +135,7 @@ export class WarmProcesses implements WarmProcessRegistry {
     return spec;
   }
 
-  /** Returns whether it is wanted. One that we do not know is, if it has attempts. */
+  /** Accepts a connection, and returns whether the process is needed. An unknown one is needed if it has attempts. */
   join(peer: Peer<ClientApi>, { pid, handles, ...setup }: HostApi["warm.join"]["params"]): boolean {
     const warmProcess =
       this.byId.get(setup.id) ?? (handles.length > 0 && this.add({ ...setup, store: this.store }, idleMs));
@@ -163,6 +158,6 @@ export class WarmProcesses implements WarmProcessRegistry {
   private digestOf({ pi, env }: PoolKey): string {
     // Every attempt gets these variables. A nested run has inherited them, and can still share its parent's pool.
     const parts = [pi, this.runtime.folder, Object.entries({ ...env, ...noGitPrompts }).sort()];
-    return createHash("sha256").update(JSON.stringify(parts)).digest("hex");
+    return digestOf(JSON.stringify(parts));
   }
 }

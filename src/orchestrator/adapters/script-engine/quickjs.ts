@@ -6,15 +6,14 @@ import { type ScriptInput, scriptFile } from "../../ports/script-engine.ts";
 
 declare const WebAssembly: { Memory: new (size: { initial: number; maximum: number }) => never };
 
-// The package is CommonJS, so its default export is one level down. Given the wrapper, `newVariant` would
-// drop our options without a word.
+// The package is CommonJS, so its default export is one level down. If `newVariant` got the wrapper, it would silently
+// drop our options.
 const { default: variant } = engine as unknown as { default: typeof engine };
 
 const pageBytes = 64 * 1024;
 /** What the engine itself needs, for its data and its stack. */
 const engineBytes = 16 * 1024 * 1024;
 
-/** Loads QuickJS with the memory limit of one script. */
 export function loadQuickJs(): Promise<QuickJSWASMModule> {
   // QuickJS cannot count its allocations in WebAssembly, so the memory itself has the limit.
   const wasmMemory = new WebAssembly.Memory({
@@ -24,8 +23,8 @@ export function loadQuickJs(): Promise<QuickJSWASMModule> {
   return newQuickJSWASMModuleFromVariant(newVariant(variant, { wasmMemory }));
 }
 
-/** One script in QuickJS. `step` blocks its thread, and returns a `Step` as JSON text. */
-export interface QuickJsScript {
+/** One script in QuickJS. `step` blocks its thread, and returns a `ScriptStep` as JSON text. */
+interface QuickJsScript {
   step(input: ScriptInput): string;
   dispose(): void;
 }

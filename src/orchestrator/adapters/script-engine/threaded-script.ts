@@ -8,7 +8,7 @@ import { outOfMemory, type ScriptInput, type ScriptStep } from "../../ports/scri
 
 const lookEveryMs = 250;
 
-/** One script, in QuickJS on a thread of its own, where it can stall nothing else. */
+/** Runs one script in QuickJS on its own thread, so that the script cannot block anything else. */
 export class ThreadedScript implements RunningScript {
   private readonly worker: Worker;
   private readonly ready: Promise<unknown>;
@@ -37,17 +37,14 @@ export class ThreadedScript implements RunningScript {
       return JSON.parse(text) as ScriptStep;
     } catch (error) {
       cancel.throwIfAborted();
-      return {
-        calls: [],
-        log: [],
-        end: { state: "failed", problem: explain(error, overrun.signal.aborted) },
-      };
+      const problem = explain(error, overrun.signal.aborted);
+      return { calls: [], log: [], end: { state: "failed", problem } };
     } finally {
       clearInterval(watch);
     }
   }
 
-  /** Goes by the thread's own time, so that a machine which stalls fails no script. Few steps last until the first look. */
+  /** Aborts a step by the thread's CPU time, so a stalled machine fails no script. Most steps end before a check. */
   private watchTime(overrun: AbortController): NodeJS.Timeout {
     let first: NodeJS.CpuUsage | undefined;
 
@@ -56,7 +53,7 @@ export class ThreadedScript implements RunningScript {
       const { user, system } = await this.worker.cpuUsage(first);
       if ((user + system) / 1000 + lookEveryMs >= limits.scriptStepMs) overrun.abort();
     };
-    // A thread that has ended fails its step by itself.
+    // The check fails if the thread has ended. The step then fails by itself.
     return setInterval(() => look().catch(() => {}), lookEveryMs);
   }
 
@@ -67,11 +64,9 @@ export class ThreadedScript implements RunningScript {
 
 function explain(error: unknown, timedOut: boolean): Problem {
   if (timedOut) {
-    return {
-      code: "limit",
-      message: "The script ran for over 5 s without waiting for a child. Look for an endless loop.",
-    };
+    const message = "The script ran for over 5 s without waiting for a child. Look for an endless loop.";
+    return { code: "limit", message };
   }
   if (/out of memory|^null$/.test(messageOf(error))) return outOfMemory;
-  return { code: "script_failed", message: `The script could not go on: ${messageOf(error)}` };
+  return { code: "script_failed", message: `The script could not continue: ${messageOf(error)}` };
 }

@@ -9,10 +9,10 @@ type WindowPeer = Peer<ClientApi>;
 const needsWindow =
   "It needs an integrated terminal. Open the project in VS Code and show the Pi Lanes view.";
 
-/** Each attempt is an integrated terminal in the VS Code window that connected last. */
+/** Runs each attempt in an integrated terminal of the VS Code window that connected last. */
 export class IntegratedTerminal implements WindowTerminal, Backend {
   readonly lossReason = "its terminal or its pi process was lost";
-  /** In the order of connecting: after a lost connection, an older window may linger for hours, unseen. */
+  /** The windows in the order in which they connected. After a lost connection, an old one may stay for hours. */
   private readonly windows = new Map<WindowPeer, { opened: Set<string>; closedPids: Set<number> }>();
 
   addWindow(window: WindowPeer): void {
@@ -37,7 +37,9 @@ export class IntegratedTerminal implements WindowTerminal, Backend {
     if (!window || !seen) throw new LanesError("no_backend", needsWindow);
 
     await window.call("terminal.open", launcher).catch((error: unknown) => {
-      throw window.isOpen ? error : new LanesError("no_backend", "its window went as it was starting");
+      throw window.isOpen
+        ? error
+        : new LanesError("no_backend", "its window closed while it was starting", error);
     });
     seen.opened.add(name);
   }
@@ -46,7 +48,7 @@ export class IntegratedTerminal implements WindowTerminal, Backend {
     return [...this.windows.values()].some(({ opened }) => opened.has(name));
   }
 
-  /** A terminal keeps only its pid through a reload, and the launcher's pid becomes pi's. */
+  /** Identifies the terminal by pid, which is all that survives a reload. pi takes over the launcher's pid. */
   async show({ process }: AttemptHandle): Promise<TerminalAccess | undefined> {
     return process && { type: "integrated", pid: process.pid };
   }

@@ -1,7 +1,7 @@
-/** The time at which the latest input reached the script. Its clock stands still between two. */
+/** The time at which the latest input reached the script. The script's clock does not move between inputs. */
 export const clock = { now: 0 };
 
-/** Makes `Date` and `Math.random` give the same values on every replay. */
+/** Makes `Date` and `Math.random` return the same values on every replay. */
 export function makeDeterministic(seed: number): void {
   const RealDate = Date;
   RealDate.now = () => clock.now;
@@ -13,7 +13,7 @@ export function makeDeterministic(seed: number): void {
   RealDate.prototype.constructor = Date;
 
   // A 64-bit linear congruential generator with Knuth's constants, of which the top 53 bits are used.
-  // Runs in people's stores replay with it, so it must never change.
+  // Stored runs are replayed with this generator, so it must never change.
   let state = BigInt(seed);
   Math.random = () => {
     state = BigInt.asUintN(64, state * 6364136223846793005n + 1442695040888963407n);

@@ -39,7 +39,7 @@ function describe(value: unknown): string {
   try {
     return typeof value === "object" && !(value instanceof Error) ? stringify(value) : String(value);
   } catch {
-    // A cycle, which is no reason for a log line to fail the run.
+    // The value has a cycle. A log line must not fail the run for that.
     return String(value);
   }
 }
@@ -53,18 +53,12 @@ function failWith(error: unknown): void {
   if (error === null || (error instanceof Error && error.message === "out of memory")) {
     end = { state: "failed", problem: outOfMemory };
   } else if (error instanceof ReferenceError && error.message === "'state' is not defined") {
-    fail(
-      "script_failed",
-      "The script uses state, which needs a mission. Run it without --no-mission.",
-      error.stack,
-    );
+    const message = "The script uses state, which needs a mission. Run it without --no-mission.";
+    fail("script_failed", message, error.stack);
   } else if (error instanceof Error) {
     const code = errorCodes.get(error);
-    fail(
-      code ?? "script_failed",
-      code || error.name === "Error" ? error.message : String(error),
-      error.stack,
-    );
+    const message = code || error.name === "Error" ? error.message : String(error);
+    fail(code ?? "script_failed", message, error.stack);
   } else {
     fail("script_failed", `The script threw ${describe(error)}`);
   }
@@ -74,14 +68,14 @@ function finish(value: unknown): void {
   end = { state: "complete", result: toJson(value, "The script's result"), failure: missedGoal };
 }
 
-/** `runs.fail`: the run fails with this message, and the script still returns its result. */
+/** Implements `runs.fail`. The run fails with this message, and the script still returns its result. */
 function missGoal(message: unknown): void {
   if (typeof message !== "string" || message.trim() === "")
     throw new TypeError("runs.fail takes a message that says why the run has failed.");
   missedGoal = message.slice(0, limits.childMessageCharacters);
 }
 
-/** A launch that the host has yet to hear of was made by a function that the script did not wait for. */
+/** Fails the run if a call was not awaited. An unsent launch comes from a function that the script did not await. */
 function checkAllWasAwaited(): void {
   const unsent = calls.flatMap((call) => (call.type === "launch" ? call.children.map(({ key }) => key) : []));
   const ignored = [...requests.values()].filter(({ isObserved }) => !isObserved);
@@ -132,17 +126,17 @@ function start(input: ScriptInput & { type: "start" }, script: () => Promise<unk
   script().then(finish).catch(failWith);
 }
 
-/** To be called once the script has nothing left to do without a new input. */
+/** Returns the script's next step. The engine calls this when the script can do nothing more without an input. */
 export function drain(): string {
   if (end?.state === "complete") checkAllWasAwaited();
   if (!end && !isAnyAwaited(requests.values()) && !isAnyAwaited(launches.values())) {
     fail(
       "script_failed",
-      "The script awaits something that can never settle. Await only what comes from runs.",
+      "The script awaits something that can never settle. Await only the promises that runs and state return.",
     );
   }
 
-  // A steer or a change of state that is under way settles before the run ends.
+  // A pending steer or change of state must settle before the run ends.
   const isHeldBack = end?.state === "complete" && [...requests.values()].some(({ isPending }) => isPending);
   const step: ScriptStep = { calls: calls.splice(0), log: log.splice(0), end: isHeldBack ? undefined : end };
   return stringify(step);

@@ -1,7 +1,7 @@
 import type { Json } from "../../../../base/json.ts";
 import { limits } from "../../../../base/limits.ts";
 
-/** Copies a value that is about to leave the sandbox. What JSON would lose without a word is an error. */
+/** Copies a value that is about to leave the sandbox. Throws for a value that JSON would silently lose. */
 export function toJson(value: unknown, path: string, ancestors: unknown[] = []): Json {
   const refuse = (what: string): never => {
     throw new TypeError(`${path} is ${what}, and only JSON can leave a script.`);

@@ -1,7 +1,7 @@
 import { limits } from "../../../../base/limits.ts";
 import type { RequestedChild } from "../../../ports/script-engine.ts";
 import type { ChildResult } from "../../../storage/schemas/plans.ts";
-import { type Launch, launchGroup, launching } from "./launches.ts";
+import { type Launch, launchGroup, requestedChild } from "./launches.ts";
 import { Watched } from "./pending.ts";
 
 interface Lane {
@@ -35,7 +35,7 @@ export function lanes(given: unknown): Promise<LaneRow[]> {
   return Watched.over(firsts, Promise.all(all.map((lane, index) => follow(lane, firsts[index] as Launch))));
 }
 
-/** A refusal of the first stages is one of the whole call. A later stage that is refused blocks only its lane. */
+/** Runs one lane. A refused first stage rejects the whole call, but a refused later stage blocks only its lane. */
 async function follow({ key, stages }: Lane, first: Launch): Promise<LaneRow> {
   const rows: StageRow[] = [];
   let failedStage: string | undefined;
@@ -69,19 +69,13 @@ async function runStage(child: RequestedChild, toRow: typeof rowOf): Promise<Omi
   }
 }
 
-function rowOf({
-  ok,
-  runId,
-  outputReference,
-  structuredOutput,
-  stopped,
-  error,
-}: ChildResult): Omit<StageRow, "key"> {
-  const said = (structuredOutput as { verdict?: unknown } | null | undefined)?.verdict;
-  const row = { ok, runId, outputReference, verdict: typeof said === "string" ? said : undefined };
+function rowOf(result: ChildResult): Omit<StageRow, "key"> {
+  const { ok, runId, outputReference, structuredOutput, stopped, error } = result;
+  const verdict = (structuredOutput as { verdict?: unknown } | null | undefined)?.verdict;
+  const row = { ok, runId, outputReference, verdict: typeof verdict === "string" ? verdict : undefined };
 
   if (!ok) return { state: stopped ? "stopped" : "failed", ...row, error };
-  return said === "blocked"
+  return verdict === "blocked"
     ? { state: "blocked", ...row, error: 'Its verdict is "blocked".' }
     : { state: "completed", ...row };
 }
@@ -91,25 +85,7 @@ function withoutUndefined<Row extends object>(row: Row): Row {
 }
 
 function readLanes(given: unknown): Lane[] {
-  const all = listOf(given, "runs.lanes", "lanes", limits.lanes).map(
-    ({ key: lane, stages, ...rest }): Lane => {
-      const [unknown] = Object.keys(rest);
-      if (unknown)
-        throw new TypeError(
-          `The lane "${lane}" has "${unknown}". A lane has only a key and stages: set it on each stage.`,
-        );
-
-      let previous: string | undefined;
-      const read = listOf(stages, `The lane "${lane}"`, "stages", limits.stagesPerLane).map(
-        ({ key, needsChanges, ...params }) => {
-          const child = { ...launching(`${lane}.${key}`, params), stage: { lane, previous } };
-          previous = child.key;
-          return { key, child, needsChanges: needsChanges === true };
-        },
-      );
-      return { key: lane, stages: read };
-    },
-  );
+  const all = listOf(given, "runs.lanes", "lanes", limits.lanes).map(readLane);
 
   const total = all.flatMap(({ stages }) => stages).length;
   if (total > limits.stages)
@@ -119,17 +95,30 @@ function readLanes(given: unknown): Lane[] {
   return all;
 }
 
-function listOf(
-  given: unknown,
-  owner: string,
-  noun: string,
-  most: number,
-): ({ key: string } & Record<string, unknown>)[] {
-  if (
-    !Array.isArray(given) ||
-    given.length === 0 ||
-    [...given].some((item) => typeof item?.key !== "string" || !item.key)
-  )
+function readLane({ key: lane, stages, ...rest }: Keyed): Lane {
+  const [unknown] = Object.keys(rest);
+  if (unknown)
+    throw new TypeError(
+      `The lane "${lane}" has "${unknown}". A lane has only a key and stages. Set "${unknown}" on each stage instead.`,
+    );
+
+  let previous: string | undefined;
+  const readStage = ({ key, needsChanges, ...params }: Keyed): Lane["stages"][number] => {
+    const child = { ...requestedChild(`${lane}.${key}`, params), stage: { lane, previous } };
+    previous = child.key;
+    return { key, child, needsChanges: needsChanges === true };
+  };
+  return {
+    key: lane,
+    stages: listOf(stages, `The lane "${lane}"`, "stages", limits.stagesPerLane).map(readStage),
+  };
+}
+
+type Keyed = { key: string } & Record<string, unknown>;
+
+function listOf(given: unknown, owner: string, noun: string, most: number): Keyed[] {
+  const hasKey = (item?: Keyed): boolean => typeof item?.key === "string" && item.key !== "";
+  if (!Array.isArray(given) || given.length === 0 || ![...given].every(hasKey))
     throw new TypeError(
       `${owner} needs an array of ${noun}, each with a key: [{ key, stages: [{ key, agent, task }] }].`,
     );
@@ -137,6 +126,6 @@ function listOf(
     throw new RangeError(`${owner} has ${given.length} ${noun}, and the limit is ${most}. Split the work.`);
 
   const twice = given.find(({ key }, index) => given.findIndex((other) => other.key === key) < index);
-  if (twice) throw new Error(`${owner} has two ${noun} with the key "${twice.key}". Give each its own.`);
+  if (twice) throw new Error(`${owner} has two ${noun} with the key "${twice.key}". Give each its own key.`);
   return given;
 }

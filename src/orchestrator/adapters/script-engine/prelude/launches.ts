@@ -15,12 +15,12 @@ export const launches = new Map<string, Launch>();
 const ignoredRefusals: Launch[] = [];
 const launchOf = new WeakMap<object, Launch>();
 
-export function launching(key: unknown, params: unknown): RequestedChild {
+export function requestedChild(key: unknown, params: unknown): RequestedChild {
   if (typeof key !== "string") throw new TypeError(`A child's key must be a string, not ${typeof key}.`);
   return { key, params: toJson(params, `The params of "${key}": params`) };
 }
 
-/** Starts those of a group that are not the same child as an earlier launch. Throws before it starts any. */
+/** Launches a group's children, except those that were launched before. If it throws, it has launched none. */
 export function launchGroup(group: RequestedChild[], later: RequestedChild[] = []): Launch[] {
   const keys = new Set<string>();
 
@@ -42,7 +42,7 @@ export function launchGroup(group: RequestedChild[], later: RequestedChild[] = [
 }
 
 export function run(key: unknown, params: unknown): Promise<ChildResult> {
-  const [launch] = launchGroup([launching(key, params)]) as [Launch];
+  const [launch] = launchGroup([requestedChild(key, params)]) as [Launch];
 
   const succeeded = launch.promise.then((result) => {
     if (result.ok) return result;
@@ -62,7 +62,7 @@ export function all(items: unknown): Promise<unknown[]> {
   }
 
   const described = items.filter((item) => !(item instanceof Promise));
-  const started = launchGroup(described.map(({ key, ...params }) => launching(key, params))).values();
+  const started = launchGroup(described.map(({ key, ...params }) => requestedChild(key, params))).values();
   const members = items.map((item) => (item instanceof Promise ? launchOf.get(item) : started.next().value));
 
   const results = Promise.all(members.map((launch, index) => launch?.promise ?? items[index]));
@@ -95,7 +95,7 @@ export function settleLaunch(result: ChildResult): void {
   launch.resolve(result);
 }
 
-/** Nothing was started, so the keys are free again. */
+/** Rejects the launches of a refused call. Nothing was started, so their keys can be used again. */
 export function refuseLaunches(call: number, problem: Problem): void {
   for (const launch of launches.values()) {
     if (launch.call !== call) continue;

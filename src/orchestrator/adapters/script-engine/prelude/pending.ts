@@ -1,9 +1,9 @@
 import type { Problem } from "../../../../base/errors.ts";
 import type { LaunchCall, ScriptCall, ScriptRequest } from "../../../ports/script-engine.ts";
 
-/** Something that the script has set going, and that only the host can settle. */
+/** A call that the script has made, and that only the host can settle. */
 export interface Pending {
-  /** Made at the call, so that a later failure points at the script's own line. */
+  /** Created at the call, so that the stack of a later failure points at the script's own line. */
   site: Error;
   isPending: boolean;
   isObserved: boolean;
@@ -13,17 +13,17 @@ export function newPending<Value>(): Pending & PromiseWithResolvers<Value> {
   return { site: new Error(), isPending: true, isObserved: false, ...Promise.withResolvers<Value>() };
 }
 
-/** Calls that the host has yet to hear of. */
+/** Calls that have not been sent to the host yet. */
 export const calls: ScriptCall[] = [];
 let callCount = 0;
 
-/** Gives the call's id. */
+/** Queues a call for the host, and returns its id. */
 export function send(call: Omit<LaunchCall, "id"> | ScriptRequest): number {
   calls.push({ ...call, id: ++callCount });
   return callCount;
 }
 
-/** The codes of the errors that we threw into the script, for when it lets one escape. */
+/** The codes of the errors that we threw into the script. The run uses the code if the script does not catch one. */
 export const errorCodes = new WeakMap<object, Problem["code"]>();
 
 export function failure({ site }: Pending, { code, message }: Problem): Error {
@@ -32,7 +32,7 @@ export function failure({ site }: Pending, { code, message }: Problem): Error {
   return error;
 }
 
-/** `await` bypasses `then` on a plain promise, but not on a subclass. */
+/** A promise that notices when it is awaited. `await` bypasses `then` on a plain promise, but not on a subclass. */
 export class Watched<Value> extends Promise<Value> {
   watched: Pending[] = [];
 

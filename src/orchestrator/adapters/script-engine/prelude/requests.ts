@@ -4,19 +4,19 @@ import type { Reply } from "../../../storage/schemas/entries.ts";
 import { toJson } from "./json.ts";
 import { failure, newPending, type Pending, send, Watched } from "./pending.ts";
 
-interface Asked extends Pending, PromiseWithResolvers<Json | undefined> {
-  /** How it is named if the script never observes it. Absent where that is no fault. */
+interface PendingRequest extends Pending, PromiseWithResolvers<Json | undefined> {
+  /** The request's name in the error if the script never awaits it. Absent if it need not be awaited. */
   title?: string;
   error?: Error;
 }
 
-/** By call. One that is settled stays only while it may still turn out to have been ignored. */
-export const requests = new Map<number, Asked>();
+/** The requests by call id. A settled request stays only while it may still be reported as not awaited. */
+export const requests = new Map<number, PendingRequest>();
 
 function ask(request: ScriptRequest, title?: string): Promise<Json | undefined> {
-  const asked = { title, ...newPending<Json | undefined>() };
-  requests.set(send(request), asked);
-  return Watched.over([asked], asked.promise);
+  const pending = { title, ...newPending<Json | undefined>() };
+  requests.set(send(request), pending);
+  return Watched.over([pending], pending.promise);
 }
 
 export function steer(key: unknown, message: unknown, options: unknown = {}): Promise<unknown> {
@@ -49,16 +49,16 @@ export const state = Object.freeze({
     }),
 });
 
-/** Returns whether the call was a request. */
+/** Settles a request, and returns false if the call was not a request. */
 export function settleRequest(call: number, { value, problem }: Reply): boolean {
-  const asked = requests.get(call);
-  if (!asked) return false;
+  const pending = requests.get(call);
+  if (!pending) return false;
 
-  asked.isPending = false;
-  asked.error = problem && failure(asked, problem);
-  if (asked.isObserved || !(asked.title || asked.error)) requests.delete(call);
+  pending.isPending = false;
+  pending.error = problem && failure(pending, problem);
+  if (pending.isObserved || !(pending.title || pending.error)) requests.delete(call);
 
-  if (asked.error) asked.reject(asked.error);
-  else asked.resolve(value);
+  if (pending.error) pending.reject(pending.error);
+  else pending.resolve(value);
   return true;
 }

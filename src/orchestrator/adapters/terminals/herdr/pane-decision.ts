@@ -1,32 +1,32 @@
 import { basename } from "node:path";
 import type { Sighting } from "./terminal.ts";
 
-// After its own restart, Herdr starts a plain pi on the session of each pane that had one. This is the proof that a
-// pane holds such a pi, which would idle for ever, and beside which the child must not be resumed.
+// After Herdr restarts, it starts a plain pi on the session of each pane that had a pi. That pi would idle forever, and
+// the child must not be resumed beside it. This file decides whether a pane holds such a pi.
 
-export interface PaneObservation {
+interface PaneObservation {
   sighting: Sighting;
   sessionFile: string;
   /** The pane's terminal when our child was last seen in it. */
   terminal?: string;
-  /** That child's pi, unless it is proved dead. */
+  /** The pid of that child's pi, unless it is known to be dead. */
   ownPid?: number;
-  /** The pi that the look before this one found restored. */
+  /** The pid of the pi that looked restored at the previous check. */
   suspect?: number;
-  /** We have recorded that we close it, and whether the pi that we found there is dead. */
+  /** Set if we have recorded that we are closing the pane. It says whether the pi that we found there is dead. */
   closing?: { hasExited: boolean };
 }
 
 export type PaneState =
-  /** Nothing there can hold the session: the pane is `gone`, or is put to some `other` use. */
+  /** No process there can hold the session: the pane is `gone`, or has some `other` use. */
   | { is: "gone" | "other" }
-  /** A server that is gone may be back in a moment. */
+  /** No server is running, but one may be back in a moment. */
   | { is: "serverless" }
-  /** A live handoff gives it a new terminal. */
+  /** The pane runs our child. A live handoff between Herdr servers gives the pane a new terminal. */
   | { is: "ours"; terminal: string }
-  /** It is `restored` when two looks in a row have found it so. */
+  /** The pane seems to hold a restored pi. It counts as `restored` after two such checks in a row. */
   | { is: "suspect" | "restored"; pid: number }
-  /** Our close never took effect, and all must be proved again. */
+  /** Closing the pane had no effect, so everything must be checked again. */
   | { is: "unclosed" }
   | { is: "unknown" };
 

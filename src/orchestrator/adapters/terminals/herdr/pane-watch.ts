@@ -10,14 +10,14 @@ import type { HerdrTerminal } from "./terminal.ts";
 
 const firstLookMs = 250;
 const secondLookMs = 1000;
-/** How long a child waits for Herdr to come back before it goes on elsewhere. */
+/** How long a child waits for Herdr to come back before it continues on another backend. */
 const restartMs = 10_000;
 const closesWithinMs = 5000;
 const mostCloses = 3;
 
-type Paned = Attempt & Required<Pick<Attempt, "pane">>;
+type AttemptInPane = Attempt & Required<Pick<Attempt, "pane">>;
 
-/** Keeps an eye on the panes in Herdr that a child has had, until each is gone, and closes one that was restored. */
+/** Watches the Herdr panes that a child has had until each is gone, and closes a pane that Herdr has restored. */
 export class HerdrPaneWatch implements PaneWatch {
   hold: "looking" | Pause | undefined;
   isAboutToClose = false;
@@ -25,7 +25,7 @@ export class HerdrPaneWatch implements PaneWatch {
   private readonly subject: WatchedChild;
   private readonly closing: AbortSignal;
   private readonly suspects = new Map<Attempt, { pid: number; at: number }>();
-  /** What had happened by the last look, and how many looks there have been since it did. */
+  /** The state of the child and the servers at the last check. A change resets `situationAt` and `looks`. */
   private situation = "";
   private situationAt = 0;
   private serverlessSince: number | undefined;
@@ -42,7 +42,7 @@ export class HerdrPaneWatch implements PaneWatch {
 
   async look(): Promise<void> {
     const { child } = this.subject;
-    const attempts = child.attempts.filter((attempt): attempt is Paned => attempt.pane !== undefined);
+    const attempts = child.attempts.filter((attempt): attempt is AttemptInPane => attempt.pane !== undefined);
     const epochs = attempts.map(({ pane }) => this.herdr.server(pane.socket).epoch);
     const situation = [child.attempts.length, child.prompt.number, openAttempt(child)?.number, epochs].join();
 
@@ -50,7 +50,7 @@ export class HerdrPaneWatch implements PaneWatch {
     else if (!this.isDue) return;
 
     clearTimeout(this.timer);
-    const found: [Paned, PaneState["is"]][] = [];
+    const found: [AttemptInPane, PaneState["is"]][] = [];
     for (const attempt of attempts) found.push([attempt, await this.lookAt(attempt)]);
     Object.assign(this, { situation, isDue: false, looks: this.looks + 1 });
 
@@ -76,7 +76,7 @@ export class HerdrPaneWatch implements PaneWatch {
     if (state === "serverless") return this.graceLeftMs() > 0 ? "looking" : undefined;
     if (this.looks < looksBeforePause) return "looking";
 
-    const message = `Pane ${oneLine(id ?? "", 40)} in Herdr may hold a pi on this child's session, ${this.subject.sessionFile}. Close that pane, or end a Herdr that hangs, and the child goes on by itself. Or stop the child, and keep that pi.`;
+    const message = `Pane ${oneLine(id ?? "", 40)} in Herdr may hold a pi on this child's session, ${this.subject.sessionFile}. Close that pane, or end Herdr if it hangs. The child then continues by itself. To keep that pi instead, stop the child.`;
     return { cause: "pane", message };
   }
 
@@ -87,48 +87,42 @@ export class HerdrPaneWatch implements PaneWatch {
   private lookAgain(): void {
     const graceEndsInMs = this.graceLeftMs() > 0 ? this.graceLeftMs() + 1 : Infinity;
     const backedOff = Math.min(firstLookMs * 2 ** (this.looks - 1), lookEveryMs, graceEndsInMs);
-    this.timer = setTimeout(
-      () => {
-        this.isDue = true;
-        this.subject.wake();
-      },
-      this.suspects.size > 0 && this.closes < mostCloses ? secondLookMs : backedOff,
-    ).unref();
+    const delayMs = this.suspects.size > 0 && this.closes < mostCloses ? secondLookMs : backedOff;
+    this.timer = setTimeout(() => {
+      this.isDue = true;
+      this.subject.wake();
+    }, delayMs).unref();
   }
 
-  private async lookAt(attempt: Paned): Promise<PaneState["is"]> {
+  private async lookAt(attempt: AttemptInPane): Promise<PaneState["is"]> {
     const { record, child } = this.subject;
     const address = { key: child.plan.key, attempt: attempt.number };
-    const verdict = await this.judge(attempt);
-    if (verdict.is !== "suspect") this.suspects.delete(attempt);
+    const state = await this.readState(attempt);
+    if (state.is !== "suspect") this.suspects.delete(attempt);
 
-    switch (verdict.is) {
+    switch (state.is) {
       case "gone":
-        // While its attempt is open, the pane is also the evidence of how that ended.
+        // While the attempt is open, its pane is still needed to find out how the attempt ended.
         if (attempt.isOver) record({ type: "pane.gone", ...address });
         break;
       case "ours":
-        if (verdict.terminal !== attempt.pane.terminal)
-          record({
-            type: "pane.seen",
-            ...address,
-            pane: { ...attempt.pane, terminal: verdict.terminal },
-          });
+        if (state.terminal !== attempt.pane.terminal)
+          record({ type: "pane.seen", ...address, pane: { ...attempt.pane, terminal: state.terminal } });
         break;
       case "suspect":
-        if (this.suspects.get(attempt)?.pid !== verdict.pid)
-          this.suspects.set(attempt, { pid: verdict.pid, at: performance.now() });
+        if (this.suspects.get(attempt)?.pid !== state.pid)
+          this.suspects.set(attempt, { pid: state.pid, at: performance.now() });
         break;
       case "unclosed":
         record({ type: "pane.spared", ...address });
         break;
       case "restored":
-        return this.closePane(attempt, verdict.pid);
+        return this.closePane(attempt, state.pid);
     }
-    return verdict.is;
+    return state.is;
   }
 
-  private async judge(attempt: Paned): Promise<PaneState> {
+  private async readState(attempt: AttemptInPane): Promise<PaneState> {
     const { pane, redeemed } = attempt;
     const own = redeemed && (await liveness(redeemed.process)) !== "dead" ? redeemed.process : undefined;
     const suspect = this.suspects.get(attempt);
@@ -143,7 +137,7 @@ export class HerdrPaneWatch implements PaneWatch {
     });
   }
 
-  private async closePane(attempt: Paned, pid: number): Promise<PaneState["is"]> {
+  private async closePane(attempt: AttemptInPane, pid: number): Promise<PaneState["is"]> {
     const { record, child } = this.subject;
     const process = await identify(pid);
     if (!process || !attempt.isOver || this.closes >= mostCloses) return "unknown";
@@ -153,7 +147,7 @@ export class HerdrPaneWatch implements PaneWatch {
     await this.herdr.close(attempt.pane);
 
     const deadline = performance.now() + closesWithinMs;
-    while ((await this.judge(attempt)).is !== "gone" && performance.now() < deadline)
+    while ((await this.readState(attempt)).is !== "gone" && performance.now() < deadline)
       await sleep(100, undefined, { signal: this.closing });
     return this.lookAt(attempt);
   }

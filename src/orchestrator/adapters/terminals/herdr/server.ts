@@ -44,7 +44,7 @@ const results = {
 };
 
 type Method = keyof typeof results;
-export type HerdrResult<GitPath extends Method> = z.infer<(typeof results)[GitPath]>;
+export type HerdrResult<Name extends Method> = z.infer<(typeof results)[Name]>;
 
 const reply = z.object({
   result: z.unknown().optional(),
@@ -54,16 +54,16 @@ type Reply = z.infer<typeof reply>;
 
 const answersWithinMs = 5000;
 const reconnectMs = 500;
-/** Longer than tokens go without a refresh. */
+/** How long we watch a server after its last use. This is longer than the time between two refreshes of tokens. */
 const interestMs = 5 * 60 * 1000;
 
-/** Whichever Herdr listens on one socket. */
+/** A client for whichever Herdr server listens on one socket. */
 export class HerdrServer {
-  /** Rises whenever a server has come or gone. */
+  /** Increases whenever a server appears or disappears. */
   epoch = 0;
-  /** When one last went, by `performance.now()`. */
+  /** When a server last disappeared, by `performance.now()`. */
   lostAt = -Infinity;
-  /** Nothing listened when we last asked. A server that is slow, or answers badly, is still there. */
+  /** Nothing listened at the last request. A server that is slow or answers badly does not count as absent. */
   isAbsent = false;
   private readonly path: string;
   private readonly closing: AbortSignal;
@@ -77,11 +77,8 @@ export class HerdrServer {
     this.onChange = onChange;
   }
 
-  /** Resolves to `undefined` if there is no such pane or workspace, and rejects with `no_backend` on any other failure. */
-  async ask<GitPath extends Method>(
-    method: GitPath,
-    params: object,
-  ): Promise<HerdrResult<GitPath> | undefined> {
+  /** Returns `undefined` if there is no such pane or workspace. Rejects with `no_backend` on any other failure. */
+  async ask<Name extends Method>(method: Name, params: object): Promise<HerdrResult<Name> | undefined> {
     this.usedAt = performance.now();
     if (!this.isWatching) this.watch();
 
@@ -91,16 +88,16 @@ export class HerdrServer {
       this.isAbsent = false;
       if (error?.code.endsWith("_not_found")) return undefined;
       if (error) throw new Error(error.message);
-      return results[method].parse(result) as HerdrResult<GitPath>;
+      return results[method].parse(result) as HerdrResult<Name>;
     } catch (error) {
       this.isAbsent = hasCode(error, "ENOENT", "ECONNREFUSED");
-      throw new LanesError("no_backend", `Herdr did not answer ${method}: ${messageOf(error)}`);
+      throw new LanesError("no_backend", `Herdr did not answer ${method}: ${messageOf(error)}`, error);
     } finally {
       socket.destroy();
     }
   }
 
-  /** Only the end of this subscription is of interest. */
+  /** Subscribes to an event only to notice when the connection ends. */
   private watch(): void {
     this.isWatching = !this.closing.aborted && performance.now() - this.usedAt < interestMs;
     if (!this.isWatching) return;
@@ -116,10 +113,8 @@ export class HerdrServer {
       });
       this.announce();
     };
-    exchange(socket, "events.subscribe", { subscriptions: [{ type: "workspace.closed" }] }).then(
-      onStarted,
-      () => socket.destroy(),
-    );
+    const subscriptions = [{ type: "workspace.closed" }];
+    exchange(socket, "events.subscribe", { subscriptions }).then(onStarted, () => socket.destroy());
   }
 
   private announce(): void {
@@ -128,16 +123,15 @@ export class HerdrServer {
   }
 }
 
-/** One line each way. */
 async function exchange(socket: Socket, method: string, params: object): Promise<Reply> {
   const lines = createInterface(socket);
   const timer = setTimeout(() => socket.destroy(new Error("it took too long")), answersWithinMs);
-  // An error after the answer ends the socket, which is all that there is to know of it.
+  // An error after the reply closes the socket, and callers need to know no more than that.
   socket.on("error", () => {}).write(`${JSON.stringify({ id: "pi-lanes", method, params })}\n`);
 
   try {
     const [line] = await Promise.race([once(lines, "line"), once(lines, "close")]);
-    if (line === undefined) throw new Error("it hung up");
+    if (line === undefined) throw new Error("it closed the connection");
     return reply.parse(JSON.parse(line));
   } finally {
     clearTimeout(timer);

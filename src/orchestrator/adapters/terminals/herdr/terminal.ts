@@ -14,9 +14,8 @@ import type { Backend } from "../../executors/backend.ts";
 import { HerdrPaneWatch } from "./pane-watch.ts";
 import { type HerdrResult, HerdrServer } from "./server.ts";
 
-/** What Herdr says of a pane. */
 export type Sighting =
-  /** There is no server; it has no such pane; it does not say. */
+  /** In this order: no server runs, the server has no such pane, or the server did not answer. */
   | { type: "serverless" | "gone" | "unknown" }
   | {
       type: "open";
@@ -24,10 +23,10 @@ export type Sighting =
       foreground: HerdrResult<"pane.process_info">["process_info"]["foreground_processes"];
     };
 
-/** A server that was lost this recently may be what ended a pi. */
+/** If a server was lost this recently, that may be why a pi exited. */
 const suspectMs = 15_000;
 
-/** Each attempt is a pane, in a tab of its own, in the workspace where its run was started. */
+/** Runs each attempt in a pane with its own tab, in the workspace where the run was started. */
 export class HerdrTerminal extends EventEmitter<{ server: [] }> implements CallerTerminal, Backend {
   readonly backend = "herdr";
   readonly title = "Herdr";
@@ -41,7 +40,7 @@ export class HerdrTerminal extends EventEmitter<{ server: [] }> implements Calle
     this.closing = closing;
   }
 
-  /** `server` is emitted whenever one comes or goes there. */
+  /** Returns the client for a socket. The `server` event fires whenever a server appears or disappears there. */
   server(socket: string): HerdrServer {
     const server =
       this.servers.get(socket) ?? new HerdrServer(socket, this.closing, () => this.emit("server"));
@@ -125,17 +124,15 @@ export class HerdrTerminal extends EventEmitter<{ server: [] }> implements Calle
 
       // Until a client attaches, a restored pane has no process, and Herdr says that there is no such pane.
       const processes = await server.ask("pane.process_info", { pane_id: id });
-      return {
-        type: "open",
-        pane: found.pane,
-        foreground: processes?.process_info.foreground_processes ?? [],
-      };
+      const foreground = processes?.process_info.foreground_processes ?? [];
+      return { type: "open", pane: found.pane, foreground };
     } catch {
+      // The caller needs to know only whether a server was listening.
       return { type: server.isAbsent ? "serverless" : "unknown" };
     }
   }
 
-  /** Only a sighting says whether it worked. */
+  /** Closes a pane. It ignores errors, because the caller checks the result with `sight`. */
   async close({ socket, id }: Pane): Promise<void> {
     await this.server(socket)
       .ask("pane.close", { pane_id: id })

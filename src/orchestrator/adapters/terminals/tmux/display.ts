@@ -7,7 +7,7 @@ import type { LocalTmux } from "./terminal.ts";
 /** tmux shows nothing of a menu that is taller than the terminal. */
 const mostRows = 20;
 
-/** Tokens as the options of panes, which go with their pane, and the tree as a menu. `tmux.conf` shows both. */
+/** Shows labels as pane options, which disappear with their pane, and the tree as a menu. `tmux.conf` uses both. */
 export class TmuxDisplay implements Display {
   private readonly tmux: LocalTmux;
   /** The last command for each option. */
@@ -18,33 +18,33 @@ export class TmuxDisplay implements Display {
   }
 
   async show({ items, workspaceLabels }: DisplaySnapshot, { isWhole }: { isWhole: boolean }): Promise<void> {
-    const seated = items.filter(({ session }) => session);
-    const commands = seated.flatMap(({ session, tokens }) =>
-      labelNames.map((name) => setting(["-p", "-t", `=${session}:`], name, tokens[name])),
+    const inTmux = items.filter(({ session }) => session);
+    const commands = inTmux.flatMap(({ session, labels }) =>
+      labelNames.map((name) => setting(["-p", "-t", `=${session}:`], name, labels[name])),
     );
-    if (seated.length > 0)
+    if (inTmux.length > 0)
       commands.push(
         setting(["-g"], "tower", workspaceLabels.tower),
         setting(["-g"], "tower_step", workspaceLabels.sb_step),
       );
 
-    // A server that has no session of ours may be gone by the next picture, and its options with it.
-    const all = seated.length > 0 ? [...commands, ...menuOf(items)] : [];
+    // A server without any of our sessions may exit before the next snapshot, and its options are then lost.
+    const all = inTmux.length > 0 ? [...commands, ...menuOf(items)] : [];
     const isNew = (command: string[]): boolean => !this.written.has(command.join("\n"));
-    const hasNewSeats = commands.some(isNew);
-    const due = all.filter((command) => isWhole || isNew(command) || (hasNewSeats && command[2] === "-g"));
+    const hasNewLabels = commands.some(isNew);
+    const due = all.filter((command) => isWhole || isNew(command) || (hasNewLabels && command[2] === "-g"));
 
     const worked = await this.tmux.runAll(due);
     this.written = new Set(worked ? all.map((command) => command.join("\n")) : []);
   }
 }
 
-/** Quiet, since a session may have just ended. */
+/** Returns the command that sets an option. It is quiet, because the session may have just ended. */
 function setting(scope: string[], name: string, value: string | undefined): string[] {
   return ["set-option", "-q", ...scope, ...(value ? ["--", `@${name}`, value] : ["-u", `@${name}`])];
 }
 
-/** The command only names the options that hold the rows, so no label is ever parsed. */
+/** Returns the commands that build the menu. It refers to options for its rows, so tmux never parses a label. */
 function menuOf(items: DisplayItem[]): string[][] {
   const current = items.filter(({ state, session }) => !state || session || state === "paused");
   const rows = (items.length > mostRows ? current : items).slice(0, mostRows);
@@ -62,8 +62,8 @@ function menuOf(items: DisplayItem[]): string[][] {
   ];
 }
 
-function rowText({ tokens, state }: DisplayItem): string {
-  const { sb_indent, sb_name, sb_mark, sb_step } = tokens;
+function rowText({ labels, state }: DisplayItem): string {
+  const { sb_indent, sb_name, sb_mark, sb_step } = labels;
   if (!state) return `${sb_mark}: ${sb_name}`;
-  return `${"   ".repeat(depthOf(tokens) - 1)}${sb_indent} ${marks[state]} ${joinFacts(sb_name, sb_mark, sb_step)}`;
+  return `${"   ".repeat(depthOf(labels) - 1)}${sb_indent} ${marks[state]} ${joinFacts(sb_name, sb_mark, sb_step)}`;
 }

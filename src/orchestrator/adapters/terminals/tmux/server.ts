@@ -9,7 +9,7 @@ import { makePrivateFolder } from "../../../../platform/sockets.ts";
 const looks = 100;
 const lookEveryMs = 20;
 
-/** The process of a project's tmux server. Without its socket, tmux would take it for dead and start a second one. */
+/** Tracks the process of a project's tmux server. If its socket is removed, tmux would start a second server. */
 export class TmuxServer {
   private readonly socket: string;
   private readonly file: string;
@@ -28,16 +28,16 @@ export class TmuxServer {
       this.known = identity;
       await writeFile(this.file, JSON.stringify(identity));
     } catch {
-      // The session is open, and that must not be reported as a failure. The journal reports a full disk.
+      // The session is already open, so this must not count as a failure. The journal reports a full disk.
     }
   }
 
-  /** If the server is alive and its socket has been removed, this has it make a new one. It never rejects. */
+  /** Makes a live server create its socket again if the socket was removed. Never rejects. */
   async restoreSocket(): Promise<void> {
     if (existsSync(this.socket)) return;
 
     this.restoring ??= this.signal()
-      // With no server to be found, the tmux command that follows starts one or says why it cannot.
+      // If no server is found, the next tmux command starts one or says why it cannot.
       .catch(() => {})
       .finally(() => {
         this.restoring = undefined;

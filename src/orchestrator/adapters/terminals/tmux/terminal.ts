@@ -6,6 +6,8 @@ import { limits } from "../../../../base/limits.ts";
 import { isAtLeast, oldest } from "../../../../base/version.ts";
 import { portableEnvironment } from "../../../../platform/environment.ts";
 import { findProgram, versionOf } from "../../../../platform/programs.ts";
+import type { ProgramResult } from "../../../../platform/run-program.ts";
+import { runProgram } from "../../../../platform/run-program.ts";
 import { nodeMode } from "../../../../platform/runtime.ts";
 import type { AttemptStart, PoolKey } from "../../../ports/executor.ts";
 import type { AttemptHandle, TerminalOpening, TmuxTerminal } from "../../../ports/terminal.ts";
@@ -13,7 +15,7 @@ import type { Backend } from "../../executors/backend.ts";
 import type { WarmProcess, WarmProcesses } from "../../executors/warm-processes.ts";
 import { TmuxServer } from "./server.ts";
 
-/** A child waits for a spare that is still starting, since that is ahead of a new pi. */
+/** A child waits this long for a spare that is still starting, because the spare is ready before a new pi. */
 const spareStartsWithinMs = 10_000;
 /** A client can send its server 16 KiB. */
 const commandsPerCall = 30;
@@ -27,12 +29,12 @@ interface TmuxParts {
   launcherOfSpare: (id: string) => TerminalRequest;
 }
 
-/** Each attempt is a session on the project's own tmux server, which never reads the person's configuration. */
+/** Runs each attempt as a session on the project's own tmux server, which ignores the user's configuration. */
 export class LocalTmux implements TmuxTerminal, Backend {
   readonly lossReason = "its tmux server was lost";
   private readonly parts: TmuxParts;
   private readonly server: TmuxServer;
-  /** Keeps `rest` from ending the server under a `start`, and two starts from each making a server. */
+  /** Keeps `release` from ending the server during a start, and keeps two starts from each creating a server. */
   private readonly queue = new PQueue({ concurrency: 1 });
   private checked: string | undefined;
 
@@ -45,13 +47,12 @@ export class LocalTmux implements TmuxTerminal, Backend {
     return (await this.find()) !== undefined;
   }
 
-  /** The program, if there is one that is recent enough. */
   private async find(): Promise<string | undefined> {
     const env = portableEnvironment(process.env);
     const file = await findProgram("tmux", env);
     if (!file || file === this.checked) return file;
 
-    // A build from source may name no version.
+    // A build from source may print no version number.
     if (!isAtLeast((await versionOf(file, "-V", env)) ?? oldest.tmux, oldest.tmux)) return undefined;
     this.checked = file;
     return file;
@@ -65,7 +66,7 @@ export class LocalTmux implements TmuxTerminal, Backend {
     const spare = this.spares().length > 0 ? this.spares(await poolKey())[0] : undefined;
     spare?.handles.add(name);
 
-    if (spare && (await this.handle(spare, name))) await spare.open(name, ticket);
+    if (spare && (await this.assignSpare(spare, name))) await spare.open(name, ticket);
     else await this.open({ name }, { launcher });
   }
 
@@ -75,12 +76,11 @@ export class LocalTmux implements TmuxTerminal, Backend {
     const stay = ["set-option", "-s", "exit-empty", "off"];
     const open = ["new-session", "-dPF", "#{pid}", "-s", name, "-x", "140", "-y", "40", "--", file, ...args];
 
-    const { failed, stderr } = await this.queue.add(async () => {
-      const result = await this.tmux(["start-server", ";", ...stay, ";", ...open], env);
-      if (!result.failed) await this.server.remember(Number(result.stdout));
-      return result;
+    await this.queue.add(async () => {
+      const { failure, stdout, stderr } = await this.tmux(["start-server", ";", ...stay, ";", ...open], env);
+      if (failure) throw new LanesError("no_backend", `tmux could not open a session: ${stderr}`);
+      await this.server.remember(Number(stdout));
     });
-    if (failed) throw new LanesError("no_backend", `tmux could not open a session: ${stderr}`);
   }
 
   warmUp(poolKey: PoolKey, wanted: number): void {
@@ -88,14 +88,14 @@ export class LocalTmux implements TmuxTerminal, Backend {
 
     while (this.spares(poolKey).length < wanted && this.spares().length < limits.spares) {
       const spare = warmProcesses.expect("spare", poolKey, spareStartsWithinMs);
-      this.open({ name: nameOf(spare) }, { launcher: launcherOfSpare(spare.setup.id) }).catch(() =>
-        spare.dismiss(),
-      );
+      const opening = this.open({ name: nameOf(spare) }, { launcher: launcherOfSpare(spare.setup.id) });
+      // A spare only saves time. Without it, the next child starts a new pi and reports any error.
+      opening.catch(() => spare.dismiss());
     }
   }
 
   async holds({ name }: AttemptHandle): Promise<boolean> {
-    return !(await this.tmux(["has-session", "-t", `=${name}`])).failed;
+    return this.succeeds(["has-session", "-t", `=${name}`]);
   }
 
   async show(handle: AttemptHandle): Promise<TerminalAccess | undefined> {
@@ -106,10 +106,10 @@ export class LocalTmux implements TmuxTerminal, Backend {
     return this.attaching(file, "-t", `=${handle.name}`, ";", ...signal);
   }
 
-  /** Attaching to no session in particular opens the tree. */
+  /** Returns a command that attaches without naming a session, which makes `tmux.conf` open the tree. */
   async showTree(): Promise<TerminalAccess | undefined> {
     const file = await this.find();
-    return file && !(await this.tmux(["has-session"])).failed ? this.attaching(file) : undefined;
+    return file && (await this.succeeds(["has-session"])) ? this.attaching(file) : undefined;
   }
 
   async outlived({ process }: AttemptHandle): Promise<boolean> {
@@ -120,62 +120,56 @@ export class LocalTmux implements TmuxTerminal, Backend {
   async release(): Promise<void> {
     await this.server.restoreSocket();
     if (!existsSync(this.parts.socket)) return;
-    // This fails when there is no server, which is the aim.
+    // This fails if there is no server. That is fine, because the aim is to let the server exit.
     await this.queue.add(() => this.tmux(["set-option", "-s", "exit-empty", "on"]));
   }
 
-  /** Runs commands in turn, on a server that is there. Each word is taken as it stands. Returns whether all worked. */
+  /** Runs commands in order on a running server, and returns whether all succeeded. Each word is passed literally. */
   async runAll(commands: string[][]): Promise<boolean> {
     for (let from = 0; from < commands.length; from += commandsPerCall) {
       // A semicolon at the end of a word would end the command.
       const words = commands
         .slice(from, from + commandsPerCall)
         .flatMap((command) => [";", ...command.map((word) => word.replace(/;$/, "\\;"))]);
-      if ((await this.tmux(words.slice(1))).failed) return false;
+      if (!(await this.succeeds(words.slice(1)))) return false;
     }
     return true;
   }
 
   private attaching(file: string, ...flags: string[]): TerminalAccess {
-    // If our server has just gone, this must not start one with the person's environment.
+    // With `-N`, tmux does not start a server with the user's environment if ours has just exited.
     return { type: "command", file, args: ["-u", "-N", "-S", this.parts.socket, "attach-session", ...flags] };
   }
 
-  /** Those that nobody has taken. */
   private spares(poolKey?: PoolKey): WarmProcess[] {
     return this.parts.warmProcesses.list("spare", poolKey).filter(({ handles }) => handles.size === 0);
   }
 
-  /** Gives a spare's session the attempt's name. Returns whether the spare was there to have it. */
-  private async handle(spare: WarmProcess, name: string): Promise<boolean> {
+  /** Renames a spare's session to the attempt's name, and returns whether that worked. */
+  private async assignSpare(spare: WarmProcess, name: string): Promise<boolean> {
     const hasJoined = await spare.joined().then(Boolean, () => false);
-    if (hasJoined && !(await this.tmux(["rename-session", "-t", `=${nameOf(spare)}`, name])).failed)
-      return true;
+    if (hasJoined && (await this.succeeds(["rename-session", "-t", `=${nameOf(spare)}`, name]))) return true;
 
     spare.dismiss();
     return false;
   }
 
-  /** A server keeps the environment of the client that starts it, so a client gets no more than a launcher. */
-  private async tmux(args: string[], env: NodeJS.ProcessEnv = nodeMode): Promise<TmuxResult> {
-    // Loading it is a tenth of a host's start.
-    const [{ execa }] = await Promise.all([import("execa"), this.server.restoreSocket()]);
-    return execa("tmux", ["-u", "-S", this.parts.socket, "-f", this.parts.configuration, ...args], {
-      cwd: "/",
-      env: { ...env, PATH: process.env.PATH },
-      extendEnv: false,
-      reject: false,
-      timeout: 20_000,
-    });
+  private async succeeds(args: string[]): Promise<boolean> {
+    return !(await this.tmux(args)).failure;
+  }
+
+  /** Passes only a launcher's variables, because a server keeps the environment of the client that starts it. */
+  private async tmux(args: string[], env: NodeJS.ProcessEnv = nodeMode): Promise<ProgramResult> {
+    await this.server.restoreSocket();
+    const options = { cwd: "/", env: { ...env, PATH: process.env.PATH }, timeout: 20_000 };
+    return runProgram(
+      "tmux",
+      ["-u", "-S", this.parts.socket, "-f", this.parts.configuration, ...args],
+      options,
+    );
   }
 }
 
 function nameOf({ setup }: WarmProcess): string {
   return `spare-${setup.id.slice(0, 8)}`;
-}
-
-interface TmuxResult {
-  failed: boolean;
-  stdout: string;
-  stderr: string;
 }

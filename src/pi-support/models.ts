@@ -2,6 +2,7 @@ import { type ModelFacts, type ModelQuery, modelQueryVariable } from "../api/bri
 import { LanesError } from "../base/errors.ts";
 import { oneLine } from "../base/text.ts";
 import type { PiSetting } from "../config/models.ts";
+import { runProgram } from "../platform/run-program.ts";
 import { type Runtime, runtimeFile } from "../platform/runtime.ts";
 import { checkNodeUnder } from "./program.ts";
 
@@ -49,19 +50,10 @@ async function runPi(
   { pi, cwd, env }: PiSetting,
   args: string[],
 ): Promise<{ stdout: string; stderr: string }> {
-  const { execa } = await import("execa");
-  const result = await execa(pi, args, {
-    cwd,
-    env,
-    extendEnv: false,
-    stdin: "ignore",
-    reject: false,
-    timeout: 60_000,
-  });
-
-  if (result.failed) {
+  const result = await runProgram(pi, args, { cwd, env, timeout: 60_000 });
+  if (result.failure) {
     await checkNodeUnder(pi, env);
-    const cause = oneLine(result.stderr || (result.shortMessage ?? ""), 500);
+    const cause = oneLine(result.stderr || result.failure, 500);
     throw new LanesError(
       "no_pi",
       `${pi} does not start: ${cause}. Run "pi" yourself, and fix what it reports.`,

@@ -63,7 +63,7 @@ for (const [place, { lanes, ready }] of Object.entries(places)) {
       await world.commit({
         ".pi/extensions/note.js": `import fs from "node:fs"; export default () => fs.appendFileSync("${world.home}/ran", process.cwd() + "\\n");`,
       });
-      world.model.on("where", bash('echo "$PWD $PI_LANES_OWNER [$PI_LANES_BRIDGE$PI_LANES_STANDBY]"'), echo);
+      world.model.on("where", bash('echo "$PWD $PI_LANES_OWNER [$PI_LANES_BRIDGE$PI_LANES_WARM]"'), echo);
 
       const { result, children } = await world.run(
         all({ task: "where", worktree: true }, { task: "read", agent: "reviewer" }),

@@ -170,7 +170,7 @@ describe("resume", () => {
 
     await world.json("resume", id, "a", "--no-replay");
     const { stderr } = await world.cli("wait", id);
-    assert.match(stderr, /a has finished since\. To go on from there: pi-lanes retry/);
+    assert.match(stderr, /a finished after the run failed\. To continue from there: pi-lanes retry/);
     assert.equal(asked("last"), 0);
 
     await world.json("resume", id, "--yes");

@@ -66,7 +66,7 @@ describe("several leads", () => {
       (await world.json("leads")).map(({ state }) => state),
       ["away", "away"],
     );
-    assert.match((await world.cli("leads", "broadcast", "Anyone?")).stderr, /no lead with a role to hear it/);
+    assert.match((await world.cli("leads", "broadcast", "Anyone?")).stderr, /no lead with a role to receive/);
     assert.match(
       (await world.cli("leads", "send", "assist", "Welcome back")).stdout,
       /when its session is opened/,
@@ -117,7 +117,7 @@ describe("several leads", () => {
     const [tooMany, notYours] = await resultsOf("third", 2);
     assert.match(tooMany, /has 2 opened mains, which is the limit/);
     assert.match(notYours, /You did not open/);
-    assert.match((await resultsOf("first", 2))[1], /You have opened main \w{6}, and one is the limit/);
+    assert.match((await resultsOf("first", 2))[1], /You have opened main \w{6}, and you may open only one/);
     await first.shows(/second reports/);
 
     const [coordinator, second, third] = await world.json("leads");
@@ -151,7 +151,7 @@ describe("several leads", () => {
   });
 
   it("keep a message until the session that has read it is saved, and let go of a pi that leaves its session", async () => {
-    const gate = world.model.hold("A message from the person", say("never"), echo);
+    const gate = world.model.hold("A message from the user", say("never"), echo);
     const session = ["--session-id", "0199aaaa-0000-7000-8000-000000000000"];
     world.env.PI_LANES_ROLE = "member";
     await openLead(world, ...session);

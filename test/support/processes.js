@@ -46,7 +46,7 @@ const table = process.platform === "darwin" ? psTable : procTable;
 /** Whatever a test has started, directly or not, has its scratch home. */
 export function processesWithHome(home) {
   return table().flatMap(({ env, ...entry }) => {
-    const [owner, warmProcess] = ["OWNER", "STANDBY"].map(
+    const [owner, warmProcess] = ["OWNER", "WARM"].map(
       (name) => env.find((line) => line.startsWith(`PI_LANES_${name}=`))?.split("=")[1],
     );
     return env.includes(`HOME=${home}`) ? [{ ...entry, owner, warmProcess }] : [];

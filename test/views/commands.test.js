@@ -142,7 +142,7 @@ describe("the palette", () => {
   });
 
   it("opens a lead with a role, which stands in the tree and takes a message", async () => {
-    world.model.on("A message from the person", say("Message taken."));
+    world.model.on("A message from the user", say("Message taken."));
     await editor.command("Pi Lanes: New Lead with a Role");
     await editor.pick("main integrator");
     await editor.act(editor.row("Runs", /^Lead: .*main integrator/), "Send a Message to a Lead…");

@@ -123,7 +123,7 @@ describe("reviewing two writers", () => {
     const { page } = editor;
     await editor.clearNotifications();
     await editor.command("Pi Lanes: Undo Apply");
-    await editor.notification("Took back Euros").waitFor();
+    await editor.notification("Undid the apply of Euros").waitFor();
     const before = [world.read(basket), await world.git("status", "--porcelain")];
 
     await editor.command("Pi Lanes: Apply with Check");

@@ -9,7 +9,7 @@ export interface DisplayItem extends LabelNode {
   /** A child's has its terminal, and nothing is written to another. */
   pane?: AttemptHandle["pane"];
   /** Of a child in Herdr. */
-  agent?: { state: "working" | "blocked" | "idle"; message?: string; agent_session_path: string };
+  agent?: { state: "working" | "blocked" | "idle"; message?: string; sessionFile: string };
 }
 
 export interface DisplaySnapshot {

@@ -29,8 +29,8 @@ describe("tokens", () => {
     const leads = [
       { ...lead, role: "main", duty: "integrator", openedBy: "3fa9c2", state: "opening", since: 10 },
     ];
-    const rows = [...labelsOf({ runs, leads }).values()].map(({ tokens }) =>
-      Object.values(tokens).filter(Boolean).join(" "),
+    const rows = [...labelsOf({ runs, leads }).values()].map(({ labels }) =>
+      Object.values(labels).filter(Boolean).join(" "),
     );
 
     assert.deepEqual(rows, [
@@ -47,7 +47,7 @@ describe("tokens", () => {
   it("sort as text with over a thousand children", () => {
     const children = Array.from({ length: 1200 }, (_, index) => child(`c${index}`));
     const bearers = labelsOf({ runs: [{ id: "r", name: "wide", startedAt: 1, children }], leads: [] });
-    const orders = [...bearers.values()].map(({ tokens }) => tokens.sb_order);
+    const orders = [...bearers.values()].map(({ labels }) => labels.sb_order);
     assert.deepEqual(orders, orders.toSorted());
   });
 
@@ -122,7 +122,7 @@ describe("tokens", () => {
         );
         const place = { socket: herdr.socket, workspace: "w1", pane: herdr.shell.id };
         const peer = { closed: new Promise(() => {}), call: async () => {} };
-        leads.join(peer, { lead: { id: "L", title: "Ship it" }, role: "main", herdr: place });
+        leads.join(peer, { lead: { id: "L", title: "Ship it" }, role: "main", callerPane: place });
         await pass(1);
 
         const [paneEnds, towerEnds] = [new Set(), new Set()];

@@ -165,7 +165,7 @@ describe("a schedule", () => {
     becomeHost();
     await clock.pass(10 * minute);
     assert.equal(last().state, "skipped");
-    await assert.rejects(schedules.runNow("flow", "c".repeat(12), {}), /still at work/);
+    await assert.rejects(schedules.runNow("flow", "c".repeat(12), {}), { code: "still_running" });
 
     end(stage.runs.get(last().run));
     await clock.pass(10 * minute);

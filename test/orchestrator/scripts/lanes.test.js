@@ -94,7 +94,7 @@ describe("runs.lanes", () => {
     [
       "a param on a lane",
       `return runs.lanes([{ key: "a", worktree: true, stages: [{ key: "s" }] }]);`,
-      /set it on each stage/,
+      /Set "\w+" on each stage/,
     ],
   ];
 

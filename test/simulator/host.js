@@ -144,7 +144,7 @@ export class SimulatedHost {
 
     let answer;
     const parts = { ...this.engine, kind: "window", describeSelf: () => null };
-    const onAnswered = (error) => this.simulation.noteAnswer(error);
+    const onAnswered = (error) => this.isUp && this.simulation.checks.onAnswer(error);
     new Session(
       (given) => {
         answer = given;

@@ -139,10 +139,6 @@ export class Simulation {
     for (const agent of this.machine.agents) agent.wake();
   }
 
-  noteAnswer(error) {
-    this.checks.onAnswer(error);
-  }
-
   noteLog(message) {
     this.trace(`log: ${message.split("\n")[0]}`);
     this.checks.onLog(message);

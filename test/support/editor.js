@@ -122,6 +122,8 @@ export class Editor {
   }
 
   async pick(label) {
+    // The tooltip of the row under the mouse could cover the others.
+    await this.page.mouse.move(0, 0);
     await this.#quickPickRow(label).click();
   }
 

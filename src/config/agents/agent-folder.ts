@@ -45,6 +45,7 @@ export async function listAgentFolder(top: string, excluded: string[]): Promise<
 
 /** Resolves as much of a path as exists, so that a broken link can be excluded like any folder. */
 export async function resolveLinks(path: string): Promise<string> {
+  if (dirname(path) === path) return path;
   return realpath(path).catch(async () => join(await resolveLinks(dirname(path)), basename(path)));
 }
 

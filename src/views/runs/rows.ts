@@ -44,13 +44,8 @@ interface RowContext {
 const waitingIcon: Icon = ["watch", "testing.iconQueued"];
 const questionIcon: Icon = ["question", "testing.iconQueued"];
 
-<<<<<<< ours
 function labelsFor({ nodes }: RowContext, id: string): Labels {
-  return (nodes.get(id) as LabelNode).tokens;
-=======
-function tokensFor({ nodes }: LabelSources, id: string): Labels {
   return (nodes.get(id) as LabelNode).labels;
->>>>>>> theirs
 }
 
 function needUser(children: ChildView[]): boolean {
@@ -71,14 +66,8 @@ export function runRows({ all }: Projects, now: number): Row[] {
     const nested = Map.groupBy(runs.toReversed(), parentNodeId);
     const context = { project, nested, nodes: labelsOf({ runs, leads }), namesProject: all.length > 1, now };
 
-<<<<<<< ours
     const ids = [...context.nodes.keys()].filter((id) => depthOf(labelsFor(context, id)) === 0);
     return ids.flatMap((id) => rootOf(context, id) ?? []);
-=======
-    return [...scene.nodes]
-      .filter(([, { labels }]) => depthOf(labels) === 0)
-      .flatMap(([id, { labels }]) => rootOf(scene, id, labels) ?? []);
->>>>>>> theirs
   });
   const rows = roots
     .sort((a, b) => a.urgency - b.urgency || b.order.localeCompare(a.order))

@@ -3,7 +3,7 @@ const { task, n = 3, models } = args;
 if (!task) throw new Error("Say what to build, in args.task.");
 
 const entrants = models ?? Array.from({ length: n });
-if (!Array.isArray(entrants) || entrants.length < 2) throw new Error("Give args.n from 2, or a list of two or more args.models.");
+if (!Array.isArray(entrants) || entrants.length < 2) throw new Error("Give an args.n of at least 2, or a list of two or more args.models.");
 
 const tries = await runs.all(
   entrants.map((model, index) => ({ key: `try-${index + 1}`, agent: "worker", task, model, worktree: true })),

@@ -1,4 +1,4 @@
-// A lane for each text in args.tasks: a worker builds it in a worktree, and a reviewer reads that.
+// Runs a lane for each task in args.tasks: a worker builds it in a worktree, and a reviewer checks the result.
 const tasks = args.tasks ?? (args.task && [args.task]);
 if (!Array.isArray(tasks) || tasks.length === 0) {
   throw new Error('Give args.tasks, such as ["Add refunds", "Add invoices"].');
@@ -20,7 +20,7 @@ const board = await runs.lanes(
     key: keyOf(task, index),
     stages: [
       { key: "build", agent: "worker", task, worktree: true },
-      { key: "review", agent: "reviewer", task: `Review the changes in this folder. They were to: ${task}`, outputSchema: review, needsChanges: true },
+      { key: "review", agent: "reviewer", task: `Review the changes in this folder. They were made for this task: ${task}`, outputSchema: review, needsChanges: true },
     ],
   })),
 );

@@ -1,11 +1,11 @@
 // Finds out what the code and outside sources say about args.task, and then lists what only you can answer.
 const { task } = args;
-if (!task) throw new Error("Say what you mean to do, in args.task.");
+if (!task) throw new Error("Say what you plan to do, in args.task.");
 
-const ask = (what) => `${what}: ${task}\n\nEnd with what you could not settle. Ask nobody.`;
+const ask = (what) => `${what}: ${task}\n\nEnd with what you could not find out. Do not ask anyone.`;
 const findings = await runs.all([
-  { key: "code", agent: "scout", task: ask("Find the files, conventions, constraints and tests that bear on this") },
-  { key: "evidence", agent: "researcher", task: ask("Find what outside sources say that bears on this, if anything") },
+  { key: "code", agent: "scout", task: ask("Find the files, conventions, constraints and tests that are relevant to this") },
+  { key: "evidence", agent: "researcher", task: ask("Find what outside sources say about this, if anything") },
 ]);
 if (findings.every(({ ok }) => !ok)) throw new Error(`Nothing could be found out: ${findings[0].error}`);
 
@@ -16,8 +16,8 @@ const reports = findings.map(({ key, ok, output, error }) => `## ${key}\n\n${ok 
 const { structuredOutput } = await runs.run("clarify", {
   agent: "oracle",
   task: [
-    `Someone means to do this: ${task}`,
-    "Sum up what is known. Then list the questions that only they can answer and that would change the work, the weightiest first. Ask nobody.",
+    `Someone plans to do this: ${task}`,
+    "Summarize what is known. Then list the questions that only they can answer and that would change the work, the most important first. Do not ask anyone.",
     ...reports,
   ].join("\n\n"),
   outputSchema: {
@@ -31,4 +31,4 @@ const { known, questions } = structuredOutput;
 if (questions.length === 0) return `${known}\n\nNothing is left to ask.`;
 
 const list = questions.map((question, index) => `${index + 1}. ${question}`).join("\n");
-return `${known}\n\nQuestions for the person to answer before the work starts:\n\n${list}`;
+return `${known}\n\nQuestions for the user to answer before the work starts:\n\n${list}`;

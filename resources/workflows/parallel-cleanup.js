@@ -1,11 +1,11 @@
-// Two reviewers look for clutter in finished work. With autofix, a worker clears it away.
+// Two reviewers look for clutter in finished work. With autofix, a worker removes it.
 const words = (args.task ?? "").split(" ");
 const autofix = args.autofix ?? words.includes("autofix");
 const task = words.filter((word) => word !== "autofix").join(" ") || "the uncommitted changes";
 
 const angles = {
   leftovers: "dead code, debugging output, comments that only repeat the code, and guards against what cannot happen.",
-  excess: "duplication, needless layers, and names or prose that say less than they could.",
+  excess: "duplication, needless layers, and unclear names or prose.",
 };
 
 const review = {
@@ -33,7 +33,7 @@ const results = await runs.all(
   })),
 );
 
-// An angle that nobody covered must not pass for one with nothing to find.
+// A review that failed must not look like a review that found nothing.
 const failed = results.find((result) => !result.ok);
 if (failed) throw new Error(`The ${failed.key} review failed: ${failed.error}`);
 

@@ -1,11 +1,11 @@
-// Three reviewers, each from one angle. With autofix, a worker mends the P0 and P1 findings.
+// Three reviewers each check one angle. With autofix, a worker fixes the P0 and P1 findings.
 const words = (args.task ?? "").split(" ");
 const autofix = args.autofix ?? words.includes("autofix");
 const task = words.filter((word) => word !== "autofix").join(" ") || "the uncommitted changes";
 
 const angles = {
   correctness: "wrong results, regressions, edge cases, and unsafe handling of input.",
-  tests: "behaviour that no test pins down, and tests that cannot fail.",
+  tests: "behaviour that no test covers, and tests that cannot fail.",
   simplicity: "whatever could be shorter, clearer or left out.",
 };
 
@@ -34,7 +34,7 @@ const results = await runs.all(
   })),
 );
 
-// An angle that nobody covered must not pass for one with nothing to find.
+// A review that failed must not look like a review that found nothing.
 const failed = results.find((result) => !result.ok);
 if (failed) throw new Error(`The ${failed.key} review failed: ${failed.error}`);
 
@@ -48,6 +48,6 @@ if (!autofix || toFix.length === 0) return { verdict, findings };
 
 const fixer = await runs.run("fix", {
   agent: "worker",
-  task: `Check each of these findings, and mend those that hold. Say which you left, and why.\n\n${JSON.stringify(toFix, null, 2)}`,
+  task: `Check each of these findings, and fix those that are valid. Say which you left, and why.\n\n${JSON.stringify(toFix, null, 2)}`,
 });
 return { verdict, findings, fixed: fixer.output };

@@ -1,4 +1,4 @@
-// Runs each { agent, task } of args.tasks side by side, and fails if any does.
+// Runs each { agent, task } of args.tasks in parallel, and fails if any of them fails.
 if (!Array.isArray(args.tasks) || args.tasks.length === 0) {
   throw new Error('Give args.tasks, such as [{ "agent": "scout", "task": "Map src/" }].');
 }

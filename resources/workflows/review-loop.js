@@ -1,7 +1,7 @@
-// A worker does args.task, then reviews and fixes take turns until it is clean or args.rounds (3) are spent.
+// A worker does args.task, then reviews and fixes alternate until a review passes, for at most args.rounds (3).
 const { task, rounds = 3 } = args;
 if (!task) throw new Error("Say what to build, in args.task.");
-if (!Number.isInteger(rounds) || rounds < 1) throw new Error("args.rounds must be a whole number from 1.");
+if (!Number.isInteger(rounds) || rounds < 1) throw new Error("args.rounds must be a whole number of at least 1.");
 
 const review = {
   type: "object",
@@ -42,6 +42,6 @@ for (let round = 1; ; round++) {
 
   worker = await runs.run(`fix-${round}`, {
     resume: worker.runId,
-    task: `Fix the P0 and P1 findings of this review, or say why one does not hold.\n\n${JSON.stringify(findings, null, 2)}`,
+    task: `Fix the P0 and P1 findings of this review, or say why a finding is not valid.\n\n${JSON.stringify(findings, null, 2)}`,
   });
 }

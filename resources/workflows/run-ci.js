@@ -1,4 +1,4 @@
-// Runs "npm test", or "npm run typecheck" if args.command says so. No model is asked.
+// Runs "npm test", or "npm run typecheck" if args.command says so. It uses no model.
 const { command = "npm test", timeoutMs = 120_000 } = args;
 if (command !== "npm test" && command !== "npm run typecheck") {
   throw new Error('args.command must be "npm test" or "npm run typecheck".');

@@ -3,7 +3,7 @@ import { isContextOverflow, isRetryableAssistantError } from "@earendil-works/pi
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
 import type * as Inside from "./index.ts";
 
-// pi lends its libraries to an extension by compiling it, which would take over a second for the whole bridge.
+// An extension can import pi's libraries only if pi compiles it, which would take over a second for the whole bridge.
 // So pi compiles only this file, and Node loads the rest.
 
 export default function activate(pi: ExtensionAPI): void {

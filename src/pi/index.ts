@@ -1,4 +1,4 @@
-// All that runs inside pi. Its three entries load it.
+// The code that runs inside pi. The three entry files load this bundle.
 
 export { activateBridge } from "./bridge/index.ts";
 export { activateLead } from "./lead/index.ts";

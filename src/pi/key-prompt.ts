@@ -1,8 +1,8 @@
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
 
 /**
- * On finding a `hooks` or `tools` folder from its older versions, pi warns and waits for any key before its session
- * starts. It has no flag against that, and nobody is at this terminal. An empty input ends that wait and types nothing.
+ * Skips the key press that pi waits for when it finds a `hooks` or `tools` folder of an older version. pi has no flag
+ * to turn that off, and nobody is at this terminal. An empty input ends the wait and types nothing.
  */
 export function skipKeyPrompt(pi: ExtensionAPI): void {
   const { stdin } = process;

@@ -4,23 +4,17 @@ import { findCallerPane } from "../client/caller-pane.ts";
 import type { Client } from "../client/client.ts";
 import { identifySelf } from "../platform/processes.ts";
 
-// How a process becomes an attempt.
-
-/** `null` for a ticket that is spent or revoked. */
+/** Exchanges a ticket for the attempt's process spec. Resolves to `null` if the ticket is used or revoked. */
 export async function redeem(client: Client, ticket: Ticket): Promise<ProcessSpec | null> {
   const pane = findCallerPane(process.env)?.pane;
-  return client.call("launcher.redeem", {
-    ...ticket,
-    process: await identifySelf(),
-    parentPid: process.ppid,
-    pane,
-  });
+  const self = await identifySelf();
+  return client.call("launcher.redeem", { ...ticket, process: self, parentPid: process.ppid, pane });
 }
 
-/** Makes the whole process ready to be the order's pi. Gives pi's arguments. */
+/** Prepares this process to become the pi that the spec describes. Returns pi's arguments. */
 export function enter({ extension, args, cwd, stderrFile }: ProcessSpec): string[] {
-  // A pi that fails to start takes its terminal with it, so its complaint must go to a file. Node has
-  // no dup2, but a new descriptor takes the lowest free number, and execve keeps the first three.
+  // The terminal closes if pi fails to start, so its errors must go to a file. Node has no dup2, but a new descriptor
+  // takes the lowest free number, and execve keeps the first three.
   closeSync(2);
   openSync(stderrFile, "a", 0o600);
 

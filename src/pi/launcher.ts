@@ -5,8 +5,8 @@ import { giveWay, identifySelf } from "../platform/processes.ts";
 import { enter, redeem } from "./launch-request.ts";
 
 /**
- * What a terminal starts: it trades a one-time ticket, an attempt's, a spare's or a main's, for an environment and a command
- * line, and becomes pi under the same pid. With a ticket that is spent or revoked, as in a revived terminal, it does nothing.
+ * Runs in a terminal. Exchanges the one-time ticket of an attempt, a spare or a main for an environment and a command
+ * line, and becomes pi under the same pid. Does nothing if the ticket is used or revoked, as in a restored terminal.
  */
 async function launch([store = "", ticket = "", run, key = "", attempt]: string[]): Promise<void> {
   await giveWay();

@@ -3,7 +3,7 @@ import { isContextOverflow, isRetryableAssistantError } from "@earendil-works/pi
 import * as sdk from "@earendil-works/pi-coding-agent";
 import type * as Inside from "./index.ts";
 
-/** Makes a pi a pool or a spare, or has it answer a question about its models. It never returns, so that pi gets no further with a session of its own. */
+/** Turns pi into a pool or a spare, or answers a model query. Never returns, so that pi starts no session itself. */
 export default function activate(): Promise<never> {
   const inside: typeof Inside = createRequire(import.meta.url)("./inside-pi.cjs");
   return inside.warmUp(sdk, { isContextOverflow, isRetryableAssistantError });

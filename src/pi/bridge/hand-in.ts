@@ -11,18 +11,16 @@ import {
   type TranscriptEntry,
 } from "../../pi-support/session-entries.ts";
 
-// How a child hands in its answer, or its value if it has an `outputSchema`. Every count is read from the session.
+// Makes sure that a child gives an answer, or a value that fits its `outputSchema`. Counts are read from the session.
 
 const reminderType = "pi-lanes-reminder";
 const mostReminders = 2;
 const mostInvalid = 4;
 
 export function registerHandInTool(pi: ExtensionAPI, schema: JsonSchema): void {
-  // References start from the root, which is now that of the tool's parameters.
+  // A `$ref` is relative to the root schema, which is now the schema of the tool's parameters.
   const { $schema: _, $id: __, ...inner } = schema;
-  const value = JSON.parse(
-    JSON.stringify(inner).replace(/"\$ref":"#(?=[/"])/g, "$&/properties/value"),
-  ) as Json;
+  const value: Json = JSON.parse(JSON.stringify(inner).replace(/"\$ref":"#(?=[/"])/g, "$&/properties/value"));
 
   pi.registerTool({
     name: handInTool,
@@ -31,43 +29,36 @@ export function registerHandInTool(pi: ExtensionAPI, schema: JsonSchema): void {
     parameters: { type: "object", properties: { value }, required: ["value"] },
 
     async execute(_id, params) {
-      const handed = params as { value: Json };
-      const faults = (await import("../../config/json-schema.ts")).compileSchema(schema)(handed.value);
+      const { value } = params as { value: Json };
+      const faults = (await import("../../config/json-schema.ts")).compileSchema(schema)(value);
       if (faults) throw new Error(`The value does not fit the schema: ${faults}. Fix it and call again.`);
-      return {
-        content: [{ type: "text", text: "Accepted." }],
-        details: { value: handed.value },
-        terminate: true,
-      };
+      return { content: [{ type: "text", text: "Accepted." }], details: { value }, terminate: true };
     },
   });
 }
 
-/** Keeps a child going that is about to end without a value, a bounded number of times. */
+/** Reminds a child that is about to end without a value, a limited number of times. */
 export function reminder(branch: TranscriptEntry[]): AgentBeforeSettleEventResult | undefined {
   const given = sinceLastAsked(branch).filter(({ customType }) => customType === reminderType).length;
   if (handedIn(branch) || given >= mostReminders) return undefined;
 
-  const content = `You have not handed in your result. Call \`${handInTool}\` with it now.`;
-  return {
-    entries: [{ type: "custom_message", customType: reminderType, content, display: true }],
-    continue: true,
-  };
+  return remind(`You have not handed in your result. Call \`${handInTool}\` with it now.`);
 }
 
-/** Asks once for the answer of a child that is about to end with none. `entries` are those of its prompt. */
+/** Reminds a child once if it is about to end without an answer. `entries` are those since its prompt. */
 export function answerReminder(entries: TranscriptEntry[]): AgentBeforeSettleEventResult | undefined {
   const wasReminded = sinceLastAsked(entries).some(({ customType }) => customType === reminderType);
   if (wasReminded || answerText(entries).trim()) return undefined;
 
-  const content = "Your last message had no text. Write your answer to the task now, as an ordinary message.";
-  return {
-    entries: [{ type: "custom_message", customType: reminderType, content, display: true }],
-    continue: true,
-  };
+  return remind("Your last message had no text. Write your answer to the task now, as an ordinary message.");
 }
 
-/** Why the child fails, if it has handed in too many values that do not fit. */
+function remind(content: string): AgentBeforeSettleEventResult {
+  const entry = { type: "custom_message", customType: reminderType, content, display: true } as const;
+  return { entries: [entry], continue: true };
+}
+
+/** Returns an error message if the child has handed in too many invalid values. */
 export function invalidTooOften(branch: TranscriptEntry[]): string | undefined {
   const refused = sinceLastAsked(branch).flatMap(({ message }) =>
     message?.toolName === handInTool && message.isError ? message : [],
@@ -75,7 +66,7 @@ export function invalidTooOften(branch: TranscriptEntry[]): string | undefined {
   const last = refused.at(-1);
   if (!last || refused.length < mostInvalid || handedIn(branch)) return undefined;
 
-  return `It handed in ${refused.length} values that do not fit its outputSchema. The last: ${oneLine(proseOf(last), 600)}`;
+  return `The child handed in ${refused.length} values that do not fit its outputSchema. The last error: ${oneLine(proseOf(last), 600)}`;
 }
 
-export const neverHandedIn = `It ended without calling ${handInTool}, though it was reminded ${mostReminders} times. Resume it, or use another model.`;
+export const neverHandedIn = `The child ended without calling ${handInTool}, though it was reminded ${mostReminders} times. Resume it, or use another model.`;

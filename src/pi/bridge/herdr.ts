@@ -1,8 +1,8 @@
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
 
 /**
- * Where Herdr's own pi integration is installed, Herdr takes a pane's state from that alone. It counts these events,
- * so each start has one end. Gives the way to say whether the child is blocked.
+ * Returns a function that tells Herdr whether the child is blocked. If Herdr's pi integration is installed, Herdr takes
+ * a pane's state only from there. The integration counts these events, so each start needs exactly one end.
  */
 export function blockedSignal(pi: ExtensionAPI): (active: boolean) => void {
   let wasActive = false;

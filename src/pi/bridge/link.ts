@@ -9,25 +9,25 @@ import type { Handlers } from "../../platform/peer.ts";
 import { startServe } from "../../platform/runtime.ts";
 import { currentModel } from "./session.ts";
 
-/** Long enough for a reloading window to come back and host again. */
+/** This is long enough for a reloading window to become the host again. */
 const hostTimeoutMs = 3000;
-const farewellMs = 1000;
+const leavingTimeoutMs = 1000;
 const reconnectMs = 5000;
 
 export interface LinkOwner {
   handlers: Partial<Handlers<ClientApi>>;
   /** Absent while pi has no session. */
   context: () => ExtensionContext | undefined;
-  /** It is false if pi started with another model than the child's, which the host must not take over. */
+  /** Returns `false` if pi started with the wrong model, which the host must not record as the child's model. */
   hasItsModel: () => boolean;
   /** The host does not know this attempt, or has ended it. */
   onDisowned: () => void;
 }
 
-/** The bridge's line to whichever process is the host. It starts one if it is left alone. Nothing here rejects. */
+/** The bridge's connection to the current host. It starts a host if there is none. No method rejects. */
 export class Link {
-  /** How anything in this pi comes by a host. */
-  readonly reach: Pick<ClientOptions, "spawnHost" | "timeoutMs">;
+  /** How any client in this pi waits for a host or starts one. */
+  readonly hostAccess: Pick<ClientOptions, "spawnHost" | "timeoutMs">;
   isClosed = false;
   private readonly setup: BridgeSetup;
   private readonly owner: LinkOwner;
@@ -37,7 +37,7 @@ export class Link {
   constructor(setup: BridgeSetup, owner: LinkOwner) {
     this.setup = setup;
     this.owner = owner;
-    this.reach = {
+    this.hostAccess = {
       timeoutMs: hostTimeoutMs,
       spawnHost: () => startServe(setup.runtime, setup.project, bareEnvironment(this.env)),
     };
@@ -45,10 +45,10 @@ export class Link {
       store: setup.project.store,
       role: "bridge",
       handlers: owner.handlers,
-      ...this.reach,
+      ...this.hostAccess,
       onConnect: (host) => this.join(host),
       onLost: (error) => {
-        // Another checkout may be at our path by now. The next host resumes this child in the right one.
+        // Another checkout may now be at this path. The next host resumes this child in the right checkout.
         if (hasCode(error, "checkout_moved")) owner.onDisowned();
         else owner.context()?.ui.setStatus("pi-lanes", `Pi Lanes: ${messageOf(error)}`);
       },
@@ -60,36 +60,36 @@ export class Link {
     void this.client.stayConnected();
   }
 
-  /** Joining again tells the host the new model. So does the next connection, if this one fails. */
+  /** Joins again to tell the host the new model. If this fails, the next connection sends the model. */
   announceModel(): void {
     if (this.client.connected) this.join(this.client.connected).catch(() => {});
   }
 
-  /** Resolves once a host has heard, or none could be had. */
-  async notify(news: HostApi["bridge.notify"]["params"]): Promise<void> {
-    // A missed ring costs time and never a result: the next host reads the report file.
-    await this.client.call("bridge.notify", news).catch(() => {});
+  /** Resolves once a host has received the notification, or no host could be reached. */
+  async notify(params: HostApi["bridge.notify"]["params"]): Promise<void> {
+    // A lost notification only causes a delay, because the next host reads the report file.
+    await this.client.call("bridge.notify", params).catch(() => {});
   }
 
   get isConnected(): boolean {
     return this.client.connected !== undefined;
   }
 
-  /** Resolves once the child may send a request, or to `undefined` if no host could be had. */
+  /** Resolves once the child may send a request, or to `undefined` if no host could be reached. */
   proceed(request: HostApi["bridge.proceed"]["params"]): Promise<Permit | undefined> {
     return this.client.call("bridge.proceed", request).catch(() => undefined);
   }
 
-  tellResponse(refusal: Refusal | undefined): void {
-    // If this is lost, the next call of `proceed` says the same.
+  reportResponse(refusal: Refusal | undefined): void {
+    // If this call fails, the next call of `proceed` gives the host the same information.
     this.client.connected?.call("bridge.responded", { refusal }).catch(() => {});
   }
 
-  /** Only a host that is there now can witness a person's exit, so none is summoned. */
+  /** Closes the connection. Only a connected host can observe that the user quit, so this never starts a host. */
   async close(wasQuitByUser: boolean): Promise<void> {
-    const farewell = wasQuitByUser ? this.client.connected?.call("bridge.leaving", {}) : undefined;
-    const timeout = new Promise((resolve) => setTimeout(resolve, farewellMs));
-    await Promise.race([farewell, timeout]).catch(() => {});
+    const leaving = wasQuitByUser ? this.client.connected?.call("bridge.leaving", {}) : undefined;
+    const timeout = new Promise((resolve) => setTimeout(resolve, leavingTimeoutMs));
+    await Promise.race([leaving, timeout]).catch(() => {});
     this.isClosed = true;
     this.client.close();
   }

@@ -7,17 +7,17 @@ import { oneLine } from "../../base/text.ts";
 /** A call that takes longer than this is polling for something, and is no sign of a loop. */
 const pollingMs = 5000;
 
-interface Call {
+interface WatchedCall {
   startedAt: number;
   args: { action?: unknown; async?: unknown };
-  /** pi got as far as running the tool. It does not for an unknown tool, invalid arguments or a blocked call. */
+  /** Whether pi ran the tool. It does not run an unknown tool, a call with invalid arguments or a blocked call. */
   hasRun: boolean;
 }
 
 /** Notices a child that makes no progress: it repeats one call with one result, or all of its calls are refused. */
 export class LoopWatch {
   private readonly limit: () => number;
-  private readonly calls = new Map<string, Call>();
+  private readonly calls = new Map<string, WatchedCall>();
   private streak = { signature: "", length: 0, tool: "", isWarned: false };
 
   /** The child is warned at half of the limit. A limit of 0 turns the watch off. */
@@ -36,7 +36,7 @@ export class LoopWatch {
     pi.on("tool_execution_end", ({ toolCallId, toolName, result, parentToolCallId }) => {
       const call = this.calls.get(toolCallId);
       this.calls.delete(toolCallId);
-      // What a script of the model's calls is part of that script's one call.
+      // Calls that the model's script makes count as part of the one call that runs the script.
       if (call && !parentToolCallId) this.count(toolName, call, result?.content);
     });
 
@@ -46,13 +46,14 @@ export class LoopWatch {
         return;
 
       this.streak.isWarned = true;
-      const content = `You have ${this.describe("your")}. Do something different, or end your turn and say what stops you. At ${limit} you will be paused.`;
-      return {
-        entries: [
-          ...entries,
-          { type: "custom_message", customType: "pi-lanes-warning", content, display: true },
-        ],
-      };
+      const content = `You have ${this.describe("your")}. Do something different, or end your turn and say what stops you. After ${limit} such calls you will be paused.`;
+      const warning = {
+        type: "custom_message",
+        customType: "pi-lanes-warning",
+        content,
+        display: true,
+      } as const;
+      return { entries: [...entries, warning] };
     });
   }
 
@@ -61,12 +62,12 @@ export class LoopWatch {
     const limit = this.limit();
     if (limit === 0 || this.streak.length < limit) return undefined;
 
-    const message = `It makes no progress: it has ${this.describe("its")}. Steer it and resume it, or stop it.`;
+    const message = `The child makes no progress: it has ${this.describe("its")}. Steer it and resume it, or stop it.`;
     this.streak = { signature: "", length: 0, tool: "", isWarned: false };
     return { id: randomUUID(), message };
   }
 
-  private count(tool: string, { startedAt, args, hasRun }: Call, result: unknown): void {
+  private count(tool: string, { startedAt, args, hasRun }: WatchedCall, result: unknown): void {
     const isWait = tool === delegationTools.subagent && (args.action === "wait" || args.async === false);
     if ((hasRun && isWait) || performance.now() - startedAt > pollingMs) {
       this.streak = { signature: "", length: 0, tool, isWarned: false };

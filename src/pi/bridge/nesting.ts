@@ -6,22 +6,25 @@ import type { Inbox } from "../inbox.ts";
 import { Delegation, type LeadContext } from "../lead/delegation.ts";
 import { registerTools } from "../lead/tools.ts";
 import { showWidget } from "../lead/widget.ts";
+import type { Link } from "./link.ts";
+import type { Waiting } from "./waiting.ts";
 
 /** Makes a child whose agent has `subagent` the lead of its own runs. */
 export class Nesting {
-  /** Resolves once the news of the runs that an earlier attempt started is in the inbox. */
+  /** Resolves once the messages of the runs that an earlier attempt started are in the inbox. */
   caughtUp: Promise<void> | undefined;
   private readonly setup: BridgeSetup;
   private readonly inbox: Inbox;
   private readonly leadContext: LeadContext;
   private delegation: Delegation | undefined;
 
-  constructor(setup: BridgeSetup, inbox: Inbox, ways: Pick<LeadContext, "reach" | "awaiting">) {
+  constructor(setup: BridgeSetup, inbox: Inbox, { hostAccess }: Link, waiting: Waiting) {
     const { address, project, runtime } = setup;
     this.setup = setup;
     this.inbox = inbox;
     this.leadContext = {
-      ...ways,
+      hostAccess,
+      awaiting: (wait) => waiting.inCall(wait),
       id: `${address.run}/${address.key}`,
       earlierIds: setup.predecessors,
       project,
@@ -30,7 +33,7 @@ export class Nesting {
     };
   }
 
-  /** During a reload it is not known, and so taken to be. */
+  /** Whether the child waits for its own runs. During a reload this is unknown, so it is assumed to be true. */
   get isAwaiting(): boolean {
     return this.setup.mayDelegate && (this.delegation?.watcher.isAwaiting ?? true);
   }
@@ -38,7 +41,7 @@ export class Nesting {
   attach(pi: ExtensionAPI, mask: Mask): void {
     if (!this.setup.mayDelegate) return;
 
-    // What a child tells its own children goes into the journal.
+    // Secrets are masked because the journal stores what a child tells its own children.
     pi.on("tool_call", ({ toolName, input }) => {
       if (Object.values(delegationTools).includes(toolName)) Object.assign(input, mask(input));
     });

@@ -4,7 +4,7 @@ import type { Assignment, Report } from "../../api/bridge.ts";
 
 type PromptOptions = BeforeAgentStartEvent["systemPromptOptions"];
 
-/** Makes pi's system prompt the child's. */
+/** Applies the child's instructions, context files and skills to pi's system prompt. */
 export function shapePrompt(options: PromptOptions, assignment: Assignment): void {
   const { systemPrompt, instructions, skills, withheldFolder } = assignment;
 

@@ -8,42 +8,25 @@ import type {
 } from "@earendil-works/pi-coding-agent";
 import type { Refusal } from "../../api/attempt-params.ts";
 import type { Permit } from "../../api/bridge.ts";
-import type { HostApi } from "../../api/methods.ts";
 import type { Usage } from "../../api/runs.ts";
-import type { Mask } from "../../base/secrets.ts";
 import { oneLine } from "../../base/text.ts";
 import { temporaryError } from "../../pi-support/provider-errors.ts";
 import { handedIn, isWithdrawn } from "../../pi-support/session-entries.ts";
-import type { Link } from "./link.ts";
-import { branchOf, type PiLibrary } from "./session.ts";
+import type { Bridge } from "./bridge.ts";
+import type { LoopWatch } from "./loop-watch.ts";
+import { branchOf, lastAnswer, usageIn } from "./session.ts";
 
-const lookEveryMs = 250;
-
-export interface GateOwner {
-  link: Link;
-  library: PiLibrary;
-  mask: Mask;
-  /** The child has answered, so any further request is the user's own. */
-  hasAnswered: () => boolean;
-  /** The last host said that the child is to be paused. */
-  isHeld: () => boolean;
-  usage: () => Usage;
-  /** The child's session file and report are up to date on disk. */
-  isSaved: () => boolean;
-  /** Returns the loop that the child is in, once. */
-  takeLoop: () => HostApi["bridge.proceed"]["params"]["loop"];
-  /** Only a new pi can go on. */
-  restart: (reason: string) => void;
-}
+const pollMs = 250;
 
 /**
- * Holds each request to the model until the host allows it. That one wait serves the concurrency limit, Pause, spending
- * limits and a provider's backoff. After a temporary error the same turn goes on, and the model is told nothing.
+ * Holds each request to the model until the host allows it. This one wait implements the concurrency limit, Pause,
+ * spending limits and provider backoff. After a temporary error the same turn continues, and the model is not told.
  */
 export class RequestGate {
-  /** The child has given up its slot, or has been held, so it must not go on without a host. */
+  /** The child has given up its slot or has been held, so it must not continue without a host. */
   needsHost = false;
-  private readonly owner: GateOwner;
+  private readonly bridge: Bridge;
+  private readonly loops: LoopWatch;
   private permit: Permit | undefined;
   private isPermitUnused = false;
   private isHolding = false;
@@ -53,11 +36,12 @@ export class RequestGate {
   private refusal: Refusal | undefined;
   private isRefusalWaitedOut = false;
 
-  constructor(owner: GateOwner) {
-    this.owner = owner;
+  constructor(bridge: Bridge, loops: LoopWatch) {
+    this.bridge = bridge;
+    this.loops = loops;
   }
 
-  /** It must come before the inbox, so that a steer which arrives during a pause is in the next request. */
+  /** Registers the handlers. Call this before the inbox's, so that a steer sent during a pause is in the next request. */
   attach(pi: ExtensionAPI): void {
     pi.on("turn_end", async ({ toolResults, outcome }, context) => {
       if (outcome !== "completed" || toolResults.length === 0 || handedIn(branchOf(context))) return;
@@ -79,7 +63,8 @@ export class RequestGate {
     // pi compacts only once for an overflow, so after a provider's error it would fail the child.
     pi.on("session_compact_failed", ({ reason, errorMessage }, context) => {
       if (reason !== "overflow" || !errorMessage || !this.noteFailure(errorMessage, context)) return;
-      this.owner.restart("its provider failed while pi compacted the conversation");
+      const cause = "its provider failed while pi compacted the conversation";
+      this.bridge.reporter.report({ state: "restart", reason: cause });
     });
     pi.on("cache_warming_decision", () => (this.isHolding ? { action: "stop" } : undefined));
 
@@ -92,7 +77,7 @@ export class RequestGate {
       if (message.role === "assistant") this.noteEnd(message, context);
     });
     pi.on("agent_before_settle", ({ outcome, entries }, context) =>
-      outcome === "error" && this.refusal && !this.owner.hasAnswered()
+      outcome === "error" && this.refusal && !this.bridge.reporter.hasAnswered
         ? tryAgain(entries, context)
         : undefined,
     );
@@ -100,15 +85,14 @@ export class RequestGate {
 
   /** Resolves to `false` if the wait is aborted. */
   private async hold(context: ExtensionContext, signal: AbortSignal | undefined): Promise<boolean> {
-    if (this.owner.hasAnswered() || signal?.aborted) return false;
+    // Once the child has answered, any further request is the user's own.
+    if (this.bridge.reporter.hasAnswered || signal?.aborted) return false;
 
     const aborted = Promise.withResolvers<void>();
     const onAbort = (): void => aborted.resolve();
     const { ui } = context;
-    const status = setTimeout(
-      () => ui.setStatus("pi-lanes-hold", "Pi Lanes holds the next request. The run's status says why."),
-      1000,
-    );
+    const text = "Pi Lanes holds the next request. The run's status says why.";
+    const status = setTimeout(() => ui.setStatus("pi-lanes-hold", text), 1000);
     signal?.addEventListener("abort", onAbort);
     this.isHolding = true;
 
@@ -122,17 +106,18 @@ export class RequestGate {
   }
 
   private async obtainPermit(signal: AbortSignal | undefined): Promise<void> {
-    const { link, usage, isSaved, takeLoop } = this.owner;
+    const { link, reporter, entries } = this.bridge;
     const request = {
-      usage: usage(),
+      usage: usageIn(entries),
       refusal: this.isRefusalWaitedOut ? undefined : this.refusal,
-      loop: takeLoop(),
+      loop: this.loops.take(),
     };
     this.needsHost ||= request.refusal !== undefined || request.loop !== undefined;
 
-    // What cannot be saved would be paid for again after a crash.
-    while (!isSaved() && !signal?.aborted) await sleep(lookEveryMs);
-    const mayGoAlone = !this.needsHost && !this.owner.isHeld() && this.isWithinAllowance(request.usage);
+    // Work that cannot be saved would have to be paid for again after a crash.
+    while (reporter.writeError !== undefined && !signal?.aborted) await sleep(pollMs);
+    const mayGoAlone =
+      !this.needsHost && !this.bridge.assignment?.isHeld && this.isWithinAllowance(request.usage);
     if (!link.isConnected && mayGoAlone) return;
 
     while (!signal?.aborted && !link.isClosed) {
@@ -141,44 +126,39 @@ export class RequestGate {
         Object.assign(this, { permit, needsHost: false, isRefusalWaitedOut: true });
         return;
       }
-      await sleep(lookEveryMs);
+      await sleep(pollMs);
     }
   }
 
   private isWithinAllowance({ tokens, costUsd }: Usage): boolean {
     const allowance = this.permit?.allowance;
-    return (
-      allowance !== undefined &&
-      tokens < (allowance.tokens ?? Infinity) &&
-      costUsd < (allowance.costUsd ?? Infinity)
-    );
+    if (!allowance) return false;
+    return tokens < (allowance.tokens ?? Infinity) && costUsd < (allowance.costUsd ?? Infinity);
   }
 
   private noteAcceptance(): void {
     this.hasProviderAnswered = true;
     if (!this.permit?.isProbe) return;
     this.permit.isProbe = false;
-    this.owner.link.tellResponse(undefined);
+    this.bridge.link.reportResponse(undefined);
   }
 
   private noteEnd(message: AssistantMessage, context: ExtensionContext): void {
     if (message.stopReason === "aborted") return;
     if (message.stopReason !== "error") this.noteAcceptance();
 
-    const isError = message.stopReason === "error" && !this.owner.library.isContextOverflow(message);
+    const isError = message.stopReason === "error" && !this.bridge.library.isContextOverflow(message);
     if (!isError || !this.noteFailure(message.errorMessage ?? "", context)) this.refusal = undefined;
   }
 
   /** Returns whether the error is temporary. */
   private noteFailure(errorMessage: string, { model }: ExtensionContext): boolean {
-    const { library, link, mask } = this.owner;
+    const { library, link, mask } = this.bridge;
     const now = Date.now();
-    const isRetriedByPi = library.isRetryableAssistantError({
-      stopReason: "error",
-      errorMessage,
-    } as AssistantMessage);
+    const failure = { stopReason: "error", errorMessage } as AssistantMessage;
+    const isRetriedByPi = library.isRetryableAssistantError(failure);
     const temporary = temporaryError({ message: errorMessage, ...this.response, isRetriedByPi }, now);
-    if (!temporary || !model || this.owner.hasAnswered()) return false;
+    if (!temporary || !model || this.bridge.reporter.hasAnswered) return false;
 
     this.refusal = {
       id: randomUUID(),
@@ -190,22 +170,20 @@ export class RequestGate {
       hasAnswered: this.hasProviderAnswered,
     };
     this.isRefusalWaitedOut = false;
-    link.tellResponse(this.refusal);
+    link.reportResponse(this.refusal);
     return true;
   }
 }
 
-/** pi has given up on the error. It is taken out of the conversation, as pi does before its own retries. */
+/** Retries after pi has given up. Removes the error from the conversation, as pi does before its own retries. */
 function tryAgain(
   entries: NonNullable<AgentBeforeSettleEventResult["entries"]>,
   context: ExtensionContext,
 ): AgentBeforeSettleEventResult | undefined {
   const branch = branchOf(context);
-  const failed = branch.findLast(({ message }) => message?.role === "assistant");
-  // One that pi has already taken out is one whose retry the user has cancelled with Esc.
+  const failed = lastAnswer(branch);
+  // If pi has already removed the error, the user has cancelled pi's own retry with Esc.
   if (!failed?.id || isWithdrawn(failed, branch)) return undefined;
-  return {
-    entries: [...entries, { type: "context_edit", targetId: failed.id, replacement: null }],
-    continue: true,
-  };
+  const removal = { type: "context_edit", targetId: failed.id, replacement: null } as const;
+  return { entries: [...entries, removal], continue: true };
 }

@@ -7,13 +7,13 @@ const retryMs = 1000;
 /** The undocumented part of pi's session manager that writes the file. */
 interface Persisting {
   _persist?: (entry: unknown) => void;
-  /** The file exists. Until it does, the next write makes it from all entries so far. */
+  /** Whether the file exists. If it does not, the next write creates it from all entries so far. */
   flushed?: boolean;
 }
 
-/** pi drops an entry that it cannot write, such as an answer on a full disk. This keeps it until it can be written. */
+/** Keeps session entries until they can be written. pi would drop them, for example when the disk is full. */
 export class SessionWriter {
-  /** Why entries are waiting. */
+  /** Why the entries cannot be written. */
   error: string | undefined;
   private readonly onChange: () => void;
   private readonly backlog: unknown[] = [];
@@ -37,7 +37,7 @@ export class SessionWriter {
     };
   }
 
-  /** The file may belong to the next attempt from now on. */
+  /** Stops retrying, because the file may belong to the next attempt from now on. */
   close(): void {
     clearTimeout(this.timer);
   }
@@ -49,7 +49,7 @@ export class SessionWriter {
     try {
       while (this.backlog.length > 0) {
         const writesAll = !manager.flushed;
-        writeWholly(file, () => persist(this.backlog[0]));
+        writeOrRollBack(file, () => persist(this.backlog[0]));
         this.backlog.splice(0, writesAll ? Infinity : 1);
       }
       this.error = undefined;
@@ -61,8 +61,8 @@ export class SessionWriter {
   }
 }
 
-/** A write that fails leaves no part of a line behind, which would spoil the line after it. */
-function writeWholly(file: string, write: () => void): void {
+/** Undoes a failed write, because a partial line would corrupt the line after it. */
+function writeOrRollBack(file: string, write: () => void): void {
   const size = statSync(file, { throwIfNoEntry: false })?.size;
 
   try {

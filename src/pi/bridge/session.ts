@@ -13,14 +13,14 @@ import {
 import { agentDirectory } from "../../platform/environment.ts";
 import { neverHandedIn } from "./hand-in.ts";
 
-// What the bridge reads from the pi that it lives in.
+// Reads the state of the pi session in which the bridge runs.
 
 interface Billed {
   usage?: { totalTokens?: number; cost?: { total: number } };
   message?: Billed;
 }
 
-/** Less those of the conversation that the child continues or forks. */
+/** Returns the session's entries, without those of the conversation that the child continues or forks. */
 export function ownEntries(context: ExtensionContext, assignment: Assignment | undefined): TranscriptEntry[] {
   return context.sessionManager.getEntries().slice(assignment?.inheritedEntries) as TranscriptEntry[];
 }
@@ -39,20 +39,20 @@ export function usageIn(entries: TranscriptEntry[]): Usage {
   );
 }
 
-function lastAnswer(context: ExtensionContext): { entry?: TranscriptEntry; branch: TranscriptEntry[] } {
-  const branch = branchOf(context);
-  return { entry: branch.findLast(({ message }) => message?.role === "assistant"), branch };
+export function lastAnswer(branch: TranscriptEntry[]): TranscriptEntry | undefined {
+  return branch.findLast(({ message }) => message?.role === "assistant");
 }
 
-/** What we need of the running pi's own code. */
+/** The functions that the bridge needs from the running pi. */
 export interface PiLibrary {
   isContextOverflow: typeof isContextOverflow;
   isRetryableAssistantError: typeof isRetryableAssistantError;
 }
 
-/** Whether pi has settled while it waited to try a failed request again, which only Esc brings about. */
+/** Returns whether pi settled while it waited to retry a failed request. Only Esc causes that. */
 export function wasRetryCancelled(context: ExtensionContext, library: PiLibrary): boolean {
-  const { entry, branch } = lastAnswer(context);
+  const branch = branchOf(context);
+  const entry = lastAnswer(branch);
   if (entry?.message?.stopReason !== "error" || !isWithdrawn(entry, branch)) return false;
 
   // pi withdraws an overflow too, and then settles by itself if there is nothing to compact.
@@ -60,7 +60,7 @@ export function wasRetryCancelled(context: ExtensionContext, library: PiLibrary)
 }
 
 export function hasModelFailed(context: ExtensionContext): boolean {
-  const { entry } = lastAnswer(context);
+  const entry = lastAnswer(branchOf(context));
   return entry?.message !== undefined && answerOf(entry.message)?.state === "failed";
 }
 
@@ -76,33 +76,33 @@ export function markPrompt(pi: ExtensionAPI, context: ExtensionContext, assignme
   if (!isMarked) pi.appendEntry(promptType, assignment.prompt);
 }
 
-/** The entries of the conversation since the child was last given a prompt, by this attempt or an earlier one. */
+/** Returns the entries since the child's latest prompt, whether this attempt or an earlier one sent that prompt. */
 export function entriesOfPrompt(context: ExtensionContext, assignment: Assignment): TranscriptEntry[] {
   const own = ownEntries(context, assignment);
   const since = new Set(own.slice(promptMarkIn(own, assignment) + 1).map(({ id }) => id));
   return branchOf(context).filter(({ id }) => since.has(id));
 }
 
-/** The answer of a pi that has settled without being aborted. */
+/** Returns the answer of a pi that has settled without being aborted. */
 export function settledAnswer(context: ExtensionContext, assignment: Assignment): Answer {
-  const { entry, branch } = lastAnswer(context);
+  const branch = branchOf(context);
+  const entry = lastAnswer(branch);
   const answer = entry?.message && answerOf(entry.message);
   const failure = answer?.state === "failed" ? answer : undefined;
   if (assignment.outputSchema)
     return handedIn(branch) ?? failure ?? { state: "failed", error: neverHandedIn };
 
   const output = answerText(entriesOfPrompt(context, assignment));
-  const error =
-    "It ended its turn without an answer, though it was asked for one. Resume the child to have it go on.";
+  const error = "The child ended its turn without an answer, even after a reminder. Resume it to continue.";
   return failure ?? (output.trim() ? { state: "complete", output } : { state: "failed", error });
 }
 
-/** With no model at all, pi holds a stand-in. */
+/** Returns pi's model, but not the placeholder that pi holds when it has none. */
 export function currentModel({ model }: ExtensionContext): ExtensionContext["model"] {
   return model?.provider === "unknown" ? undefined : model;
 }
 
-/** Returns why the child cannot work, if pi has started with another model than the one that it must have. */
+/** Returns an error message if pi has started with a different model than the child must have. */
 export function wrongModel(context: ExtensionContext, wanted: string | undefined): string | undefined {
   const model = currentModel(context);
   const name = model && `${model.provider}/${model.id}`;
@@ -110,14 +110,14 @@ export function wrongModel(context: ExtensionContext, wanted: string | undefined
   return `pi does not know the model ${wanted}, and would use ${name} in its place. "pi --list-models" lists the models that it has.`;
 }
 
-/** Why pi could not ask its model. It would drop our message without telling us. */
+/** Returns why pi cannot call its model. In that case pi would drop the prompt without an error. */
 export async function missingCredentials(context: ExtensionContext): Promise<string | undefined> {
   const { modelRegistry } = context;
   const model = currentModel(context);
   if (!model) return 'pi has no model that it can use. Run "pi" and enter /login.';
   if (modelRegistry.hasConfiguredAuth(model)) return undefined;
 
-  // Credentials that fail to resolve are as good as none.
+  // Credentials that cannot be resolved count as missing.
   if (await modelRegistry.getProviderAuth(model.provider).catch(() => undefined)) return undefined;
   const keys = providerKeyNames(model.provider, agentDirectory(process.env)).join(" or ");
   return `pi has no credentials for ${model.provider}/${model.id}. Set ${keys}, or run "pi" and enter /login.`;
@@ -125,4 +125,8 @@ export async function missingCredentials(context: ExtensionContext): Promise<str
 
 export function hasDraft(context: ExtensionContext): boolean {
   return context.ui.getEditorText().trim() !== "";
+}
+
+export function isOccupied(context: ExtensionContext): boolean {
+  return hasDraft(context) || !context.isIdle();
 }

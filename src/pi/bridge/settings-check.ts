@@ -6,7 +6,7 @@ import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-a
 import { agentDirectory } from "../../platform/environment.ts";
 import { readTextFile } from "../../platform/text-file.ts";
 
-// If a settings file is locked as pi starts, pi goes on without it, and so without any guard that it names.
+// If a settings file is locked when pi starts, pi continues without that file and any guard extension that it names.
 
 /** pi takes over a lock that is 10 seconds old. */
 const lockTimeoutMs = 11_000;
@@ -14,7 +14,7 @@ const lockTimeoutMs = 11_000;
 const unstableNames = ["queueMode", "websockets", "showCacheMissNotices", "skills", "lastChangelogVersion"];
 const codeNames = ["extensions", "packages"];
 
-/** Returns the settings file that pi has started without, if there is one, once that file is no longer locked. */
+/** Returns the settings file that pi started without, if any. It first waits until that file is no longer locked. */
 export async function missedSettings(
   pi: ExtensionAPI,
   context: ExtensionContext,
@@ -43,7 +43,7 @@ function isMissed(name: string, value: unknown, loaded: Record<string, unknown>)
   return codeNames.includes(name) ? !isDeepStrictEqual(value, loaded[name]) : !(name in loaded);
 }
 
-/** A file that is missing or broken has no settings that another start would find. */
+/** Reads a settings file. A missing or broken file counts as empty, because a restart would not help. */
 function settingsIn(file: string): Promise<object> {
   return readTextFile(file)
     .then((text) => ({ ...JSON.parse(text) }))

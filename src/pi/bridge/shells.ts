@@ -20,7 +20,7 @@ export function recordShells(file: string): () => void {
     if (process.env[ownerVariable] !== owner) return;
 
     const { process: started } = message as { process: ChildProcess };
-    // If this fails, the process still has its mark.
+    // If this fails, the host can still find the process by its owner variable.
     started.once("spawn", () => record(started).catch(() => {}));
   };
 

@@ -2,27 +2,27 @@ import { handInTool } from "../../api/child-tools.ts";
 import type { ToolBudget } from "../../api/params.ts";
 import { blocksOf, type TranscriptEntry } from "../../pi-support/session-entries.ts";
 
-// A child's calls are counted in its session, so a crash gives it no new budget.
+// Calls are counted in the child's session, so a crash does not reset the budget.
 
 const blockedByDefault = ["read", "grep", "find", "ls"];
 
-interface Call {
+interface BudgetedCall {
   toolCallId: string;
   toolName: string;
 }
 
-/** From 1. A call that a tool makes is not in the session, and counts as the latest that is. */
-function numberOf({ toolCallId }: Call, entries: TranscriptEntry[]): number {
+/** Returns the call's number, from 1. A call made by a tool is not in the session, and gets the latest number. */
+function numberOf({ toolCallId }: BudgetedCall, entries: TranscriptEntry[]): number {
   const calls = entries
     .flatMap(({ message }) => (message?.role === "assistant" ? blocksOf(message) : []))
     .filter(({ type }) => type === "toolCall");
   return calls.findLastIndex(({ id }) => id === toolCallId) + 1 || calls.length;
 }
 
-/** Why a call may not go ahead. */
+/** Returns why the call is blocked, if it is. */
 export function blockReason(
   { hard, block = blockedByDefault }: ToolBudget,
-  call: Call,
+  call: BudgetedCall,
   entries: TranscriptEntry[],
 ): string | undefined {
   const isCovered = call.toolName !== handInTool && (block === "*" || block.includes(call.toolName));
@@ -30,10 +30,10 @@ export function blockReason(
   return `Blocked: your tool budget of ${hard} calls is spent. Finish now with what you have.`;
 }
 
-/** What is added to the result of the one call that reaches the soft limit. */
-export function nudge(
+/** Returns the warning to add to the result of the call that reaches the soft limit. */
+export function softLimitWarning(
   { soft, hard }: ToolBudget,
-  call: Call,
+  call: BudgetedCall,
   entries: TranscriptEntry[],
 ): string | undefined {
   if (numberOf(call, entries) !== soft) return undefined;

@@ -1,6 +1,6 @@
 /** Tracks whether a child does nothing but wait for others. It gives up its slot meanwhile. */
 export class Waiting {
-  /** How many of its tool calls wait. One that was aborted still counts, since a hang-up may have done that. */
+  /** The number of waiting tool calls. An aborted call still counts, because a closed terminal may have aborted it. */
   private calls = 0;
   private isBetweenTurns = false;
   private readonly onChange: () => void;
@@ -13,7 +13,7 @@ export class Waiting {
     return this.calls > 0 || this.isBetweenTurns;
   }
 
-  /** For a tool. The wait resolves to `false` if it is aborted. */
+  /** Runs a tool's wait, which resolves to `false` if it is aborted. */
   async inCall(wait: () => Promise<boolean>): Promise<boolean> {
     this.calls++;
     this.onChange();
@@ -24,14 +24,14 @@ export class Waiting {
     return true;
   }
 
-  /** Its turn is over, and its own runs are not. */
+  /** Records that the child's turn has ended while its own runs are still running. */
   betweenTurns(): void {
     if (this.isBetweenTurns) return;
     this.isBetweenTurns = true;
     this.onChange();
   }
 
-  /** Returns whether it was waiting. */
+  /** Ends all waits. Returns whether the child was waiting. */
   end(): boolean {
     const wasAwaiting = this.isAwaiting;
     this.calls = 0;

@@ -11,7 +11,7 @@ interface ProtectedFolder {
   path: string;
   /** Completes "The file is in". */
   name: string;
-  /** Its files have counterparts in the child's worktree. */
+  /** Whether the folder's files have counterparts in the child's worktree. */
   isCopy?: boolean;
 }
 
@@ -30,20 +30,20 @@ export function guardWrites(pi: ExtensionAPI, setup: BridgeSetup): void {
     const tool = toolName === "edit" ? "edit" : "write";
     // Some versions of pi drop a leading "@".
     const reason = [path, ...(path.startsWith("@") ? [path.slice(1)] : [])]
-      .map((given) => refusalOf(pathOpenedBy(tool, given, cwd), copy, setup))
+      .map((given) => checkWrite(pathOpenedBy(tool, given, cwd), copy, setup))
       .find(Boolean);
     return reason ? { block: true, reason } : undefined;
   });
 }
 
-function refusalOf(path: string, copy: PrivateCopy, setup: BridgeSetup): string | undefined {
+function checkWrite(path: string, copy: PrivateCopy, setup: BridgeSetup): string | undefined {
   const target = followLinks(path);
   const own = followLinks(copy.worktree);
   if (target === join(own, ".git"))
-    return `Refused: ${path} ties your folder to git, and must stay as it is.`;
+    return `Refused: ${path} links your folder to git, and must not be changed.`;
   if (isWithin(own, target) || (copy.output && target === followLinks(copy.output))) return undefined;
 
-  // One folder may lie in another, as worktrees do in the store. The innermost says best what the file is.
+  // One folder may be inside another, as worktrees are inside the store. The innermost describes the file best.
   const [folder] = protectedFolders(target, copy, setup)
     .map((each) => ({ ...each, path: followLinks(each.path) }))
     .filter((each) => isWithin(each.path, target))
@@ -63,7 +63,7 @@ function adviceFor(target: string, folder: ProtectedFolder, { worktree, output }
     : `The matching path, ${match}, leads out of your copy through a link. To change the file, first replace that link with a copy of what it points to.`;
 }
 
-/** They are looked up for each call, since worktrees come and go while a child runs. */
+/** Lists the protected folders. This is done for each call, because worktrees are added and removed while a child runs. */
 function protectedFolders(
   target: string,
   { checkout, commonDirectory }: PrivateCopy,
@@ -77,15 +77,15 @@ function protectedFolders(
     { path: commonDirectory, name: "the repository's git directory" },
     { path: checkout, name: "the user's checkout", isCopy: true },
     { path: project.root, name: "the user's checkout" },
-    ...worktreesOf(commonDirectory).map((path) => ({ path, name: "another worktree", isCopy: true })),
+    ...listWorktrees(commonDirectory).map((path) => ({ path, name: "another worktree", isCopy: true })),
     ...(other ? [{ path: other.path, name: "another worktree", isCopy: isSameRepository }] : []),
     { path: project.store, name: "the store of Pi Lanes" },
     { path: runtime.folder, name: "the store of Pi Lanes" },
   ];
 }
 
-/** All of a repository's worktrees, including the main one and those that the user made. */
-function worktreesOf(commonDirectory: string): string[] {
+/** Lists all worktrees of a repository, including the main one and those that the user made. */
+function listWorktrees(commonDirectory: string): string[] {
   const registry = join(commonDirectory, "worktrees");
   const linked = (existsSync(registry) ? readdirSync(registry) : []).flatMap((name) => {
     const link = readIfPresent(join(registry, name, "gitdir"))?.trim();

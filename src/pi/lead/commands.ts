@@ -1,25 +1,25 @@
-import type { ExtensionCommandContext } from "@earendil-works/pi-coding-agent";
+import type { ExtensionCommandContext as CommandContext } from "@earendil-works/pi-coding-agent";
 import { parseRole, roleText } from "../../api/leads.ts";
 import { messageOf } from "../../base/errors.ts";
-import type { Json } from "../../base/json.ts";
 import { plainText } from "../../base/text.ts";
 import { wordsOf } from "../../client/start-run.ts";
+import type { StartCall } from "../../tools/caller.ts";
 import { isPrinting } from "../inbox.ts";
-import type { Delegation, DelegationRequest } from "./delegation.ts";
+import type { Delegation } from "./delegation.ts";
 import type { Role } from "./role.ts";
 
 type Command = [
   description: string,
-  run: (delegation: Delegation, text: string, context: ExtensionCommandContext) => Promise<void>,
+  run: (delegation: Delegation, text: string, context: CommandContext) => Promise<void>,
 ];
 
 const shortcuts: Record<string, string> = {
-  "parallel-review": "Several reviewers look side by side: [what] [autofix]",
-  "parallel-cleanup": "Look for what can be simpler: [what] [autofix]",
+  "parallel-review": "Run several reviewers in parallel: [what] [autofix]",
+  "parallel-cleanup": "Find code that can be simplified: [what] [autofix]",
   "review-loop": "Implement, review and fix until clean: <task>",
-  "parallel-research": "Search outside evidence and this code: <question>",
-  "gather-context-and-clarify": "Find out what can be found, then ask you the rest: <task>",
-  "best-of-n": "Try one task in several worktrees, and judge: <task>",
+  "parallel-research": "Search external sources and this code: <question>",
+  "gather-context-and-clarify": "Gather context, then ask you the open questions: <task>",
+  "best-of-n": "Try one task in several worktrees, and pick the best result: <task>",
 };
 
 const commands: Record<string, Command> = {
@@ -31,7 +31,7 @@ const commands: Record<string, Command> = {
   "subagents-doctor": [
     "Check pi, the model, git, tmux and the store",
     async (delegation, _text, context) =>
-      say(context, await (await import("./inquiries.ts")).doctor(delegation), "info"),
+      say(context, await (await import("../../tools/inquiries.ts")).doctor(delegation)),
   ],
   ...Object.fromEntries(
     Object.entries(shortcuts).map(([name, description]): [string, Command] => [
@@ -41,7 +41,7 @@ const commands: Record<string, Command> = {
   ),
 };
 
-/** A name that another extension or a prompt template has stays theirs, and ours gets a prefix. */
+/** Registers the slash commands. A command gets a prefix if another extension or a template already has its name. */
 export function registerCommands(delegation: Delegation, role: Role): void {
   const { pi } = delegation;
   const taken = new Set(pi.getCommands().map(({ name }) => name));
@@ -62,23 +62,20 @@ export function registerCommands(delegation: Delegation, role: Role): void {
   }
 }
 
-function say(context: ExtensionCommandContext, text: string, level: "info" | "error"): void {
+function say(context: CommandContext, text: string, level: "info" | "error" = "info"): void {
   if (context.hasUI) context.ui.notify(plainText(text), level);
   else console.error(plainText(text));
 }
 
-async function changeRole(role: Role, text: string, context: ExtensionCommandContext): Promise<void> {
+async function changeRole(role: Role, text: string, context: CommandContext): Promise<void> {
   if (text) await role.change(text.toLowerCase() === "none" ? undefined : parseRole(text));
 
   const none = "This lead has no role. Give it one with /role member, /role main or /role main coordinator.";
-  say(context, role.roleAndDuty ? `This lead is a ${roleText(role.roleAndDuty)}.` : none, "info");
+  say(context, role.roleAndDuty ? `This lead is a ${roleText(role.roleAndDuty)}.` : none);
 }
 
-/** Takes flags off both ends of a text, and leaves the text between them as it was typed. */
-function withoutFlags<Flag extends string>(
-  text: string,
-  flags: Flag[],
-): { rest: string; has: (flag: Flag) => boolean } {
+/** Removes flags from both ends of a text, and leaves the rest as it was typed. */
+function withoutFlags(text: string, flags: string[]): { rest: string; has: (flag: string) => boolean } {
   const found = new Set<string>();
   const atAnEnd = new RegExp(`^(${flags.join("|")})(?:\\s|$)|\\s(${flags.join("|")})$`);
 
@@ -90,7 +87,7 @@ function withoutFlags<Flag extends string>(
   return { rest, has: (flag) => found.has(flag) };
 }
 
-async function run(delegation: Delegation, text: string, context: ExtensionCommandContext): Promise<void> {
+async function run(delegation: Delegation, text: string, context: CommandContext): Promise<void> {
   const flags = ["--bg", "--fork", "--fresh"];
   const outer = withoutFlags(text, flags);
   const [, agent, after = ""] = /^(\S+)(.*)$/s.exec(outer.rest) ?? [];
@@ -99,25 +96,12 @@ async function run(delegation: Delegation, text: string, context: ExtensionComma
   const inner = withoutFlags(after, flags);
   const has = (flag: string): boolean => outer.has(flag) || inner.has(flag);
   const task = inner.rest.replace(/^"([^"]*)"$/, "$1") || "Do what your instructions describe.";
-  const args: Record<string, Json> = has("--fork")
-    ? { context: "fork" }
-    : has("--fresh")
-      ? { context: "fresh" }
-      : {};
-
-  await start(
-    delegation,
-    { work: { type: "agent", agent, task }, cwd: context.cwd, args, options: {} },
-    has("--bg"),
-    context,
-  );
+  const childContext = ["fork", "fresh"].find((each) => has(`--${each}`));
+  const args: StartCall["args"] = childContext ? { context: childContext } : {};
+  await start(delegation, { work: { type: "agent", agent, task }, args }, has("--bg"), context);
 }
 
-async function template(
-  delegation: Delegation,
-  text: string,
-  context: ExtensionCommandContext,
-): Promise<void> {
+async function template(delegation: Delegation, text: string, context: CommandContext): Promise<void> {
   const all = wordsOf(text).flatMap((word) => (word.startsWith("--subagent=") ? word.split("=") : word));
   const agentAt = all.includes("--subagent") ? all.indexOf("--subagent") + 1 : undefined;
   const [name, ...words] = all.filter(
@@ -127,13 +111,9 @@ async function template(
   if (!name || name === "list") {
     const { env } = delegation;
     const trusted = context.isProjectTrusted();
-    const { templates } = await delegation.ask("library.list", { env, cwd: context.cwd, trusted });
+    const { templates } = await delegation.watcher.call("library.list", { env, cwd: context.cwd, trusted });
     const rows = templates.map((each) => `${each.name}: ${each.problem ?? each.description}`);
-    return say(
-      context,
-      rows.join("\n") || "There is no prompt template yet. Save one in .pi/prompts.",
-      "info",
-    );
+    return say(context, rows.join("\n") || "There is no prompt template yet. Save one in .pi/prompts.");
   }
 
   const call = {
@@ -141,47 +121,40 @@ async function template(
     agent: agentAt === undefined ? undefined : all[agentAt],
     context: (["fork", "fresh"] as const).find((each) => all.includes(`--${each}`)),
   };
-  const order: DelegationRequest = {
-    work: { type: "template", name, call },
-    cwd: context.cwd,
-    args: {},
-    options: {},
-  };
-  await start(delegation, order, all.includes("--bg"), context);
+  await start(
+    delegation,
+    { work: { type: "template", name, call }, args: {} },
+    all.includes("--bg"),
+    context,
+  );
 }
 
 async function shortcut(
   delegation: Delegation,
   name: string,
   text: string,
-  context: ExtensionCommandContext,
+  context: CommandContext,
 ): Promise<void> {
   const { rest: task } = withoutFlags(text, ["--bg"]);
   const needsTask = shortcuts[name]?.includes("<");
-  if (!task && needsTask) throw new Error(`Say what it is for, as in: /${name} Add a discount to the basket`);
+  if (!task && needsTask) throw new Error(`Describe the task, as in: /${name} Add a discount to the basket`);
 
-  const args: Record<string, Json> = task ? { task } : {};
-  await start(
-    delegation,
-    { work: { type: "named", name }, cwd: context.cwd, args, options: {} },
-    true,
-    context,
-  );
+  await start(delegation, { work: { type: "named", name }, args: task ? { task } : {} }, true, context);
 }
 
-/** In the background the result wakes the model. In the foreground the person waits for it, and is only shown it. */
+/** Starts a run. In the background, its result wakes the model. In the foreground, it is only shown to the user. */
 async function start(
   delegation: Delegation,
-  order: DelegationRequest,
+  request: Pick<StartCall, "work" | "args">,
   isBackground: boolean,
-  context: ExtensionCommandContext,
+  context: CommandContext,
 ): Promise<void> {
   const { watcher, inbox } = delegation;
-  const { id } = await delegation.start(order, "person");
+  const { id } = await delegation.start({ ...request, cwd: context.cwd, options: {} }, "user");
 
   // Print mode exits when this returns, and prints only what the model says.
   if (isPrinting(context)) {
-    await inbox.until(() => inbox.hasWaking() || watcher.trouble !== undefined);
+    await inbox.until(() => inbox.hasWaking() || watcher.hostError !== undefined);
     inbox.wake();
     return context.waitForIdle();
   }
@@ -189,17 +162,15 @@ async function start(
 
   watcher.mute(id);
   const isOver = (): boolean =>
-    watcher.hasSettled(id) || inbox.hasWaking() || !context.isIdle() || watcher.trouble !== undefined;
+    watcher.hasSettled(id) || inbox.hasWaking() || !context.isIdle() || watcher.hostError !== undefined;
 
-  if (await escapesBefore(inbox.until(isOver), context)) await delegation.ask("run.stop", { run: id });
+  if (await escapesBefore(inbox.until(isOver), context))
+    await delegation.watcher.call("run.stop", { run: id });
   else if (!watcher.hasSettled(id)) watcher.mute(id, false);
 }
 
-/** Holds pi's editor until the wait is over, or the person presses Esc. */
-async function escapesBefore(
-  wait: Promise<unknown>,
-  { mode, ui }: ExtensionCommandContext,
-): Promise<boolean> {
+/** Blocks pi's editor until the wait ends or the user presses Esc. Resolves to whether the user pressed Esc. */
+async function escapesBefore(wait: Promise<unknown>, { mode, ui }: CommandContext): Promise<boolean> {
   if (mode !== "tui") return wait.then(() => false);
 
   return ui.custom<boolean>((_tui, theme, keys, done) => {

@@ -11,25 +11,25 @@ import { Inbox, isPrinting } from "../inbox.ts";
 import { skipKeyPrompt } from "../key-prompt.ts";
 import { registerCommands } from "./commands.ts";
 import { Delegation, type LeadContext } from "./delegation.ts";
-import { keepPresence } from "./presence.ts";
+import { recordEscapes, repeatUnanswered } from "./escapes.ts";
+import { publishPresence } from "./presence.ts";
 import { Role } from "./role.ts";
 import { registerTools, subagentDescription } from "./tools.ts";
-import { repeatUnanswered, witnessEscapes } from "./unanswered.ts";
 import { showWidget } from "./widget.ts";
 
-/** Set while a copy of this extension serves the session. A pi may have two: one installed, and one from the editor. */
+/** Is set while a copy of this extension serves the session. pi may load both an installed copy and the editor's. */
 const served = Symbol.for("pi-lanes.lead");
 
-/** Makes a pi a lead. Until the session starts a run, has one open or has a role, nothing is started or written. */
+/** Turns pi into a lead. Nothing is started or written until the session has a run or a role. */
 export function activateLead(pi: ExtensionAPI, packageFolder: string): void {
-  // It may be a main that another has opened.
+  // Another lead may have opened this one, and then nobody is at its terminal.
   if (process.env[roleVariable]) skipKeyPrompt(pi);
 
-  // Print mode starts its own turn, and refuses to while another is under way.
-  const inbox = new Inbox({ mayDeliver: (context, isIdle) => !isIdle || !isPrinting(context) });
+  // Print mode starts its own turn, and fails if another turn is already running.
+  const inbox = new Inbox((context, isIdle) => !isIdle || !isPrinting(context));
   let delegation: Delegation | undefined;
   let role: Role | undefined;
-  let leave: (() => void) | undefined;
+  let stopPublishing: (() => void) | undefined;
 
   pi.on("agent_before_settle", (_event, context) =>
     delegation && isPrinting(context) ? awaitReports(delegation) : undefined,
@@ -46,17 +46,17 @@ export function activateLead(pi: ExtensionAPI, packageFolder: string): void {
     if (source !== "extension") role?.noteUserMessage();
   });
 
-  // Not before: pi refuses to start if two extensions bring a tool of the same name as they load.
+  // The tools are registered this late because pi refuses to start if two extensions load tools of the same name.
   pi.on("session_start", ({ reason }, context) => {
     if (Reflect.has(globalThis, served)) return;
     Reflect.set(globalThis, served, true);
 
-    delegation = new Delegation(pi, context, inbox, leadContextOf(pi, context, packageFolder));
+    delegation = new Delegation(pi, context, inbox, createLeadContext(pi, context, packageFolder));
     role = new Role(delegation);
-    equip(delegation, role);
+    registerAll(delegation, role);
     showWidget(delegation);
-    witnessEscapes(delegation);
-    leave = keepPresence(delegation);
+    recordEscapes(delegation);
+    stopPublishing = publishPresence(delegation);
     if (reason !== "reload") repeatUnanswered(delegation);
     void delegation.watcher.resume();
     role.restore();
@@ -64,7 +64,7 @@ export function activateLead(pi: ExtensionAPI, packageFolder: string): void {
 
   pi.on("session_shutdown", () => {
     if (delegation) Reflect.deleteProperty(globalThis, served);
-    leave?.();
+    stopPublishing?.();
     role?.close();
     delegation?.close();
     role = undefined;
@@ -72,7 +72,7 @@ export function activateLead(pi: ExtensionAPI, packageFolder: string): void {
   });
 }
 
-function leadContextOf(
+function createLeadContext(
   pi: ExtensionAPI,
   { cwd, sessionManager }: ExtensionContext,
   packageFolder: string,
@@ -81,56 +81,54 @@ function leadContextOf(
   const id = sessionManager.getSessionId();
 
   const title = (): string => {
-    const first = (sessionManager.getBranch() as TranscriptEntry[]).find(
-      ({ message }) => message?.role === "user",
-    );
+    const branch = sessionManager.getBranch() as TranscriptEntry[];
+    const first = branch.find(({ message }) => message?.role === "user");
     return oneLine(pi.getSessionName() ?? (first?.message ? proseOf(first.message) : ""), 60) || "pi";
   };
   const spawnHost = (): Promise<void> => {
     const runtime = installRuntime(packageFolder, project);
-    // pi's standalone build is no Node.
+    // The executable of pi's standalone build cannot be used as Node.
     const node = process.versions.bun ? "node" : runtime.node;
     return startServe({ ...runtime, node }, project, bareEnvironment(portableEnvironment(process.env)));
   };
 
-  const reach = { spawnHost, packageFolder };
-
+  const hostAccess = { spawnHost, packageFolder };
   return {
     id,
     project,
     packageFolder,
     identity: () => ({ lead: { id, title: title(), sessionFile: sessionManager.getSessionFile() } }),
-    reach,
+    hostAccess,
     awaiting: (wait) => wait(),
   };
 }
 
-/** Of two tools of one name, pi uses that of the extension which it loaded first. */
-function equip(delegation: Delegation, role: Role): void {
+/** Registers the tools and commands. If two tools share a name, pi uses the one whose extension it loaded first. */
+function registerAll(delegation: Delegation, role: Role): void {
   const { pi, context } = delegation;
   const server = (): ReturnType<ExtensionAPI["getAllTools"]>[number] | undefined =>
     pi.getAllTools().find(({ name }) => name === delegationTools.subagent);
 
-  const rival = server()?.sourceInfo;
+  const otherExtension = server()?.sourceInfo;
   registerTools(delegation);
   registerCommands(delegation, role);
-  if (!rival) return;
+  if (!otherExtension) return;
 
   delegation.isDisplaced = server()?.description !== subagentDescription;
-  const other = oneLine(rival.path);
+  const other = oneLine(otherExtension.path);
   const text = delegation.isDisplaced
-    ? `The subagent tool is served by ${other}, not by Pi Lanes. To use Pi Lanes, remove that or turn it off in "pi config".`
-    : `The subagent tool is served by Pi Lanes, not by ${other}. You can remove that or turn it off in "pi config".`;
+    ? `The subagent tool is served by ${other}, not by Pi Lanes. To use Pi Lanes, remove that extension or turn it off in "pi config".`
+    : `The subagent tool is served by Pi Lanes, not by ${other}. You can remove that extension or turn it off in "pi config".`;
   if (context.hasUI) context.ui.notify(text, "warning");
   else console.error(text);
 }
 
-/** Print mode exits when its turn ends, so the turn is held open until there is news, or none is to come. */
+/** Holds the turn open until a message arrives or none is expected, because print mode exits when its turn ends. */
 async function awaitReports({ inbox, watcher }: Delegation): Promise<undefined> {
-  const told = new Set<string>();
-  const tell = (text: string): void => {
-    if (!told.has(text)) console.error(plainText(text));
-    told.add(text);
+  const printed = new Set<string>();
+  const printOnce = (text: string): void => {
+    if (!printed.has(text)) console.error(plainText(text));
+    printed.add(text);
   };
 
   await inbox.until(() => {
@@ -138,13 +136,13 @@ async function awaitReports({ inbox, watcher }: Delegation): Promise<undefined> 
 
     for (const view of watcher.views.values()) {
       for (const each of questionsIn(view))
-        tell(`${each.key} asks: ${questionText(each)}\nTo answer: pi-lanes answer ${each.id} "…"`);
+        printOnce(`${each.key} asks: ${questionText(each)}\nTo answer: pi-lanes answer ${each.id} "…"`);
       for (const { key, pause } of view.children)
         if (pause && pause.cause !== "question" && pause.cause !== "nested")
-          tell(`${key} of run ${view.id} is paused. ${pause.message}`);
+          printOnce(`${key} of run ${view.id} is paused. ${pause.message}`);
     }
-    if (watcher.trouble) tell(`${watcher.trouble} The runs of this session are not waited for.`);
-    return watcher.trouble !== undefined;
+    if (watcher.hostError) printOnce(`${watcher.hostError} This session will not wait for its runs.`);
+    return watcher.hostError !== undefined;
   });
   return undefined;
 }

@@ -3,7 +3,7 @@ import { type Duty, duties } from "../../api/leads.ts";
 import { newId } from "../../base/ids.ts";
 import { oneLine } from "../../base/text.ts";
 import { describeDelivery, describeLead } from "../../format/leads.ts";
-import { asText, fieldsOf, miscall } from "../loose.ts";
+import { asText, fieldsOf, usageError } from "../../tools/arguments.ts";
 import type { Delegation } from "./delegation.ts";
 import type { Role } from "./role.ts";
 import { register } from "./tools.ts";
@@ -30,21 +30,21 @@ function exampleOf(action: LeadsCall["action"]): string {
   return `${leadsTool}({ action: "${action}"${examples[action]} })`;
 }
 
-function callOf(given: unknown): LeadsCall {
+function parseCall(given: unknown): LeadsCall {
   const fields = fieldsOf(given, aliases, exampleOf("send"));
   const [to = "", message = "", named, wanted] = [fields.to, fields.message, fields.action, fields.duty].map(
     asText,
   );
   const action = (named?.trim().toLowerCase() ?? (message ? "send" : "list")) as LeadsCall["action"];
   if (!Object.hasOwn(examples, action))
-    throw miscall(`action must be one of: ${Object.keys(examples).join(", ")}.`, exampleOf("send"));
+    throw usageError(`action must be one of: ${Object.keys(examples).join(", ")}.`, exampleOf("send"));
 
   for (const [name, value] of Object.entries({ to, message }))
     if (examples[action].includes(`${name}:`) && !value.trim())
-      throw miscall(`${name} is missing.`, exampleOf(action));
+      throw usageError(`${name} is missing.`, exampleOf(action));
 
   const duty = duties.find((each) => each === wanted?.toLowerCase());
-  if (wanted && !duty) throw miscall(`duty must be one of: ${duties.join(", ")}.`, exampleOf("open"));
+  if (wanted && !duty) throw usageError(`duty must be one of: ${duties.join(", ")}.`, exampleOf("open"));
   return { action, to, message, ...(duty && { duty }) };
 }
 
@@ -79,7 +79,7 @@ async function perform(
         request: message,
         duty,
       });
-      return `Main ${handle} has your request. What it sends comes as a message. Close it when it is done.`;
+      return `Main ${handle} has your request. Its replies will come to you as messages. Close it when it is done.`;
     }
     case "close":
       return `Closed main ${(await role.ask("leads.close", { lead: to })).handle}.`;
@@ -93,7 +93,7 @@ export function registerLeadsTool(delegation: Delegation, role: Role): void {
     name: leadsTool,
     label: "Leads",
     description:
-      "Reach the other leads of this project. list names them; send (to, message); broadcast (message). A main can open another main for a request (message, and optionally duty), and close it (to).",
+      "Contact the other leads of this project. list names them; send (to, message); broadcast (message). A main can open another main for a request (message, and optionally duty), and close it (to).",
     properties: {
       action: { ...text, enum: Object.keys(examples) },
       to: text,
@@ -101,7 +101,7 @@ export function registerLeadsTool(delegation: Delegation, role: Role): void {
       duty: { ...text, enum: duties },
     },
     required: ["action"],
-    prepare: callOf,
+    prepare: parseCall,
     run: async (call) => ({ text: await perform(delegation, role, call) }),
   });
 }

@@ -6,10 +6,11 @@ import { type LeadPresence, leadFile } from "../../platform/project.ts";
 import type { Delegation } from "./delegation.ts";
 
 /**
- * Keeps a lead's file in the store, from when it has a run. By it the editor finds the lead's terminal, and a session
- * that pi never saved finds its runs: pi saves none before its model is spoken to. Gives the way to leave.
+ * Keeps the lead's file in the store up to date once the lead has a run. The editor uses the file to find the lead's
+ * terminal. The file also lists the runs of an unsaved session, since pi saves no session before its first prompt.
+ * Returns the function that stops the updates.
  */
-export function keepPresence({ inbox, registry, leadContext, context }: Delegation): () => void {
+export function publishPresence({ inbox, registry, leadContext, context }: Delegation): () => void {
   const file = leadFile(leadContext.project.store, leadContext.id);
   const unsaved = (): string[] =>
     existsSync(context.sessionManager.getSessionFile() ?? "") ? [] : registry.open;
@@ -26,7 +27,7 @@ export function keepPresence({ inbox, registry, leadContext, context }: Delegati
       if (presence.pi || presence.runs.length > 0) writeFileAtomic.sync(file, text);
       else rmSync(file, { force: true });
     } catch {
-      // The host shares this disk, and is the one that tells the person.
+      // The host writes to the same disk, and reports the problem to the user.
     }
   };
 

@@ -1,20 +1,21 @@
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
 import type { TranscriptEntry } from "../../pi-support/session-entries.ts";
+import type { OwnRuns } from "../../tools/caller.ts";
 
 const entryType = "pi-lanes-run";
 
 interface Mark {
-  /** A forked or cloned session has the marks of the one that it came from, and not its runs. */
+  /** A forked or cloned session inherits the marks of the original session, but does not own those runs. */
   owner: string;
   run: string;
   isOpen: boolean;
 }
 
 /**
- * The runs that a session has started, kept in the session itself. One is open from just before it is started or
- * resumed until all its news has been read, so a session with none open needs no host.
+ * Records a session's runs in the session itself. A run is open from just before it starts or resumes until all of its
+ * notifications have been read, so a session without an open run needs no host.
  */
-export class RunRegistry {
+export class RunRegistry implements OwnRuns {
   private readonly pi: ExtensionAPI;
   private readonly owner: string;
   private readonly runs = new Map<string, boolean>();
@@ -29,7 +30,6 @@ export class RunRegistry {
     }
   }
 
-  /** Oldest first. Some may have been refused, and so never have been. */
   get all(): string[] {
     return [...this.runs.keys()];
   }

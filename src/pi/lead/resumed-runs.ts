@@ -3,29 +3,29 @@ import { join } from "node:path";
 import { resumedRunsFolder } from "../../api/resumed-runs.ts";
 import type { Delegation } from "./delegation.ts";
 
-const lookEveryMs = 1000;
+const pollMs = 1000;
 
-/** Follows a run of this session again when the user has resumed it. Returns the function that stops looking. */
+/** Watches a run of this session again when the user has resumed it. Returns the function that stops the polling. */
 export function followResumedRuns({ leadContext, registry, watcher }: Delegation): () => void {
   const folder = resumedRunsFolder(leadContext.project.store, leadContext.id);
-  const underWay = new Set<string>();
+  const inFlight = new Set<string>();
 
   const follow = async (run: string): Promise<void> => {
-    underWay.add(run);
+    inFlight.add(run);
     try {
       await watcher.follow(run, async () => {});
       rmSync(join(folder, run), { force: true });
     } catch {
-      // No host could be had. The file stays, so the next look tries again.
+      // No host could be reached. The file stays, so the next poll tries again.
     }
-    underWay.delete(run);
+    inFlight.delete(run);
   };
-  const look = (): void => {
+  const poll = (): void => {
     const runs = registry.all.length > 0 && existsSync(folder) ? readdirSync(folder) : [];
-    for (const run of runs) if (registry.all.includes(run) && !underWay.has(run)) void follow(run);
+    for (const run of runs) if (registry.all.includes(run) && !inFlight.has(run)) void follow(run);
   };
 
-  look();
-  const timer = setInterval(look, lookEveryMs).unref();
+  poll();
+  const timer = setInterval(poll, pollMs).unref();
   return () => clearInterval(timer);
 }

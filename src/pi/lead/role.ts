@@ -15,7 +15,7 @@ import { leadsTool, registerLeadsTool } from "./leads-tool.ts";
 const entryType = "pi-lanes-role";
 const reconnectMs = 5000;
 
-/** A fork has the marks of the session that it came from, and not its role. */
+/** A fork inherits the marks of the original session, but not its role. */
 interface Mark {
   owner: string;
   /** Saved sessions hold this name. */
@@ -28,18 +28,19 @@ const prompts = {
   coordinator:
     "As coordinator, split requests among the leads, keep their work from overlapping, and report on the whole.",
   integrator:
-    "As integrator, bring finished handoffs together, see that the result passes its checks, and send conflicts back to their authors.",
-  standing: "As a standing main, stay for requests as they come, and answer each to whoever sent it.",
+    "As integrator, bring finished handoffs together, make sure that the result passes its checks, and send conflicts back to their authors.",
+  standing:
+    "As a standing main, stay available for new requests, and send each answer to whoever made the request.",
 };
 
-/** A session's role among the project's leads. With one it stays connected, and with none it costs nothing. */
+/** A session's role among the project's leads. The session stays connected to the host only while it has a role. */
 export class Role {
   roleAndDuty: RoleAndDuty | undefined;
   private readonly delegation: Delegation;
   private client: Client | undefined;
   private unread: ClientApi["lead.inbox"]["params"]["messages"] = [];
   private joinedAs = "";
-  /** Since a person last spoke to it. */
+  /** The number of messages that this lead has sent since the user last wrote to it. */
   private sent = 0;
 
   constructor(delegation: Delegation) {
@@ -50,50 +51,50 @@ export class Role {
   get prompt(): string | undefined {
     if (!this.roleAndDuty) return undefined;
     const { role, duty } = this.roleAndDuty;
-    const common = `Other leads work on this project. The tool ${leadsTool} reaches them, and what they send comes as a message: never poll, and send no mere thanks.`;
+    const common = `Other leads work on this project. Use the tool ${leadsTool} to contact them. What they send comes as a message, so never poll. Do not send a message only to say thanks.`;
     return [common, prompts[role], duty && prompts[duty]].filter(Boolean).join(" ");
   }
 
-  /** Takes up the role that the session had, or else the one that its pi was started with. */
+  /** Restores the role that the session had, or else takes the role that pi was started with. */
   restore(): void {
     const { context, leadContext } = this.delegation;
     const given = process.env[roleVariable]?.trim();
-    // It is for the first session of this pi, and for no pi that its tools start.
+    // The variable applies only to the first session of this pi, and not to a pi that its tools start.
     delete process.env[roleVariable];
 
     const marks = (context.sessionManager.getEntries() as TranscriptEntry[])
       .flatMap(({ customType, data }) => (customType === entryType ? (data as Mark) : []))
       .filter(({ owner }) => owner === leadContext.id);
     const mark = marks.at(-1);
-    if (mark?.office) this.assume(mark.office);
+    if (mark?.office) this.applyRole(mark.office);
     else if (!mark && given) this.mark(parseRole(given));
-    if (this.roleAndDuty) void this.line().stayConnected();
+    if (this.roleAndDuty) void this.ensureClient().stayConnected();
   }
 
-  /** Resolves once the host knows. */
+  /** Changes the role, and resolves once the host has recorded the change. */
   async change(roleAndDuty: RoleAndDuty | undefined): Promise<void> {
     if (!roleAndDuty) await this.client?.call("lead.resign", {});
     this.mark(roleAndDuty);
     if (!roleAndDuty) return;
 
     this.joinedAs = "";
-    void this.line().stayConnected();
-    await this.join(await this.line().connect());
+    void this.ensureClient().stayConnected();
+    await this.join(await this.ensureClient().connect());
   }
 
   ask<Method extends keyof HostApi>(
     method: Method,
     params: HostApi[Method]["params"],
   ): Promise<HostApi[Method]["result"]> {
-    if (!this.client) throw new Error("This session has no role. The person can give it one with /role.");
+    if (!this.client) throw new Error("This session has no role. The user can give it one with /role.");
     return this.client.call(method, params);
   }
 
-  /** Two leads could answer each other for ever. */
+  /** Counts a sent message, and throws at the limit. Otherwise two leads could answer each other forever. */
   countMessage(): void {
     if (++this.sent <= limits.unattendedMessages) return;
     throw new Error(
-      `You have sent ${limits.unattendedMessages} messages since a person last spoke to you, which is the limit. Tell the person where things stand, and end your turn.`,
+      `You have sent ${limits.unattendedMessages} messages since the user last wrote to you, which is the limit. Tell the user the current status, and end your turn.`,
     );
   }
 
@@ -101,9 +102,9 @@ export class Role {
     this.sent = 0;
   }
 
-  /** Tells the host of a new title. */
+  /** Sends a changed title to the host. */
   refresh(): void {
-    // The next connection does, if this one fails.
+    // If this fails, the next connection sends the title.
     if (this.client?.connected) this.join(this.client.connected).catch(() => {});
   }
 
@@ -115,10 +116,10 @@ export class Role {
   private mark(roleAndDuty: RoleAndDuty | undefined): void {
     const { pi, leadContext } = this.delegation;
     pi.appendEntry<Mark>(entryType, { owner: leadContext.id, office: roleAndDuty ?? null });
-    this.assume(roleAndDuty);
+    this.applyRole(roleAndDuty);
   }
 
-  private assume(roleAndDuty: RoleAndDuty | undefined): void {
+  private applyRole(roleAndDuty: RoleAndDuty | undefined): void {
     const { pi, inbox } = this.delegation;
     this.roleAndDuty = roleAndDuty;
     if (roleAndDuty) registerLeadsTool(this.delegation, this);
@@ -132,10 +133,10 @@ export class Role {
     inbox.offer(leadsTool, []);
   }
 
-  private line(): Client {
+  private ensureClient(): Client {
     const { leadContext } = this.delegation;
     this.client ??= new Client({
-      ...leadContext.reach,
+      ...leadContext.hostAccess,
       store: leadContext.project.store,
       role: "lead",
       handlers: { "lead.inbox": ({ messages }) => this.receive(messages) },
@@ -162,11 +163,11 @@ export class Role {
     this.showStatus();
   }
 
-  private showStatus(trouble?: string): void {
+  private showStatus(hostError?: string): void {
     if (this.delegation.isClosed) return;
     const text =
       this.roleAndDuty &&
-      [roleText(this.roleAndDuty), trouble && oneLine(trouble)].filter(Boolean).join(": ");
+      [roleText(this.roleAndDuty), hostError && oneLine(hostError)].filter(Boolean).join(": ");
     this.delegation.context.ui.setStatus(entryType, text);
   }
 
@@ -182,13 +183,13 @@ export class Role {
 
   private acknowledge(): void {
     if (this.unread.length === 0 || this.delegation.isClosed) return;
-    // pi saves no session before its model has answered, and until then the host has the only copy.
+    // pi saves no session before its model has answered. Until then, only the host has these messages on disk.
     if (!existsSync(this.delegation.context.sessionManager.getSessionFile() ?? "/")) return;
 
     const unseen = this.delegation.inbox.unseen(this.unread);
     const ids = this.unread.filter((message) => !unseen.includes(message)).map(({ id }) => id);
     this.unread = unseen;
-    // If this is lost, they are sent again, and passed over.
+    // If this call fails, the host sends the messages again, and the inbox skips them.
     if (ids.length > 0) this.client?.call("lead.read", { ids }).catch(() => {});
   }
 }

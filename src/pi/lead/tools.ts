@@ -1,12 +1,11 @@
 import type { ExtensionAPI, ToolDefinition } from "@earendil-works/pi-coding-agent";
 import { delegationTools } from "../../api/child-tools.ts";
-import { asText, fieldsOf, miscall } from "../loose.ts";
-import { callOf } from "./call.ts";
+import { parseSpawnSubCall, parseSubagentCall } from "../../tools/call.ts";
+import type { StartCall, ToolReply, Turn } from "../../tools/caller.ts";
+import { answerChildren, parseReplyCall } from "../../tools/replies.ts";
 import type { Delegation } from "./delegation.ts";
-import { replyCallOf, supervise } from "./replies.ts";
-import type { ToolReply, Turn } from "./waiting.ts";
 
-// These declarations are in every request of a lead, and a test holds them to 2,000 bytes. The rest is in the guide.
+// A lead sends these declarations in every request, so a test limits them to 2,000 bytes. The guide has the rest.
 
 const text = { type: "string" };
 
@@ -23,7 +22,7 @@ export function register<ToolCall>(
 ): void {
   pi.registerTool({
     ...names,
-    // What another tool calls is not in the session, which must hold every letter that the model has read.
+    // A call from another tool is not saved in the session, which must hold every message that the model has read.
     exposure: "model-only",
     parameters: { type: "object", properties, ...(required && { required }) },
     prepareArguments: prepare as (given: unknown) => object,
@@ -39,14 +38,14 @@ export function register<ToolCall>(
 
 export const subagentDescription = `Delegate to child agents. Give one of:
 - agent and task. Agents: scout, researcher, worker, reviewer, oracle, delegate; more under list.
-- workflowScript: JavaScript, e.g. return runs.all([{key:'a',agent:'reviewer',task:'...'}]). Steps in order: await runs.run(key,{agent,task}), which gives {output}.
+- workflowScript: JavaScript, e.g. return runs.all([{key:'a',agent:'reviewer',task:'...'}]). Steps in order: await runs.run(key,{agent,task}), which returns {output}.
 - workflow (a name or path) and args.
 - action: list, status, wait, steer, interrupt, resume, stop, retry, diff, validate, doctor, guide; with id, key, message.
 A child sees only its task. Runs go to the background and their result comes as a message: never poll, just end your turn. async:false blocks. Read guide before a longer script, and for schedules and options such as worktree, model and context:'fork'.`;
 
-/** What the tools do is loaded on first use, since it brings the parser and the schemas. */
+/** Registers the delegation tools. Their actions are loaded on first use, because they import the parser and schemas. */
 export function registerTools(delegation: Delegation): void {
-  const { pi, context } = delegation;
+  const { pi, cwd } = delegation;
 
   register(pi, {
     name: delegationTools.subagent,
@@ -65,8 +64,8 @@ export function registerTools(delegation: Delegation): void {
       async: { type: "boolean" },
       options: { type: "object" },
     },
-    prepare: callOf,
-    run: async (call, turn) => (await import("./actions.ts")).perform(delegation, call, turn),
+    prepare: parseSubagentCall,
+    run: async (call, turn) => (await import("../../tools/actions.ts")).perform(delegation, call, turn),
   });
 
   register(pi, {
@@ -76,15 +75,10 @@ export function registerTools(delegation: Delegation): void {
       "Have one child look into a question in the background. context: all it should know, with paths.",
     properties: { question: text, context: text },
     required: ["question"],
-    prepare: spawnSubArgs,
+    prepare: parseSpawnSubCall,
     async run({ async, ...spawnSub }, turn) {
-      const order = {
-        work: { type: "spawnSub", ...spawnSub },
-        cwd: context.cwd,
-        args: {},
-        options: {},
-      } as const;
-      return (await import("./controls.ts")).launch(delegation, order, { async }, turn);
+      const request: StartCall = { work: { type: "spawnSub", ...spawnSub }, cwd, args: {}, options: {} };
+      return (await import("../../tools/controls.ts")).launch(delegation, request, { async }, turn);
     },
   });
 
@@ -94,15 +88,7 @@ export function registerTools(delegation: Delegation): void {
     description: "List your children's open questions, or reply to one.",
     properties: { action: { ...text, enum: ["pending", "reply"] }, replyTo: text, message: text },
     required: ["action"],
-    prepare: replyCallOf,
-    run: (call) => supervise(delegation, call),
+    prepare: parseReplyCall,
+    run: (call) => answerChildren(delegation, call),
   });
-}
-
-function spawnSubArgs(given: unknown): { question: string; context: string; async: boolean } {
-  const example = `${delegationTools.spawnSub}({ question: "Why does the basket test fail?", context: "It began with src/basket.js…" })`;
-  const fields = fieldsOf(given, { task: "question", prompt: "question" }, example);
-  const question = asText(fields.question)?.trim();
-  if (!question) throw miscall("question is missing.", example);
-  return { question, context: asText(fields.context) ?? "", async: String(fields.async) !== "false" };
 }

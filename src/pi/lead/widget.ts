@@ -3,10 +3,10 @@ import { questionsIn } from "../../api/questions.ts";
 import { hasSettled } from "../../api/runs.ts";
 import { oneLine } from "../../base/text.ts";
 import type { Tone } from "../../format/tree.ts";
+import { treesOf } from "../../tools/waiting.ts";
 import type { Delegation } from "./delegation.ts";
-import { treesOf } from "./waiting.ts";
 
-/** pi shows no more of a widget. */
+/** pi shows at most this many rows of a widget. */
 const mostRows = 10;
 const clockMs = 1000;
 
@@ -48,7 +48,7 @@ function rowsOf(delegation: Delegation): string[] {
 
   const views = [...watcher.views.values()];
   const questions = views.flatMap(questionsIn).map(({ key, message }) => `? ${key} asks: ${message}`);
-  const warnings = [...(watcher.trouble ? [watcher.trouble] : []), ...questions].slice(0, 2);
+  const warnings = [...(watcher.hostError ? [watcher.hostError] : []), ...questions].slice(0, 2);
 
   const live = views
     .filter((view) => registry.open.includes(view.id) && !hasSettled(view))

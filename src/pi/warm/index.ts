@@ -11,7 +11,7 @@ import type { PiLibrary } from "../bridge/session.ts";
 import { answerModelQuery } from "./model-query.ts";
 import { Pool } from "./pool.ts";
 import type { Sdk } from "./services.ts";
-import { beSpare } from "./spare.ts";
+import { runSpare } from "./spare.ts";
 
 export async function warmUp(sdk: Sdk, library: PiLibrary): Promise<never> {
   const query = process.env[modelQueryVariable];
@@ -21,12 +21,12 @@ export async function warmUp(sdk: Sdk, library: PiLibrary): Promise<never> {
   delete process.env[warmProcessVariable];
 
   if (setup.role === "spare") {
-    await beSpare(setup, sdk);
+    await runSpare(setup, sdk);
   } else {
-    // Left to itself, V8 lets the garbage of finished sessions grow to twice the size of all else.
+    // By default, V8 lets the garbage of finished sessions grow to twice the size of everything else.
     setFlagsFromString("--semi-space-growth-factor=1");
     setFlagsFromString("--heap-growing-percent=25");
-    // pi allows a process two of these, however many sessions it has.
+    // By default, pi allows only two codemode workers per process, however many sessions the process has.
     process.env.PI_CODEMODE_MAX_WORKERS ??= String(2 * limits.defaultConcurrency);
     await giveWay();
     new Pool(setup, sdk, library).connect();

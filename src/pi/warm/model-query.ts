@@ -4,7 +4,7 @@ import { hasPrices } from "../../config/prices.ts";
 import type { Sdk } from "./services.ts";
 import { chooseModel } from "./session.ts";
 
-/** Prints what only pi can know about its models, as the last line of standard output, and exits. */
+/** Prints the default model and the models without prices as the last line of standard output, and exits. */
 export async function answerModelQuery(sdk: Sdk, { trusted, models }: ModelQuery): Promise<never> {
   const cwd = process.cwd();
   const settingsManager = sdk.SettingsManager.create(cwd, sdk.getAgentDir(), { projectTrusted: trusted });

@@ -2,17 +2,17 @@ import type { Ticket, WarmProcessSetup } from "../../api/bridge.ts";
 import { Client, type Host } from "../../client/client.ts";
 import type { PiLibrary } from "../bridge/session.ts";
 import { redeem } from "../launch-request.ts";
-import { divideProcess, PooledSession } from "./pooled-session.ts";
+import { isolateSessions, PooledSession } from "./pooled-session.ts";
 import type { Sdk } from "./services.ts";
 
-/** Hosts headless attempts. It works on through a change of host, and exits once it has neither a host nor an attempt. */
+/** Runs headless attempts. A pool survives a change of host, and exits once it has neither a host nor an attempt. */
 export class Pool {
   private readonly setup: WarmProcessSetup;
   private readonly sdk: Sdk;
   private readonly library: PiLibrary;
   private readonly client: Client;
   private readonly sessions = new Map<string, PooledSession>();
-  /** How many sessions that have left may still be saving a refreshed login. */
+  /** The number of ended sessions that may still be saving a refreshed login. */
   private logins = 0;
   private isUnwanted = false;
 
@@ -33,7 +33,7 @@ export class Pool {
       onLost: () => this.exitIfIdle(),
       reconnectMs: 1000,
     });
-    divideProcess();
+    isolateSessions();
     sdk.initTheme();
   }
 
@@ -45,11 +45,8 @@ export class Pool {
     const { store: _, ...self } = this.setup;
     void host.closed.then(() => this.exitIfIdle());
 
-    const isWanted = await host.call("warm.join", {
-      ...self,
-      pid: process.pid,
-      handles: [...this.sessions.keys()],
-    });
+    const handles = [...this.sessions.keys()];
+    const isWanted = await host.call("warm.join", { ...self, pid: process.pid, handles });
     this.isUnwanted = !isWanted;
     if (!isWanted) this.exitIfIdle();
   }
@@ -58,9 +55,9 @@ export class Pool {
     const pooled = new PooledSession(this.sdk, this.library);
     this.sessions.set(handle, pooled);
 
-    // The host finds a ticket unused, and issues another.
+    // If this fails, the host finds the ticket unused and issues another.
     const spec = await redeem(this.client, ticket).catch(() => null);
-    if (spec) await pooled.live(spec);
+    if (spec) await pooled.run(spec);
     this.sessions.delete(handle);
 
     this.logins++;
@@ -68,7 +65,7 @@ export class Pool {
       this.logins--;
       if (this.isUnwanted || !this.client.connected) this.exitIfIdle();
     });
-    // If this is lost, the next join says the same.
+    // If this call fails, the next `warm.join` gives the host the same information.
     await this.client.call("warm.vacated", { id: this.setup.id, handle }).catch(() => {});
   }
 

@@ -10,11 +10,11 @@ import type { PiLibrary } from "../bridge/session.ts";
 import type { Sdk } from "./services.ts";
 import { closeSession, killSession, openSession } from "./session.ts";
 
-/** As long as a pi of its own has between SIGTERM and SIGKILL. */
-const politeMs = 2000;
+/** A pi in its own process has the same time between SIGTERM and SIGKILL. */
+const shutdownMs = 2000;
 
-/** What would be a process's own. */
-interface Share {
+/** The state that a session would have to itself if it ran in its own process. */
+interface SessionContext {
   env: NodeJS.ProcessEnv;
   cwd: string;
   exit: (error?: unknown) => void;
@@ -27,13 +27,13 @@ interface Dispatcher {
   dispatch: (options: object, handler: unknown) => boolean;
 }
 
-const contexts = new AsyncLocalStorage<Share>();
+const contexts = new AsyncLocalStorage<SessionContext>();
 
 /**
- * Gives the code of each tenant, pi's and its extensions', an environment, a folder and a crash of its own. So
- * whatever a tenant starts bears its mark, and can be ended with it.
+ * Gives each pooled session, including its extensions, its own environment, working folder and crash handling. Every
+ * process that a session starts therefore has that session's owner variable, and can be ended with it.
  */
-export function divideProcess(): void {
+export function isolateSessions(): void {
   const { env, cwd, exit } = process;
   Object.defineProperty(process, "env", { get: () => contexts.getStore()?.env ?? env });
   process.cwd = () => contexts.getStore()?.cwd ?? cwd();
@@ -46,18 +46,14 @@ export function divideProcess(): void {
     throw error;
   };
 
-  // pi sets its HTTP timeouts for the whole process, after the point at which a pool takes over.
-  const dispatcher = Reflect.get(globalThis, Symbol.for("undici.globalDispatcher.2")) as
-    | Dispatcher
-    | undefined;
+  // pi sets its HTTP timeouts for the whole process, but only after the point at which the pool takes over.
+  const dispatcher: Dispatcher | undefined = Reflect.get(globalThis, Symbol.for("undici.globalDispatcher.2"));
   const dispatch = dispatcher?.dispatch.bind(dispatcher);
   if (dispatcher && dispatch) {
     dispatcher.dispatch = (options, handler) => {
       const ms = contexts.getStore()?.idleTimeoutMs();
-      return dispatch(
-        ms === undefined ? options : { ...options, headersTimeout: ms, bodyTimeout: ms },
-        handler,
-      );
+      const timeouts = ms === undefined ? undefined : { headersTimeout: ms, bodyTimeout: ms };
+      return dispatch(timeouts ? { ...options, ...timeouts } : options, handler);
     };
   }
 
@@ -70,7 +66,6 @@ export function divideProcess(): void {
   });
 }
 
-/** One attempt in a pool. */
 export class PooledSession {
   private readonly sdk: Sdk;
   private readonly library: PiLibrary;
@@ -88,19 +83,17 @@ export class PooledSession {
     this.leaving.resolve(error);
   }
 
-  /** Resolves once a login that it was refreshing is saved. The old token is spent, so the pool must stay until then. */
+  /** Waits until a login that is being refreshed is saved. The old token is invalid, so the pool must not exit earlier. */
   async finishLogin(): Promise<void> {
     const timeout = sleep(limits.loginRefreshMs, undefined, { ref: false });
     // A refresh that fails has nothing to save.
     await Promise.race([this.session?.modelRuntime.settleCredentialWrites(), timeout]).catch(() => {});
   }
 
-  /** Resolves once it has left, and can write no more to its session. */
-  live(spec: ProcessSpec): Promise<void> {
-    const env = { ...process.env, ...spec.env, PWD: spec.cwd };
-
-    const context: Share = {
-      env,
+  /** Runs the session. Resolves once the session has ended and can no longer write to its file. */
+  run(spec: ProcessSpec): Promise<void> {
+    const context: SessionContext = {
+      env: { ...process.env, ...spec.env, PWD: spec.cwd },
       cwd: spec.cwd,
       exit: (error) => this.leave(error),
       idleTimeoutMs: () => this.session?.settingsManager.getHttpIdleTimeoutMs(),
@@ -112,23 +105,19 @@ export class PooledSession {
       const error = await this.leaving.promise;
       bridge?.close();
 
-      // Neither a full disk nor an extension that fails to shut down may keep it here.
-      await Promise.race([this.session && closeSession(this.session), sleep(politeMs)]).catch(() => {});
+      // Errors are ignored, so that neither a full disk nor a failing extension keeps the session in the pool.
+      await Promise.race([this.session && closeSession(this.session), sleep(shutdownMs)]).catch(() => {});
       if (this.session) killSession(this.session);
       if (error) await appendFile(spec.stderrFile, `${messageOf(error)}\n`, { mode: 0o600 }).catch(() => {});
     });
   }
 
   private async start({ args }: ProcessSpec, bridge: ExtensionFactory): Promise<void> {
-    const session = await openSession(this.sdk, {
-      args,
-      bridge,
-      isWanted: () => !this.isLeaving,
-    });
+    const session = await openSession(this.sdk, args, bridge, () => !this.isLeaving);
     if (this.isLeaving) return killSession(session);
 
     this.session = session;
-    // Not "print", in which extensions expect no more than one turn.
+    // The mode is not "print", because extensions expect only one turn there.
     await session.bindExtensions({ mode: "rpc", shutdownHandler: () => this.leave() });
   }
 }

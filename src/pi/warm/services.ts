@@ -3,21 +3,21 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type * as Pi from "@earendil-works/pi-coding-agent";
 import PQueue from "p-queue";
 
-/** Of the person's own pi. */
+/** The SDK of the pi that the user has installed. */
 export type Sdk = typeof Pi;
 
 const bridgeName = "pi-lanes";
 
-/** Making pi's catalogue of models is most of the cost of a session. Those with no extension that could change it share one. */
+/** Building the model catalogue is most of a session's cost, so sessions share one unless an extension could change it. */
 const catalogues = new Map<string, Pi.ModelRuntime>();
-/** After this, an edit to `models.json` is seen. */
+/** A catalogue expires after this time, so that an edit to `models.json` takes effect. */
 const catalogueMs = 60_000;
 
-const turns = new PQueue({ concurrency: 1 });
-/** An extension that never finishes loading holds the others up for no longer. */
-const turnMs = 3000;
+const loadQueue = new PQueue({ concurrency: 1 });
+/** An extension that never finishes loading delays other sessions for at most this time. */
+const loadTimeoutMs = 3000;
 
-/** A session's settings, extensions, skills and models. */
+/** Loads a session's settings, extensions, skills and models. */
 export async function loadServices(
   sdk: Sdk,
   args: Pi.Args,
@@ -25,13 +25,10 @@ export async function loadServices(
   bridge: Pi.ExtensionFactory,
 ): Promise<Pi.AgentSessionServices> {
   const agentDir = sdk.getAgentDir();
-  // Left to itself, the SDK trusts every project.
+  // By default, the SDK trusts every project.
   const projectTrusted = args.projectTrustOverride === true;
-  const place = {
-    cwd,
-    agentDir,
-    settingsManager: sdk.SettingsManager.create(cwd, agentDir, { projectTrusted }),
-  };
+  const settingsManager = sdk.SettingsManager.create(cwd, agentDir, { projectTrusted });
+  const place = { cwd, agentDir, settingsManager };
   const resourceLoaderOptions = resourcesOf(sdk, args, bridge);
 
   const hasOwnFiles = projectTrusted && sdk.hasTrustRequiringProjectResources(cwd);
@@ -52,7 +49,7 @@ export async function loadServices(
     });
 
     // Settings that could not be read may name extensions that were not loaded.
-    const hasSettings = place.settingsManager.drainErrors().length === 0;
+    const hasSettings = settingsManager.drainErrors().length === 0;
     if (hasSettings && services.resourceLoader.getExtensions().extensions.every(isKnown)) {
       catalogues.set(key, services.modelRuntime);
       setTimeout(() => catalogues.delete(key), catalogueMs);
@@ -60,26 +57,26 @@ export async function loadServices(
     return services;
   };
 
-  // A queue runs its work in the context of whoever went before.
-  const { loading } = await turns.add(
+  // Without the binding, the queue would run this task in the async context of the previous session.
+  const { loading } = await loadQueue.add(
     AsyncResource.bind(async () => {
       const catalogue = catalogues.get(key);
       if (catalogue) return { loading: sharing(catalogue) };
 
       const loading = alone();
-      await Promise.race([loading.catch(() => {}), sleep(turnMs)]);
+      await Promise.race([loading.catch(() => {}), sleep(loadTimeoutMs)]);
       return { loading };
     }),
   );
   return loading;
 }
 
-/** pi's own, the bridge, or an installed copy of the lead's extension, which keeps out. */
+/** Returns whether an extension is built into pi, is the bridge, or is the lead's extension, which stays inactive. */
 function isKnown({ path }: Pi.Extension): boolean {
   return /^builtin:|^<inline:|\/dist\/lead-entry\.mjs$/.test(path);
 }
 
-/** pi keeps the extensions of the last folder that it loaded, and two sessions would share their variables. */
+/** Clears pi's cache of the last folder's extensions. Otherwise two sessions would share their variables. */
 async function forgetExtensions(sdk: Sdk): Promise<void> {
   const nothing = {
     noExtensions: true,
@@ -112,7 +109,7 @@ function resourcesOf(
     noContextFiles: args.noContextFiles,
     noThemes: true,
     extensionFactories: [...builtIn, { name: bridgeName, factory: bridge }],
-    // The bridge hears each event first, as it does from the command line.
+    // The bridge must receive each event first, as it does when pi loads it from the command line.
     extensionsOverride: (loaded) => ({
       ...loaded,
       extensions: loaded.extensions.toSorted((a, b) => rank(a) - rank(b)),

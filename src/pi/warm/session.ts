@@ -1,20 +1,17 @@
 import type * as Pi from "@earendil-works/pi-coding-agent";
 import { loadServices, type Sdk } from "./services.ts";
 
-interface TerminalOpening {
-  /** pi's command line. */
-  args: string[];
-  bridge: Pi.ExtensionFactory;
-  /** Loading extensions may take so long that the session file has gone to another attempt. */
-  isWanted: () => boolean;
-}
-
-/** Makes of a command line the session that the `pi` program would. */
+/**
+ * Creates the session that the `pi` program would create for this command line. Loading extensions can take so long
+ * that another attempt owns the session file by then, so `isWanted` is checked before anything is written.
+ */
 export async function openSession(
   sdk: Sdk,
-  { bridge, isWanted, ...opening }: TerminalOpening,
+  commandLine: string[],
+  bridge: Pi.ExtensionFactory,
+  isWanted: () => boolean,
 ): Promise<Pi.AgentSession> {
-  const args = sdk.parseArgs(opening.args);
+  const args = sdk.parseArgs(commandLine);
   const sessionManager = sdk.SessionManager.open(args.session as string);
   const services = await loadServices(sdk, args, sessionManager.getCwd(), bridge);
 
@@ -27,7 +24,7 @@ export async function openSession(
   if (errors.length > 0) throw new Error(errors.join("\n"));
 
   const choice = await chooseModel(sdk, args, services, sessionManager);
-  if (!isWanted()) throw new Error("It was ended as it started.");
+  if (!isWanted()) throw new Error("The session was ended while it was starting.");
 
   const { session } = await sdk.createAgentSessionFromServices({
     services,
@@ -40,7 +37,7 @@ export async function openSession(
   return session;
 }
 
-/** As pi does on SIGTERM. */
+/** Shuts the session down as pi does on SIGTERM. */
 export async function closeSession(session: Pi.AgentSession): Promise<void> {
   // A turn that has yet to begin would not notice the abort.
   session.agent.subscribe(() => session.agent.abort());
@@ -48,13 +45,13 @@ export async function closeSession(session: Pi.AgentSession): Promise<void> {
   await session.extensionRunner.emit({ type: "session_shutdown", reason: "quit" });
 }
 
-/** As SIGKILL would: a handler that is still at work must not write to a file that the next attempt has. */
+/** Ends the session as SIGKILL would. A handler that still runs must not write to the next attempt's file. */
 export function killSession(session: Pi.AgentSession): void {
   session.dispose();
   session.sessionManager._persist = () => {};
 }
 
-/** The model that is named, else one of `enabledModels`. With neither, the SDK takes the session's or the default. */
+/** Chooses the named model, or else one of `enabledModels`. Otherwise the SDK uses the session's or the default model. */
 export async function chooseModel(
   sdk: Sdk,
   { model: named, provider, thinking }: Pick<Pi.Args, "model" | "provider" | "thinking">,

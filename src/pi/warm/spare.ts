@@ -4,10 +4,10 @@ import { enter, redeem } from "../launch-request.ts";
 import type { Sdk } from "./services.ts";
 
 /**
- * Waits, with pi's code loaded, for one ticket. Then it runs pi from the top with that attempt's command line, so it
- * differs from a new pi in nothing but speed. With no host to give it one, it exits.
+ * Waits for one ticket with pi's code already loaded, and then runs pi with that attempt's command line. A spare
+ * differs from a new pi only in speed. It exits if no host is left to send a ticket.
  */
-export async function beSpare({ store, ...self }: WarmProcessSetup, sdk: Sdk): Promise<void> {
+export async function runSpare({ store, ...self }: WarmProcessSetup, sdk: Sdk): Promise<void> {
   const given = Promise.withResolvers<Ticket | undefined>();
   const client = new Client({
     store,
@@ -17,7 +17,7 @@ export async function beSpare({ store, ...self }: WarmProcessSetup, sdk: Sdk): P
   });
 
   try {
-    await rehearse(sdk);
+    await warmCode(sdk);
     const host = await client.connect();
     const isWanted = await host.call("warm.join", { ...self, pid: process.pid, handles: [] });
     const ticket = isWanted && (await Promise.race([given.promise, host.closed]));
@@ -33,8 +33,8 @@ export async function beSpare({ store, ...self }: WarmProcessSetup, sdk: Sdk): P
   }
 }
 
-/** Code is slow the first time that it runs, so this runs what a start will, with nobody's extensions. */
-async function rehearse(sdk: Sdk): Promise<void> {
+/** Runs pi's start-up code once without any extensions, because code is slow the first time that it runs. */
+async function warmCode(sdk: Sdk): Promise<void> {
   const services = await sdk.createAgentSessionServices({
     cwd: process.cwd(),
     settingsManager: sdk.SettingsManager.inMemory(),

@@ -1,34 +1,34 @@
-import { type Message, notificationsOf, type Reader, type RunNotification } from "../../api/notifications.ts";
-import { applyChange, hasSettled, type RunChange, type RunView } from "../../api/runs.ts";
-import { hasCode, messageOf } from "../../base/errors.ts";
-import { Client, type ClientOptions, type Host } from "../../client/client.ts";
-import type { Environment } from "../../platform/environment.ts";
-import type { Inbox } from "../inbox.ts";
-import type { RunRegistry } from "./registry.ts";
-import { tell } from "./telling.ts";
+import type { HostApi } from "../api/methods.ts";
+import { type Message, notificationsOf, type Reader, type RunNotification } from "../api/notifications.ts";
+import { applyChange, hasSettled, type RunChange, type RunView } from "../api/runs.ts";
+import { hasCode, messageOf } from "../base/errors.ts";
+import { Client, type ClientOptions, type Host } from "../client/client.ts";
+import type { Environment } from "../platform/environment.ts";
+import type { CallerInbox, OwnRuns } from "./caller.ts";
+import { describeNotification } from "./messages.ts";
 
 const reconnectMs = 5000;
 
-export interface RunWatcherParts {
-  registry: RunRegistry;
-  inbox: Inbox;
-  reach: Pick<ClientOptions, "store" | "spawnHost" | "timeoutMs">;
-  /** For each new host, unless a bridge sees to that. */
+interface RunWatcherParts {
+  registry: OwnRuns;
+  inbox: CallerInbox;
+  hostAccess: Pick<ClientOptions, "store" | "spawnHost" | "timeoutMs">;
+  /** The environment to send to each new host. It is absent in a child, where the bridge sends it. */
   env?: Environment;
   reader: () => Reader;
 }
 
-/** Watches a session's open runs, and turns their news into letters. It is connected only while it has to be. */
+/** Watches a session's open runs, and turns their notifications into messages. It connects only when it must. */
 export class RunWatcher {
   /** The open runs, and those nested in them. */
   readonly views = new Map<string, RunView>();
-  /** Why no host can be had. */
-  trouble: string | undefined;
+  /** Why no host can be reached. */
+  hostError: string | undefined;
 
   private readonly parts: RunWatcherParts;
-  /** Runs whose end is to be shown without waking the model. */
+  /** Runs whose result is shown without waking the model. */
   private readonly muted = new Set<string>();
-  /** Runs that are being started or resumed, and so are not yet as they will be. */
+  /** Runs that are being started or resumed. Their views are out of date until that is done. */
   private readonly changes = new Set<{ run: string }>();
   private readonly texts = new Map<string, string | Promise<void>>();
   private client: Client | undefined;
@@ -40,17 +40,17 @@ export class RunWatcher {
     parts.inbox.onChange(() => this.closeWhatIsRead());
   }
 
-  /** Whether there is news to come that the model must have. */
+  /** Whether the model still has to receive a notification. */
   get isAwaiting(): boolean {
     return this.parts.registry.open.some((id) => this.awaits(id));
   }
 
-  /** The model cannot answer it while any of its calls blocks. */
+  /** A waiting tool must return when this is true, because the model cannot answer while one of its calls blocks. */
   get hasUnreadQuestion(): boolean {
     const views = this.parts.registry.open.flatMap((id) => this.views.get(id) ?? []);
     return views
       .flatMap((view) => this.unread(view))
-      .some((notifications) => notifications.type === "said" && notifications.message.isOpen);
+      .some((notification) => notification.type === "said" && notification.message.isOpen);
   }
 
   awaits(id: string): boolean {
@@ -60,13 +60,13 @@ export class RunWatcher {
     return this.unread(view).some(({ wakes }) => wakes);
   }
 
-  /** Nothing of it is at work, as far as we have heard. */
+  /** Returns whether nothing in the run is still running, according to the last update from the host. */
   hasSettled(id: string): boolean {
     const view = this.views.get(id);
     return view ? hasSettled(view) : !this.awaits(id);
   }
 
-  /** Takes up the runs that the session had open, and resolves once their news is in the inbox. Never rejects. */
+  /** Watches the session's open runs again, and resolves once their messages are in the inbox. Never rejects. */
   async resume(): Promise<void> {
     if (this.isClosed || this.parts.registry.open.length === 0) return;
     await this.using((client) => client.stayConnected());
@@ -76,11 +76,11 @@ export class RunWatcher {
   async using<Value>(work: (client: Client) => Promise<Value>): Promise<Value> {
     this.users++;
     this.client ??= new Client({
-      ...this.parts.reach,
+      ...this.parts.hostAccess,
       role: "lead",
       handlers: { changed: ({ runs }) => this.note(runs) },
       onConnect: (host) => this.onConnect(host),
-      onLost: (error) => this.lose(error),
+      onLost: (error) => this.noteHostError(error),
       reconnectMs,
     });
 
@@ -88,11 +88,18 @@ export class RunWatcher {
       return await work(this.client);
     } finally {
       this.users--;
-      this.hangUpIfDone();
+      this.disconnectIfDone();
     }
   }
 
-  /** Does what starts a run or sets it going again, having first written down that its news is owed. */
+  call<Method extends keyof HostApi>(
+    method: Method,
+    params: HostApi[Method]["params"],
+  ): Promise<HostApi[Method]["result"]> {
+    return this.using((client) => client.call(method, params));
+  }
+
+  /** Sends a request that starts or resumes a run. The run is marked as open first, so a crash loses no result. */
   async follow<Value>(run: string, effect: (client: Client) => Promise<Value>): Promise<Value> {
     const { registry } = this.parts;
 
@@ -107,7 +114,7 @@ export class RunWatcher {
       try {
         return await effect(client);
       } finally {
-        await this.watch(client, run).catch((error: unknown) => this.lose(error));
+        await this.watch(client, run).catch((error: unknown) => this.noteHostError(error));
         this.changes.delete(change);
         this.post();
       }
@@ -136,7 +143,7 @@ export class RunWatcher {
       if (env) await host.call("run.rejoin", { run, env });
       if (this.views.has(run) || !this.isChanging(run)) await this.watch(host, run);
     }
-    this.trouble = undefined;
+    this.hostError = undefined;
     this.post();
   }
 
@@ -145,14 +152,14 @@ export class RunWatcher {
       await host.call("watch", { run });
     } catch (error) {
       if (!hasCode(error, "not_found", "record_damaged")) throw error;
-      // It was refused, or we died before we asked for it.
+      // The host refused the run, or this process died before it sent the request.
       this.forget(run);
     }
   }
 
-  private lose(error: unknown): void {
+  private noteHostError(error: unknown): void {
     if (this.isClosed) return;
-    this.trouble = messageOf(error);
+    this.hostError = messageOf(error);
     this.parts.inbox.changed();
   }
 
@@ -174,32 +181,30 @@ export class RunWatcher {
 
     for (const id of registry.open) {
       const view = this.views.get(id);
-      if (view && !this.isChanging(id))
-        inbox.offer(
-          id,
-          this.unread(view).flatMap((notifications) => this.messageOfNotification(view, notifications) ?? []),
-        );
+      if (!view || this.isChanging(id)) continue;
+      const messages = this.unread(view).flatMap((notification) => this.toMessage(view, notification) ?? []);
+      inbox.offer(id, messages);
     }
     inbox.changed();
   }
 
-  /** Some news needs more from the host, and is posted once that is here. */
-  private messageOfNotification(view: RunView, notifications: RunNotification): Message | undefined {
-    const { id, wakes } = notifications;
+  /** Returns the message if its text is ready. Otherwise it fetches the text, and posts the message later. */
+  private toMessage(view: RunView, notification: RunNotification): Message | undefined {
+    const { id, wakes } = notification;
     const text = this.texts.get(id);
     if (typeof text === "string")
-      return { id, text, timing: notifications.type === "interrupted" ? "turn" : wakes ? "step" : "quiet" };
+      return { id, text, timing: notification.type === "interrupted" ? "turn" : wakes ? "step" : "quiet" };
     if (text) return undefined;
 
-    const written = this.using((client) => tell(client, view, notifications)).then(
-      (told) => {
-        this.texts.set(id, told);
-        this.trouble = undefined;
+    const written = this.using((client) => describeNotification(client, view, notification)).then(
+      (description) => {
+        this.texts.set(id, description);
+        this.hostError = undefined;
         this.post();
       },
       (error: unknown) => {
         this.texts.delete(id);
-        this.lose(error);
+        this.noteHostError(error);
       },
     );
     this.texts.set(id, written);
@@ -213,7 +218,7 @@ export class RunWatcher {
       const view = this.views.get(id);
       if (view && hasSettled(view) && !this.isChanging(id) && this.unread(view).length === 0) this.forget(id);
     }
-    this.hangUpIfDone();
+    this.disconnectIfDone();
   }
 
   private forget(run: string): void {
@@ -222,11 +227,11 @@ export class RunWatcher {
     this.parts.inbox.offer(run, []);
   }
 
-  private hangUpIfDone(): void {
+  private disconnectIfDone(): void {
     if (this.users > 0 || this.parts.registry.open.length > 0) return;
     this.client?.close();
     this.client = undefined;
-    this.trouble = undefined;
+    this.hostError = undefined;
     this.views.clear();
     this.texts.clear();
   }

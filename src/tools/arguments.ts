@@ -1,4 +1,4 @@
-// Models call tools sloppily. What is unambiguous is taken as it was meant.
+// Models often get the form of a tool call slightly wrong. These functions accept any call whose meaning is clear.
 
 export type Fields = Record<string, unknown>;
 
@@ -6,29 +6,29 @@ export function isFields(value: unknown): value is Fields {
   return typeof value === "object" && value !== null && !Array.isArray(value);
 }
 
-/** An object or a list that was sent as a string of JSON. Anything else stays as it is. */
-export function unquoted(value: unknown): unknown {
+/** Parses an object or array that was sent as a JSON string. Returns any other value unchanged. */
+export function parseIfJson(value: unknown): unknown {
   if (typeof value !== "string" || !/^\s*[[{]/.test(value)) return value;
   try {
     return JSON.parse(value);
   } catch {
-    // Then it is only text, and is refused where text will not do.
+    // The value is plain text. A later check refuses it if the field does not take text.
     return value;
   }
 }
 
-/** An error that shows the right call. */
-export function miscall(cause: string, example: string): Error {
+/** Returns an error that includes an example of a correct call. */
+export function usageError(cause: string, example: string): Error {
   return new Error(`${cause}\nCall it like this: ${example}`);
 }
 
-/** A tool's arguments with those under `options` brought up, under their own names, and without the empty ones. */
+/** Returns a tool's arguments as one flat object. It merges `options`, resolves aliases and drops empty values. */
 export function fieldsOf(given: unknown, aliases: Record<string, string>, example: string): Fields {
-  const top = unquoted(given) ?? {};
+  const top = parseIfJson(given) ?? {};
   const { options: nested, ...outer } = isFields(top) ? top : {};
-  const options = unquoted(nested || {});
+  const options = parseIfJson(nested || {});
   if (!isFields(top) || !isFields(options))
-    throw miscall("The arguments, and their options, must be JSON objects.", example);
+    throw usageError("The arguments, and their options, must be JSON objects.", example);
 
   const fields = new Map<string, unknown>();
   for (const [written, value] of [...Object.entries(options), ...Object.entries(outer)]) {
@@ -36,13 +36,13 @@ export function fieldsOf(given: unknown, aliases: Record<string, string>, exampl
     if (value === null || value === undefined || value === "") continue;
 
     if (fields.has(name) && JSON.stringify(fields.get(name)) !== JSON.stringify(value))
-      throw miscall(`"${name}" is given twice, with different values.`, example);
+      throw usageError(`"${name}" is given twice, with different values.`, example);
     fields.set(name, value);
   }
   return Object.fromEntries(fields);
 }
 
-/** Where text is wanted, JSON is as good. */
+/** Returns a string unchanged, and any other value as JSON text. */
 export function asText(value: unknown): string | undefined {
   return value === undefined || typeof value === "string" ? value : JSON.stringify(value);
 }

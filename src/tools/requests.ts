@@ -1,26 +1,21 @@
 import { statSync } from "node:fs";
-import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
-import type { StartRequest } from "../../api/methods.ts";
-import { childDefaults, type RunOptions, runOptions, type WorkflowSource } from "../../api/params.ts";
-import { describeIssues } from "../../base/errors.ts";
-import { idleParams, objectionTo, worktreeFor } from "../../config/pi-subagents/param-names.ts";
-import { legacyAdvice } from "../../config/pi-subagents/removed-features.ts";
-import { readWorkflow } from "../../config/workflows/script.ts";
-import { proseOf, type TranscriptEntry } from "../../pi-support/session-entries.ts";
-import { resolveUserPath } from "../../platform/environment.ts";
-import { type Fields, miscall } from "../loose.ts";
+import type { StartRequest } from "../api/methods.ts";
+import { childDefaults, type RunOptions, runOptions, type WorkflowSource } from "../api/params.ts";
+import { describeIssues } from "../base/errors.ts";
+import { idleParams, objectionTo, worktreeFor } from "../config/pi-subagents/param-names.ts";
+import { legacyAdvice } from "../config/pi-subagents/removed-features.ts";
+import { readWorkflow } from "../config/workflows/script.ts";
+import { resolveUserPath } from "../platform/environment.ts";
+import { type Fields, usageError } from "./arguments.ts";
 import { examples, type ToolCall } from "./call.ts";
-import type { StartCall } from "./delegation.ts";
-
-// From a call of `subagent` to a request for the host.
+import type { Caller, StartCall } from "./caller.ts";
 
 type Args = StartRequest["args"];
-
 const runFields = Object.keys(runOptions.shape).filter(
   (name) => name !== "defaults" && name !== "unattended",
 );
 const sourceFields = ["workflow", "workflowScript", "workflowScriptPath"];
-/** They concern the call, and not the run. */
+/** These fields apply to the tool call, and not to the run. */
 const callFields = ["action", "id", "key", "async", "chatProgress", "args", ...sourceFields];
 
 function split(fields: Fields, names: string[]): [named: Fields, others: Fields] {
@@ -30,59 +25,59 @@ function split(fields: Fields, names: string[]): [named: Fields, others: Fields]
   ) as [Fields, Fields];
 }
 
-export async function requestOf(call: ToolCall, context: ExtensionContext): Promise<StartCall> {
+export async function buildRequest(call: ToolCall, caller: Caller): Promise<StartCall> {
   const legacy = Object.keys(call).map(legacyAdvice).find(Boolean);
-  if (legacy) throw miscall(legacy, examples.script);
+  if (legacy) throw usageError(legacy, examples.script);
 
-  const work = await workOf(call, context);
-  if (!work) return directRequest(call, context);
+  const work = await loadWorkflow(call, caller);
+  if (!work) return directRequest(call, caller);
 
   const { cwd, task, agent, ...fields } = call;
   if (agent && work.type === "script")
-    throw miscall(
+    throw usageError(
       "Give either agent and task, or a workflow. In a script, each child names its agent.",
       examples.script,
     );
 
   return {
     work: work.type === "script" ? work : { ...work, call: { words: taskAsWords(call), agent } },
-    cwd: folderOf(cwd, context),
+    cwd: resolveFolder(cwd, caller),
     args: { ...(task && { task }), ...call.args } as Args,
     options: optionsOf(fields),
   };
 }
 
-function directRequest(
-  { agent, message, task = message, ...call }: ToolCall,
-  { cwd }: ExtensionContext,
-): StartCall {
+function directRequest({ agent, message, task = message, ...call }: ToolCall, { cwd }: Caller): StartCall {
   if (!agent || !task?.trim()) {
     const cause = agent ? "task is missing." : task ? "agent is missing." : "Say what to run.";
-    throw miscall(`${cause} The action "list" names the agents, and "guide" tells the rest.`, examples.agent);
+    throw usageError(
+      `${cause} The action "list" names the agents, and "guide" explains the options.`,
+      examples.agent,
+    );
   }
   if (call.args)
-    throw miscall("args is for a workflow. Put what the child needs in its task.", examples.agent);
+    throw usageError("args is for a workflow. Put what the child needs in its task.", examples.agent);
 
   const [ofRun, params] = split(split(call, callFields)[1], runFields);
   const objection = Object.entries(params)
     .map(([name, value]) => objectionTo(name, value))
     .find(Boolean);
-  if (objection) throw miscall(objection, examples.agent);
+  if (objection) throw usageError(objection, examples.agent);
   return { work: { type: "agent", agent, task }, cwd, args: params as Args, options: optionsOf(ofRun) };
 }
 
-/** What is set on a run is the default of each of its children. */
+/** Returns the run's options. A child param that is set on the run becomes the default of each child. */
 export function optionsOf(call: Fields): RunOptions {
   const { isolation, label: _, ...fields } = split(call, callFields)[1];
   const [ofRun, rest] = split(fields, runFields);
-  const [defaults, strays] = split(rest, Object.keys(childDefaults.shape));
+  const [defaults, unknown] = split(rest, Object.keys(childDefaults.shape));
 
-  for (const [name, value] of Object.entries(strays)) {
+  for (const [name, value] of Object.entries(unknown)) {
     if (idleParams.has(name)) continue;
-    const isChilds = name !== "acceptance" && name !== "clarify" && name !== "agentScope";
+    const isChildParam = name !== "acceptance" && name !== "clarify" && name !== "agentScope";
     const objection =
-      objectionTo(name, value) ?? (isChilds && `"${name}" is not for a whole run. Give it to a child.`);
-    if (objection) throw miscall(objection, examples.script);
+      objectionTo(name, value) ?? (isChildParam && `"${name}" is not for a whole run. Give it to a child.`);
+    if (objection) throw usageError(objection, examples.script);
   }
 
   const worktree = worktreeFor(isolation);
@@ -93,19 +88,17 @@ export function optionsOf(call: Fields): RunOptions {
     defaults: { ...(worktree !== undefined && { worktree }), ...defaults },
   });
   if (parsed.success) return parsed.data;
-  throw miscall(
-    `${describeIssues(parsed.error).replaceAll("defaults.", "")}.`,
-    'subagent({ action: "guide" })',
-  );
+  const cause = describeIssues(parsed.error).replaceAll("defaults.", "");
+  throw usageError(`${cause}.`, 'subagent({ action: "guide" })');
 }
 
-/** A template takes the whole task as one word. */
+/** Returns the whole task as the only argument of a template. */
 function taskAsWords({ task, args }: ToolCall): string[] {
   const text = args?.task ?? task;
   return typeof text === "string" ? [text] : [];
 }
 
-function folderOf(given: unknown, { cwd }: ExtensionContext): string {
+function resolveFolder(given: unknown, { cwd }: Caller): string {
   const folder = resolveUserPath(String(given ?? "."), process.env, cwd);
   if (statSync(folder, { throwIfNoEntry: false })?.isDirectory()) return folder;
   throw new Error(`cwd: there is no folder ${folder}. Check the path.`);
@@ -113,20 +106,19 @@ function folderOf(given: unknown, { cwd }: ExtensionContext): string {
 
 type Workflow = Extract<StartRequest["work"], { type: "script" | "named" | "template" }>;
 
-export async function workOf(call: ToolCall, context: ExtensionContext): Promise<Workflow | undefined> {
+export async function loadWorkflow(call: ToolCall, caller: Caller): Promise<Workflow | undefined> {
   const { workflow, workflowScript, workflowScriptPath } = call;
   const pointsAtScript = workflow === "true" && (workflowScript ?? workflowScriptPath);
-  const [given, other] = [!pointsAtScript && workflow, workflowScript, workflowScriptPath].filter(
-    Boolean,
-  ) as string[];
-  if (other) throw miscall(`Give only one of ${sourceFields.join(", ")}.`, examples.script);
+  const sources = [pointsAtScript ? undefined : workflow, workflowScript, workflowScriptPath];
+  const [given, other] = sources.filter(Boolean);
+  if (other) throw usageError(`Give only one of ${sourceFields.join(", ")}.`, examples.script);
   if (given === undefined) return undefined;
 
   if (given === workflowScript || /\n|\bruns\.\w+\(/.test(given)) return inline(unfenced(given));
-  if (given === "true") return inline(blockInReply(context));
+  if (given === "true") return inline(blockInReply(caller));
   if (given !== workflowScriptPath && !/\/|\.(m?js|md)$/.test(given)) return { type: "named", name: given };
 
-  const path = resolveUserPath(given, process.env, folderOf(call.cwd, context));
+  const path = resolveUserPath(given, process.env, resolveFolder(call.cwd, caller));
   return path.endsWith(".md")
     ? { type: "template", name: path }
     : { type: "script", source: await readWorkflow(path) };
@@ -140,7 +132,7 @@ function unfenced(script: string): string {
   return (/^\s*```/.test(script) && fencedIn(script.trim(), /^/)[0]) || script;
 }
 
-/** The code of each fenced block whose opening line goes on so. */
+/** Returns the code of each fenced block whose info string matches `wanted`. */
 function fencedIn(text: string, wanted: RegExp): string[] {
   const blocks: string[] = [];
   let open: { fence: string; info: string; code: string } | undefined;
@@ -159,13 +151,11 @@ function fencedIn(text: string, wanted: RegExp): string[] {
   return blocks;
 }
 
-function blockInReply({ sessionManager }: ExtensionContext): string {
-  const branch = sessionManager.getBranch() as TranscriptEntry[];
-  const reply = branch.findLast(({ message }) => message?.role === "assistant")?.message;
-  const [script, ...others] = fencedIn(reply ? proseOf(reply) : "", /^(js|javascript)\s+workflow$/);
+function blockInReply(caller: Caller): string {
+  const [script, ...others] = fencedIn(caller.lastReply(), /^(js|javascript)\s+workflow$/);
   if (script && others.length === 0) return script;
 
-  throw miscall(
+  throw usageError(
     `workflow: true takes the one \`\`\`js workflow block in the same reply, and this reply has ${script ? others.length + 1 : "none"}.`,
     examples.script,
   );

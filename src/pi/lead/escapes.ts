@@ -1,12 +1,13 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { conversationOf, messageIdsIn, type TranscriptEntry } from "../../pi-support/session-entries.ts";
 import { outlivesAbortMs } from "../inbox.ts";
 import type { Delegation } from "./delegation.ts";
 
-// pi does not go on by itself, so a letter that it died on would have been shown and never acted on.
+// pi does not continue after a restart, so the model would never act on a message that arrived just before a crash.
 
 const escapeType = "pi-lanes-escaped";
 
-/** The id of the entry with a letter that the model never began to answer, unless the person cut that short. */
+/** Returns the id of the last message entry that the model never began to answer, unless the user pressed Esc. */
 function unansweredIn({ context, registry }: Delegation): string | undefined {
   if (registry.all.length === 0) return undefined;
 
@@ -26,8 +27,8 @@ export function repeatUnanswered(delegation: Delegation): void {
   if (id) delegation.inbox.offer("session", [{ id: `${id}.again`, text, timing: "step" }]);
 }
 
-/** In the session a hang-up looks like Esc, which is an abort that pi outlives. */
-export function witnessEscapes(delegation: Delegation): void {
+/** Records each Esc. In the session file a closed terminal looks the same, but pi only keeps running after Esc. */
+export function recordEscapes(delegation: Delegation): void {
   const { pi, context } = delegation;
 
   pi.on("agent_settled", ({ aborted }) => {
@@ -36,4 +37,27 @@ export function witnessEscapes(delegation: Delegation): void {
       if (!delegation.isClosed && context.isIdle() && unansweredIn(delegation)) pi.appendEntry(escapeType);
     }, outlivesAbortMs).unref();
   });
+}
+
+/** Stops the run that the user was waiting for if the abort was Esc. If the terminal was closed, the run continues. */
+export async function stopIfEscaped(delegation: Delegation, run: string): Promise<void> {
+  const { pi } = delegation;
+  let hasOtherCause = false;
+  const note = (): undefined => {
+    hasOtherCause = true;
+  };
+  // These events also abort the turn.
+  const stops = [
+    pi.on("session_before_compact", note),
+    pi.on("session_compact_failed", note),
+    pi.on("session_before_tree", note),
+  ];
+
+  await sleep(outlivesAbortMs);
+  if (delegation.isClosed) return;
+  for (const stop of stops) stop();
+  if (hasOtherCause) return;
+
+  delegation.watcher.mute(run);
+  await delegation.watcher.call("run.stop", { run });
 }

@@ -7,8 +7,8 @@ import { parseFrontmatter } from "../src/config/agents/frontmatter.ts";
 import { nextDue, parseTiming } from "../src/config/timing.ts";
 import { examine } from "../src/config/workflows/validation.ts";
 import { endingOf } from "../src/orchestrator/adapters/agents/pi/ending.ts";
-import { callOf } from "../src/pi/lead/call.ts";
 import { parseEntry } from "../src/pi-support/session-entries.ts";
+import { parseSubagentCall } from "../src/tools/call.ts";
 
 /** Text that is mostly made of the pieces which a parser cares about. */
 function textOf(...pieces) {
@@ -160,7 +160,7 @@ describe("whatever the input,", () => {
   const value = fc.oneof(fc.jsonValue({ maxDepth: 2 }), fc.json({ maxDepth: 2 }));
   holds("a model's call is understood, or shown the right one", fc.dictionary(field, value), (given) => {
     const call = unlessRefused(
-      () => callOf(given),
+      () => parseSubagentCall(given),
       ({ message }) => message.includes("Call it like this"),
     );
     for (const name of ["agent", "task", "action", "id"])

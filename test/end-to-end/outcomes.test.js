@@ -24,7 +24,7 @@ describe("outcomes", () => {
 
     const run = await one();
     assert.deepEqual([run.state, world.model.requests.length], ["failed", 4]);
-    assert.match(run.error, /without an answer, though it was asked for one/);
+    assert.match(run.error, /without an answer, even after a reminder/);
   });
 
   it("keeps a child's report when its last message only acknowledges a late steer, or a later question", async () => {

@@ -110,7 +110,7 @@ describe("a child's question", () => {
 
     assert.match(
       (await first.reached).messages.at(-2).text,
-      /Update from "main".*Halfway\..*waits for an answer:\n\nWhich\?.*Still at work/s,
+      /Update from "main".*Halfway\..*waits for an answer:\n\nWhich\?.*Still running/s,
     );
     const [{ id, run }] = await world.json("questions");
     const supervise = (args) => call("subagent_supervisor", args);
@@ -124,7 +124,7 @@ describe("a child's question", () => {
     await printLead(world, "pry");
     assert.match(
       toolResults(world, "pry").join("\n"),
-      /^No question waits.*Those are: none.*You have started no run/s,
+      /^No question waits.*Open questions: none.*You have started no run/s,
     );
     first.open();
 
@@ -142,10 +142,13 @@ describe("a child's question", () => {
     slow.open();
 
     assert.match((await lead).stdout, /did slow/);
-    assert.match(toolResults(world, "go")[3], /That has already been answered by the user: "Basket, A"/);
+    assert.match(
+      toolResults(world, "go")[3],
+      /That question has already been answered by the user: "Basket, A"/,
+    );
     assert.deepEqual(
       toolResults(world, "work").map((text) => text.split("\n").at(-1)),
-      ["Sent. Go on with your task.", "This one.", "Basket, A"],
+      ["Sent. Continue with your task.", "This one.", "Basket, A"],
     );
   });
 

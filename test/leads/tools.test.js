@@ -183,7 +183,7 @@ describe("a lead in print mode", () => {
     ];
     const results = toolResults(world, "go");
     assert.match(lettersToLeads(world)[0], /is still interrupted/);
-    assert.doesNotMatch(results[7], /Still at work/);
+    assert.doesNotMatch(results[7], /Still running/);
     for (const [index, pattern] of expected.entries()) assert.match(results[index], pattern);
 
     assert.match(

@@ -17,6 +17,7 @@ import { claimStore } from "../startup/claim.ts";
 import { endOpenAttempts } from "../startup/end-attempts.ts";
 import type { Run } from "../state/run.ts";
 import type { Journal } from "../storage/journal.ts";
+import { logInternalErrors } from "./call-log.ts";
 import { handlersFor } from "./handlers.ts";
 import type { Engine, HostParts } from "./host-parts.ts";
 import { Listener } from "./listener.ts";
@@ -195,8 +196,6 @@ export class Server {
     const onAnswered = (error: unknown): void => {
       // If the store or the checkout went during the call, the client must hear of that and not of a missing file.
       if (error) this.closeIfStranded();
-      if (error && !(error instanceof LanesError))
-        this.parts.services.log((error as Error).stack ?? messageOf(error));
       this.closeIfIdle();
     };
     const beforeCall = (): void => {
@@ -204,7 +203,7 @@ export class Server {
       this.closing.signal.throwIfAborted();
     };
     const session = new Session(
-      (answer) => new Peer(socket, answer, limits.messageBytes),
+      (answer) => new Peer(socket, logInternalErrors(answer, this.parts.services.log), limits.messageBytes),
       (self) => handlersFor(this.parts, self),
       { beforeCall, onAnswered },
     );

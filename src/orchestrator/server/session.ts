@@ -1,12 +1,13 @@
 import { type ClientApi, type HostApi, hostParams } from "../../api/methods.ts";
 import { describeIssues, LanesError } from "../../base/errors.ts";
 import type { Handlers, Peer } from "../../platform/peer.ts";
+import { type ClientRole, checkAllowed } from "./authorization.ts";
 
 /** One client's connection to the host. Every call is parsed here, before any handler sees it. */
 export class Session {
   readonly peer: Peer<ClientApi>;
   /** Set by `hello`, which must come first. */
-  role: HostApi["hello"]["params"]["role"] | undefined;
+  role: ClientRole | undefined;
   callsUnderWay = 0;
   private readonly handlers: Handlers<HostApi>;
 
@@ -38,10 +39,15 @@ export class Session {
 
   private answer(name: string, params: unknown): unknown {
     if (!Object.hasOwn(hostParams, name) || (!this.role && name !== "hello")) {
-      throw new LanesError("usage", `The host does not answer "${name}" here. Update this copy of Pi Lanes.`);
+      throw new LanesError(
+        "usage",
+        `The host does not answer "${name}" on this connection. Update Pi Lanes, and restart its host.`,
+      );
     }
 
     const method = name as keyof HostApi;
+    if (this.role) checkAllowed(this.role, method);
+
     const parsed = hostParams[method].safeParse(params);
     if (!parsed.success)
       throw new LanesError("bad_input", `Invalid request. ${describeIssues(parsed.error)}.`);

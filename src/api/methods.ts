@@ -36,6 +36,7 @@ import type {
   SteerReceipt,
 } from "./runs.ts";
 import type { ScheduleView } from "./schedules.ts";
+import { type TranscriptPage, transcriptRange } from "./transcript.ts";
 
 /** The pi that starts a run: a lead, or a child. */
 const delegator = z.object({
@@ -175,6 +176,7 @@ export const hostParams = {
 
   "child.steer": child.extend({ id, ...steerParams.shape }),
   "child.get": child,
+  "child.transcript": child.extend(transcriptRange.shape),
   /** A headless child is first moved to one, at the end of its step. */
   "child.terminal": child,
   /** The tree of all that is in tmux. */
@@ -244,6 +246,7 @@ interface HostResults {
   "question.answer": Question;
   "child.steer": SteerReceipt;
   "child.get": ChildDetail;
+  "child.transcript": TranscriptPage;
   "child.terminal": TerminalAccess;
   "tree.terminal": TerminalAccess | null;
   "handoff.patch": HandoffView;

@@ -14,9 +14,12 @@ import { withRunFlags, withWorkFlags } from "./run-flags.ts";
 
 // The commands that have commands of their own. Alone, each lists.
 
-interface Definer {
+export interface Definer {
   command(signature: string, description: string, example: string, parent?: Command): Command;
-  act(work: (invocation: Invocation) => Promise<number>): Promise<void>;
+  /** Makes an action for commander. The exit status is 0, unless the work returns another. */
+  act<Args extends unknown[]>(
+    work: (invocation: Invocation, ...args: Args) => Promise<number> | Promise<void>,
+  ): (...args: Args) => Promise<void>;
 }
 
 function listAlone(group: Command, list: () => Promise<void>): void {
@@ -32,7 +35,7 @@ function listAlone(group: Command, list: () => Promise<void>): void {
 
 export function defineSchedules({ command, act }: Definer): void {
   const group = command("schedule", "run workflows by the clock", "schedule add nightly --every 1d");
-  listAlone(group, () => act(listSchedules));
+  listAlone(group, act(listSchedules));
 
   const example = 'schedule add workflows/triage.js --cron "0 9 * * 1-5"';
   const add = command("add [workflow] [words...]", "store what run would start, and when to", example, group)
@@ -44,11 +47,11 @@ export function defineSchedules({ command, act }: Definer): void {
       new Option("--catch-up <which>", "of the missed times (default: latest)").choices(catchUp.options),
     )
     .option("--name <name>", "what to call it (default: the workflow's name)");
-  withRunFlags(withWorkFlags(add)).action((workflow, words, flags) =>
-    act((it) => addSchedule(it, [workflow ?? [], words].flat(), flags)),
+  withRunFlags(withWorkFlags(add)).action(
+    act((it, workflow, words, flags) => addSchedule(it, [workflow ?? [], words].flat(), flags)),
   );
 
-  command("list", "list the schedules, with their next and last run", "schedule list", group).action(() =>
+  command("list", "list the schedules, with their next and last run", "schedule list", group).action(
     act(listSchedules),
   );
   command(
@@ -56,9 +59,9 @@ export function defineSchedules({ command, act }: Definer): void {
     "print the script and args that it has stored",
     "schedule show triage",
     group,
-  ).action((schedule) => act((it) => showSchedule(it, schedule)));
+  ).action(act(showSchedule));
   command("run <schedule>", "start one now, and print its run", "schedule run triage", group).action(
-    (schedule) => act((it) => runSchedule(it, schedule)),
+    act(runSchedule),
   );
 
   const changes = [
@@ -67,38 +70,38 @@ export function defineSchedules({ command, act }: Definer): void {
     ["remove", "remove one; its runs stay"],
   ] as const;
   for (const [change, description] of changes)
-    command(`${change} <schedule>`, description, `schedule ${change} triage`, group).action((schedule) =>
-      act((it) => changeSchedule(it, change, schedule)),
+    command(`${change} <schedule>`, description, `schedule ${change} triage`, group).action(
+      act((it, schedule) => changeSchedule(it, change, schedule)),
     );
 }
 
 export function defineLeads({ command, act }: Definer): void {
   const group = command("leads", "list the leads that have a role, and reach them", "leads");
-  listAlone(group, () => act(listLeads));
+  listAlone(group, act(listLeads));
 
-  command("list", "list them", "leads list", group).action(() => act(listLeads));
+  command("list", "list them", "leads list", group).action(act(listLeads));
   command(
     "send <lead> <message...>",
     "send one a message",
     'leads send integrator "Hold the train"',
     group,
-  ).action((lead, words) => act((it) => sendToLeads(it, lead, words)));
+  ).action(act(sendToLeads));
   command(
     "broadcast <message...>",
     "send a message to all that are live",
     'leads broadcast "Wrap up"',
     group,
-  ).action((words) => act((it) => sendToLeads(it, undefined, words)));
+  ).action(act((it, words) => sendToLeads(it, undefined, words)));
   command(
     "attach <lead>",
     "open the terminal of a main that another opened",
     "leads attach 3fa9c2",
     group,
-  ).action((lead) => act((it) => attachLead(it, lead)));
+  ).action(act(attachLead));
   command(
     "close <lead>",
     "close such a main, or forget a lead that is away",
     "leads close 3fa9c2",
     group,
-  ).action((lead) => act((it) => closeLead(it, lead)));
+  ).action(act(closeLead));
 }

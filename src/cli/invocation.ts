@@ -44,6 +44,16 @@ export class Invocation {
     return client;
   }
 
+  connectForRun(run: string): Client {
+    return this.connectFor(`run "${run}"`);
+  }
+
+  /** Connects for a command about something that must already exist. */
+  connectFor(subject: string): Client {
+    this.requireStore(subject);
+    return this.connect();
+  }
+
   requireRuns(run: string): void {
     this.requireStore(`run "${run}"`);
   }

@@ -13,7 +13,7 @@ import { answer, questions } from "./commands/questions.ts";
 import { retry, run, wait } from "./commands/run.ts";
 import { status } from "./commands/status.ts";
 import { validate } from "./commands/validate.ts";
-import { defineLeads, defineSchedules } from "./groups.ts";
+import { type Definer, defineLeads, defineSchedules } from "./groups.ts";
 import { Invocation } from "./invocation.ts";
 import { wholeNumber, withLimitFlags, withRunFlags, withTrustFlags, withWorkFlags } from "./run-flags.ts";
 
@@ -50,10 +50,12 @@ function defineProgram(): Command {
     common = { ...program.opts(), ...chosen.parent?.opts(), ...chosen.opts() };
   });
 
-  const act = async (work: (invocation: Invocation) => Promise<number>): Promise<void> => {
-    const invocation = new Invocation(common);
-    process.exitCode = await work(invocation).finally(() => invocation.close());
-  };
+  const act: Definer["act"] =
+    (work) =>
+    async (...args) => {
+      const invocation = new Invocation(common);
+      process.exitCode = (await work(invocation, ...args).finally(() => invocation.close())) ?? 0;
+    };
 
   withRunFlags(
     withWorkFlags(
@@ -66,21 +68,21 @@ function defineProgram(): Command {
   )
     .option(...detachFlag)
     .addOption(new Option("--bg").hideHelp())
-    .action((workflow, words, flags) => act((it) => run(it, [workflow ?? [], words].flat(), flags)));
+    .action(act((it, workflow, words, flags) => run(it, [workflow ?? [], words].flat(), flags)));
 
   command("validate <file>", "check a script without running it", "validate workflows/ship.js").action(
-    (file) => act((it) => validate(it, file)),
+    act(validate),
   );
 
   command("status [run]", "show one run, or the recent ones", "status 3fa9")
     .option("--limit <n>", "how many recent runs to list", wholeNumber, 20)
-    .action((id, { limit }) => act((it) => status(it, id, limit)));
+    .action(act((it, id, { limit }) => status(it, id, limit)));
 
-  command("wait <run>", "follow a run to its end", "wait 3fa9").action((id) => act((it) => wait(it, id)));
+  command("wait <run>", "follow a run to its end", "wait 3fa9").action(act(wait));
 
   command("logs <run> [key]", "print a child's transcript", "logs 3fa9 api -f")
     .option("-f, --follow", "go on until the child has ended")
-    .action((id, key = "main", { follow = false }) => act((it) => logs(it, id, key, follow)));
+    .action(act((it, id, key = "main", { follow = false }) => logs(it, id, key, follow)));
 
   command(
     "steer <run> <key> <message>",
@@ -91,32 +93,30 @@ function defineProgram(): Command {
       new Option("--mode <mode>", "follow_up waits for the end of its turn").choices(steerMode.options),
     )
     .option("--ack-timeout-ms <n>", "how long to wait for the child to read it", wholeNumber)
-    .action((id, key, message, { mode, ackTimeoutMs }) =>
-      act((it) => steer(it, id, key, { message, mode, ackTimeoutMs })),
+    .action(
+      act((it, id, key, message, { mode, ackTimeoutMs }) =>
+        steer(it, id, key, { message, mode, ackTimeoutMs }),
+      ),
     );
 
-  command("questions", "list the questions that wait for an answer", "questions").action(() =>
-    act(questions),
-  );
+  command("questions", "list the questions that wait for an answer", "questions").action(act(questions));
 
   command(
     "answer <id> <text...>",
     "answer a child's question",
     'answer 9c41 "Keep the old route too"',
-  ).action((id, words) => act((it) => answer(it, id, words)));
+  ).action(act(answer));
 
   command(
     "attach [run] [key]",
     "open a child's terminal, or the tree of all that is in tmux",
     "attach 3fa9 api",
-  ).action((id, key) => act((it) => attach(it, id, key)));
+  ).action(act(attach));
 
-  command("stop <run> [key]", "stop a run, or one child", "stop 3fa9 api").action((id, key) =>
-    act((it) => stop(it, id, key)),
-  );
+  command("stop <run> [key]", "stop a run, or one child", "stop 3fa9 api").action(act(stop));
 
   command("pause <run> [key]", "hold a run, or one child, before its next request", "pause 3fa9").action(
-    (id, key) => act((it) => pause(it, id, key)),
+    act(pause),
   );
 
   withLimitFlags(
@@ -128,7 +128,7 @@ function defineProgram(): Command {
   )
     .option("--yes", "go ahead where it would ask first")
     .option("--no-replay", "continue the child, and leave the script as it is")
-    .action((run, key, message, flags) => act((it) => resume(it, { run, key, message }, flags)));
+    .action(act((it, run, key, message, flags) => resume(it, { run, key, message }, flags)));
 
   withRunFlags(
     command(
@@ -139,13 +139,13 @@ function defineProgram(): Command {
   )
     .option("--fresh", "start the children that did not succeed over")
     .option(...detachFlag)
-    .action((id, file, flags) => act((it) => retry(it, id, file, flags)));
+    .action(act(retry));
 
   command("diff <run> <key>", "print a handoff's patch", "diff 3fa9 api | less")
     .option(...revisionFlag)
-    .action((id, key, { revision }) => act((it) => diff(it, id, key, revision)));
+    .action(act((it, id, key, { revision }) => diff(it, id, key, revision)));
 
-  command("handoffs", "list the handoffs that wait, and where they overlap", "handoffs").action(() =>
+  command("handoffs", "list the handoffs that wait, and where they overlap", "handoffs").action(
     act(handoffs),
   );
 
@@ -162,19 +162,19 @@ function defineProgram(): Command {
       "only this file, by its path in the repository; may be repeated",
       (path, paths: string[] = []) => [...paths, path],
     )
-    .action((id, keys, flags) => act((it) => apply(it, id, keys, flags)));
+    .action(act(apply));
 
   command(
     "resolve <run> <key>",
     "have a child resolve its conflict with the checkout",
     "resolve 3fa9 api",
-  ).action((id, key) => act((it) => resolveConflict(it, id, key)));
+  ).action(act(resolveConflict));
 
   command(
     "train <resume|cancel> <id>",
     "continue or drop a merge train that waits for you",
     "train resume 3fa9c2d41b07",
-  ).action((action, id) => act((it) => train(it, action, id)));
+  ).action(act(train));
 
   command("undo", "take back the last apply", "undo")
     .option("--force", "go ahead where it would ask first, as after you have committed the files")
@@ -183,46 +183,44 @@ function defineProgram(): Command {
         "force",
       ),
     )
-    .action((flags) => act((it) => undo(it, flags)));
+    .action(act(undo));
 
   command("branch <run> <key> <name>", "make a branch of a handoff", "branch 3fa9 api feature/api")
     .option(...revisionFlag)
     .option("--keep-commits", "keep the child's own commits instead of making one")
-    .action((run, key, name, flags) => act((it) => branch(it, { run, key, name, ...flags })));
+    .action(act((it, run, key, name, flags) => branch(it, { run, key, name, ...flags })));
 
-  command("discard <run> [keys...]", "drop handoffs", "discard 3fa9 api").action((id, keys) =>
-    act((it) => discard(it, id, keys)),
-  );
+  command("discard <run> [keys...]", "drop handoffs", "discard 3fa9 api").action(act(discard));
 
   command("bring-back <run> [keys...]", "bring discarded handoffs back", "bring-back 3fa9 api").action(
-    (id, keys) => act((it) => bringBack(it, id, keys)),
+    act(bringBack),
   );
 
-  command("clean", "remove what is provably safe to remove", "clean").action(() => act(clean));
+  command("clean", "remove what is provably safe to remove", "clean").action(act(clean));
 
   withTrustFlags(command("agents", "list the agents, and the files that need fixing", "agents")).action(
-    ({ approve }) => act((it) => agents(it, approve)),
+    act((it, { approve }) => agents(it, approve)),
   );
 
   withTrustFlags(command("workflows", "list the workflows and prompt templates", "workflows")).action(
-    ({ approve }) => act((it) => workflows(it, approve)),
+    act((it, { approve }) => workflows(it, approve)),
   );
 
   command("missions [id]", "list the recent missions, or show one with its state", "missions")
     .option("--limit <n>", "how many to list", wholeNumber, 20)
-    .action((id, { limit }) => act((it) => missions(it, id, limit)));
+    .action(act((it, id, { limit }) => missions(it, id, limit)));
 
   defineSchedules({ command, act });
   defineLeads({ command, act });
 
-  command("doctor", "check pi, the model, git, tmux and the store", "doctor").action(() =>
+  command("doctor", "check pi, the model, git, tmux and the store", "doctor").action(
     act(async (it) => (await import("./commands/doctor.ts")).doctor(it)),
   );
 
   command("serve", "host the orchestrator without a window", "serve")
     .addOption(new Option("--on-demand").hideHelp())
-    .action(({ onDemand = false }) =>
-      act(async (it) => (await import("./commands/serve.ts")).serve(it, onDemand)),
+    .action(
+      act(async (it, { onDemand = false }) => (await import("./commands/serve.ts")).serve(it, onDemand)),
     );
 
   return program;

@@ -3,7 +3,6 @@ import type { Answer } from "../api/bridge.ts";
 import { contactTool, delegationTools, handInTool } from "../api/child-tools.ts";
 import { isEndedMessageId } from "../api/notifications.ts";
 import type { Json } from "../base/json.ts";
-import { plainText } from "../base/text.ts";
 
 // The little that we read of pi's session format. The bridge sees these entries in memory, and recovery
 // sees them in the file; both judge them here.
@@ -151,18 +150,4 @@ export function answerText(entries: TranscriptEntry[]): string {
 /** pi takes a failed answer out of the conversation when it is about to try again. */
 export function isWithdrawn(answer: TranscriptEntry, entries: TranscriptEntry[]): boolean {
   return entries.some(({ type, targetId }) => type === "context_edit" && targetId === answer.id);
-}
-
-/** A message as a person reads it in a log. */
-export function logText(message: TranscriptMessage): string {
-  const { role, toolName, isError, errorMessage } = message;
-  const calls = blocksOf(message).filter(({ type }) => type === "toolCall");
-
-  const lines = [
-    `── ${toolName ? `${toolName}${isError ? " failed" : " gave"}` : role}`,
-    proseOf(message).trimEnd(),
-    ...calls.map(({ name, arguments: args }) => `→ ${name} ${JSON.stringify(args)}`),
-    errorMessage,
-  ];
-  return `${plainText(lines.filter(Boolean).join("\n"))}\n\n`;
 }

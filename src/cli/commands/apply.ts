@@ -102,7 +102,7 @@ class TrainProgress {
 export async function undo(
   invocation: Invocation,
   flags: { force?: boolean; skip?: boolean },
-): Promise<number> {
+): Promise<void> {
   if (!hasStore(invocation.project)) throw new LanesError("nothing_to_undo", "There is no apply to undo.");
 
   const client = invocation.connect();
@@ -120,12 +120,10 @@ export async function undo(
     );
   });
   invocation.answer(undone, () => describeApply(undone).map(plainText));
-  return 0;
 }
 
-export async function resolveConflict(invocation: Invocation, run: string, key: string): Promise<number> {
-  invocation.requireRuns(run);
-  const client = invocation.connect();
+export async function resolveConflict(invocation: Invocation, run: string, key: string): Promise<void> {
+  const client = invocation.connectForRun(run);
   await client.call("handoff.sendConflict", { run, key, env: invocation.env });
 
   const { children } = await client.call("run.get", { run });
@@ -133,5 +131,4 @@ export async function resolveConflict(invocation: Invocation, run: string, key: 
   invocation.answer(await client.call("run.get", { run: id }), () => [
     `Sent back. To follow it: pi-lanes wait ${id}`,
   ]);
-  return 0;
 }

@@ -10,9 +10,10 @@ export async function diff(
   run: string,
   key: string,
   revision?: number,
-): Promise<number> {
-  invocation.requireRuns(run);
-  const patch = await invocation.connect().call("handoff.patch", { run, key, revision, env: invocation.env });
+): Promise<void> {
+  const patch = await invocation
+    .connectForRun(run)
+    .call("handoff.patch", { run, key, revision, env: invocation.env });
   invocation.close();
 
   if (invocation.json) {
@@ -29,7 +30,6 @@ export async function diff(
   }
 
   for (const note of patch.notes) console.error(plainText(note));
-  return 0;
 }
 
 export async function attach(invocation: Invocation, run?: string, key?: string): Promise<number> {
@@ -37,8 +37,7 @@ export async function attach(invocation: Invocation, run?: string, key?: string)
   if (key === undefined)
     throw new LanesError("usage", "Name the child too, or neither to choose from the tree.");
 
-  invocation.requireRuns(run);
-  const client = invocation.connect();
+  const client = invocation.connectForRun(run);
   const { backend, state } = await client.call("child.get", { run, key });
   if (backend === "headless" && state === "running")
     console.error("It moves to a terminal when its step ends.");
@@ -47,8 +46,7 @@ export async function attach(invocation: Invocation, run?: string, key?: string)
 }
 
 async function attachToTree(invocation: Invocation): Promise<number> {
-  invocation.requireStore("child");
-  const access = await invocation.connect().call("tree.terminal", {});
+  const access = await invocation.connectFor("child").call("tree.terminal", {});
   if (access) return enter(invocation, access);
   throw new LanesError(
     "no_terminal",

@@ -10,7 +10,7 @@ import type { Invocation } from "../invocation.ts";
 import { describeDetail } from "./status.ts";
 
 /** Returns once what it stopped is gone. */
-export async function stop(invocation: Invocation, run: string, key: string | undefined): Promise<number> {
+export async function stop(invocation: Invocation, run: string, key: string | undefined): Promise<void> {
   invocation.requireRuns(run);
   const follower = new Follower(invocation, { quiet: true });
   await follower.client.call("run.stop", { run, key });
@@ -21,18 +21,15 @@ export async function stop(invocation: Invocation, run: string, key: string | un
 
   const stopped = await follower.follow(run, isStopped);
   invocation.answer(stopped, () => describeDetail(stopped));
-  return 0;
 }
 
-export async function pause(invocation: Invocation, run: string, key: string | undefined): Promise<number> {
-  invocation.requireRuns(run);
-  const client = invocation.connect();
+export async function pause(invocation: Invocation, run: string, key: string | undefined): Promise<void> {
+  const client = invocation.connectForRun(run);
   await client.call("run.pause", { run, key });
 
   const paused = await client.call("run.get", { run });
   const resuming = ["pi-lanes resume", paused.id, key].filter(Boolean).join(" ");
   invocation.answer(paused, () => [`Pausing before the next request to the model. To continue: ${resuming}`]);
-  return 0;
 }
 
 export interface ResumeFlags {
@@ -46,10 +43,9 @@ export async function resume(
   invocation: Invocation,
   target: { run: string; key?: string; message?: string },
   { maxCost: maxCostUsd, maxTokens, yes, replay }: ResumeFlags,
-): Promise<number> {
+): Promise<void> {
   const { run } = target;
-  invocation.requireRuns(run);
-  const client = invocation.connect();
+  const client = invocation.connectForRun(run);
   const request = { ...target, id: newId(), maxCostUsd, maxTokens, replay, env: invocation.env };
 
   await client.call("run.resume", { ...request, isConfirmed: yes }).catch(async (error: unknown) => {
@@ -69,7 +65,6 @@ export async function resume(
     ...questionsIn(resumed).map(({ id, key }) => `${key} waits for an answer: pi-lanes answer ${id} "…"`),
     `Resumed. To follow it: pi-lanes wait ${resumed.id}`,
   ]);
-  return 0;
 }
 
 export async function steer(
@@ -78,8 +73,9 @@ export async function steer(
   key: string,
   params: SteerParams,
 ): Promise<number> {
-  invocation.requireRuns(run);
-  const receipt = await invocation.connect().call("child.steer", { run, key, id: newId(), ...params });
+  const receipt = await invocation
+    .connectForRun(run)
+    .call("child.steer", { run, key, id: newId(), ...params });
 
   invocation.answer(receipt, () => [describeReceipt(receipt)]);
   return receipt.state === "queued" || receipt.state === "delivered" ? 0 : 1;

@@ -15,7 +15,7 @@ import { hasStore } from "../../platform/project.ts";
 import type { Invocation } from "../invocation.ts";
 
 /** What waits for a decision, and which of it touches the same files. */
-export async function handoffs(invocation: Invocation): Promise<number> {
+export async function handoffs(invocation: Invocation): Promise<void> {
   const client = hasStore(invocation.project) ? invocation.connect() : undefined;
   const runs = (await client?.call("status", { limit: 1 }))?.runs ?? [];
   const changes = new Map<{ key: string; handoff: HandoffView }, ChangedFile[]>();
@@ -58,12 +58,10 @@ export async function handoffs(invocation: Invocation): Promise<number> {
     ]);
     return lines.length > 0 ? lines.map(plainText) : ["Nothing waits for review."];
   });
-  return 0;
 }
 
-export async function discard(invocation: Invocation, run: string, keys: string[]): Promise<number> {
-  invocation.requireRuns(run);
-  const client = invocation.connect();
+export async function discard(invocation: Invocation, run: string, keys: string[]): Promise<void> {
+  const client = invocation.connectForRun(run);
   const discarded = await client.call("handoffs.discard", { run, keys });
   const { kept } = await client.call("handoffs.release", {
     handoffs: discarded.map((key) => ({ run, key })),
@@ -74,40 +72,36 @@ export async function discard(invocation: Invocation, run: string, keys: string[
       ? `Discarded ${nameSome(discarded)}. To take that back: pi-lanes bring-back ${run}`
       : "No handoff of that run waits for a decision.";
   invocation.answer({ discarded, kept }, () => [summary, ...kept.map(describeKept)].map(plainText));
-  return 0;
 }
 
-export async function bringBack(invocation: Invocation, run: string, keys: string[]): Promise<number> {
-  invocation.requireRuns(run);
-  const broughtBack = await invocation.connect().call("handoffs.bringBack", { run, keys });
+export async function bringBack(invocation: Invocation, run: string, keys: string[]): Promise<void> {
+  const broughtBack = await invocation.connectForRun(run).call("handoffs.bringBack", { run, keys });
 
   invocation.answer({ broughtBack }, () => [
     broughtBack.length > 0
       ? `Brought back ${nameSome(broughtBack)}.`
       : "No handoff of that run is discarded or superseded.",
   ]);
-  return 0;
 }
 
 export async function branch(
   invocation: Invocation,
   request: HostApi["handoff.branch"]["params"],
-): Promise<number> {
+): Promise<void> {
   const { run, name } = request;
-  invocation.requireRuns(run);
-  const { commit } = await invocation.connect().call("handoff.branch", { ...request, env: invocation.env });
+  const { commit } = await invocation
+    .connectForRun(run)
+    .call("handoff.branch", { ...request, env: invocation.env });
 
   invocation.answer({ branch: name, commit }, () => [
     plainText(`The branch ${name} is now at ${commit.slice(0, 12)}.`),
   ]);
-  return 0;
 }
 
-export async function clean(invocation: Invocation): Promise<number> {
+export async function clean(invocation: Invocation): Promise<void> {
   const report: CleanReport = hasStore(invocation.project)
     ? await invocation.connect().call("handoffs.clean", { env: invocation.env })
     : { removed: [], kept: [], expired: 0 };
 
   invocation.answer(report, () => [describeClean(report), ...report.kept.map(describeKept)].map(plainText));
-  return 0;
 }

@@ -5,14 +5,13 @@ import { enter } from "../attach.ts";
 import type { Invocation } from "../invocation.ts";
 import { table } from "../table.ts";
 
-export async function listLeads(invocation: Invocation): Promise<number> {
+export async function listLeads(invocation: Invocation): Promise<void> {
   const leads = hasStore(invocation.project) ? await invocation.connect().call("leads.list", {}) : [];
   invocation.answer(leads, () =>
     leads.length > 0
       ? table(leads.map((lead) => [lead.handle, lead.title, describeLead(lead)]))
       : ["No lead has a role. Enter /role in a pi to give it one."],
   );
-  return 0;
 }
 
 /** With no addressee, to all. */
@@ -20,23 +19,18 @@ export async function sendToLeads(
   invocation: Invocation,
   to: string | undefined,
   words: string[],
-): Promise<number> {
-  invocation.requireStore("lead");
+): Promise<void> {
   const recipients = await invocation
-    .connect()
+    .connectFor("lead")
     .call("leads.send", { id: newId(), to, text: words.join(" ") });
   invocation.answer(recipients, () => [describeDelivery(recipients)]);
-  return 0;
 }
 
-export async function closeLead(invocation: Invocation, lead: string): Promise<number> {
-  invocation.requireStore("lead");
-  const closed = await invocation.connect().call("leads.close", { lead });
+export async function closeLead(invocation: Invocation, lead: string): Promise<void> {
+  const closed = await invocation.connectFor("lead").call("leads.close", { lead });
   invocation.answer(closed, () => [`Closed ${closed.handle}. Its session stays.`]);
-  return 0;
 }
 
 export async function attachLead(invocation: Invocation, lead: string): Promise<number> {
-  invocation.requireStore("lead");
-  return enter(invocation, await invocation.connect().call("leads.terminal", { lead }));
+  return enter(invocation, await invocation.connectFor("lead").call("leads.terminal", { lead }));
 }

@@ -5,7 +5,7 @@ import { hasStore } from "../../platform/project.ts";
 import type { Invocation } from "../invocation.ts";
 import { table } from "../table.ts";
 
-export async function agents(invocation: Invocation, approve: boolean | undefined): Promise<number> {
+export async function agents(invocation: Invocation, approve: boolean | undefined): Promise<void> {
   const library = await invocation
     .connect()
     .call("library.list", { env: invocation.env, cwd: invocation.cwd, trusted: approve });
@@ -21,10 +21,9 @@ export async function agents(invocation: Invocation, approve: boolean | undefine
     ),
     ...problems.map(({ file, message }) => plainText(`\n${file}: ${message}`)),
   ]);
-  return 0;
 }
 
-export async function workflows(invocation: Invocation, approve: boolean | undefined): Promise<number> {
+export async function workflows(invocation: Invocation, approve: boolean | undefined): Promise<void> {
   const { workflows, templates } = await invocation
     .connect()
     .call("library.list", { env: invocation.env, cwd: invocation.cwd, trusted: approve });
@@ -39,14 +38,9 @@ export async function workflows(invocation: Invocation, approve: boolean | undef
       ...templates.map(({ name, description, problem }) => [name, "template", problem ?? description]),
     ]),
   );
-  return 0;
 }
 
-export async function missions(
-  invocation: Invocation,
-  id: string | undefined,
-  limit: number,
-): Promise<number> {
+export async function missions(invocation: Invocation, id: string | undefined, limit: number): Promise<void> {
   const found =
     id !== undefined || hasStore(invocation.project)
       ? await invocation.connect().call("missions.list", { id, limit })
@@ -64,5 +58,4 @@ export async function missions(
       ? [`Runs: ${only.runs.join(", ")}`, plainText(`State: ${JSON.stringify(only.state, null, 2)}`)]
       : []),
   ]);
-  return 0;
 }

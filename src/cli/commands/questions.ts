@@ -3,7 +3,7 @@ import { plainText } from "../../base/text.ts";
 import { hasStore } from "../../platform/project.ts";
 import type { Invocation } from "../invocation.ts";
 
-export async function questions(invocation: Invocation): Promise<number> {
+export async function questions(invocation: Invocation): Promise<void> {
   const open = hasStore(invocation.project) ? await invocation.connect().call("questions.list", {}) : [];
 
   invocation.answer(open, () => [
@@ -12,15 +12,13 @@ export async function questions(invocation: Invocation): Promise<number> {
     ),
     open.length > 0 ? `To answer: pi-lanes answer ${open[0]?.id} "…"` : "No question is open.",
   ]);
-  return 0;
 }
 
-export async function answer(invocation: Invocation, id: string, words: string[]): Promise<number> {
+export async function answer(invocation: Invocation, id: string, words: string[]): Promise<void> {
   invocation.requireStore(`question "${id}"`);
   const { env } = invocation;
   const question = await invocation
     .connect()
     .call("question.answer", { id, text: words.join(" "), by: "person", env });
   invocation.answer(question, () => [`Answered. To follow it: pi-lanes wait ${question.run}`]);
-  return 0;
 }

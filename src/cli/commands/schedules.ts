@@ -32,7 +32,7 @@ export async function addSchedule(
   invocation: Invocation,
   operands: string[],
   flags: ScheduleFlags,
-): Promise<number> {
+): Promise<void> {
   const { at, every, cron, timezone: zone = localZone(), name, catchUp } = flags;
   const when = { at, every, cron, zone };
   // Before a host is started for it.
@@ -42,38 +42,32 @@ export async function addSchedule(
   const client = connect(invocation);
   const schedule = await trusting(invocation, client, () => client.call("schedule.add", request));
   invocation.answer(schedule, () => rows([schedule]));
-  return 0;
 }
 
-export async function listSchedules(invocation: Invocation): Promise<number> {
+export async function listSchedules(invocation: Invocation): Promise<void> {
   const all = hasStore(invocation.project) ? await invocation.connect().call("schedule.list", {}) : [];
   invocation.answer(all, () =>
     all.length > 0 ? rows(all) : ['No schedules yet. See "pi-lanes schedule add --help".'],
   );
-  return 0;
 }
 
-export async function showSchedule(invocation: Invocation, schedule: string): Promise<number> {
-  invocation.requireStore(`schedule "${schedule}"`);
-  const found = await invocation.connect().call("schedule.get", { schedule });
+export async function showSchedule(invocation: Invocation, schedule: string): Promise<void> {
+  const found = await invocation.connectFor(`schedule "${schedule}"`).call("schedule.get", { schedule });
   invocation.answer(found, () => [scheduleText(found)]);
-  return 0;
 }
 
 export async function changeSchedule(
   invocation: Invocation,
   change: "pause" | "resume" | "remove",
   schedule: string,
-): Promise<number> {
+): Promise<void> {
   invocation.requireStore(`schedule "${schedule}"`);
   const changed = await connect(invocation).call(`schedule.${change}`, { schedule, env: invocation.env });
   invocation.answer(changed, () => (change === "remove" ? [`Removed ${changed.name}.`] : rows([changed])));
-  return 0;
 }
 
-export async function runSchedule(invocation: Invocation, schedule: string): Promise<number> {
+export async function runSchedule(invocation: Invocation, schedule: string): Promise<void> {
   invocation.requireStore(`schedule "${schedule}"`);
   const run = await connect(invocation).call("schedule.run", { schedule, id: newId(), env: invocation.env });
   invocation.answer(run, () => [run.id]);
-  return 0;
 }

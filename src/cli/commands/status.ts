@@ -12,11 +12,7 @@ import type { Invocation } from "../invocation.ts";
 /** `--json` has them all. */
 const shownLogLines = 10;
 
-export async function status(
-  invocation: Invocation,
-  run: string | undefined,
-  limit: number,
-): Promise<number> {
+export async function status(invocation: Invocation, run: string | undefined, limit: number): Promise<void> {
   if (run === undefined) {
     const nothing: Status = { host: null, runs: [], notices: [] };
     const found = hasStore(invocation.project)
@@ -24,11 +20,9 @@ export async function status(
       : nothing;
     invocation.answer(found, () => describeProject(found));
   } else {
-    invocation.requireRuns(run);
-    const found = await invocation.connect().call("run.get", { run });
+    const found = await invocation.connectForRun(run).call("run.get", { run });
     invocation.answer(found, () => describeDetail(found));
   }
-  return 0;
 }
 
 function describeProject({ host, runs, notices }: Status): string[] {

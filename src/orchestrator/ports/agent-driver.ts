@@ -1,4 +1,5 @@
 import type { BridgeSetup, ModelFacts, ProcessSpec } from "../../api/bridge.ts";
+import type { TranscriptPage, TranscriptRange } from "../../api/transcript.ts";
 import type { PiSetting } from "../../config/models.ts";
 import type { Environment } from "../../platform/environment.ts";
 import type { Ending } from "../domain/child-decision.ts";
@@ -54,8 +55,8 @@ export interface AgentDriver {
   readEnding(sessionFile: string, offset: number, wantsValue?: boolean): Promise<Ending>;
   /** Reads the model's responses, after skipping the given number of entries. */
   readResponses(sessionFile: string, skippedEntries: number): AsyncIterable<ModelResponse>;
-  /** Reads the conversation as plain text, one message at a time. */
-  readLog(sessionFile: string): AsyncIterable<string>;
+  /** Reads one page of the conversation. A conversation that has not started yet is empty. */
+  readTranscript(sessionFile: string, range: TranscriptRange): Promise<TranscriptPage>;
   /** Returns the size of the copy in bytes and in entries, or `undefined` if the source has gone. */
   copyConversation(
     source: ConversationSource,

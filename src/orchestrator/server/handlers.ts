@@ -13,7 +13,7 @@ import { listLibrary } from "../planning/library.ts";
 import { resume } from "../runs/resume.ts";
 import { findMission, listMissions } from "../state/missions.ts";
 import type { Run } from "../state/run.ts";
-import { childDetail, runDetail, runView } from "../state/views.ts";
+import { childDetail, childView, runDetail, runView } from "../state/views.ts";
 import type { LeadRecord } from "../storage/schemas/records.ts";
 import { connectionHandlers } from "./connection-handlers.ts";
 import { Feed } from "./feed.ts";
@@ -128,6 +128,10 @@ export function handlersFor(host: HostParts, session: Session): Handlers<HostApi
       return steer(services.clock, { run, child: run.child(key) }, message, services.closing);
     },
     "child.get": ({ run, key }) => childDetail(runs.find(run), runs.find(run).child(key)),
+    "child.transcript"({ run: id, key, ...range }) {
+      const run = runs.find(id);
+      return services.agent.readTranscript(childView(run, run.child(key)).sessionFile, range);
+    },
     "child.terminal": ({ run, key }) => terminalOf(services, runs.find(run).origin(key)),
     "tree.terminal": async () => (await services.terminals.tmux.showTree()) ?? null,
     ...handoffHandlers(host, feed),

@@ -24,7 +24,7 @@ export class Board {
   private readonly log: vscode.LogOutputChannel;
   private selected: Place | undefined;
   /** What the page has been sent of the selected child. */
-  private shown: { place: Place; reader: TranscriptReader; textsFor?: string } | undefined;
+  private shown: { reader: TranscriptReader; textsFor?: string } | undefined;
   private isReady = false;
   private isDue = false;
   private timer: NodeJS.Timeout | undefined;
@@ -100,24 +100,28 @@ export class Board {
   private follow(stage: Staged): void {
     const { run, child } = stage;
     const place = { run: run.id, key: child.key };
-    const onError = (error: unknown): void => this.log.error(messageOf(error));
+    const { client } = this.project;
+    const logError = (message: string): void => this.log.error(message);
 
-    if (!this.shown || !isAt(stage, this.shown.place)) {
+    if (!this.shown || !isAt(stage, this.shown.reader.place)) {
       this.shown?.reader.close();
       this.shown = {
-        place,
-        reader: new TranscriptReader(place, child.sessionFile, (message) => this.post(message), onError),
+        reader: new TranscriptReader(place, { client, post: (each) => this.post(each), logError }),
       };
     }
+    this.shown.reader.follow(!hasEnded(child.state) || child.pid !== undefined);
 
     const version = `${child.endedAt}`;
     if (this.shown.textsFor === version) return;
     this.shown.textsFor = version;
 
-    this.project.client.call("child.get", place).then(({ task, output }) => {
-      const result = hasEnded(child.state) && output ? shortened(output) : undefined;
-      this.post({ type: "texts", ...place, task: shortened(task), result });
-    }, onError);
+    client
+      .call("child.get", place)
+      .then(({ task, output }) => {
+        const result = hasEnded(child.state) && output ? shortened(output) : undefined;
+        this.post({ type: "texts", ...place, task: shortened(task), result });
+      })
+      .catch((error: unknown) => logError(messageOf(error)));
   }
 
   private hear(message: FromPage): void {

@@ -1,5 +1,6 @@
 import type { Field } from "../../api/questions.ts";
 import type { ChildStatus, Interval } from "../../api/runs.ts";
+import type { TranscriptItem } from "../../api/transcript.ts";
 
 // What passes between the extension and the board's page. The page is given its words ready made, and only draws.
 
@@ -68,13 +69,12 @@ export interface ChildModel extends Place {
   takes?: "steer" | "resume";
 }
 
-export interface TranscriptItem {
-  /** Where its entry starts in the session file. */
-  offset: number;
-  role: "user" | "message" | "assistant" | "toolResult" | "omitted";
+export interface TranscriptRow {
+  cursor: number;
+  role: TranscriptItem["role"];
   text: string;
-  isError?: boolean;
-  calls?: { id: string; name: string; gist: string; args: string }[];
+  isError: boolean;
+  calls: { id: string; name: string; gist: string; args: string }[];
   /** For a result. */
   call?: { id: string; name: string };
 }
@@ -86,7 +86,7 @@ export type ToPage =
   | ({
       type: "transcript";
       where: "latest" | "after" | "before";
-      items: TranscriptItem[];
+      items: TranscriptRow[];
       hasEarlier: boolean;
     } & Place)
   /** What came of the last message. The page keeps one that was not taken. */

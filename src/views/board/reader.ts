@@ -1,56 +1,90 @@
-import { unwatchFile, watchFile } from "node:fs";
+import type { TranscriptPage } from "../../api/transcript.ts";
+import { messageOf } from "../../base/errors.ts";
+import type { Client } from "../../client/client.ts";
 import type { Place, ToPage } from "./messages.ts";
-import { readPage } from "./transcript.ts";
+import { rowOf } from "./transcript.ts";
 
-const lookEveryMs = 200;
+const runningPollMs = 200;
+/** This is longer than an idle host waits for another call, so an open board does not keep that host alive. */
+const endedPollMs = 5000;
 
-/** Sends the page one child's transcript as it grows, and its earlier parts on request. */
+interface ReaderParts {
+  client: Client;
+  post: (message: ToPage) => void;
+  logError: (message: string) => void;
+}
+
+/** Sends one child's transcript to the page as it grows, and sends earlier parts when the page asks for them. */
 export class TranscriptReader {
-  private readonly place: Place;
-  private readonly file: string;
-  private readonly post: (message: ToPage) => void;
-  private readonly onError: (error: unknown) => void;
-  private readonly onGrown = (): void => this.enqueue(() => this.readOn());
+  readonly place: Place;
+  private readonly parts: ReaderParts;
   private end: number | undefined;
+  private pollMs: number | undefined;
+  private timer: NodeJS.Timeout | undefined;
   private reading = Promise.resolve();
+  private lastError: string | undefined;
   private isClosed = false;
 
-  constructor(
-    place: Place,
-    file: string,
-    post: TranscriptReader["post"],
-    onError: TranscriptReader["onError"],
-  ) {
+  constructor(place: Place, parts: ReaderParts) {
     this.place = place;
-    this.file = file;
-    this.post = (message) => this.isClosed || post(message);
-    this.onError = onError;
-
-    // The file is not there until the child has its task, and `fs.watch` needs it to be.
-    watchFile(file, { interval: lookEveryMs, persistent: false }, this.onGrown);
-    this.onGrown();
+    this.parts = parts;
   }
 
-  readBefore(offset: number): void {
-    this.enqueue(async () => {
-      const { items, start } = await readPage(this.file, 0, offset);
-      this.post({ type: "transcript", ...this.place, where: "before", items, hasEarlier: start > 0 });
-    });
+  /** Starts to poll, or changes the rate. It reads at once, so the last words of a child that has ended are not late. */
+  follow(isRunning: boolean): void {
+    const pollMs = isRunning ? runningPollMs : endedPollMs;
+    if (pollMs === this.pollMs) return;
+    this.pollMs = pollMs;
+    this.poll();
+  }
+
+  readBefore(before: number): void {
+    void this.enqueue(async () => this.post("before", await this.read(0, before)));
   }
 
   close(): void {
     this.isClosed = true;
-    unwatchFile(this.file, this.onGrown);
+    clearTimeout(this.timer);
   }
 
-  private enqueue(read: () => Promise<void>): void {
-    this.reading = this.reading.then(() => (this.isClosed ? undefined : read())).catch(this.onError);
+  private poll(): void {
+    void this.enqueue(() => this.readNewItems()).then(() => {
+      clearTimeout(this.timer);
+      if (!this.isClosed) this.timer = setTimeout(() => this.poll(), this.pollMs);
+    });
   }
 
-  private async readOn(): Promise<void> {
-    const { items, start, end } = await readPage(this.file, this.end ?? 0);
-    const where = start === this.end ? "after" : "latest";
-    this.end = end;
-    this.post({ type: "transcript", ...this.place, where, items, hasEarlier: start > 0 });
+  private async readNewItems(): Promise<void> {
+    // The window reconnects by itself. A poll must not try to start a host again and again.
+    if (!this.parts.client.connected) return;
+
+    const page = await this.read(this.end ?? 0);
+    if (page.end !== this.end) this.post(page.start === this.end ? "after" : "latest", page);
+    this.end = page.end;
+  }
+
+  private read(after: number, before?: number): Promise<TranscriptPage> {
+    return this.parts.client.call("child.transcript", { ...this.place, take: "last", after, before });
+  }
+
+  private post(where: "latest" | "after" | "before", { items, start }: TranscriptPage): void {
+    if (this.isClosed) return;
+    this.parts.post({
+      type: "transcript",
+      ...this.place,
+      where,
+      items: items.map(rowOf),
+      hasEarlier: start > 0,
+    });
+  }
+
+  private enqueue(read: () => Promise<void>): Promise<void> {
+    this.reading = this.reading
+      .then(() => (this.isClosed ? undefined : read()))
+      .catch((error: unknown) => {
+        if (messageOf(error) !== this.lastError) this.parts.logError(messageOf(error));
+        this.lastError = messageOf(error);
+      });
+    return this.reading;
   }
 }

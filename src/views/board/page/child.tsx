@@ -1,6 +1,6 @@
 import type { JSX } from "preact";
 import { useLayoutEffect, useRef } from "preact/hooks";
-import type { ChildModel, TranscriptItem } from "../messages.ts";
+import type { ChildModel, TranscriptRow } from "../messages.ts";
 import { Composer, type Receipt } from "./composer.tsx";
 import { tell } from "./editor.ts";
 import { Buttons, LookIcon, Markdown, Remarks } from "./parts.tsx";
@@ -10,7 +10,7 @@ import { Transcript } from "./transcript.tsx";
 export interface Details {
   task?: string;
   result?: string;
-  items: TranscriptItem[];
+  items: TranscriptRow[];
   hasEarlier: boolean;
   receipt?: Receipt;
 }
@@ -60,7 +60,7 @@ export function Child({ child, details }: { child: ChildModel; details: Details 
           <button
             type="button"
             class="link"
-            onClick={() => tell({ type: "earlier", before: items[0]?.offset ?? 0 })}
+            onClick={() => tell({ type: "earlier", before: items[0]?.cursor ?? 0 })}
           >
             Show earlier messages
           </button>

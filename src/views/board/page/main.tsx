@@ -34,8 +34,8 @@ function changeOf(details: Details, message: Exclude<ToPage, { type: "board" }>)
   const { where, items, hasEarlier } = message;
   if (where === "latest") return { items, hasEarlier };
   if (where === "before") {
-    const first = details.items[0]?.offset ?? Infinity;
-    return { items: [...items.filter(({ offset }) => offset < first), ...details.items], hasEarlier };
+    const first = details.items[0]?.cursor ?? Infinity;
+    return { items: [...items.filter(({ cursor }) => cursor < first), ...details.items], hasEarlier };
   }
 
   const all = [...details.items, ...items];

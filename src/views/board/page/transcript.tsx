@@ -1,22 +1,22 @@
 import type { JSX } from "preact";
 import { useState } from "preact/hooks";
-import type { TranscriptItem } from "../messages.ts";
+import type { TranscriptRow } from "../messages.ts";
 import { Icon, Markdown } from "./parts.tsx";
 
-type Call = NonNullable<TranscriptItem["calls"]>[number];
+type Call = TranscriptRow["calls"][number];
 
 /** Each result is folded in with its call. `shownApart` are the texts of the task and the result. */
 export function Transcript({
   items,
   shownApart,
 }: {
-  items: TranscriptItem[];
+  items: TranscriptRow[];
   shownApart: (string | undefined)[];
 }): JSX.Element {
-  const results = new Map<Call, TranscriptItem>();
+  const results = new Map<Call, TranscriptRow>();
   const open = new Map<string, Call>();
   for (const item of items) {
-    for (const call of item.calls ?? []) open.set(call.id, call);
+    for (const call of item.calls) open.set(call.id, call);
     const call = item.call && open.get(item.call.id);
     if (call) results.set(call, item);
   }
@@ -27,13 +27,13 @@ export function Transcript({
       {items
         .filter((item) => !folded.has(item))
         .map((item) => (
-          <div key={item.offset} class={`entry ${item.role}`}>
+          <div key={item.cursor} class={`entry ${item.role}`}>
             {item.call ? (
               <Tool call={{ ...item.call, gist: "", args: "" }} result={item} />
             ) : (
               !shownApart.includes(item.text) && <Words item={item} />
             )}
-            {item.calls?.map((call) => (
+            {item.calls.map((call) => (
               <Tool key={call.id} call={call} result={results.get(call)} />
             ))}
           </div>
@@ -42,13 +42,13 @@ export function Transcript({
   );
 }
 
-function Words({ item: { role, text, isError } }: { item: TranscriptItem }): JSX.Element | null {
+function Words({ item: { role, text, isError } }: { item: TranscriptRow }): JSX.Element | null {
   if (text.trim() === "") return null;
   if (role === "assistant" && !isError) return <Markdown text={text} />;
   return <p class={isError ? "remark error" : "said"}>{text}</p>;
 }
 
-function Tool({ call, result }: { call: Call; result?: TranscriptItem }): JSX.Element {
+function Tool({ call, result }: { call: Call; result?: TranscriptRow }): JSX.Element {
   const [isOpen, setOpen] = useState(false);
   const [icon, state] = !result
     ? ["ellipsis", "no result yet"]

@@ -2,7 +2,7 @@ import { createWriteStream, existsSync } from "node:fs";
 import { open, rename } from "node:fs/promises";
 import { pipeline } from "node:stream/promises";
 import { ifMissing } from "../../../../base/errors.ts";
-import { blocksOf, conversationOf, logText } from "../../../../pi-support/session-entries.ts";
+import { blocksOf } from "../../../../pi-support/session-entries.ts";
 import { entriesIn } from "../../../../pi-support/session-file.ts";
 import { realPathOf } from "../../../../platform/project.ts";
 import type { AgentDriver, ConversationSource, ModelResponse } from "../../../ports/agent-driver.ts";
@@ -21,12 +21,6 @@ export async function* readResponses(file: string, skippedEntries: number): Asyn
       calledTools: blocksOf(message).flatMap(({ type, name = "" }) => (type === "toolCall" ? name : [])),
     };
   }
-}
-
-export async function* readLog(file: string): AsyncIterable<string> {
-  if (!existsSync(file)) return;
-  for await (const { entry } of entriesIn(file))
-    yield* conversationOf([entry]).map(({ message }) => logText(message));
 }
 
 /** pi continues from the last entry in a file and ignores other branches, so the copy ends at the leaf. */

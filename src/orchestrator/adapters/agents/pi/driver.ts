@@ -9,8 +9,9 @@ import { modelOf } from "../../../domain/child-abilities.ts";
 import type { Child } from "../../../domain/state.ts";
 import type { AgentDriver } from "../../../ports/agent-driver.ts";
 import { piArguments } from "./arguments.ts";
-import { copyConversation, moveConversation, readLog, readResponses } from "./conversations.ts";
+import { copyConversation, moveConversation, readResponses } from "./conversations.ts";
 import { readEnding } from "./ending.ts";
+import { readTranscript } from "./transcript.ts";
 
 export function piDriver(runtime: Runtime): AgentDriver {
   return {
@@ -38,7 +39,7 @@ export function piDriver(runtime: Runtime): AgentDriver {
 
     readEnding,
     readResponses,
-    readLog,
+    readTranscript,
     copyConversation,
     moveConversation,
   };

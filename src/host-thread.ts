@@ -3,22 +3,22 @@ import type { HostThreadEvent, HostThreadSetup } from "./api/host-thread.ts";
 import { problemOf } from "./base/errors.ts";
 import { openHost } from "./orchestrator/host.ts";
 
-// A window hosts on a thread of the extension host, so that no commit to disk or start of a process holds up the editor.
+// A window runs its host on a worker thread, so that disk writes and process starts do not block the editor.
 
-function tell(news: HostThreadEvent): void {
-  parentPort?.postMessage(news);
+function post(event: HostThreadEvent): void {
+  parentPort?.postMessage(event);
 }
 
 async function host(setup: HostThreadSetup): Promise<void> {
-  const orchestrator = await openHost({ ...setup, kind: "window" });
-  if (!orchestrator) return tell({ type: "ended", hadWork: false });
+  const server = await openHost({ ...setup, kind: "window" });
+  if (!server) return post({ type: "ended", hadWork: false });
 
-  parentPort?.once("message", () => orchestrator.close());
-  tell({ type: "hosting" });
-  await orchestrator.closed;
-  tell({ type: "ended", hadWork: orchestrator.hadWork });
+  parentPort?.once("message", () => server.close());
+  post({ type: "hosting" });
+  await server.closed;
+  post({ type: "ended", hadWork: server.hadWork });
 }
 
 host(workerData).catch((error: unknown) =>
-  tell({ type: "ended", hadWork: false, problem: problemOf(error) }),
+  post({ type: "ended", hadWork: false, problem: problemOf(error) }),
 );

@@ -1,10 +1,8 @@
 import * as z from "zod";
 
-// How a request names what it is about.
-
-/** A run's id, or enough of its start to be unambiguous. */
+/** A run's id, or an unambiguous prefix of it. */
 export const run = z.string().min(1);
 export const child = z.object({ run, key: z.string() });
 
-/** The client chooses the id of what it starts, so that asking twice across a change of host starts one. */
+/** The client chooses the id of what it starts, so a request that is repeated on a new host takes effect only once. */
 export const id = z.string().regex(/^[0-9a-f]{12}$/);

@@ -1,6 +1,6 @@
 /**
- * A child may be told something more after it has answered. A reply that is less than half as long as that answer,
- * such as "Noted.", adds to it. A longer one is the answer written anew.
+ * Combines a child's answer with its reply to a later message. A reply that is less than half as long as the answer,
+ * such as "Noted.", is appended. A longer reply replaces the answer.
  */
 export function combineAnswers(earlier: string | undefined, later: string): string {
   if (!earlier?.trim() || later.length * 2 >= earlier.length) return later;

@@ -6,31 +6,31 @@ export const attempt = child.extend({ attempt: z.int() });
 
 /** A temporary error of a child's provider. */
 const refusal = z.object({
-  /** It differs for each failed request, so that a host which hears of one twice counts it once. */
+  /** Each failed request has its own id, so a host that is told twice counts the failure once. */
   id: z.string(),
   provider: z.string(),
   error: z.string(),
   retryAt: z.number().optional(),
-  /** How many of the child's requests in a row have failed, and when the first did. */
+  /** How many of the child's requests in a row have failed, and when the first of them failed. */
   count: z.int(),
   since: z.number(),
-  /** The provider's address has answered this child at least once, if only with an error. */
+  /** The provider's server has answered this child at least once, even if only with an error. */
   hasAnswered: z.boolean(),
 });
 export type Refusal = z.infer<typeof refusal>;
 
-/** What the launchers, standbys and bridges that a host has started may ask of it. */
+/** The methods for the launchers, warm processes and bridges that a host has started. */
 export const attemptParams = {
-  /** `pane` is the launcher's own, in Herdr. */
+  /** `pane` is set if the launcher runs in the caller's terminal. */
   "launcher.redeem": attempt.extend({
     ticket: z.string(),
     process: processIdentity,
     parentPid: z.int(),
     pane: z.string().optional(),
   }),
-  /** For a pi that is no attempt: a spare, or a main. */
+  /** Redeems the ticket of a spare or a main, which is not an attempt. */
   "launcher.collect": z.object({ ticket: z.string(), process: processIdentity }),
-  /** `seats` names the attempts that it hosts. */
+  /** `handles` names the attempts that run in the process. */
   "warm.join": z.object({
     id: z.string(),
     role: z.enum(["pool", "spare"]),
@@ -46,7 +46,7 @@ export const attemptParams = {
     model: z.string().optional(),
     thinking: z.string().optional(),
   }),
-  /** The doorbell: the report file has changed, or the running tool has. */
+  /** Tells the host that the report file or the running tool has changed. */
   "bridge.notify": z.object({ tool: z.string().optional(), writeError: z.string().optional() }),
   /** Answers once the child may send its next request to the model. */
   "bridge.proceed": z.object({
@@ -57,6 +57,6 @@ export const attemptParams = {
   }),
   /** The provider has refused the child's request or, with no `refusal`, has accepted a probe. */
   "bridge.responded": z.object({ refusal: refusal.optional() }),
-  /** pi is exiting in good order, and the bridge did not ask it to. */
+  /** pi is exiting normally, and the bridge did not ask it to exit. */
   "bridge.leaving": z.object({}),
 };

@@ -7,7 +7,7 @@ import type { JsonSchema, ModelLimits, ToolBudget } from "./params.ts";
 import type { ChildMessage } from "./questions.ts";
 import type { Usage } from "./runs.ts";
 
-// What passes between the orchestrator and the code that starts and runs inside a child's pi.
+// The messages between the orchestrator and the code that starts a child's pi or runs inside it.
 
 export interface AttemptAddress {
   run: string;
@@ -15,15 +15,15 @@ export interface AttemptAddress {
   attempt: number;
 }
 
-/** Entitles one process, once, to become an attempt. */
+/** Allows exactly one process to become the attempt. */
 export interface Ticket extends AttemptAddress {
   ticket: string;
 }
 
-/** What a launcher gets for its ticket. */
+/** The process that a launcher starts after it redeems its ticket. */
 export interface ProcessSpec {
   file: string;
-  /** Our extension, which is not among the `args`. */
+  /** The path of our extension. It is not included in `args`. */
   extension: string;
   args: string[];
   cwd: string;
@@ -31,18 +31,18 @@ export interface ProcessSpec {
   stderrFile: string;
 }
 
-/** Holds a `BridgeSetup` as JSON. The bridge takes it out of pi's environment. */
+/** Holds a `BridgeSetup` as JSON. The bridge removes the variable from pi's environment. */
 export const bridgeVariable = "PI_LANES_BRIDGE";
 
-/** Holds a `StandbySetup` as JSON. */
+/** Holds a `WarmProcessSetup` as JSON. */
 export const warmProcessVariable = "PI_LANES_WARM";
 
-/** A pi that is started before its work is known. A pool hosts many attempts, and a spare becomes one. */
+/** Describes a pi that starts before its work is known. A pool runs many attempts, and a spare becomes one attempt. */
 export interface WarmProcessSetup {
   store: string;
   id: string;
   role: "pool" | "spare";
-  /** A digest of the pi and the environment that it serves. */
+  /** A digest of the pi program and the environment that the process was started with. */
   poolKey: string;
 }
 
@@ -58,7 +58,7 @@ export interface ModelQuery {
 export interface ModelFacts {
   /** The model that pi would choose by itself, as `provider/id` with any thinking suffix. */
   defaultModel?: string;
-  /** Those of the asked patterns, and the default model, for which pi knows no prices. */
+  /** The models without prices in pi, among the requested patterns and the default model. */
   unpriced: string[];
 }
 
@@ -68,7 +68,7 @@ export interface PrivateCopy {
   /** The checkout that the worktree is a copy of, and that checkout's common git directory. */
   checkout: string;
   commonDirectory: string;
-  /** The child's `output` file, which it may write wherever that is. */
+  /** The child's `output` file. The child may write to it even if it is outside the worktree. */
   output?: string;
 }
 
@@ -80,15 +80,15 @@ export interface BridgeSetup {
   reportFile: string;
   /** The bridge adds a line to this file for each shell that pi starts. */
   shellsFile: string;
-  /** The run's own environment was lost, so this one must not be handed to a host as if it were that. */
+  /** The run's own environment was lost. A host must not mistake this process's environment for the run's. */
   isEnvironmentBorrowed: boolean;
   /** The model that the child must have, as `provider/id`, if that is known before pi starts. */
   model?: string;
   /** The commit that `show_diff` compares with. Absent when the agent does not have that tool. */
   diffBase?: string;
-  /** Its agent has the tool `subagent`. */
+  /** The child's agent has the tool `subagent`. */
   mayDelegate: boolean;
-  /** The children of earlier runs that a retry continues with this one, as `RUN/KEY`. Their nested runs are its own. */
+  /** The children of earlier runs that this child continues, as `RUN/KEY`. It inherits their nested runs. */
   predecessors: string[];
   /** Absent when the child does not work in a worktree. */
   privateCopy?: PrivateCopy;
@@ -96,29 +96,29 @@ export interface BridgeSetup {
 
 /** The host's permission for one request to the model. */
 export interface Permit {
-  /** The provider has been failing, and other children wait to hear whether it accepts this request. */
+  /** The provider has been failing, and other children wait to learn whether it accepts this request. */
   isProbe: boolean;
-  /** The child's usage up to which it may go on while no host can be asked. An absent amount has no limit. */
+  /** The child may continue up to this usage while no host is reachable. An absent amount has no limit. */
   allowance: Partial<Usage>;
 }
 
 export interface Assignment {
-  /** Numbers what the child has been asked: 1 is its task, and each resume adds one. */
+  /** The number of the prompt. The task is 1, and each resume adds one. */
   prompt: number;
   message: string;
-  /** The steers and answers that the host does not know to have been consumed. */
+  /** The steers and answers that the child has not consumed yet, as far as the host knows. */
   messages: Message[];
   systemPrompt: { mode: "replace" | "append"; text: string };
-  /** What the child is told of its terms, after its agent's prompt. */
+  /** Instructions about the child's options and limits. They follow its agent's prompt. */
   instructions: string[];
-  /** The skills that it is offered, and whether beside all the others. */
+  /** The skills that the child gets, and whether it also gets all other skills. */
   skills: { names: string[]; andOthers: boolean };
-  /** Those that its agent asks for by name. */
+  /** The tools that the child's agent asks for by name. */
   tools: string[];
   modelLimits?: ModelLimits;
   /** Context files in this folder are left out. */
   withheldFolder?: string;
-  /** How many entries of its session came from the conversation that it continues or forks, and so are not its own spending. */
+  /** The number of session entries that were copied from another conversation. Their usage is not this child's. */
   inheritedEntries: number;
   outputSchema?: JsonSchema;
   toolBudget?: ToolBudget;
@@ -128,41 +128,41 @@ export interface Assignment {
   /** The user has set a dollar limit, which a model without prices would never reach. */
   needsPrices: boolean;
   interactive: boolean;
-  /** It is to go on in another place, so it exits at the end of its step. */
+  /** The child will continue on another backend, so its pi exits at the end of the step. */
   isMoving: boolean;
-  /** It is to be paused before its next request, even if the host has died by then. */
+  /** The child must pause before its next request, even if the host has died by then. */
   isHeld: boolean;
 }
 
 export type Answer =
   { state: "complete"; output: string; structuredOutput?: Json } | { state: "failed"; error: string };
 
-/** Where a brief stands. `escaped` is the witness of an Esc: an abort that pi outlived. */
+/** The state of the work on a prompt. `escaped` means that the user pressed Esc: pi aborted but stayed alive. */
 export type Progress =
   | Answer
   | { state: "working" }
   | { state: "escaped" }
-  /** pi will not go on until the person does something in its terminal. */
+  /** pi does not continue until the user does something in its terminal. */
   | { state: "waiting"; cause: string }
-  /** This pi cannot do the work, and a new one on the same session can. */
+  /** This pi cannot do the work, but a new pi on the same session can. */
   | { state: "restart"; reason: string }
   /** pi cannot ask its model. `isBorrowed` says that its environment was not the run's own. */
   | { state: "unable"; error: string; isBorrowed: boolean };
 
-/** An attempt's report file, which the bridge rewrites atomically. It outranks whatever the socket says. */
+/** An attempt's report file, which the bridge rewrites atomically. If the socket disagrees, the file is right. */
 export interface Report {
   prompt: number;
   progress: Progress;
-  /** Of all its attempts. */
+  /** The usage of all of the child's attempts. */
   usage: Usage;
-  /** The ids of the letters that its session holds. */
+  /** The ids of the messages that the child's session has saved. */
   consumed: string[];
-  /** This attempt's questions and updates. A question is withdrawn when the child goes on without its answer. */
+  /** This attempt's questions and updates. A question is withdrawn if the child continues without the answer. */
   said: (ChildMessage & { isWithdrawn?: boolean })[];
-  /** It does nothing but wait, for an answer or for runs of its own. */
+  /** The child is only waiting, for an answer or for its own runs. */
   isAwaiting: boolean;
-  /** What it was to have, and pi does not know. */
+  /** The requested skills and tools that pi does not know. */
   missing: { kind: "skill" | "tool"; name: string }[];
-  /** The person is writing or working in the child's terminal, so pi stays open after its answer. */
+  /** The user is typing or working in the child's terminal, so pi stays open after its answer. */
   occupied: boolean;
 }

@@ -10,5 +10,5 @@ export const delegationTools = {
   replies: "subagent_supervisor",
 };
 
-/** Time in these is spent waiting for others, and what they wait for reaches the child even if the call is cut. */
+/** These tools only wait for others. Their result reaches the child even if the call is interrupted. */
 export const waitingTools = [contactTool, delegationTools.subagent];

@@ -3,20 +3,19 @@ import { child, id, run } from "./address-params.ts";
 import { objectId, reviewComment } from "./handoff-schemas.ts";
 import { environment, shellCommand } from "./params.ts";
 
-/** Without a `revision`, it is the latest. `env` is for git. */
+/** The default `revision` is the latest. `env` is passed to git. */
 const handoffRevision = child.extend({ revision: z.int().min(1).optional(), env: environment.optional() });
 const children = z.object({ run, keys: z.array(z.string()) });
 
-/** What a client may ask of the host about handoffs and applies. */
 const fileVersion = child.extend({ object: objectId, path: z.string() });
 
 export const handoffParams = {
-  /** It captures the worktree again first. The view is of the named revision. */
+  /** Captures the worktree again, and returns the view of the requested revision. */
   "handoff.patch": handoffRevision,
   "handoff.files": handoffRevision.extend({
     /** `lastReview` is the handoff as it was when it was last sent back to its child. */
     against: z.union([z.enum(["base", "lastReview"]), child]),
-    /** Takes in edits made to the worktree since the child ended. */
+    /** Includes the edits that were made in the worktree after the child ended. */
     isFresh: z.boolean(),
   }),
   "handoff.size": fileVersion,
@@ -25,33 +24,33 @@ export const handoffParams = {
   "handoff.sendComments": child.extend({ env: environment }),
   "handoff.sendConflict": child.extend({ env: environment }),
   "handoff.branch": handoffRevision.extend({ name: z.string().min(1), keepCommits: z.boolean().optional() }),
-  /** Makes the worktree again if it has been removed. */
+  /** Creates the worktree again if it has been removed. */
   "handoff.worktree": child.extend({ env: environment }),
 
-  // With no keys, these mean all of the run's handoffs that they can apply to.
+  // Without keys, these two methods act on every handoff of the run that is in a suitable state.
   "handoffs.discard": children,
   "handoffs.bringBack": children,
-  /** Waits for the removal that follows an apply or a discard, and says how it went. */
+  /** Waits for the removal of worktrees that follows an apply or a discard, and reports the result. */
   "handoffs.release": z.object({ handoffs: z.array(child) }),
   "handoffs.clean": z.object({ env: environment }),
 
-  /** Answers when it is over, and sends `changed` calls until then. */
+  /** Answers when the apply has ended, and sends `changed` calls until then. */
   "apply.start": z.object({
     id,
-    /** With no key, all of that run's handoffs that wait. */
+    /** An item without a key stands for all waiting handoffs of its run. */
     handoffs: z.array(
       handoffRevision.partial({ key: true }).extend({ files: z.array(z.string()).min(1).optional() }),
     ),
     markers: z.boolean(),
     check: shellCommand.optional(),
-    /** Where the check runs, as a folder of the checkout. */
+    /** The folder of the checkout that corresponds to the one in which the check runs. */
     cwd: z.string(),
     env: environment,
   }),
   "apply.cancel": z.object({ id }),
-  /** Continues a train that waits for the user, and answers when it is over. */
+  /** Continues a merge train that waits for the user, and answers when the train has ended. */
   "apply.resume": z.object({ id, env: environment }),
-  /** The one that an undo would take back. */
+  /** Returns the apply that an undo would revert. */
   "apply.last": z.object({}),
   "apply.undo": z.object({
     id,

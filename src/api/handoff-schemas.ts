@@ -1,14 +1,14 @@
 import * as z from "zod";
 import { problem } from "./params.ts";
 
-// Apart from `handoffs.ts`, so that a client which only shows handoffs need not load zod.
+// These are separate from `handoffs.ts`, so that a client which only shows handoffs does not have to load zod.
 
 export const objectId = z.string().regex(/^[0-9a-f]{40,64}$/);
 
 export const reviewComment = z.object({
   id: z.string(),
   path: z.string(),
-  /** The version of the file that the lines are counted in, from 1. */
+  /** The version of the file that the line numbers refer to. The first line is 1. */
   object: objectId,
   side: z.enum(["before", "after"]),
   line: z.int().min(1),
@@ -24,15 +24,15 @@ const applyStep = z.object({
   key: z.string(),
   title: z.string(),
   revision: z.int(),
-  /** Only these of its files. */
+  /** If this is set, only these files of the handoff are applied. */
   files: z.array(z.string()).optional(),
   state: z.enum(["waiting", "checking", "passed", "conflict", "failed"]),
   conflicts: z.array(z.string()),
-  /** Its conflict is with an earlier step, and not with the checkout. */
+  /** The step conflicts with an earlier step, and not with the checkout. */
   isWithOthers: z.boolean().optional(),
-  /** Why its check failed, or why a part of it was not applied. */
+  /** Why the step's check failed, or why a part of the handoff was not applied. */
   reason: z.string().optional(),
-  /** The output of its check, or of the set-up before it. */
+  /** The output of the step's check, or of the set-up before the check. */
   logPath: z.string().optional(),
 });
 export type ApplyStep = z.infer<typeof applyStep>;
@@ -57,7 +57,7 @@ export const applyView = z.object({
   branch: z.string().optional(),
   check: z.string().optional(),
   steps: z.array(applyStep),
-  /** What it changes in the checkout. */
+  /** The files that the apply changes in the checkout. */
   files: z.array(z.string()),
   error: problem.optional(),
 });

@@ -1,6 +1,6 @@
 import type { ApplyStep, ApplyView, ReviewComment } from "./handoff-schemas.ts";
 
-// How handoffs, and what is done with them, look from outside. `pi-lanes --json` prints these too.
+// Handoffs and applies as clients see them. `pi-lanes --json` prints these too.
 
 export type { ApplyStep, ApplyView, ReviewComment };
 
@@ -9,47 +9,47 @@ export type HandoffStatus =
 
 export interface HandoffView {
   state: HandoffStatus;
-  /** The run that made it, under which it is listed. */
+  /** The run that made the handoff. The handoff is listed under this run. */
   run: string;
   /** A lane's handoff is named by the lane's key. */
   lane?: string;
-  /** The checkout that it came from, and that it is applied to. */
+  /** The checkout that the worktree was made from. The handoff is applied to this checkout. */
   source: string;
   /** Absent while there is no worktree. */
   worktreePath?: string;
   branch?: string;
-  /** The output of the set-up command, from when it starts until it has succeeded. */
+  /** The output of the set-up command. It is set from the start of that command until the command succeeds. */
   setupLogPath?: string;
   patchPath?: string;
   baseCommit: string;
   /** Counts the captures that found something new. */
   revision: number;
   changes?: { files: number; added: number; removed: number };
-  /** Why it is applied only when it is named: it is unfinished, its gate failed, or a review blocked it. */
+  /** Why the handoff is applied only when named: it is unfinished, its gate failed, or a review blocked it. */
   objection?: string;
-  /** It passed a review or a gate, and has changed since. */
+  /** A warning that the handoff has changed since it passed a review or a gate. */
   caution?: string;
-  /** Those of its files that have been applied by themselves. */
+  /** The files that have been applied separately. */
   appliedFiles: string[];
-  /** Comments that have yet to be sent. */
+  /** The comments that have not been sent yet. */
   comments: ReviewComment[];
-  /** It has changed since it was last sent back to its child. */
+  /** The handoff has changed since it was last sent back to its child. */
   isRevised: boolean;
-  /** Its worktree is due for removal, and has been kept. */
+  /** The worktree was due for removal, but has been kept. */
   isKept: boolean;
-  /** Retention has removed its content. */
+  /** Retention has deleted the handoff's content. */
   isExpired: boolean;
-  /** Why the capture failed, what the patch does not carry, or why the worktree was kept. */
+  /** Why the capture failed, what is missing from the patch, or why the worktree was kept. */
   notes: string[];
 }
 
-/** Whether it may have changes to show. */
+/** Returns whether the handoff may have changes to show. */
 export function isReviewable({ state, worktreePath, changes, isExpired }: HandoffView): boolean {
   if (state === "pending") return worktreePath !== undefined || changes !== undefined;
   return state === "ready" || (!isExpired && Boolean(changes?.files));
 }
 
-/** It is hidden, and can be brought back. */
+/** Returns whether the handoff is hidden and can be brought back. */
 export function isPutAway(state: HandoffStatus): boolean {
   return state === "discarded" || state === "superseded";
 }
@@ -66,7 +66,7 @@ export interface ChangedFile {
   /** Git object ids of the two sides. A side that does not exist has none. */
   before?: string;
   after?: string;
-  /** Its new kind, if that has changed or is not a plain file. */
+  /** The file's new kind, if the kind has changed or is not a plain file. */
   kind?: "file" | "executable" | "link" | "submodule";
   /** Absent for a binary file. */
   lines?: { added: number; removed: number };
@@ -76,7 +76,7 @@ export function pathsOf({ path, from }: ChangedFile): string[] {
   return from === undefined ? [path] : [from, path];
 }
 
-/** For each path that more than one of the handoffs changes, which they are. */
+/** Returns each path that several handoffs change, with those handoffs. */
 export function overlapsOf<Handoff>(changes: Iterable<[Handoff, ChangedFile[]]>): Map<string, Handoff[]> {
   const touches = [...changes].flatMap(([handoff, files]) =>
     files.flatMap(pathsOf).map((path) => ({ path, handoff })),
@@ -96,6 +96,6 @@ export function isSetAside({ state }: ApplyStep): boolean {
 export interface CleanReport {
   removed: string[];
   kept: { path: string; reason: string }[];
-  /** How many handoffs were dropped for good, their retention being over. */
+  /** The number of handoffs that were deleted permanently because their retention period ended. */
   expired: number;
 }

@@ -2,36 +2,35 @@ import { LanesError } from "../base/errors.ts";
 import { oneLine } from "../base/text.ts";
 import type { BackendName, Lead } from "./params.ts";
 
-// Leads that have a role, and so know of one another. `pi-lanes --json` prints these.
+// Leads that have a role, and can therefore contact each other. `pi-lanes --json` prints these.
 
 export const roles = ["main", "member"] as const;
 export const duties = ["coordinator", "integrator", "standing"] as const;
 export type Duty = (typeof duties)[number];
 
-/** Gives a session that has never had a role this one, as its pi starts. */
+/** Holds the role with which pi starts a session that has never had a role. */
 export const roleVariable = "PI_LANES_ROLE";
 
 export interface RoleAndDuty {
   role: (typeof roles)[number];
-  /** Only a main has one. */
+  /** Only a main can have a duty. */
   duty?: Duty;
 }
 
 export interface LeadView extends Lead, RoleAndDuty {
-  /** A short name for its id. */
+  /** A short form of the lead's id. */
   handle: string;
-  /** It is `live` only while its session is connected. */
+  /** A lead is `live` only while its session is connected. */
   state: "opening" | "live" | "away";
   since: number;
   pid?: number;
-  /** How many messages wait for it. */
   unread: number;
-  /** The handle of the main that opened it, and where. */
+  /** The handle of the main that opened this lead, and the backend that it used. */
   openedBy?: string;
   backend?: BackendName;
 }
 
-/** From words such as `member`, `main coordinator` or just `integrator`. */
+/** Parses words such as `member`, `main coordinator` or just `integrator`. */
 export function parseRole(text: string): RoleAndDuty {
   const words = text.toLowerCase().match(/[^\s:,]+/g) ?? [];
   const [word, ...others] = words[0] === "main" && words.length > 1 ? words.slice(1) : words;

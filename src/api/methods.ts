@@ -43,60 +43,60 @@ const delegator = z.object({
   is: z.union([z.object({ lead }), z.object({ parent: attempt })]),
   parentContext,
   mayUseGates: z.boolean(),
-  /** The folder that the person told its pi to trust, if they were asked. */
+  /** The folder that the user told this pi to trust, if pi asked. */
   vouchedFor: z.string().optional(),
 });
 export type Delegator = z.infer<typeof delegator>;
 
-/** Who starts a run. */
-const starter = z.object({
+/** The fields that describe the client that starts a run. */
+const runCaller = z.object({
   id,
   env: environment,
-  /** `ask` fails with `trust_needed` where pi has no decision; `unattended` goes on without trust. */
+  /** If pi has no saved decision, `ask` fails with `trust_needed`, and `unattended` continues without trust. */
   trust: z.enum(["ask", "unattended", "approve", "deny"]),
   options: runOptions,
   delegator: delegator.optional(),
   callerPane: callerPane.optional(),
 });
 
-const start = starter.extend({
+const start = runCaller.extend({
   cwd: z.string(),
   args: scriptArgs,
   work: z.discriminatedUnion("type", [
     z.object({ type: z.literal("script"), source: workflowSource }),
     // `named` is a workflow or else a template. A `template` may also be given by its absolute path.
     z.object({ type: z.literal(["named", "template"]), name: z.string(), call: templateCall.optional() }),
-    // Its `args` are more params for the child.
+    // For an agent, the request's `args` are additional params for the child.
     z.object({ type: z.literal("agent"), agent: z.string(), task: inputText }),
     z.object({ type: z.literal("spawnSub"), question: inputText, context: z.string().optional() }),
   ]),
 });
 
-/** A schedule's id, the start of that, or its name. */
+/** A schedule's id, a prefix of the id, or the schedule's name. */
 const schedule = z.string().min(1);
 
-/** A lead's handle, or any of its id, title, duty or role that only it has. */
+/** A lead's handle, or an id, title, duty or role that matches only that lead. */
 const addressee = z.string().min(1);
 const leadMessage = inputText.refine(
   (text) => text.length <= limits.childMessageCharacters,
   "is over the limit of 16 KiB; put the bulk in a file and name the file",
 );
 
-/** What a client may ask of the host. */
+/** The params of each method that a client can call on the host. */
 export const hostParams = {
   ...connectionParams,
   ...attemptParams,
   ...handoffParams,
   status: z.object({ limit: z.int().min(1) }),
-  /** Asks for `changed` calls: first a snapshot, of one run with its nested ones or of the recent ones, and then what changes. */
+  /** Subscribes to `changed` calls, for one run and its nested runs or for all recent runs. A snapshot comes first. */
   watch: z.object({ run: run.optional(), limit: z.int().min(1).optional() }),
 
-  /** `trusted` stands in for what pi has decided about the project. */
+  /** `trusted` overrides pi's saved decision about the project. */
   "library.list": z.object({ env: environment, cwd: z.string(), trusted: z.boolean().optional() }),
   "trust.save": z.object({ env: environment, trusted: z.boolean() }),
 
   "run.start": start,
-  "run.retry": starter.extend({
+  "run.retry": runCaller.extend({
     run,
     source: workflowSource.optional(),
     args: scriptArgs.optional(),
@@ -105,9 +105,9 @@ export const hostParams = {
   }),
   "run.get": z.object({ run }),
   "run.stop": z.object({ run, key: z.string().optional() }),
-  /** Ends the turn of a child, or of each one at work, and leaves it paused. */
+  /** Ends the turn of one child, or of every running child, and leaves them paused. */
   "run.interrupt": z.object({ run, key: z.string().optional() }),
-  /** Holds a child, or every child of a run, before its next request. The script does not notice. */
+  /** Pauses one child, or every child of a run, before its next request. The script does not notice. */
   "run.pause": z.object({ run, key: z.string().optional() }),
   "run.resume": z.object({
     id,
@@ -120,7 +120,7 @@ export const hostParams = {
     key: z.string().optional(),
     message: inputText.optional(),
     env: environment,
-    /** A person may spend past a budget, and a model may not. */
+    /** The user may spend past a budget, but a model may not. */
     isModel: z.boolean().optional(),
   }),
   /** Gives a new host the environment of a run that this client started. */
@@ -128,7 +128,7 @@ export const hostParams = {
 
   "missions.list": z.object({ id: z.string().min(1).optional(), limit: z.int().min(1) }),
 
-  /** The id is the schedule's. */
+  /** Here, `id` becomes the id of the schedule. */
   "schedule.add": start.extend({
     name: z.string().optional(),
     when: timingRequest,
@@ -139,10 +139,10 @@ export const hostParams = {
   "schedule.pause": z.object({ schedule }),
   "schedule.resume": z.object({ schedule, env: environment }),
   "schedule.remove": z.object({ schedule }),
-  /** Starts it now, as the run of this id. */
+  /** Starts the schedule's work now, as a run with this id. */
   "schedule.run": z.object({ schedule, id, env: environment }),
 
-  /** Makes this connection that of a lead with a role. Calls to `leads` on any other are the person's. */
+  /** Registers this connection as a lead with a role. The `leads.*` calls on it then act as that lead. */
   "lead.join": z.object({
     lead,
     role: z.enum(roles),
@@ -151,13 +151,13 @@ export const hostParams = {
     callerPane: callerPane.optional(),
   }),
   "lead.resign": z.object({}),
-  /** Its session holds these letters. */
+  /** Confirms that the lead's session has saved these messages. */
   "lead.read": z.object({ ids: z.array(z.string()) }),
   "leads.list": z.object({}),
-  /** With no `to`, to every other lead that is live. */
+  /** Without `to`, the message goes to every other live lead. */
   "leads.send": z.object({ id, to: addressee.optional(), text: leadMessage }),
   /** Answers once the new main, which has this session id, has joined. */
-  "leads.open": starter.pick({ env: true, trust: true, delegator: true, callerPane: true }).extend({
+  "leads.open": runCaller.pick({ env: true, trust: true, delegator: true, callerPane: true }).extend({
     session: z.uuid(),
     cwd: z.string(),
     request: leadMessage,
@@ -177,12 +177,12 @@ export const hostParams = {
   "child.steer": child.extend({ id, ...steerParams.shape }),
   "child.get": child,
   "child.transcript": child.extend(transcriptRange.shape),
-  /** A headless child is first moved to one, at the end of its step. */
+  /** Returns how to open a child's terminal. A headless child first moves to a terminal, at the end of its step. */
   "child.terminal": child,
-  /** The tree of all that is in tmux. */
+  /** Returns how to open the tree of all tmux sessions. */
   "tree.terminal": z.object({}),
 
-  /** A window saw the terminal of this process close, and was not closing itself. */
+  /** Reports that the terminal of this process closed while its window stayed open. */
   "window.terminalClosed": z.object({ pid: z.int() }),
 };
 
@@ -195,7 +195,7 @@ export interface AgentSummary {
   model?: string;
   /** Absent when the agent has pi's default tools. */
   tools?: string[];
-  /** Why it cannot be launched. */
+  /** The reason why the agent cannot be launched. */
   problem?: string;
 }
 
@@ -210,7 +210,7 @@ export interface Library {
 export type TerminalAccess =
   | { type: "command"; file: string; args: string[] }
   | { type: "integrated"; pid: number }
-  /** Herdr has brought the pane to the front. */
+  /** The caller's terminal has brought the pane to the front. The type is the name of that backend. */
   | { type: "herdr"; pane: string };
 
 export interface Status {
@@ -226,7 +226,7 @@ interface HostResults {
   "run.start": RunDetail;
   "run.retry": RunDetail;
   "run.get": RunDetail;
-  /** The keys of the children that were at work. */
+  /** The keys of the children that were running. */
   "run.interrupt": string[];
   "missions.list": MissionView[];
   "schedule.add": ScheduleView;
@@ -237,7 +237,7 @@ interface HostResults {
   "schedule.remove": ScheduleView;
   "schedule.run": RunDetail;
   "leads.list": LeadView[];
-  /** Those that it went to. */
+  /** The leads that the message was sent to. */
   "leads.send": LeadView[];
   "leads.open": LeadView;
   "leads.close": LeadView;
@@ -253,11 +253,11 @@ interface HostResults {
   "handoff.files": ChangedFile[];
   "handoff.size": number;
   "handoff.read": { base64: string };
-  /** How many there were. */
+  /** The number of comments that were sent. */
   "handoff.sendComments": number;
   "handoff.branch": { commit: string };
   "handoff.worktree": { path: string };
-  /** The keys that were meant. */
+  /** The keys of the affected handoffs. */
   "handoffs.discard": string[];
   "handoffs.bringBack": string[];
   "handoffs.release": Omit<CleanReport, "expired">;
@@ -266,12 +266,12 @@ interface HostResults {
   "apply.resume": ApplyView;
   "apply.last": ApplyView | null;
   "apply.undo": ApplyView;
-  /** `null` for a ticket that is spent or revoked. */
+  /** The result is `null` if the ticket was already used or revoked. */
   "launcher.redeem": ProcessSpec | null;
   "launcher.collect": ProcessSpec | null;
-  /** `false` for one that is not wanted. */
+  /** The result is `false` if the process is no longer needed. */
   "warm.join": boolean;
-  /** `false` for an attempt that is over. */
+  /** The result is `false` if the attempt is over. */
   "bridge.join": boolean;
   "bridge.proceed": Permit;
 }
@@ -290,14 +290,14 @@ export interface TerminalRequest {
   env: Record<string, string>;
 }
 
-/** What the host may ask of a client. */
+/** The methods that the host can call on a client. */
 export type ClientApi = {
-  /** Leads and schedules come whole, to a watcher of all runs, when any of them has changed. */
+  /** When any lead or schedule changes, a watcher of all runs gets the whole list. */
   changed: {
     params: { runs: RunChange[]; applies: ApplyView[]; leads?: LeadView[]; schedules?: ScheduleView[] };
     result: undefined;
   };
-  /** All that it has yet to read. */
+  /** Delivers all of the lead's unread messages. */
   "lead.inbox": { params: { messages: (Message & { isFromUser: boolean })[] }; result: undefined };
   "terminal.open": { params: TerminalRequest; result: undefined };
   "warm.open": { params: { handle: string; ticket: Ticket }; result: undefined };

@@ -1,15 +1,15 @@
 import type { ChildMessageView } from "./questions.ts";
 import { type ChildView, hasEnded, type PauseCause, type RunView } from "./runs.ts";
 
-/** A message for a pi's model. Its session file says which it has had, by their ids, so none reaches it twice. */
+/** A message for a pi's model. The session file records the id of each message, so none is delivered twice. */
 export interface Message {
   id: string;
   text: string;
-  /** It is read after the `step` or the `turn` under way, and wakes an idle pi. A `quiet` one starts no request. */
+  /** The model reads it after the current `step` or `turn`, and an idle pi wakes. `quiet` starts no request. */
   timing: "step" | "turn" | "quiet";
 }
 
-/** Something about a run that the pi which started it is to be told. */
+/** An event in a run that is reported to the pi which started the run. */
 export type RunNotification = { id: string; wakes: boolean } & (
   | { type: "started" | "ended" }
   | { type: "said" | "answered"; child: ChildView; message: ChildMessageView }
@@ -17,7 +17,7 @@ export type RunNotification = { id: string; wakes: boolean } & (
   | { type: "paused" | "interrupted" | "finished"; child: ChildView }
 );
 
-/** Pauses that only a person can end, and that they did not bring about. */
+/** The pauses that only the user can end, and that the user did not cause. */
 const pausesForUser: PauseCause[] = [
   "prompt",
   "silent",
@@ -28,14 +28,14 @@ const pausesForUser: PauseCause[] = [
   "pane",
   "branch",
 ];
-/** These pause the whole run until somebody acts, so its lead is woken, once for all of the children. */
+/** These pause the whole run until somebody acts, so the lead is woken once and not once for each child. */
 const runPauses: PauseCause[] = ["limit", "outage"];
 
 export function answerMessageId(question: string): string {
   return `${question}.answer`;
 }
 
-/** A run that is resumed ends again, which is new news. */
+/** Returns a different id for each replay, because a resumed run ends again and that must be reported too. */
 export function endedMessageId({ id, replays }: Pick<RunView, "id" | "replays">): string {
   return replays > 0 ? `${id}.${replays}.ended` : `${id}.ended`;
 }
@@ -46,11 +46,11 @@ export function isEndedMessageId(id: string): boolean {
 
 export interface Reader {
   canReply: boolean;
-  /** No person talks to it, who might have it take up a child that it has interrupted. */
+  /** No user talks to this pi, so nobody would tell it to resume a child that it has interrupted. */
   isUnattended: boolean;
 }
 
-/** All that there is to tell of a run as it stands. */
+/** Returns every notification that applies to the run in its current state. */
 export function notificationsOf(run: RunView, { canReply, isUnattended }: Reader): RunNotification[] {
   const notifications: RunNotification[] = hasEnded(run.state)
     ? []

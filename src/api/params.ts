@@ -44,7 +44,7 @@ export const baseRef = z
 
 const positive = z.int().min(1);
 
-/** One name, several with commas, or a list. `false` is none. */
+/** Accepts one name, names separated by commas, or a list. `false` means no names. */
 export const nameList = z
   .union([z.string(), z.array(z.string()), z.null(), z.literal(false)], "must be a list of names")
   .transform((value) => [value || []].flat().flatMap((item) => item.split(",")))
@@ -71,7 +71,7 @@ export const toolBudget = z
   .refine(isSoftWithinHard, "soft must not be over hard");
 export type ToolBudget = z.infer<typeof toolBudget>;
 
-/** The most that a child may think, and lists of patterns, in each of which its model must be. */
+/** The highest thinking level for a child, and lists of model patterns. Its model must match every list. */
 export const modelLimits = z.object({
   thinking: z.enum(thinkingLevels).optional(),
   models: z.array(z.array(z.string())),
@@ -115,7 +115,7 @@ export const outputMode = z.enum(["inline", "file-only"]);
 
 const shortText = z.string().min(1).max(256);
 
-/** For display. It grants nothing. */
+/** This is only displayed, and grants no permission. */
 export const laneMetadata = z.strictObject({
   version: z.literal(1),
   key: childKey,
@@ -126,7 +126,7 @@ export const laneMetadata = z.strictObject({
 });
 export type LaneMetadata = z.infer<typeof laneMetadata>;
 
-/** What can be set on a run, as the default for each of its children. */
+/** The options that a run can set as defaults for its children. */
 export const childDefaults = z.strictObject({
   model: z.string().min(1).optional(),
   context: z.enum(["fresh", "fork", "profile"], 'must be "fresh" or "fork"').optional(),
@@ -160,7 +160,7 @@ export const childParams = childDefaults.extend({
   reads: nameList.optional(),
   timeoutMs: positive.optional(),
   output: z.union([z.boolean(), outputPath], "must be the path of a file, or false").optional(),
-  /** `false` is none, whatever the run or the child that it continues has. */
+  /** `false` means no gate, even if the run or the continued child has one. */
   gate: z
     .union([gate, z.literal(false)], "must be a command, { command, timeoutMs, output, schema } or false")
     .optional(),
@@ -197,18 +197,17 @@ export const runOptions = z.strictObject({
   maxChildren: maxChildren.optional(),
   timeoutMs: positive.optional(),
   usageBudget: usageBudget.optional(),
-  /** A new mission with this title, or none. The default is a new one that is named after the run. */
+  /** The title of a new mission, or `false` for no mission. The default is a new mission named after the run. */
   mission: z.union([z.literal(false), z.strictObject({ title: shortText })]).optional(),
-  /** A mission to join, by its id or the start of it. */
+  /** The id, or a prefix of the id, of a mission to join. */
   missionId: z.string().min(1).optional(),
 });
 export type RunOptions = z.infer<typeof runOptions>;
 
-/** A workflow's text, with the name that people know it by. */
 export const workflowSource = z.object({ name: z.string(), script: inputText, path: z.string().optional() });
 export type WorkflowSource = z.infer<typeof workflowSource>;
 
-/** What a prompt template is run with. A script takes the words as `args.task`. */
+/** The input of a prompt template. A script receives the words as `args.task`. */
 export const templateCall = z.object({
   words: z.array(z.string()),
   agent: z.string().optional(),
@@ -216,15 +215,15 @@ export const templateCall = z.object({
 });
 export type TemplateCall = z.infer<typeof templateCall>;
 
-/** A pi that a person talks to. Its id is that of its session. */
+/** A pi that the user talks to. Its id is the id of its session. */
 export const lead = z.object({ id: z.string(), title: z.string(), sessionFile: z.string().optional() });
 export type Lead = z.infer<typeof lead>;
 
-/** Where in Herdr a process runs. */
+/** The place where a process runs in the caller's terminal. */
 export const callerPane = z.object({ socket: z.string(), workspace: z.string(), pane: z.string() });
 export type CallerPane = z.infer<typeof callerPane>;
 
-/** When a schedule fires, as a person wrote it. `zone` is theirs unless they named another. */
+/** When a schedule fires, as the user wrote it. `zone` is the user's time zone unless they named another. */
 export const timingRequest = z.object({
   at: shortText.optional(),
   every: shortText.optional(),
@@ -235,10 +234,10 @@ export type TimingRequest = z.infer<typeof timingRequest>;
 
 export const catchUp = z.enum(["latest", "none"], 'must be "latest" or "none"');
 
-/** What the children of a run take from the pi that started it. */
+/** What the children of a run inherit from the pi that started the run. */
 export const parentContext = z.object({
   model: z.string().optional(),
-  /** What a fork starts from: a session file, up to this entry. */
+  /** A fork starts from this session file, up to the entry `leaf`. */
   conversation: z.object({ file: z.string(), leaf: z.string(), cwd: z.string() }).optional(),
 });
 export type ParentContext = z.infer<typeof parentContext>;

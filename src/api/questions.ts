@@ -1,6 +1,6 @@
 import type { ChildView, RunView } from "./runs.ts";
 
-// What a child says to whoever started it, and how a question is put to a person.
+// The messages from a child to whoever started it, and the text with which a question is shown to the user.
 
 export const contactReasons = ["need_decision", "interview_request", "progress_update"] as const;
 
@@ -14,13 +14,13 @@ export interface Field {
 
 export interface ChildMessage {
   id: string;
-  /** `needs_attention` is said for a child that has been silent for long. */
+  /** The host sends `needs_attention` on behalf of a child that has been silent for a long time. */
   reason: (typeof contactReasons)[number] | "needs_attention";
   message: string;
   form?: Field[];
 }
 
-/** `nobody` is the answer that an unattended run gives. */
+/** `nobody` marks the automatic answer of an unattended run. `person` is the stored name for the user. */
 export const answerers = ["person", "lead", "nobody"] as const;
 export const answeredBy = {
   person: "by the user",
@@ -30,7 +30,7 @@ export const answeredBy = {
 
 export interface ChildMessageView extends ChildMessage {
   at: number;
-  /** The child waits for an answer to it. */
+  /** The child is waiting for an answer to this message. */
   isOpen: boolean;
   answer?: { text: string; by: (typeof answerers)[number] };
 }
@@ -63,7 +63,7 @@ export function questionsIn(run: RunView): Question[] {
   );
 }
 
-/** With the fields of its form, if it has one. */
+/** Returns the question, followed by the fields of its form if it has one. */
 export function questionText({ message, form = [] }: ChildMessage): string {
   const fields = form.map(({ question, options, isMultiple }, index) => {
     const choice = options ? ` (${isMultiple ? "any of" : "one of"}: ${options.join(" | ")})` : "";
@@ -72,7 +72,7 @@ export function questionText({ message, form = [] }: ChildMessage): string {
   return [message, ...fields].join("\n");
 }
 
-/** It repeats the questions, so that it can be read by itself. */
+/** Formats the answers together with their questions, so that the text can be read by itself. */
 export function interviewAnswer(form: Field[], answers: string[]): string {
   return form.map(({ question }, index) => `${index + 1}. ${question}\n   ${answers[index]}`).join("\n");
 }

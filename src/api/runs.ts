@@ -4,7 +4,7 @@ import type { HandoffView } from "./handoffs.ts";
 import type { BackendName, LaneMetadata, Lead } from "./params.ts";
 import type { ChildMessageView } from "./questions.ts";
 
-// How runs look from outside. `pi-lanes --json` prints these, so fields may be added but not changed.
+// Runs as clients see them. `pi-lanes --json` prints these, so fields may be added but not changed.
 
 export type RunStatus = "running" | "paused" | "complete" | "failed" | "stopped";
 export type ChildStatus = "pending" | RunStatus;
@@ -28,7 +28,7 @@ export const pauseCauses = [
   "loop",
   /** The checkout moved to another branch while the run was interrupted. */
   "branch",
-  /** The child waits for its provider and goes on by itself. Views show this as `waiting`, not as a pause. */
+  /** The child waits for its provider and continues by itself. Views show this as `waiting`, not as a pause. */
   "provider",
   /** The provider has failed for longer than the run may wait. */
   "outage",
@@ -42,7 +42,7 @@ export interface Usage {
 
 export const partialReasons = ["timeout", "budget_exhausted"] as const;
 
-/** Work that a bound cut short. */
+/** Marks work that a limit ended early. */
 export interface TerminalOutcome {
   state: "partial";
   reason: (typeof partialReasons)[number];
@@ -50,7 +50,7 @@ export interface TerminalOutcome {
 
 export interface SteerReceipt {
   key: string;
-  /** `delivered` means that the child has consumed it, and `missed` that it had ended. */
+  /** `delivered` means that the child has consumed the message. `missed` means that the child had already ended. */
   state: "queued" | "delivered" | "missed" | "failed";
   error?: string;
 }
@@ -58,7 +58,7 @@ export interface SteerReceipt {
 export interface MissionView {
   id: string;
   title: string;
-  /** `active` while any of its runs is. Otherwise, how the last one ended. */
+  /** A mission is `active` while any of its runs is active. Otherwise the status tells how its last run ended. */
   status: "active" | "completed" | "failed" | "stopped";
   runs: string[];
   usage: Usage;
@@ -70,7 +70,7 @@ export interface HostInfo {
   kind: "window" | "serve";
 }
 
-/** A stretch of a child's life. The one that it is in has no end. */
+/** One period in a child's life. The current period has no end. */
 export interface Interval {
   kind: "queued" | "working" | "waiting" | "gate";
   from: number;
@@ -82,7 +82,7 @@ export interface ProviderWait {
   provider: string;
   /** The provider's last error. */
   reason: string;
-  /** When the next request may go. It is absent while another child is trying the provider. */
+  /** When the next request may be sent. It is absent while another child is trying the provider. */
   until?: number;
 }
 
@@ -92,7 +92,7 @@ export interface ChildView {
   runId: string;
   agent: string;
   label?: string;
-  /** The key of its lane, if it is a stage of one. */
+  /** The key of the lane, if the child is a stage of a lane. */
   stageOf?: string;
   lane?: LaneMetadata;
   state: ChildStatus;
@@ -102,42 +102,42 @@ export interface ChildView {
   pid?: number;
   cwd: string;
   sessionFile: string;
-  /** As pi reports it. */
+  /** The model, as pi reports it. */
   model?: string;
-  /** The tool call under way. */
+  /** The name of the tool that is running. */
   tool?: string;
   usage: Usage;
   startedAt?: number;
   endedAt?: number;
   error?: string;
   terminalOutcome?: TerminalOutcome;
-  /** The `verdict` in its structured output. */
+  /** The `verdict` field of the child's structured output. */
   verdict?: string;
-  /** The file in which its output was saved. */
+  /** The file in which the child's output was saved. */
   outputReference?: string;
-  /** From when it has answered. */
+  /** This is set once the child has answered. */
   gate?: { command: string; state: "running" | "passed" | "failed" | "unknown"; logPath: string };
-  /** Why the child is paused, and what would let it go on. */
+  /** Why the child is paused, and what would let it continue. */
   pause?: { cause: PauseCause; message: string };
   waiting?: ProviderWait;
-  /** It has been asked to pause, and does so before its next request. */
+  /** The child has been asked to pause, and will pause before its next request. */
   isPausing?: boolean;
-  /** It was stopped, and the script got that as a failure. This is not set for a child that outlasted its script. */
+  /** The script received the child's stop as a failure. This is not set if the script ended before the child. */
   isStopReceived?: boolean;
-  /** The script started it because of a failure, and no longer needs it now that the failed child was resumed. */
+  /** The script started this child because another child failed. That child was resumed, so this one is not needed. */
   isSuperseded?: boolean;
   /** The run in which this child's conversation began, when a retry continued it. */
   continuedFrom?: string;
-  /** Its open questions, and the latest of all else that it has said to whoever started it. */
+  /** The child's open questions, and its most recent other messages to whoever started it. */
   messages: ChildMessageView[];
-  /** It has been silent for long. */
+  /** The child has been silent for a long time. */
   needsAttention?: boolean;
-  /** The latest, oldest first. */
+  /** The most recent intervals, oldest first. */
   intervals: Interval[];
   restores: { at: number; reason: string }[];
   /** The run that did this child's work, when a retry reused it. */
   reusedFrom?: string;
-  /** Children that share a worktree have one handoff, which the first of them carries. */
+  /** Children that share a worktree have one handoff. Only the first of them has this field. */
   handoff?: HandoffView;
 }
 
@@ -152,28 +152,27 @@ export interface RunHeader {
   errorCode?: ErrorCode;
   terminalOutcome?: TerminalOutcome;
   missionId?: string;
-  /** The lead that started it, or for a nested run, the child that did. */
+  /** The lead that started the run. A nested run has a `parent` child instead. */
   lead?: Lead;
   parent?: { run: string; key: string };
-  /** With that of its nested runs. */
+  /** This includes the usage of nested runs. */
   usage: Usage;
-  /** The limits at which it pauses. A nested run also counts against those of the runs above it. */
+  /** The limits at which the run pauses. A nested run also counts against the limits of the runs above it. */
   maxCostUsd?: number;
   maxTokens?: number;
-  /** The limit that keeps it from spending more, and the run that has that limit. */
+  /** The limit that stops the run from spending more, and the run that has that limit. */
   reachedLimit?: { run: string; name: "maxCostUsd" | "maxTokens"; amount: number };
   isUnattended?: boolean;
-  /** How many times its script has been replayed because a child or the run was resumed. */
+  /** How many times the script has been replayed because a child or the run was resumed. */
   replays: number;
   startedAt: number;
   endedAt?: number;
   retryOf?: string;
-  /** The schedule that started it. */
   scheduleId?: string;
   workflowReceiptPath?: string;
-  /** Holds its files, such as `result.md`. */
+  /** The folder with the run's files, such as `result.md`. */
   folder: string;
-  /** What the person should know about how this run is going, such as that the project is not trusted. */
+  /** Notices for the user about this run, for example that the project is not trusted. */
   notices: string[];
 }
 
@@ -192,11 +191,11 @@ export interface RunDetail extends RunHeader {
   result: Json;
   children: ChildDetail[];
   log: ScriptLog[];
-  /** The runs that its children have started, at any depth. */
+  /** The runs that this run's children have started, at any depth. */
   nested: RunView[];
 }
 
-/** A run's header, and those of its children and log lines that the watcher has not yet seen. */
+/** A run's header, with the children and log lines that the watcher has not seen yet. */
 export interface RunChange extends RunView {
   log: { from: number; lines: ScriptLog[] };
 }
@@ -205,7 +204,7 @@ export function hasEnded(state: ChildStatus): state is "complete" | "failed" | "
   return state === "complete" || state === "failed" || state === "stopped";
 }
 
-/** A run that has ended may have a child at work again, if that was resumed. */
+/** Returns whether the run and all its children have ended. A resumed child can run after its run has ended. */
 export function hasSettled(run: RunView): boolean {
   return hasEnded(run.state) && run.children.every((child) => hasEnded(child.state));
 }
@@ -219,7 +218,7 @@ export function sumUsage(usages: Iterable<Usage>): Usage {
   return total;
 }
 
-/** A watcher's copy of a run, brought up to date. Children keep their order. */
+/** Returns a watcher's copy of a run with the change applied. The children keep their order. */
 export function applyChange(known: RunView | undefined, { log: _, ...change }: RunChange): RunView {
   const children = new Map(known?.children.map((child) => [child.key, child]));
   for (const child of change.children) children.set(child.key, child);

@@ -1,7 +1,7 @@
 import type { Json } from "../base/json.ts";
 import type { RunStatus } from "./runs.ts";
 
-// How schedules look from outside. `pi-lanes --json` prints these.
+// Schedules as clients see them. `pi-lanes --json` prints these.
 
 export type Timing =
   | { type: "once"; at: number }
@@ -14,15 +14,15 @@ export interface ScheduleView {
   name: string;
   timing: Timing;
   catchUp: "latest" | "none";
-  /** One that is `done` has no time left. */
+  /** A schedule that is `done` will never be due again. */
   state: "active" | "paused" | "done";
   nextAt?: number;
   scriptPath?: string;
   args: Record<string, Json>;
-  /** The last time that it came due, or was run by hand. */
+  /** The last time that the schedule was due or was run by hand. */
   last?: {
     at: number;
-    /** How its run stands, or else why it has none. */
+    /** The status of the run, or the reason why no run started. */
     state: RunStatus | "skipped" | "missed" | "refused";
     run?: string;
     error?: string;
@@ -32,6 +32,6 @@ export interface ScheduleView {
 export const durationUnits = { d: 86_400_000, h: 3_600_000, m: 60_000, s: 1000 };
 
 export function localZone(): string {
-  // Node names no zone if TZ holds one that it does not know, and then keeps UTC.
+  // If TZ holds an unknown zone, Node reports no zone and uses UTC.
   return new Intl.DateTimeFormat().resolvedOptions().timeZone ?? "UTC";
 }

@@ -1,4 +1,4 @@
-/** pi's, from the least to the most. */
+/** pi's thinking levels, from the lowest to the highest. */
 export const thinkingLevels = ["off", "minimal", "low", "medium", "high", "xhigh", "max"] as const;
 
 export const thinkingSuffix = new RegExp(`:(${thinkingLevels.join("|")})$`);

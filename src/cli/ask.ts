@@ -14,7 +14,7 @@ export async function askYesOrNo(question: string): Promise<boolean | undefined>
       if (/^\s*(y|yes|n|no)\s*$/i.test(answer)) return /y/i.test(answer);
     }
   } catch {
-    // Ctrl-C or Ctrl-D, which is no answer.
+    // The user pressed Ctrl-C or Ctrl-D, which counts as no answer.
     return undefined;
   } finally {
     prompt.close();

@@ -11,7 +11,7 @@ const styles: Record<Tone, Parameters<typeof styleText>[0]> = {
   stopped: "dim",
 };
 
-/** Rows fit the terminal, and are coloured unless it or `NO_COLOR` says otherwise. */
+/** Returns a canvas as wide as the terminal. It uses colour unless the terminal or `NO_COLOR` rules that out. */
 export function canvasOf(stream: NodeJS.WriteStream): Canvas {
   return {
     columns: stream.columns || undefined,

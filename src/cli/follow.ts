@@ -9,7 +9,7 @@ import { ProgressDisplay } from "./progress.ts";
 
 const stuckMs = 10_000;
 
-/** Follows one run, through any change of host. */
+/** Follows one run, even if the host changes. */
 export class Follower {
   readonly client: Client;
   readonly progress: ProgressDisplay;
@@ -17,7 +17,7 @@ export class Follower {
   private stuckTimer: NodeJS.Timeout | undefined;
   private watched: { run: string; isDone: (run: RunView) => boolean } | undefined;
 
-  /** `ownRun` names a run that we start: its environment is ours, and must not become a host's. */
+  /** `ownRun` is a run that this command starts. Our environment belongs to that run, and no host may inherit it. */
   constructor(invocation: Invocation, { ownRun, quiet = false }: { ownRun?: string; quiet?: boolean } = {}) {
     const { env } = invocation;
     this.progress = new ProgressDisplay(quiet);
@@ -52,24 +52,24 @@ export class Follower {
 
   private note(run: RunView): void {
     if (this.watched?.isDone(run)) this.done.resolve();
-    // Any other pause fails an unattended run. One that cannot write to its store cannot even record that.
+    // A pause fails an unattended run. But a run that cannot write to its store cannot record that failure.
     const isStuck = run.isUnattended && run.state === "paused" && !run.children.some(({ pause }) => pause);
     if (!isStuck) clearTimeout(this.stuckTimer);
     const error = (): Error =>
-      new LanesError("needs_user", `The run is unattended, and it cannot go on. ${run.notices.at(-1)}`);
+      new LanesError("needs_user", `The run is unattended, and it cannot continue. ${run.notices.at(-1)}`);
     this.stuckTimer = isStuck
       ? (this.stuckTimer ?? setTimeout(() => this.done.reject(error()), stuckMs).unref())
       : undefined;
   }
 }
 
-/** Prints a run that has ended, its result alone on standard output, and gives the exit status. */
+/** Prints a run that has ended, and returns the exit status. Only the result goes to standard output. */
 export function reportEnd(invocation: Invocation, run: RunDetail): number {
   invocation.answer(run, () =>
     run.result === null ? [] : [(process.stdout.isTTY ? resultText : exactResult)(run.result)],
   );
 
-  // A judge, such as that of best-of-n, has chosen among them.
+  // A judge, as in the best-of-n workflow, may have chosen one of the handoffs.
   const { winner } = (run.result ?? {}) as { winner?: unknown };
   const reviews = [run, ...run.nested].flatMap(({ id, children }) => {
     const ready = children.filter(
@@ -80,8 +80,8 @@ export function reportEnd(invocation: Invocation, run: RunDetail): number {
       ([name, objection]) => `To review: pi-lanes diff ${id} ${name}${objection ? `  # ${objection}` : ""}`,
     );
 
-    const sound = [...names.keys()].filter((name) => !names.get(name));
-    const keys = typeof winner === "string" && names.has(winner) ? [winner] : sound;
+    const unobjected = [...names.keys()].filter((name) => !names.get(name));
+    const keys = typeof winner === "string" && names.has(winner) ? [winner] : unobjected;
     const apply = ["To apply:  pi-lanes apply", id, ...(keys.length < names.size ? keys : [])].join(" ");
     return keys.length > 0 ? [...diffs, apply] : diffs;
   });

@@ -7,11 +7,11 @@ import { hasStore, locateProject, type Project } from "../platform/project.ts";
 import { installRuntime, type Runtime, startServe } from "../platform/runtime.ts";
 
 export interface Connection extends Pick<ClientOptions, "handlers" | "onConnect" | "onLost"> {
-  /** The environment of the `serve` that is started if there is no host. The default is our own, unless that is a run's. */
+  /** The environment for a `serve` that we start. The default is ours, unless this process belongs to a run. */
   serveEnvironment?: Environment;
 }
 
-/** One use of the command: where it acts, how it reaches the host, and how it answers. */
+/** One invocation of the CLI: its project, its connections to the host, and its output. */
 export class Invocation {
   readonly cwd: string;
   readonly project: Project;
@@ -44,6 +44,11 @@ export class Invocation {
     return client;
   }
 
+  /** Returns `undefined` if the project has no store, so that a command which only lists things does not create one. */
+  connectIfStore(): Client | undefined {
+    return hasStore(this.project) ? this.connect() : undefined;
+  }
+
   connectForRun(run: string): Client {
     return this.connectFor(`run "${run}"`);
   }
@@ -58,7 +63,7 @@ export class Invocation {
     this.requireStore(`run "${run}"`);
   }
 
-  /** For commands about something that exists, which have no business making a store. */
+  /** Throws if the project has no store. A command about something that already exists must not create one. */
   requireStore(subject: string): void {
     if (hasStore(this.project)) return;
     throw new LanesError(
@@ -67,7 +72,7 @@ export class Invocation {
     );
   }
 
-  /** The command's one answer, on standard output. The lines must be safe to print. */
+  /** Prints the command's single answer on standard output. The lines must be safe to print. */
   answer(value: object, lines: () => string[]): void {
     const text = this.json ? JSON.stringify(value, null, 2) : lines().join("\n");
     if (text) process.stdout.write(`${text}\n`);

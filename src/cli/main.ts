@@ -2,9 +2,9 @@
 import { enableCompileCache } from "node:module";
 import { isAtLeast, oldestNode } from "../base/version.ts";
 
-// Nothing else is loaded until the version is known: on an old Node, our dependencies fail obscurely.
+// Check the version before loading anything else. On an old Node, our dependencies fail with unclear errors.
 if (isAtLeast(process.versions.node, oldestNode)) {
-  // The program is a file of its own, so that this covers it.
+  // The program is a separate file, so that the compile cache covers it.
   enableCompileCache();
   void import("./program.ts").then(({ main }) => main(process.argv));
 } else {

@@ -24,7 +24,7 @@ const revisionFlag = [
 ] as const;
 const detachFlag = ["--detach", "print the run and return at once"] as const;
 
-/** These stand before the command or after it. */
+/** Adds the flags that may come before or after the command. */
 function withCommonFlags(command: Command): Command {
   return command
     .option("-C <dir>", "act on the project that holds this folder")
@@ -35,7 +35,7 @@ function defineProgram(): Command {
   const program = withCommonFlags(new Command("pi-lanes"))
     .description("Run teams of pi coding agents in terminals and git worktrees.")
     .version(version)
-    // Or a task that starts with "-V" would ask for the version.
+    // Without this, a task that starts with "-V" would ask for the version.
     .enablePositionalOptions()
     .configureOutput({ outputError: () => {} })
     .exitOverride();
@@ -81,12 +81,12 @@ function defineProgram(): Command {
   command("wait <run>", "follow a run to its end", "wait 3fa9").action(act(wait));
 
   command("logs <run> [key]", "print a child's transcript", "logs 3fa9 api -f")
-    .option("-f, --follow", "go on until the child has ended")
+    .option("-f, --follow", "keep printing until the child has ended")
     .action(act((it, id, key = "main", { follow = false }) => logs(it, id, key, follow)));
 
   command(
     "steer <run> <key> <message>",
-    "send a message to a child at work",
+    "send a message to a running child",
     'steer 3fa9 api "Keep the old route too"',
   )
     .addOption(
@@ -109,13 +109,13 @@ function defineProgram(): Command {
 
   command(
     "attach [run] [key]",
-    "open a child's terminal, or the tree of all that is in tmux",
+    "open a child's terminal, or the tree of all tmux sessions",
     "attach 3fa9 api",
   ).action(act(attach));
 
   command("stop <run> [key]", "stop a run, or one child", "stop 3fa9 api").action(act(stop));
 
-  command("pause <run> [key]", "hold a run, or one child, before its next request", "pause 3fa9").action(
+  command("pause <run> [key]", "pause a run, or one child, before its next request", "pause 3fa9").action(
     act(pause),
   );
 
@@ -126,18 +126,18 @@ function defineProgram(): Command {
       'resume 3fa9 api "Add a test too"',
     ),
   )
-    .option("--yes", "go ahead where it would ask first")
+    .option("--yes", "do not ask for confirmation")
     .option("--no-replay", "continue the child, and leave the script as it is")
     .action(act((it, run, key, message, flags) => resume(it, { run, key, message }, flags)));
 
   withRunFlags(
     command(
       "retry <run> [file]",
-      "run again, paying only for what is missing",
+      "run again, and reuse the children that succeeded",
       "retry 3fa9 workflows/ship.js",
     ),
   )
-    .option("--fresh", "start the children that did not succeed over")
+    .option("--fresh", "restart the children that did not succeed")
     .option(...detachFlag)
     .action(act(retry));
 
@@ -155,7 +155,7 @@ function defineProgram(): Command {
     'apply 3fa9 --check "npm test"',
   )
     .option(...revisionFlag)
-    .option("--check <command>", "try each in a scratch worktree first, and apply those that pass")
+    .option("--check <command>", "check each handoff in a scratch worktree, and apply those that pass")
     .addOption(new Option("--markers", "on a conflict, write conflict markers").conflicts("check"))
     .option(
       "--only <path>",
@@ -176,8 +176,8 @@ function defineProgram(): Command {
     "train resume 3fa9c2d41b07",
   ).action(act(train));
 
-  command("undo", "take back the last apply", "undo")
-    .option("--force", "go ahead where it would ask first, as after you have committed the files")
+  command("undo", "undo the last apply", "undo")
+    .option("--force", "do not ask for confirmation, even if you have committed the files")
     .addOption(
       new Option("--skip", "leave the last apply in place, so that the one before can be undone").conflicts(
         "force",
@@ -187,7 +187,7 @@ function defineProgram(): Command {
 
   command("branch <run> <key> <name>", "make a branch of a handoff", "branch 3fa9 api feature/api")
     .option(...revisionFlag)
-    .option("--keep-commits", "keep the child's own commits instead of making one")
+    .option("--keep-commits", "keep the child's own commits instead of making a single commit")
     .action(act((it, run, key, name, flags) => branch(it, { run, key, name, ...flags })));
 
   command("discard <run> [keys...]", "drop handoffs", "discard 3fa9 api").action(act(discard));
@@ -196,7 +196,7 @@ function defineProgram(): Command {
     act(bringBack),
   );
 
-  command("clean", "remove what is provably safe to remove", "clean").action(act(clean));
+  command("clean", "remove the worktrees and data that are safe to remove", "clean").action(act(clean));
 
   withTrustFlags(command("agents", "list the agents, and the files that need fixing", "agents")).action(
     act((it, { approve }) => agents(it, approve)),
@@ -207,7 +207,7 @@ function defineProgram(): Command {
   );
 
   command("missions [id]", "list the recent missions, or show one with its state", "missions")
-    .option("--limit <n>", "how many to list", wholeNumber, 20)
+    .option("--limit <n>", "how many missions to list", wholeNumber, 20)
     .action(act((it, id, { limit }) => missions(it, id, limit)));
 
   defineSchedules({ command, act });
@@ -227,7 +227,7 @@ function defineProgram(): Command {
 }
 
 export async function main(argv: string[]): Promise<void> {
-  // A reader that has had enough, such as `head`, is no failure of ours.
+  // A reader that closes the pipe early, such as `head`, is not an error.
   for (const stream of [process.stdout, process.stderr]) stream.on("error", () => {});
 
   try {

@@ -10,7 +10,7 @@ const { stderr } = process;
 export class ProgressDisplay {
   private readonly isQuiet: boolean;
   private frame: ReturnType<typeof createLogUpdate> | undefined;
-  /** The run, and then those nested in it. */
+  /** The followed run comes first, and then its nested runs. */
   private readonly mirrors = new Map<string, RunMirror>();
   private clock: NodeJS.Timeout | undefined;
 
@@ -18,13 +18,13 @@ export class ProgressDisplay {
     this.isQuiet = isQuiet;
     if (!stderr.isTTY || isQuiet) return;
 
-    // It is slow to load, and here before any run can be.
+    // This package is slow to load, so it loads in the background. It is ready before any run has started.
     void import("log-update").then(({ createLogUpdate }) => {
       this.frame = createLogUpdate(stderr, { showCursor: true });
     });
   }
 
-  /** Gives the run that is followed, whichever has changed. */
+  /** Shows a change. Returns the followed run, even if the change was in a nested run. */
   update(change: RunChange): RunView {
     const mirror = this.mirrors.get(change.id) ?? new RunMirror(change);
     this.mirrors.set(change.id, mirror);

@@ -9,22 +9,22 @@ import { readWorkflow } from "../config/workflows/script.ts";
 import { readTextFile } from "../platform/text-file.ts";
 import { askYesOrNo } from "./ask.ts";
 import type { Invocation } from "./invocation.ts";
-import { argsOf, type RunFlags, starterOf } from "./run-flags.ts";
+import { commonRequest, type RunFlags, readArgs } from "./run-flags.ts";
 
-// From a command line to the request for a run, be that now or by a schedule.
+// Turns a command line into the request for a run, which starts now or on a schedule.
 
-export async function requestOf(
+export async function readRequest(
   invocation: Invocation,
   operands: string[],
   flags: RunFlags,
 ): Promise<Omit<StartRequest, "id">> {
-  const work = await workOf(invocation, operands, flags);
-  const starter = starterOf(invocation, flags);
-  return { ...starter, cwd: invocation.cwd, args: (await argsOf(invocation, flags)) ?? {}, work };
+  const work = await readWork(invocation, operands, flags);
+  const common = commonRequest(invocation, flags);
+  return { ...common, cwd: invocation.cwd, args: (await readArgs(invocation, flags)) ?? {}, work };
 }
 
-/** Asks the person about the project's trust, if the request needs that decided. */
-export async function trusting<Value>(
+/** Sends a request. If the host needs a trust decision first, asks the user and sends the request again. */
+export async function askingForTrust<Value>(
   { env }: Invocation,
   client: Client,
   send: () => Promise<Value>,
@@ -37,7 +37,7 @@ export async function trusting<Value>(
   );
 }
 
-async function workOf(
+async function readWork(
   { cwd }: Invocation,
   [workflow, ...words]: string[],
   flags: RunFlags,
@@ -61,16 +61,12 @@ async function workOf(
       return { type: "script", source: await readWorkflow(path, { mayBeStream: true }) };
     throw new LanesError(
       "usage",
-      "Words, --subagent, --fresh and --fork are for prompt templates. Give a script's file its input with --args.",
+      "Extra words, --subagent, --fresh and --fork work only with prompt templates. Use --args to pass input to a script.",
     );
   }
 
-  if (
-    workflow !== undefined ||
-    agent === undefined ||
-    !hasTask ||
-    (flags.args ?? flags.argsFile) !== undefined
-  ) {
+  const hasArgs = (flags.args ?? flags.argsFile) !== undefined;
+  if (workflow !== undefined || agent === undefined || !hasTask || hasArgs) {
     throw new LanesError(
       "usage",
       'Give either a workflow, or --agent with --task or --task-file. See "pi-lanes run --help".',

@@ -8,7 +8,7 @@ import { readTextFile } from "../platform/text-file.ts";
 import { canAsk } from "./ask.ts";
 import type { Invocation } from "./invocation.ts";
 
-/** Beside these, the flags hold the options of the same names. */
+/** The other flags hold the run options of the same names. */
 export interface RunFlags extends Record<string, unknown> {
   agent?: string;
   task?: string;
@@ -60,13 +60,13 @@ function json(text: string): unknown {
 
 export function withTrustFlags(command: Command): Command {
   return command
-    .option("--approve", "trust the project's pi settings, extensions and agents this once")
-    .option("--no-approve", "leave them out");
+    .option("--approve", "trust the project's pi settings, extensions and agents for this command only")
+    .option("--no-approve", "do not load the project's pi settings, extensions and agents");
 }
 
 export function withRunFlags(command: Command): Command {
   return withLimitFlags(withTrustFlags(command))
-    .option("--unattended", "never wait for a person: answer questions, and fail on any other pause")
+    .option("--unattended", "never wait for the user: answer questions, and fail on any other pause")
     .addOption(new Option("--args <json>", "the script's args, as a JSON object").conflicts("argsFile"))
     .option("--args-file <file>", "read the args from a file")
     .addOption(new Option("--backend <name>", "where children run").choices(backendChoice.options))
@@ -76,16 +76,16 @@ export function withRunFlags(command: Command): Command {
     .option("--model <model>", "the children's model, with an optional :thinking suffix")
     .option("--gate <command>", "a command that must pass after each child has answered")
     .option("--timeout-ms <n>", "end the run after this much working time", wholeNumber)
-    .option("--tool-budget <json>", `each child's tool calls, such as '{"soft":40,"hard":60}'`, json)
-    .option("--usage-budget <json>", `the run's spending, such as '{"costUsd":{"hard":5}}'`, json)
-    .option("--concurrency <n>", "children running at once (default: 8)", wholeNumber)
-    .option("--max-children <n>", "children in all (default: 64)", wholeNumber)
+    .option("--tool-budget <json>", `limit each child's tool calls, such as '{"soft":40,"hard":60}'`, json)
+    .option("--usage-budget <json>", `limit the run's spending, such as '{"costUsd":{"hard":5}}'`, json)
+    .option("--concurrency <n>", "how many children run at once (default: 8)", wholeNumber)
+    .option("--max-children <n>", "how many children the run may start (default: 64)", wholeNumber)
     .option("--mission <title>", "the title of the run's new mission")
-    .option("--no-mission", "belong to no mission, and have no state")
+    .option("--no-mission", "run without a mission, and so without shared state")
     .option("--mission-id <id>", "join this mission, and share its state");
 }
 
-/** What to run, where no file or name says so. */
+/** Adds the flags that choose an agent and its task, or how a template runs. */
 export function withWorkFlags(command: Command): Command {
   return command
     .option("--agent <name>", "run one child instead of a workflow")
@@ -93,12 +93,14 @@ export function withWorkFlags(command: Command): Command {
     .option("--task-file <file>", "read the task from a file")
     .option("--subagent <name>", "run a template's steps with this agent")
     .addOption(
-      new Option("--fresh", "start a template's steps afresh, even if it says fork").conflicts("fork"),
+      new Option("--fresh", "start a template's steps with a fresh context, even if it says fork").conflicts(
+        "fork",
+      ),
     )
     .addOption(new Option("--fork").hideHelp());
 }
 
-export async function argsOf(
+export async function readArgs(
   { cwd }: Invocation,
   { args, argsFile }: RunFlags,
 ): Promise<StartRequest["args"] | undefined> {
@@ -114,11 +116,12 @@ export async function argsOf(
     throw new LanesError(
       "bad_input",
       `${argsFile ?? "--args"}: ${messageOf(error)}. Write it like --args '{"target": "src"}'.`,
+      error,
     );
   }
 }
 
-export function starterOf(
+export function commonRequest(
   { env }: Invocation,
   flags: RunFlags,
 ): Pick<StartRequest, "env" | "trust" | "options" | "callerPane"> {

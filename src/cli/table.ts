@@ -1,6 +1,6 @@
 import { oneLine } from "../base/text.ts";
 
-/** The last column takes what room is left. */
+/** Aligns the rows in columns. The last column may be much wider than the others. */
 export function table(rows: string[][]): string[] {
   const cells = rows.map((row) =>
     row.map((cell, column) => oneLine(cell, column < row.length - 1 ? 60 : 300)),

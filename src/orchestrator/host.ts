@@ -1,8 +1,7 @@
 import { join } from "node:path";
 import writeFileAtomic from "write-file-atomic";
 import { LanesError } from "../base/errors.ts";
-import type { HostProcess } from "../platform/host-process.ts";
-import { hostProcessFile } from "../platform/host-process.ts";
+import { type HostProcess, hostProcessFile } from "../platform/host-process.ts";
 import { identifySelf } from "../platform/processes.ts";
 import { checkIsInPlace } from "../platform/project.ts";
 import { unwritableStore } from "../platform/runtime.ts";
@@ -20,8 +19,7 @@ import { TmuxDisplay } from "./adapters/terminals/tmux/display.ts";
 import { LocalTmux } from "./adapters/terminals/tmux/terminal.ts";
 import { LocalWorktree } from "./adapters/workspaces/local-worktree.ts";
 import { startEngine } from "./server/host-parts.ts";
-import type { HostOptions, ServerParts } from "./server/server.ts";
-import { Server } from "./server/server.ts";
+import { type HostOptions, Server, type ServerParts } from "./server/server.ts";
 import { claimStore } from "./startup/claim.ts";
 import { takeOver } from "./startup/takeover.ts";
 import { launcherRequest } from "./state/launcher.ts";
@@ -33,7 +31,7 @@ import { writeHostLog } from "./storage/logs.ts";
 
 /** Becomes the project's host and continues its runs. Resolves to `undefined` if another process is the host. */
 export async function openHost(options: HostOptions): Promise<Server | undefined> {
-  // Desktop VS Code's Node would take a project's `.asar` file for a folder, and fail to copy or remove it.
+  // Desktop VS Code's Node would treat a project's `.asar` file as a folder, and fail to copy or remove it.
   Object.assign(process, { noAsar: true });
 
   const { project, kind } = options;

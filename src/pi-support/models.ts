@@ -9,7 +9,7 @@ export function trustFlag(trusted: boolean): string {
   return trusted ? "--approve" : "--no-approve";
 }
 
-/** The models that pi has credentials for, as `provider/id`. Rejects if pi cannot start or has none. */
+/** Returns the models that pi has credentials for, as `provider/id`. Rejects if pi cannot start or has no model. */
 export async function listModels({ trusted, ...setting }: PiSetting): Promise<string[]> {
   const listing = await runPi(setting, [
     "--list-models",

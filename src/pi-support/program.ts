@@ -3,8 +3,7 @@ import { realpath } from "node:fs/promises";
 import { text } from "node:stream/consumers";
 import { LanesError } from "../base/errors.ts";
 import { isAtLeast, oldestNode } from "../base/version.ts";
-import type { Environment } from "../platform/environment.ts";
-import { resolveUserPath } from "../platform/environment.ts";
+import { type Environment, resolveUserPath } from "../platform/environment.ts";
 import { checkPlatform, findProgram, versionOf } from "../platform/programs.ts";
 import { usualPlacesInWords } from "../platform/usual-places.ts";
 
@@ -19,12 +18,12 @@ export async function findPi(env: Environment): Promise<string> {
   throw new LanesError(
     "no_pi",
     named
-      ? `PI_LANES_PI names "${named}", which is not a program. Correct it, or unset it to use the pi on PATH. In VS Code it is the setting piLanes.piPath.`
+      ? `PI_LANES_PI names "${named}", which is not a program. Correct it, or unset it to use the pi on PATH. In VS Code, use the setting piLanes.piPath.`
       : `Cannot find pi. Install it with "npm install -g ${piPackage}", or name it in PI_LANES_PI. Looked in: ${env.PATH ?? ""}. VS Code also looks in ${usualPlacesInWords}.`,
   );
 }
 
-/** Unless it is a standalone build, pi runs on the `node` that is first on PATH, which need not be ours. */
+/** Throws if pi would run on an old Node. Unless pi is a standalone build, it uses the first `node` on PATH. */
 export async function checkNodeUnder(pi: string, env: Environment): Promise<void> {
   if (!/^#!.*\benv node\b/.test(await text(createReadStream(pi, { end: 100 })))) return;
 

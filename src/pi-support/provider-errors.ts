@@ -1,4 +1,4 @@
-// Tells a provider's temporary errors from its permanent ones, and reads when it says to try again.
+// Separates a provider's temporary errors from its permanent ones, and reads when the provider says to try again.
 
 /** A request that failed, as pi saw it. */
 export interface FailedRequest {
@@ -6,7 +6,7 @@ export interface FailedRequest {
   /** These are absent if the provider sent no HTTP response, or if pi's client for it reports none. */
   status?: number;
   headers?: Record<string, string>;
-  /** pi would try this error again by itself. It knows the wording of many network and stream failures. */
+  /** pi would retry after this error by itself. pi recognizes the wording of many network and stream failures. */
   isRetriedByPi: boolean;
 }
 

@@ -4,20 +4,20 @@ import { contactTool, delegationTools, handInTool } from "../api/child-tools.ts"
 import { isEndedMessageId } from "../api/notifications.ts";
 import type { Json } from "../base/json.ts";
 
-// The little that we read of pi's session format. The bridge sees these entries in memory, and recovery
-// sees them in the file; both judge them here.
+// The parts of pi's session format that we read. The bridge sees these entries in memory, and recovery reads them from
+// the file. Both use the functions here, so they reach the same result.
 
-/** The `customType` of a letter that calls for an answer, and of a quiet one. */
+/** The `customType` of a message that needs an answer, and of a quiet message. */
 export const messageType = "pi-lanes";
 export const noteType = "pi-lanes-note";
 
-/** On a letter, or on the result of a tool that gave letters in their place. */
+/** The details of one of our messages, or of a tool result that delivered messages. */
 export interface MessageDetails {
   /** The ids of the messages. Saved sessions hold this name. */
   letters?: string[];
 }
 
-export interface TranscriptMessage {
+export interface PiMessage {
   role: string;
   content?: string | { type: string; text?: string; id?: string; name?: string; arguments?: Json }[];
   stopReason?: string;
@@ -32,12 +32,12 @@ export interface TranscriptEntry {
   type: string;
   id?: string;
   timestamp?: string;
-  message?: TranscriptMessage;
-  /** On a `context_edit`: the entry that pi took out of the conversation. */
+  message?: PiMessage;
+  /** On a `context_edit`: the entry that pi removed from the conversation. */
   targetId?: string;
   /** On a `custom_message`. */
   customType?: string;
-  content?: TranscriptMessage["content"];
+  content?: PiMessage["content"];
   details?: MessageDetails;
   /** On a `custom` entry. */
   data?: unknown;
@@ -53,22 +53,22 @@ export function parseEntry(line: string): TranscriptEntry | undefined {
   }
 }
 
-export type Spoken = TranscriptEntry & { message: TranscriptMessage };
+export type ConversationEntry = TranscriptEntry & { message: PiMessage };
 
-/** The entries that make up the conversation, with a letter as a message of its own role. */
-export function conversationOf(entries: TranscriptEntry[]): Spoken[] {
+/** Returns the entries that make up the conversation. A message from Pi Lanes gets the role `message`. */
+export function conversationOf(entries: TranscriptEntry[]): ConversationEntry[] {
   return entries
     .map((entry) =>
       entry.customType === messageType
         ? { ...entry, message: { role: "message", content: entry.content } }
         : entry,
     )
-    .filter((entry): entry is Spoken =>
+    .filter((entry): entry is ConversationEntry =>
       ["user", "message", "assistant", "toolResult"].includes(entry.message?.role ?? ""),
     );
 }
 
-/** The ids of the letters that these entries hold. */
+/** Returns the ids of the Pi Lanes messages in these entries. */
 export function messageIdsIn(entries: TranscriptEntry[]): string[] {
   const ours: unknown[] = [messageType, noteType, contactTool, ...Object.values(delegationTools)];
 
@@ -77,7 +77,7 @@ export function messageIdsIn(entries: TranscriptEntry[]): string[] {
   );
 }
 
-/** What has happened since the child was last told something. */
+/** Returns the entries after the child's last prompt or message. */
 export function sinceLastAsked(entries: TranscriptEntry[]): TranscriptEntry[] {
   return entries.slice(
     entries.findLastIndex(
@@ -86,14 +86,14 @@ export function sinceLastAsked(entries: TranscriptEntry[]): TranscriptEntry[] {
   );
 }
 
-export function proseOf(message: TranscriptMessage): string {
+export function proseOf(message: PiMessage): string {
   return blocksOf(message)
     .filter(({ type }) => type === "text")
     .map(({ text }) => text)
     .join("\n");
 }
 
-/** The answer of a child that has had a value accepted since it was last told something. */
+/** Returns the child's answer if a structured output was accepted after its last prompt or message. */
 export function handedIn(entries: TranscriptEntry[]): Answer | undefined {
   const messages = sinceLastAsked(entries).flatMap(({ message }) => message ?? []);
   const value = messages.findLast(({ toolName, isError }) => toolName === handInTool && !isError)?.details
@@ -107,16 +107,14 @@ export function handedIn(entries: TranscriptEntry[]): Answer | undefined {
   return { state: "complete", output, structuredOutput: value };
 }
 
-export function blocksOf(
-  message: TranscriptMessage,
-): Exclude<TranscriptMessage["content"], string | undefined> {
+export function blocksOf(message: PiMessage): Exclude<PiMessage["content"], string | undefined> {
   return typeof message.content === "string"
     ? [{ type: "text", text: message.content }]
     : (message.content ?? []);
 }
 
-/** The answer that an assistant message gives, or `undefined` if it does not end a turn. */
-export function answerOf(message: TranscriptMessage): Answer | undefined {
+/** Returns the answer in an assistant message, or `undefined` if the message does not end a turn. */
+export function answerOf(message: PiMessage): Answer | undefined {
   switch (message.stopReason) {
     case "stop":
       return { state: "complete", output: proseOf(message) };
@@ -136,9 +134,9 @@ export function answerOf(message: TranscriptMessage): Answer | undefined {
   }
 }
 
-/** The answer in the entries of one prompt, which is not always the last message. It is empty if there is none. */
+/** Returns the answer in the entries of one prompt, or "" if there is none. It is not always the last message. */
 export function answerText(entries: TranscriptEntry[]): string {
-  // What a child says before it hears from its own runs is only that it waits for them.
+  // Before a child gets the results of its own runs, it only says that it is waiting for them.
   const isRunNotification = (entry: TranscriptEntry): boolean => messageIdsIn([entry]).some(isEndedMessageId);
 
   return entries
@@ -147,7 +145,7 @@ export function answerText(entries: TranscriptEntry[]): string {
     .reduce(combineAnswers, "");
 }
 
-/** pi takes a failed answer out of the conversation when it is about to try again. */
+/** Returns whether pi removed a failed answer from the conversation, which it does before it tries again. */
 export function isWithdrawn(answer: TranscriptEntry, entries: TranscriptEntry[]): boolean {
   return entries.some(({ type, targetId }) => type === "context_edit" && targetId === answer.id);
 }

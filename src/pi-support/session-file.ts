@@ -2,12 +2,12 @@ import { createReadStream } from "node:fs";
 import { createInterface } from "node:readline";
 import { parseEntry, type TranscriptEntry } from "./session-entries.ts";
 
-/** A session file from an offset on, one entry at a time, each with the offset of its end. */
+/** Reads a session file from an offset, one entry at a time. `end` is the offset of the line break. */
 export async function* entriesIn(
   file: string,
   from = 0,
 ): AsyncIterable<{ entry: TranscriptEntry; line: string; start: number; end: number }> {
-  // One character for each byte: lengths are then offsets, and no U+2028 in a message is taken for a line's end.
+  // latin1 has one character for each byte. Lengths are then offsets, and a U+2028 in a message does not end a line.
   const input = createReadStream(file, { start: from, encoding: "latin1" });
   let start = from;
 

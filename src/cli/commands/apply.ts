@@ -9,7 +9,7 @@ import { askYesOrNo, canAsk } from "../ask.ts";
 import { onCancel } from "../cancel.ts";
 import type { Invocation } from "../invocation.ts";
 
-export interface ApplyFlags {
+interface ApplyFlags {
   check?: string;
   markers?: boolean;
   only?: string[];
@@ -25,9 +25,9 @@ export async function apply(
   const { cwd, env } = invocation;
   const { check, markers = false, only: files, revision } = flags;
   if (files && keys.length !== 1)
-    throw new LanesError("usage", "--only takes files of one handoff. Name its key.");
+    throw new LanesError("usage", "--only works with exactly one handoff. Name its key.");
   if (revision && keys.length !== 1)
-    throw new LanesError("usage", "--revision is that of one handoff. Name its key.");
+    throw new LanesError("usage", "--revision works with exactly one handoff. Name its key.");
   if (check?.trim() === "") throw new LanesError("usage", '--check needs a command, such as "npm test".');
   invocation.requireRuns(run);
 
@@ -40,13 +40,13 @@ export async function apply(
 
 export async function train(invocation: Invocation, action: string, id: string): Promise<number> {
   if (action !== "resume" && action !== "cancel")
-    throw new LanesError("usage", 'Say "pi-lanes train resume ID" or "pi-lanes train cancel ID".');
+    throw new LanesError("usage", 'Use "pi-lanes train resume ID" or "pi-lanes train cancel ID".');
   if (!hasStore(invocation.project)) throw new LanesError("not_found", "This project has no merge train.");
   if (action === "resume")
     return follow(invocation, id, (client) => client.call("apply.resume", { id, env: invocation.env }));
 
   await invocation.connect().call("apply.cancel", { id });
-  invocation.answer({ id }, () => ["The merge train does not wait any longer."]);
+  invocation.answer({ id }, () => ["The merge train is no longer waiting."]);
   return 0;
 }
 
@@ -78,12 +78,15 @@ async function follow(
 function conflictAdvice({ error, steps }: ApplyView): string[] {
   const step = steps.find(({ state }) => state === "conflict");
   if (error?.code !== "conflict" || !step) return [];
-  return [`To send it back: pi-lanes resolve ${step.run} ${step.key}`, "For markers: add --markers"];
+  return [
+    `To send it back: pi-lanes resolve ${step.run} ${step.key}`,
+    "To write conflict markers: add --markers",
+  ];
 }
 
-/** One line on standard error for each change in a step of a train. */
+/** Prints one line on standard error for each change in a step of a merge train. */
 class TrainProgress {
-  private readonly said = new Set<string>();
+  private readonly printed = new Set<string>();
 
   update(train: ApplyView | undefined): void {
     if (train?.check === undefined) return;
@@ -93,8 +96,8 @@ class TrainProgress {
       const line = plainText(
         `[${index + 1}/${train.steps.length}] ${step.title}: ${describeStep(step)}${output}`,
       );
-      if (step.state !== "waiting" && !this.said.has(line)) console.error(line);
-      this.said.add(line);
+      if (step.state !== "waiting" && !this.printed.has(line)) console.error(line);
+      this.printed.add(line);
     }
   }
 }
@@ -103,9 +106,9 @@ export async function undo(
   invocation: Invocation,
   flags: { force?: boolean; skip?: boolean },
 ): Promise<void> {
-  if (!hasStore(invocation.project)) throw new LanesError("nothing_to_undo", "There is no apply to undo.");
+  const client = invocation.connectIfStore();
+  if (!client) throw new LanesError("nothing_to_undo", "There is no apply to undo.");
 
-  const client = invocation.connect();
   const request = { ...flags, id: newId(), env: invocation.env };
   const undone = await client.call("apply.undo", request).catch(async (error: unknown) => {
     if (!(error instanceof LanesError) || !hasCode(error, "confirmation_needed", "conflict")) throw error;
@@ -117,6 +120,7 @@ export async function undo(
     throw new LanesError(
       error.code,
       `${error.message} ${isQuestion ? "Add --force to undo it anyway. " : ""}${skip}`,
+      error,
     );
   });
   invocation.answer(undone, () => describeApply(undone).map(plainText));
@@ -129,6 +133,6 @@ export async function resolveConflict(invocation: Invocation, run: string, key: 
   const { children } = await client.call("run.get", { run });
   const id = children.find((child) => child.key === key)?.reusedFrom ?? run;
   invocation.answer(await client.call("run.get", { run: id }), () => [
-    `Sent back. To follow it: pi-lanes wait ${id}`,
+    `Sent the conflict to the child. To follow it: pi-lanes wait ${id}`,
   ]);
 }

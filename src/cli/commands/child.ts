@@ -2,7 +2,7 @@ import { createReadStream } from "node:fs";
 import { pipeline } from "node:stream/promises";
 import { LanesError } from "../../base/errors.ts";
 import { plainText } from "../../base/text.ts";
-import { enter } from "../attach.ts";
+import { enterTerminal } from "../attach.ts";
 import type { Invocation } from "../invocation.ts";
 
 export async function diff(
@@ -19,7 +19,7 @@ export async function diff(
   if (invocation.json) {
     invocation.answer(patch, () => []);
   } else if (patch.patchPath) {
-    // A terminal would act on the control characters in a repository's files. Anything else gets every byte.
+    // A terminal would act on control characters in a repository's files. Any other output gets the exact bytes.
     const printable = async function* (chunks: AsyncIterable<string>): AsyncIterable<string> {
       for await (const chunk of chunks) yield plainText(chunk);
     };
@@ -35,19 +35,22 @@ export async function diff(
 export async function attach(invocation: Invocation, run?: string, key?: string): Promise<number> {
   if (run === undefined) return attachToTree(invocation);
   if (key === undefined)
-    throw new LanesError("usage", "Name the child too, or neither to choose from the tree.");
+    throw new LanesError(
+      "usage",
+      "Name both a run and a child, or name neither to choose from the tree in tmux.",
+    );
 
   const client = invocation.connectForRun(run);
   const { backend, state } = await client.call("child.get", { run, key });
   if (backend === "headless" && state === "running")
-    console.error("It moves to a terminal when its step ends.");
+    console.error("The child moves to a terminal when its current step ends.");
 
-  return enter(invocation, await client.call("child.terminal", { run, key }));
+  return enterTerminal(invocation, await client.call("child.terminal", { run, key }));
 }
 
 async function attachToTree(invocation: Invocation): Promise<number> {
   const access = await invocation.connectFor("child").call("tree.terminal", {});
-  if (access) return enter(invocation, access);
+  if (access) return enterTerminal(invocation, access);
   throw new LanesError(
     "no_terminal",
     'Nothing is in tmux now. Name a run and a child; "pi-lanes status" lists them.',

@@ -9,7 +9,7 @@ import { Follower } from "../follow.ts";
 import type { Invocation } from "../invocation.ts";
 import { describeDetail } from "./status.ts";
 
-/** Returns once what it stopped is gone. */
+/** Stops a run or a child, and returns once its processes have ended. */
 export async function stop(invocation: Invocation, run: string, key: string | undefined): Promise<void> {
   invocation.requireRuns(run);
   const follower = new Follower(invocation, { quiet: true });
@@ -32,7 +32,7 @@ export async function pause(invocation: Invocation, run: string, key: string | u
   invocation.answer(paused, () => [`Pausing before the next request to the model. To continue: ${resuming}`]);
 }
 
-export interface ResumeFlags {
+interface ResumeFlags {
   maxCost?: number;
   maxTokens?: number;
   yes?: boolean;
@@ -53,7 +53,7 @@ export async function resume(
     if (!canAsk()) {
       const isAboutReplay = /\breplays\b/.test(messageOf(error));
       const advice = `Add --yes to go ahead${isAboutReplay ? ", or --no-replay to continue the child and leave the script as it is" : ""}.`;
-      throw new LanesError("confirmation_needed", `${messageOf(error)} ${advice}`);
+      throw new LanesError("confirmation_needed", `${messageOf(error)} ${advice}`, error);
     }
     if (!(await askYesOrNo(`${messageOf(error)} Go ahead?`)))
       throw new LanesError("cancelled", "Nothing was resumed.");

@@ -11,12 +11,11 @@ import { hasCode, messageOf } from "../../base/errors.ts";
 import { joinFacts, nameSome, oneLine, plainText } from "../../base/text.ts";
 import { describeClean, describeKept } from "../../format/handoffs.ts";
 import { describeHandoff } from "../../format/runs.ts";
-import { hasStore } from "../../platform/project.ts";
 import type { Invocation } from "../invocation.ts";
 
-/** What waits for a decision, and which of it touches the same files. */
+/** Lists the handoffs that wait for a decision, and the files that several of them change. */
 export async function handoffs(invocation: Invocation): Promise<void> {
-  const client = hasStore(invocation.project) ? invocation.connect() : undefined;
+  const client = invocation.connectIfStore();
   const runs = (await client?.call("status", { limit: 1 }))?.runs ?? [];
   const changes = new Map<{ key: string; handoff: HandoffView }, ChangedFile[]>();
 
@@ -25,17 +24,13 @@ export async function handoffs(invocation: Invocation): Promise<void> {
       if (handoff?.run !== run || !awaitsDecision(handoff)) continue;
       const request = { run, key, against: "base", isFresh: false, env: invocation.env } as const;
       try {
-        changes.set(
-          { key, handoff },
-          (handoff.state === "ready" && (await client?.call("handoff.files", request))) || [],
-        );
+        const files = handoff.state === "ready" ? await client?.call("handoff.files", request) : [];
+        changes.set({ key, handoff }, files ?? []);
       } catch (error) {
         if (!hasCode(error, "git_failed")) throw error;
-        const note = `Git cannot read it: ${oneLine(messageOf(error), 300)}. Its patch is still in ${handoff.patchPath}`;
-        changes.set(
-          { key, handoff: { ...handoff, state: "attention", notes: [...handoff.notes, note] } },
-          [],
-        );
+        const note = `Git cannot read this handoff: ${oneLine(messageOf(error), 300)}. Its patch is still in ${handoff.patchPath}`;
+        const notes = [...handoff.notes, note];
+        changes.set({ key, handoff: { ...handoff, state: "attention", notes } }, []);
       }
     }
   }
@@ -69,7 +64,7 @@ export async function discard(invocation: Invocation, run: string, keys: string[
 
   const summary =
     discarded.length > 0
-      ? `Discarded ${nameSome(discarded)}. To take that back: pi-lanes bring-back ${run}`
+      ? `Discarded ${nameSome(discarded)}. To undo this: pi-lanes bring-back ${run}`
       : "No handoff of that run waits for a decision.";
   invocation.answer({ discarded, kept }, () => [summary, ...kept.map(describeKept)].map(plainText));
 }
@@ -99,9 +94,9 @@ export async function branch(
 }
 
 export async function clean(invocation: Invocation): Promise<void> {
-  const report: CleanReport = hasStore(invocation.project)
-    ? await invocation.connect().call("handoffs.clean", { env: invocation.env })
-    : { removed: [], kept: [], expired: 0 };
+  const report: CleanReport = (await invocation
+    .connectIfStore()
+    ?.call("handoffs.clean", { env: invocation.env })) ?? { removed: [], kept: [], expired: 0 };
 
   invocation.answer(report, () => [describeClean(report), ...report.kept.map(describeKept)].map(plainText));
 }

@@ -1,20 +1,19 @@
 import { newId } from "../../base/ids.ts";
 import { describeDelivery, describeLead } from "../../format/leads.ts";
-import { hasStore } from "../../platform/project.ts";
-import { enter } from "../attach.ts";
+import { enterTerminal } from "../attach.ts";
 import type { Invocation } from "../invocation.ts";
 import { table } from "../table.ts";
 
 export async function listLeads(invocation: Invocation): Promise<void> {
-  const leads = hasStore(invocation.project) ? await invocation.connect().call("leads.list", {}) : [];
+  const leads = (await invocation.connectIfStore()?.call("leads.list", {})) ?? [];
   invocation.answer(leads, () =>
     leads.length > 0
       ? table(leads.map((lead) => [lead.handle, lead.title, describeLead(lead)]))
-      : ["No lead has a role. Enter /role in a pi to give it one."],
+      : ["No lead has a role. Enter /role in a pi session to give that session a role."],
   );
 }
 
-/** With no addressee, to all. */
+/** Sends a message to one lead, or to all leads if `to` is undefined. */
 export async function sendToLeads(
   invocation: Invocation,
   to: string | undefined,
@@ -28,9 +27,9 @@ export async function sendToLeads(
 
 export async function closeLead(invocation: Invocation, lead: string): Promise<void> {
   const closed = await invocation.connectFor("lead").call("leads.close", { lead });
-  invocation.answer(closed, () => [`Closed ${closed.handle}. Its session stays.`]);
+  invocation.answer(closed, () => [`Closed ${closed.handle}. Its session file is kept.`]);
 }
 
 export async function attachLead(invocation: Invocation, lead: string): Promise<number> {
-  return enter(invocation, await invocation.connectFor("lead").call("leads.terminal", { lead }));
+  return enterTerminal(invocation, await invocation.connectFor("lead").call("leads.terminal", { lead }));
 }

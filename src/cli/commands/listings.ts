@@ -1,15 +1,16 @@
+import type { Library } from "../../api/methods.ts";
 import type { MissionView } from "../../api/runs.ts";
 import { count, joinFacts, plainText } from "../../base/text.ts";
 import { describeUsage } from "../../format/runs.ts";
-import { hasStore } from "../../platform/project.ts";
 import type { Invocation } from "../invocation.ts";
 import { table } from "../table.ts";
 
+function readLibrary(invocation: Invocation, trusted: boolean | undefined): Promise<Library> {
+  return invocation.connect().call("library.list", { env: invocation.env, cwd: invocation.cwd, trusted });
+}
+
 export async function agents(invocation: Invocation, approve: boolean | undefined): Promise<void> {
-  const library = await invocation
-    .connect()
-    .call("library.list", { env: invocation.env, cwd: invocation.cwd, trusted: approve });
-  const { agents, problems } = library;
+  const { agents, problems } = await readLibrary(invocation, approve);
 
   invocation.answer({ agents, problems }, () => [
     ...table(
@@ -24,9 +25,7 @@ export async function agents(invocation: Invocation, approve: boolean | undefine
 }
 
 export async function workflows(invocation: Invocation, approve: boolean | undefined): Promise<void> {
-  const { workflows, templates } = await invocation
-    .connect()
-    .call("library.list", { env: invocation.env, cwd: invocation.cwd, trusted: approve });
+  const { workflows, templates } = await readLibrary(invocation, approve);
 
   invocation.answer({ workflows, templates }, () =>
     table([
@@ -41,10 +40,8 @@ export async function workflows(invocation: Invocation, approve: boolean | undef
 }
 
 export async function missions(invocation: Invocation, id: string | undefined, limit: number): Promise<void> {
-  const found =
-    id !== undefined || hasStore(invocation.project)
-      ? await invocation.connect().call("missions.list", { id, limit })
-      : [];
+  const client = id === undefined ? invocation.connectIfStore() : invocation.connect();
+  const found = (await client?.call("missions.list", { id, limit })) ?? [];
   const [only] = id === undefined ? [] : found;
   const row = ({ id, title, status, runs, usage }: MissionView): string[] => [
     id,
@@ -53,7 +50,7 @@ export async function missions(invocation: Invocation, id: string | undefined, l
   ];
 
   invocation.answer(only ?? found, () => [
-    ...(found.length > 0 ? table(found.map(row)) : ["No missions yet. Each run starts one."]),
+    ...(found.length > 0 ? table(found.map(row)) : ["No missions yet. Each run starts a mission."]),
     ...(only
       ? [`Runs: ${only.runs.join(", ")}`, plainText(`State: ${JSON.stringify(only.state, null, 2)}`)]
       : []),

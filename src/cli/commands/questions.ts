@@ -1,10 +1,9 @@
 import { questionText } from "../../api/questions.ts";
 import { plainText } from "../../base/text.ts";
-import { hasStore } from "../../platform/project.ts";
 import type { Invocation } from "../invocation.ts";
 
 export async function questions(invocation: Invocation): Promise<void> {
-  const open = hasStore(invocation.project) ? await invocation.connect().call("questions.list", {}) : [];
+  const open = (await invocation.connectIfStore()?.call("questions.list", {})) ?? [];
 
   invocation.answer(open, () => [
     ...open.map((each) =>

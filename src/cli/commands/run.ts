@@ -7,11 +7,11 @@ import { askYesOrNo, canAsk } from "../ask.ts";
 import { onCancel } from "../cancel.ts";
 import { Follower, reportEnd } from "../follow.ts";
 import type { Invocation } from "../invocation.ts";
-import { requestOf, trusting } from "../request.ts";
-import { argsOf, type RunFlags, starterOf } from "../run-flags.ts";
+import { askingForTrust, readRequest } from "../request.ts";
+import { commonRequest, type RunFlags, readArgs } from "../run-flags.ts";
 
 export async function run(invocation: Invocation, operands: string[], flags: RunFlags): Promise<number> {
-  return startAndFollow(invocation, await requestOf(invocation, operands, flags), flags);
+  return startAndFollow(invocation, await readRequest(invocation, operands, flags), flags);
 }
 
 export async function retry(
@@ -21,21 +21,15 @@ export async function retry(
   flags: RunFlags,
 ): Promise<number> {
   if (file?.endsWith(".md"))
-    throw new LanesError("usage", "A retry reads its prompt template again by itself. Leave the file out.");
+    throw new LanesError(
+      "usage",
+      "A retry reads its prompt template again automatically. Do not name the file.",
+    );
 
   invocation.requireRuns(run);
   const source = file === undefined ? undefined : await readWorkflow(resolve(invocation.cwd, file));
-  return startAndFollow(
-    invocation,
-    {
-      ...starterOf(invocation, flags),
-      run,
-      source,
-      args: await argsOf(invocation, flags),
-      fresh: flags.fresh,
-    },
-    flags,
-  );
+  const request = { ...commonRequest(invocation, flags), run, source, fresh: flags.fresh };
+  return startAndFollow(invocation, { ...request, args: await readArgs(invocation, flags) }, flags);
 }
 
 export async function wait(invocation: Invocation, run: string): Promise<number> {
@@ -54,13 +48,13 @@ async function startAndFollow(
 ): Promise<number> {
   const id = newId();
   const follower = new Follower(invocation, { ownRun: id });
-  const starting = trusting(invocation, follower.client, () =>
+  const starting = askingForTrust(invocation, follower.client, () =>
     requestRun(follower.client, id, request, canAsk() ? askAboutEdits : undefined),
   );
 
-  // The run is stopped once there is one.
+  // If the user cancels while the run is starting, it is stopped once it has started.
   onCancel(() => {
-    follower.progress.say("Stopping. Press Ctrl-C again to leave at once.");
+    follower.progress.say("Stopping. Press Ctrl-C again to exit at once.");
     // If the run does not start or the host is lost, that error is the one reported.
     starting.then(() => follower.client.call("run.stop", { run: id })).catch(() => {});
   });

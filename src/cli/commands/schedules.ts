@@ -4,9 +4,8 @@ import type { Client } from "../../client/client.ts";
 import { parseTiming } from "../../config/timing.ts";
 import { describeSchedule, scheduleText } from "../../format/schedules.ts";
 import { bareEnvironment } from "../../platform/environment.ts";
-import { hasStore } from "../../platform/project.ts";
 import type { Invocation } from "../invocation.ts";
-import { requestOf, trusting } from "../request.ts";
+import { askingForTrust, readRequest } from "../request.ts";
 import type { RunFlags } from "../run-flags.ts";
 import { table } from "../table.ts";
 
@@ -23,7 +22,7 @@ function rows(schedules: ScheduleView[]): string[] {
   return table(schedules.map((each) => [each.id, each.name, describeSchedule(each)]));
 }
 
-/** The environment is for one schedule, and must not become a host's. */
+/** Connects without passing our environment to a new host, because that environment is for one schedule. */
 function connect(invocation: Invocation): Client {
   return invocation.connect({ serveEnvironment: bareEnvironment(invocation.env) });
 }
@@ -35,17 +34,17 @@ export async function addSchedule(
 ): Promise<void> {
   const { at, every, cron, timezone: zone = localZone(), name, catchUp } = flags;
   const when = { at, every, cron, zone };
-  // Before a host is started for it.
+  // Reject an invalid time before a host is started for the request.
   parseTiming(when, Date.now());
 
-  const request = { ...(await requestOf(invocation, operands, flags)), id: newId(), name, when, catchUp };
+  const request = { ...(await readRequest(invocation, operands, flags)), id: newId(), name, when, catchUp };
   const client = connect(invocation);
-  const schedule = await trusting(invocation, client, () => client.call("schedule.add", request));
+  const schedule = await askingForTrust(invocation, client, () => client.call("schedule.add", request));
   invocation.answer(schedule, () => rows([schedule]));
 }
 
 export async function listSchedules(invocation: Invocation): Promise<void> {
-  const all = hasStore(invocation.project) ? await invocation.connect().call("schedule.list", {}) : [];
+  const all = (await invocation.connectIfStore()?.call("schedule.list", {})) ?? [];
   invocation.answer(all, () =>
     all.length > 0 ? rows(all) : ['No schedules yet. See "pi-lanes schedule add --help".'],
   );

@@ -5,19 +5,16 @@ import { plainText } from "../../base/text.ts";
 import { describeLog } from "../../format/events.ts";
 import { explainWait } from "../../format/runs.ts";
 import { drawRun, drawTree } from "../../format/tree.ts";
-import { hasStore } from "../../platform/project.ts";
 import { canvasOf } from "../canvas.ts";
 import type { Invocation } from "../invocation.ts";
 
-/** `--json` has them all. */
+/** `--json` prints all the lines. */
 const shownLogLines = 10;
 
 export async function status(invocation: Invocation, run: string | undefined, limit: number): Promise<void> {
   if (run === undefined) {
     const nothing: Status = { host: null, runs: [], notices: [] };
-    const found = hasStore(invocation.project)
-      ? await invocation.connect().call("status", { limit })
-      : nothing;
+    const found = (await invocation.connectIfStore()?.call("status", { limit })) ?? nothing;
     invocation.answer(found, () => describeProject(found));
   } else {
     const found = await invocation.connectForRun(run).call("run.get", { run });

@@ -5,26 +5,26 @@ import type { Environment } from "../../platform/environment.ts";
 import type { Ending } from "../domain/child-decision.ts";
 import type { Child } from "../domain/state.ts";
 
-/** A conversation that a child's own starts as a copy of. */
+/** The conversation that is copied to start a child's conversation. */
 export interface ConversationSource {
   file: string;
   /** The id of the last entry to copy. The default is all of them. */
   leaf?: string;
   /** The folder in which the copy continues. */
   cwd: string;
-  /** A fork gets this as its id. A copy without one keeps the original's, by which providers find its cached prompt. */
+  /** The id of a fork. Any other copy keeps the original id, which providers use to find the cached prompt. */
   forkId?: string;
 }
 
 /** One response of the model in a saved conversation. */
 export interface ModelResponse {
-  /** It was neither aborted nor an error, and so was paid for. */
+  /** The response was neither aborted nor an error, so it was paid for. */
   isWhole: boolean;
   calledTools: string[];
 }
 
-/** How an agent's process starts. Its `env` holds only the variables to add. */
-export type AgentCommand = Pick<ProcessSpec, "file" | "extension" | "args" | "env">;
+/** The command that starts an agent. Its `env` holds only the variables to add. */
+type AgentCommand = Pick<ProcessSpec, "file" | "extension" | "args" | "env">;
 
 /**
  * Everything that the orchestrator needs to know about one kind of agent program: how to start it, and how to read what
@@ -40,7 +40,7 @@ export interface AgentDriver {
   listModels(setting: PiSetting): Promise<string[]>;
   askAboutModels(setting: PiSetting, models: string[]): Promise<ModelFacts>;
 
-  /** The command holds no task or prompt. The agent gets those as an `Assignment` once it has connected. */
+  /** Returns a command without a task or prompt. The agent gets those in an `Assignment` once it has connected. */
   childCommand(
     child: Child,
     start: { program: string; sessionFile: string; setup: BridgeSetup },
@@ -48,10 +48,10 @@ export interface AgentDriver {
   leadCommand(start: { program: string; session: string; isTrusted: boolean; model?: string }): AgentCommand;
   /** Returns the error with which the child fails, if the agent's error output shows that it can never start. */
   fatalStartError(child: Child, stderr: string): string | undefined;
-  /** Killing the agent while it saves a refreshed login would log the user out. */
+  /** Returns whether the agent is saving a refreshed login. Killing it at that moment would log the user out. */
   isSavingLogin(agentDirectory: string): boolean;
 
-  /** Reads how the conversation stands after `offset`. With `wantsValue`, only a structured output is an answer. */
+  /** Reads how the conversation after `offset` ended. With `wantsValue`, only a structured output is an answer. */
   readEnding(sessionFile: string, offset: number, wantsValue?: boolean): Promise<Ending>;
   /** Reads the model's responses, after skipping the given number of entries. */
   readResponses(sessionFile: string, skippedEntries: number): AsyncIterable<ModelResponse>;

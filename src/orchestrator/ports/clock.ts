@@ -4,7 +4,7 @@ export interface Clock {
   now(): number;
   /** Milliseconds since an arbitrary start. This value never goes backwards, so use it to measure a wait. */
   elapsed(): number;
-  /** Calls back once after the delay, and returns a function that cancels the call. It does not keep the process alive. */
+  /** Calls back once after the delay, and returns a cancel function. The timer does not keep the process alive. */
   after(ms: number, callback: () => void): () => void;
 }
 

@@ -2,26 +2,26 @@ import type { CallerPane } from "../../api/params.ts";
 import type { LabelNode } from "../../format/labels.ts";
 import type { AttemptHandle } from "./terminal.ts";
 
-/** A bearer of tokens, and where it can be seen. */
+/** A node that has labels, and the places where the user can see it. */
 export interface DisplayItem extends LabelNode {
   /** The name of its tmux session. */
   session?: string;
-  /** A child's has its terminal, and nothing is written to another. */
+  /** For a child, the pane also identifies its terminal. Labels are never written to another terminal. */
   pane?: AttemptHandle["pane"];
-  /** Of a child in Herdr. */
+  /** The status of a child that runs in the caller's terminal. */
   agent?: { state: "working" | "blocked" | "idle"; message?: string; agent_session_path: string };
 }
 
 export interface DisplaySnapshot {
-  /** In the order of the tree. */
+  /** The items are in the order of the tree. */
   items: DisplayItem[];
   workspaceLabels: Record<string, string | undefined>;
-  /** Where a live run or lead has its workspace. */
+  /** The workspaces of the live runs and leads in the caller's terminal. */
   places: CallerPane[];
 }
 
-/** Somewhere that tokens are shown. */
+/** A place that shows labels, such as a terminal multiplexer. */
 export interface Display {
-  /** Writes what differs from the last picture, or all of it, and clears what is no longer there. Never rejects. */
+  /** Writes what changed since the last snapshot (all, with `isWhole`), and clears old labels. Never rejects. */
   show(snapshot: DisplaySnapshot, options: { isWhole: boolean }): Promise<void>;
 }

@@ -13,12 +13,12 @@ export interface Command {
   text: string;
   cwd: string;
   env: Environment;
-  /** Marks its processes. */
+  /** Marks the command's processes. */
   owner: string;
-  /** Its files are this path with `.log`, `.exit` and `.start`. While they exist it is not run again. */
+  /** The command's files are this path plus `.log`, `.exit` and `.start`. While they exist, it does not run again. */
   stem: string;
   timeoutMs?: number;
-  /** Its standard output goes to a file of its own, and only its errors to the log. */
+  /** Standard output goes to a separate file, and only standard error goes to the log. */
   isSplit?: boolean;
 }
 
@@ -26,10 +26,10 @@ export type CommandEnd =
   | { type: "succeeded" }
   /** The cause completes a sentence that starts with the command. */
   | { type: "failed"; cause: string; wasKilled?: boolean }
-  /** An earlier host started it, and it died without leaving its exit status. */
+  /** An earlier host started the command, and the command died without leaving its exit status. */
   | { type: "lost" };
 
-/** What attempts must have in common to be served by one process. */
+/** Attempts can share one process only if they agree in these values. */
 export interface PoolKey {
   pi: string;
   env: Environment;
@@ -37,7 +37,7 @@ export interface PoolKey {
 
 export interface AttemptStart extends TerminalOpening {
   ticket: Ticket;
-  /** After a change of host, this takes a moment to come by. */
+  /** After a change of host, this waits until a client has supplied the environment again. */
   poolKey: () => Promise<PoolKey>;
 }
 
@@ -51,7 +51,7 @@ export interface AttemptTraces {
 
 /** Why the process of an attempt may have exited. */
 export interface ExitCircumstances {
-  /** It is set if the terminal or the pool has gone too, and then says so in words for the user. */
+  /** A sentence for the user, which is set if the terminal or the pool has gone too. */
   backendLoss?: string;
   hasMachineRestarted: boolean;
 }
@@ -61,11 +61,11 @@ export interface ExitCircumstances {
  * fake one. An executor is never given a task, and it never decides what happens to a child.
  */
 export interface Executor {
-  /** Returns what must happen before anything can start on this backend, if anything must. */
+  /** Returns what prevents a start on this backend, or `undefined` if nothing does. */
   obstacle(backend: BackendName): string | undefined;
 
-  /** Starts a process that redeems the ticket. It may reject, or resolve before that process has done so. */
-  start(child: Child, attempt: Attempt, arrival: AttemptStart): Promise<void>;
+  /** Starts a process that redeems the ticket. It may reject, and it may resolve before the ticket is redeemed. */
+  start(child: Child, attempt: Attempt, start: AttemptStart): Promise<void>;
 
   /** Starts agents ahead of time, because more attempts are likely. It never fails: `start` reports any problem. */
   warmUp(backend: BackendName, poolKey: PoolKey, spares: number): void;
@@ -97,7 +97,7 @@ export interface Executor {
   /** Ends what is left of a command and removes its files, so that it can run again. */
   forgetCommand(command: Pick<Command, "stem" | "owner">, signal: AbortSignal): Promise<void>;
 
-  /** Releases whatever it keeps ready for the next attempt. The host calls this when no run is active. */
+  /** Releases the processes that are kept ready for the next attempt. The host calls this when no run is active. */
   release(): Promise<void>;
 }
 

@@ -4,7 +4,7 @@ import type { Json } from "../../base/json.ts";
 import type { Reply } from "../storage/schemas/entries.ts";
 import type { ChildResult, Stage } from "../storage/schemas/plans.ts";
 
-// A script is a pure function from a list of inputs to a list of steps. Replay rests on that.
+// A script is a pure function from a list of inputs to a list of steps. Replay depends on that.
 
 export type ScriptInput =
   | { type: "start"; at: number; script: string; args: Record<string, Json>; seed: number; hasState: boolean }
@@ -17,16 +17,16 @@ export interface RequestedChild {
   stage?: Stage;
 }
 
-/** Children that are admitted or refused together. */
+/** A request for children that are either all launched or all refused. */
 export interface LaunchCall {
   type: "launch";
   id: number;
   children: RequestedChild[];
-  /** The stages that follow these in their lanes, to be checked now and launched later. */
+  /** The later stages of the same lanes. They are checked now and launched later. */
   later?: RequestedChild[];
 }
 
-/** Any other call. Its fields are as the script gave them. */
+/** Any call other than a launch. Its fields come from the script and have not been validated. */
 export type ScriptRequest =
   | { type: "steer"; key: Json; message: Json; options: Json }
   | { type: "status"; target: Json }
@@ -42,7 +42,7 @@ export type ScriptEnd =
   | { state: "complete"; result: Json; failure?: string }
   | { state: "failed"; problem: Problem; stack?: string };
 
-/** All that a script did between one input and the point where it needs the next. */
+/** Everything that a script did between one input and the point where it needs the next. */
 export interface ScriptStep {
   calls: ScriptCall[];
   log: ScriptLog[];
@@ -57,7 +57,7 @@ export const outOfMemory: Problem = {
   message: "The script used more than its 128 MiB of memory. Keep less of each result.",
 };
 
-/** One running script. The real one has a thread of its own, and the simulator runs it in its own thread. */
+/** One running script. The real adapter gives it a separate thread, and the simulator does not. */
 export interface RunningScript {
   /** Runs the script until it needs another input. A script that breaks a limit ends in this step. */
   step(input: ScriptInput, cancel: AbortSignal): Promise<ScriptStep>;

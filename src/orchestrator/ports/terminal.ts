@@ -5,20 +5,19 @@ import type { Attempt, Child } from "../domain/state.ts";
 import { slugOf } from "../storage/layout.ts";
 import type { Entry, Pane, Pause } from "../storage/schemas/entries.ts";
 
-/** An attempt, or a main that another has opened, as a backend knows it. */
+/** Identifies an attempt, or a main that another main has opened, to a backend. */
 export interface AttemptHandle {
-  /** Unique, and made of letters, digits, dashes and underscores. */
+  /** A unique name made of letters, digits, dashes and underscores. */
   name: string;
-  /** Known once the launcher has redeemed its ticket. */
+  /** This is known once the launcher has redeemed its ticket. */
   process?: { pid: number; parentPid?: number };
   pane?: Pane;
 }
 
-/** All that a terminal is given. */
 export interface TerminalOpening {
   /** The program that redeems the ticket. */
   launcher: TerminalRequest;
-  /** Where whoever asked for it is. */
+  /** The pane of the client that asked for the run or the main. */
   callerPane?: CallerPane;
 }
 
@@ -32,7 +31,7 @@ export function attemptHandle(child: Child, { number, redeemed, pane }: Attempt)
 
 /** A place where the user can see an agent and type to it. */
 export interface Terminal {
-  /** Returns what must happen before a terminal can open, if anything must. */
+  /** Returns what prevents a terminal from opening, or `undefined` if nothing does. */
   obstacle(): string | undefined;
   open(handle: AttemptHandle, opening: TerminalOpening): Promise<void>;
   /** Returns how a client can show the terminal, or `undefined` if it has gone. */
@@ -51,10 +50,10 @@ export interface WindowTerminal extends Terminal {
   noteClosed(window: Peer<ClientApi>, pid: number): void;
 }
 
-/** A terminal multiplexer of the user's own. A run that is started from one of its panes opens new panes beside that. */
+/** The user's own terminal multiplexer. A run that starts in one of its panes opens new panes beside that pane. */
 export interface CallerTerminal extends Terminal {
   readonly backend: TerminalName;
-  /** Its name in messages. */
+  /** The name that messages use for the multiplexer. */
   readonly title: string;
   /** Returns whether the multiplexer answers and still has the caller's workspace. */
   hasRoom(caller: CallerPane | undefined): Promise<boolean>;
@@ -63,7 +62,7 @@ export interface CallerTerminal extends Terminal {
   /** Returns the pane that this host has opened under this name. */
   paneOf(name: string): Pane | undefined;
   watchPanes(subject: WatchedChild): PaneWatch;
-  /** The event comes whenever one of its servers appears or goes. */
+  /** Calls the listener whenever a server of the multiplexer appears or disappears. */
   on(event: "server", listener: () => void): unknown;
 }
 
@@ -84,9 +83,9 @@ export interface WatchedChild {
  * on the child's session by itself, and the child must not be resumed beside that agent.
  */
 export interface PaneWatch {
-  /** What keeps the child from getting a new process. */
+  /** The reason why the child cannot get a new process yet. */
   readonly hold: "looking" | Pause | undefined;
-  /** A pane may be about to be closed. A child that has ended is not cleaned up until then. */
+  /** A pane may be about to close. A child that has ended is not cleaned up before that. */
   readonly isAboutToClose: boolean;
   /** Checks the panes. It does nothing unless a check is due, or the child or a server has changed. */
   look(): Promise<void>;

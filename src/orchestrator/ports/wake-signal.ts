@@ -1,7 +1,7 @@
 import { limits } from "../../base/limits.ts";
 import type { Clock } from "./clock.ts";
 
-/** Wakes one waiting loop. A ring that comes while the loop is busy is kept for its next wait. */
+/** Wakes one waiting loop. If the loop is busy when it is notified, its next wait returns at once. */
 export class WakeSignal {
   private readonly clock: Clock;
   private wasNotified = false;
@@ -19,7 +19,7 @@ export class WakeSignal {
   async wait(timeoutMs?: number): Promise<void> {
     if (!this.wasNotified) {
       const { promise, resolve } = Promise.withResolvers<void>();
-      // Waking early is harmless.
+      // A very long delay is cut to the timer's limit, because waking early is harmless.
       const cancel =
         timeoutMs === undefined ? undefined : this.clock.after(Math.min(timeoutMs, limits.timerMs), resolve);
       this.wake = resolve;

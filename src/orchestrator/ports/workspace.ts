@@ -8,7 +8,7 @@ export type WorktreeSettings = NonNullable<Settings["worktree"]> & { hooks?: str
 export interface WorkspaceOptions {
   /** The environment of the run, which may hold the user's git credentials. */
   env?: NodeJS.ProcessEnv;
-  /** Marks the processes that it starts, so that a later host can end them. */
+  /** Marks the processes that the workspace starts, so that a later host can end them. */
   owner?: string;
   signal?: AbortSignal;
 }
@@ -26,9 +26,9 @@ export interface Workspace {
   /** Rejects if the user has locked or moved the worktree, and so has taken it over. */
   checkIsOurs(): Promise<void>;
 
-  /** `skipsHook` says that the project has a `post-checkout` hook, which does not run because it is not trusted. */
+  /** Reads the set-up settings. `skipsHook` means that an untrusted project has a `post-checkout` hook to skip. */
   readSetup(scope: Scope): Promise<WorktreeSettings & { skipsHook: boolean }>;
-  /** Makes the folder as it was last captured. Returns the tree that it holds, and notices for the user. */
+  /** Creates the folder as it was last captured. Returns the tree that it holds, and notices for the user. */
   create(projectRoot: string): Promise<{ tree: string; notices: string[] }>;
   /** Copies the ignored files that match these patterns from the checkout. */
   copyIgnored(patterns: string[] | undefined): Promise<void>;

@@ -12,7 +12,7 @@ export async function exportTaskFile({ state: { spec }, layout }: Run): Promise<
   if (spec.isSpawnSub) await write(join(layout.folder, "brief.md"), `${spec.args.task}\n`);
 }
 
-/** `exit` comes last, so whoever waits for it finds the rest. A run that was stopped has none. */
+/** Writes `log` and then `exit`, so a reader that waits for `exit` finds every file. A stopped run gets no `exit`. */
 export async function exportLogAndExit(agent: AgentDriver, { state, layout }: Run): Promise<void> {
   if (!state.spec.isSpawnSub) return;
 

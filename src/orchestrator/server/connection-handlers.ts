@@ -9,7 +9,6 @@ import type { Handlers } from "../../platform/peer.ts";
 import type { HostParts } from "./host-parts.ts";
 import type { Session } from "./session.ts";
 
-/** The part of the API that is about the connection and the host itself. */
 export function connectionHandlers(
   host: HostParts,
   session: Session,
@@ -18,7 +17,10 @@ export function connectionHandlers(
     hello(client) {
       if (host.kind === "serve" && client.replacement && isOutdated(host, client)) {
         host.stepDown();
-        throw new LanesError("host_outdated", "This host is closing for a newer one. Try again.");
+        throw new LanesError(
+          "host_outdated",
+          "This host is closing so that a newer version can take over. Try again.",
+        );
       }
       checkProtocol(client, host.kind);
       session.role = client.role;

@@ -2,56 +2,43 @@ import type { ApplyView } from "../../api/handoffs.ts";
 import type { ClientApi } from "../../api/methods.ts";
 import type { RunChange } from "../../api/runs.ts";
 import type { Peer } from "../../platform/peer.ts";
-import type { Applies } from "../applies/applies.ts";
 import type { Child } from "../domain/state.ts";
-import type { Leads } from "../leads/leads.ts";
 import { sleep } from "../ports/clock.ts";
-import type { Schedules } from "../schedules/schedules.ts";
 import type { Run } from "../state/run.ts";
-import type { Runs } from "../state/runs.ts";
-import type { Services } from "../state/services.ts";
 import { childView, runHeader } from "../state/views.ts";
+import type { Engine } from "./host-parts.ts";
 
 const batchMs = 10;
 
-interface Watched {
-  services: Services;
-  runs: Runs;
-  applies: Applies;
-  leads: Leads;
-  schedules: Schedules;
-}
-
 /**
- * Sends one watcher a snapshot and then what changes. One batch is under way at a time, so a watcher that
- * has stalled costs a set of names and never a queue.
+ * Sends a snapshot to one watcher, and then each change. Only one batch is in flight at a time, so a stalled watcher
+ * costs a set of changed items and never a growing queue.
  */
 export class Feed {
-  private readonly services: Services;
+  private readonly engine: Engine;
   private readonly peer: Peer<ClientApi>;
   private readonly dirty = new Map<Run, Set<Child>>();
-  /** For each run that the watcher knows, how many lines of its log. */
+  /** For each run that the watcher knows, the number of log lines that it has been sent. */
   private readonly sent = new Map<string, number>();
   private readonly watched = new Set<Run>();
   private readonly dirtyApplies = new Map<string, ApplyView>();
-  /** Lists that are sent whole, and which of them are due. */
-  private readonly lists: Pick<Watched, "leads" | "schedules">;
+  /** These lists are always sent whole. */
   private readonly dirtyLists = new Set<"leads" | "schedules">();
   private watchesAll = false;
   private watchesApplies = false;
   private flushing: Promise<void> = Promise.resolve();
   private isScheduled = false;
 
-  constructor(peer: Peer<ClientApi>, { services, runs, applies, leads, schedules }: Watched) {
-    this.services = services;
+  constructor(peer: Peer<ClientApi>, engine: Engine) {
+    const { runs, applies, leads, schedules } = engine;
+    this.engine = engine;
     this.peer = peer;
-    this.lists = { leads, schedules };
 
     const onChanged = (run: Run, children: Child[]): void => {
       const enclosing = run.enclosing();
       if (!this.watchesAll && !enclosing.some((each) => this.watched.has(each))) return;
 
-      // What it spends, they spend too.
+      // The usage of a nested run also counts for the runs that enclose it.
       for (const each of enclosing.toReversed())
         if (each === run || this.watchesAll || this.sent.has(each.id))
           this.mark(each, each === run ? children : []);
@@ -76,14 +63,14 @@ export class Feed {
     });
   }
 
-  /** Sends these, and from then on any apply that changes. */
+  /** Sends these applies, and from then on each apply that changes. */
   watchApplies(applies: ApplyView[]): void {
     this.watchesApplies = true;
     for (const apply of applies) this.dirtyApplies.set(apply.id, apply);
     this.schedule();
   }
 
-  /** Resolves once the watcher has taken the snapshot. */
+  /** Starts to watch these runs. Resolves once the watcher has received the snapshot. */
   async watch(runs: Run[], { andLater }: { andLater: boolean }): Promise<void> {
     this.watchesAll ||= andLater;
     this.markList("leads");
@@ -112,16 +99,16 @@ export class Feed {
   private schedule(): void {
     if (this.isScheduled) return;
     this.isScheduled = true;
-    // A watcher that cannot be told is cut off, and takes a new snapshot when it comes back.
+    // If a batch cannot be sent, disconnect the watcher. It gets a new snapshot when it reconnects.
     this.flushing = this.flushing.then(() => this.flush()).catch(() => this.peer.close());
   }
 
   private async flush(): Promise<void> {
-    await sleep(this.services.clock, batchMs, this.services.closing);
+    await sleep(this.engine.services.clock, batchMs, this.engine.services.closing);
     const runs = [...this.dirty].map(([run, children]) => this.changeOf(run, children));
     const applies = [...this.dirtyApplies.values()];
-    const leads = this.dirtyLists.has("leads") ? this.lists.leads.list() : undefined;
-    const schedules = this.dirtyLists.has("schedules") ? this.lists.schedules.list() : undefined;
+    const leads = this.dirtyLists.has("leads") ? this.engine.leads.list() : undefined;
+    const schedules = this.dirtyLists.has("schedules") ? this.engine.schedules.list() : undefined;
     this.dirty.clear();
     this.dirtyLists.clear();
     this.dirtyApplies.clear();

@@ -21,11 +21,12 @@ import { handoffHandlers } from "./handoff-handlers.ts";
 import type { HostParts } from "./host-parts.ts";
 import type { Session } from "./session.ts";
 
-/** The API, for one client. Each handler only finds the part that does the work. */
+/** Returns the API's handlers for one client. Each handler only finds the module that does the work. */
 export function handlersFor(host: HostParts, session: Session): Handlers<HostApi> {
   const { services, runs, controllers, runFactory, schedules, leads, mains, warmProcesses } = host;
   const { peer } = session;
   const feed = new Feed(peer, host);
+  const notices = (): string[] => [...runs.journal.notices(), ...host.applies.notices()];
   let joined: Supervisor | undefined;
 
   const supervisorAt = ({ run: id, key }: AttemptAddress): Supervisor | undefined => {
@@ -34,17 +35,17 @@ export function handlersFor(host: HostParts, session: Session): Handlers<HostApi
     return run && child && controllers.of(run)?.supervisorOf(child);
   };
 
-  /** The run that was named or, for a child that it has reused, the run that did that child's work. */
+  /** Returns the named run. For a child that this run reused, returns the run that did the child's work. */
   const runAt = (id: string, key: string | undefined): Run =>
     key === undefined ? runs.find(id) : runs.find(id).origin(key).run;
 
-  /** A lead that has lost its place must not pass for the person. */
+  /** Returns the calling lead, or `undefined` for the user. A lead that lost its role must not count as the user. */
   const caller = (): LeadRecord | undefined => {
     const lead = leads.at(peer);
     if (lead || session.role !== "lead") return lead;
     throw new LanesError(
       "not_allowed",
-      "This session has no role here, or another pi has it open. Enter /role again.",
+      "This session has no role in this project, or another pi has opened the same session. Enter /role again.",
     );
   };
 
@@ -54,7 +55,7 @@ export function handlersFor(host: HostParts, session: Session): Handlers<HostApi
     status: ({ limit }) => ({
       host: host.describeSelf(),
       runs: runs.list(limit).runs.map(runView),
-      notices: [...runs.journal.notices(), ...host.applies.notices()],
+      notices: notices(),
     }),
 
     async watch({ run, limit = 1 }) {
@@ -62,11 +63,7 @@ export function handlersFor(host: HostParts, session: Session): Handlers<HostApi
         run === undefined ? runs.list(limit) : { runs: runs.find(run).family(), hasOlder: false };
       if (run === undefined) feed.watchApplies(host.applies.recent());
       await feed.watch(listed.runs, { andLater: run === undefined });
-      return {
-        runs: listed.runs.map(({ id }) => id),
-        notices: [...runs.journal.notices(), ...host.applies.notices()],
-        hasOlder: listed.hasOlder,
-      };
+      return { runs: listed.runs.map(({ id }) => id), notices: notices(), hasOlder: listed.hasOlder };
     },
 
     "library.list": (params) => listLibrary(services, params),
@@ -92,7 +89,7 @@ export function handlersFor(host: HostParts, session: Session): Handlers<HostApi
       await controllers.recovered();
       await resume(services, run, request);
       controllers.offerEnvironment(run, env, "resume");
-      // A child that waits for a provider looks again.
+      // A child that waits for its provider checks again whether it can continue.
       controllers.wakeAll();
     },
 
@@ -143,9 +140,9 @@ export function handlersFor(host: HostParts, session: Session): Handlers<HostApi
       warmProcesses.takeProcessSpec(ticket) ?? mains.takeProcessSpec(ticket, process),
     "warm.join": (params) => warmProcesses.join(peer, params),
     "warm.vacated": ({ id, handle }) => warmProcesses.vacate(id, handle),
-    "bridge.notify": (news) => joined?.connection.notify(peer, news),
+    "bridge.notify": (params) => joined?.connection.notify(peer, params),
     "bridge.proceed"(request) {
-      // The attempt is over if it has not joined, and its pi is about to exit.
+      // If the bridge has not joined, its attempt is over and its pi is about to exit.
       const closed = peer.closed.then(() => ({ isProbe: false, allowance: {} }));
       return joined ? Promise.race([joined.connection.askToProceed(peer, request), closed]) : closed;
     },

@@ -30,7 +30,6 @@ import type { HostParts } from "./host-parts.ts";
 
 type HandoffMethod = Extract<keyof HostApi, `handoff${string}` | `apply.${string}`>;
 
-/** The part of the API that is about handoffs. */
 export function handoffHandlers(host: HostParts, feed: Feed): Pick<Handlers<HostApi>, HandoffMethod> {
   const { services, runs, controllers, applies } = host;
   const at = ({ run, key, env }: { run: string; key: string; env?: Environment }): Handoff => {
@@ -38,7 +37,6 @@ export function handoffHandlers(host: HostParts, feed: Feed): Pick<Handlers<Host
     useCallerEnvironment(handoff, env);
     return handoff;
   };
-  const keysOf = (handoffs: Handoff[]): string[] => handoffs.map(handoffName);
 
   const sendBack =
     <Result>(send: (services: Services, handoff: Handoff) => Promise<Result>) =>
@@ -53,7 +51,7 @@ export function handoffHandlers(host: HostParts, feed: Feed): Pick<Handlers<Host
     async "handoff.patch"(params) {
       const handoff = at(params);
       const { revision } = params;
-      // The keeper of a running child may be in the middle of a long set-up.
+      // The worktree manager of a running child may be busy with a long set-up, so do not wait for it.
       if (!isRunning(handoff.child, handoff.worktree)) await managerOf(services, handoff).refresh();
 
       const { patchPath, changes, base: baseCommit } = finishedCapture(handoff, revision) ?? {};
@@ -78,19 +76,19 @@ export function handoffHandlers(host: HostParts, feed: Feed): Pick<Handlers<Host
       if (existsSync(worktree.path)) return { path: worktree.path };
       throw new LanesError(
         "no_worktree",
-        `"${handoffName(handoff)}" has no worktree yet. Wait for it to start.`,
+        `"${handoffName(handoff)}" has no worktree yet. Wait until the child has started.`,
       );
     },
 
     "handoffs.discard"({ run, keys }) {
       const handoffs = handoffsIn(runs, run, keys, ["pending", "ready", "attention"]);
       discard(handoffs);
-      return keysOf(handoffs);
+      return handoffs.map(handoffName);
     },
     "handoffs.bringBack"({ run, keys }) {
       const handoffs = handoffsIn(runs, run, keys, ["discarded", "superseded"]);
       bringBack(handoffs);
-      return keysOf(handoffs);
+      return handoffs.map(handoffName);
     },
     async "handoffs.release"(addresses) {
       const handoffs = addresses.handoffs.map(at);

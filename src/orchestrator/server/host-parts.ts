@@ -39,16 +39,8 @@ export function startEngine(services: Services, journal: Journal): Engine {
   const leads = new Leads(services, journal);
 
   services.callerTerminal.on("server", () => controllers.wakeAll());
-  return {
-    services,
-    runs,
-    controllers,
-    runFactory,
-    applies,
-    schedules,
-    leads,
-    mains: new Mains(services, runs, leads),
-  };
+  const mains = new Mains(services, runs, leads);
+  return { services, runs, controllers, runFactory, applies, schedules, leads, mains };
 }
 
 /** Everything that the API's handlers use. */
@@ -57,7 +49,7 @@ export interface HostParts extends Engine {
   warmProcesses: WarmProcessRegistry;
   /** Returns `null` for a host that was started only to answer a question. */
   describeSelf: () => HostInfo | null;
-  /** Closes a host that was started on demand, so that one which stays can take over. */
+  /** Closes a host that was started on demand, so that a permanent host can take over. */
   makeWay: () => void;
   /** Closes this host, so that a client can start a newer one. */
   stepDown: () => void;

@@ -7,7 +7,7 @@ import { addressFile } from "../../platform/project.ts";
 import { makePrivateFolder } from "../../platform/sockets.ts";
 import { readIfPresent } from "../../platform/store-lookup.ts";
 
-/** The host's socket, and the file in the store that leads clients to it. */
+/** Owns the host's socket, and the file in the store that tells clients the socket's path. */
 export class Listener {
   private readonly store: string;
   private readonly socket: string;
@@ -21,7 +21,7 @@ export class Listener {
     this.accept = accept;
   }
 
-  /** Makes whatever is missing, for example after a cleaner of `/tmp` has been by. Open connections stay. */
+  /** Creates the socket or the address file if it is missing, as after a clean-up of `/tmp`. Connections stay open. */
   async ensure(): Promise<void> {
     if (!this.identity || this.identity !== this.identityOfFile()) await this.listen();
 
@@ -30,7 +30,7 @@ export class Listener {
       writeFileAtomic.sync(address, this.socket, { fsync: false });
   }
 
-  /** This removes the socket's file, so it must not happen once that is the next host's. */
+  /** Stops listening and removes the socket's file. Do not call this after the next host has taken that path. */
   close(): void {
     this.server?.close();
     this.server = undefined;
@@ -43,7 +43,7 @@ export class Listener {
     rmSync(this.socket, { force: true });
 
     this.server = createServer(this.accept).listen(this.socket);
-    // The file exists by now, unless the error is on its way.
+    // The file exists by now, unless the server is about to emit an error.
     this.identity = this.identityOfFile();
     await once(this.server, "listening");
   }

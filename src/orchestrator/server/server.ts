@@ -10,6 +10,7 @@ import { Peer } from "../../platform/peer.ts";
 import type { Project } from "../../platform/project.ts";
 import { markInUse, type Runtime } from "../../platform/runtime.ts";
 import { LabelSync } from "../labels/mirror.ts";
+import { repeat } from "../ports/clock.ts";
 import type { Display } from "../ports/display.ts";
 import type { WarmProcessRegistry } from "../ports/executor.ts";
 import { dayMs, enforceRetention, retentionCutoff } from "../retention/retention.ts";
@@ -27,7 +28,7 @@ export interface HostOptions {
   project: Project;
   runtime: Runtime;
   kind: HostInfo["kind"];
-  /** Close by itself once nothing needs it. */
+  /** The host closes by itself once nothing needs it. */
   onDemand?: boolean;
 }
 
@@ -40,17 +41,17 @@ export interface ServerParts {
   engine: Engine;
   warmProcesses: WarmProcessRegistry;
   displays: Display[];
-  /** The path on which it listens. */
+  /** The path on which the server listens. */
   socket: string;
-  /** It controls the engine's `closing` signal. */
+  /** Controls the engine's `closing` signal. */
   closing: AbortController;
 }
 
 /** Serves one project's API for as long as this process holds the journal's lock, and decides when the host closes. */
 export class Server {
-  /** Resolves once the lock is released, with the cause if that was not asked for. */
+  /** Resolves once the lock is released. The value is the cause, if nobody asked the host to close. */
   readonly closed: Promise<LanesError | undefined>;
-  /** Whether anything was left to do when it closed. */
+  /** Whether any work was unfinished when the host closed. */
   hadWork = false;
   private readonly options: HostOptions;
   private readonly journal: Journal;
@@ -95,17 +96,17 @@ export class Server {
       kind,
       warmProcesses,
       describeSelf,
-      // Later, so that the call gets its answer.
+      // The delay lets the call get its answer first.
       makeWay: () => void (onDemand && setTimeout(() => this.close(), 10)),
       stepDown: () => {
         const message =
-          "A newer Pi Lanes has taken over this project. Start this command again to host with that.";
-        services.log(`Pi Lanes ${version} closes for a newer version.`);
+          "A newer Pi Lanes has taken over this project. Run this command again to host with the new version.";
+        services.log(`Pi Lanes ${version} is closing so that a newer version can take over.`);
         setTimeout(() => this.close(new LanesError("host_outdated", message)), 10);
       },
     };
 
-    // Later, so that the call which met the damage gets its answer.
+    // The delay lets the call that found the damage get its answer first.
     this.journal.file.onDamage = (error) => setTimeout(() => this.close(error), 100);
   }
 
@@ -114,7 +115,7 @@ export class Server {
     return !controllers.isIdle || !applies.isIdle || !schedules.isIdle;
   }
 
-  /** Lets go at once, as a crash would. Children work on, and the next host finds them. */
+  /** Closes at once, as a crash would. The children keep running, and the next host finds them. */
   close(cause?: LanesError): void {
     if (this.closing.signal.aborted) return;
     this.hadWork = this.hasWork;
@@ -127,20 +128,19 @@ export class Server {
   }
 
   async listen(): Promise<void> {
-    const { kind } = this.options;
+    const { kind, runtime } = this.options;
+    const { controllers, services } = this.parts;
 
-    // A store that cannot take this says so by other ways.
-    const keepRuntime = (): void => void markInUse(this.options.runtime).catch(() => {});
-    const daily = setInterval(keepRuntime, dayMs).unref();
-    this.closing.signal.addEventListener("abort", () => clearInterval(daily));
+    // If the store is not writable, the journal reports that.
+    const keepRuntime = (): void => void markInUse(runtime).catch(() => {});
+    repeat(services.clock, dayMs, this.closing.signal, keepRuntime);
     keepRuntime();
 
     await this.listener.ensure();
     this.inspectRegularly();
 
-    if (!this.parts.controllers.isIdle)
-      this.parts.services.log(`Pi Lanes ${version} (${kind}) takes up the interrupted runs.`);
-    // The children of a journal that was lost leave as they rejoin, and their tmux server must then go too.
+    if (!controllers.isIdle) services.log(`Pi Lanes ${version} (${kind}) continues the interrupted runs.`);
+    // If the journal was lost, its children exit when they rejoin. Their tmux server must then end too.
     if (this.journal.notices().length > 0) void this.releaseIfIdle();
     this.closeIfIdle();
   }
@@ -153,18 +153,19 @@ export class Server {
         this.closeIfStranded();
         if (!this.closing.signal.aborted) await this.listener.ensure();
       } catch (error) {
-        if (messageOf(error) !== lastFailure) this.parts.services.log(`Cannot listen: ${messageOf(error)}`);
+        if (messageOf(error) !== lastFailure)
+          this.parts.services.log(`The host cannot listen on its socket: ${messageOf(error)}`);
         lastFailure = messageOf(error);
       }
     };
-    // This timer keeps the process alive, also while it has no socket.
+    // This timer keeps the process alive, even while the host has no socket.
     const timer = setInterval(inspect, inspectEveryMs);
     this.closing.signal.addEventListener("abort", () => clearInterval(timer));
   }
 
   /**
-   * A host whose checkout or store has gone closes, and ends its children. They would otherwise work on whatever is at
-   * the old path now, or spend money on answers that cannot be saved.
+   * Closes the host and ends its children if the checkout or the store has gone. The children would otherwise work on
+   * whatever is at the old path now, or spend money on answers that cannot be saved.
    */
   private closeIfStranded(): void {
     const cause = this.closing.signal.aborted ? undefined : this.whyStranded();
@@ -194,7 +195,7 @@ export class Server {
 
   private accept(socket: Socket): void {
     const onAnswered = (error: unknown): void => {
-      // If the store or the checkout went during the call, the client must hear of that and not of a missing file.
+      // If the store or the checkout disappeared during the call, report that instead of a missing file.
       if (error) this.closeIfStranded();
       this.closeIfIdle();
     };
@@ -217,7 +218,7 @@ export class Server {
     this.closeIfIdle();
   }
 
-  /** At most daily, by the settings of a run that has just been seen to its end. */
+  /** Deletes expired data at most once a day, using the settings of a run that has just been finalized. */
   private async enforceRetention(run: Run): Promise<void> {
     const { services } = this.parts;
     if (Date.now() - this.retainedAt < dayMs) return;
@@ -231,7 +232,8 @@ export class Server {
       const trusted = scope.trusted || run.state.spec.trusted;
       await enforceRetention(this.parts, await retentionCutoff(this.parts.runs, { ...scope, trusted }));
     } catch (error) {
-      if (!this.closing.signal.aborted) services.log(`Retention was not enforced: ${messageOf(error)}`);
+      if (!this.closing.signal.aborted)
+        services.log(`The host could not delete expired data: ${messageOf(error)}`);
     }
     this.isEnforcingRetention = false;
     this.closeIfIdle();
@@ -243,7 +245,7 @@ export class Server {
     this.closeIfIdle();
   }
 
-  /** A window does not keep a host alive, since it takes the lock itself when that comes free. Nor does an idle pool. */
+  /** Schedules the close of an on-demand host. An idle pool does not need it, and a window can host by itself. */
   private closeIfIdle(): void {
     clearTimeout(this.idleTimer);
     if (!this.options.onDemand || this.closing.signal.aborted) return;

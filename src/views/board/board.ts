@@ -9,21 +9,21 @@ import { describeReceipt } from "../../format/runs.ts";
 import { requestResume } from "../commands/resume.ts";
 import type { OpenProject } from "../projects/open-project.ts";
 import { boardCommands, type FromPage, type Place, type ToPage } from "./messages.ts";
-import { boardOf, byUrgency, isAt, type Staged, stagesOf } from "./model.ts";
+import { type BoardChild, boardOf, byUrgency, isAt, stagesOf } from "./model.ts";
 import { TranscriptReader } from "./reader.ts";
 import { shortened } from "./transcript.ts";
 
 const redrawMs = 25;
 const clockMs = 1000;
 
-/** One run's board, in a panel. It works only while that can be seen. */
+/** One run's board, in a panel. It updates only while the panel is visible. */
 export class Board {
   readonly panel: vscode.WebviewPanel;
   readonly project: OpenProject;
   readonly runId: string;
   private readonly log: vscode.LogOutputChannel;
   private selected: Place | undefined;
-  /** What the page has been sent of the selected child. */
+  /** What has been sent to the page about the selected child. */
   private shown: { reader: TranscriptReader; textsFor?: string } | undefined;
   private isReady = false;
   private isDue = false;
@@ -42,10 +42,10 @@ export class Board {
 
     panel.webview.options = { enableScripts: true, enableForms: false, localResourceRoots: [parts.dist] };
     panel.webview.html = pageOf(panel.webview, parts.dist);
-    panel.webview.onDidReceiveMessage((message: FromPage) => this.hear(message));
-    // A hidden page is thrown away, and says when it is back.
-    panel.onDidChangeViewState(() => panel.visible || this.rest());
-    panel.onDidDispose(() => this.rest());
+    panel.webview.onDidReceiveMessage((message: FromPage) => this.receive(message));
+    // VS Code destroys a hidden page. The new page sends `ready` when the panel is visible again.
+    panel.onDidChangeViewState(() => panel.visible || this.deactivate());
+    panel.onDidDispose(() => this.deactivate());
   }
 
   select(place: Place): void {
@@ -53,7 +53,7 @@ export class Board {
     this.schedule();
   }
 
-  /** To be called when any run of the project has changed. */
+  /** Schedules a redraw. Call this when any run of the project has changed. */
   schedule(): void {
     if (this.isDue || !this.isReady) return;
     this.isDue = true;
@@ -61,7 +61,7 @@ export class Board {
     this.timer = setTimeout(() => this.draw(), redrawMs);
   }
 
-  private rest(): void {
+  private deactivate(): void {
     clearTimeout(this.timer);
     this.shown?.reader.close();
     this.shown = undefined;
@@ -73,7 +73,7 @@ export class Board {
     if (this.isReady) void this.panel.webview.postMessage(message);
   }
 
-  private get stages(): Staged[] {
+  private get stages(): BoardChild[] {
     const run = this.project.run(this.runId);
     return run ? stagesOf(run, this.project.runs) : [];
   }
@@ -97,7 +97,7 @@ export class Board {
     if (!hasSettled(run)) this.timer = setTimeout(() => this.draw(), clockMs);
   }
 
-  private follow(stage: Staged): void {
+  private follow(stage: BoardChild): void {
     const { run, child } = stage;
     const place = { run: run.id, key: child.key };
     const { client } = this.project;
@@ -124,10 +124,10 @@ export class Board {
       .catch((error: unknown) => logError(messageOf(error)));
   }
 
-  private hear(message: FromPage): void {
+  private receive(message: FromPage): void {
     switch (message.type) {
       case "ready":
-        this.rest();
+        this.deactivate();
         this.isReady = true;
         this.draw();
         break;
@@ -146,8 +146,8 @@ export class Board {
       }
       default: {
         const { run, key } = message;
-        const receipt = (isTaken: boolean, text: string): void =>
-          this.post({ type: "receipt", run, key, isTaken, text: plainText(text) });
+        const receipt = (isAccepted: boolean, text: string): void =>
+          this.post({ type: "receipt", run, key, isAccepted, text: plainText(text) });
         this.send(message).then(
           (text) => receipt(true, text),
           (error: unknown) => receipt(false, messageOf(error)),
@@ -156,7 +156,7 @@ export class Board {
     }
   }
 
-  /** Gives the words for a message that was taken, and throws for one that was not. */
+  /** Sends the user's message and returns a confirmation. Throws if the message was not accepted. */
   private async send(message: FromPage & { type: "say" | "answer" }): Promise<string> {
     const { client, env } = this.project;
     const place = { run: message.run, key: message.key };
@@ -180,11 +180,11 @@ export class Board {
       ackTimeoutMs: 1,
     });
     if (receipt.error) throw new Error(describeReceipt(receipt));
-    return "Sent. It reads this after the step that it is in.";
+    return "Sent. The child reads this after its current step.";
   }
 }
 
-/** Nothing can be fetched, and nothing runs but our one script. */
+/** Returns the page's HTML. Its policy forbids all fetches, and allows only our own script. */
 function pageOf(webview: vscode.Webview, dist: vscode.Uri): string {
   const nonce = randomUUID();
   const [script, style] = ["board.js", "board.css"].map((name) =>

@@ -8,7 +8,7 @@ import { Board } from "./board.ts";
 
 const viewType = "piLanes.board";
 
-/** The open boards: at most one for each run. They come back after a reload. */
+/** Manages the open boards, at most one for each run. They are restored after a reload. */
 export class Boards {
   private readonly projects: Projects;
   private readonly extension: vscode.Uri;
@@ -26,12 +26,12 @@ export class Boards {
         for (const board of this.open) board.schedule();
       }),
       vscode.window.registerWebviewPanelSerializer(viewType, {
-        deserializeWebviewPanel: (panel, state?: { address?: Target }) => this.revive(panel, state?.address),
+        deserializeWebviewPanel: (panel, state?: { address?: Target }) => this.restore(panel, state?.address),
       }),
     );
   }
 
-  /** With one run at work and no other named, that is the one. */
+  /** Shows a run's board. If no run is given and exactly one is running, it shows that run. */
   async show(given: unknown, column = vscode.ViewColumn.Active): Promise<void> {
     await this.projects.use();
     const live = this.projects.all.flatMap(({ project, runs }) =>
@@ -52,7 +52,7 @@ export class Boards {
     known?.panel.reveal();
 
     const board =
-      known ?? this.adopt(vscode.window.createWebviewPanel(viewType, "Board", column), project, run.id);
+      known ?? this.createBoard(vscode.window.createWebviewPanel(viewType, "Board", column), project, run.id);
     if (child) board.select({ run: run.id, key: child.key });
   }
 
@@ -60,18 +60,18 @@ export class Boards {
     this.subscriptions.dispose();
   }
 
-  private async revive(panel: vscode.WebviewPanel, address: Target | undefined): Promise<void> {
+  private async restore(panel: vscode.WebviewPanel, address: Target | undefined): Promise<void> {
     try {
       const project = this.projects.at(address?.root ?? "");
       await project.keepWatching(address?.run ?? "");
-      this.adopt(panel, project, address?.run ?? "");
+      this.createBoard(panel, project, address?.run ?? "");
     } catch (error) {
-      this.log.info(`A board was not opened again: ${messageOf(error)}`);
+      this.log.info(`A board could not be restored: ${messageOf(error)}`);
       panel.dispose();
     }
   }
 
-  private adopt(panel: vscode.WebviewPanel, project: OpenProject, run: string): Board {
+  private createBoard(panel: vscode.WebviewPanel, project: OpenProject, run: string): Board {
     const board = new Board(panel, project, run, {
       dist: vscode.Uri.joinPath(this.extension, "dist"),
       log: this.log,

@@ -2,7 +2,7 @@ import type { Field } from "../../api/questions.ts";
 import type { ChildStatus, Interval } from "../../api/runs.ts";
 import type { TranscriptItem } from "../../api/transcript.ts";
 
-// What passes between the extension and the board's page. The page is given its words ready made, and only draws.
+// The messages between the extension and the board's page. The extension prepares the texts, and the page draws them.
 
 export const boardCommands = [
   "stop",
@@ -21,7 +21,7 @@ export interface Button {
   icon: string;
 }
 
-/** A child's place on the board. */
+/** Identifies a child on the board. */
 export interface Place {
   run: string;
   key: string;
@@ -32,40 +32,38 @@ export type Look = ChildStatus | "asking" | "silent" | "throttled";
 export interface StageModel extends Place {
   title: string;
   look: Look;
-  /** Its state in a word or two. */
+  /** The child's state in a word or two. */
   status: string;
-  /** How deep it is nested. */
   depth: number;
   duration: string;
   cost: string;
-  /** `left` and `width` are parts of the time axis. */
+  /** `left` and `width` are fractions of the time axis. */
   bars: { kind: Interval["kind"]; left: number; width: number; words: string }[];
   restores: { left: number; words: string }[];
 }
 
-export interface BoardModel {
-  /** Kept by the page, to open the same board after a reload. */
-  address: { root: string; run: string };
+/** What the page shows above the run, and above the selected child. */
+interface Header {
   title: string;
   look: Look;
   facts: string;
   remarks: { level: "error" | "warning"; text: string }[];
   buttons: Button[];
+}
+
+export interface BoardModel extends Header {
+  /** The page saves this, to open the same board after a reload. */
+  address: { root: string; run: string };
   ticks: { left: number; label: string }[];
   lanes: { id: string; title?: string; stages: StageModel[] }[];
-  /** Says how many are not shown. */
+  /** Says how many children are not shown. */
   more?: string;
   selected?: ChildModel;
 }
 
-export interface ChildModel extends Place {
-  title: string;
-  look: Look;
-  facts: string;
-  remarks: BoardModel["remarks"];
-  buttons: Button[];
+export interface ChildModel extends Place, Header {
   question?: { id: string; message: string; form?: Field[] };
-  /** What a message to it would do, if there is no question and it can have one. */
+  /** What a message to the child would do. It is absent if the child cannot receive a message. */
   takes?: "steer" | "resume";
 }
 
@@ -75,22 +73,22 @@ export interface TranscriptRow {
   text: string;
   isError: boolean;
   calls: { id: string; name: string; gist: string; args: string }[];
-  /** For a result. */
+  /** For a tool result: the call that it answers. */
   call?: { id: string; name: string };
 }
 
 export type ToPage =
   | { type: "board"; board: BoardModel }
   | ({ type: "texts"; task: string; result?: string } & Place)
-  /** `latest` takes the place of what the page has. */
+  /** `latest` replaces the items that the page has. */
   | ({
       type: "transcript";
       where: "latest" | "after" | "before";
       items: TranscriptRow[];
       hasEarlier: boolean;
     } & Place)
-  /** What came of the last message. The page keeps one that was not taken. */
-  | ({ type: "receipt"; text: string; isTaken: boolean } & Place);
+  /** The outcome of the user's last message. The page keeps the text of a message that was not accepted. */
+  | ({ type: "receipt"; text: string; isAccepted: boolean } & Place);
 
 export type FromPage =
   | { type: "ready" }
@@ -98,5 +96,5 @@ export type FromPage =
   | { type: "earlier"; before: number }
   | { type: "command"; command: Button["command"]; place?: Place }
   | ({ type: "say"; text: string } & Place)
-  /** One for each field of its form, or one for the whole. */
+  /** There is one answer for each field of the form, or a single answer if there is no form. */
   | ({ type: "answer"; question: string; answers: string[] } & Place);

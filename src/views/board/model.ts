@@ -16,11 +16,11 @@ import {
 import { isAtLimit, isPausable, isResumable } from "../offers.ts";
 import type { BoardModel, Button, ChildModel, Look, Place, StageModel } from "./messages.ts";
 
-// From runs to what the board shows, with no side effect.
+// Pure functions that compute what the board shows.
 
-const mostStages = 200;
-const mostTicks = 5;
-/** In seconds. */
+const maxStages = 200;
+const maxTicks = 5;
+/** The possible distances between ticks, in seconds. */
 const tickSteps = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21_600, 43_200, 86_400];
 
 const intervalWords: Record<Interval["kind"], string> = {
@@ -30,21 +30,21 @@ const intervalWords: Record<Interval["kind"], string> = {
   gate: "At its gate",
 };
 
-export interface Staged {
+export interface BoardChild {
   run: RunView;
   child: ChildView;
   depth: number;
-  /** The child of the board's own run that it is, or is nested in. */
+  /** The child of the board's own run in which this child is nested, or this child itself. */
   top: ChildView;
 }
 
-/** The run's children, each followed by those of the runs that it started. */
-export function stagesOf(run: RunView, all: RunView[]): Staged[] {
+/** Returns the run's children. Each child is followed by the children of the runs that it started. */
+export function stagesOf(run: RunView, all: RunView[]): BoardChild[] {
   const nested = Map.groupBy(
     all.filter(({ parent }) => parent).sort((a, b) => a.startedAt - b.startedAt),
     ({ parent }) => `${parent?.run}/${parent?.key}`,
   );
-  const within = (owner: RunView, depth: number, above?: ChildView): Staged[] =>
+  const within = (owner: RunView, depth: number, above?: ChildView): BoardChild[] =>
     owner.children.flatMap((child) => [
       { run: owner, child, depth, top: above ?? child },
       ...(nested.get(`${owner.id}/${child.key}`) ?? []).flatMap((each) =>
@@ -54,7 +54,7 @@ export function stagesOf(run: RunView, all: RunView[]): Staged[] {
   return within(run, 0);
 }
 
-export function isAt({ run, child }: Staged, place: Place | undefined): boolean {
+export function isAt({ run, child }: BoardChild, place: Place | undefined): boolean {
   return run.id === place?.run && child.key === place.key;
 }
 
@@ -76,14 +76,14 @@ const urgency: Look[] = [
   "complete",
 ];
 
-export function byUrgency(stages: Staged[]): Staged[] {
+export function byUrgency(stages: BoardChild[]): BoardChild[] {
   return stages.toSorted((a, b) => urgency.indexOf(lookOf(a.child)) - urgency.indexOf(lookOf(b.child)));
 }
 
 export function boardOf(
   root: string,
   run: RunView,
-  stages: Staged[],
+  stages: BoardChild[],
   selected: Place | undefined,
   now: number,
 ): BoardModel {
@@ -94,7 +94,7 @@ export function boardOf(
   );
   const axis = new Axis(run.startedAt, end);
 
-  const kept = new Set(stages.length > mostStages ? byUrgency(stages).slice(0, mostStages) : stages);
+  const kept = new Set(stages.length > maxStages ? byUrgency(stages).slice(0, maxStages) : stages);
   const shown = stages.filter((stage) => kept.has(stage) || isAt(stage, selected));
   const lanes = Map.groupBy(shown, ({ top }) => (top.stageOf ? `lane ${top.stageOf}` : top.key));
   const chosen = stages.find((stage) => isAt(stage, selected));
@@ -142,7 +142,7 @@ class Axis {
   }
 
   ticks(): BoardModel["ticks"] {
-    const least = this.spanMs / 1000 / mostTicks;
+    const least = this.spanMs / 1000 / maxTicks;
     const stepMs = 1000 * (tickSteps.find((step) => step >= least) ?? Math.ceil(least / 86_400) * 86_400);
 
     return Array.from({ length: Math.ceil((0.9 * this.spanMs) / stepMs) }, (_, index) => ({
@@ -152,7 +152,7 @@ class Axis {
   }
 }
 
-function stageOf({ run, child, depth }: Staged, axis: Axis, now: number): StageModel {
+function stageOf({ run, child, depth }: BoardChild, axis: Axis, now: number): StageModel {
   const { key, label, stageOf: lane, startedAt, endedAt, intervals, restores, usage } = child;
   const [tokens, cost] = describeUsage(usage);
 
@@ -194,8 +194,8 @@ function statusOf(child: ChildView): string {
   return words[lookOf(child)] ?? (tool ? oneLine(tool, 24) : (verdict ?? state));
 }
 
-function childOf({ run, child }: Staged, now: number): ChildModel {
-  const { state, pid, handoff, pause, error, gate, restores, messages, needsAttention } = child;
+function childOf({ run, child }: BoardChild, now: number): ChildModel {
+  const { state, pid, handoff, pause, error, restores, messages, needsAttention } = child;
   const [question] = questionsOf(child);
   const alarm = needsAttention && messages.findLast(({ reason }) => reason === "needs_attention");
   const restored = restores.slice(-1).map(describeRestore);
@@ -232,18 +232,19 @@ function childOf({ run, child }: Staged, now: number): ChildModel {
         options: field.options?.map(plainText),
       })),
     },
-    takes: hasEnded(state)
-      ? child.attempt > 0 || child.reusedFrom || child.continuedFrom
-        ? "resume"
-        : undefined
-      : gate
-        ? undefined
-        : "steer",
+    takes: messageEffect(child),
   };
 }
 
-function remarksOf(error: string | undefined, warnings: string[]): BoardModel["remarks"] {
-  const remark = (level: "error" | "warning", text: string): BoardModel["remarks"][number] => ({
+function messageEffect({ state, gate, attempt, reusedFrom, continuedFrom }: ChildView): ChildModel["takes"] {
+  if (!hasEnded(state)) return gate ? undefined : "steer";
+  return attempt > 0 || reusedFrom || continuedFrom ? "resume" : undefined;
+}
+
+type Remark = BoardModel["remarks"][number];
+
+function remarksOf(error: string | undefined, warnings: string[]): Remark[] {
+  const remark = (level: Remark["level"], text: string): Remark => ({
     level,
     text: plainText(text.slice(0, 2000)),
   });

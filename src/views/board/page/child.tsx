@@ -2,11 +2,11 @@ import type { JSX } from "preact";
 import { useLayoutEffect, useRef } from "preact/hooks";
 import type { ChildModel, TranscriptRow } from "../messages.ts";
 import { Composer, type Receipt } from "./composer.tsx";
-import { tell } from "./editor.ts";
+import { post } from "./editor.ts";
 import { Buttons, LookIcon, Markdown, Remarks } from "./parts.tsx";
 import { Transcript } from "./transcript.tsx";
 
-/** What has come about the selected child, beside its row. */
+/** What the page has received about the selected child, in addition to its row. */
 export interface Details {
   task?: string;
   result?: string;
@@ -15,7 +15,7 @@ export interface Details {
   receipt?: Receipt;
 }
 
-/** Within this many pixels of the end, the transcript follows what is added. */
+/** The transcript scrolls to new items while the view is within this many pixels of the end. */
 const followsWithin = 40;
 
 export function Child({ child, details }: { child: ChildModel; details: Details }): JSX.Element {
@@ -50,7 +50,7 @@ export function Child({ child, details }: { child: ChildModel; details: Details 
         role="log"
         aria-live="off"
         aria-label="Transcript"
-        // biome-ignore lint/a11y/noNoninteractiveTabindex: the keys must be able to scroll it
+        // biome-ignore lint/a11y/noNoninteractiveTabindex: the user must be able to scroll with the keyboard
         tabIndex={0}
         onScroll={noteScroll}
       >
@@ -60,7 +60,7 @@ export function Child({ child, details }: { child: ChildModel; details: Details 
           <button
             type="button"
             class="link"
-            onClick={() => tell({ type: "earlier", before: items[0]?.cursor ?? 0 })}
+            onClick={() => post({ type: "earlier", before: items[0]?.cursor ?? 0 })}
           >
             Show earlier messages
           </button>

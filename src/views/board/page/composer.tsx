@@ -3,18 +3,18 @@ import { useEffect, useState } from "preact/hooks";
 import type { Field } from "../../../api/questions.ts";
 import type { ChildModel, ToPage } from "../messages.ts";
 import { type Draft, draftName, keepUnsentAnswers, noteSent, readDraft, writeDraft } from "./drafts.ts";
-import { tell } from "./editor.ts";
+import { post } from "./editor.ts";
 import { Icon } from "./parts.tsx";
 
 export type Receipt = ToPage & { type: "receipt" };
 
 const wording = {
-  steer: { label: "Steer", hint: "Tell it something while it works" },
-  resume: { label: "Resume", hint: "Ask it for more" },
+  steer: { label: "Steer", hint: "Send a message to the running child" },
+  resume: { label: "Resume", hint: "Ask the child for more" },
   answer: { label: "Answer", hint: "Your answer" },
 };
 
-/** The box in which the person steers, answers or resumes. */
+/** Shows the box in which the user steers, answers or resumes a child. */
 export function Composer({ child, receipt }: { child: ChildModel; receipt?: Receipt }): JSX.Element | null {
   const { run, key, question, takes } = child;
   const name = draftName(child, question?.id);
@@ -44,7 +44,7 @@ export function Composer({ child, receipt }: { child: ChildModel; receipt?: Rece
     if (!canSend) return;
     noteSent(child, name);
     setSending(true);
-    tell(
+    post(
       question
         ? { type: "answer", run, key, question: question.id, answers }
         : { type: "say", run, key, text: answers.join() },
@@ -70,7 +70,7 @@ export function Composer({ child, receipt }: { child: ChildModel; receipt?: Rece
         />
       ))}
       <div class="send">
-        <span role="status" class={receipt?.isTaken === false ? "refused" : ""}>
+        <span role="status" class={receipt?.isAccepted === false ? "refused" : ""}>
           {receipt?.text}
         </span>
         <button type="button" class="primary" disabled={!canSend} onClick={send}>
@@ -89,15 +89,10 @@ interface InputProps {
   onEnter: () => void;
 }
 
-function Input({
-  field: { question, options, isMultiple },
-  isTitled,
-  value,
-  onChange,
-  onEnter,
-}: InputProps): JSX.Element {
+function Input({ field, isTitled, value, onChange, onEnter }: InputProps): JSX.Element {
+  const { question, options, isMultiple } = field;
   const [typed = "", ...chosen] = value;
-  // With a single choice, an option and something else rule each other out.
+  // In a single-choice question, choosing an option clears the typed text, and typing clears the option.
   const write = (text: string): void => onChange(isMultiple ? [text, ...chosen] : [text]);
   const toggle = (option: string): void => {
     const others = chosen.filter((each) => each !== option);

@@ -1,12 +1,12 @@
 import type { Place } from "../messages.ts";
-import { idOf, keep, kept } from "./editor.ts";
+import { idOf, savedState, saveState } from "./editor.ts";
 
-// What the person has written on the board. It goes only when it has been taken.
+// Keeps what the user has typed on the board. A draft is lost only once the child has accepted it.
 
-/** For each field: what was typed, and then the options that were chosen. */
+/** For each field: the typed text, and then the chosen options. */
 export type Draft = string[][];
 
-/** What is on its way to each child. */
+/** For each child, the message that was sent and has no receipt yet. */
 const sent = new Map<string, { name: string; draft: Draft }>();
 
 export function draftName(child: Place, question?: string): string {
@@ -14,12 +14,12 @@ export function draftName(child: Place, question?: string): string {
 }
 
 export function readDraft(name: string): Draft {
-  return kept().drafts?.[name] ?? [];
+  return savedState().drafts?.[name] ?? [];
 }
 
 export function writeDraft(name: string, draft: Draft): void {
-  const { [name]: _, ...others } = kept().drafts ?? {};
-  keep({ drafts: draft.length > 0 ? { ...others, [name]: draft } : others });
+  const { [name]: _, ...others } = savedState().drafts ?? {};
+  saveState({ drafts: draft.length > 0 ? { ...others, [name]: draft } : others });
 }
 
 export function noteSent(child: Place, name: string): void {
@@ -27,24 +27,24 @@ export function noteSent(child: Place, name: string): void {
   writeDraft(name, []);
 }
 
-/** What was refused comes back, whichever child is selected by now. */
-export function noteReceipt(child: Place, isTaken: boolean): void {
-  const refused = isTaken ? undefined : sent.get(idOf(child));
+/** Restores the draft of a refused message, even if another child is selected by now. */
+export function noteReceipt(child: Place, isAccepted: boolean): void {
+  const refused = isAccepted ? undefined : sent.get(idOf(child));
   sent.delete(idOf(child));
-  if (refused) putBack(refused.name, refused.draft);
+  if (refused) restoreDraft(refused.name, refused.draft);
 }
 
-/** An answer whose question somebody else has settled may still be worth saying. */
+/** Moves unsent answers into the child's message box, because somebody else has answered those questions. */
 export function keepUnsentAnswers(child: Place): void {
-  for (const [name, draft] of Object.entries(kept().drafts ?? {})) {
+  for (const [name, draft] of Object.entries(savedState().drafts ?? {})) {
     if (!name.startsWith(`${idOf(child)}?`)) continue;
     writeDraft(name, []);
-    putBack(idOf(child), [[draft.map(([typed]) => typed).join("\n")]]);
+    restoreDraft(idOf(child), [[draft.map(([typed]) => typed).join("\n")]]);
   }
 }
 
-/** Before whatever has been typed since. */
-function putBack(name: string, draft: Draft): void {
+/** Inserts the draft before any text that the user has typed since. */
+function restoreDraft(name: string, draft: Draft): void {
   const since = readDraft(name);
   writeDraft(
     name,

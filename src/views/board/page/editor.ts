@@ -1,30 +1,30 @@
 import type { BoardModel, FromPage, Place } from "../messages.ts";
 
 /** VS Code keeps this while the page is hidden, and through a reload. */
-interface Kept {
+interface SavedState {
   address?: BoardModel["address"];
-  /** What the person has written and not sent, by child and question. */
+  /** The user's unsent text, by child and question. */
   drafts?: Record<string, string[][]>;
 }
 
 declare function acquireVsCodeApi(): {
   postMessage(message: FromPage): void;
-  getState(): Kept | undefined;
-  setState(state: Kept): void;
+  getState(): SavedState | undefined;
+  setState(state: SavedState): void;
 };
 
 const editor = acquireVsCodeApi();
 
-export function tell(message: FromPage): void {
+export function post(message: FromPage): void {
   editor.postMessage(message);
 }
 
-export function kept(): Kept {
+export function savedState(): SavedState {
   return editor.getState() ?? {};
 }
 
-export function keep(change: Kept): void {
-  editor.setState({ ...kept(), ...change });
+export function saveState(change: SavedState): void {
+  editor.setState({ ...savedState(), ...change });
 }
 
 export function idOf({ run, key }: Place): string {

@@ -1,7 +1,7 @@
 import type { JSX } from "preact";
 import { useEffect } from "preact/hooks";
 import type { BoardModel, StageModel } from "../messages.ts";
-import { idOf, tell } from "./editor.ts";
+import { idOf, post } from "./editor.ts";
 import { LookIcon } from "./parts.tsx";
 
 function percent(part: number): string {
@@ -9,10 +9,10 @@ function percent(part: number): string {
 }
 
 function select({ run, key }: StageModel): void {
-  tell({ type: "select", run, key });
+  post({ type: "select", run, key });
 }
 
-/** The swim lanes, as one list: the arrow keys move through its stages. */
+/** Shows the lanes as one list. The arrow keys move through the stages. */
 export function Lanes({ board: { lanes, ticks, selected, more } }: { board: BoardModel }): JSX.Element {
   const stages = lanes.flatMap((lane) => lane.stages);
   const current = stages.findIndex((stage) => selected && idOf(stage) === idOf(selected));
@@ -20,7 +20,7 @@ export function Lanes({ board: { lanes, ticks, selected, more } }: { board: Boar
   useEffect(() => {
     document.getElementById(selectedId ?? "")?.scrollIntoView({ block: "nearest" });
   }, [selectedId]);
-  if (stages.length === 0) return <p class="empty">This run has started no child.</p>;
+  if (stages.length === 0) return <p class="empty">This run has not started any children.</p>;
 
   const onKeyDown = (event: KeyboardEvent): void => {
     const places: Record<string, number> = {
@@ -79,15 +79,9 @@ export function Lanes({ board: { lanes, ticks, selected, more } }: { board: Boar
   );
 }
 
-function Stage({
-  stage,
-  ticks,
-  isSelected,
-}: {
-  stage: StageModel;
-  ticks: BoardModel["ticks"];
-  isSelected: boolean;
-}): JSX.Element {
+type StageProps = { stage: StageModel; ticks: BoardModel["ticks"]; isSelected: boolean };
+
+function Stage({ stage, ticks, isSelected }: StageProps): JSX.Element {
   const { title, look, status, depth, duration, cost, bars, restores } = stage;
   const waits = bars.filter(({ kind }) => kind === "waiting");
   const spoken = [...waits, ...restores].map(({ words }) => words).join(", ");

@@ -2,7 +2,7 @@ import { type JSX, render } from "preact";
 import type { BoardModel, ToPage } from "../messages.ts";
 import { Child, type Details } from "./child.tsx";
 import { noteReceipt } from "./drafts.ts";
-import { idOf, keep, kept, tell } from "./editor.ts";
+import { idOf, post, savedState, saveState } from "./editor.ts";
 import { Lanes } from "./lanes.tsx";
 import { Buttons, LookIcon, Remarks } from "./parts.tsx";
 
@@ -11,8 +11,8 @@ interface State {
   details: Details;
 }
 
-/** A transcript that grows drops its start past this, and offers it again. */
-const mostItems = 600;
+/** A growing transcript keeps this many items. The user can load the dropped items again. */
+const maxItems = 600;
 const noDetails: Details = { items: [], hasEarlier: false };
 
 function reduce({ board, details }: State, message: ToPage): State {
@@ -39,7 +39,7 @@ function changeOf(details: Details, message: Exclude<ToPage, { type: "board" }>)
   }
 
   const all = [...details.items, ...items];
-  return { items: all.slice(-mostItems), hasEarlier: details.hasEarlier || all.length > mostItems };
+  return { items: all.slice(-maxItems), hasEarlier: details.hasEarlier || all.length > maxItems };
 }
 
 function Page({ board, details }: State): JSX.Element | null {
@@ -69,9 +69,9 @@ let state: State = { details: noDetails };
 const root = document.body.appendChild(document.createElement("div"));
 
 addEventListener("message", ({ data }: MessageEvent<ToPage>) => {
-  if (data.type === "receipt") noteReceipt(data, data.isTaken);
+  if (data.type === "receipt") noteReceipt(data, data.isAccepted);
   state = reduce(state, data);
-  if (state.board && !kept().address) keep({ address: state.board.address });
+  if (state.board && !savedState().address) saveState({ address: state.board.address });
   render(<Page {...state} />, root);
 });
-tell({ type: "ready" });
+post({ type: "ready" });

@@ -2,7 +2,7 @@ import MarkdownIt from "markdown-it";
 import type { JSX } from "preact";
 import { useMemo } from "preact/hooks";
 import type { BoardModel, Button, Look, Place } from "../messages.ts";
-import { tell } from "./editor.ts";
+import { post } from "./editor.ts";
 
 const lookIcons: Record<Look, string> = {
   pending: "circle-large-outline",
@@ -24,15 +24,9 @@ export function LookIcon({ look }: { look: Look }): JSX.Element {
   return <Icon name={lookIcons[look]} tone={look} />;
 }
 
-export function Buttons({
-  buttons,
-  place,
-  of,
-}: {
-  buttons: Button[];
-  place?: Place;
-  of: string;
-}): JSX.Element {
+type ButtonsProps = { buttons: Button[]; place?: Place; of: string };
+
+export function Buttons({ buttons, place, of }: ButtonsProps): JSX.Element {
   return (
     <div class="buttons">
       {buttons.map(({ command, title, icon }) => (
@@ -42,7 +36,7 @@ export function Buttons({
           class="tool"
           title={title}
           aria-label={`${title}: ${of}`}
-          onClick={() => tell({ type: "command", command, place })}
+          onClick={() => post({ type: "command", command, place })}
         >
           <Icon name={icon} />
           <span class="caption">{title}</span>
@@ -65,9 +59,9 @@ export function Remarks({ remarks }: Pick<BoardModel, "remarks">): JSX.Element {
   );
 }
 
-// What a model wrote may be laid out, and may neither fetch nor lead anywhere: HTML, images and links stay as typed.
+// A model's text is formatted, but must not fetch or link to anything. HTML, images and links stay as plain text.
 const markdown = new MarkdownIt({ html: false }).disable(["image", "link", "autolink", "reference"]);
-// Its headings are not the page's.
+// A model's headings must not become part of the page's outline.
 markdown.renderer.rules.heading_open = () => '<p class="heading">';
 markdown.renderer.rules.heading_close = () => "</p>";
 

@@ -4,15 +4,10 @@ import type { TranscriptRow } from "../messages.ts";
 import { Icon, Markdown } from "./parts.tsx";
 
 type Call = TranscriptRow["calls"][number];
+type TranscriptProps = { items: TranscriptRow[]; shownApart: (string | undefined)[] };
 
-/** Each result is folded in with its call. `shownApart` are the texts of the task and the result. */
-export function Transcript({
-  items,
-  shownApart,
-}: {
-  items: TranscriptRow[];
-  shownApart: (string | undefined)[];
-}): JSX.Element {
+/** Shows each tool result inside its call. The texts in `shownApart` (the task and the result) are skipped. */
+export function Transcript({ items, shownApart }: TranscriptProps): JSX.Element {
   const results = new Map<Call, TranscriptRow>();
   const open = new Map<string, Call>();
   for (const item of items) {
@@ -31,7 +26,7 @@ export function Transcript({
             {item.call ? (
               <Tool call={{ ...item.call, gist: "", args: "" }} result={item} />
             ) : (
-              !shownApart.includes(item.text) && <Words item={item} />
+              !shownApart.includes(item.text) && <Text item={item} />
             )}
             {item.calls.map((call) => (
               <Tool key={call.id} call={call} result={results.get(call)} />
@@ -42,7 +37,7 @@ export function Transcript({
   );
 }
 
-function Words({ item: { role, text, isError } }: { item: TranscriptRow }): JSX.Element | null {
+function Text({ item: { role, text, isError } }: { item: TranscriptRow }): JSX.Element | null {
   if (text.trim() === "") return null;
   if (role === "assistant" && !isError) return <Markdown text={text} />;
   return <p class={isError ? "remark error" : "said"}>{text}</p>;

@@ -4,7 +4,7 @@ import { modelOf, toolsOf } from "../../../domain/child-abilities.ts";
 import type { Child } from "../../../domain/state.ts";
 import type { ChildPlan } from "../../../storage/schemas/plans.ts";
 
-/** pi's command line for a child. It holds no task, prompt or secret: those go through the bridge. */
+/** Returns pi's arguments for a child. They hold no task, prompt or secret, because the bridge delivers those. */
 export function piArguments(child: Child, session: string): string[] {
   const { plan, reported } = child;
   const { agent } = plan;
@@ -19,7 +19,7 @@ export function piArguments(child: Child, session: string): string[] {
     ...(thinking ? ["--thinking", thinking] : []),
     ...toolArguments(plan),
     ...(agent.inheritProjectContext ? [] : ["--no-context-files"]),
-    // The bridge picks named skills out of all that pi finds.
+    // The bridge selects the named skills from all the skills that pi finds.
     ...(agent.inheritSkills || plan.skills?.length ? [] : ["--no-skills"]),
     ...(plan.skills?.length ? agent.skillPaths.flatMap((path) => ["--skill", path]) : []),
     ...(agent.extensions ? ["--no-extensions"] : []),
@@ -32,7 +32,7 @@ function toolArguments(plan: ChildPlan): string[] {
   const tools = toolsOf(plan);
   if (tools?.length === 0) return ["--no-tools"];
 
-  // An allow list leaves MCP tools in reach unless it names one.
+  // pi keeps all MCP tools available unless the allow list names at least one of them.
   const hidesMcp = tools && !tools.some((tool) => tool.startsWith("mcp__"));
   const excluded = [...excludeTools, ...(hidesMcp ? ["mcp__*"] : [])];
 

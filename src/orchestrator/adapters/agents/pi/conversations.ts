@@ -23,7 +23,7 @@ export async function* readResponses(file: string, skippedEntries: number): Asyn
   }
 }
 
-/** pi continues from the last entry in a file and ignores other branches, so the copy ends at the leaf. */
+/** Copies a session up to the leaf, because pi continues from the last entry in a file and ignores other branches. */
 export async function copyConversation(
   { file, leaf, cwd, forkId }: ConversationSource,
   target: string,
@@ -51,8 +51,8 @@ export async function copyConversation(
 }
 
 /**
- * pi works in the folder that a session's header names, and in the folder that it is started in if the header names
- * none. We drop the old folder and keep the header's length, because the journal holds byte offsets into the file.
+ * Removes an outdated folder from a session's header. pi works in the folder that the header names, or else in the
+ * folder where it starts. The header keeps its length, because the journal holds byte offsets into the file.
  */
 export async function moveConversation(file: string, cwd: string): Promise<void> {
   const handle = await open(file, "r+").catch(ifMissing);

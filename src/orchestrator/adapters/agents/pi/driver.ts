@@ -3,8 +3,7 @@ import { join } from "node:path";
 import { bridgeVariable } from "../../../../api/bridge.ts";
 import { askAboutModels, listModels, trustFlag } from "../../../../pi-support/models.ts";
 import { checkNodeUnder, findPi } from "../../../../pi-support/program.ts";
-import type { Runtime } from "../../../../platform/runtime.ts";
-import { runtimeFile } from "../../../../platform/runtime.ts";
+import { type Runtime, runtimeFile } from "../../../../platform/runtime.ts";
 import { modelOf } from "../../../domain/child-abilities.ts";
 import type { Child } from "../../../domain/state.ts";
 import type { AgentDriver } from "../../../ports/agent-driver.ts";
@@ -51,6 +50,6 @@ function unknownModel(child: Child): string {
     ? `If an extension provides it, add that extension to the "extensions" of the agent ${name}.`
     : child.backend === "headless" && modelOf(child).provider === "llama.cpp"
       ? "A headless child cannot use llama.cpp, so use another backend."
-      : '"pi --list-models" lists the models that it has.';
+      : '"pi --list-models" lists the models that pi knows.';
   return `pi does not know the model ${modelOf(child).pattern}, and no other model is used in its place. ${advice}`;
 }

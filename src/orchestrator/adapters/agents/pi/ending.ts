@@ -6,24 +6,24 @@ import {
   conversationOf,
   handedIn,
   isWithdrawn,
+  type PiMessage,
   parseEntry,
   type TranscriptEntry,
-  type TranscriptMessage,
 } from "../../../../pi-support/session-entries.ts";
 import type { Ending } from "../../../domain/child-decision.ts";
 
 const firstWindowBytes = 64 * 1024;
-/** The answer may begin in an earlier message than the last, so this much is read for it. */
+/** An answer may begin before the last message, so this much of the file is searched for its start. */
 const answerWindowBytes = 16 * 1024 * 1024;
 
-/** What a hang-up leaves in place of a tool's result. */
+/** Matches the text that pi saves as a tool's result when its terminal hangs up. */
 const hangUp =
   /\bSIGHUP\b|\b(exit|exited with) code 129\b|^(This operation|The operation|Request|Operation) (was )?aborted/;
 const abortedTool = /\b(Command|Operation) aborted\s*$/;
 
-/** Reads back from the end of the file, no further than the last finished step or than `offset`. */
+/** Reads backwards from the end of the file, and stops at the last finished step or at `offset`. */
 export async function readEnding(sessionFile: string, offset: number, wantsValue = false): Promise<Ending> {
-  // pi makes the file with the first message. If it is there and cannot be read, the next pi will say why.
+  // pi creates the file with the first message. If the file exists but is unreadable, the next pi reports why.
   const file = await open(sessionFile).catch(() => undefined);
   if (!file) return { type: "unasked" };
 
@@ -32,7 +32,7 @@ export async function readEnding(sessionFile: string, offset: number, wantsValue
     for (let window = firstWindowBytes; ; window *= 4) {
       const start = Math.max(Math.min(offset, size), size - window);
       const { buffer } = await file.read(Buffer.alloc(size - start), { position: start });
-      // The window starts in the middle of a line, which is then no entry.
+      // The window may start in the middle of a line. That line does not parse and is skipped.
       const entries = buffer
         .toString()
         .split("\n")
@@ -54,8 +54,8 @@ function isStep({ message }: TranscriptEntry): boolean {
 }
 
 /**
- * `isTail` says that the entries are only the last of the brief's, so the question may lie before them. A child
- * that `wantsValue` has not answered until one is accepted.
+ * Returns how the conversation ended. `isTail` means that these are only the last entries for the prompt, so the prompt
+ * itself may come before them. With `wantsValue`, only an accepted structured output is an answer.
  */
 export function endingOf(entries: TranscriptEntry[], { isTail = false, wantsValue = false } = {}): Ending {
   const messages = conversationOf(entries);
@@ -67,7 +67,7 @@ export function endingOf(entries: TranscriptEntry[], { isTail = false, wantsValu
   const value = wantsValue ? handedIn(entries) : undefined;
   if (value) return { type: "answered", answer: value };
 
-  // Only a live pi can tell whether a provider's error is temporary, so the next attempt meets that error again.
+  // Only a live pi can tell whether a provider's error is temporary, so the next attempt repeats the request.
   const answer =
     last.message.stopReason === "error" || isWithdrawn(last, entries) ? undefined : answerOf(last.message);
   if (answer?.state === "failed") return { type: "answered", answer };
@@ -93,7 +93,7 @@ function isFinishedCall({ message }: TranscriptEntry): boolean {
   );
 }
 
-function unfinishedCalls(step: TranscriptMessage, later: TranscriptEntry[]): string[] {
+function unfinishedCalls(step: PiMessage, later: TranscriptEntry[]): string[] {
   const finished = later.filter(isFinishedCall).map(({ message }) => message?.toolCallId);
 
   return blocksOf(step)

@@ -64,7 +64,7 @@ describe("handoffs from the command line", () => {
 
   for (const [action, said, state] of [
     ["resume", /Applied/, "applied"],
-    ["cancel", /does not wait any longer/, "ready"],
+    ["cancel", /is no longer waiting/, "ready"],
   ]) {
     it(`wait in a train that was interrupted a day ago, until "train ${action}"`, async () => {
       world.model.on("one", bash("echo one > one.txt"), say("done"));

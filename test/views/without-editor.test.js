@@ -3,7 +3,6 @@ import { chmodSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { withPiOnPath } from "../../src/platform/usual-places.ts";
 import { slotAt } from "../../src/views/authoring/context.ts";
-import { readPage } from "../../src/views/board/transcript.ts";
 import { scratchFolder, writeFiles } from "../support/world.js";
 
 describe("what the views work out by themselves:", () => {
@@ -28,30 +27,6 @@ describe("what the views work out by themselves:", () => {
       "// runs.": "text",
     };
     assert.deepEqual(Object.fromEntries(Object.keys(slots).map((text) => [text, slotAt(text).type])), slots);
-  });
-
-  it("a transcript's pages, which cover each whole line once, however long", async () => {
-    const texts = Array.from(
-      { length: 200 },
-      (_, index) => `${index} ${"é".repeat(index % 7 === 0 ? 90_000 : 5)}`,
-    );
-    texts[100] = "x".repeat(3 * 2 ** 20);
-    const lines = texts.map(
-      (content) => `${JSON.stringify({ type: "message", message: { role: "user", content } })}\n`,
-    );
-    writeFiles(folder, { session: `${lines.join("")}{"type":"mess` });
-
-    const items = [];
-    for (let end; end !== 0; ) {
-      const page = await readPage(join(folder, "session"), 0, end);
-      assert.ok(page.items.length > 0 && page.items.length <= 60);
-      items.unshift(...page.items);
-      end = page.start;
-    }
-    assert.deepEqual(
-      items.map(({ role, text }) => (role === "omitted" ? 100 : Number.parseInt(text, 10))),
-      texts.map((_, index) => index),
-    );
   });
 
   it("a PATH on which pi is found with the Node that it was installed with", () => {

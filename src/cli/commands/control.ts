@@ -9,8 +9,8 @@ import { Follower } from "../follow.ts";
 import type { Invocation } from "../invocation.ts";
 import { describeDetail } from "./status.ts";
 
-/** Returns once what it stopped is gone. */
-export async function stop(invocation: Invocation, run: string, key: string | undefined): Promise<number> {
+/** Stops a run or a child, and returns once its processes have ended. */
+export async function stop(invocation: Invocation, run: string, key: string | undefined): Promise<void> {
   invocation.requireRuns(run);
   const follower = new Follower(invocation, { quiet: true });
   await follower.client.call("run.stop", { run, key });
@@ -21,21 +21,18 @@ export async function stop(invocation: Invocation, run: string, key: string | un
 
   const stopped = await follower.follow(run, isStopped);
   invocation.answer(stopped, () => describeDetail(stopped));
-  return 0;
 }
 
-export async function pause(invocation: Invocation, run: string, key: string | undefined): Promise<number> {
-  invocation.requireRuns(run);
-  const client = invocation.connect();
+export async function pause(invocation: Invocation, run: string, key: string | undefined): Promise<void> {
+  const client = invocation.connectForRun(run);
   await client.call("run.pause", { run, key });
 
   const paused = await client.call("run.get", { run });
   const resuming = ["pi-lanes resume", paused.id, key].filter(Boolean).join(" ");
   invocation.answer(paused, () => [`Pausing before the next request to the model. To continue: ${resuming}`]);
-  return 0;
 }
 
-export interface ResumeFlags {
+interface ResumeFlags {
   maxCost?: number;
   maxTokens?: number;
   yes?: boolean;
@@ -46,10 +43,9 @@ export async function resume(
   invocation: Invocation,
   target: { run: string; key?: string; message?: string },
   { maxCost: maxCostUsd, maxTokens, yes, replay }: ResumeFlags,
-): Promise<number> {
+): Promise<void> {
   const { run } = target;
-  invocation.requireRuns(run);
-  const client = invocation.connect();
+  const client = invocation.connectForRun(run);
   const request = { ...target, id: newId(), maxCostUsd, maxTokens, replay, env: invocation.env };
 
   await client.call("run.resume", { ...request, isConfirmed: yes }).catch(async (error: unknown) => {
@@ -57,7 +53,7 @@ export async function resume(
     if (!canAsk()) {
       const isAboutReplay = /\breplays\b/.test(messageOf(error));
       const advice = `Add --yes to go ahead${isAboutReplay ? ", or --no-replay to continue the child and leave the script as it is" : ""}.`;
-      throw new LanesError("confirmation_needed", `${messageOf(error)} ${advice}`);
+      throw new LanesError("confirmation_needed", `${messageOf(error)} ${advice}`, error);
     }
     if (!(await askYesOrNo(`${messageOf(error)} Go ahead?`)))
       throw new LanesError("cancelled", "Nothing was resumed.");
@@ -69,7 +65,6 @@ export async function resume(
     ...questionsIn(resumed).map(({ id, key }) => `${key} waits for an answer: pi-lanes answer ${id} "…"`),
     `Resumed. To follow it: pi-lanes wait ${resumed.id}`,
   ]);
-  return 0;
 }
 
 export async function steer(
@@ -78,8 +73,9 @@ export async function steer(
   key: string,
   params: SteerParams,
 ): Promise<number> {
-  invocation.requireRuns(run);
-  const receipt = await invocation.connect().call("child.steer", { run, key, id: newId(), ...params });
+  const receipt = await invocation
+    .connectForRun(run)
+    .call("child.steer", { run, key, id: newId(), ...params });
 
   invocation.answer(receipt, () => [describeReceipt(receipt)]);
   return receipt.state === "queued" || receipt.state === "delivered" ? 0 : 1;

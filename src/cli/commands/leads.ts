@@ -1,42 +1,35 @@
 import { newId } from "../../base/ids.ts";
 import { describeDelivery, describeLead } from "../../format/leads.ts";
-import { hasStore } from "../../platform/project.ts";
-import { enter } from "../attach.ts";
+import { enterTerminal } from "../attach.ts";
 import type { Invocation } from "../invocation.ts";
 import { table } from "../table.ts";
 
-export async function listLeads(invocation: Invocation): Promise<number> {
-  const leads = hasStore(invocation.project) ? await invocation.connect().call("leads.list", {}) : [];
+export async function listLeads(invocation: Invocation): Promise<void> {
+  const leads = (await invocation.connectIfStore()?.call("leads.list", {})) ?? [];
   invocation.answer(leads, () =>
     leads.length > 0
       ? table(leads.map((lead) => [lead.handle, lead.title, describeLead(lead)]))
-      : ["No lead has a role. Enter /role in a pi to give it one."],
+      : ["No lead has a role. Enter /role in a pi session to give that session a role."],
   );
-  return 0;
 }
 
-/** With no addressee, to all. */
+/** Sends a message to one lead, or to all leads if `to` is undefined. */
 export async function sendToLeads(
   invocation: Invocation,
   to: string | undefined,
   words: string[],
-): Promise<number> {
-  invocation.requireStore("lead");
+): Promise<void> {
   const recipients = await invocation
-    .connect()
+    .connectFor("lead")
     .call("leads.send", { id: newId(), to, text: words.join(" ") });
   invocation.answer(recipients, () => [describeDelivery(recipients)]);
-  return 0;
 }
 
-export async function closeLead(invocation: Invocation, lead: string): Promise<number> {
-  invocation.requireStore("lead");
-  const closed = await invocation.connect().call("leads.close", { lead });
-  invocation.answer(closed, () => [`Closed ${closed.handle}. Its session stays.`]);
-  return 0;
+export async function closeLead(invocation: Invocation, lead: string): Promise<void> {
+  const closed = await invocation.connectFor("lead").call("leads.close", { lead });
+  invocation.answer(closed, () => [`Closed ${closed.handle}. Its session file is kept.`]);
 }
 
 export async function attachLead(invocation: Invocation, lead: string): Promise<number> {
-  invocation.requireStore("lead");
-  return enter(invocation, await invocation.connect().call("leads.terminal", { lead }));
+  return enterTerminal(invocation, await invocation.connectFor("lead").call("leads.terminal", { lead }));
 }

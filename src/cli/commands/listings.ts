@@ -1,15 +1,16 @@
+import type { Library } from "../../api/methods.ts";
 import type { MissionView } from "../../api/runs.ts";
 import { count, joinFacts, plainText } from "../../base/text.ts";
 import { describeUsage } from "../../format/runs.ts";
-import { hasStore } from "../../platform/project.ts";
 import type { Invocation } from "../invocation.ts";
 import { table } from "../table.ts";
 
-export async function agents(invocation: Invocation, approve: boolean | undefined): Promise<number> {
-  const library = await invocation
-    .connect()
-    .call("library.list", { env: invocation.env, cwd: invocation.cwd, trusted: approve });
-  const { agents, problems } = library;
+function readLibrary(invocation: Invocation, trusted: boolean | undefined): Promise<Library> {
+  return invocation.connect().call("library.list", { env: invocation.env, cwd: invocation.cwd, trusted });
+}
+
+export async function agents(invocation: Invocation, approve: boolean | undefined): Promise<void> {
+  const { agents, problems } = await readLibrary(invocation, approve);
 
   invocation.answer({ agents, problems }, () => [
     ...table(
@@ -21,13 +22,10 @@ export async function agents(invocation: Invocation, approve: boolean | undefine
     ),
     ...problems.map(({ file, message }) => plainText(`\n${file}: ${message}`)),
   ]);
-  return 0;
 }
 
-export async function workflows(invocation: Invocation, approve: boolean | undefined): Promise<number> {
-  const { workflows, templates } = await invocation
-    .connect()
-    .call("library.list", { env: invocation.env, cwd: invocation.cwd, trusted: approve });
+export async function workflows(invocation: Invocation, approve: boolean | undefined): Promise<void> {
+  const { workflows, templates } = await readLibrary(invocation, approve);
 
   invocation.answer({ workflows, templates }, () =>
     table([
@@ -39,18 +37,11 @@ export async function workflows(invocation: Invocation, approve: boolean | undef
       ...templates.map(({ name, description, problem }) => [name, "template", problem ?? description]),
     ]),
   );
-  return 0;
 }
 
-export async function missions(
-  invocation: Invocation,
-  id: string | undefined,
-  limit: number,
-): Promise<number> {
-  const found =
-    id !== undefined || hasStore(invocation.project)
-      ? await invocation.connect().call("missions.list", { id, limit })
-      : [];
+export async function missions(invocation: Invocation, id: string | undefined, limit: number): Promise<void> {
+  const client = id === undefined ? invocation.connectIfStore() : invocation.connect();
+  const found = (await client?.call("missions.list", { id, limit })) ?? [];
   const [only] = id === undefined ? [] : found;
   const row = ({ id, title, status, runs, usage }: MissionView): string[] => [
     id,
@@ -59,10 +50,9 @@ export async function missions(
   ];
 
   invocation.answer(only ?? found, () => [
-    ...(found.length > 0 ? table(found.map(row)) : ["No missions yet. Each run starts one."]),
+    ...(found.length > 0 ? table(found.map(row)) : ["No missions yet. Each run starts a mission."]),
     ...(only
       ? [`Runs: ${only.runs.join(", ")}`, plainText(`State: ${JSON.stringify(only.state, null, 2)}`)]
       : []),
   ]);
-  return 0;
 }

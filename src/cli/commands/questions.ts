@@ -1,10 +1,9 @@
 import { questionText } from "../../api/questions.ts";
 import { plainText } from "../../base/text.ts";
-import { hasStore } from "../../platform/project.ts";
 import type { Invocation } from "../invocation.ts";
 
-export async function questions(invocation: Invocation): Promise<number> {
-  const open = hasStore(invocation.project) ? await invocation.connect().call("questions.list", {}) : [];
+export async function questions(invocation: Invocation): Promise<void> {
+  const open = (await invocation.connectIfStore()?.call("questions.list", {})) ?? [];
 
   invocation.answer(open, () => [
     ...open.map((each) =>
@@ -12,15 +11,13 @@ export async function questions(invocation: Invocation): Promise<number> {
     ),
     open.length > 0 ? `To answer: pi-lanes answer ${open[0]?.id} "…"` : "No question is open.",
   ]);
-  return 0;
 }
 
-export async function answer(invocation: Invocation, id: string, words: string[]): Promise<number> {
+export async function answer(invocation: Invocation, id: string, words: string[]): Promise<void> {
   invocation.requireStore(`question "${id}"`);
   const { env } = invocation;
   const question = await invocation
     .connect()
     .call("question.answer", { id, text: words.join(" "), by: "person", env });
   invocation.answer(question, () => [`Answered. To follow it: pi-lanes wait ${question.run}`]);
-  return 0;
 }

@@ -4,9 +4,8 @@ import type { Client } from "../../client/client.ts";
 import { parseTiming } from "../../config/timing.ts";
 import { describeSchedule, scheduleText } from "../../format/schedules.ts";
 import { bareEnvironment } from "../../platform/environment.ts";
-import { hasStore } from "../../platform/project.ts";
 import type { Invocation } from "../invocation.ts";
-import { requestOf, trusting } from "../request.ts";
+import { askingForTrust, readRequest } from "../request.ts";
 import type { RunFlags } from "../run-flags.ts";
 import { table } from "../table.ts";
 
@@ -23,7 +22,7 @@ function rows(schedules: ScheduleView[]): string[] {
   return table(schedules.map((each) => [each.id, each.name, describeSchedule(each)]));
 }
 
-/** The environment is for one schedule, and must not become a host's. */
+/** Connects without passing our environment to a new host, because that environment is for one schedule. */
 function connect(invocation: Invocation): Client {
   return invocation.connect({ serveEnvironment: bareEnvironment(invocation.env) });
 }
@@ -32,48 +31,42 @@ export async function addSchedule(
   invocation: Invocation,
   operands: string[],
   flags: ScheduleFlags,
-): Promise<number> {
+): Promise<void> {
   const { at, every, cron, timezone: zone = localZone(), name, catchUp } = flags;
   const when = { at, every, cron, zone };
-  // Before a host is started for it.
+  // Reject an invalid time before a host is started for the request.
   parseTiming(when, Date.now());
 
-  const request = { ...(await requestOf(invocation, operands, flags)), id: newId(), name, when, catchUp };
+  const request = { ...(await readRequest(invocation, operands, flags)), id: newId(), name, when, catchUp };
   const client = connect(invocation);
-  const schedule = await trusting(invocation, client, () => client.call("schedule.add", request));
+  const schedule = await askingForTrust(invocation, client, () => client.call("schedule.add", request));
   invocation.answer(schedule, () => rows([schedule]));
-  return 0;
 }
 
-export async function listSchedules(invocation: Invocation): Promise<number> {
-  const all = hasStore(invocation.project) ? await invocation.connect().call("schedule.list", {}) : [];
+export async function listSchedules(invocation: Invocation): Promise<void> {
+  const all = (await invocation.connectIfStore()?.call("schedule.list", {})) ?? [];
   invocation.answer(all, () =>
     all.length > 0 ? rows(all) : ['No schedules yet. See "pi-lanes schedule add --help".'],
   );
-  return 0;
 }
 
-export async function showSchedule(invocation: Invocation, schedule: string): Promise<number> {
-  invocation.requireStore(`schedule "${schedule}"`);
-  const found = await invocation.connect().call("schedule.get", { schedule });
+export async function showSchedule(invocation: Invocation, schedule: string): Promise<void> {
+  const found = await invocation.connectFor(`schedule "${schedule}"`).call("schedule.get", { schedule });
   invocation.answer(found, () => [scheduleText(found)]);
-  return 0;
 }
 
 export async function changeSchedule(
   invocation: Invocation,
   change: "pause" | "resume" | "remove",
   schedule: string,
-): Promise<number> {
+): Promise<void> {
   invocation.requireStore(`schedule "${schedule}"`);
   const changed = await connect(invocation).call(`schedule.${change}`, { schedule, env: invocation.env });
   invocation.answer(changed, () => (change === "remove" ? [`Removed ${changed.name}.`] : rows([changed])));
-  return 0;
 }
 
-export async function runSchedule(invocation: Invocation, schedule: string): Promise<number> {
+export async function runSchedule(invocation: Invocation, schedule: string): Promise<void> {
   invocation.requireStore(`schedule "${schedule}"`);
   const run = await connect(invocation).call("schedule.run", { schedule, id: newId(), env: invocation.env });
   invocation.answer(run, () => [run.id]);
-  return 0;
 }

@@ -2,7 +2,7 @@ import { createWriteStream, existsSync } from "node:fs";
 import { open, rename } from "node:fs/promises";
 import { pipeline } from "node:stream/promises";
 import { ifMissing } from "../../../../base/errors.ts";
-import { blocksOf, conversationOf, logText } from "../../../../pi-support/session-entries.ts";
+import { blocksOf } from "../../../../pi-support/session-entries.ts";
 import { entriesIn } from "../../../../pi-support/session-file.ts";
 import { realPathOf } from "../../../../platform/project.ts";
 import type { AgentDriver, ConversationSource, ModelResponse } from "../../../ports/agent-driver.ts";
@@ -23,13 +23,7 @@ export async function* readResponses(file: string, skippedEntries: number): Asyn
   }
 }
 
-export async function* readLog(file: string): AsyncIterable<string> {
-  if (!existsSync(file)) return;
-  for await (const { entry } of entriesIn(file))
-    yield* conversationOf([entry]).map(({ message }) => logText(message));
-}
-
-/** pi continues from the last entry in a file and ignores other branches, so the copy ends at the leaf. */
+/** Copies a session up to the leaf, because pi continues from the last entry in a file and ignores other branches. */
 export async function copyConversation(
   { file, leaf, cwd, forkId }: ConversationSource,
   target: string,
@@ -57,8 +51,8 @@ export async function copyConversation(
 }
 
 /**
- * pi works in the folder that a session's header names, and in the folder that it is started in if the header names
- * none. We drop the old folder and keep the header's length, because the journal holds byte offsets into the file.
+ * Removes an outdated folder from a session's header. pi works in the folder that the header names, or else in the
+ * folder where it starts. The header keeps its length, because the journal holds byte offsets into the file.
  */
 export async function moveConversation(file: string, cwd: string): Promise<void> {
   const handle = await open(file, "r+").catch(ifMissing);

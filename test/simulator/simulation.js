@@ -16,7 +16,7 @@ import { compile } from "./workflow.js";
 const agentFile = (name, tools) => `---\nname: ${name}\ndescription: A fake.\ntools: ${tools}\n---\nWork.\n`;
 /** A run that records nothing for this long, and does not say that it waits, is stuck. */
 const stuckAfterMs = 10 * 60_000;
-const mostRounds = 150;
+const mostRounds = 60;
 
 /** One scenario, played from its start until the run has its result. */
 export class Simulation {

@@ -255,8 +255,9 @@ export function needsOnlyGate({ plan, prompt }: Child): boolean {
   return plan.takesOver?.answer !== undefined && prompt.number === 1;
 }
 
+/** Returns whether the run's own time ran out. A script that throws the timeout of one child has ended by itself. */
 export function isTimeout(ending: RunEnding | undefined): boolean {
-  return ending?.state === "failed" && ending.problem.code === "timeout";
+  return ending?.state === "failed" && ending.problem.code === "timeout" && !ending.isThrown;
 }
 
 /** Returns whether an ending also stops follow-ups. After any other ending they continue, and the run waits for them. */

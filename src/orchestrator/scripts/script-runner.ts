@@ -197,5 +197,5 @@ function endingOf(end: ScriptEnd, state: RunState): RunEnding {
   const { code, message } = end.problem;
   const rest = message.length - maxErrorCharacters;
   const shown = rest > 0 ? `${message.slice(0, maxErrorCharacters)}… and ${rest} more characters` : message;
-  return { state: "failed", problem: { code, message: shown + place } };
+  return { state: "failed", problem: { code, message: shown + place }, isThrown: true };
 }

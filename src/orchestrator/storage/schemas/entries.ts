@@ -37,7 +37,7 @@ const scriptLog = z.discriminatedUnion("kind", [
 const runEnding = z.discriminatedUnion("state", [
   z.object({ state: z.literal("complete"), result: json }),
   // A script that returned has a `result`, though its run failed.
-  z.object({ state: z.literal("failed"), problem, result: json.optional() }),
+  z.object({ state: z.literal("failed"), problem, result: json.optional(), isThrown: z.boolean().optional() }),
   // A run that stopped `withParent` continues when the child that started it is resumed.
   z.object({ state: z.literal("stopped"), withParent: z.boolean().optional() }),
 ]);

@@ -1,3 +1,4 @@
+import consumers from "node:stream/consumers";
 import childProcess from "node:child_process";
 import fs from "node:fs";
 import { syncBuiltinESMExports } from "node:module";
@@ -34,7 +35,7 @@ const withCallback = [
   "realpath",
   "rename",
   "stat",
-  "write",
+  "unlink", "write",
 ];
 
 /**
@@ -69,6 +70,8 @@ export function interceptDisk(perform) {
     });
   }
   replace(fs, "writev", undefined);
+  // The real one goes through a Blob, which takes a turn of the real event loop.
+  replace(consumers, "buffer", async (stream) => Buffer.concat(await Array.fromAsync(stream)));
 
   replace(fs.promises, "open", async (...args) => {
     const fd = await call("open", ...args);

@@ -10,7 +10,7 @@ import { RunLayout } from "../storage/layout.ts";
 import { rotateStderrLogs } from "../storage/logs.ts";
 import { pendingDeletionRecord } from "../storage/schemas/records.ts";
 
-// What keeps a store from growing without bound. Nothing here touches what waits for a decision.
+// Retention keeps a store from growing without limit. It never removes anything that waits for the user's decision.
 
 export const dayMs = 24 * 60 * 60 * 1000;
 const defaultRetentionDays = 30;
@@ -23,8 +23,8 @@ interface RetentionParts {
 }
 
 /**
- * The time before which what was decided is no longer kept. A project that is trusted only run by run, with
- * `--approve`, can always lengthen the period. Otherwise one run without that flag would remove what it wants kept.
+ * Returns the time before which finished work is no longer kept. A project that is trusted only per run, with
+ * `--approve`, can always lengthen the period. Otherwise one run without that flag would remove its older runs.
  */
 export async function retentionCutoff(runs: Runs, scope: Scope): Promise<number> {
   const scopes =
@@ -40,7 +40,7 @@ export async function enforceRetention(
 ): Promise<void> {
   await applies.expire(cutoff);
   const unfinished = await expireOldHandoffs(services, runs, cutoff);
-  // Whatever the setting, a result must be there for whoever waits for it.
+  // A run stays for at least a day, so that a client which waits for the run can still read its result.
   await forgetOldRuns(runs, Math.min(cutoff, runs.now() - dayMs), [...schedules.runsInUse(), ...unfinished]);
   await removeUnusedRuntimes(services.runtime, runs.now() - defaultRetentionDays * dayMs);
   rotateStderrLogs(services.project.store);

@@ -16,7 +16,7 @@ import {
 
 /**
  * Makes the checkout at the project's root the owner of the store, and gives it an id if it has none of its own.
- * Only the host may do this. Throws `checkout_moved` if the store belongs to a checkout that is not there.
+ * Only the host may do this. Throws `checkout_moved` if the store belongs to a checkout that is no longer at its path.
  */
 export function claimStore(project: Project): void {
   if (isOwnedByItsCheckout(project)) return;
@@ -36,7 +36,7 @@ function identify({ root, store }: Project): Owner | undefined {
   const original = others.find((owner) => !owner.isCopy && isInPlace(owner));
   if (id && !original) return { id, root };
 
-  // A copy of a linked worktree shares the original's git directory, so a new id would take the original's away.
+  // A copy of a linked worktree shares the original's git directory, so a new id would replace the original's id.
   const isShared = original && isSameFolder(gitDirectoryIn(original.root), gitDirectory);
   const fresh = isShared ? undefined : writeNewId(gitDirectory);
   if (fresh) return { id: fresh, root };
@@ -49,6 +49,7 @@ function writeNewId(gitDirectory: string): string | undefined {
     writeFileAtomic.sync(idFile(gitDirectory), `${id}\n`);
     return id;
   } catch (error) {
+    // Without an id, the store is found by the checkout's path.
     if (hasCode(error, "EROFS", "EACCES", "EPERM", "ENOENT", "ENOTDIR")) return undefined;
     throw error;
   }

@@ -2,8 +2,8 @@ import { type Child, openAttempt, ownerOf } from "../domain/state.ts";
 import type { Executor } from "../ports/executor.ts";
 
 /**
- * Ends the pi of each child's open attempt, and whatever that pi started, while no host supervises them. It records
- * nothing, so whoever supervises the child next finds a crash and recovers from it as usual.
+ * Ends the pi of each child's open attempt, and whatever that pi started, while no host supervises them. This
+ * records nothing, so the child's next supervisor finds a crash and recovers from it as usual.
  */
 export async function endOpenAttempts(executor: Executor, children: Child[]): Promise<void> {
   const open = children.flatMap((child) => {

@@ -1,8 +1,9 @@
 import { join, relative } from "node:path";
 import { isWithin } from "../../platform/project.ts";
+import { visitField } from "../storage/row-edits.ts";
 
-// The stored paths that must follow a checkout when it moves. What a script was given or has heard is not among them,
-// since its replay must see the same values. A new field that holds a path which we act on belongs here.
+// The stored paths that must follow a checkout when it moves. A script's args and the results that it has received
+// are left out, because its replay must see the same values. Add any new field that holds a path which we act on.
 
 const planPaths = [
   "cwd",
@@ -25,8 +26,8 @@ const storedPaths = [
   ...planPaths.map((field) => `children.${field}`),
   ...["outcome.outputPath", "answer.outputPath", "capture.patchPath", "receiptPath"],
   ...["source", "steps.logPath", "train.commonDirectory", "train.path"],
-  ...["cwd", "source.path", "pi", "agentDirectory"].map((field) => `order.${field}`),
-].map((field) => field.split("."));
+  ...["cwd", "source.path", "pi", "agentDirectory"].map((field) => `request.${field}`),
+];
 
 export interface Move {
   from: string;
@@ -41,12 +42,9 @@ export function movePaths(record: unknown, moves: Move[]): void {
     return move ? join(move.to, relative(move.from, path)) : path;
   };
 
-  const state = (value: unknown, [name = "", ...rest]: string[]): void => {
-    for (const holder of [value].flat() as Record<string, unknown>[]) {
-      if (typeof holder !== "object" || holder === null || !(name in holder)) continue;
-      if (rest.length > 0) state(holder[name], rest);
-      else holder[name] = moved(holder[name]);
-    }
-  };
-  for (const field of storedPaths) state(record, field);
+  for (const field of storedPaths) {
+    visitField(record, field, (holder, name) => {
+      holder[name] = moved(holder[name]);
+    });
+  }
 }

@@ -5,24 +5,23 @@ import { commonDirectoryIn } from "../../platform/store-lookup.ts";
 import { Runs } from "../state/runs.ts";
 import type { Services } from "../state/services.ts";
 import type { Journal } from "../storage/journal.ts";
-import { writeHostLog } from "../storage/logs.ts";
 import { endOpenAttempts } from "./end-attempts.ts";
 import { type Move, movePaths } from "./moved-paths.ts";
 import { repairAfterMove } from "./repair.ts";
 
-/** What the last host took for granted. This is part of the journal's format. */
+/** The protocol and the paths that the last host used. This is part of the journal's format. */
 const hostRecord = z.object({
   protocol: z.int(),
   root: z.string(),
   commonDirectory: z.string().optional(),
-  /** Set while the journal has the new paths and the files outside it may still have the old ones. */
+  /** This is set while the journal has the new paths and the files outside it may still have the old ones. */
   movedFrom: z.string().optional(),
 });
 type HostRecord = z.infer<typeof hostRecord>;
 
 const [kind, id] = ["host record", "last"];
 
-/** Adapts a store to what has changed since its last host: the place of the checkout, or the version of Pi Lanes. */
+/** Adapts a store to what has changed since its last host: the path of the checkout, or the version of Pi Lanes. */
 export async function takeOver(services: Services, journal: Journal): Promise<void> {
   const { root, store } = services.project;
   const readRuns = (): Runs => new Runs(store, journal, services.clock);
@@ -37,10 +36,8 @@ export async function takeOver(services: Services, journal: Journal): Promise<vo
 
   const movedFrom = last?.movedFrom ?? (moves.length > 0 ? last?.root : undefined);
   if (moves.length > 0) {
-    writeHostLog(
-      store,
-      `The checkout has moved: ${moves.map(({ from, to }) => `${from} is now ${to}`).join(", ")}.`,
-    );
+    const changes = moves.map(({ from, to }) => `${from} is now ${to}`);
+    services.log(`The checkout has moved: ${changes.join(", ")}.`);
     journal.rewrite(
       (record) => movePaths(record, moves),
       () => journal.saveRecord(kind, id, { ...now, movedFrom }),
@@ -50,7 +47,7 @@ export async function takeOver(services: Services, journal: Journal): Promise<vo
   journal.saveRecord(kind, id, now);
 }
 
-/** The git directory comes first, since it usually lies in the root. It may also have moved by itself. */
+/** Lists the git directory first, because it is usually inside the root but may also have moved separately. */
 function movesBetween(last: HostRecord, now: HostRecord): Move[] {
   return (["commonDirectory", "root"] as const).flatMap((field) => {
     const [from, to] = [last[field], now[field]];
@@ -60,6 +57,6 @@ function movesBetween(last: HostRecord, now: HostRecord): Move[] {
 
 async function endAllAttempts({ executor, log }: Services, runs: Runs): Promise<void> {
   const children = runs.active().flatMap(({ state }) => [...state.children.values()]);
-  // The supervisor of a child that we cannot end finds it silent, and tells the user.
+  // If a child cannot be ended, its supervisor finds that the child does not answer, and tells the user.
   await endOpenAttempts(executor, children).catch((error: unknown) => log(messageOf(error)));
 }

@@ -1,9 +1,9 @@
 import { hasEnded, type MissionView, sumUsage } from "../../api/runs.ts";
-import { LanesError } from "../../base/errors.ts";
+import { onlyMatch } from "../../base/prefix.ts";
 import type { Runs } from "./runs.ts";
 import { runHeader } from "./views.ts";
 
-// A mission is nothing but the runs that name it, and the state that they have set.
+// A mission consists only of the runs that name it and the state that those runs have set.
 
 export function listMissions(runs: Runs, limit: number, prefix = ""): MissionView[] {
   return runs.journal.missions(prefix, limit).flatMap(({ id, runs: ids }) => {
@@ -24,13 +24,8 @@ export function listMissions(runs: Runs, limit: number, prefix = ""): MissionVie
   });
 }
 
-/** By what a person typed: an id, or its start. */
+/** Finds a mission by its id, or by the start of its id. */
 export function findMission(runs: Runs, prefix: string): MissionView {
-  const [mission, other] = listMissions(runs, 2, prefix);
-  if (mission && !other) return mission;
-
-  const cause = mission
-    ? `More than one mission starts with "${prefix}"`
-    : `This project has no mission "${prefix}"`;
-  throw new LanesError("not_found", `${cause}. "pi-lanes missions" lists its missions.`);
+  const advice = '"pi-lanes missions" lists the missions of this project.';
+  return onlyMatch(listMissions(runs, 2, prefix), { kind: "mission", typed: prefix, advice });
 }

@@ -1,6 +1,7 @@
 import { EventEmitter } from "node:events";
 import { sleptSince } from "../../base/awake-time.ts";
 import { LanesError } from "../../base/errors.ts";
+import { onlyMatch } from "../../base/prefix.ts";
 import { checkRecords, initialState, reduceRun } from "../domain/run-reducer.ts";
 import type { Child, RunState } from "../domain/state.ts";
 import type { Clock } from "../ports/clock.ts";
@@ -8,17 +9,16 @@ import type { Journal } from "../storage/journal.ts";
 import { ifReadable } from "../storage/quarantine.ts";
 import type { Entry, Recorded } from "../storage/schemas/entries.ts";
 import type { ChildAddress, RunSpec } from "../storage/schemas/plans.ts";
-import type { RunChild } from "./run.ts";
-import { Run } from "./run.ts";
+import { Run, type RunChild } from "./run.ts";
 
 /** The project's runs. `recorded` follows a journal entry; `changed` follows anything that views show. */
 export class Runs extends EventEmitter<Record<"recorded" | "changed", [run: Run, children: Child[]]>> {
   readonly store: string;
   readonly journal: Journal;
-  /** Weak, so that a run is in memory at most once, and only while something uses it. */
+  /** The references are weak, so that a run is in memory at most once, and only while something uses it. */
   private readonly loaded = new Map<string, WeakRef<Run>>();
   private readonly clock: Clock;
-  private lookedAt: number;
+  private lastCheckedAt: number;
 
   constructor(store: string, journal: Journal, clock: Clock) {
     super();
@@ -26,20 +26,20 @@ export class Runs extends EventEmitter<Record<"recorded" | "changed", [run: Run,
     this.store = store;
     this.journal = journal;
     this.clock = clock;
-    this.lookedAt = clock.now();
+    this.lastCheckedAt = clock.now();
   }
 
-  /** The time, once the runs at work have been told of any sleep before it. The host asks at every heartbeat. */
+  /** Returns the time, after recording any sleep of the machine in the active runs. Each heartbeat calls this. */
   now(): number {
-    const idleMs = sleptSince(this.lookedAt, this.clock.now());
-    this.lookedAt = this.clock.now();
+    const idleMs = sleptSince(this.lastCheckedAt, this.clock.now());
+    this.lastCheckedAt = this.clock.now();
 
     const woken: Entry[] = [{ type: "run.recovered", isStale: false, idleMs }];
     if (idleMs > 0) this.record(...this.active().map((run): [Run, Entry[]] => [run, woken]));
     return this.clock.now();
   }
 
-  /** Those that have work left, oldest first. */
+  /** Returns the runs that have work left, oldest first. */
   active(): Run[] {
     return this.allReadable(this.journal.idsWith("active"));
   }
@@ -86,17 +86,17 @@ export class Runs extends EventEmitter<Record<"recorded" | "changed", [run: Run,
     return run;
   }
 
-  /** A run that is in quarantine does not count. */
+  /** Returns false for a run that is in quarantine. */
   has(id: string): boolean {
     return this.exists(id) && this.readable(id) !== undefined;
   }
 
-  /** By a whole id, as the journal gives them. Throws `record_damaged` for a run that is in quarantine. */
+  /** Returns the run with this full id. Throws `record_damaged` for a run that is in quarantine. */
   get(id: string): Run {
     return this.loaded.get(id)?.deref() ?? this.load(id);
   }
 
-  /** Like `get`, for a caller that can do without a run that is in quarantine. */
+  /** Works like `get`, but returns `undefined` for a run that is in quarantine. */
   readable(id: string): Run | undefined {
     return ifReadable(() => this.get(id));
   }
@@ -109,16 +109,17 @@ export class Runs extends EventEmitter<Record<"recorded" | "changed", [run: Run,
     return this.get(run).origin(key);
   }
 
-  /** By what a person typed: an id, or its start. */
+  /** Finds a run by its id, or by the start of its id. */
   find(prefix: string): Run {
-    const [id, other] = this.journal.idsStartingWith(prefix);
-    if (id && !other) return this.get(id);
-
-    const cause = id ? `More than one run starts with "${prefix}"` : `This project has no run "${prefix}"`;
-    throw new LanesError("not_found", `${cause}. "pi-lanes status" lists its runs.`);
+    const lookup = {
+      kind: "run",
+      typed: prefix,
+      advice: '"pi-lanes status" lists the runs of this project.',
+    };
+    return this.get(onlyMatch(this.journal.idsStartingWith(prefix), lookup));
   }
 
-  /** The newest runs, and all that are at work or wait for a decision, with their families. Newest first. */
+  /** Returns the latest runs and all that are active or wait for a decision, with their families, newest first. */
   list(limit: number): { runs: Run[]; hasOlder: boolean } {
     const recent = this.journal.recentIds(limit + 1);
     const open = [...this.journal.idsWith("active"), ...this.journal.idsWith("undecided")];
@@ -131,16 +132,16 @@ export class Runs extends EventEmitter<Record<"recorded" | "changed", [run: Run,
 
   private commit(batches: [Run, Entry[]][]): { run: Run; children: Child[] }[] {
     const at = this.now();
-    const recordsOf = ([{ id }, entries]: [Run, Entry[]]): Recorded[] =>
-      entries.map((entry) => ({ run: id, at, entry }));
-    const filled = batches.filter(([, entries]) => entries.length > 0);
-    for (const batch of filled) this.check(batch[0], recordsOf(batch));
-    if (filled.length > 0) this.journal.append(filled.flatMap(recordsOf));
+    const changes = batches
+      .filter(([, entries]) => entries.length > 0)
+      .map(([run, entries]) => ({ run, records: entries.map((entry) => ({ run: run.id, at, entry })) }));
+    for (const { run, records } of changes) this.check(run, records);
+    if (changes.length > 0) this.journal.append(changes.flatMap(({ records }) => records));
 
-    return filled.map((batch) => {
-      const [run] = batch;
-      return { run, children: recordsOf(batch).flatMap((record) => reduceRun(run.state, record)) };
-    });
+    return changes.map(({ run, records }) => ({
+      run,
+      children: records.flatMap((record) => reduceRun(run.state, record)),
+    }));
   }
 
   private exists(id: string): boolean {
@@ -150,7 +151,7 @@ export class Runs extends EventEmitter<Record<"recorded" | "changed", [run: Run,
   private load(id: string): Run {
     return this.journal.read(id, (records) => {
       const run = new Run(this, id, replay(records));
-      // The runs that it needs may link back to it.
+      // The run is registered first, because the runs that it needs may link back to it.
       this.loaded.set(id, new WeakRef(run));
 
       try {
@@ -163,7 +164,7 @@ export class Runs extends EventEmitter<Record<"recorded" | "changed", [run: Run,
     });
   }
 
-  /** Throws before anything is committed that the run could not go on from. */
+  /** Throws before anything is committed that the run could not continue from. */
   private check({ state }: Run, records: Recorded[]): void {
     checkRecords(state, records);
     for (const { entry } of records) {
@@ -173,7 +174,7 @@ export class Runs extends EventEmitter<Record<"recorded" | "changed", [run: Run,
     }
   }
 
-  /** A child cannot work without the runs that hold its session and its worktree. This throws if one is in quarantine. */
+  /** A child cannot work without the runs that hold its session and its worktree. Throws if such a run is in quarantine. */
   private requireOwners({ plan: { reused, sharedWorktree } }: Child): void {
     for (const owner of [reused, sharedWorktree]) if (owner) this.get(owner.run);
   }
@@ -184,10 +185,10 @@ export class Runs extends EventEmitter<Record<"recorded" | "changed", [run: Run,
   }
 }
 
-function replay([first, ...markIdle]: Recorded[]): RunState {
-  if (first?.entry.type !== "run.started") throw new Error("The run has no start.");
+function replay([first, ...later]: Recorded[]): RunState {
+  if (first?.entry.type !== "run.started") throw new Error("The run's first entry is not run.started.");
 
   const state = initialState(first.entry.spec, first.at);
-  for (const record of markIdle) reduceRun(state, record);
+  for (const record of later) reduceRun(state, record);
   return state;
 }

@@ -6,10 +6,10 @@ import { plainText } from "../../base/text.ts";
 
 const longestSecretBytes = 16 * 1024;
 
-/** The last of what a command printed, which is where it says what went wrong. */
+/** Reads the end of a command's output, where the command usually says what went wrong. */
 export async function outputTail(file: string, characters: number, mask: Mask): Promise<string> {
   const { size } = await stat(file);
-  // More is read than is kept, so that the cut leaves no part of a secret unmasked.
+  // We read more than we keep, so that a secret which crosses the cut is still masked.
   const tail = await text(
     createReadStream(file, { start: Math.max(0, size - characters - longestSecretBytes) }),
   );

@@ -4,7 +4,7 @@ import { DatabaseSync, type SQLInputValue } from "node:sqlite";
 import { LanesError, messageOf } from "../../base/errors.ts";
 import { journalFile } from "../../platform/project.ts";
 import { unwritableStore } from "../../platform/runtime.ts";
-import { migrations } from "./migrations.ts";
+import { currentFormat, migrate, oldestFormat } from "./migrations.ts";
 
 const setAsidePrefix = "damaged-journal-";
 
@@ -18,7 +18,7 @@ function resultCode(error: unknown): number | undefined {
 /**
  * The journal's SQLite file: its lock, its migrations, and what happens when it is damaged.
  *
- * Nothing else in the process may open the file: closing any descriptor on it drops the lock.
+ * Nothing else in the process may open the file, because closing any descriptor on it releases the lock.
  */
 export class JournalFile {
   /** Called when the file has been set aside and closed. */
@@ -62,14 +62,14 @@ export class JournalFile {
     this.guard(() => this.commit(() => work(this.database)));
   }
 
-  /** Whether the file that we have open has been deleted or replaced. Its lock then keeps no other host out. */
+  /** Whether the open file has been deleted or replaced. Its lock then no longer excludes other hosts. */
   get isRemoved(): boolean {
     return (
       this.database.isOpen && statSync(journalFile(this.store), { throwIfNoEntry: false })?.ino !== this.inode
     );
   }
 
-  /** One for each damaged journal that lies in the store. */
+  /** Returns a notice for each damaged journal that was set aside in the store. */
   notices(): string[] {
     return readdirSync(this.store)
       .filter((name) => name.startsWith(setAsidePrefix) && name.endsWith(".db"))
@@ -84,26 +84,29 @@ export class JournalFile {
   }
 
   private lockAndMigrate(isReplacement: boolean): void {
-    // The lock outlasts the transaction. A commit would write a header into an empty file.
+    // The lock stays after the transaction ends. We roll back, because a commit would write a header into an empty file.
     this.database.exec("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE; ROLLBACK");
     const found = Number(this.database.prepare("PRAGMA user_version").get()?.user_version);
 
-    if (found > migrations.length) {
+    if (found > currentFormat) {
       throw new LanesError(
         "store_newer",
-        `The store in ${this.store} was written by a newer Pi Lanes (format ${found}; this one reads up to ${migrations.length}). Update this copy.`,
+        `The store in ${this.store} was written by a newer Pi Lanes (format ${found}; this version reads up to format ${currentFormat}). Update Pi Lanes.`,
+      );
+    }
+    if (found !== 0 && found < oldestFormat) {
+      throw new LanesError(
+        "store_too_old",
+        `The store in ${this.store} has format ${found}, which no released version of Pi Lanes reads. Save any work in its worktrees, and then move that folder away to start a new store.`,
       );
     }
     if (found === 0 && existsSync(join(this.store, "runs")) && !isReplacement) {
-      throw this.setAside("it is empty, though runs have been made here");
+      throw this.setAside("the file is empty, although the store has runs");
     }
 
     // On macOS only a full sync reaches the disk.
     this.database.exec("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON");
-    if (found < migrations.length) {
-      const steps = [...migrations.slice(found), `PRAGMA user_version = ${migrations.length}`];
-      this.commit(() => this.database.exec(steps.join(";")));
-    }
+    if (found < currentFormat) this.commit(() => migrate(this.database, found));
   }
 
   private commit(work: () => void): void {
@@ -127,12 +130,13 @@ export class JournalFile {
 
   private explain(error: unknown): unknown {
     const code = resultCode(error);
-    if (code === sqlite.corrupt || code === sqlite.notADatabase) return this.setAside(messageOf(error));
+    if (code === sqlite.corrupt || code === sqlite.notADatabase)
+      return this.setAside(messageOf(error), error);
     return code === undefined ? error : unwritableStore(this.store, error);
   }
 
-  /** Renames before closing, since SQLite writes its log into a database that is still in its place. */
-  private setAside(cause: string): LanesError {
+  /** Renames the file before closing it. Otherwise SQLite would write its log into the damaged database. */
+  private setAside(reason: string, cause?: unknown): LanesError {
     const file = journalFile(this.store);
     const target = join(this.store, `${setAsidePrefix}${new Date().toISOString().replaceAll(":", "-")}.db`);
 
@@ -143,12 +147,13 @@ export class JournalFile {
     }
     this.close();
 
-    // At once, so that an empty journal is always a sign of damage.
+    // The replacement is created at once, so that an empty journal is always a sign of damage.
     JournalFile.open(this.store, { isReplacement: true })?.close();
 
     const error = new LanesError(
       "store_damaged",
-      `The journal of this project is damaged: ${cause}. It has been set aside in ${this.store}, where all worktrees, patches and sessions stay. Try again to go on with a new journal.`,
+      `The journal of this project is damaged: ${reason}. The journal has been set aside in ${this.store}, where all worktrees, patches and sessions stay. Try again to continue with a new journal.`,
+      cause,
     );
     this.onDamage(error);
     return error;

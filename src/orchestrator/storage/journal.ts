@@ -2,20 +2,20 @@ import type { SQLInputValue } from "node:sqlite";
 import { ZodError } from "zod";
 import { describeIssues, LanesError, messageOf } from "../../base/errors.ts";
 import type { Json } from "../../base/json.ts";
+import { linksOf, missionChangesIn } from "./indexed-fields.ts";
 import { JournalFile } from "./journal-file.ts";
-import { linksOf } from "./links.ts";
-import { missionChangesIn } from "./mission-changes.ts";
 import { ifReadable, Quarantine } from "./quarantine.ts";
+import { editRows } from "./row-edits.ts";
 import { type ApplyRecord, applyRecord } from "./schemas/applies.ts";
 import { journalEntry, type Recorded } from "./schemas/entries.ts";
 
 /**
- * An index over the entries. Any new entry makes its run `active`, until the run is put to rest: as
- * `undecided` if a handoff or worktree waits for a person, as `retained` if only retention keeps one.
+ * Any new entry makes its run `active`. An idle run is `undecided` if a handoff or worktree waits for the user,
+ * `retained` if it has a handoff that is kept only until it expires, and otherwise `closed`.
  */
 export type RetentionState = "active" | "undecided" | "retained" | "closed";
 
-/** When something last happened to a run. Retention's own entries do not count, or they would start its period again. */
+/** The time of a run's last entry. Retention's own entries do not count, or they would restart the retention period. */
 const lastEntryAt = `(SELECT at FROM entries WHERE run = runs.id
   AND iif(json_valid(entry), entry ->> 'type', '') NOT IN ('handoff.expired', 'run.recovered') ORDER BY seq DESC LIMIT 1)`;
 
@@ -24,11 +24,11 @@ function parseEntry({ seq, entry }: Record<string, unknown>): Recorded["entry"] 
     return journalEntry.parse(JSON.parse(`${entry}`));
   } catch (error) {
     const cause = error instanceof ZodError ? describeIssues(error) : messageOf(error);
-    throw new Error(`Row ${seq} of the table "entries" is not valid: ${cause}`);
+    throw new Error(`Row ${seq} of the table "entries" is not valid: ${cause}`, { cause: error });
   }
 }
 
-/** The durable record of a project's runs. Holding it open is what makes a process the host. */
+/** The durable record of a project's runs. The process that holds it open is the host. */
 export class Journal {
   readonly quarantine: Quarantine;
   readonly file: JournalFile;
@@ -44,12 +44,12 @@ export class Journal {
     return file && new Journal(store, file);
   }
 
-  /** Commits the entries together, and to the disk, before it returns. */
+  /** Commits the entries in one transaction. They are on the disk when this returns. */
   append(records: Recorded[]): void {
     this.file.transaction((database) => {
       const insert = database.prepare("INSERT INTO entries (run, at, entry) VALUES (?, ?, ?)");
       for (const record of records) {
-        // One that could not be read back would put its run in quarantine.
+        // An entry that could not be read back would put its run in quarantine.
         const text = JSON.stringify(record.entry);
         journalEntry.parse(JSON.parse(text));
         insert.run(record.run, record.at, text);
@@ -60,64 +60,67 @@ export class Journal {
 
   setRetentionState(run: string, retention: RetentionState): void {
     this.file.query(
-      `INSERT INTO runs (id, standing) VALUES (?, ?)
-       ON CONFLICT (id) DO UPDATE SET standing = excluded.standing WHERE standing != excluded.standing`,
+      `INSERT INTO runs (id, retention) VALUES (?, ?)
+       ON CONFLICT (id) DO UPDATE SET retention = excluded.retention WHERE retention != excluded.retention`,
       run,
       retention,
     );
   }
 
-  /** Hands a run's entries to `interpret`. If they make no sense, this throws `record_damaged`. */
+  /** Passes a run's entries to `interpret`. Throws `record_damaged` if they cannot be parsed or interpreted. */
   read<Value>(run: string, interpret: (records: Recorded[]) => Value): Value {
     const rows = this.file.query("SELECT seq, at, entry FROM entries WHERE run = ? ORDER BY seq", run);
     if (rows.length === 0 && this.ids("WHERE id = ?", run).length === 0)
-      throw new LanesError("not_found", `This project has no run ${run}. It may be past its retention.`);
+      throw new LanesError(
+        "not_found",
+        `This project has no run ${run}. It may have been removed after its retention period.`,
+      );
 
     return this.quarantine.read("run", run, () =>
       interpret(rows.map((row) => ({ run, at: Number(row.at), entry: parseEntry(row) }))),
     );
   }
 
-  /** Oldest first. */
+  /** Returns the runs in a retention state, oldest first. */
   idsWith(retention: RetentionState): string[] {
-    return this.ids("WHERE standing = ? ORDER BY seq", retention);
+    return this.ids("WHERE retention = ? ORDER BY seq", retention);
   }
 
-  /** Newest first. */
+  /** Returns the latest runs, newest first. A limit of -1 returns all. */
   recentIds(limit: number): string[] {
     return this.ids("ORDER BY seq DESC LIMIT ?", limit);
   }
 
-  /** At most two, which is enough to tell whether the prefix is ambiguous. */
+  /** Returns at most two ids, which is enough to tell whether the prefix is ambiguous. */
   idsStartingWith(prefix: string): string[] {
     return this.ids("WHERE id >= ? AND id < ? LIMIT 2", prefix, `${prefix}~`);
   }
 
-  /** The runs whose entries name this one, newest first. */
+  /** Returns the runs whose entries name this run, newest first. */
   idsLinkedTo(run: string): string[] {
     return this.ids("WHERE id IN (SELECT run FROM links WHERE target = ?) ORDER BY seq DESC", run);
   }
 
-  /** The runs in which nothing waits for the user, and to which nothing has happened since the cutoff. */
+  /** Returns the runs in which nothing waits for the user, and to which nothing has happened since the cutoff. */
   idsUntouchedSince(cutoff: number): string[] {
-    return this.ids(`WHERE standing IN ('retained', 'closed') AND ${lastEntryAt} <= ?`, cutoff);
+    return this.ids(`WHERE retention IN ('retained', 'closed') AND ${lastEntryAt} <= ?`, cutoff);
   }
 
   isActive(run: string): boolean {
-    return this.ids("WHERE id = ? AND standing = 'active'", run).length > 0;
+    return this.ids("WHERE id = ? AND retention = 'active'", run).length > 0;
   }
 
-  /** Whether any run was started with the project trusted. */
+  /** Returns whether any run was started with the project trusted. */
   hasTrustedRun(): boolean {
     const start = "SELECT entry FROM entries WHERE run = runs.id ORDER BY seq LIMIT 1";
     const isTrusted = `(SELECT iif(json_valid(entry), entry ->> '$.spec.trusted', 0) FROM (${start}))`;
     return this.ids(`WHERE ${isTrusted} LIMIT 1`).length > 0;
   }
 
-  /** Forgets the closed runs that are that old, unless a run that stays leads to them. Each becomes a `litter` record. */
+  /** Replaces each closed run from before the cutoff with a pending deletion, unless a remaining run links to it. */
   forgetRuns(cutoff: number, spared: string[]): void {
     const due = `WITH RECURSIVE
-      old AS (SELECT id FROM runs WHERE standing = 'closed' AND ${lastEntryAt} <= ? AND id NOT IN (SELECT value FROM json_each(?))),
+      old AS (SELECT id FROM runs WHERE retention = 'closed' AND ${lastEntryAt} <= ? AND id NOT IN (SELECT value FROM json_each(?))),
       needed (id) AS (SELECT target FROM links WHERE run NOT IN old UNION SELECT target FROM links JOIN needed ON run = needed.id)
       SELECT id FROM old WHERE id NOT IN needed`;
     const ids = JSON.stringify(this.file.query(due, cutoff, JSON.stringify(spared)).map(({ id }) => id));
@@ -137,7 +140,7 @@ export class Journal {
     for (const id of JSON.parse(ids) as string[]) this.quarantine.remove("run", id);
   }
 
-  /** The missions whose ids start so, the one with the newest run first, each with its runs in order. */
+  /** Returns the missions whose ids have the prefix, each with its runs in order. The mission with the newest run is first. */
   missions(prefix: string, limit: number): { id: string; runs: string[] }[] {
     const sql =
       "SELECT mission FROM runs WHERE mission >= ? AND mission < ? GROUP BY mission ORDER BY max(seq) DESC LIMIT ?";
@@ -163,13 +166,13 @@ export class Journal {
     this.quarantine.remove("apply", id);
   }
 
-  /** Throws `record_damaged` if it cannot be read. */
+  /** Throws `record_damaged` if the apply cannot be read. */
   apply(id: string): ApplyRecord | undefined {
     const [row] = this.file.query("SELECT record FROM applies WHERE id = ?", id);
     return row && this.quarantine.read("apply", id, () => applyRecord.parse(JSON.parse(`${row.record}`)));
   }
 
-  /** The apply that an undo would take back. Throws `record_damaged` rather than return an earlier one. */
+  /** Returns the apply that an undo would revert. If it cannot be read, this throws and never returns an earlier apply. */
   lastApplied(): ApplyRecord | undefined {
     const hasChangedFiles = "iif(json_valid(record), record ->> '$.names', '') IS NOT '[]'";
     const [row] = this.file.query(
@@ -178,14 +181,14 @@ export class Journal {
     return row && this.apply(String(row.id));
   }
 
-  /** The one that changed last comes first. */
+  /** Returns the applies in these states. The apply that changed last is first. */
   appliesIn(states: ApplyRecord["state"][], limit = -1): ApplyRecord[] {
     const clause = "WHERE state IN (SELECT value FROM json_each(?)) ORDER BY seq DESC LIMIT ?";
     const rows = this.file.query(`SELECT id, record FROM applies ${clause}`, JSON.stringify(states), limit);
     return this.parsed("apply", rows, (record) => applyRecord.parse(record));
   }
 
-  /** What a `Shelf` holds, oldest first. */
+  /** Returns the records of one kind, oldest first. */
   records<Value>(kind: string, parse: (record: unknown) => Value): Value[] {
     const rows = this.file.query("SELECT id, record FROM records WHERE kind = ? ORDER BY rowid", kind);
     return this.parsed(kind, rows, (record) => parse(record));
@@ -203,29 +206,16 @@ export class Journal {
 
   /**
    * Lets `change` edit every entry and record in place, and commits that together with whatever `alongside` writes.
-   * Nothing that was read before this may be used after it.
+   * Anything that was read before this call is out of date afterwards.
    */
   rewrite(change: (record: unknown) => void, alongside: () => void): void {
-    const columns = { entries: "entry", applies: "record", records: "record" };
-
     this.file.transaction((database) => {
-      for (const [table, column] of Object.entries(columns)) {
-        const rows = `SELECT rowid AS id, ${column} AS text FROM ${table} WHERE json_valid(${column})`;
-        const changed: [string, SQLInputValue][] = [];
-
-        for (const { id = null, text } of database.prepare(rows).iterate()) {
-          const record: unknown = JSON.parse(`${text}`);
-          change(record);
-          if (JSON.stringify(record) !== text) changed.push([JSON.stringify(record), id]);
-        }
-        for (const values of changed)
-          this.file.query(`UPDATE ${table} SET ${column} = ? WHERE rowid = ?`, ...values);
-      }
+      for (const table of ["entries", "applies", "records"] as const) editRows(database, table, change);
       alongside();
     });
   }
 
-  /** Says what the listings leave out: a damaged journal that lies in the store, and each record in quarantine. */
+  /** Returns notices about what listings leave out: each damaged journal in the store, and each record in quarantine. */
   notices(): string[] {
     return [...this.file.notices(), ...this.quarantine.notices()];
   }
@@ -237,19 +227,13 @@ export class Journal {
   private index({ run, entry }: Recorded): void {
     this.setRetentionState(run, "active");
     for (const target of new Set(linksOf(entry)))
-      this.file.query("INSERT OR IGNORE INTO links VALUES (?, ?)", run, target);
+      if (target !== undefined) this.file.query("INSERT OR IGNORE INTO links VALUES (?, ?)", run, target);
     if (entry.type === "run.started")
       this.file.query("UPDATE runs SET mission = ? WHERE id = ?", entry.spec.mission?.id ?? null, run);
     for (const { mission, name, value } of missionChangesIn(entry)) {
-      if (value === undefined)
-        this.file.query("DELETE FROM mission_state WHERE mission = ? AND name = ?", mission, name);
-      else
-        this.file.query(
-          "INSERT OR REPLACE INTO mission_state VALUES (?, ?, ?)",
-          mission,
-          name,
-          JSON.stringify(value),
-        );
+      this.file.query("DELETE FROM mission_state WHERE mission = ? AND name = ?", mission, name);
+      if (value !== undefined)
+        this.file.query("INSERT INTO mission_state VALUES (?, ?, ?)", mission, name, JSON.stringify(value));
     }
   }
 

@@ -6,22 +6,22 @@ interface Named {
   id: string;
 }
 
-/** A child's name in paths, refs and tmux: legible, safe in all three, and unique where case is ignored. */
+/** Returns a child's name for paths, refs and tmux. It is safe in all three, and unique even where case is ignored. */
 export function slugOf({ key, id }: Named): string {
   return `${key.replace(/[.~]/g, "-").slice(0, 40)}-${id.slice(0, 8)}`;
 }
 
-/** The gate of each brief is a command of its own. */
+/** Returns the command name of a gate. The gate runs as a separate command after each prompt. */
 export function gateName(child: Named, prompt: number): string {
   return `${slugOf(child)}-gate-${prompt}`;
 }
 
-/** What pools and spares write to stderr. */
+/** Holds the stderr of pools and spares. */
 export function warmProcessLogFile(store: string): string {
   return join(store, "standby.log");
 }
 
-/** What the mains that other mains open write to stderr. */
+/** Holds the stderr of the mains that other mains have opened. */
 export function mainLogFile(store: string): string {
   return join(store, "mains.log");
 }
@@ -35,7 +35,7 @@ export function applyFolder(store: string, apply: string): string {
   return join(store, "applies", apply);
 }
 
-/** Where a run's files are. */
+/** The paths of a run's files. */
 export class RunLayout {
   readonly folder: string;
   readonly status: string;
@@ -77,22 +77,22 @@ export class RunLayout {
     return join(this.childFolder(child), `attempt-${attempt}.log`);
   }
 
-  /** The stem of the set-up command's files. */
+  /** Returns the path, without an extension, of the set-up command's files. */
   setup(child: Named): string {
     return join(this.childFolder(child), "setup");
   }
 
-  /** Where a relative `output` is saved. */
+  /** Returns the path at which a relative `output` is saved. */
   output(path: string): string {
     return resolve(this.folder, "outputs", path);
   }
 
-  /** The stem of the files of one try of a gate or a host command. */
+  /** Returns the path, without an extension, of the files of one execution of a gate or a host command. */
   command(name: string, reruns = 0): string {
     return join(this.folder, "commands", reruns > 0 ? `${name}.${reruns + 1}` : name);
   }
 
-  /** Takes the ignored files that a child made, when its worktree is removed. */
+  /** Receives the ignored files that a child created, when its worktree is removed. */
   ignored(child: Named): string {
     return join(this.childFolder(child), "ignored");
   }

@@ -17,7 +17,7 @@ export function ifReadable<Value>(read: () => Value): Value | undefined {
 }
 
 /**
- * Lists the records of a sound database that we cannot make sense of. Their rows are never changed, so a record
+ * Lists the records that cannot be read although the database is intact. Their rows are never changed, so a record
  * comes back as soon as it can be read, for example after an update that fixes a bug in the reducer.
  */
 export class Quarantine {
@@ -44,14 +44,14 @@ export class Quarantine {
     return value;
   }
 
-  /** Logs the cause, once, and returns the error for whoever asked for the record. */
+  /** Logs the cause, once, and returns the error for the caller that asked for the record. */
   private add(kind: string, id: string, cause: unknown): LanesError {
     if (!this.names.has(`${kind} ${id}`)) {
       this.names.add(`${kind} ${id}`);
       writeHostLog(this.store, `The ${kind} ${id} is in quarantine: ${messageOf(cause)}`);
       this.write("INSERT OR IGNORE INTO quarantine (kind, id) VALUES (?, ?)", kind, id);
     }
-    return new LanesError("record_damaged", this.describe(`${kind} ${id}`));
+    return new LanesError("record_damaged", this.describe(`${kind} ${id}`), cause);
   }
 
   remove(kind: string, id: string): void {
@@ -87,7 +87,7 @@ export class Quarantine {
     try {
       this.query(sql, ...values);
     } catch (error) {
-      // Reading must work on a full disk. The next host finds out the same again.
+      // Reading must work on a full disk. The next host will find the same damage and record it.
       if (!hasCode(error, "store_unwritable")) throw error;
     }
   }

@@ -2,7 +2,7 @@ import { EventEmitter } from "node:events";
 import type * as z from "zod";
 import type { Journal } from "./journal.ts";
 
-/** The journal's records of one kind that belong to no run. Each is rewritten whole, and committed before it counts. */
+/** The journal's records of one kind that belong to no run. A change is committed before it becomes visible. */
 export class RecordStore<Item extends { id: string }> extends EventEmitter<{ changed: [] }> {
   private readonly journal: Journal;
   private readonly kind: string;
@@ -16,7 +16,7 @@ export class RecordStore<Item extends { id: string }> extends EventEmitter<{ cha
     this.items = new Map(journal.records(kind, schema.parse).map((item) => [item.id, item]));
   }
 
-  /** Oldest first. */
+  /** Returns the records, oldest first. */
   get all(): Item[] {
     return [...this.items.values()];
   }
@@ -32,7 +32,7 @@ export class RecordStore<Item extends { id: string }> extends EventEmitter<{ cha
     return item;
   }
 
-  /** Does nothing to one that has been forgotten meanwhile. */
+  /** Does nothing if the record has been forgotten in the meantime. */
   update(id: string, changes: Partial<Item>): void {
     const item = this.items.get(id);
     if (item) this.save({ ...item, ...changes });

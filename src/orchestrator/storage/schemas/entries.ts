@@ -1,24 +1,31 @@
 import * as z from "zod";
-import { reviewComment } from "../../../api/handoff-schemas.ts";
-import { backendNames, problem, processIdentity, steerMode } from "../../../api/params.ts";
-import { answerers, contactReasons } from "../../../api/questions.ts";
-import { partialReasons, pauseCauses } from "../../../api/runs.ts";
-import { childAddress, childPlan, childResult, json, runSpec, storedLimits, success } from "./plans.ts";
+import { childAddress, childPlan, childResult, runSpec, success } from "./plans.ts";
+import {
+  backend,
+  json,
+  partialReason,
+  problem,
+  processIdentity,
+  reviewComment,
+  spendingLimits,
+  strings,
+} from "./values.ts";
 
-// The journal's format. People's stores hold these entries, so a change here needs a new schema version.
+// The journal's format. Users' stores hold these entries, so a change after a release needs a new format number and a
+// step in `migrations.ts`.
 
 const usage = z.object({ tokens: z.number(), costUsd: z.number() });
 
-/** What the host has to say to a call of the script. A launch gets one only if it is refused. */
+/** The host's reply to a call of the script. A launch gets a reply only if it is refused. */
 const reply = z.object({ value: json.optional(), problem: problem.optional() });
 export type Reply = z.infer<typeof reply>;
 
-/** It belongs to the mission, which other runs share. The journal keeps an index of these. */
+/** A change to the state of a mission, which other runs share. The journal keeps an index of these changes. */
 const stateChange = z.object({
   mission: z.string(),
   name: z.string(),
   value: json,
-  /** What a run's first change to the name replaced. */
+  /** The previous value. Only a run's first change to the name has this. */
   found: json.optional(),
 });
 export type StateChange = z.infer<typeof stateChange>;
@@ -36,7 +43,7 @@ const scriptLog = z.discriminatedUnion("kind", [
 
 const runEnding = z.discriminatedUnion("state", [
   z.object({ state: z.literal("complete"), result: json }),
-  // A script that returned has a `result`, though its run failed.
+  // A failed run has a `result` if its script returned.
   z.object({ state: z.literal("failed"), problem, result: json.optional() }),
   // A run that stopped `withParent` continues when the child that started it is resumed.
   z.object({ state: z.literal("stopped"), withParent: z.boolean().optional() }),
@@ -50,29 +57,47 @@ const childOutcome = z.discriminatedUnion("state", [
   z.object({
     state: z.literal(["failed", "stopped"]),
     error: z.string(),
-    /** What it answered, if it was its gate that it did not get through. */
+    /** The child's answer, if the child answered but did not pass its gate. */
     output: z.string().optional(),
     outputPath: z.string().optional(),
-    partialReason: z.enum(partialReasons).optional(),
+    partialReason: partialReason.optional(),
   }),
 ]);
 export type ChildOutcome = z.infer<typeof childOutcome>;
 
 const pause = z.object({
-  cause: z.enum(pauseCauses),
+  cause: z.enum([
+    "escaped",
+    "prompt",
+    "silent",
+    "backend",
+    "environment",
+    "stale",
+    "gate",
+    "question",
+    "nested",
+    "interrupted",
+    "pane",
+    "user",
+    "limit",
+    "loop",
+    "branch",
+    "provider",
+    "outage",
+  ]),
   message: z.string(),
 });
 export type Pause = z.infer<typeof pause>;
 
 const childMessage = z.object({
   id: z.string(),
-  reason: z.enum([...contactReasons, "needs_attention"]),
+  reason: z.enum(["need_decision", "interview_request", "progress_update", "needs_attention"]),
   message: z.string(),
   form: z
     .array(
       z.object({
         question: z.string(),
-        options: z.array(z.string()).optional(),
+        options: strings.optional(),
         isMultiple: z.boolean().optional(),
       }),
     )
@@ -82,9 +107,9 @@ const childMessage = z.object({
 /** An attempt that died with its work unfinished. */
 const crash = z.object({
   reason: z.string(),
-  /** How many resumes in a row there will have been, with the next, since the child last made progress. */
+  /** The number of resumes since the child last made progress, including the next one. */
   resumes: z.int(),
-  /** What the next attempt is told instead of the brief, if the turn was cut. */
+  /** If the turn was interrupted, the next attempt gets this text instead of the prompt. */
   notice: z.string().optional(),
 });
 export type Crash = z.infer<typeof crash>;
@@ -103,18 +128,18 @@ const capture = z.object({
   patchPath: z.string(),
   changes: z.object({ files: z.int(), added: z.int(), removed: z.int() }),
   /** Repositories inside the worktree that hold work of their own, and submodules that point elsewhere. */
-  nested: z.array(z.string()),
-  submodules: z.array(z.string()),
-  /** Some of the new files that only the person's own ignore rules keep out. */
-  leftOut: z.array(z.string()),
-  /** Files in which a conflict that was sent back is still marked. */
-  marked: z.array(z.string()),
+  nested: strings,
+  submodules: strings,
+  /** Some of the new files that only the user's personal ignore rules exclude. */
+  leftOut: strings,
+  /** Files that still have the markers of a conflict that was sent back to the child. */
+  marked: strings,
   /** Why the patch may not be the child's own work, and where that work is. Such a capture is never applied. */
   doubt: z.string().optional(),
-  /** These two are as in `OwnWork`. */
+  /** `OwnWork` describes these two fields. */
   isHeadForeign: z.boolean().optional(),
   isBaseUnknown: z.boolean().optional(),
-  /** The commits that the child switched away from, each with what it is based on and the branch that had it. */
+  /** The commits that the child switched away from, each with its base and the branch that had it. */
   stranded: z
     .array(z.object({ commit: z.string(), base: z.string(), branch: z.string().optional() }))
     .optional(),
@@ -123,15 +148,15 @@ const capture = z.object({
 });
 export type Capture = z.infer<typeof capture>;
 
-/** Until it is `ready`, whatever a worktree holds is of no value. `bare` waits for its set-up command. */
+/** A worktree holds nothing of value until it is `ready`. A `bare` worktree waits for its set-up command. */
 const worktreePresence = z.enum(["absent", "partial", "bare", "ready"]);
 export type WorktreePresence = z.infer<typeof worktreePresence>;
 
 const leaseState = z.enum(["working", "succeeded", "ended", "gone"]);
 export type LeaseState = z.infer<typeof leaseState>;
 
-/** What copying and set-up made: the change between two trees, and paths that are in neither. */
-const setupFiles = z.object({ before: z.string(), after: z.string(), ignored: z.array(z.string()) });
+/** What copying and the set-up command created: the change between two trees, and ignored paths that are in neither. */
+const setupFiles = z.object({ before: z.string(), after: z.string(), ignored: strings });
 export type SetupFiles = z.infer<typeof setupFiles>;
 
 const outsideReview = z.object({
@@ -142,13 +167,13 @@ const outsideReview = z.object({
 });
 export type OutsideReview = z.infer<typeof outsideReview>;
 
-/** An apply that took in a revision of a handoff: only these files of it, or all that was left. */
-const application = z.object({ apply: z.string(), revision: z.int(), files: z.array(z.string()).optional() });
+/** An apply of one revision of a handoff. Without `files`, it applied everything that was left. */
+const application = z.object({ apply: z.string(), revision: z.int(), files: strings.optional() });
 export type Application = z.infer<typeof application>;
 
-/** A model that its provider refuses for now. The root run holds it for all of its family. */
+/** A provider currently refuses requests for a model. The root run records this for all the runs nested in it. */
 const outage = z.object({
-  /** As the plans of its children name it. */
+  /** The model's name, as it appears in the children's plans. */
   model: z.string(),
   provider: z.string(),
   error: z.string(),
@@ -159,15 +184,15 @@ const outage = z.object({
 });
 export type Outage = z.infer<typeof outage>;
 
-/** The history of a script, rewritten as if it had never heard of some failures. */
+/** The history of a script, rewritten as if it had never received some failures. */
 const rewind = z.object({
-  /** The places in the old history of the outcomes that stay, in their new order. */
+  /** The old positions of the outcomes that stay, in their new order. */
   received: z.array(z.int()),
   /** The calls that stay, with their old and new numbers, and how many outcomes come before each. */
   calls: z.array(z.object({ from: z.int(), to: z.int(), after: z.int() })),
   /** How many lines the script logs in the new history. */
   logged: z.int(),
-  /** What the mission's state is put back to. A change with no value removes its name. */
+  /** The values that are restored in the mission's state. An item without a value removes its name. */
   restores: z.array(z.object({ mission: z.string(), name: z.string(), value: json.optional() })),
 });
 export type Rewind = z.infer<typeof rewind>;
@@ -177,28 +202,28 @@ function entry<Type extends string, Shape extends z.ZodRawShape>(type: Type, sha
 }
 
 const key = z.string();
-/** Names a call of the script, so that a replay can tell when the script makes another. Format 2 did not store it. */
+/** Identifies a call of the script, so that a replay notices a different call. Format 2 did not store it. */
 const signature = z.string().optional();
 
 export const journalEntry = z.discriminatedUnion("type", [
   entry("run.started", { spec: runSpec }),
   entry("run.noted", { notice: z.string() }),
-  // A new host has taken the run up, or the machine has woken. A stale run launches nothing until a person releases
-  // it. `idleMs` is how long nothing of it had been running.
+  // A new host continues the run, or the machine has woken. A stale run launches nothing until the user releases it.
+  // `idleMs` is how long no part of the run was running.
   entry("run.recovered", { isStale: z.boolean(), idleMs: z.number() }),
   entry("run.released", {}),
-  // No child of the run sends another request until it is `unpaused`.
+  // No child of the run sends another request until `run.unpaused`.
   entry("run.paused", { pause }),
   entry("run.unpaused", {}),
-  entry("run.limited", { userLimits: storedLimits, leadLimits: storedLimits }),
-  entry("run.environmentNamed", { names: z.array(z.string()) }),
+  entry("run.limited", { userLimits: spendingLimits, leadLimits: spendingLimits }),
+  entry("run.environmentNamed", { names: strings }),
   // The branch that the checkout was on while a child worked there.
   entry("run.branchSeen", { branch: z.string() }),
   // A client's request has taken effect, and does nothing if it is sent again.
   entry("request.accepted", { id: z.string() }),
   entry("provider.refused", { outage }),
   entry("provider.recovered", { model: z.string() }),
-  // The run's fate is decided. Its children are then stopped and tidied, and only then has it ended.
+  // The run's outcome is decided. The run has ended only after its children have been stopped and cleaned up.
   entry("run.ending", { ending: runEnding }),
   entry("run.ended", { receiptPath: z.string().optional() }),
 
@@ -207,7 +232,7 @@ export const journalEntry = z.discriminatedUnion("type", [
     call: z.int(),
     signature,
     children: z.array(childPlan),
-    adopted: z.array(z.string()).optional(),
+    adopted: strings.optional(),
   }),
   // `lane` names the lane whose next stage was refused.
   entry("script.answered", {
@@ -217,33 +242,43 @@ export const journalEntry = z.discriminatedUnion("type", [
     sets: stateChange.optional(),
     lane: z.string().optional(),
   }),
-  // It also opens a run that had ended.
+  // This also reopens a run that had ended.
   entry("script.rewound", rewind.shape),
   entry("script.received", { outcome: scriptOutcome }),
   entry("script.logged", { lines: z.array(scriptLog) }),
 
-  // A gate or a host command died without leaving its exit status, and runs again only when a person says so.
+  // A gate or a host command died without leaving its exit status, and runs again only when the user asks for it.
   entry("command.lost", { name: z.string(), message: z.string(), child: key.optional() }),
   entry("command.released", { name: z.string() }),
 
-  // `offset` is the size of the session file: what follows it belongs to this brief.
+  // `offset` is the size of the session file: everything after it belongs to this prompt.
   entry("child.prompted", { key, text: z.string(), offset: z.int() }),
   entry("child.inherited", { key, offset: z.int(), entries: z.int() }),
-  entry("child.steered", { key, id: z.string(), message: z.string(), mode: steerMode }),
-  // Its session holds these letters: steers, answers and news of its own runs.
-  entry("child.consumed", { key, ids: z.array(z.string()) }),
-  entry("child.said", { key, message: childMessage }),
-  entry("child.answered", { key, id: z.string(), text: z.string(), by: z.enum(answerers) }),
+  entry("child.steered", {
+    key,
+    id: z.string(),
+    message: z.string(),
+    mode: z.enum(["steer", "follow_up", "auto"]),
+  }),
+  // The child's session now holds these messages: steers, answers and notifications about the child's own runs.
+  entry("child.consumed", { key, ids: strings }),
+  entry("child.messaged", { key, message: childMessage }),
+  entry("child.answered", {
+    key,
+    id: z.string(),
+    text: z.string(),
+    by: z.enum(["person", "lead", "nobody"]),
+  }),
   entry("child.withdrew", { key, id: z.string() }),
-  // It has started this run.
+  // The child has started this run.
   entry("child.delegated", { key, run: z.string() }),
-  // It has answered, and its gate decides the rest.
+  // The child has answered, and its gate decides the outcome.
   entry("child.gated", { key, answer: success }),
-  // It is to be paused before its next request, until that is `withdrawn` or it is given a new prompt.
+  // The child must pause before its next request. `child.pauseWithdrawn` or a new prompt cancels this.
   entry("child.pauseRequested", { key, pause }),
   entry("child.pauseWithdrawn", { key }),
   entry("child.paused", { key, pause }),
-  // One that `isQueued` has its answer, and waits for a slot.
+  // With `isQueued`, the child has received the answer that it waited for, and now waits for a slot.
   entry("child.continued", { key, isQueued: z.boolean().optional() }),
   // A stop that nobody asked for is a timeout or another failure.
   entry("child.stopping", {
@@ -252,43 +287,43 @@ export const journalEntry = z.discriminatedUnion("type", [
     isTimeout: z.boolean().optional(),
     isFailure: z.boolean().optional(),
   }),
-  // `revision` counts the captures of the worktree that it worked in.
+  // `revision` counts the captures of the worktree that the child worked in.
   entry("child.settled", { key, outcome: childOutcome, usage, revision: z.int().optional() }),
   entry("child.cleanedUp", { key }),
-  // It was reused, and should not be again.
+  // The child was reused, and must not be reused again.
   entry("child.outdated", { key }),
 
-  // Its next attempts are on this backend.
-  entry("child.moved", { key, backend: z.enum(backendNames) }),
+  // The child's next attempts use this backend.
+  entry("child.moved", { key, backend }),
 
-  // Tickets and secrets are stored as digests. Starting or ending an attempt revokes all before it.
+  // Tickets and secrets are stored as digests. Starting or ending an attempt revokes all earlier ones.
   entry("attempt.started", { key, ticket: z.string() }),
   entry("attempt.redeemed", { key, process: processIdentity, parentPid: z.int(), secret: z.string() }),
   entry("attempt.joined", { key, model: z.string().optional(), thinking: z.string().optional() }),
   entry("attempt.ended", { key, crash: crash.optional() }),
 
-  // An attempt was seen in this pane of Herdr's. If a plain pi is restored there, the pane is `closing`, and then
-  // either `spared`, to be proved again, or `gone`. The next `attempt.started` is the resume.
+  // An attempt was seen in this Herdr pane. If Herdr restores a plain pi there, the pane becomes `closing`, and then
+  // either `gone`, or `spared` until it is checked again. The next `attempt.started` is the resume.
   entry("pane.seen", { key, attempt: z.int(), pane }),
   entry("pane.closing", { key, attempt: z.int(), process: processIdentity }),
   entry("pane.spared", { key, attempt: z.int() }),
   entry("pane.gone", { key, attempt: z.int() }),
 
-  // `setup` is a digest of the set-up settings that have succeeded in it.
+  // `setup` is a digest of the set-up settings that have succeeded in the worktree.
   entry("worktree.changed", {
     key,
     presence: worktreePresence,
     setupFiles: setupFiles.optional(),
     setup: z.string().optional(),
   }),
-  // Another child works in it. One that has ended may still have processes there, until it is `gone`.
+  // Another child works in the worktree. A holder that has ended may still have processes there until it is `gone`.
   entry("worktree.leased", { key, holder: childAddress, state: leaseState }),
-  // It is to be merged onto this commit. The capture that follows has that as its base.
+  // The worktree is about to be merged onto this commit, which is the base of the next capture.
   entry("worktree.moving", { key, onto: z.string() }),
   // Ignored files that the child made have been moved to the run's folder.
   entry("worktree.salvaged", { key, names: z.string() }),
   entry("worktree.kept", { key, reason: z.string() }),
-  // No capture means that nothing has changed since the last. A move brings a new furnishing.
+  // Without `capture`, nothing has changed since the last capture. A move to a new base brings new `setupFiles`.
   entry("handoff.captured", {
     key,
     capture: capture.optional(),
@@ -308,14 +343,14 @@ export const journalEntry = z.discriminatedUnion("type", [
     base: z.string(),
     revision: z.int(),
   }),
-  // A handoff that `isSuperseded` was put away by us, because a later child has done its work again.
+  // With `isSuperseded`, we discarded the handoff because a later child has done the same work again.
   entry("handoff.discarded", { key, isSuperseded: z.boolean().optional() }),
   entry("handoff.broughtBack", { key }),
   entry("handoff.expired", { key }),
 
   entry("review.commented", { key, comment: reviewComment }),
-  // `tree` is the handoff as it stood.
-  entry("review.sent", { key, ids: z.array(z.string()), tree: z.string() }),
+  // `tree` is the handoff's tree when the comments were sent.
+  entry("review.sent", { key, ids: strings, tree: z.string() }),
 ]);
 export type Entry = z.infer<typeof journalEntry>;
 

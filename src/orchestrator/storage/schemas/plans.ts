@@ -1,30 +1,28 @@
 import * as z from "zod";
 import {
-  backendNames,
+  backend,
   callerPane,
   childDefaults,
   gate,
-  jsonSchema,
+  json,
+  jsonObject,
   laneMetadata,
   lead,
   modelLimits,
   outputMode,
   parentContext,
+  partialReason,
+  spendingLimits,
+  strings,
   templateCall,
   toolBudget,
   usageBudget,
-} from "../../../api/params.ts";
-import { partialReasons } from "../../../api/runs.ts";
-import type { Json } from "../../../base/json.ts";
+} from "./values.ts";
 
-// What is decided as a run or a child starts. These are part of the journal's format: see `entries.ts`.
-
-export const json = z.custom<Json>();
+// The decisions that are made when a run or a child starts. These are part of the journal's format: see `entries.ts`.
 
 export const childAddress = z.object({ run: z.string(), key: z.string() });
 export type ChildAddress = z.infer<typeof childAddress>;
-
-export const storedLimits = z.object({ maxCostUsd: z.number().optional(), maxTokens: z.number().optional() });
 
 export const success = z.object({
   state: z.literal("complete"),
@@ -36,88 +34,88 @@ export const success = z.object({
 /** What a run may do. Each level of nesting can only tighten it. */
 const authority = z.object({
   maxDepth: z.int().optional(),
-  allowedAgents: z.array(z.string()).optional(),
+  allowedAgents: strings.optional(),
   forbidsGates: z.boolean().optional(),
 });
 export type Authority = z.infer<typeof authority>;
 
-/** Everything that was decided when the run started, so that any later host goes on in the same way. */
+/** Everything that was decided when the run started, so that any later host continues in the same way. */
 export const runSpec = z.object({
   name: z.string(),
   script: z.string(),
   scriptPath: z.string().optional(),
   /** The prompt template that the script and its args were made from. */
   template: z.object({ path: z.string(), call: templateCall }).optional(),
-  args: z.record(z.string(), json),
+  args: jsonObject,
   cwd: z.string(),
   defaults: childDefaults,
   concurrency: z.int(),
   maxChildren: z.int(),
   timeoutMs: z.int().optional(),
   usageBudget: usageBudget.optional(),
-  /** What the user allows, where an absent limit is the default one, and what a lead has asked for within that. */
-  userLimits: storedLimits.optional(),
-  leadLimits: storedLimits.optional(),
+  /** The user's limits, where an absent limit means the default, and the lower limits that a lead has asked for. */
+  userLimits: spendingLimits.optional(),
+  leadLimits: spendingLimits.optional(),
   noProgressLimit: z.int().optional(),
   providerWaitMs: z.int().optional(),
   isUnattended: z.boolean().optional(),
   /** The model of the children that name none, as `provider/id` with any thinking suffix. */
   defaultModel: z.string().optional(),
-  /** The names of the variables that its children get. Their values are never stored. */
-  environmentNames: z.array(z.string()).optional(),
+  /** The names of the variables that the children get. Their values are never stored. */
+  environmentNames: strings.optional(),
   /** The branch that the checkout was on. */
   branch: z.string().optional(),
   /** For a run that may need worktrees: where the checkout stood, and whether it had no uncommitted changes. */
   checkout: z.object({ branch: z.string().optional(), head: z.string(), wasClean: z.boolean() }).optional(),
   mission: z.object({ id: z.string(), title: z.string() }).optional(),
-  /** The script is the one of that name that comes with Pi Lanes. */
+  /** The script is the workflow of this name that comes with Pi Lanes. */
   isPackaged: z.boolean().optional(),
   trusted: z.boolean(),
   nested: z.string().optional(),
   pi: z.string(),
   agentDirectory: z.string(),
-  /** Of the script's `Math.random`. */
+  /** The seed of the script's `Math.random`. */
   seed: z.int(),
   retryOf: z.string().optional(),
-  /** This retry starts the children that did not succeed over. */
+  /** In this retry, the children that did not succeed start again from the beginning. */
   isFresh: z.boolean().optional(),
-  /** Whether the checkout differed from how the retried run left it. It is absent if that could not be known. */
+  /** Whether the checkout differed from how the retried run left it. This is absent if that is unknown. */
   hasCheckoutChanged: z.boolean().optional(),
   scheduleId: z.string().optional(),
   lead: lead.optional(),
-  /** Where it, or the run that it is nested in, was started. */
+  /** The pane from which this run, or the run that it is nested in, was started. */
   callerPane: callerPane.optional(),
   parent: childAddress.optional(),
   parentContext: parentContext.optional(),
   authority: authority.optional(),
   attentionAfterMs: z.int().optional(),
   spares: z.int().optional(),
-  /** It is `spawn_sub`'s, and has that tool's files. */
+  /** The `spawn_sub` tool started this run, so the run also writes that tool's files. */
   isSpawnSub: z.boolean().optional(),
 });
 export type RunSpec = z.infer<typeof runSpec>;
 
-/** An agent as it stood when the child was admitted. A resumed child keeps it, whatever the file says by then. */
+/** An agent as it was when the child was planned. A resumed child keeps this, even if the agent's file has changed. */
 const agentProfile = z.object({
   name: z.string(),
   systemPrompt: z.object({ mode: z.enum(["replace", "append"]), text: z.string() }),
-  tools: z.array(z.string()).optional(),
-  excludeTools: z.array(z.string()),
+  tools: strings.optional(),
+  excludeTools: strings,
   thinking: z.string().optional(),
   inheritProjectContext: z.boolean(),
   inheritGlobalContext: z.boolean(),
   inheritSkills: z.boolean(),
-  skillPaths: z.array(z.string()),
-  /** Only these, in place of those that pi finds. */
-  extensions: z.array(z.string()).optional(),
-  extraExtensions: z.array(z.string()),
-  /** For the runs that it starts. */
+  skillPaths: strings,
+  /** These extensions replace the ones that pi would find. */
+  extensions: strings.optional(),
+  extraExtensions: strings,
+  /** This applies to the runs that the child starts. */
   authority: authority.optional(),
 });
 
-/** Our record of owning a worktree, written before it is made. */
+/** The proof that we own a worktree. It is saved before the worktree is created. */
 const worktreePlan = z.object({
-  /** The checkout that it comes from, and that checkout's common git directory. */
+  /** The checkout that the worktree comes from, and that checkout's common git directory. */
   source: z.string(),
   commonDirectory: z.string(),
   path: z.string(),
@@ -125,7 +123,7 @@ const worktreePlan = z.object({
   base: z.string(),
   isSnapshot: z.boolean(),
   lane: z.string().optional(),
-  /** It starts from this capture of the worktree at that path, which it replaces in a retry. */
+  /** In a retry, the new worktree replaces the worktree at `path` and starts from this capture of it. */
   seed: z
     .object({
       path: z.string(),
@@ -149,9 +147,9 @@ export const childResult = z.object({
   outputReference: z.string().optional(),
   error: z.string().optional(),
   stopped: z.boolean().optional(),
-  terminalOutcome: z.object({ state: z.literal("partial"), reason: z.enum(partialReasons) }).optional(),
+  terminalOutcome: z.object({ state: z.literal("partial"), reason: partialReason }).optional(),
   lane: laneMetadata.optional(),
-  artifactPaths: z.array(z.string()),
+  artifactPaths: strings,
   resumability: z.object({ state: z.string(), reason: z.string().optional() }),
   handoff: z
     .object({ state: z.string(), patchPath: z.string().optional(), worktreePath: z.string() })
@@ -159,13 +157,13 @@ export const childResult = z.object({
 });
 export type ChildResult = z.infer<typeof childResult>;
 
-/** The terms that a child works on, which one that continues it keeps unless it names others. */
+/** A child's options. A child that continues this one inherits them, unless it sets its own. */
 const options = z.object({
-  skills: z.array(z.string()).optional(),
+  skills: strings.optional(),
   timeoutMs: z.int().optional(),
   toolBudget: toolBudget.optional(),
   toolTimeoutMs: z.int().optional(),
-  outputSchema: jsonSchema.optional(),
+  outputSchema: jsonObject.optional(),
   gate: gate.optional(),
   interactive: z.boolean(),
 });
@@ -176,7 +174,7 @@ export type Stage = z.infer<typeof stage>;
 
 export const childPlan = options.extend({
   key: z.string(),
-  /** The key that the script gave it, if a superseded child of the run already has that one. */
+  /** The key that the script chose. This is set if a superseded child of the run already has that key. */
   scriptKey: z.string().optional(),
   id: z.string(),
   /** A digest of the params that decide what the child does. Retry compares it. */
@@ -184,34 +182,32 @@ export const childPlan = options.extend({
   label: z.string().optional(),
   task: z.string(),
   agent: agentProfile,
-  /** A digest of all that its agent's file said, apart from deadlines. */
+  /** A digest of the agent's file, without its deadlines. */
   agentDigest: z.string().optional(),
   model: z.string().optional(),
-  /** It is set when `model` is an exact `provider/id`, and not a pattern that pi resolves. */
+  /** This is set when `model` is an exact `provider/id`, and not a pattern that pi resolves. */
   provider: z.string().optional(),
   modelLimits: modelLimits.optional(),
   cwd: z.string(),
   trusted: z.boolean(),
-  backend: z.enum(backendNames),
-  reads: z.array(z.string()).optional(),
+  backend,
+  reads: strings.optional(),
   output: z.object({ path: z.string(), mode: outputMode }).optional(),
   stage: stage.optional(),
   lane: laneMetadata.optional(),
-  /** Its session starts as a copy of that child's, which so keeps its one writer and its own result. */
+  /** The session starts as a copy of that child's session. The original thus keeps one writer and its own result. */
   continues: childAddress.optional(),
   /**
-   * A retry takes up the work of the child that it `continues`. It is sent `prompt` in place of its task, or it has
-   * an `answer` already and only its gate runs. `steers` are the messages that the earlier child never read.
+   * In a retry, this child finishes the work of the child in `continues`. It gets `prompt` instead of its task, or it
+   * already has an `answer` and only its gate runs. `steers` are the messages that the earlier child never read.
    */
-  takesOver: z
-    .object({ prompt: z.string(), answer: success.optional(), steers: z.array(z.string()) })
-    .optional(),
-  /** Or as a copy of the conversation that its run was started from. */
+  takesOver: z.object({ prompt: z.string(), answer: success.optional(), steers: strings }).optional(),
+  /** The session starts as a copy of the conversation that started the run. */
   isFork: z.boolean().optional(),
-  /** It has a worktree of its own, or is a guest in that child's, or has none. */
+  /** A child has its own worktree, or leases the worktree of another child, or has none. */
   worktree: worktreePlan.optional(),
   sharedWorktree: childAddress.extend({ path: z.string() }).optional(),
-  /** Set when a retry reuses the child of an earlier run, as it stood after that brief. */
+  /** This is set when a retry reuses the result that a child of an earlier run had after that prompt. */
   reused: z.object({ run: z.string(), prompt: z.int(), order: z.int(), result: childResult }).optional(),
 });
 export type ChildPlan = z.infer<typeof childPlan>;

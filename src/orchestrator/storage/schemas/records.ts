@@ -1,10 +1,8 @@
 import * as z from "zod";
-import { duties, roles } from "../../../api/leads.ts";
-import { backendNames, callerPane, catchUp, lead, processIdentity, runOptions } from "../../../api/params.ts";
 import type { Timing } from "../../../api/schedules.ts";
-import { json } from "./plans.ts";
+import { backend, callerPane, jsonObject, lead, processIdentity, runOptions, strings } from "./values.ts";
 
-// What the shelves hold. These are part of the journal's format: see `entries.ts`.
+// The records that belong to no run. These are part of the journal's format: see `entries.ts`.
 
 const timing: z.ZodType<Timing> = z.discriminatedUnion("type", [
   z.object({ type: z.literal("once"), at: z.number() }),
@@ -12,11 +10,11 @@ const timing: z.ZodType<Timing> = z.discriminatedUnion("type", [
   z.object({ type: z.literal("cron"), expression: z.string(), zone: z.string() }),
 ]);
 
-/** All that it takes to start a run, but for the environment. */
+/** Everything that is needed to start a run, except the environment. */
 const scheduledRequest = z.object({
   source: z.object({ name: z.string(), script: z.string(), path: z.string().optional() }),
   isPackaged: z.boolean(),
-  args: z.record(z.string(), json),
+  args: jsonObject,
   cwd: z.string(),
   options: runOptions,
   trust: z.enum(["unattended", "approve", "deny"]),
@@ -31,8 +29,8 @@ const scheduledRequest = z.object({
   agentDirectory: z.string(),
   /** The model that was the default when the schedule was added. */
   defaultModel: z.string().optional(),
-  /** The names of the variables that its runs get. Their values are never stored. */
-  environmentNames: z.array(z.string()).optional(),
+  /** The names of the variables that the runs get. Their values are never stored. */
+  environmentNames: strings.optional(),
 });
 export type ScheduledRequest = z.infer<typeof scheduledRequest>;
 
@@ -40,12 +38,12 @@ export const scheduleRecord = z.object({
   id: z.string(),
   name: z.string(),
   timing,
-  catchUp,
+  catchUp: z.enum(["latest", "none"]),
   isPaused: z.boolean(),
-  order: scheduledRequest,
-  /** Every time up to this one has been dealt with. */
+  request: scheduledRequest,
+  /** Every due time up to this time has been handled. */
   doneUntil: z.number(),
-  /** Written before the run is started, so that the next host starts that same run or finds it started. */
+  /** This is saved before the run starts, so that the next host starts the same run or finds it already started. */
   firing: z.object({ at: z.number(), run: z.string() }).optional(),
   lastRun: z.string().optional(),
   last: z
@@ -58,21 +56,21 @@ export const scheduleRecord = z.object({
 });
 export type ScheduleRecord = z.infer<typeof scheduleRecord>;
 
-/** A claim. Only a connection from its session makes it a lead that is there. */
+/** A session that has taken a role. The lead is present only while its session is connected. */
 export const leadRecord = lead.extend({
-  role: z.enum(roles),
-  duty: z.enum(duties).optional(),
+  role: z.enum(["main", "member"]),
+  duty: z.enum(["coordinator", "integrator", "standing"]).optional(),
   since: z.number(),
   seenAt: z.number(),
-  /** Its latest pi. */
+  /** The latest pi process that had the session open. */
   process: processIdentity.optional(),
   callerPane: callerPane.optional(),
-  /** By which main, and where. */
-  opened: z.object({ by: z.string(), backend: z.enum(backendNames) }).optional(),
-  /** What it has yet to read. */
+  /** The main that opened this lead, and the backend that it used. */
+  opened: z.object({ by: z.string(), backend }).optional(),
+  /** The messages that the lead has not read yet. */
   inbox: z.array(z.object({ id: z.string(), text: z.string(), isFromUser: z.boolean() })),
 });
 export type LeadRecord = z.infer<typeof leadRecord>;
 
-/** A run that the journal has forgotten, and whose folder may be removed. */
+/** A run or an apply whose folder must still be removed. The pattern keeps a damaged id from naming another folder. */
 export const pendingDeletionRecord = z.object({ id: z.string().regex(/^[\w-]+$/) });

@@ -109,10 +109,10 @@ describe("the store and its host", () => {
     assert.match(error.message, /Cannot write to the store in .*file\/lanes/);
   });
 
-  it("pauses a run while the disk takes no writes, and then goes on with nothing lost", async function () {
+  it("pauses a run while the disk takes no writes, and then continues with nothing lost", async function () {
     if (process.platform !== "linux") this.skip();
 
-    // A full disk sends no signal, as the limit below does.
+    // The limit below sends a signal that a full disk would not send, so the host must ignore it.
     writeFiles(world.home, { "calm.cjs": 'process.on("SIGXFSZ", () => {});' });
     await world.serve({ env: { NODE_OPTIONS: `--require ${world.home}/calm.cjs` } });
 
@@ -136,7 +136,7 @@ describe("the store and its host", () => {
     assert.deepEqual([result, notices, world.model.requests.length], [["did first", "did second"], [], 2]);
   });
 
-  it("keeps its socket private, and outlasts clients that are out of date or talk nonsense", async () => {
+  it("keeps its socket private, and survives clients that are out of date or send invalid data", async () => {
     const serve = await world.serve();
     const client = world.client();
     await client.connect();
@@ -152,7 +152,7 @@ describe("the store and its host", () => {
     await new Promise((resolve) => endless.on("close", resolve).resume());
     await assert.rejects(client.call("run.get", { run: "x".repeat(17 * 2 ** 20) }), /limit of 16 MiB/);
 
-    // A client keeps its environment from a socket that another user could have made.
+    // A client never sends its environment to a socket that another user could have made.
     symlinkSync(socket, join(world.root, "open.host"));
     chmodSync(world.root, 0o755);
     writeFiles(world.home, { "elsewhere/host-address": join(world.root, "open.host") });
@@ -184,7 +184,7 @@ describe("the store and its host", () => {
     );
   });
 
-  /** A run whose handoff was discarded 31 days ago. */
+  /** Returns a run whose handoff was discarded 31 days ago. */
   async function oldRunWithWorktree(...flags) {
     world.model.on("task", write("work.txt", "work"), say("done"));
     const run = await world.json("run", "--agent", "worker", "--task", "task", "--worktree", ...flags);

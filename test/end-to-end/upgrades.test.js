@@ -1,9 +1,11 @@
 import assert from "node:assert/strict";
-import { cpSync, existsSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import { cpSync, existsSync, globSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { execa } from "execa";
 import { protocolVersion, version } from "../../src/base/version.ts";
-import { say } from "../support/model.js";
+import { doSampleWork, sampleSettings, userJson } from "../fixtures/sample-work.js";
+import { restoreStore } from "../fixtures/saved-store.js";
+import { lastSaid, say } from "../support/model.js";
 import { eventually, isAlive } from "../support/processes.js";
 import { eachInWorld, headless, repository, writeFiles } from "../support/world.js";
 
@@ -51,6 +53,68 @@ describe("an upgrade", () => {
   const hostOf = async (command) => (await command("status")).host.pid;
   const addSchedule = (command, ...when) => command("schedule", "add", world.script("return 1;"), ...when);
 
+  /** Checks that all of the sample work is there, and finishes it. Returns the child "late", and the tasks paid for. */
+  async function finishSampleWork() {
+    const requestsBefore = world.model.requests.length;
+    world.model.on("asking", (request) => say(lastSaid(request).includes("Call it Basket") ? "Basket" : "?"));
+
+    const { runs, notices } = await current("status");
+    const [snapshot, interrupted, , , finished] = runs.map(({ id }) => id);
+    assert.deepEqual([runs.length, notices], [5, []]);
+    assert.deepEqual((await current("missions")).at(-1).state, { round: userJson });
+    assert.deepEqual((await current("schedule", "list"))[0].args, { task: "weekly" });
+    assert.equal((await current("leads"))[0].duty, "standing");
+
+    const [question] = await current("questions");
+    assert.equal(question.message, "Which name?");
+    await current("answer", question.id, "Call it Basket");
+    const { result, children } = await current("wait", interrupted);
+    assert.deepEqual(result, ["did finished", "did editing", "Basket", "did late"]);
+    assert.equal((await current("wait", snapshot)).result, "did snapshot");
+
+    const changedFiles = async (...handoff) =>
+      (await world.cli("diff", ...handoff)).stdout.match(/(?<=^\+\+\+ b\/).*/gm);
+    assert.deepEqual(await changedFiles(interrupted, "editing"), ["editing.txt"]);
+    assert.deepEqual(await changedFiles(snapshot, "main"), ["snapshot.txt"]);
+
+    // The check of the merge train has been waiting for this file.
+    writeFiles(world.home, { go: "" });
+    await eventually("the train has been applied", () => existsSync(join(world.root, "docs.txt")));
+    for (const files of [["docs.txt"], ["api.txt"]]) assert.deepEqual((await current("undo")).files, files);
+    assert.equal(await world.git("status", "--porcelain"), "");
+
+    const retry = await current("retry", finished);
+    assert.deepEqual(
+      retry.children.map(({ reusedFrom }) => reusedFrom),
+      Array(7).fill(finished),
+    );
+    assert.deepEqual((await current("apply", finished, "docs")).files, ["docs.txt"]);
+
+    const paidFor = world.model.requests.slice(requestsBefore).map(({ task }) => task.split(/\s/)[0]);
+    return { late: children.at(-1), paidFor: paidFor.sort() };
+  }
+
+  it("from 0.1.0 keeps all of a store, and pays only for the children that had not answered", async () => {
+    world.configure({ lanes: sampleSettings });
+    await restoreStore(world, 2);
+    const [report] = globSync(join(world.store, "runs", "*", "children", "late-*", "attempt-1.json"));
+    const { usage } = JSON.parse(readFileSync(report, "utf8"));
+
+    const { late, paidFor } = await finishSampleWork();
+    assert.deepEqual(paidFor, ["asking", "editing", "snapshot"]);
+    assert.deepEqual([late.attempt, late.usage, usage.tokens > 0], [1, usage, true]);
+  });
+
+  // This needs a build of an earlier release, so it runs only when `RELEASE_FOLDER` names one.
+  if (process.env.RELEASE_FOLDER) {
+    it("from a release whose host is still running restarts only the unfinished children", async () => {
+      world.configure({ lanes: sampleSettings });
+      await doSampleWork(world, process.env.RELEASE_FOLDER);
+
+      assert.deepEqual((await finishSampleWork()).paidFor, ["asking", "editing", "late", "snapshot"]);
+    });
+  }
+
   it("replaces the host of an older version, which then does not replace the newer", async () => {
     const older = await build("older", [["package.json", `"version": "${version}"`, '"version": "0.0.1"']]);
     await addSchedule(older, "--every", "1d");
@@ -74,7 +138,7 @@ describe("an upgrade", () => {
     assert.deepEqual([await hostOf(other), await hostOf(one)], [second, second]);
   });
 
-  it("leaves the host to a client whose own package is gone, since that could start no other", async () => {
+  it("keeps the host when the client's own package is gone, since that client could start no other host", async () => {
     await addSchedule(install("installed", "1"), "--every", "1d");
     const [{ pid }] = world.hosts();
     const packageFolder = join(world.home, "installed");
@@ -84,7 +148,7 @@ describe("an upgrade", () => {
     assert.equal((await lead.call("status", { limit: 1 })).host.pid, pid);
   });
 
-  it("ends a host of an older protocol that will not make way, and restarts its children", async () => {
+  it("ends a host of an older protocol that refuses to be replaced, and restarts its children", async () => {
     const older = await build("older", [
       ["src/base/version.ts", `protocolVersion = ${protocolVersion}`, "protocolVersion = 1"],
       ["src/orchestrator/server/connection-handlers.ts", "&& client.replacement &&", "&& false &&"],

@@ -3,7 +3,7 @@ import { initialState, reduceRun } from "../../../src/orchestrator/domain/run-re
 import { planOf, specOf } from "../../support/stage.js";
 
 describe("the time that counts against a deadline", () => {
-  it("leaves out a queue, a pause, and a spell after a crash", () => {
+  it("leaves out a queue, a pause, and the interval after a crash", () => {
     const state = initialState(specOf(""), 0);
     const history = [
       [0, { type: "script.launched", call: 1, children: [planOf("a")] }],

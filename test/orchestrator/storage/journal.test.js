@@ -24,7 +24,7 @@ describe("the journal", () => {
   });
   afterEach(() => rmSync(store, { recursive: true }));
 
-  it("takes no entry that it could not read back", () => {
+  it("accepts no entry that it could not read back", () => {
     const journal = Journal.open(store);
     const run = new Runs(store, journal, systemClock).get("abc");
     assert.throws(() => run.record({ type: "run.recovered", isStale: false, idleMs: Number.NaN }), /idleMs/);
@@ -144,7 +144,7 @@ describe("the journal", () => {
     assert.equal(statSync(join(store, "fresh")).mode & 0o777, 0o700);
   });
 
-  it("counts against a deadline neither a wait for a person nor the gap before a recovery", () => {
+  it("counts against a deadline neither a wait for the user nor the gap before a recovery", () => {
     const journal = Journal.open(store);
     const timeline = [
       [0, { type: "run.started", spec: specOf("") }],

@@ -51,7 +51,7 @@ describe("quarantine", () => {
   };
 
   for (const [fault, [row, cause]] of Object.entries(badRows)) {
-    it(`takes only the run with a row that ${fault}, and logs the cause once`, () => {
+    it(`affects only the run with a row that ${fault}, and logs the cause once`, () => {
       add("bad");
       add("good");
       alter(stage, addRow("bad", row));
@@ -65,7 +65,7 @@ describe("quarantine", () => {
     });
   }
 
-  it("gives a run back once it can be read", () => {
+  it("lists a run again once the run can be read", () => {
     add("bad");
     alter(stage, addRow("bad", "{{"));
     assert.deepEqual(listed(), []);
@@ -83,7 +83,7 @@ describe("quarantine", () => {
     assert.deepEqual(listed(), ["bottom", "top"]);
   });
 
-  it("lets no child work in a worktree of that run", () => {
+  it("lets no child work in a worktree of a run in quarantine", () => {
     const sharedWorktree = { run: "bad", key: "a", path: "/worktree" };
     for (const id of ["bad", "running", "finished"]) add(id, {}, id === "bad" ? {} : { sharedWorktree });
     const outcome = { state: "complete", output: "" };
@@ -101,7 +101,7 @@ describe("quarantine", () => {
     );
   });
 
-  it("takes only the schedule, lead or state value that cannot be read", () => {
+  it("affects only the schedule, lead or state value that cannot be read", () => {
     const lead = { id: "good", title: "", role: "main", since: 0, seenAt: 0, inbox: [] };
     stage.journal.saveRecord("lead", "good", lead);
     alter(
@@ -123,7 +123,7 @@ describe("quarantine", () => {
     });
     afterEach(() => shop.close());
 
-    it("never lets an undo take back an earlier apply instead", async () => {
+    it("never lets an undo revert an earlier apply instead", async () => {
       await shop.apply(await shop.handoff({ "b.txt": "b" }));
       const { id } = await shop.apply(await shop.handoff({ "c.txt": "c" }, { snapshot: true }));
       alter(shop, `UPDATE applies SET record = '{}' WHERE id = '${id}'`);

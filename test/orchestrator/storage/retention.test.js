@@ -13,14 +13,14 @@ describe("retention", () => {
   });
   afterEach(() => stage.close());
 
-  function add(id, standing, more, plan) {
+  function add(id, retention, more, plan) {
     const run = stage.runs.create(id, specOf("", { mission: { id: `of-${id}`, title: id }, ...more }), []);
     run.record(
       { type: "script.launched", call: 1, children: [{ ...planOf("a"), ...plan }] },
       { type: "script.answered", call: 2, reply: {}, sets: { mission: `of-${id}`, name: "n", value: 1 } },
     );
     mkdirSync(run.layout.folder, { recursive: true });
-    stage.journal.setRetentionState(id, standing);
+    stage.journal.setRetentionState(id, retention);
     return run;
   }
 
@@ -28,7 +28,7 @@ describe("retention", () => {
 
   it("forgets a closed run with its files and state, and none that is young, undecided or spared", async () => {
     const closed = add("closed", "closed");
-    for (const standing of ["active", "undecided", "retained"]) add(standing, standing);
+    for (const retention of ["active", "undecided", "retained"]) add(retention, retention);
     add("spared", "closed");
 
     await forgetOldRuns(stage.runs, closed.state.startedAt - 1, []);
@@ -46,7 +46,7 @@ describe("retention", () => {
     assert.throws(() => stage.journal.read("closed", () => {}), { code: "not_found" });
   });
 
-  it("keeps all that a run which stays leads to, and lets a family go together", async () => {
+  it("keeps every run that a remaining run links to, and removes a family together", async () => {
     add("first", "closed");
     add("retry", "closed", { retryOf: "first" });
     add("sequel", "closed", {}, { continues: { run: "retry", key: "a" } });

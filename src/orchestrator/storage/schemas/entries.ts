@@ -4,6 +4,7 @@ import {
   backend,
   json,
   partialReason,
+  pauseCause,
   problem,
   processIdentity,
   reviewComment,
@@ -65,28 +66,7 @@ const childOutcome = z.discriminatedUnion("state", [
 ]);
 export type ChildOutcome = z.infer<typeof childOutcome>;
 
-const pause = z.object({
-  cause: z.enum([
-    "escaped",
-    "prompt",
-    "silent",
-    "backend",
-    "environment",
-    "stale",
-    "gate",
-    "question",
-    "nested",
-    "interrupted",
-    "pane",
-    "user",
-    "limit",
-    "loop",
-    "branch",
-    "provider",
-    "outage",
-  ]),
-  message: z.string(),
-});
+const pause = z.object({ cause: pauseCause, message: z.string() });
 export type Pause = z.infer<typeof pause>;
 
 const childMessage = z.object({

@@ -2,7 +2,7 @@ import * as z from "zod";
 import type { ErrorCode } from "../../../base/errors.ts";
 import type { Json } from "../../../base/json.ts";
 
-// The stored forms of values that arrive as input. Like all schemas in this folder, these check only the shape. They
+// The stored forms of values that the API also has. Like all schemas in this folder, these check only the shape. They
 // are separate from the validators in `api/`, so that a stricter limit on input never makes an old journal unreadable.
 
 export const json = z.custom<Json>();
@@ -12,6 +12,25 @@ export const strings = z.array(z.string());
 export const backend = z.enum(["tmux", "terminal", "herdr", "headless"]);
 export const outputMode = z.enum(["inline", "file-only"]);
 export const partialReason = z.enum(["timeout", "budget_exhausted"]);
+export const pauseCause = z.enum([
+  "escaped",
+  "prompt",
+  "silent",
+  "backend",
+  "environment",
+  "stale",
+  "gate",
+  "question",
+  "nested",
+  "interrupted",
+  "pane",
+  "user",
+  "limit",
+  "loop",
+  "branch",
+  "provider",
+  "outage",
+]);
 
 /** Any code is accepted, because an older version may have stored a code that no longer exists. */
 export const problem = z.object({

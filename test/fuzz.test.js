@@ -2,10 +2,10 @@ import assert from "node:assert/strict";
 import * as fc from "fast-check";
 import { LanesError } from "../src/base/errors.ts";
 import { oneLine, plainText } from "../src/base/text.ts";
-import { wordsOf } from "../src/client/start-run.ts";
+import { splitWords } from "../src/client/start-run.ts";
 import { parseFrontmatter } from "../src/config/agents/frontmatter.ts";
 import { nextDue, parseTiming } from "../src/config/timing.ts";
-import { examine } from "../src/config/workflows/validation.ts";
+import { examineScript } from "../src/config/workflows/validation.ts";
 import { endingOf } from "../src/orchestrator/adapters/agents/pi/ending.ts";
 import { parseEntry } from "../src/pi-support/session-entries.ts";
 import { parseSubagentCall } from "../src/tools/call.ts";
@@ -103,7 +103,7 @@ describe("whatever the input,", () => {
     "args",
   );
   holds("a script is found valid, or has its errors placed", script, (text) => {
-    const { errors, warnings } = examine(text);
+    const { errors, warnings } = examineScript(text);
     for (const { message, line = 1 } of [...errors, ...warnings])
       assert.ok(message && line >= 1 && line <= text.split(/[\n\r\u2028\u2029]/).length);
   });
@@ -188,7 +188,7 @@ describe("whatever the input,", () => {
 
   holds("no word of a template's arguments is lost", textOf('"', "'", " ", "a", "b c", "\n"), (text) => {
     const letters = (some) => some.replace(/["'\s]/g, "");
-    assert.equal(letters(wordsOf(text).join("")), letters(text));
+    assert.equal(letters(splitWords(text).join("")), letters(text));
   });
 
   holds(

@@ -50,7 +50,7 @@ export function isReviewable({ state, worktreePath, changes, isExpired }: Handof
 }
 
 /** Returns whether the handoff is hidden and can be brought back. */
-export function isPutAway(state: HandoffStatus): boolean {
+export function isHiddenHandoff(state: HandoffStatus): boolean {
   return state === "discarded" || state === "superseded";
 }
 

@@ -67,6 +67,7 @@ export type ErrorCode =
   | "store_unwritable"
   | "store_damaged"
   | "store_newer"
+  | "store_too_old"
   | "store_removed"
   | "record_damaged"
   | "checkout_moved"

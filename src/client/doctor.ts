@@ -9,7 +9,7 @@ import { isAtLeast, oldest } from "../base/version.ts";
 import { listModels } from "../pi-support/models.ts";
 import { checkNodeUnder, findPi } from "../pi-support/program.ts";
 import type { Environment } from "../platform/environment.ts";
-import { findProgram, versionOf } from "../platform/programs.ts";
+import { findProgram, queryVersion } from "../platform/programs.ts";
 import { enclosingCheckout, hasStore, type Project } from "../platform/project.ts";
 import { unwritableStore } from "../platform/runtime.ts";
 
@@ -61,7 +61,7 @@ async function runCheck(name: Check["name"], check: () => Promise<Outcome>): Pro
 
 async function checkPi(env: Environment): Promise<Outcome> {
   const pi = await findPi(env);
-  const found = await versionOf(pi, "--version", env);
+  const found = await queryVersion(pi, "--version", env);
 
   if (!found) {
     await checkNodeUnder(pi, env);
@@ -79,7 +79,7 @@ const withoutProgram = {
 
 async function checkOptional(name: "git" | "tmux", env: Environment): Promise<Outcome> {
   const file = await findProgram(name, env);
-  const found = file && (await versionOf(file, name === "tmux" ? "-V" : "--version", env));
+  const found = file && (await queryVersion(file, name === "tmux" ? "-V" : "--version", env));
   if (found && isAtLeast(found, oldest[name])) return { state: "ok", message: `${found} at ${file}` };
 
   const cause = found ? `${file} is version ${found}` : `${name} is not on PATH`;

@@ -61,7 +61,7 @@ export async function withTrust<Value>(
 }
 
 /** Splits a template's arguments. As in pi, a quote opens only at the start of a word, so apostrophes are safe. */
-export function wordsOf(text: string): string[] {
+export function splitWords(text: string): string[] {
   return [...text.matchAll(/"([^"]*)"(?=\s|$)|'([^']*)'(?=\s|$)|\S+/g)].map(
     ([word, double, single]) => double ?? single ?? word,
   );

@@ -3,7 +3,7 @@ import { Ajv2020 } from "ajv/dist/2020.js";
 import type { JsonSchema } from "../api/params.ts";
 import type { Json } from "../base/json.ts";
 import { nameSome } from "../base/text.ts";
-import { inTime } from "../base/time-limit.ts";
+import { withTimeLimit } from "../base/time-limit.ts";
 
 /** Returns a function that says what is wrong with a value, if anything. Throws if the schema is not valid. */
 export function compileSchema({ $schema: _, ...schema }: JsonSchema): (value: Json) => string | undefined {
@@ -12,7 +12,7 @@ export function compileSchema({ $schema: _, ...schema }: JsonSchema): (value: Js
   const validate = new Dialect({ strict: false, allErrors: true, validateFormats: false }).compile(schema);
 
   return (value) => {
-    const isValid = inTime(() => validate(value));
+    const isValid = withTimeLimit(() => validate(value));
     if (isValid) return undefined;
     if (isValid === undefined)
       return "checking it took too long, as happens when a pattern in the schema backtracks";

@@ -14,7 +14,7 @@ export function namedModel(...choices: (string | undefined)[]): string | undefin
   return first === "inherit" ? undefined : first;
 }
 
-export interface PiSetting {
+export interface PiRunOptions {
   pi: string;
   cwd: string;
   env: Environment;

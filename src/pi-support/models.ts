@@ -1,7 +1,7 @@
 import { type ModelFacts, type ModelQuery, modelQueryVariable } from "../api/bridge.ts";
 import { LanesError } from "../base/errors.ts";
 import { oneLine } from "../base/text.ts";
-import type { PiSetting } from "../config/models.ts";
+import type { PiRunOptions } from "../config/models.ts";
 import { runProgram } from "../platform/run-program.ts";
 import { type Runtime, runtimeFile } from "../platform/runtime.ts";
 import { checkNodeUnder } from "./program.ts";
@@ -11,7 +11,7 @@ export function trustFlag(trusted: boolean): string {
 }
 
 /** Returns the models that pi has credentials for, as `provider/id`. Rejects if pi cannot start or has no model. */
-export async function listModels({ trusted, ...setting }: PiSetting): Promise<string[]> {
+export async function listModels({ trusted, ...setting }: PiRunOptions): Promise<string[]> {
   const listing = await runPi(setting, [
     "--list-models",
     ...(trusted === undefined ? [] : [trustFlag(trusted)]),
@@ -29,7 +29,7 @@ export async function listModels({ trusted, ...setting }: PiSetting): Promise<st
 
 /** Asks pi which model it would choose by itself, and which models have no prices. It takes most of a second. */
 export async function askAboutModels(
-  { env, trusted = false, ...setting }: PiSetting,
+  { env, trusted = false, ...setting }: PiRunOptions,
   runtime: Runtime,
   models: string[],
 ): Promise<ModelFacts> {
@@ -47,7 +47,7 @@ export async function askAboutModels(
 }
 
 async function runPi(
-  { pi, cwd, env }: PiSetting,
+  { pi, cwd, env }: PiRunOptions,
   args: string[],
 ): Promise<{ stdout: string; stderr: string }> {
   const result = await runProgram(pi, args, { cwd, env, timeout: 60_000 });

@@ -4,7 +4,7 @@ import { text } from "node:stream/consumers";
 import { LanesError } from "../base/errors.ts";
 import { isAtLeast, oldestNode } from "../base/version.ts";
 import { type Environment, resolveUserPath } from "../platform/environment.ts";
-import { checkPlatform, findProgram, versionOf } from "../platform/programs.ts";
+import { checkPlatform, findProgram, queryVersion } from "../platform/programs.ts";
 import { usualPlacesInWords } from "../platform/usual-places.ts";
 
 export const piPackage = "@earendil-works/pi-coding-agent";
@@ -29,7 +29,7 @@ export async function checkNodeUnder(pi: string, env: Environment): Promise<void
 
   const node = await findProgram("node", env);
   const isOurs = node && (await realpath(node)) === process.execPath;
-  const found = isOurs ? process.versions.node : node && (await versionOf(node, "--version", env));
+  const found = isOurs ? process.versions.node : node && (await queryVersion(node, "--version", env));
   if (found && isAtLeast(found, oldestNode)) return;
 
   const cause = node ? `${node} is version ${found ?? "unknown"}` : "there is no node on PATH";

@@ -28,7 +28,7 @@ export interface PiMessage {
   details?: { value?: Json } & MessageDetails;
 }
 
-export interface TranscriptEntry {
+export interface PiEntry {
   type: string;
   id?: string;
   timestamp?: string;
@@ -43,9 +43,9 @@ export interface TranscriptEntry {
   data?: unknown;
 }
 
-export function parseEntry(line: string): TranscriptEntry | undefined {
+export function parseEntry(line: string): PiEntry | undefined {
   try {
-    const entry = JSON.parse(line) as TranscriptEntry | null;
+    const entry = JSON.parse(line) as PiEntry | null;
     return entry?.type ? entry : undefined;
   } catch {
     // A crash may have torn any line.
@@ -53,10 +53,10 @@ export function parseEntry(line: string): TranscriptEntry | undefined {
   }
 }
 
-export type ConversationEntry = TranscriptEntry & { message: PiMessage };
+export type ConversationEntry = PiEntry & { message: PiMessage };
 
 /** Returns the entries that make up the conversation. A message from Pi Lanes gets the role `message`. */
-export function conversationOf(entries: TranscriptEntry[]): ConversationEntry[] {
+export function conversationOf(entries: PiEntry[]): ConversationEntry[] {
   return entries
     .map((entry) =>
       entry.customType === messageType
@@ -69,7 +69,7 @@ export function conversationOf(entries: TranscriptEntry[]): ConversationEntry[] 
 }
 
 /** Returns the ids of the Pi Lanes messages in these entries. */
-export function messageIdsIn(entries: TranscriptEntry[]): string[] {
+export function messageIdsIn(entries: PiEntry[]): string[] {
   const ours: unknown[] = [messageType, noteType, contactTool, ...Object.values(delegationTools)];
 
   return entries.flatMap(({ customType, details, message }) =>
@@ -78,7 +78,7 @@ export function messageIdsIn(entries: TranscriptEntry[]): string[] {
 }
 
 /** Returns the entries after the child's last prompt or message. */
-export function sinceLastAsked(entries: TranscriptEntry[]): TranscriptEntry[] {
+export function sinceLastAsked(entries: PiEntry[]): PiEntry[] {
   return entries.slice(
     entries.findLastIndex(
       ({ message, customType }) => message?.role === "user" || customType === messageType,
@@ -86,7 +86,7 @@ export function sinceLastAsked(entries: TranscriptEntry[]): TranscriptEntry[] {
   );
 }
 
-export function proseOf(message: PiMessage): string {
+export function messageText(message: PiMessage): string {
   return blocksOf(message)
     .filter(({ type }) => type === "text")
     .map(({ text }) => text)
@@ -94,7 +94,7 @@ export function proseOf(message: PiMessage): string {
 }
 
 /** Returns the child's answer if a structured output was accepted after its last prompt or message. */
-export function handedIn(entries: TranscriptEntry[]): Answer | undefined {
+export function handedIn(entries: PiEntry[]): Answer | undefined {
   const messages = sinceLastAsked(entries).flatMap(({ message }) => message ?? []);
   const value = messages.findLast(({ toolName, isError }) => toolName === handInTool && !isError)?.details
     ?.value;
@@ -102,7 +102,7 @@ export function handedIn(entries: TranscriptEntry[]): Answer | undefined {
 
   // A child that was reminded to hand in its value wrote its answer before the reminder.
   const steps = messages.filter(({ role }) => role === "assistant");
-  const prose = steps.filter((step) => step.stopReason === "stop" || step === steps.at(-1)).map(proseOf);
+  const prose = steps.filter((step) => step.stopReason === "stop" || step === steps.at(-1)).map(messageText);
   const output = prose.reduce(combineAnswers, "").trim() || JSON.stringify(value, null, 2);
   return { state: "complete", output, structuredOutput: value };
 }
@@ -117,7 +117,7 @@ export function blocksOf(message: PiMessage): Exclude<PiMessage["content"], stri
 export function answerOf(message: PiMessage): Answer | undefined {
   switch (message.stopReason) {
     case "stop":
-      return { state: "complete", output: proseOf(message) };
+      return { state: "complete", output: messageText(message) };
     case "length":
       return {
         state: "failed",
@@ -135,17 +135,17 @@ export function answerOf(message: PiMessage): Answer | undefined {
 }
 
 /** Returns the answer in the entries of one prompt, or "" if there is none. It is not always the last message. */
-export function answerText(entries: TranscriptEntry[]): string {
+export function answerText(entries: PiEntry[]): string {
   // Before a child gets the results of its own runs, it only says that it is waiting for them.
-  const isRunNotification = (entry: TranscriptEntry): boolean => messageIdsIn([entry]).some(isEndedMessageId);
+  const isRunNotification = (entry: PiEntry): boolean => messageIdsIn([entry]).some(isEndedMessageId);
 
   return entries
     .slice(entries.findLastIndex(isRunNotification) + 1)
-    .flatMap(({ message }) => (message?.stopReason === "stop" ? proseOf(message) : []))
+    .flatMap(({ message }) => (message?.stopReason === "stop" ? messageText(message) : []))
     .reduce(combineAnswers, "");
 }
 
 /** Returns whether pi removed a failed answer from the conversation, which it does before it tries again. */
-export function isWithdrawn(answer: TranscriptEntry, entries: TranscriptEntry[]): boolean {
+export function isWithdrawn(answer: PiEntry, entries: PiEntry[]): boolean {
   return entries.some(({ type, targetId }) => type === "context_edit" && targetId === answer.id);
 }

@@ -1,12 +1,12 @@
 import { createReadStream } from "node:fs";
 import { createInterface } from "node:readline";
-import { parseEntry, type TranscriptEntry } from "./session-entries.ts";
+import { type PiEntry, parseEntry } from "./session-entries.ts";
 
 /** Reads a session file from an offset, one entry at a time. `end` is the offset of the line break. */
 export async function* entriesIn(
   file: string,
   from = 0,
-): AsyncIterable<{ entry: TranscriptEntry; line: string; start: number; end: number }> {
+): AsyncIterable<{ entry: PiEntry; line: string; start: number; end: number }> {
   // latin1 has one character for each byte. Lengths are then offsets, and a U+2028 in a message does not end a line.
   const input = createReadStream(file, { start: from, encoding: "latin1" });
   let start = from;

@@ -5,7 +5,7 @@ import type {
   ExtensionContext,
 } from "@earendil-works/pi-coding-agent";
 import type { Message } from "../api/notifications.ts";
-import { messageIdsIn, messageType, noteType, type TranscriptEntry } from "../pi-support/session-entries.ts";
+import { messageIdsIn, messageType, noteType, type PiEntry } from "../pi-support/session-entries.ts";
 import type { CallerInbox, MessageFilter } from "../tools/caller.ts";
 
 /** pi has no event for a change in its editor or for the end of a compaction, so the inbox polls. */
@@ -77,7 +77,7 @@ export class Inbox implements CallerInbox {
   unseen<Item extends { id: string }>(items: Item[]): Item[] {
     const isNew = ({ id }: Item): boolean => !this.seen.has(id);
     if (this.session && items.some(isNew)) {
-      const entries = this.session.context.sessionManager.getEntries() as TranscriptEntry[];
+      const entries = this.session.context.sessionManager.getEntries() as PiEntry[];
       for (const id of messageIdsIn(entries)) this.seen.add(id);
     }
     return items.filter(isNew);

@@ -1,7 +1,7 @@
 import { hasCode, messageOf } from "../base/errors.ts";
 import { Client } from "../client/client.ts";
 import { terminalEnvironment } from "../platform/environment.ts";
-import { giveWay, identifySelf } from "../platform/processes.ts";
+import { identifySelf, lowerPriority } from "../platform/processes.ts";
 import { enter, redeem } from "./launch-request.ts";
 
 /**
@@ -9,7 +9,7 @@ import { enter, redeem } from "./launch-request.ts";
  * line, and becomes pi under the same pid. Does nothing if the ticket is used or revoked, as in a restored terminal.
  */
 async function launch([store = "", ticket = "", run, key = "", attempt]: string[]): Promise<void> {
-  await giveWay();
+  await lowerPriority();
 
   const client = new Client({ store, role: "launcher", giveUpMs: 5000 });
   const asking = run

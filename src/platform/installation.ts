@@ -23,7 +23,7 @@ export function notePackage(runtimeFolder: string, packageFolder: string): void 
 }
 
 /** Checks the source packages of a copy. `changed` means that they now hold another build. */
-export function installationOf(runtimeFolder: string): "current" | "changed" | "removed" {
+export function readInstallationState(runtimeFolder: string): "current" | "changed" | "removed" {
   try {
     const list = join(runtimeFolder, listName);
     const builds = readdirSync(list).map((name) => installedBuild(readIfPresent(join(list, name)) ?? ""));

@@ -127,13 +127,13 @@ export async function identifySelf(): Promise<ProcessIdentity> {
   return self;
 }
 
-export async function lineageOf(pid: number): Promise<number[]> {
+export async function listAncestorPids(pid: number): Promise<number[]> {
   const parentPid = (await platform.find(pid))?.parentPid;
-  return parentPid ? [pid, ...(await lineageOf(parentPid))] : [pid];
+  return parentPid ? [pid, ...(await listAncestorPids(parentPid))] : [pid];
 }
 
 /** Lowers the priority of this process, so that many children do not slow the editor. It must lead a session. */
-export async function giveWay(): Promise<void> {
+export async function lowerPriority(): Promise<void> {
   const nice = Math.max(getPriority(), constants.priority.PRIORITY_BELOW_NORMAL);
   setPriority(nice);
   // Where Linux shares CPU time by session, this priority counts. Elsewhere the write fails, and that is harmless.

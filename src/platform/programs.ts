@@ -11,7 +11,11 @@ export async function findProgram(name: string, env: Environment): Promise<strin
 }
 
 /** Runs a program and returns the first version number that it prints, or `undefined` if it fails. */
-export async function versionOf(file: string, flag: string, env: Environment): Promise<string | undefined> {
+export async function queryVersion(
+  file: string,
+  flag: string,
+  env: Environment,
+): Promise<string | undefined> {
   const { stdout, failure } = await runProgram(file, [flag], { env, timeout: 20_000 });
   return failure ? undefined : versionIn(stdout);
 }

@@ -4,7 +4,7 @@ import { LanesError } from "../base/errors.ts";
 import { digestOf } from "../base/ids.ts";
 import { agentDirectory, resolveUserPath } from "./environment.ts";
 import type { ProcessIdentity } from "./processes.ts";
-import { checkoutId, findStore, gitDirectoryIn, ownerOfStore, readIfPresent } from "./store-lookup.ts";
+import { checkoutId, findStore, gitDirectoryIn, readIfPresent, readStoreOwner } from "./store-lookup.ts";
 
 export interface Project {
   /** The real path of git's top level, or of the folder itself outside git. */
@@ -29,7 +29,7 @@ export function locateProject(folder: string, env: NodeJS.ProcessEnv): Project {
   const home = env.PI_LANES_HOME
     ? resolveUserPath(env.PI_LANES_HOME, env)
     : join(agentDirectory(env), "lanes");
-  return { root, store: locateStore(root, realPathOf(home)) };
+  return { root, store: locateStore(root, resolveRealPath(home)) };
 }
 
 function locateStore(root: string, home: string): string {
@@ -40,7 +40,7 @@ function locateStore(root: string, home: string): string {
 }
 
 export function isOwnedByItsCheckout({ root, store }: Project): boolean {
-  const owner = ownerOfStore(store);
+  const owner = readStoreOwner(store);
   return owner?.root === root && owner.id === checkoutId(root);
 }
 
@@ -57,8 +57,8 @@ export function checkIsInPlace(project: Project): void {
 }
 
 /** Resolves the links in a path, even if the end of the path does not exist yet. */
-export function realPathOf(path: string): string {
-  return existsSync(path) ? realpathSync.native(path) : join(realPathOf(dirname(path)), basename(path));
+export function resolveRealPath(path: string): string {
+  return existsSync(path) ? realpathSync.native(path) : join(resolveRealPath(dirname(path)), basename(path));
 }
 
 export function enclosingCheckout(folder: string): string | undefined {

@@ -21,7 +21,7 @@ export const nodeMode = { ELECTRON_RUN_AS_NODE: "1" };
 const frugalFlags = ["--max-semi-space-size=1", "--heap-growing-percent=25", "--liftoff-only"];
 
 /** Returns the Node to run. An update of Node or VS Code may remove ours, but pi needs one on PATH anyway. */
-export function nodeOf({ node }: Runtime): string {
+export function findNode({ node }: Runtime): string {
   return existsSync(node) ? node : "node";
 }
 
@@ -73,7 +73,7 @@ export async function startServe(runtime: Runtime, project: Project, env: Enviro
   checkIsInPlace(project);
 
   const args = [runtimeFile(runtime, "cli.cjs"), "-C", project.root, "serve", "--on-demand", "--json"];
-  const serve = spawn(nodeOf(runtime), [...frugalFlags, ...args], {
+  const serve = spawn(findNode(runtime), [...frugalFlags, ...args], {
     cwd: runtime.folder,
     env: { ...env, ...nodeMode, PI_LANES_HOME: dirname(project.store) },
     detached: true,

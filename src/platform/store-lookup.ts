@@ -55,7 +55,7 @@ export function checkoutId(root: string): string | undefined {
 }
 
 /** Reads the owner of a store. A store without an owner is found by the path of its checkout. */
-export function ownerOfStore(store: string): Owner | undefined {
+export function readStoreOwner(store: string): Owner | undefined {
   try {
     const { id, root, isCopy } = JSON.parse(readFileSync(ownerFile(store), "utf8"));
     return typeof id === "string" && typeof root === "string" ? { id, root, isCopy } : undefined;
@@ -81,7 +81,7 @@ export function storesOwnedBy(id: string, home: string): { store: string; owner:
   const names = unlessMissing(() => readdirSync(home)) ?? [];
   return names.sort().flatMap((name) => {
     const store = join(home, name);
-    const owner = ownerOfStore(store);
+    const owner = readStoreOwner(store);
     return owner?.id === id ? [{ store, owner }] : [];
   });
 }
@@ -92,7 +92,7 @@ export function findStore(root: string, home: string, name: string): string {
   const usual = join(home, name);
   const isOurs = (owner: Owner | undefined): boolean =>
     id !== undefined && owner?.id === id && owner.root === root;
-  if (isOurs(ownerOfStore(usual))) return usual;
+  if (isOurs(readStoreOwner(usual))) return usual;
 
   // If the id is recorded at another path and is no longer there, the checkout has moved. Otherwise it is a copy.
   const owned = id ? storesOwnedBy(id, home) : [];
@@ -102,6 +102,6 @@ export function findStore(root: string, home: string, name: string): string {
 
   // Other checkouts that have been at this path keep their stores.
   let store = usual;
-  for (let number = 2; ownerOfStore(store); number++) store = `${usual}-${number}`;
+  for (let number = 2; readStoreOwner(store); number++) store = `${usual}-${number}`;
   return store;
 }

@@ -5,7 +5,7 @@ import { hasEnded } from "../api/runs.ts";
 import { lines, nameSome, oneLine } from "../base/text.ts";
 import { describeCheck, runDoctor } from "../client/doctor.ts";
 import { describeFinding } from "../config/workflows/script.ts";
-import { examine } from "../config/workflows/validation.ts";
+import { examineScript } from "../config/workflows/validation.ts";
 import { describeHandoff } from "../format/runs.ts";
 import { drawRun, drawTree } from "../format/tree.ts";
 import { usageError } from "./arguments.ts";
@@ -23,7 +23,7 @@ export async function validate(caller: Caller, call: ToolCall): Promise<string> 
   const example = examples.script.replace("{", '{ action: "validate",');
   if (work?.type !== "script") throw usageError("validate takes a script, or the path of one.", example);
 
-  const { errors, warnings } = examine(work.source.script);
+  const { errors, warnings } = examineScript(work.source.script);
   if (errors.length > 0)
     throw new Error(lines(...errors.slice(0, 20).map((error) => describeFinding(work.source, error))));
   return lines(

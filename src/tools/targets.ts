@@ -1,6 +1,7 @@
 import type { RunDetail } from "../api/runs.ts";
-import { hasCode, LanesError } from "../base/errors.ts";
-import { nameSome, oneLine } from "../base/text.ts";
+import { hasCode } from "../base/errors.ts";
+import { onlyMatch } from "../base/prefix.ts";
+import { nameSome } from "../base/text.ts";
 import { usageError } from "./arguments.ts";
 import { actionExample, type ToolCall } from "./call.ts";
 import type { Caller } from "./caller.ts";
@@ -42,18 +43,12 @@ async function findRun(caller: Caller, prefix: string): Promise<Target> {
   const matches = (id: string): boolean => id.startsWith(prefix);
   const direct = await ownRuns(caller, caller.registry.all.filter(matches));
   const own = direct.length > 0 ? direct : await ownRuns(caller);
-  const [match, other] = own.flatMap((root) =>
+  const found = own.flatMap((root) =>
     [root, ...root.nested].filter(({ id }) => matches(id)).map(({ id }) => ({ id, root })),
   );
 
-  if (!match || other) {
-    const cause = match
-      ? `More than one run starts with "${prefix}"`
-      : `You have started no run "${oneLine(prefix)}"`;
-    throw new LanesError("not_found", `${cause}. Your runs: ${nameSome(own.map(({ id }) => id)) || "none"}.`);
-  }
-
-  const { id, root } = match;
+  const advice = `The runs that you have started: ${nameSome(own.map(({ id }) => id)) || "none"}.`;
+  const { id, root } = onlyMatch(found, { kind: "run", typed: prefix, advice });
   return { run: id === root.id ? root : await caller.watcher.call("run.get", { run: id }), own: root.id };
 }
 

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { globSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { checkScript } from "../../src/config/workflows/script.ts";
-import { examine } from "../../src/config/workflows/validation.ts";
+import { examineScript } from "../../src/config/workflows/validation.ts";
 import { repository } from "../support/world.js";
 
 describe("validation", () => {
@@ -38,7 +38,7 @@ describe("validation", () => {
   for (const [marked, message] of faults) {
     it(`finds the fault in ${marked.replaceAll("\n", " ")}`, () => {
       const before = marked.slice(0, marked.indexOf("^")).split("\n");
-      const { errors } = examine(marked.replace("^", ""));
+      const { errors } = examineScript(marked.replace("^", ""));
 
       assert.deepEqual(
         errors.map(({ line, column }) => [line, column]),
@@ -62,10 +62,11 @@ describe("validation", () => {
     `const emit = (f) => f(); emit(() => 1);`,
   ];
 
-  for (const script of sound) it(`passes ${script}`, () => assert.deepEqual(examine(script).errors, []));
+  for (const script of sound)
+    it(`passes ${script}`, () => assert.deepEqual(examineScript(script).errors, []));
 
   it("only warns of a nested async function", () => {
-    const { errors, warnings } = examine(`const f = async () => 1;`);
+    const { errors, warnings } = examineScript(`const f = async () => 1;`);
     assert.deepEqual([errors, warnings.map(({ column }) => column)], [[], [11]]);
   });
 
@@ -78,7 +79,7 @@ describe("validation", () => {
 
   it("finds nothing wrong in the packaged workflows", () => {
     const found = globSync(join(repository, "resources/workflows/*.js")).map((file) =>
-      examine(readFileSync(file, "utf8")),
+      examineScript(readFileSync(file, "utf8")),
     );
 
     assert.equal(found.length, 10);

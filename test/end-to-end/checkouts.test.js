@@ -166,7 +166,7 @@ describe("the runs of a checkout", () => {
 
   it("are found by path in a store that names no owner, which the checkout then adopts", async () => {
     const { id } = await world.run("return 1;");
-    await world.editJournal("DELETE FROM records; DROP TABLE quarantine; PRAGMA user_version = 2");
+    await world.editJournal("DELETE FROM records");
     rmSync(join(world.store, "checkout.json"));
     rmSync(join(world.root, ".git", "pi-lanes-id"));
 

@@ -117,7 +117,7 @@ describe("a child that delegates", () => {
     const expected = [
       /not among your allowedAgents. Use one of: scout, boss/,
       /has bash/,
-      /started no run/,
+      /There is no run/,
       /which you did not start/,
       /would make 6 children.*limit is 5/,
       /did it myself/,

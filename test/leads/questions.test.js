@@ -124,7 +124,7 @@ describe("a child's question", () => {
     await printLead(world, "pry");
     assert.match(
       toolResults(world, "pry").join("\n"),
-      /^No question waits.*Open questions: none.*You have started no run/s,
+      /^No question waits.*Open questions: none.*There is no run/s,
     );
     first.open();
 

@@ -126,7 +126,7 @@ describe("a lead in print mode", () => {
       [{ workflowScriptPath: "gone.js" }, /gone\.js/],
       [{ action: "stauts" }, /Did you mean "status"/],
       [{ action: "stop" }, /id is missing.*\n.*action: "stop", id:/],
-      [{ action: "stop", id: "abc" }, /You have started no run "abc"/],
+      [{ action: "stop", id: "abc" }, /no run "abc"\. The runs that you have started/],
       [{ action: "validate", workflowScript: 'runs.run("a b", {})' }, /workflow:1:10: /],
       [{ action: "validate", workflowScript: "return 1" }, /^The script is valid/],
       [{ action: "list" }, /- reviewer: .*- gather-context-and-clarify: /s],

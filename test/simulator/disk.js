@@ -1,7 +1,7 @@
-import consumers from "node:stream/consumers";
 import childProcess from "node:child_process";
 import fs from "node:fs";
 import { syncBuiltinESMExports } from "node:module";
+import consumers from "node:stream/consumers";
 
 // The orchestrator uses real files and real git in the simulator. Their asynchronous functions would finish in an
 // order that no seed controls, so each is replaced by its synchronous twin, which the simulated host runs as an effect.
@@ -35,7 +35,8 @@ const withCallback = [
   "realpath",
   "rename",
   "stat",
-  "unlink", "write",
+  "unlink",
+  "write",
 ];
 
 /**

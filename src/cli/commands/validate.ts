@@ -1,12 +1,12 @@
 import { resolve } from "node:path";
 import { plainText } from "../../base/text.ts";
 import { describeFinding, readWorkflow } from "../../config/workflows/script.ts";
-import { examine } from "../../config/workflows/validation.ts";
+import { examineScript } from "../../config/workflows/validation.ts";
 import type { Invocation } from "../invocation.ts";
 
 export async function validate(invocation: Invocation, file: string): Promise<number> {
   const source = await readWorkflow(resolve(invocation.cwd, file), { mayBeStream: true });
-  const { warnings, ...found } = examine(source.script);
+  const { warnings, ...found } = examineScript(source.script);
   const errors = found.errors.map(({ isCaught: _, ...error }) => error);
   const ok = errors.length === 0;
 

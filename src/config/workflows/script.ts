@@ -4,7 +4,7 @@ import type { WorkflowSource } from "../../api/params.ts";
 import { LanesError } from "../../base/errors.ts";
 import { type Reading, readTextFile } from "../../platform/text-file.ts";
 import { fieldOf, groupsIn, memberOf, nameOf, textOf } from "./syntax.ts";
-import { examine, type Finding } from "./validation.ts";
+import { examineScript, type Finding } from "./validation.ts";
 
 export async function readWorkflow(path: string, reading?: Reading): Promise<WorkflowSource> {
   const script = await readTextFile(path, reading);
@@ -29,7 +29,7 @@ export function describeFinding({ name, path }: WorkflowSource, { message, line,
 
 /** Throws if a script is certain to fail. Otherwise returns what is known about the script before it runs. */
 export function checkScript(source: WorkflowSource): { launches: LiteralLaunch[]; argNames: string[] } {
-  const { program, errors } = examine(source.script);
+  const { program, errors } = examineScript(source.script);
   const fatal = errors.filter(({ isCaught }) => !isCaught).map((error) => describeFinding(source, error));
   const message = `${fatal.slice(0, 5).join("\n")} Fix the script and run it again.`;
   if (!program || fatal.length > 0) throw new LanesError("invalid_script", message);

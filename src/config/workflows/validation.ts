@@ -3,7 +3,7 @@ import { fullAncestor as walk } from "acorn-walk";
 import { baseRef, childKey } from "../../api/params.ts";
 import { describeIssues } from "../../base/errors.ts";
 import { oneLine } from "../../base/text.ts";
-import { inTime } from "../../base/time-limit.ts";
+import { withTimeLimit } from "../../base/time-limit.ts";
 import { objectionTo } from "../pi-subagents/param-names.ts";
 import {
   calleeOf,
@@ -34,12 +34,12 @@ interface Examination {
 }
 
 /** Finds the obvious errors in a script without running it. */
-export function examine(script: string): Examination {
+export function examineScript(script: string): Examination {
   const tooLong = {
     message:
       "The script takes too long to check. Move its data into args, or into files that its children read.",
   };
-  return inTime(() => examineWhole(script)) ?? { errors: [tooLong], warnings: [] };
+  return withTimeLimit(() => examineWhole(script)) ?? { errors: [tooLong], warnings: [] };
 }
 
 function examineWhole(script: string): Examination {

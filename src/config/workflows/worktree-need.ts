@@ -1,7 +1,7 @@
 import { simple as walk } from "acorn-walk";
 import type { Json } from "../../base/json.ts";
 import { literalOf, memberOf } from "./syntax.ts";
-import { examine } from "./validation.ts";
+import { examineScript } from "./validation.ts";
 
 /** With any of these params, a worktree does not start from the plain `HEAD` of the run's checkout. */
 const otherStarts = ["baseRef", "snapshot", "cwd", "resume"];
@@ -26,7 +26,7 @@ export function asksForPlainWorktree(script: string, args: Json, isDefault: bool
     (isPlain(Object.keys(value), value as Record<string, Json>) || Object.values(value).some(isInArgs));
 
   let isFound = isInArgs(args);
-  const { program } = examine(script);
+  const { program } = examineScript(script);
   if (program)
     walk(program, {
       ObjectExpression(object) {

@@ -3,7 +3,7 @@ import { basename } from "node:path";
 import { LanesError } from "../../base/errors.ts";
 import { allOf, flush, forEachFile } from "../../platform/disk.ts";
 import type { Worktree } from "../domain/worktree-state.ts";
-import { appliedTree, mergeBaseOf } from "../git/applied.ts";
+import { appliedTree, findMergeBase } from "../git/applied.ts";
 import type { Git } from "../git/git.ts";
 import {
   entriesBetween,
@@ -78,7 +78,7 @@ export async function mergeSelection(
   isForReading = false,
 ): Promise<Merged> {
   const { tree } = captureOf(selection);
-  const base = await mergeBaseOf(git, selection.worktree, captureOf(selection), ours);
+  const base = await findMergeBase(git, selection.worktree, captureOf(selection), ours);
   const theirs = selection.files ? await overlay(git, base, tree, selection.files.map(nameOf)) : tree;
   return mergeTrees(git, { base, ours, theirs }, isForReading);
 }

@@ -1,6 +1,6 @@
 import { realpath } from "node:fs/promises";
 import { join, relative } from "node:path";
-import { type ApplyStep, type ChangedFile, isPutAway, pathsOf } from "../../api/handoffs.ts";
+import { type ApplyStep, type ChangedFile, isHiddenHandoff, pathsOf } from "../../api/handoffs.ts";
 import type { HostApi } from "../../api/methods.ts";
 import { LanesError } from "../../base/errors.ts";
 import { suggest } from "../../base/suggestions.ts";
@@ -9,7 +9,7 @@ import { childTitle } from "../../format/runs.ts";
 import { allOf } from "../../platform/disk.ts";
 import { isWithin } from "../../platform/project.ts";
 import { handoffStatus, uncarriedOf } from "../domain/worktree-state.ts";
-import { branchOf, resolveBase } from "../git/base.ts";
+import { readBranch, resolveBase } from "../git/base.ts";
 import { changesBetween } from "../git/changes.ts";
 import { Git } from "../git/git.ts";
 import {
@@ -82,9 +82,9 @@ export async function planApply(services: Services, runs: Runs, request: ApplyRe
     commonDirectory,
     path: join(applyFolder(services.project.store, id), `train-${id}`),
     folder: isWithin(source, cwd) ? relative(source, cwd) : "",
-    tree: await git.treeOf(base),
+    tree: await git.resolveTree(base),
   };
-  return { ...record, train, branch: await branchOf(git) };
+  return { ...record, train, branch: await readBranch(git) };
 }
 
 /** Throws if a handoff is unfinished or was rejected. The user must name such a handoff to apply it. */
@@ -114,7 +114,7 @@ async function planStep(
 
   const capture = finishedCapture(handoff, revision);
   const status = handoffStatus(child, worktree);
-  if (isPutAway(status)) throw refuse(`the handoff was ${status}. Bring it back first.`);
+  if (isHiddenHandoff(status)) throw refuse(`the handoff was ${status}. Bring it back first.`);
   const isEmpty = !capture?.changes.files && worktree.applications.length === 0;
   if (!capture || (isEmpty && uncarriedOf(capture).length === 0)) throw refuse("the child changed nothing.");
   if (isEmpty)

@@ -1,10 +1,10 @@
 import { join } from "node:path";
-import { type ApplyStep, isPutAway, isSetAside } from "../../api/handoffs.ts";
+import { type ApplyStep, isHiddenHandoff, isSetAside } from "../../api/handoffs.ts";
 import { hasCode, LanesError, problemOf } from "../../base/errors.ts";
 import { nameSome } from "../../base/text.ts";
 import type { Environment } from "../../platform/environment.ts";
 import { handoffStatus, hasMovedSince } from "../domain/worktree-state.ts";
-import { branchOf } from "../git/base.ts";
+import { readBranch } from "../git/base.ts";
 import { Git } from "../git/git.ts";
 import { namesBetween, overlay, unmarkedConflicts } from "../git/merge.ts";
 import { textOf } from "../git/names.ts";
@@ -64,8 +64,8 @@ export class CheckoutWriter {
     const readAt = this.services.clock.now();
     const [from, branch, head] = await Promise.all([
       readCheckout(git, selectionsOf(this.runs, wanted)),
-      branchOf(git),
-      git.commitOf("HEAD"),
+      readBranch(git),
+      git.findCommit("HEAD"),
     ]);
     if (record.check !== undefined) this.checkIsStillWanted(record, branch);
 
@@ -87,7 +87,7 @@ export class CheckoutWriter {
   async undo(apply: Apply, { id, force, env }: UndoRequest): Promise<void> {
     const { record } = apply;
     const git = this.gitOf(record, env);
-    if ((await branchOf(git)) !== record.branch) {
+    if ((await readBranch(git)) !== record.branch) {
       throw new LanesError(
         "conflict",
         `The last apply was made on ${record.branch ?? "a detached HEAD"} in ${record.source}. Switch back to it, then undo again.`,
@@ -133,7 +133,7 @@ export class CheckoutWriter {
     for (const step of record.steps.filter(({ state }) => state === "passed")) {
       const { child, worktree } = handoffAt(this.runs, step);
       const status = handoffStatus(child, worktree);
-      if (isPutAway(status)) throw refuse(`${step.title} was ${status}`);
+      if (isHiddenHandoff(status)) throw refuse(`${step.title} was ${status}`);
       if (hasMovedSince(worktree, step.revision) && worktree.changedAt > record.startedAt)
         throw refuse(`${step.title} was sent back`);
     }
@@ -225,13 +225,13 @@ async function committedWarning(
   git: Git,
   { head, names, startedAt }: ApplyRecord,
 ): Promise<string | undefined> {
-  const now = await git.commitOf("HEAD");
+  const now = await git.findCommit("HEAD");
   if (!now || now === head) return undefined;
 
   // A record from an earlier version of Pi Lanes has no `head`.
   const then =
     head ?? (await git.line("rev-list", "-1", `--before=@${Math.floor(startedAt / 1000)} +0000`, now));
-  const isKnown = then !== "" && (await git.commitOf(then)) !== undefined;
+  const isKnown = then !== "" && (await git.findCommit(then)) !== undefined;
   const changed = isKnown ? new Set(await namesBetween(git, then, now)) : undefined;
   const committed = names.filter((name) => changed?.has(name) ?? true).map(textOf);
   if (committed.length === 0) return undefined;

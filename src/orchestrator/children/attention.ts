@@ -18,7 +18,7 @@ export function askForAttention({ run, child }: RunChild, quietMs: number): void
   const message = `The child has been ${doing} for ${describeDuration(quietMs)}. If you expect that, do nothing. Otherwise look at what it is doing, then steer it or stop it.`;
 
   run.record({
-    type: "child.said",
+    type: "child.messaged",
     key: child.plan.key,
     message: { id: attentionId(child), reason: "needs_attention", message },
   });

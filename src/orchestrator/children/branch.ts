@@ -2,7 +2,7 @@ import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { oneLine } from "../../base/text.ts";
 import { enclosingCheckout } from "../../platform/project.ts";
-import { branchOf } from "../git/base.ts";
+import { readBranch } from "../git/base.ts";
 import { Git } from "../git/git.ts";
 import type { Run, RunChild } from "../state/run.ts";
 
@@ -20,7 +20,7 @@ export async function currentBranch(folder: string): Promise<string | undefined>
   const named = /^ref: refs\/heads\/(?!\.invalid)(.+)/.exec(head)?.[1];
   return (
     named ??
-    branchOf(new Git({ cwd: checkout })).then(
+    readBranch(new Git({ cwd: checkout })).then(
       (branch) => branch ?? detached,
       () => undefined,
     )

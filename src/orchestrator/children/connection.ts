@@ -27,7 +27,10 @@ import { ProviderAccess } from "./provider-access.ts";
 export async function readReport({ run, child }: ChildContext): Promise<Report | undefined> {
   const text = await readFile(run.layout.report(child.plan, child.attempts.length), "utf8").catch(ifMissing);
   try {
-    return text ? (JSON.parse(text) as Report) : undefined;
+    if (!text) return undefined;
+    // Version 0.1.0 wrote the prompt's number as `brief`.
+    const { brief, ...report } = JSON.parse(text);
+    return { prompt: brief, ...report };
   } catch {
     // The report is written atomically, so only a failing disk corrupts it. The session file still shows what happened.
     return undefined;
@@ -174,7 +177,7 @@ export class AgentConnection {
     if (loop && !child.messages.has(loop.id)) {
       const { key } = child.plan;
       run.record(
-        { type: "child.said", key, message: { ...loop, reason: "needs_attention" } },
+        { type: "child.messaged", key, message: { ...loop, reason: "needs_attention" } },
         { type: "child.pauseRequested", key, pause: { cause: "loop", message: loop.message } },
       );
     }

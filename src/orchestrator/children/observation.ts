@@ -113,7 +113,7 @@ function recordReport({ run, child }: ChildContext, { usage, consumed, said, mis
 
   for (const { isWithdrawn, ...message } of said) {
     const { id } = message;
-    if (!child.messages.has(id)) run.record({ type: "child.said", key, message });
+    if (!child.messages.has(id)) run.record({ type: "child.messaged", key, message });
     if (isWithdrawn && child.messages.get(id)?.isOpen) run.record({ type: "child.withdrew", key, id });
   }
   for (const { kind, name } of missing)

@@ -7,7 +7,7 @@ import type { Services } from "../state/services.ts";
 import { chooseTerminal } from "./choose-backend.ts";
 
 /** Shows a child's terminal, and returns how the user can reach it. A headless child is first moved to a terminal. */
-export async function terminalOf(services: Services, { run, child }: RunChild): Promise<TerminalAccess> {
+export async function openTerminal(services: Services, { run, child }: RunChild): Promise<TerminalAccess> {
   if (child.backend === "headless" && isRunning(child)) {
     const backend = await chooseTerminal(services, "auto", run.state.spec.callerPane);
     if (isRunning(child)) run.record({ type: "child.moved", key: child.plan.key, backend });

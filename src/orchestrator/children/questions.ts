@@ -1,5 +1,6 @@
 import { answeredBy, type ChildMessageView, type Question, questionsIn } from "../../api/questions.ts";
 import { LanesError } from "../../base/errors.ts";
+import { onlyMatch } from "../../base/prefix.ts";
 import { oneLine } from "../../base/text.ts";
 import type { Runs } from "../state/runs.ts";
 import { runView } from "../state/views.ts";
@@ -15,7 +16,7 @@ export function listQuestions(runs: Runs): Question[] {
 
 /** Answers the question whose id starts with `prefix`. The first answer wins, and repeating that answer does nothing. */
 export function answer(runs: Runs, prefix: string, given: NonNullable<ChildMessageView["answer"]>): Question {
-  const [found, other] = runs
+  const matches = runs
     .active()
     .flatMap((run) =>
       [...run.state.children.values()].flatMap(({ plan: { key }, messages }) =>
@@ -24,14 +25,9 @@ export function answer(runs: Runs, prefix: string, given: NonNullable<ChildMessa
           .map((question) => ({ run, key, question })),
       ),
     );
-  if (!found || other) {
-    const cause = found
-      ? `More than one question starts with "${prefix}"`
-      : `No question "${oneLine(prefix)}" is open: it may have been answered, or its child has continued without an answer`;
-    throw new LanesError("not_found", `${cause}. "pi-lanes questions" lists the open ones.`);
-  }
-
-  const { run, key, question } = found;
+  const advice =
+    'A question closes when it is answered or its child continues. "pi-lanes questions" lists the open ones.';
+  const { run, key, question } = onlyMatch(matches, { kind: "open question", typed: prefix, advice });
   const { id, reason, message, form, at, answer: first } = question;
   if (first && (first.text !== given.text || first.by !== given.by)) {
     throw new LanesError(

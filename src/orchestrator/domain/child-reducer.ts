@@ -91,7 +91,7 @@ export function reduceChild(run: RunState, entry: ChildEntry, at: number): Child
         child.consumed.add(id);
       }
       break;
-    case "child.said":
+    case "child.messaged":
       child.messages.set(entry.message.id, { ...entry.message, at, isOpen: isQuestion(entry.message) });
       break;
     case "child.answered": {

@@ -28,7 +28,7 @@ export async function appliedTree(
  * Returns the base for merging a capture into the checkout. The base includes earlier applies, except in files that
  * have lost the applied change again, for example through a reset or a change of branch.
  */
-export async function mergeBaseOf(
+export async function findMergeBase(
   git: Git,
   worktree: Worktree,
   capture: Capture,

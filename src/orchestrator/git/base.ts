@@ -13,7 +13,7 @@ export type Base = Pick<WorktreePlan, "source" | "commonDirectory" | "base" | "i
 /** pi-subagents keeps its runtime state in the checkout. */
 const runtimeStateFolder = ".pi/subagents";
 
-export function checkoutOf(cwd: string): string {
+export function requireCheckout(cwd: string): string {
   const checkout = enclosingCheckout(cwd);
   if (checkout) return checkout;
 
@@ -54,7 +54,7 @@ export async function resolveBase(
     git.line("rev-parse", "--path-format=absolute", "--git-common-dir"),
     ref === "HEAD" && start ? resolveStart(git, start) : resolveRef(git, ref),
     snapshot || !baseRef ? uncommittedFiles(git, snapshot ? undefined : script) : [],
-    git.commitOf("refs/heads/pi-lanes"),
+    git.findCommit("refs/heads/pi-lanes"),
   ]);
 
   if (blockingBranch) {
@@ -83,7 +83,10 @@ export function dirtyCheckout(paths: string[], more = ""): LanesError {
 }
 
 async function resolveStart(git: Git, { branch, head }: Start): Promise<Resolved> {
-  const [tip, current] = await Promise.all([branch && git.commitOf(`refs/heads/${branch}`), branchOf(git)]);
+  const [tip, current] = await Promise.all([
+    branch && git.findCommit(`refs/heads/${branch}`),
+    readBranch(git),
+  ]);
   // The checkout is still on the same branch, or it was detached and still is.
   if (current === branch) return resolveRef(git, "HEAD");
   return { commit: tip || head, isCheckedOut: false };
@@ -110,7 +113,7 @@ async function checkVersion(git: Git): Promise<void> {
 }
 
 async function resolveRef(git: Git, ref: string): Promise<Resolved> {
-  const commit = await git.commitOf(ref);
+  const commit = await git.findCommit(ref);
   // An abbreviated commit id resolves too, but has no name.
   if (commit && (await git.line("rev-parse", "--symbolic-full-name", ref)))
     return { commit, isCheckedOut: true };
@@ -136,6 +139,6 @@ export async function uncommittedFiles(git: Git, script?: string): Promise<strin
 }
 
 /** Returns the current branch, or `undefined` if `HEAD` is detached. */
-export async function branchOf(git: Git): Promise<string | undefined> {
+export async function readBranch(git: Git): Promise<string | undefined> {
   return (await git.line("branch", "--show-current")) || undefined;
 }

@@ -107,12 +107,12 @@ export class Git {
   }
 
   /** Returns the commit that a revision names, if there is one. */
-  async commitOf(revision: string): Promise<string | undefined> {
+  async findCommit(revision: string): Promise<string | undefined> {
     const { yes, output } = await this.ask("rev-parse", "--verify", "--quiet", `${revision}^{commit}`);
     return yes ? output.toString().trim() : undefined;
   }
 
-  treeOf(commit: string): Promise<string> {
+  resolveTree(commit: string): Promise<string> {
     return this.line("rev-parse", `${commit}^{tree}`);
   }
 

@@ -2,7 +2,7 @@ import { existsSync, statSync } from "node:fs";
 import { readdir, readFile, realpath, rm } from "node:fs/promises";
 import { basename, dirname, join, resolve } from "node:path";
 import { hasCode, ifMissing, messageOf } from "../../base/errors.ts";
-import { realPathOf } from "../../platform/project.ts";
+import { resolveRealPath } from "../../platform/project.ts";
 import type { FolderFinding } from "../domain/worktree-phase.ts";
 import type { WorktreePlan } from "../storage/schemas/plans.ts";
 import type { Git } from "./git.ts";
@@ -53,7 +53,7 @@ export async function findFolder(
 
   try {
     const found = await source.with({ cwd: place.path }).line("rev-parse", "--absolute-git-dir");
-    if (found === realPathOf(gitDirectoryOf(place))) return { finding: "confirmed", cause: "" };
+    if (found === resolveRealPath(gitDirectoryOf(place))) return { finding: "confirmed", cause: "" };
     return { finding: "foreign", cause: `the folder belongs to the repository ${found}` };
   } catch (error) {
     if (!hasCode(error, "git_failed")) throw error;

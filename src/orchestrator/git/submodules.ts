@@ -49,8 +49,8 @@ async function checkOut(original: Git, own: Git, commit: string, isNew: boolean)
   if (isNew) await own.run("clone", "--quiet", "--no-checkout", "--origin=origin", "--", from, ".");
 
   const origin = (await original.ask("config", "remote.origin.url")).output.toString().trim();
-  if (!(await own.commitOf(commit))) {
-    const remote = (await original.commitOf(commit)) ? from : origin || from;
+  if (!(await own.findCommit(commit))) {
+    const remote = (await original.findCommit(commit)) ? from : origin || from;
     await own.run("fetch", "--quiet", "--", remote, commit);
   }
   await own.run("checkout", "--quiet", "--detach", commit);
@@ -63,7 +63,7 @@ async function checkOut(original: Git, own: Git, commit: string, isNew: boolean)
 
 async function isUnmoved(own: Git): Promise<boolean> {
   if (!existsSync(join(own.options.cwd, ".git"))) return false;
-  const [head, recorded] = await Promise.all([own.commitOf("HEAD"), own.commitOf(recordedRef)]);
+  const [head, recorded] = await Promise.all([own.findCommit("HEAD"), own.findCommit(recordedRef)]);
   return head === recorded;
 }
 

@@ -48,7 +48,7 @@ export async function createBranch(
   const [base, own] = await Promise.all([committedBase(git, handoff, capture), ownTip(git, handoff, name)]);
   const tip = own?.commit;
   const tree = await transplant(git, handoff, { from: capture.base, tree: capture.tree, onto: base });
-  if (tip && (await git.treeOf(tip)) === tree) return tip;
+  if (tip && (await git.resolveTree(tip)) === tree) return tip;
   if (own && !(await git.isAncestor(own.base, base)))
     throw new LanesError(
       "branch_conflict",
@@ -57,7 +57,7 @@ export async function createBranch(
 
   const history = keepCommits ? await ownHistory(git, handoff, capture, base) : base;
   const parents = await parentsFor(git, tip, history);
-  const isCommitted = keepCommits && parents[0] === history && (await git.treeOf(history)) === tree;
+  const isCommitted = keepCommits && parents[0] === history && (await git.resolveTree(history)) === tree;
   const commit = isCommitted
     ? history
     : await git.commitTree(tree, parents, oneLine(child.plan.label ?? child.plan.task, 72));
@@ -78,7 +78,7 @@ async function parentsFor(git: Git, tip: string | undefined, history: string): P
 /** Returns the branch's tip if we made it from this handoff. Git later refuses any other branch with that name. */
 async function ownTip(git: Git, { worktree }: Handoff, name: string): Promise<OwnBranch | undefined> {
   const own = worktree.branches.filter((each) => each.name === name);
-  const tip = own.length > 0 ? await git.commitOf(`refs/heads/${name}`) : undefined;
+  const tip = own.length > 0 ? await git.findCommit(`refs/heads/${name}`) : undefined;
   const found = own.find(({ commit }) => commit === tip);
   if (tip && !found)
     throw new LanesError(
@@ -96,7 +96,7 @@ async function committedBase(git: Git, { run, child, worktree }: Handoff, captur
   const own = await withoutOurCommits(git, capture.base);
   const first = await withoutOurCommits(git, child.plan.worktree?.base ?? worktree.base);
   const { branch } = run.state.spec;
-  const tip = (branch && (await git.commitOf(`refs/heads/${branch}`))) || "HEAD";
+  const tip = (branch && (await git.findCommit(`refs/heads/${branch}`))) || "HEAD";
   const isAcceptable = (await git.isAncestor(own, first)) || (await git.isAncestor(own, tip));
   return isAcceptable ? own : first;
 }
@@ -122,7 +122,7 @@ async function transplant(
 ): Promise<string> {
   if (from === onto) return tree;
 
-  const [base, ours] = await Promise.all([git.treeOf(from), git.treeOf(onto)]);
+  const [base, ours] = await Promise.all([git.resolveTree(from), git.resolveTree(onto)]);
   const merged = await mergeTrees(git, { base, ours, theirs: tree });
   const [shown, made] = await Promise.all([
     changesBetween(git, base, tree),

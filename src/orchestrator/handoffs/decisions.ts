@@ -1,4 +1,4 @@
-import { type HandoffStatus, isPutAway } from "../../api/handoffs.ts";
+import { type HandoffStatus, isHiddenHandoff } from "../../api/handoffs.ts";
 import { LanesError } from "../../base/errors.ts";
 import { currentChildren, scriptKeyOf } from "../domain/state.ts";
 import { handoffStatus, isRunning } from "../domain/worktree-state.ts";
@@ -22,7 +22,7 @@ export function bringBack(handoffs: Handoff[]): void {
 }
 
 const statusOf = ({ child, worktree }: Handoff): HandoffStatus => handoffStatus(child, worktree);
-const isDiscarded = (handoff: Handoff): boolean => isPutAway(statusOf(handoff));
+const isDiscarded = (handoff: Handoff): boolean => isHiddenHandoff(statusOf(handoff));
 
 /** Supersedes the handoffs that an ending run's children have replaced, and brings back those that the run uses. */
 export function supersedeHandoffs(run: Run): void {

@@ -3,6 +3,7 @@ import { type LeadView, roleText } from "../../api/leads.ts";
 import type { ClientApi, HostApi } from "../../api/methods.ts";
 import { LanesError } from "../../base/errors.ts";
 import { limits } from "../../base/limits.ts";
+import { onlyMatch } from "../../base/prefix.ts";
 import { nameSome, oneLine } from "../../base/text.ts";
 import type { Peer } from "../../platform/peer.ts";
 import { shortHash } from "../../platform/project.ts";
@@ -96,16 +97,14 @@ export class Leads extends EventEmitter<{ left: [LeadRecord] }> {
     const fits = ({ id, title, role, duty }: LeadRecord): boolean =>
       [id, handleOf(id), title.toLowerCase(), role, duty].includes(wanted);
     const present = this.present().filter(fits);
-    const [match, other] = present.length > 0 ? present : this.records.all.filter(fits);
-    if (match && !other) return match;
+    const matches = present.length > 0 ? present : this.records.all.filter(fits);
 
     const known = this.list().map((lead) => `${lead.handle} (${roleText(lead)})`);
-    const cause = `${match ? "More than one lead" : "No lead"} matches "${oneLine(word, 60)}".`;
-    const next =
+    const advice =
       known.length > 0
         ? `Name one of: ${nameSome(known)}.`
         : "Enter /role in a pi session to register it as a lead.";
-    throw new LanesError("not_found", `${cause} ${next}`);
+    return onlyMatch(matches, { kind: "lead", typed: word, advice });
   }
 
   join(peer: LeadPeer, { lead, role, duty, process, callerPane }: HostApi["lead.join"]["params"]): void {

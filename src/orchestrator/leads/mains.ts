@@ -90,7 +90,7 @@ export class Mains extends EventEmitter<{ idle: [] }> {
     return { ...this.leads.viewOf(lead), state: "away", pid: undefined };
   }
 
-  async terminalOf(word: string): Promise<TerminalAccess> {
+  async openTerminal(word: string): Promise<TerminalAccess> {
     const lead = this.leads.find(word);
     const handle = this.leads.terminalHandle(lead);
     const backend = handle.pane ? this.services.callerTerminal.backend : lead.opened?.backend;

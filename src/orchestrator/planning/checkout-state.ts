@@ -2,7 +2,7 @@ import { lstat, readFile } from "node:fs/promises";
 import { join, relative } from "node:path";
 import { ifMissing, isStoreFailure } from "../../base/errors.ts";
 import { forEachFile } from "../../platform/disk.ts";
-import { enclosingCheckout, realPathOf } from "../../platform/project.ts";
+import { enclosingCheckout, resolveRealPath } from "../../platform/project.ts";
 import { canWrite } from "../domain/child-abilities.ts";
 import { outcomeOf, verdictOf } from "../domain/state.ts";
 import { Git } from "../git/git.ts";
@@ -61,7 +61,7 @@ export async function hasCheckoutChanged(
       readContents(git, JSON.parse(saved) as CheckoutState),
       readState(git).then((state) => readContents(git, state)),
     ]);
-    const ignored = scripts.flatMap((path) => (path ? relative(checkout, realPathOf(path)) : []));
+    const ignored = scripts.flatMap((path) => (path ? relative(checkout, resolveRealPath(path)) : []));
     const differing = [...new Set([...before.keys(), ...now.keys()])].filter(
       (path) =>
         (before.get(path) || "") !== (now.get(path) || "") &&
@@ -84,7 +84,7 @@ export async function hasCheckoutChanged(
 
 async function readState(git: Git): Promise<CheckoutState> {
   const options = ["--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignore-submodules=none"];
-  const [head, records] = await Promise.all([git.commitOf("HEAD"), git.records("status", ...options)]);
+  const [head, records] = await Promise.all([git.findCommit("HEAD"), git.records("status", ...options)]);
   const files = await forEachFile(records, async (record) => {
     const path = record.slice(3);
     return { path, found: await lstat(join(git.options.cwd, path)).catch(ifMissing) };

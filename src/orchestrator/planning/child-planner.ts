@@ -11,7 +11,7 @@ import { enclosingCheckout, isWithin } from "../../platform/project.ts";
 import { chooseBackend, chooseTerminal } from "../children/choose-backend.ts";
 import type { RunEnvironment } from "../children/environment.ts";
 import { modelOf } from "../domain/child-abilities.ts";
-import { checkoutOf } from "../git/base.ts";
+import { requireCheckout } from "../git/base.ts";
 import { checkRetained } from "../handoffs/review.ts";
 import type { LaunchCall, RequestedChild } from "../ports/script-engine.ts";
 import { addressOf, type Run, type RunChild } from "../state/run.ts";
@@ -178,12 +178,12 @@ export class ChildPlanner {
     }
 
     const { source } = handoff.worktree;
-    if (placement.homeOf(checkoutOf(cwd)) !== source) {
+    if (placement.homeOf(requireCheckout(cwd)) !== source) {
       const reason = `its lane's worktree is of ${source}, and its cwd is outside that checkout.`;
       throw cannotLaunch(child.key, `${reason} Give it "worktree: false", or a lane of its own.`);
     }
     if (own.baseRef) ignored.push("baseRef");
-    return placement.following(child, { run, child: earlier }, handoff, relative(checkoutOf(cwd), cwd));
+    return placement.following(child, { run, child: earlier }, handoff, relative(requireCheckout(cwd), cwd));
   }
 
   private async continuing(

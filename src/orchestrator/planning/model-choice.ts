@@ -4,7 +4,7 @@ import { LanesError } from "../../base/errors.ts";
 import type { Json } from "../../base/json.ts";
 import { type Catalog, mayBringModels } from "../../config/agents/catalog.ts";
 import type { LaunchableAgent } from "../../config/agents/definition.ts";
-import { type PiSetting, resolveModel } from "../../config/models.ts";
+import { type PiRunOptions, resolveModel } from "../../config/models.ts";
 import { unpricedModelMessage } from "../../config/prices.ts";
 import type { Settings } from "../../config/settings.ts";
 import type { RunEnvironment } from "../children/environment.ts";
@@ -46,7 +46,7 @@ interface ModelNeeds {
 /** Checks a new run's models. Asks pi only for what the settings do not say, because each query takes almost a second. */
 export async function checkModels(
   driver: AgentDriver,
-  setting: PiSetting,
+  setting: PiRunOptions,
   { known, named, mayUseDefault, usesDefault, needsPrices }: ModelNeeds,
 ): Promise<{ defaultModel?: string; listed?: string[] }> {
   const [listed, facts] = await Promise.all([

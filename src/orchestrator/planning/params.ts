@@ -114,7 +114,8 @@ function fingerprintOf({ params, own }: Parsed, earlier: Child | undefined): str
   const isolation = worktree ? { baseRef: baseRef ?? "HEAD", snapshot: snapshot ?? false } : undefined;
   const after = earlier && {
     id: earlier.plan.id,
-    prompt: earlier.prompt.number,
+    // Stored fingerprints were computed with this name.
+    brief: earlier.prompt.number,
     staysOut: own.worktree === false,
   };
 

@@ -4,10 +4,10 @@ import { LanesError } from "../../base/errors.ts";
 import { nameSome } from "../../base/text.ts";
 import type { Settings } from "../../config/settings.ts";
 import { resolveUserPath } from "../../platform/environment.ts";
-import { enclosingCheckout, isWithin, type Project, realPathOf } from "../../platform/project.ts";
+import { enclosingCheckout, isWithin, type Project, resolveRealPath } from "../../platform/project.ts";
 import { canEdit } from "../domain/child-abilities.ts";
 import { captureLeftBy, isDetached, isRunning, leaseKey } from "../domain/worktree-state.ts";
-import { type Base, checkoutOf, resolveBase } from "../git/base.ts";
+import { type Base, requireCheckout, resolveBase } from "../git/base.ts";
 import { Git } from "../git/git.ts";
 import { deleteRefs, pin } from "../git/repository.ts";
 import { addressOf, type Handoff, type Run, type RunChild, workersIn } from "../state/run.ts";
@@ -40,7 +40,7 @@ export class Placement {
 
   async baseFor(cwd: string, { baseRef, snapshot }: ChildParams): Promise<Base> {
     const { run } = this;
-    const source = checkoutOf(cwd);
+    const source = requireCheckout(cwd);
     const request = JSON.stringify([source, baseRef, snapshot ?? false]);
     const known = this.bases.get(request);
     if (known) return known;
@@ -52,7 +52,7 @@ export class Placement {
       snapshot,
       start,
       mayLeaveEdits: start?.wasClean && !hasEditorInCheckout(run),
-      script: scriptPath && realPathOf(scriptPath),
+      script: scriptPath && resolveRealPath(scriptPath),
     });
     if (leftOut.length > 0)
       run.note(
@@ -137,7 +137,7 @@ export class Placement {
     const { project } = this;
     const { dir } = this.settings.worktree ?? {};
     const folder = dir
-      ? realPathOf(resolveUserPath(dir, process.env, project.root))
+      ? resolveRealPath(resolveUserPath(dir, process.env, project.root))
       : worktreesFolder(project.store);
 
     if (dir && isWithin(base.source, folder)) {

@@ -1,6 +1,6 @@
 import type { BridgeSetup, ModelFacts, ProcessSpec } from "../../api/bridge.ts";
 import type { TranscriptPage, TranscriptRange } from "../../api/transcript.ts";
-import type { PiSetting } from "../../config/models.ts";
+import type { PiRunOptions } from "../../config/models.ts";
 import type { Environment } from "../../platform/environment.ts";
 import type { Ending } from "../domain/child-observation.ts";
 import type { Child } from "../domain/state.ts";
@@ -37,8 +37,8 @@ export interface AgentDriver {
   checkProgram(program: string, env: Environment): Promise<void>;
 
   /** Returns the models that the agent has credentials for, as `provider/id`. */
-  listModels(setting: PiSetting): Promise<string[]>;
-  askAboutModels(setting: PiSetting, models: string[]): Promise<ModelFacts>;
+  listModels(setting: PiRunOptions): Promise<string[]>;
+  askAboutModels(setting: PiRunOptions, models: string[]): Promise<ModelFacts>;
 
   /** Returns a command without a task or prompt. The agent gets those in an `Assignment` once it has connected. */
   childCommand(

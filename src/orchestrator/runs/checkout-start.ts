@@ -1,8 +1,8 @@
 import { hasCode } from "../../base/errors.ts";
 import type { Settings } from "../../config/settings.ts";
 import { asksForPlainWorktree } from "../../config/workflows/worktree-need.ts";
-import { enclosingCheckout, realPathOf } from "../../platform/project.ts";
-import { branchOf, dirtyCheckout, uncommittedFiles } from "../git/base.ts";
+import { enclosingCheckout, resolveRealPath } from "../../platform/project.ts";
+import { dirtyCheckout, readBranch, uncommittedFiles } from "../git/base.ts";
 import { Git } from "../git/git.ts";
 import type { RunSpec } from "../storage/schemas/plans.ts";
 import type { Job } from "./job.ts";
@@ -22,13 +22,15 @@ export async function examineCheckout(
     return undefined;
 
   const git = new Git({ cwd: checkout, env });
-  const script = source.path && realPathOf(source.path);
-  const found = await Promise.all([git.commitOf("HEAD"), branchOf(git), uncommittedFiles(git, script)]).catch(
-    (error: unknown) => {
-      // If the run ever needs a worktree, creating it reports the git failure.
-      if (!hasCode(error, "git_failed")) throw error;
-    },
-  );
+  const script = source.path && resolveRealPath(source.path);
+  const found = await Promise.all([
+    git.findCommit("HEAD"),
+    readBranch(git),
+    uncommittedFiles(git, script),
+  ]).catch((error: unknown) => {
+    // If the run ever needs a worktree, creating it reports the git failure.
+    if (!hasCode(error, "git_failed")) throw error;
+  });
   const [head, branch, uncommitted = []] = found ?? [];
   if (!head) return undefined;
 

@@ -1,7 +1,7 @@
 import type { ReviewComment } from "../../api/handoffs.ts";
 import { LanesError } from "../../base/errors.ts";
 import { openAttempt } from "../domain/state.ts";
-import { mergeBaseOf } from "../git/applied.ts";
+import { findMergeBase } from "../git/applied.ts";
 import { resolveBase } from "../git/base.ts";
 import { mergeTrees } from "../git/merge.ts";
 import { textOf } from "../git/names.ts";
@@ -72,10 +72,10 @@ export async function sendConflict(services: Services, handoff: Handoff): Promis
 
   const git = sourceGit(handoff, { signal: services.closing });
   const { base: onto } = await resolveBase(git, { snapshot: true });
-  const ours = await git.treeOf(onto);
+  const ours = await git.resolveTree(onto);
 
   const sides = capture && {
-    base: await mergeBaseOf(git, worktree, capture, ours),
+    base: await findMergeBase(git, worktree, capture, ours),
     ours,
     theirs: capture.tree,
   };

@@ -58,10 +58,10 @@ export class RunFactory {
   }
 
   async start(request: StartRequest): Promise<Run> {
-    return this.begin(await this.jobOf(request));
+    return this.begin(await this.resolveJob(request));
   }
 
-  async jobOf({ work, ...request }: StartRequest): Promise<Job> {
+  async resolveJob({ work, ...request }: StartRequest): Promise<Job> {
     switch (work.type) {
       case "script":
         return { ...request, source: work.source };

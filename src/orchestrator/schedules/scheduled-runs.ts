@@ -36,7 +36,7 @@ export function scheduledRuns(runFactory: RunFactory, controllers: RunController
         };
       const trust = delegator && request.trust === "approve" ? "unattended" : request.trust;
 
-      const job = await runFactory.jobOf({ ...request, delegator, trust, callerPane: undefined });
+      const job = await runFactory.resolveJob({ ...request, delegator, trust, callerPane: undefined });
       const { spec } = await runFactory.check(job);
       return {
         source: job.source,

@@ -4,6 +4,7 @@ import type { ScheduleView } from "../../api/schedules.ts";
 import { isStoreFailure, LanesError, messageOf } from "../../base/errors.ts";
 import { newId } from "../../base/ids.ts";
 import { limits } from "../../base/limits.ts";
+import { onlyMatch } from "../../base/prefix.ts";
 import { nameSome, oneLine } from "../../base/text.ts";
 import { latestDue, nextDue, parseTiming } from "../../config/timing.ts";
 import type { Environment } from "../../platform/environment.ts";
@@ -76,12 +77,12 @@ export class Schedules {
 
   get(word: string): ScheduleView & { script: string } {
     const schedule = this.find(word);
-    return { ...this.viewOf(schedule), script: schedule.order.source.script };
+    return { ...this.viewOf(schedule), script: schedule.request.source.script };
   }
 
   /** Returns the last run of each schedule, and of each mission that a schedule joins. */
   runsInUse(): string[] {
-    return this.records.all.flatMap(({ lastRun, order: { options } }) => {
+    return this.records.all.flatMap(({ lastRun, request: { options } }) => {
       const [mission] = options.missionId ? this.runs.journal.missions(options.missionId, 1) : [];
       return [lastRun, mission?.runs.at(-1)].filter((run) => run !== undefined);
     });
@@ -96,7 +97,15 @@ export class Schedules {
       this.makeRoom();
 
       const title = oneLine(name ?? "", 80) || oneLine(order.source.name, 80);
-      this.records.save({ id, name: title, timing, catchUp, order, isPaused: false, doneUntil: now });
+      this.records.save({
+        id,
+        name: title,
+        timing,
+        catchUp,
+        request: order,
+        isPaused: false,
+        doneUntil: now,
+      });
     }
 
     this.environments.set(id, env);
@@ -111,11 +120,11 @@ export class Schedules {
 
   /** Resumes a schedule. Times that were due during the pause are skipped, unless the schedule runs only once. */
   resume(word: string, env: Environment): ScheduleView {
-    const { id, isPaused, timing, doneUntil, order } = this.find(word);
+    const { id, isPaused, timing, doneUntil, request } = this.find(word);
     const skipsAhead = isPaused && timing.type !== "once";
     this.records.update(id, {
       isPaused: false,
-      order: { ...order, environmentNames: Object.keys(env) },
+      request: { ...request, environmentNames: Object.keys(env) },
       doneUntil: Math.max(doneUntil, skipsAhead ? this.clock.now() : 0),
     });
     this.environments.set(id, env);
@@ -150,12 +159,13 @@ export class Schedules {
   private find(word: string): ScheduleRecord {
     const { all } = this.records;
     const named = all.filter(({ name }) => name === word);
-    const [match, other] = named.length > 0 ? named : all.filter(({ id }) => id.startsWith(word));
-    if (match && !other) return match;
-
+    const matches = named.length > 0 ? named : all.filter(({ id }) => id.startsWith(word));
     const known = nameSome(all.map(({ id, name }) => `${id} (${name})`)) || "none";
-    const cause = `${match ? "More than one schedule" : "No schedule"} matches "${oneLine(word, 80)}"`;
-    throw new LanesError("not_found", `${cause}. This project's schedules: ${known}.`);
+    return onlyMatch(matches, {
+      kind: "schedule",
+      typed: word,
+      advice: `This project's schedules: ${known}.`,
+    });
   }
 
   private makeRoom(): void {
@@ -236,10 +246,10 @@ export class Schedules {
   }
 
   private async start(id: string, env: Environment | undefined): Promise<Run> {
-    const { order, firing } = this.records.get(id) as Required<ScheduleRecord>;
+    const { request, firing } = this.records.get(id) as Required<ScheduleRecord>;
     const { at } = firing;
 
-    const starting = this.scheduledRuns.startRun(order, { id: firing.run, scheduleId: id, env });
+    const starting = this.scheduledRuns.startRun(request, { id: firing.run, scheduleId: id, env });
     const run = await starting.catch((error: unknown) => {
       const last = { at, outcome: "refused", error: messageOf(error) } as const;
       if (!isStoreFailure(error)) this.records.update(id, { firing: undefined, last });
@@ -259,7 +269,7 @@ export class Schedules {
   }
 
   private viewOf(schedule: ScheduleRecord): ScheduleView {
-    const { id, name, timing, catchUp, isPaused, order, last, firing, doneUntil } = schedule;
+    const { id, name, timing, catchUp, isPaused, request, last, firing, doneUntil } = schedule;
     const run = this.lastRunOf(schedule);
     const hasTimeLeft = firing !== undefined || nextDue(timing, doneUntil) !== undefined;
 
@@ -268,8 +278,8 @@ export class Schedules {
       name,
       timing,
       catchUp,
-      scriptPath: order.source.path,
-      args: order.args,
+      scriptPath: request.source.path,
+      args: request.args,
       state: !hasTimeLeft ? "done" : isPaused ? "paused" : "active",
       nextAt: nextOf(schedule),
       last: last && lastFiringView(last, run && runHeader(run)),

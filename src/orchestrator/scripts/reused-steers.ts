@@ -23,7 +23,7 @@ export function checkSteerOfReused(retry: Run, child: Child, message: string): v
 }
 
 /** Returns whether the child would have missed the steer anyway. The journal has the text only of the steers in time. */
-function comesTooLate(retry: Run, { run, child: { plan } }: RunChild, inTime: number): boolean {
+function comesTooLate(retry: Run, { run, child: { plan } }: RunChild, withTimeLimit: number): boolean {
   const receiptsIn = ({ state }: Run): SteerReceipt[] =>
     [...state.replies.values()]
       .map(({ reply }) => reply.value as unknown as SteerReceipt)
@@ -33,5 +33,5 @@ function comesTooLate(retry: Run, { run, child: { plan } }: RunChild, inTime: nu
     ({ outcome }) => outcome.type === "result" && outcome.result.key === plan.key,
   );
   const sentBefore = receiptsIn(retry).length;
-  return isReceived || (sentBefore >= inTime && sentBefore < receiptsIn(run).length);
+  return isReceived || (sentBefore >= withTimeLimit && sentBefore < receiptsIn(run).length);
 }

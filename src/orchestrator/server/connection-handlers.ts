@@ -4,7 +4,7 @@ import type { HostApi } from "../../api/methods.ts";
 import type { HostInfo } from "../../api/runs.ts";
 import { LanesError } from "../../base/errors.ts";
 import { isAtLeast, protocolVersion, version } from "../../base/version.ts";
-import { installationOf } from "../../platform/installation.ts";
+import { readInstallationState } from "../../platform/installation.ts";
 import type { Handlers } from "../../platform/peer.ts";
 import type { HostParts } from "./host-parts.ts";
 import type { Session } from "./session.ts";
@@ -44,7 +44,7 @@ function isOutdated({ services }: HostParts, client: HostApi["hello"]["params"])
   if (client.version !== version) return true;
 
   const { folder } = services.runtime;
-  return client.replacement !== basename(folder) && installationOf(folder) !== "current";
+  return client.replacement !== basename(folder) && readInstallationState(folder) !== "current";
 }
 
 function checkProtocol(client: HostApi["hello"]["params"], kind: HostInfo["kind"]): void {

@@ -5,7 +5,7 @@ import { saveTrust } from "../../config/trust.ts";
 import { agentDirectory } from "../../platform/environment.ts";
 import type { Handlers } from "../../platform/peer.ts";
 import { interrupt, pause, stop } from "../children/intervention.ts";
-import { terminalOf } from "../children/open-terminal.ts";
+import { openTerminal } from "../children/open-terminal.ts";
 import { answer, listQuestions } from "../children/questions.ts";
 import { steer } from "../children/steering.ts";
 import type { Supervisor } from "../children/supervisor.ts";
@@ -110,7 +110,7 @@ export function handlersFor(host: HostParts, session: Session): Handlers<HostApi
     "leads.send": (params) => leads.send(caller(), params),
     "leads.open": (params) => mains.open(caller(), params),
     "leads.close": ({ lead }) => mains.close(caller(), lead),
-    "leads.terminal": ({ lead }) => mains.terminalOf(lead),
+    "leads.terminal": ({ lead }) => mains.openTerminal(lead),
 
     "questions.list": () => listQuestions(runs),
     async "question.answer"({ id, text, by, env }) {
@@ -129,7 +129,7 @@ export function handlersFor(host: HostParts, session: Session): Handlers<HostApi
       const run = runs.find(id);
       return services.agent.readTranscript(childView(run, run.child(key)).sessionFile, range);
     },
-    "child.terminal": ({ run, key }) => terminalOf(services, runs.find(run).origin(key)),
+    "child.terminal": ({ run, key }) => openTerminal(services, runs.find(run).origin(key)),
     "tree.terminal": async () => (await services.terminals.tmux.showTree()) ?? null,
     ...handoffHandlers(host, feed),
 

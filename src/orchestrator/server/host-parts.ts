@@ -1,5 +1,5 @@
 import type { HostInfo } from "../../api/runs.ts";
-import { installationOf } from "../../platform/installation.ts";
+import { readInstallationState } from "../../platform/installation.ts";
 import { Applies } from "../applies/applies.ts";
 import { Leads } from "../leads/leads.ts";
 import { Mains } from "../leads/mains.ts";
@@ -30,7 +30,7 @@ export function startEngine(services: Services, journal: Journal): Engine {
   const controllers = new RunControllers(services, runs);
   const applies = new Applies(services, runs);
   const runFactory = new RunFactory(services, runs, controllers);
-  const isUninstalled = (): boolean => installationOf(services.runtime.folder) === "removed";
+  const isUninstalled = (): boolean => readInstallationState(services.runtime.folder) === "removed";
   const schedules = new Schedules(
     { ...services, isUninstalled },
     runs,

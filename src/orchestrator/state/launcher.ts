@@ -1,6 +1,6 @@
 import type { TerminalRequest } from "../../api/methods.ts";
 import type { Project } from "../../platform/project.ts";
-import { nodeMode, nodeOf, type Runtime, runtimeFile } from "../../platform/runtime.ts";
+import { findNode, nodeMode, type Runtime, runtimeFile } from "../../platform/runtime.ts";
 
 /** Returns the command with which a terminal starts the launcher. It holds no secret, because terminals save commands. */
 export function launcherRequest(
@@ -10,7 +10,7 @@ export function launcherRequest(
 ): TerminalRequest {
   return {
     title,
-    file: nodeOf(runtime),
+    file: findNode(runtime),
     args: [runtimeFile(runtime, "launcher.cjs"), project.store, ...args],
     env: { HOME: process.env.HOME ?? "/", PATH: process.env.PATH ?? "", ...nodeMode },
   };

@@ -13,7 +13,6 @@ import {
   currentChildren,
   hasLeftForGate,
   isPaused,
-  isTimeout,
   lostHostCommands,
   openAttempt,
   outcomeOf,
@@ -77,7 +76,8 @@ export function runHeader(run: Run): RunHeader {
 
 /** Returns why a run is partial, if it is. A spent budget makes a run partial, whatever its script returned. */
 export function terminalOutcomeOf(state: RunState): TerminalOutcome | undefined {
-  if (state.ending?.state === "failed" && state.ending.problem.code === "timeout") return { state: "partial", reason: "timeout" };
+  if (state.ending?.state === "failed" && state.ending.problem.code === "timeout")
+    return { state: "partial", reason: "timeout" };
   return currentChildren(state)
     .map(partialOutcomeOf)
     .find((outcome) => outcome?.reason === "budget_exhausted");

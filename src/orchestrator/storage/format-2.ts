@@ -1,5 +1,6 @@
 import type { DatabaseSync } from "node:sqlite";
 import { editRows, visitField } from "./row-edits.ts";
+import type { RunEnding } from "./schemas/entries.ts";
 
 // The migration from format 2, which version 0.1.0 wrote, to format 3. Fields are renamed only at their exact paths,
 // because args, results, structured output and schemas are the user's JSON and may use the same names.
@@ -54,6 +55,8 @@ export function migrateFormat2(database: DatabaseSync): void {
   editRows(database, "entries", (entry) =>
     visitField(entry, "type", (holder) => {
       renameFields(holder, entryFields.get(holder.type));
+      if (holder.type === "run.ending")
+        markThrownTimeout(holder.ending as Partial<RunEnding & { state: "failed" }>);
       holder.type = entryTypes.get(holder.type) ?? holder.type;
     }),
   );
@@ -67,4 +70,10 @@ function renameFields(value: unknown, renames: Renames = {}): void {
       delete holder[name];
     });
   }
+}
+
+/** In format 2, only the message tells the run's own timeout from the timeout of a child that the script threw. */
+function markThrownTimeout(ending: Partial<RunEnding & { state: "failed" }> | undefined): void {
+  if (ending?.problem?.code === "timeout" && !`${ending.problem.message}`.startsWith("The run used up"))
+    ending.isThrown = true;
 }

@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
 import PQueue from "p-queue";
-import { isPutAway } from "../../api/handoffs.ts";
+import { isHiddenHandoff } from "../../api/handoffs.ts";
 import { isStoreFailure, LanesError, messageOf } from "../../base/errors.ts";
 import { nameSome } from "../../base/text.ts";
 import type { Scope } from "../../config/settings.ts";
@@ -201,7 +201,7 @@ export class WorktreeManager {
     const { action, cause } = await this.decide("remove", workspace);
     if (action === "reportLost") return notTheWorktree(cause);
     if (action === "keepUnmoved") {
-      if (!isPutAway(handoffStatus(child, worktree)))
+      if (!isHiddenHandoff(handoffStatus(child, worktree)))
         return "the merge with the checkout is unfinished, so edits in the worktree are not captured. Discard the handoff to remove the worktree";
       await workspace.saveUnmoved();
     }

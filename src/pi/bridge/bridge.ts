@@ -1,7 +1,7 @@
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
 import type { Assignment, BridgeSetup, Progress } from "../../api/bridge.ts";
 import { maskFor } from "../../base/secrets.ts";
-import { handedIn, type TranscriptEntry } from "../../pi-support/session-entries.ts";
+import { handedIn, type PiEntry } from "../../pi-support/session-entries.ts";
 import { Inbox } from "../inbox.ts";
 import { ContactTool } from "./contact-tool.ts";
 import { registerDiffTool } from "./diff-tool.ts";
@@ -64,7 +64,7 @@ export class Bridge {
     this.nesting = new Nesting(setup, this.inbox, this.link, this.waiting);
   }
 
-  get entries(): TranscriptEntry[] {
+  get entries(): PiEntry[] {
     return this.session ? ownEntries(this.session.context, this.assignment) : [];
   }
 

@@ -6,9 +6,9 @@ import { oneLine } from "../../base/text.ts";
 import {
   answerText,
   handedIn,
-  proseOf,
+  messageText,
+  type PiEntry,
   sinceLastAsked,
-  type TranscriptEntry,
 } from "../../pi-support/session-entries.ts";
 
 // Makes sure that a child gives an answer, or a value that fits its `outputSchema`. Counts are read from the session.
@@ -38,7 +38,7 @@ export function registerHandInTool(pi: ExtensionAPI, schema: JsonSchema): void {
 }
 
 /** Reminds a child that is about to end without a value, a limited number of times. */
-export function reminder(branch: TranscriptEntry[]): AgentBeforeSettleEventResult | undefined {
+export function reminder(branch: PiEntry[]): AgentBeforeSettleEventResult | undefined {
   const given = sinceLastAsked(branch).filter(({ customType }) => customType === reminderType).length;
   if (handedIn(branch) || given >= mostReminders) return undefined;
 
@@ -46,7 +46,7 @@ export function reminder(branch: TranscriptEntry[]): AgentBeforeSettleEventResul
 }
 
 /** Reminds a child once if it is about to end without an answer. `entries` are those since its prompt. */
-export function answerReminder(entries: TranscriptEntry[]): AgentBeforeSettleEventResult | undefined {
+export function answerReminder(entries: PiEntry[]): AgentBeforeSettleEventResult | undefined {
   const wasReminded = sinceLastAsked(entries).some(({ customType }) => customType === reminderType);
   if (wasReminded || answerText(entries).trim()) return undefined;
 
@@ -59,14 +59,14 @@ function remind(content: string): AgentBeforeSettleEventResult {
 }
 
 /** Returns an error message if the child has handed in too many invalid values. */
-export function invalidTooOften(branch: TranscriptEntry[]): string | undefined {
+export function invalidTooOften(branch: PiEntry[]): string | undefined {
   const refused = sinceLastAsked(branch).flatMap(({ message }) =>
     message?.toolName === handInTool && message.isError ? message : [],
   );
   const last = refused.at(-1);
   if (!last || refused.length < mostInvalid || handedIn(branch)) return undefined;
 
-  return `The child handed in ${refused.length} values that do not fit its outputSchema. The last error: ${oneLine(proseOf(last), 600)}`;
+  return `The child handed in ${refused.length} values that do not fit its outputSchema. The last error: ${oneLine(messageText(last), 600)}`;
 }
 
 export const neverHandedIn = `The child ended without calling ${handInTool}, though it was reminded ${mostReminders} times. Resume it, or use another model.`;

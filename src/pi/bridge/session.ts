@@ -8,7 +8,7 @@ import {
   answerText,
   handedIn,
   isWithdrawn,
-  type TranscriptEntry,
+  type PiEntry,
 } from "../../pi-support/session-entries.ts";
 import { agentDirectory } from "../../platform/environment.ts";
 import { neverHandedIn } from "./hand-in.ts";
@@ -21,16 +21,16 @@ interface Billed {
 }
 
 /** Returns the session's entries, without those of the conversation that the child continues or forks. */
-export function ownEntries(context: ExtensionContext, assignment: Assignment | undefined): TranscriptEntry[] {
-  return context.sessionManager.getEntries().slice(assignment?.inheritedEntries) as TranscriptEntry[];
+export function ownEntries(context: ExtensionContext, assignment: Assignment | undefined): PiEntry[] {
+  return context.sessionManager.getEntries().slice(assignment?.inheritedEntries) as PiEntry[];
 }
 
-export function branchOf(context: ExtensionContext): TranscriptEntry[] {
-  return context.sessionManager.getBranch() as TranscriptEntry[];
+export function branchOf(context: ExtensionContext): PiEntry[] {
+  return context.sessionManager.getBranch() as PiEntry[];
 }
 
 /** Counts what pi's own totals count: answers, nested calls in tools, compactions and cache warming. */
-export function usageIn(entries: TranscriptEntry[]): Usage {
+export function usageIn(entries: PiEntry[]): Usage {
   const usages = (entries as Billed[]).flatMap((entry) => entry.usage ?? entry.message?.usage ?? []);
   // A model that lacks one of its prices costs NaN.
   const known = (amount: unknown): number => (Number.isFinite(amount) ? (amount as number) : 0);
@@ -39,7 +39,7 @@ export function usageIn(entries: TranscriptEntry[]): Usage {
   );
 }
 
-export function lastAnswer(branch: TranscriptEntry[]): TranscriptEntry | undefined {
+export function lastAnswer(branch: PiEntry[]): PiEntry | undefined {
   return branch.findLast(({ message }) => message?.role === "assistant");
 }
 
@@ -67,7 +67,7 @@ export function hasModelFailed(context: ExtensionContext): boolean {
 /** Marks where in the session a prompt after the first begins. */
 const promptType = "pi-lanes-prompt";
 
-function promptMarkIn(entries: TranscriptEntry[], { prompt }: Assignment): number {
+function promptMarkIn(entries: PiEntry[], { prompt }: Assignment): number {
   return entries.findIndex(({ customType, data }) => customType === promptType && data === prompt);
 }
 
@@ -77,7 +77,7 @@ export function markPrompt(pi: ExtensionAPI, context: ExtensionContext, assignme
 }
 
 /** Returns the entries since the child's latest prompt, whether this attempt or an earlier one sent that prompt. */
-export function entriesOfPrompt(context: ExtensionContext, assignment: Assignment): TranscriptEntry[] {
+export function entriesOfPrompt(context: ExtensionContext, assignment: Assignment): PiEntry[] {
   const own = ownEntries(context, assignment);
   const since = new Set(own.slice(promptMarkIn(own, assignment) + 1).map(({ id }) => id));
   return branchOf(context).filter(({ id }) => since.has(id));

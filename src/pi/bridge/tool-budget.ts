@@ -1,6 +1,6 @@
 import { handInTool } from "../../api/child-tools.ts";
 import type { ToolBudget } from "../../api/params.ts";
-import { blocksOf, type TranscriptEntry } from "../../pi-support/session-entries.ts";
+import { blocksOf, type PiEntry } from "../../pi-support/session-entries.ts";
 
 // Calls are counted in the child's session, so a crash does not reset the budget.
 
@@ -12,7 +12,7 @@ interface BudgetedCall {
 }
 
 /** Returns the call's number, from 1. A call made by a tool is not in the session, and gets the latest number. */
-function numberOf({ toolCallId }: BudgetedCall, entries: TranscriptEntry[]): number {
+function numberOf({ toolCallId }: BudgetedCall, entries: PiEntry[]): number {
   const calls = entries
     .flatMap(({ message }) => (message?.role === "assistant" ? blocksOf(message) : []))
     .filter(({ type }) => type === "toolCall");
@@ -23,7 +23,7 @@ function numberOf({ toolCallId }: BudgetedCall, entries: TranscriptEntry[]): num
 export function blockReason(
   { hard, block = blockedByDefault }: ToolBudget,
   call: BudgetedCall,
-  entries: TranscriptEntry[],
+  entries: PiEntry[],
 ): string | undefined {
   const isCovered = call.toolName !== handInTool && (block === "*" || block.includes(call.toolName));
   if (!isCovered || numberOf(call, entries) <= hard) return undefined;
@@ -34,7 +34,7 @@ export function blockReason(
 export function softLimitWarning(
   { soft, hard }: ToolBudget,
   call: BudgetedCall,
-  entries: TranscriptEntry[],
+  entries: PiEntry[],
 ): string | undefined {
   if (numberOf(call, entries) !== soft) return undefined;
   return `[You have made ${soft} tool calls of a budget of ${hard}. Start to wrap up.]`;

@@ -2,7 +2,7 @@ import type { ExtensionCommandContext as CommandContext } from "@earendil-works/
 import { parseRole, roleText } from "../../api/leads.ts";
 import { messageOf } from "../../base/errors.ts";
 import { plainText } from "../../base/text.ts";
-import { wordsOf } from "../../client/start-run.ts";
+import { splitWords } from "../../client/start-run.ts";
 import type { StartCall } from "../../tools/caller.ts";
 import { isPrinting } from "../inbox.ts";
 import type { Delegation } from "./delegation.ts";
@@ -102,7 +102,7 @@ async function run(delegation: Delegation, text: string, context: CommandContext
 }
 
 async function template(delegation: Delegation, text: string, context: CommandContext): Promise<void> {
-  const all = wordsOf(text).flatMap((word) => (word.startsWith("--subagent=") ? word.split("=") : word));
+  const all = splitWords(text).flatMap((word) => (word.startsWith("--subagent=") ? word.split("=") : word));
   const agentAt = all.includes("--subagent") ? all.indexOf("--subagent") + 1 : undefined;
   const [name, ...words] = all.filter(
     (word, index) => !/^--(bg|fork|fresh|subagent)$/.test(word) && index !== agentAt,

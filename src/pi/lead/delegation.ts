@@ -10,7 +10,7 @@ import { findCallerPane } from "../../client/caller-pane.ts";
 import type { Client, ClientOptions } from "../../client/client.ts";
 import { type AskAboutEdits, editChoices, requestRun, withTrust } from "../../client/start-run.ts";
 import { piAsksAbout } from "../../config/guarded-files.ts";
-import { proseOf, type TranscriptEntry } from "../../pi-support/session-entries.ts";
+import { messageText, type PiEntry } from "../../pi-support/session-entries.ts";
 import { portableEnvironment } from "../../platform/environment.ts";
 import type { Caller, Credentials, DelegationRequest } from "../../tools/caller.ts";
 import { RunWatcher } from "../../tools/watcher.ts";
@@ -109,9 +109,9 @@ export class Delegation implements Caller {
   }
 
   lastReply(): string {
-    const branch = this.context.sessionManager.getBranch() as TranscriptEntry[];
+    const branch = this.context.sessionManager.getBranch() as PiEntry[];
     const reply = branch.findLast(({ message }) => message?.role === "assistant")?.message;
-    return reply ? proseOf(reply) : "";
+    return reply ? messageText(reply) : "";
   }
 
   onWaitAborted(run: string): void {
@@ -128,7 +128,7 @@ export class Delegation implements Caller {
 
 function parentContextOf(context: ExtensionContext, by: "user" | "model"): ParentContext {
   const { model, sessionManager, cwd } = context;
-  const branch = sessionManager.getBranch() as TranscriptEntry[];
+  const branch = sessionManager.getBranch() as PiEntry[];
   // A fork must end before any step whose tool calls are still running, such as the step that starts the fork.
   const step = branch.findLastIndex(({ message }) => message?.role === "assistant");
   const isUnfinished = by === "model" || branch[step]?.message?.stopReason === "toolUse";

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { conversationOf, messageIdsIn, type TranscriptEntry } from "../../pi-support/session-entries.ts";
+import { conversationOf, messageIdsIn, type PiEntry } from "../../pi-support/session-entries.ts";
 import { outlivesAbortMs } from "../inbox.ts";
 import type { Delegation } from "./delegation.ts";
 
@@ -11,7 +11,7 @@ const escapeType = "pi-lanes-escaped";
 function unansweredIn({ context, registry }: Delegation): string | undefined {
   if (registry.all.length === 0) return undefined;
 
-  const branch = context.sessionManager.getBranch() as TranscriptEntry[];
+  const branch = context.sessionManager.getBranch() as PiEntry[];
   const since = branch.slice(branch.findLastIndex(({ customType }) => customType === escapeType) + 1);
   const spoken = conversationOf(since).filter(({ message }) => message.stopReason !== "aborted");
 

@@ -3,7 +3,7 @@ import { delegationTools } from "../../api/child-tools.ts";
 import { roleVariable } from "../../api/leads.ts";
 import { questionsIn, questionText } from "../../api/questions.ts";
 import { oneLine, plainText } from "../../base/text.ts";
-import { proseOf, type TranscriptEntry } from "../../pi-support/session-entries.ts";
+import { messageText, type PiEntry } from "../../pi-support/session-entries.ts";
 import { bareEnvironment, portableEnvironment } from "../../platform/environment.ts";
 import { locateProject } from "../../platform/project.ts";
 import { installRuntime, startServe } from "../../platform/runtime.ts";
@@ -81,9 +81,9 @@ function createLeadContext(
   const id = sessionManager.getSessionId();
 
   const title = (): string => {
-    const branch = sessionManager.getBranch() as TranscriptEntry[];
+    const branch = sessionManager.getBranch() as PiEntry[];
     const first = branch.find(({ message }) => message?.role === "user");
-    return oneLine(pi.getSessionName() ?? (first?.message ? proseOf(first.message) : ""), 60) || "pi";
+    return oneLine(pi.getSessionName() ?? (first?.message ? messageText(first.message) : ""), 60) || "pi";
   };
   const spawnHost = (): Promise<void> => {
     const runtime = installRuntime(packageFolder, project);

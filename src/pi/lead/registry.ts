@@ -1,5 +1,5 @@
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
-import type { TranscriptEntry } from "../../pi-support/session-entries.ts";
+import type { PiEntry } from "../../pi-support/session-entries.ts";
 import type { OwnRuns } from "../../tools/caller.ts";
 
 const entryType = "pi-lanes-run";
@@ -24,7 +24,7 @@ export class RunRegistry implements OwnRuns {
     this.pi = pi;
     this.owner = owner;
 
-    for (const { customType, data } of context.sessionManager.getEntries() as TranscriptEntry[]) {
+    for (const { customType, data } of context.sessionManager.getEntries() as PiEntry[]) {
       const mark = customType === entryType ? (data as Mark) : undefined;
       if (mark && [owner, ...earlierOwners].includes(mark.owner)) this.runs.set(mark.run, mark.isOpen);
     }

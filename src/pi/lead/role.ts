@@ -7,7 +7,7 @@ import { limits } from "../../base/limits.ts";
 import { oneLine } from "../../base/text.ts";
 import { findCallerPane } from "../../client/caller-pane.ts";
 import { Client, type Host } from "../../client/client.ts";
-import type { TranscriptEntry } from "../../pi-support/session-entries.ts";
+import type { PiEntry } from "../../pi-support/session-entries.ts";
 import { identifySelf } from "../../platform/processes.ts";
 import type { Delegation } from "./delegation.ts";
 import { leadsTool, registerLeadsTool } from "./leads-tool.ts";
@@ -62,7 +62,7 @@ export class Role {
     // The variable applies only to the first session of this pi, and not to a pi that its tools start.
     delete process.env[roleVariable];
 
-    const marks = (context.sessionManager.getEntries() as TranscriptEntry[])
+    const marks = (context.sessionManager.getEntries() as PiEntry[])
       .flatMap(({ customType, data }) => (customType === entryType ? (data as Mark) : []))
       .filter(({ owner }) => owner === leadContext.id);
     const mark = marks.at(-1);

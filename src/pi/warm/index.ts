@@ -6,7 +6,7 @@ import {
   warmProcessVariable,
 } from "../../api/bridge.ts";
 import { limits } from "../../base/limits.ts";
-import { giveWay } from "../../platform/processes.ts";
+import { lowerPriority } from "../../platform/processes.ts";
 import type { PiLibrary } from "../bridge/session.ts";
 import { answerModelQuery } from "./model-query.ts";
 import { Pool } from "./pool.ts";
@@ -28,7 +28,7 @@ export async function warmUp(sdk: Sdk, library: PiLibrary): Promise<never> {
     setFlagsFromString("--heap-growing-percent=25");
     // By default, pi allows only two codemode workers per process, however many sessions the process has.
     process.env.PI_CODEMODE_MAX_WORKERS ??= String(2 * limits.defaultConcurrency);
-    await giveWay();
+    await lowerPriority();
     new Pool(setup, sdk, library).connect();
   }
   return new Promise(() => {});

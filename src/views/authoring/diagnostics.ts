@@ -1,6 +1,6 @@
 import * as vscode from "vscode";
 import { limits } from "../../base/limits.ts";
-import { examine, type Finding } from "../../config/workflows/validation.ts";
+import { examineScript, type Finding } from "../../config/workflows/validation.ts";
 
 export function diagnose(document: vscode.TextDocument): vscode.Diagnostic[] {
   const script = document.getText();
@@ -10,7 +10,7 @@ export function diagnose(document: vscode.TextDocument): vscode.Diagnostic[] {
           errors: [{ message: "The script is larger than the limit of 1 MiB. Make it smaller." }],
           warnings: [],
         }
-      : examine(script);
+      : examineScript(script);
 
   const diagnostic = (
     { message, line = 1, column = 1 }: Finding,

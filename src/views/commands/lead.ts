@@ -9,7 +9,7 @@ import { newId } from "../../base/ids.ts";
 import { oneLine } from "../../base/text.ts";
 import { describeDelivery, describeLead } from "../../format/leads.ts";
 import { findPi } from "../../pi-support/program.ts";
-import { lineageOf, liveness, type ProcessIdentity } from "../../platform/processes.ts";
+import { listAncestorPids, liveness, type ProcessIdentity } from "../../platform/processes.ts";
 import { type LeadPresence, leadFile } from "../../platform/project.ts";
 import { runtimeFile } from "../../platform/runtime.ts";
 import { askText } from "../dialogs.ts";
@@ -66,7 +66,7 @@ export async function openLead(projects: Projects, terminals: Terminals, given: 
   }
   if (pid) {
     const notFound = `That lead is open in a terminal outside this window (pid ${pid}).`;
-    return terminals.showByPid(await lineageOf(pid), notFound);
+    return terminals.showByPid(await listAncestorPids(pid), notFound);
   }
 
   const { id, sessionFile = "", role, duty } = lead;

@@ -1,7 +1,7 @@
 import * as vscode from "vscode";
 import type { RunDetail } from "../../api/runs.ts";
 import { LanesError } from "../../base/errors.ts";
-import { wordsOf } from "../../client/start-run.ts";
+import { splitWords } from "../../client/start-run.ts";
 import { askText } from "../dialogs.ts";
 import { libraryItemOf } from "../library/rows.ts";
 import type { Projects } from "../projects/projects.ts";
@@ -39,6 +39,6 @@ export async function runTemplate(projects: Projects, given?: unknown): Promise<
   if (text === undefined) return undefined;
 
   // The editor has no conversation to fork.
-  const call = { words: wordsOf(text), context: "fresh" } as const;
+  const call = { words: splitWords(text), context: "fresh" } as const;
   return startWork(project, { type: "template", name: template.name, call });
 }

@@ -1,5 +1,5 @@
 import * as vscode from "vscode";
-import { awaitsDecision, type CleanReport, isPutAway } from "../../api/handoffs.ts";
+import { awaitsDecision, type CleanReport, isHiddenHandoff } from "../../api/handoffs.ts";
 import { nameSome, plainText } from "../../base/text.ts";
 import { describeClean, describeKept } from "../../format/handoffs.ts";
 import { handoffTitle } from "../../format/runs.ts";
@@ -12,7 +12,8 @@ export async function discard(projects: Projects, given: unknown): Promise<void>
   const subjects = await chooseChildren(projects, given, {
     prompt: "Discard which handoffs?",
     otherwise: "No handoff is waiting for a decision.",
-    handoff: (handoff, { reusedFrom }) => !reusedFrom && awaitsDecision(handoff) && !isPutAway(handoff.state),
+    handoff: (handoff, { reusedFrom }) =>
+      !reusedFrom && awaitsDecision(handoff) && !isHiddenHandoff(handoff.state),
   });
   if (subjects.length === 0) return;
 
@@ -27,7 +28,7 @@ export async function bringBack(projects: Projects, given: unknown): Promise<voi
   const subjects = await chooseChildren(projects, given, {
     prompt: "Bring back which handoffs?",
     otherwise: "None of the listed runs has a discarded or superseded handoff.",
-    handoff: ({ state, isExpired }, { reusedFrom }) => isPutAway(state) && !isExpired && !reusedFrom,
+    handoff: ({ state, isExpired }, { reusedFrom }) => isHiddenHandoff(state) && !isExpired && !reusedFrom,
   });
   for (const { project, run, child } of subjects)
     await project.client.call("handoffs.bringBack", { run: run.id, keys: [child.key] });

@@ -101,7 +101,11 @@ function itemRow(
     ),
     icon: problem ? warningIcon : [groups[kind].icon],
     // An agent with a problem stays runnable. If the project is not trusted yet, running the agent asks for trust.
-    traits: ["holding", kind === "workflow" && "schedulable", (!problem || kind === "agent") && "runnable"],
+    traits: [
+      "libraryItem",
+      kind === "workflow" && "schedulable",
+      (!problem || kind === "agent") && "runnable",
+    ],
     command: "piLanes.library.open",
   };
 }
@@ -136,7 +140,7 @@ function scheduleRow(root: string, schedule: ScheduleView): Row {
       scriptPath && `It runs a copy of ${scriptPath}, made when the schedule was created.`,
     ),
     icon: hasFailed ? warningIcon : state === "paused" ? stateIcons.paused : ["watch"],
-    traits: ["schedule", "holding", state === "active" && "pausable", state === "paused" && "unpausable"],
+    traits: ["schedule", "libraryItem", state === "active" && "pausable", state === "paused" && "unpausable"],
     command: "piLanes.library.open",
   };
 }

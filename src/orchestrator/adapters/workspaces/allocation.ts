@@ -19,12 +19,12 @@ export async function makeWorktree(source: Git, worktree: Worktree, projectRoot:
   if (!branch) await keepOffBranches(source, worktree);
 
   const git = worktreeGit(source, worktree);
-  let tree = capture?.tree ?? (await git.treeOf(head));
+  let tree = capture?.tree ?? (await git.resolveTree(head));
 
   // The branch has commits that are newer than the capture. They win where the two conflict.
   if (capture && unsavedTip) {
-    const ours = await git.treeOf(unsavedTip);
-    const base = await git.treeOf(capture.head);
+    const ours = await git.resolveTree(unsavedTip);
+    const base = await git.resolveTree(capture.head);
     const merged = await mergeTrees(git, { base, ours, theirs: capture.tree });
     tree = await overlay(git, merged.tree, ours, contestedNames(merged));
   }
@@ -34,13 +34,13 @@ export async function makeWorktree(source: Git, worktree: Worktree, projectRoot:
 
 /** Returns the child's last commit, if the repository still knows it after the worktree's folder was lost. */
 async function lastTip(source: Git, worktree: Worktree): Promise<string | undefined> {
-  const onBranch = await source.commitOf(`refs/heads/${worktree.branch}`);
+  const onBranch = await source.findCommit(`refs/heads/${worktree.branch}`);
   if (onBranch || !isDetached(worktree)) return onBranch;
 
   // Restoring the worktree deletes its HEAD, so a ref has to keep that commit in case of a crash.
-  const head = await source.commitOf(`worktrees/${basename(worktree.path)}/HEAD`);
+  const head = await source.findCommit(`worktrees/${basename(worktree.path)}/HEAD`);
   if (head && !(await isSaved(source, worktree, head))) await pin(source, worktree, tipRef, head);
-  return source.commitOf(`refs/${worktree.branch}/${tipRef}`);
+  return source.findCommit(`refs/${worktree.branch}/${tipRef}`);
 }
 
 const tipRef = `${setupRefPrefix}tip`;

@@ -86,8 +86,8 @@ export async function captureWorktree(
 
   const [work, ownHead, startTree, moves, stashes] = await allOf([
     readWork(git, worktree),
-    git.commitOf("HEAD"),
-    git.treeOf(start.base),
+    git.findCommit("HEAD"),
+    git.resolveTree(start.base),
     readHeadMoves(git),
     // If the worktree was removed and restored, its earlier stash comes from the capture.
     ownStashes(worktree).then((own) => (start.stash ? [...own, start.stash] : own)),
@@ -100,7 +100,7 @@ export async function captureWorktree(
     ? { base: last.base, isHeadForeign: last.isHeadForeign, stranded: [] }
     : await findOwnWork(git, worktree, { tree: work.tree, head, moves });
   const { base } = own;
-  const baseTree = base === start.base ? startTree : await git.treeOf(base);
+  const baseTree = base === start.base ? startTree : await git.resolveTree(base);
   const tree = base === start.base ? work.tree : await withoutStaleSubmodules(git, work.tree, baseTree);
   await checkIsNotEmptied(git, worktree, last?.tree ?? baseTree, tree);
 
@@ -153,7 +153,7 @@ const maxNames = 20;
 /** Returns the tip of the worktree's branch if the child has left it. An unsaved tip would later look like new work. */
 async function tipLeftBehind(git: Git, { branch }: Worktree, moves: HeadMove[]): Promise<string[]> {
   const hasLeft = moves.some(({ type }) => type === "switched" || type === "rebaseStarted");
-  const tip = hasLeft && (await git.commitOf(`refs/heads/${branch}`));
+  const tip = hasLeft && (await git.findCommit(`refs/heads/${branch}`));
   return tip ? [tip] : [];
 }
 
@@ -173,12 +173,12 @@ async function checkIsNotEmptied(git: Git, { path }: Worktree, before: string, t
 /** Returns the newest stash whose changes the files lack. A conflicting one is skipped: it may have been resolved. */
 async function stashLeftOut(git: Git, stashes: string[], tree: string): Promise<string | undefined> {
   for (const stash of stashes) {
-    const [base, theirs] = await Promise.all([git.treeOf(`${stash}^`), git.treeOf(stash)]);
+    const [base, theirs] = await Promise.all([git.resolveTree(`${stash}^`), git.resolveTree(stash)]);
     const merged = await mergeTrees(git, { base, ours: tree, theirs });
     if (merged.conflicts.length === 0 && merged.tree !== tree) return stash;
 
-    const untracked = await git.commitOf(`${stash}^3`);
-    const differences = untracked ? await entriesBetween(git, await git.treeOf(untracked), tree) : [];
+    const untracked = await git.findCommit(`${stash}^3`);
+    const differences = untracked ? await entriesBetween(git, await git.resolveTree(untracked), tree) : [];
     if (differences.some(({ mode }) => mode === absentMode)) return stash;
   }
   return undefined;

@@ -62,7 +62,7 @@ export class LocalWorktree implements Workspace {
     const { git, worktree } = this;
     const [{ tree }, head = worktree.start.head, moves] = await Promise.all([
       readWork(git, worktree),
-      git.commitOf("HEAD"),
+      git.findCommit("HEAD"),
       readHeadMoves(git),
     ]);
     return { tree, base: (await findOwnWork(git, worktree, { tree, head, moves })).base };

@@ -2,7 +2,7 @@ import { rm } from "node:fs/promises";
 import { join } from "node:path";
 import { contentsIn } from "../../domain/worktree-phase.ts";
 import type { Worktree } from "../../domain/worktree-state.ts";
-import { mergeBaseOf } from "../../git/applied.ts";
+import { findMergeBase } from "../../git/applied.ts";
 import type { Git } from "../../git/git.ts";
 import { contestedNames, mergeTrees, overlay, unmarkedConflicts } from "../../git/merge.ts";
 import { gitDirectoryOf, pin, worktreeGit } from "../../git/repository.ts";
@@ -53,8 +53,8 @@ async function merge(
   withSetup: string,
 ): Promise<{ before: string; after: string }> {
   const capture = worktree.captures.at(-1) as Capture;
-  const [ours, theirs] = [await git.treeOf(onto), capture.tree];
-  const base = await mergeBaseOf(git, worktree, capture, ours);
+  const [ours, theirs] = [await git.resolveTree(onto), capture.tree];
+  const base = await findMergeBase(git, worktree, capture, ours);
   const merged = await mergeTrees(git, { base, ours, theirs }, true);
   const before = await overlay(git, merged.tree, theirs, await unmarkedConflicts(git, ours, merged));
 

@@ -206,15 +206,15 @@ export class Trace {
         from !== undefined &&
         from !== commit &&
         this.switchedFrom.has(from) &&
-        !(await git.commitOf(`refs/heads/${from}`));
+        !(await git.findCommit(`refs/heads/${from}`));
       if (isDeleted || (await git.isAncestor(commit, head))) continue;
 
       // If the user has applied and committed the child's work, the base contains it too. So also try the first base.
       for (const base of new Set([basis.commit ?? this.start.base, ...basis.parts.slice(0, 1)])) {
         const merged = await mergeTrees(git, {
-          base: await git.treeOf(base),
+          base: await git.resolveTree(base),
           ours: tree,
-          theirs: await git.treeOf(commit),
+          theirs: await git.resolveTree(commit),
         });
         if (merged.tree === tree && merged.conflicts.length === 0) continue;
         stranded.push({ ...departure, basis: base === basis.commit ? basis : { commit: base, parts: [] } });
@@ -235,9 +235,9 @@ export class Trace {
 
     const fitting = new Map<string, Basis>();
     for (const basis of possible) {
-      const own = await git.treeOf(basis.commit as string);
+      const own = await git.resolveTree(basis.commit as string);
       const objections = await Promise.all(
-        rivals.map(async (rival) => hasRivalVersion(git, tree, await git.treeOf(rival), own)),
+        rivals.map(async (rival) => hasRivalVersion(git, tree, await git.resolveTree(rival), own)),
       );
       if (!objections.includes(true) && !fitting.has(own)) fitting.set(own, basis);
     }
@@ -282,9 +282,9 @@ export class Trace {
     if (!basis.commit || (await git.isAncestor(worktree.base, basis.commit))) return basis;
 
     const [base, ours, theirs] = await Promise.all([
-      git.treeOf(`${worktree.base}^`),
-      git.treeOf(basis.commit),
-      git.treeOf(worktree.base),
+      git.resolveTree(`${worktree.base}^`),
+      git.resolveTree(basis.commit),
+      git.resolveTree(worktree.base),
     ]);
     const { tree, conflicts } = await mergeTrees(git, { base, ours, theirs });
     if (tree === ours) return basis;

@@ -45,7 +45,12 @@ const scriptLog = z.discriminatedUnion("kind", [
 const runEnding = z.discriminatedUnion("state", [
   z.object({ state: z.literal("complete"), result: json }),
   // A failed run has a `result` if its script returned. `isThrown` says that the script threw the problem.
-  z.object({ state: z.literal("failed"), problem, result: json.optional(), isThrown: z.boolean().optional() }),
+  z.object({
+    state: z.literal("failed"),
+    problem,
+    result: json.optional(),
+    isThrown: z.boolean().optional(),
+  }),
   // A run that stopped `withParent` continues when the child that started it is resumed.
   z.object({ state: z.literal("stopped"), withParent: z.boolean().optional() }),
 ]);

@@ -4,7 +4,7 @@ import { pipeline } from "node:stream/promises";
 import { ifMissing } from "../../../../base/errors.ts";
 import { blocksOf } from "../../../../pi-support/session-entries.ts";
 import { entriesIn } from "../../../../pi-support/session-file.ts";
-import { realPathOf } from "../../../../platform/project.ts";
+import { resolveRealPath } from "../../../../platform/project.ts";
 import type { AgentDriver, ConversationSource, ModelResponse } from "../../../ports/agent-driver.ts";
 
 // Reads and copies pi's session files.
@@ -61,7 +61,7 @@ export async function moveConversation(file: string, cwd: string): Promise<void>
   try {
     for await (const { entry, end } of entriesIn(file)) {
       const { cwd: named, ...header } = entry as typeof entry & { cwd?: string };
-      if (entry.type !== "session" || named === undefined || named === realPathOf(cwd)) return;
+      if (entry.type !== "session" || named === undefined || named === resolveRealPath(cwd)) return;
 
       const line = Buffer.alloc(end, " ");
       line.write(JSON.stringify(header));

@@ -6,9 +6,9 @@ import {
   conversationOf,
   handedIn,
   isWithdrawn,
+  type PiEntry,
   type PiMessage,
   parseEntry,
-  type TranscriptEntry,
 } from "../../../../pi-support/session-entries.ts";
 import type { Ending } from "../../../domain/child-observation.ts";
 
@@ -49,7 +49,7 @@ export async function readEnding(sessionFile: string, offset: number, wantsValue
   }
 }
 
-function isStep({ message }: TranscriptEntry): boolean {
+function isStep({ message }: PiEntry): boolean {
   return message?.role === "assistant" && message.stopReason !== "aborted" && message.stopReason !== "error";
 }
 
@@ -57,7 +57,7 @@ function isStep({ message }: TranscriptEntry): boolean {
  * Returns how the conversation ended. `isTail` means that these are only the last entries for the prompt, so the prompt
  * itself may come before them. With `wantsValue`, only an accepted structured output is an answer.
  */
-export function endingOf(entries: TranscriptEntry[], { isTail = false, wantsValue = false } = {}): Ending {
+export function endingOf(entries: PiEntry[], { isTail = false, wantsValue = false } = {}): Ending {
   const messages = conversationOf(entries);
   const last = messages.at(-1);
   if (!last?.message || !(isTail || messages.some(({ message }) => message?.role === "user"))) {
@@ -85,7 +85,7 @@ export function endingOf(entries: TranscriptEntry[], { isTail = false, wantsValu
   };
 }
 
-function isFinishedCall({ message }: TranscriptEntry): boolean {
+function isFinishedCall({ message }: PiEntry): boolean {
   if (message?.role !== "toolResult") return false;
   return (
     !message.isError ||
@@ -93,7 +93,7 @@ function isFinishedCall({ message }: TranscriptEntry): boolean {
   );
 }
 
-function unfinishedCalls(step: PiMessage, later: TranscriptEntry[]): string[] {
+function unfinishedCalls(step: PiMessage, later: PiEntry[]): string[] {
   const finished = later.filter(isFinishedCall).map(({ message }) => message?.toolCallId);
 
   return blocksOf(step)

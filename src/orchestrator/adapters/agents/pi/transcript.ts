@@ -4,9 +4,9 @@ import type { TranscriptItem, TranscriptPage, TranscriptRange } from "../../../.
 import {
   blocksOf,
   conversationOf,
+  messageText,
+  type PiEntry,
   parseEntry,
-  proseOf,
-  type TranscriptEntry,
 } from "../../../../pi-support/session-entries.ts";
 import { entriesIn } from "../../../../pi-support/session-file.ts";
 
@@ -86,14 +86,14 @@ async function readLine(file: FileHandle, start: number, end: number): Promise<T
   return entry ? itemsOf(entry, start) : [];
 }
 
-function itemsOf(entry: TranscriptEntry, cursor: number): TranscriptItem[] {
+function itemsOf(entry: PiEntry, cursor: number): TranscriptItem[] {
   return conversationOf([entry]).map(({ timestamp, message }) => {
     const { role, toolCallId = "", toolName, isError, errorMessage } = message;
     return {
       cursor,
       role: role as TranscriptItem["role"],
       at: timestamp,
-      text: proseOf(message),
+      text: messageText(message),
       calls: blocksOf(message)
         .filter(({ type }) => type === "toolCall")
         .map(({ id = "", name = "", arguments: args }) => ({ id, name, args })),

@@ -5,7 +5,7 @@ import { LanesError } from "../../../../base/errors.ts";
 import { limits } from "../../../../base/limits.ts";
 import { isAtLeast, oldest } from "../../../../base/version.ts";
 import { portableEnvironment } from "../../../../platform/environment.ts";
-import { findProgram, versionOf } from "../../../../platform/programs.ts";
+import { findProgram, queryVersion } from "../../../../platform/programs.ts";
 import type { ProgramResult } from "../../../../platform/run-program.ts";
 import { runProgram } from "../../../../platform/run-program.ts";
 import { nodeMode } from "../../../../platform/runtime.ts";
@@ -53,7 +53,7 @@ export class LocalTmux implements TmuxTerminal, Backend {
     if (!file || file === this.checked) return file;
 
     // A build from source may print no version number.
-    if (!isAtLeast((await versionOf(file, "-V", env)) ?? oldest.tmux, oldest.tmux)) return undefined;
+    if (!isAtLeast((await queryVersion(file, "-V", env)) ?? oldest.tmux, oldest.tmux)) return undefined;
     this.checked = file;
     return file;
   }

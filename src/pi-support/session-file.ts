@@ -19,6 +19,7 @@ export async function* entriesIn(
       start += bytes.length + 1;
     }
   } finally {
-    input.destroy();
+    // A read that is still under way may yet fail, and an error with no listener would end the process.
+    input.on("error", () => {}).destroy();
   }
 }

@@ -106,7 +106,7 @@ export class Auditor {
     if (sessions.length > sessionsInAll)
       this.#fault("finished children run again", `${sessions.length} sessions`);
 
-    const told = { steers: steerText, answers: personsAnswer, "nested results": "\\nanswer of errand" };
+    const told = { steers: steerText, answers: personsAnswer, "nested results": "\\nanswer of nested" };
     for (const [what, text] of Object.entries(told))
       this.#checkOnce(sessions.join().split(text).length - 1, what);
 

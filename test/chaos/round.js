@@ -50,7 +50,7 @@ export async function playRound(seed, mostKills = 50) {
 /** Of every four seeds, two are for the pool and two for tmux with its spares. */
 const lanesFor = (seed) => (seed % 4 < 2 ? { backend: "headless" } : { backend: "tmux", spares: 1 });
 
-const taskIn = ({ key }) => (key === "main" ? "spawnSub" : key.split(".").at(-1));
+const taskIn = ({ key }) => (key === "main" ? "nested" : key.split(".").at(-1));
 
 class Round {
   #events = new EventEmitter();

@@ -92,8 +92,8 @@ export async function reply(request) {
   if (key === "lead")
     return hasDelegated ? leadsReply(heard) : subagent({ workflowScript: script, usageBudget });
   if (key === "plan" && !heard.includes(personsAnswer)) return ask("Which one?");
-  if (key === "boss" && !hasDelegated) return subagent({ agent: "worker", task: "spawnSub" });
-  if (key === "boss") return say(heard.includes(answerOf("spawnSub")) ? answerOf(key) : "waiting");
+  if (key === "boss" && !hasDelegated) return subagent({ agent: "worker", task: "nested" });
+  if (key === "boss") return say(heard.includes(answerOf("nested")) ? answerOf(key) : "waiting");
   if (key === "judge") return handIn(answerOf(key));
   if (key === "costly") return { ...say(answerOf(key)), tokens: budgetTokens };
   // Only its answer to the steer is its last.

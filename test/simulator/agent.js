@@ -150,7 +150,7 @@ export class FakeAgent extends AgentProcess {
   }
 
   /** Starts a nested run and waits for it. If that has failed when the agent is prompted again, it retries the run. */
-  async #delegate(step, { name }) {
+  async #delegate(step, { name, input }) {
     const { conversation, simulation, setup } = this;
     const delegator = { is: { parent: setup.address }, parentContext: {}, mayUseGates: true };
     const starter = { env: simulation.env, trust: "unattended", options: {}, delegator };
@@ -161,7 +161,7 @@ export class FakeAgent extends AgentProcess {
     if (id !== previous) conversation.note(step, id);
     try {
       const earlier = conversation.notes(step).at(-2);
-      const work = { type: "agent", agent: "worker", task: `<<${name}-${step[0]}|work,work|>>` };
+      const work = { type: "agent", agent: "worker", task: `<<${name}-${step[0]}|work,work|${input}>>` };
       if (earlier) await this.callAs("lead", "run.retry", { ...starter, id, run: earlier });
       else
         await this.callAs("lead", "run.start", {

@@ -22,6 +22,8 @@ const actions = (names) =>
     fc.record({
       action: fc.constantFrom(...names),
       afterMs: fc.oneof(fc.nat(30), fc.nat(800), fc.nat(4000)),
+      // Retry and most actions on handoffs need a run that has ended.
+      waitsForEnd: fc.constantFrom(false, false, true),
       number: fc.nat(99),
       isTwice: fc.boolean(),
     }),
@@ -45,11 +47,12 @@ const scenario = (hasWorktrees) =>
     actions: actions([
       ...userActions,
       ...faults,
-      ...(hasWorktrees ? [...handoffActions, ...handoffActions] : []),
+      ...(hasWorktrees ? Array(4).fill(handoffActions).flat() : []),
     ]),
     crashes: fc.option(crashes, { freq: 5, nil: [] }),
     concurrency: fc.constantFrom(8, 2, 1),
     maxCostUsd: fc.constantFrom(1000, 1000, 4, 9),
+    prefersRetry: fc.constantFrom(false, false, true),
     hasWorktrees: fc.constant(hasWorktrees),
     timing: fc.noShrink(fc.nat()),
   });

@@ -2,6 +2,8 @@ import { execFileSync } from "node:child_process";
 import { mkdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { hasCode } from "../../src/base/errors.ts";
+import { resolveBase } from "../../src/orchestrator/git/base.ts";
+import { Git } from "../../src/orchestrator/git/git.ts";
 import { runView } from "../../src/orchestrator/state/views.ts";
 import { scratchFolder, writeFiles } from "../support/world.js";
 import { Checks } from "./checks.js";
@@ -57,6 +59,8 @@ export class Simulation {
     const home = this.#makeHome();
     const outerEnv = { ...process.env };
     Object.assign(process.env, this.env);
+    // The first worktree of a process asks git for its version, with a real process that no seed controls.
+    if (this.scenario.hasWorktrees) await resolveBase(new Git({ cwd: this.project.root }), {});
     const restoreDisk = interceptDisk((...effect) => this.host.perform(...effect));
 
     try {
@@ -209,7 +213,9 @@ export class Simulation {
     await this.#await(user.start(workflow.script), "The start");
     if (!user.runId) throw user.lastError;
 
-    for (const { afterMs, action, number, isTwice } of scenario.actions) {
+    for (const { afterMs, waitsForEnd, action, number, isTwice } of scenario.actions) {
+      if (waitsForEnd || /retry|apply/.test(action))
+        await this.#run(8000, () => this.knownRun(user.runId)?.state.ended);
       await this.#run(afterMs);
       this.trace(`${action}${isTwice ? " twice" : ""}`);
       if (action in faults.actions) faults.actions[action](number);

@@ -17,8 +17,8 @@ export class User {
   #releases = 0;
   #resumesUnderWay = 0;
 
-  constructor(simulation, { concurrency, maxCostUsd }) {
-    Object.assign(this, { simulation, maxCostUsd, options: { concurrency, maxCostUsd } });
+  constructor(simulation, { concurrency, maxCostUsd, prefersRetry }) {
+    Object.assign(this, { simulation, maxCostUsd, prefersRetry, options: { concurrency, maxCostUsd } });
   }
 
   get runId() {
@@ -178,6 +178,11 @@ export class User {
     const waiting = runs.findLast(isWaiting);
     const run = waiting ?? (await this.view());
     if (!waiting && run.state === "complete" && run.result === expected) return false;
+
+    if (this.prefersRetry && !waiting) {
+      await this.retry(run.id, false);
+      return true;
+    }
 
     if (run.reachedLimit) this.maxCostUsd = run.reachedLimit.amount * 2 + 20;
     const limit = run.reachedLimit && { maxCostUsd: this.maxCostUsd };

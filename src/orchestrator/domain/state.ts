@@ -283,3 +283,9 @@ export function hasReceivedFailure({ received }: RunState, child: Child): boolea
 export function ownerOf(child: Child, attempt: Attempt): string {
   return `${child.plan.id}.${attempt.number}`;
 }
+
+/** Returns the outcome that a settled child gives its script. A follow-up that is cut short takes no answer away. */
+export function outcomeForScript(child: Child): ChildOutcome | undefined {
+  const outcome = outcomeOf(child);
+  return outcome && outcome.state !== "complete" ? (child.success ?? outcome) : outcome;
+}

@@ -1,6 +1,6 @@
 import { LanesError } from "../../base/errors.ts";
 import { nameSome } from "../../base/text.ts";
-import { type Child, endsAllWork, isSettled, outcomeOf } from "../domain/state.ts";
+import { type Child, endsAllWork, isSettled, outcomeForScript } from "../domain/state.ts";
 import { isOutdatedFailure, planRewind, type RewindPlan } from "../scripts/rewind-plan.ts";
 import type { Run } from "../state/run.ts";
 import type { Services } from "../state/services.ts";
@@ -61,7 +61,9 @@ export async function decideReplay(
   return {
     isReplayed: true,
     entries: [{ type: "script.rewound", ...plan.rewind }, ...stopping],
-    siblings: plan.awaited.filter((child) => wanted.includes(child) || outcomeOf(child)?.state === "stopped"),
+    siblings: plan.awaited.filter(
+      (child) => wanted.includes(child) || outcomeForScript(child)?.state === "stopped",
+    ),
   };
 }
 

@@ -159,9 +159,12 @@ export class RunController {
   private async end(): Promise<void> {
     const { run } = this;
     const { ending } = run.state;
+    // This step runs again after an error, and the run may have been resumed by then.
+    if (!ending) return;
+
     if (run.state.spec.isPackaged)
       await this.services.executor.endProcesses({ owners: [hostCommandOwner(run)] }, this.services.closing);
-    if (ending && "result" in ending) await rewindHandoffs(this.services, run);
+    if ("result" in ending) await rewindHandoffs(this.services, run);
     supersedeHandoffs(run);
 
     await Promise.all([exportManifest(run), exportResult(run), saveCheckoutState(run)]);

@@ -1,6 +1,12 @@
 import { isDeepStrictEqual } from "node:util";
 import { canonicalJson } from "../../base/json.ts";
-import { type Child, currentChildren, outcomeOf, type RunState, scriptKeyOf } from "../domain/state.ts";
+import {
+  type Child,
+  currentChildren,
+  outcomeForScript,
+  type RunState,
+  scriptKeyOf,
+} from "../domain/state.ts";
 import type { ScriptCall, ScriptInput, ScriptStep } from "../ports/script-engine.ts";
 import { childResult } from "../state/result.ts";
 import type { Run } from "../state/run.ts";
@@ -43,7 +49,7 @@ export async function planRewind(
 export function isOutdatedFailure(state: RunState, outcome: ScriptOutcome, resumed: Child[]): boolean {
   const child = outcome.type === "result" && !outcome.result.ok && state.byScriptKey.get(outcome.result.key);
   return Boolean(
-    child && (resumed.includes(child) || (outcomeOf(child)?.state ?? "complete") === "complete"),
+    child && (resumed.includes(child) || (outcomeForScript(child)?.state ?? "complete") === "complete"),
   );
 }
 
@@ -123,7 +129,7 @@ class DryRun {
     const { run } = this;
 
     for (const child of awaited) {
-      const outcome = outcomeOf(child);
+      const outcome = outcomeForScript(child);
       if (this.hasEnded || outcome?.state !== "failed" || this.resumed.includes(child)) continue;
       const result = childResult({ run, child }, outcome, child.revision);
       this.hasEnded =

@@ -1,7 +1,7 @@
 import { basename } from "node:path";
 import { describeDuration } from "../../base/text.ts";
 import type { Environment } from "../../platform/environment.ts";
-import { type Child, isWaiting, type RunState } from "../domain/state.ts";
+import { type Child, isWaiting, outcomeForScript, type RunState } from "../domain/state.ts";
 import { type RunningScript, type ScriptCall, type ScriptEnd, scriptFile } from "../ports/script-engine.ts";
 import { WakeSignal } from "../ports/wake-signal.ts";
 import { childResult } from "../state/result.ts";
@@ -139,13 +139,17 @@ export class ScriptRunner {
     }
     for (const key of keys) {
       const child = run.state.byScriptKey.get(key) as Child;
-      const { phase, prompt, revision } = child;
+      const { phase, success } = child;
       if (phase.state !== "settled" || phase.order >= (first?.order ?? Infinity)) continue;
 
       const outcome = (): ScriptOutcome => ({
         type: "result",
-        result: childResult({ run, child }, phase.outcome, revision),
-        prompt: prompt.number,
+        result: childResult(
+          { run, child },
+          outcomeForScript(child) ?? phase.outcome,
+          (success ?? child).revision,
+        ),
+        prompt: success?.prompt ?? child.prompt.number,
       });
       first = { order: phase.order, outcome };
     }

@@ -9,10 +9,11 @@ export async function* entriesIn(
 ): AsyncIterable<{ entry: PiEntry; line: string; start: number; end: number }> {
   // latin1 has one character for each byte. Lengths are then offsets, and a U+2028 in a message does not end a line.
   const input = createReadStream(file, { start: from, encoding: "latin1" });
+  const lines = createInterface(input);
   let start = from;
 
   try {
-    for await (const bytes of createInterface(input)) {
+    for await (const bytes of lines) {
       const line = Buffer.from(bytes, "latin1").toString();
       const entry = parseEntry(line);
       if (entry) yield { entry, line, start, end: start + bytes.length };
@@ -20,6 +21,7 @@ export async function* entriesIn(
     }
   } finally {
     // A read that is still under way may yet fail, and an error with no listener would end the process.
+    lines.on("error", () => {});
     input.on("error", () => {}).destroy();
   }
 }

@@ -77,8 +77,16 @@ export class Checks {
       const top = run.enclosing().at(-2)?.parent ?? { run, child: run.child(each.ticket.key) };
       return { ...top, known: top.run.state.received.slice(0, top.child.launchedAfter) };
     });
-    if (before.run.id === now.run.id) return false;
+    // A child that delegates may have changed the checkout, so a replay does not take back what it had set aside.
+    if (before.run.id === now.run.id)
+      return now.child.plan.scriptKey && this.simulation.workflow.script.includes("manager");
     if (user.hasRetriedAfresh || user.hasDiscarded || before.child.supersededAt || now.child.plan.scriptKey)
+      return true;
+    // A follow-up to one stage makes a retry do the later stages again.
+    if (
+      now.child.plan.stage?.previous &&
+      user.sent.some(({ kind }) => kind === "prompt" || kind === "comment")
+    )
       return true;
     // The user has resumed a run that had been retried, after a warning.
     if (now.run.state.startedAt < before.run.state.startedAt) return true;

@@ -185,7 +185,7 @@ export class User {
     }
 
     if (run.reachedLimit) this.maxCostUsd = run.reachedLimit.amount * 2 + 20;
-    const limit = run.reachedLimit && { maxCostUsd: this.maxCostUsd };
+    const limit = run.reachedLimit && { run: run.reachedLimit.run, maxCostUsd: this.maxCostUsd };
     const unfinished = run.children.find(
       ({ key, state, isSuperseded }) =>
         hasEnded(state) && state !== "complete" && !isSuperseded && !hopeless.includes(key),

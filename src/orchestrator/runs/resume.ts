@@ -68,7 +68,9 @@ export async function sendBack(
 async function commit({ closing }: Services, run: Run, plan: () => Promise<Batch[]>): Promise<void> {
   const isStopping = (): boolean =>
     run.family().some(({ state }) => [...state.unsettled].some(({ stop }) => stop));
-  const position = (): string => JSON.stringify(run.family().map(({ state }) => positionOf(state)));
+  // A retry that starts meanwhile would do the same work.
+  const position = (): string =>
+    JSON.stringify([run.latestRetry().id, ...run.family().map(({ state }) => positionOf(state))]);
 
   while (true) {
     await run.until(() => !isStopping(), closing);

@@ -55,7 +55,9 @@ class FakeCommand {
 /** The `Executor` port for one host. */
 export function fakeExecutor(simulation, host) {
   const { machine, scheduler } = simulation;
-  const perform = (name, effect) => host.perform(name, effect, { canFail: false });
+  // The real executor's questions about processes never reject, so after a crash these never settle.
+  const perform = (name, effect) =>
+    host.perform(name, effect, { canFail: false }).catch(() => new Promise(() => {}));
   const isAlive = ({ pid }) => machine.agents.some(({ identity }) => identity.pid === pid);
   const ownedBy = (owners) => [...machine.processes].filter(({ owner }) => owners.includes(owner));
   const end = (owners) =>

@@ -175,7 +175,8 @@ export class User {
 
     const { runs } = await this.call("status", { limit: 100 });
     const isWaiting = (run) => run.state === "paused" || run.children.some(({ state }) => state === "paused");
-    const waiting = runs.findLast(isWaiting);
+    // The newest run that the user started comes first. It may wait for a run that is nested in it.
+    const waiting = runs.find((run) => !run.parent && isWaiting(run)) ?? runs.findLast(isWaiting);
     const run = waiting ?? (await this.view());
     if (!waiting && run.state === "complete" && run.result === expected) return false;
 
@@ -184,13 +185,16 @@ export class User {
       return true;
     }
 
+    // Resuming the whole of a run that has been retried would replay it, so only its waiting child is resumed.
+    const isOld = waiting && waiting.id !== this.runId && !waiting.parent;
+    const paused = isOld ? waiting.children.find(({ state }) => state === "paused") : undefined;
     if (run.reachedLimit) this.maxCostUsd = run.reachedLimit.amount * 2 + 20;
     const limit = run.reachedLimit && { run: run.reachedLimit.run, maxCostUsd: this.maxCostUsd };
     const unfinished = run.children.find(
       ({ key, state, isSuperseded }) =>
         hasEnded(state) && state !== "complete" && !isSuperseded && !hopeless.includes(key),
     );
-    const key = !waiting && run.state === "complete" ? unfinished?.key : undefined;
+    const key = !waiting && run.state === "complete" ? unfinished?.key : paused?.key;
     const isResumed = await this.resume({ run: run.id, key, ...limit });
     if (isResumed || (unfinished && (await this.resume({ run: run.id, key: unfinished.key, ...limit }))))
       return true;

@@ -114,9 +114,8 @@ async function candidatesFor(
     if (isSame && launched.isOutdated) break;
 
     const origin = earlier.origin(launched.plan.key);
-    const { phase } = origin.child;
     const success = isSame && validSuccess(origin);
-    if (!success || phase.state !== "settled" || !hadSameKnowledge(retry, earlier, launched)) {
+    if (!success || !hadSameKnowledge(retry, earlier, launched)) {
       passedOver.push(origin);
       continue;
     }
@@ -126,7 +125,9 @@ async function candidatesFor(
       ? []
       : passedOver.filter(({ child }) => child !== origin.child);
     if ((await Promise.all(others.map((each) => mayHaveChangedCheckout(driver, each)))).includes(true)) break;
-    candidates.push({ earlier, origin, success, endedAt: phase.at });
+    // A follow-up may have begun since the retry did. The answer stands, as it would if that had come a moment later.
+    const endedAt = origin.child.outcomes.at(-1)?.endedAt ?? 0;
+    candidates.push({ earlier, origin, success, endedAt });
   }
   return candidates;
 }

@@ -179,7 +179,8 @@ async function planNested(services: Services, run: Run, parents: Child[]): Promi
     const { ending, pauseRequest } = nested.state;
     const wasStoppedWithParent =
       ending?.state === "stopped" && ending.withParent && !nested.parent?.child.success;
-    if (ending && !wasStoppedWithParent) continue;
+    // A run that its parent has retried since is no longer wanted.
+    if (ending && (!wasStoppedWithParent || nested.latestRetry() !== nested)) continue;
 
     const { entries, siblings } = await decideReplay(services, nested, ending && [], "given");
     const rest = ending

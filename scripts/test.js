@@ -1,4 +1,5 @@
 // `npm test`: runs Biome, tsc and the mocha suites. With paths after `--`, it runs only those test files.
+import { runSuites, summarize } from "./mocha.js";
 import { keepScratchInMemory, startNodeFromSnapshot } from "./shortcuts.js";
 import {
   ensureBuilt,
@@ -20,7 +21,6 @@ const installs = [ensureChromium, ensureCodeServer].map(meanwhile);
 ensureBuilt();
 
 const { globSync, rmSync, statSync } = await import("node:fs");
-const { default: Mocha } = await import("mocha");
 const { packExtension } = await import("./code-server.js");
 
 process.chdir(root);
@@ -52,18 +52,10 @@ const { editors = [], others = [] } = Object.groupBy(files, (file) =>
   file.includes("/views/") ? "editors" : "others",
 );
 
-let [passed, failed, skipped] = [checks.length - failedChecks, failedChecks, 0];
-for (const [group, jobs] of [
-  [editors, 2],
-  [others, 4],
-].filter(([group]) => group.length > 0)) {
-  const { passes, failures, pending } = await runSuites(group, jobs);
-  passed += passes;
-  failed += failures;
-  skipped += pending;
-}
-console.log(`${passed} passed, ${failed} failed${skipped > 0 ? `, ${skipped} skipped` : ""}`);
-process.exitCode = failed > 0 || passed === checks.length ? 1 : 0;
+const results = [{ passed: checks.length - failedChecks, failed: failedChecks }];
+if (editors.length > 0) results.push(await runSuites(editors, 2));
+if (others.length > 0) results.push(await runSuites(others, 4));
+summarize(results);
 
 function weightOf(file) {
   return /bad-day|live-run|providers\.test|chaos|herdr\.test|backends|package\.|replay|round-trip|sequences|docs\./.test(

@@ -6,6 +6,7 @@ import consumers from "node:stream/consumers";
 // The orchestrator uses real files and real git in the simulator. Their asynchronous functions would finish in an
 // order that no seed controls, so each is replaced by its synchronous twin, which the simulated host runs as an effect.
 
+const nothing = Buffer.alloc(0);
 const writers = /^(mkdir|mkdtemp|writeFile|write|rename|copyFile|link|symlink|cp)$/;
 
 const promised = [
@@ -90,8 +91,9 @@ export function interceptDisk(perform) {
           const run = () =>
             childProcess.spawnSync(file, args, { ...options, input: Buffer.from(input ?? "") });
           perform("git", run, {}).then(
-            ({ status, stdout, stderr }) => callback(status === 0 ? null : { code: status }, stdout, stderr),
-            (error) => callback({ code: 128 }, Buffer.alloc(0), Buffer.from(error.message)),
+            ({ status, stdout, stderr }) =>
+              callback(status === 0 ? null : { code: status }, stdout ?? nothing, stderr ?? nothing),
+            (error) => callback({ code: 128 }, nothing, Buffer.from(error.message)),
           );
         },
       }),

@@ -199,6 +199,9 @@ export class User {
     if (isResumed || (unfinished && (await this.resume({ run: run.id, key: unfinished.key, ...limit }))))
       return true;
 
+    // The view was out of date.
+    if (this.lastError.code === "limit" && !limit) return true;
+
     this.simulation.checks.onResumeRefused(run, this.lastError);
     await this.retry(run.id, false);
     return true;

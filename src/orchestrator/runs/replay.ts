@@ -31,6 +31,9 @@ export async function decideReplay(
   consent: Consent,
 ): Promise<Replay> {
   const { state } = run;
+  // A retry continues the same children, whether or not this run's script is replayed.
+  if (resumed?.length && consent !== "unasked") checkNoRetryIsRunning(run);
+
   const wanted = resumed?.filter(({ supersededAt }) => supersededAt === undefined);
   if (!wanted || wanted.length !== resumed?.length || consent === "never") return noReplay;
   if (!state.ending && !state.received.some(({ outcome }) => isOutdatedFailure(state, outcome, wanted)))
@@ -40,14 +43,9 @@ export async function decideReplay(
   const wasCutOff = state.ending !== undefined && endsAllWork(state.ending);
   if (plan.endsAnyway && (plan.forgetsFailures || !wasCutOff || wanted.length > 0)) return noReplay;
 
-  const retry = run.latestRetry();
   const warnings = consequencesOf(run, plan);
   if (consent === "unasked" && warnings.length > 0) return noReplay;
-  if (retry !== run && !isSettled(retry.state))
-    throw new LanesError(
-      "still_running",
-      `Run ${retry.id}, a retry of this run, is doing the same work now. Wait for it, or stop it.`,
-    );
+  checkNoRetryIsRunning(run);
   if (consent === "ask" && warnings.length > 0)
     throw new LanesError(
       "confirmation_needed",
@@ -80,4 +78,13 @@ function consequencesOf(run: Run, { superseded }: RewindPlan): string[] {
     retry !== run && `The run has since been retried as ${retry.id}, so some work may be paid for again.`,
     applied.length > 0 && `Some of its work has already been applied: ${nameSome(applied)}.`,
   ].filter((text) => typeof text === "string");
+}
+
+function checkNoRetryIsRunning(run: Run): void {
+  const retry = run.latestRetry();
+  if (retry === run || isSettled(retry.state)) return;
+  throw new LanesError(
+    "still_running",
+    `Run ${retry.id}, a retry of this run, is doing the same work now. Wait for it, or stop it.`,
+  );
 }

@@ -64,9 +64,10 @@ export class RunController {
     });
     this.slots = [new PQueue({ concurrency: run.state.spec.concurrency }), ...(parent?.slots ?? [])];
 
-    // Children that have already started take their slots first.
-    const children = [...run.state.children.values()];
-    this.wake(children.toSorted((a, b) => Math.sign(b.attempts.length) - Math.sign(a.attempts.length)));
+    // Children that may have a request under way take their slots first, and then the others that have started.
+    const rank = ({ phase, attempts }: Child): number =>
+      phase.state === "running" ? 2 : Math.sign(attempts.length);
+    this.wake([...run.state.children.values()].toSorted((a, b) => rank(b) - rank(a)));
   }
 
   supervisorOf(child: Child): Supervisor | undefined {

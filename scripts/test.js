@@ -35,15 +35,6 @@ tryGitExtras();
 startNodeFromSnapshot();
 keepScratchInMemory();
 
-/** Runs the test files, and resolves to mocha's counts. */
-function runSuites(files, jobs) {
-  const mocha = new Mocha({ timeout: 180_000, slow: 30_000, parallel: true, jobs, forbidOnly: true });
-  mocha.files = files;
-  return new Promise((resolve) => {
-    const runner = mocha.run((failures) => resolve({ ...runner.stats, failures }));
-  });
-}
-
 // Two editor suites keep two cores busy. The other suites are often idle, so more of them run at once. In each group,
 // the longest suites start first.
 const files =

@@ -101,7 +101,7 @@ describe("bad input gives one message, and leaves nothing behind:", () => {
     await refuses(
       ["run", world.script("const a = 1;\r\nconst b = ;")],
       1,
-      /flow\.js:2:11: Syntax error: Unexpected token\. Mend/,
+      /flow\.js:2:11: Syntax error: Unexpected token\. Fix/,
     );
   });
 

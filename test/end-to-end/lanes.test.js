@@ -192,7 +192,7 @@ describe("lanes", () => {
 
     const shorter = await retry(lanes({ api: [writer] }));
     assert.deepEqual(await filesIn(shorter.id, "api"), ["a.txt"]);
-    assert.match(readFileSync(/is in (.*)/.exec(shorter.notices[0])[1], "utf8"), /\+bad/);
+    assert.match(readFileSync(/are in (.*)/.exec(shorter.notices[0])[1], "utf8"), /\+bad/);
 
     await world.json("apply", (await retry(whole)).id);
     assert.deepEqual([world.read("a.txt"), world.read("b.txt")], ["bad\n", "b\n"]);

@@ -171,7 +171,7 @@ describe("spending", () => {
     assert.deepEqual([child.pause.cause, world.model.requests.length], ["loop", 15]);
     assert.match(child.pause.message, /same call to bash 15 times/);
     const warned = world.model.requests.flatMap((request) =>
-      /At 15 you will be paused/.test(lastSaid(request)) ? request.step : [],
+      /After 15 such calls you will be paused/.test(lastSaid(request)) ? request.step : [],
     );
     assert.deepEqual(warned, [8]);
 

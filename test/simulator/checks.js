@@ -60,12 +60,11 @@ export class Checks {
       );
   }
 
-  /** Only a message, a failed gate or the user's Resume is a reason. A notice about a crash is not. */
+  /** Only a message or a failed gate is a reason. A notice about a crash is not, and neither is a plain Resume. */
   #hasReasonToAnswerAgain({ entries }) {
     const since = entries.slice(entries.findLastIndex(({ paidFor }) => paidFor === "answer") + 1);
-    const prompts = this.simulation.history.prompts;
     return since.some(
-      ({ content, message }) => content || [...prompts].some((text) => message?.content?.includes?.(text)),
+      ({ content, message }) => content || /\[(follow-up|comment|steer) |did not pass/.test(message?.content),
     );
   }
 
@@ -145,7 +144,7 @@ export class Checks {
       );
 
     // The host may not yet know about one request of each agent that has been started.
-    const unreported = this.simulation.history.unreportedCost + machine.agents.length * 2 * costPerRequest;
+    const unreported = machine.agents.length * 2 * costPerRequest;
     if (this.#spent.get(run.root.id) >= user.maxCostUsd + unreported && this.simulation.crashCount === 0)
       this.fail(`${key} was allowed a request after its run had spent its limit of $${user.maxCostUsd}.`);
   }
@@ -195,9 +194,7 @@ export class Checks {
 
     const counts = readers.map(
       ({ run, child }) =>
-        new Conversation(run.layout.session(child.plan), scheduler).texts.filter((each) =>
-          each.includes(text),
-        ).length,
+        new Conversation(run.layout.session(child.plan), scheduler).texts.join().split(text).length - 1,
     );
     const count = Math.max(...counts);
     const steerState = placed.child.steers.get(messageId)?.state ?? receipt;

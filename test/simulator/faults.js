@@ -21,7 +21,9 @@ export class Faults {
   atEffect(name, { needsSpace, canFail }) {
     const [crash] = this.#crashes;
     // Most effects are reads, so most crashes count only the effects that change something.
-    const counts = crash?.isAtAnyEffect || needsSpace || /^(start|end|git)/.test(name);
+    const counts = crash?.at
+      ? name === crash.at
+      : crash?.isAtAnyEffect || needsSpace || /^(start|end|git)/.test(name);
     if (crash && counts && this.#effectsSinceCrash++ >= crash.effects) {
       this.simulation.trace(`crash ${crash.isAfter ? "after" : "before"} ${name}`);
       this.#crashes.shift();
@@ -71,6 +73,10 @@ export class Faults {
     },
     sleep: () => this.simulation.scheduler.sleep(8 * 3_600_000),
   };
+
+  crashAfterNextEntry() {
+    this.#crashes.unshift({ at: "journal", effects: 0, isAfter: true, downMs: 10 });
+  }
 
   stopCrashes() {
     this.#crashes = [];

@@ -26,6 +26,8 @@ const actions = (names) =>
       waitsForEnd: fc.constantFrom(false, false, true),
       number: fc.nat(99),
       isTwice: fc.boolean(),
+      // The client then sends its request again, and cannot know that it has had its effect.
+      crashesHost: fc.constantFrom(false, false, false, true),
     }),
     { maxLength: 14, size: "max" },
   );

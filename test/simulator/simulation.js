@@ -30,9 +30,6 @@ export class Simulation {
   /** Facts about the outside world that outlast every process. */
   history = {
     passedGates: new Set(),
-    /** The texts of the prompts that the user or a gate has caused. */
-    prompts: new Set(),
-    unreportedCost: 0,
     seen: new Set(),
     /** Returns true only the first time that it is asked about a name. */
     isFirst(name) {
@@ -120,9 +117,6 @@ export class Simulation {
   noteEntries(records) {
     for (const { run, entry } of records) {
       const { type, key = "", ...rest } = entry;
-      if (type === "child.prompted") this.history.prompts.add(entry.text);
-      if (type === "script.launched")
-        for (const { takesOver } of entry.children) if (takesOver) this.history.prompts.add(takesOver.prompt);
       const detail =
         type === "script.launched"
           ? entry.children.map(
@@ -213,11 +207,12 @@ export class Simulation {
     await this.#await(user.start(workflow.script), "The start");
     if (!user.runId) throw user.lastError;
 
-    for (const { afterMs, waitsForEnd, action, number, isTwice } of scenario.actions) {
+    for (const { afterMs, waitsForEnd, action, number, isTwice, crashesHost } of scenario.actions) {
       if (waitsForEnd || /retry|apply/.test(action))
         await this.#run(8000, () => this.knownRun(user.runId)?.state.ended);
       await this.#run(afterMs);
       this.trace(`${action}${isTwice ? " twice" : ""}`);
+      if (crashesHost) faults.crashAfterNextEntry();
       if (action in faults.actions) faults.actions[action](number);
       else user.act(action, number, isTwice).catch((error) => this.checks.fail(error.stack));
     }

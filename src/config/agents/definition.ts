@@ -21,6 +21,8 @@ export interface LaunchableAgent {
   provider?: string;
   /** The agent forks its lead's conversation, if it has a lead. */
   prefersFork: boolean;
+  /** Its system prompt comes with Pi Lanes, so an update may change it though the user has changed nothing. */
+  hasPackagedPrompt: boolean;
   reads?: string[];
   output?: string;
   outputMode?: z.infer<typeof outputMode>;
@@ -155,6 +157,7 @@ export function defineAgent(
       interactive: fields.interactive ?? false,
     },
     model: fields.model || undefined,
+    hasPackagedPrompt: source === "packaged" && fields.systemPrompt === undefined,
     prefersFork: fields.defaultContext === "fork",
     provider: fields.defaultProvider ?? undefined,
     reads: fields.defaultReads,

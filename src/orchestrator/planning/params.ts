@@ -94,13 +94,15 @@ export function identityOf(
 ): Identity {
   const { params } = parsed;
   const deadlines = { timeoutMs: undefined, toolTimeoutMs: undefined };
+  // An update that rewords one of our prompts must not make a retry pay for finished children again.
+  const profile = agent && { ...agent.profile, ...(agent.hasPackagedPrompt && { systemPrompt: undefined }) };
 
   return {
     fingerprint: fingerprintOf(parsed, earlier),
     fingerprintWith: (gate) => fingerprintOf({ ...parsed, params: { ...params, gate } }, earlier),
     agent: agent && {
-      digest: shortHash(canonicalJson({ ...agent, options: { ...agent.options, ...deadlines } })),
-      profile: { ...agent.profile, thinking: params.thinking ?? agent.profile.thinking },
+      digest: shortHash(canonicalJson({ ...agent, profile, options: { ...agent.options, ...deadlines } })),
+      profile: { ...profile, thinking: params.thinking ?? agent.profile.thinking },
     },
   };
 }

@@ -18,13 +18,16 @@ export interface Identity {
   /** Returns the fingerprint that the child would have with another gate. */
   fingerprintWith: (gate: Gate | undefined) => string;
   /** The agent as its file defines it now. Absent for a child that continues another, and so keeps that child's agent. */
-  agent?: { digest: string; profile: AgentProfile };
+  agent?: { digest: string; profile: Partial<AgentProfile> };
 }
 
 /** Compares agents by digest. Plans from before digests were stored are compared by the agent's profile. */
 export function hasSameAgent(plan: ChildPlan, { agent }: Identity): boolean {
   if (!agent || plan.agentDigest) return agent?.digest === plan.agentDigest;
-  return canonicalJson(agent.profile) === canonicalJson(plan.agent);
+  return (
+    canonicalJson(agent.profile) ===
+    canonicalJson({ ...plan.agent, systemPrompt: agent.profile.systemPrompt && plan.agent.systemPrompt })
+  );
 }
 
 /**

@@ -10,19 +10,31 @@ export type RunStatus = "running" | "paused" | "complete" | "failed" | "stopped"
 export type ChildStatus = "pending" | RunStatus;
 
 export const pauseCauses = [
+  /** The user pressed Esc in the child's terminal. */
   "escaped",
+  /** The child's pi shows a dialog, or has not accepted its prompt. */
   "prompt",
+  /** The child's pi may be alive, but does not answer. */
   "silent",
+  /** The backend is not available, for example because no window is connected. */
   "backend",
+  /** A restart lost the environment variable with the provider's key. */
   "environment",
+  /** The run was interrupted for over a day. */
   "stale",
+  /** The gate died without an exit status. */
   "gate",
+  /** The child waits for the answer to its question. */
   "question",
+  /** The child waits for its own runs, and they are paused. */
   "nested",
+  /** A lead interrupted the child's turn. */
   "interrupted",
+  /** An old pane may still hold a pi on the child's session. */
   "pane",
   /** The user paused the child or its run. */
   "user",
+  /** The run has reached its spending limit. */
   "limit",
   /** The child repeats itself and makes no progress. */
   "loop",

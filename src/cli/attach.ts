@@ -13,7 +13,7 @@ export async function enterTerminal(invocation: Invocation, access: TerminalAcce
     );
 
   if (invocation.json || access.type === "herdr") {
-    invocation.answer(access, () =>
+    invocation.print(access, () =>
       "pane" in access ? [`Your terminal now shows the pane ${oneLine(access.pane)}.`] : [],
     );
     return 0;

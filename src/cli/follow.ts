@@ -65,7 +65,7 @@ export class Follower {
 
 /** Prints a run that has ended, and returns the exit status. Only the result goes to standard output. */
 export function reportEnd(invocation: Invocation, run: RunDetail): number {
-  invocation.answer(run, () =>
+  invocation.print(run, () =>
     run.result === null ? [] : [(process.stdout.isTTY ? resultText : exactResult)(run.result)],
   );
 

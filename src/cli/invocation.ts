@@ -59,7 +59,7 @@ export class Invocation {
     return this.connect();
   }
 
-  requireRuns(run: string): void {
+  requireStoreForRun(run: string): void {
     this.requireStore(`run "${run}"`);
   }
 
@@ -72,8 +72,8 @@ export class Invocation {
     );
   }
 
-  /** Prints the command's single answer on standard output. The lines must be safe to print. */
-  answer(value: object, lines: () => string[]): void {
+  /** Prints the command's result: the value with `--json`, and otherwise the lines, which must be safe to print. */
+  print(value: object, lines: () => string[]): void {
     const text = this.json ? JSON.stringify(value, null, 2) : lines().join("\n");
     if (text) process.stdout.write(`${text}\n`);
   }

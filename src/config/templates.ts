@@ -155,7 +155,10 @@ export async function compileTemplate(
 
   const args = scriptArgs.safeParse(JSON.parse(JSON.stringify({ steps })));
   if (!args.success)
-    throw new LanesError("bad_input", `With its arguments, ${path} ${describeIssues(args.error)}.`);
+    throw new LanesError(
+      "bad_input",
+      `With your arguments filled in, the template ${path} ${describeIssues(args.error)}.`,
+    );
   return {
     source: { name: template.name, script: templateScript },
     args: args.data,

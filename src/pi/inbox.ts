@@ -83,7 +83,7 @@ export class Inbox implements CallerInbox {
     return items.filter(isNew);
   }
 
-  hasWaking(filter: MessageFilter = () => true): boolean {
+  hasWakingMessage(filter: MessageFilter = () => true): boolean {
     return this.due(filter).some(({ timing }) => timing !== "quiet");
   }
 
@@ -153,7 +153,7 @@ export class Inbox implements CallerInbox {
     filter: MessageFilter,
   ): AgentBeforeSettleEventResult | undefined {
     const isOver = outcome !== "completed" || context.signal?.aborted;
-    if (isOver || !this.hasWaking(filter) || !this.mayDeliver(context, false)) return undefined;
+    if (isOver || !this.hasWakingMessage(filter) || !this.mayDeliver(context, false)) return undefined;
 
     const messages = this.take(filter).map((message) => ({
       type: "custom_message" as const,

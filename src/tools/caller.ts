@@ -29,7 +29,7 @@ export interface CallerInbox {
   /** Returns the items whose ids are not yet in the conversation. */
   unseen<Item extends { id: string }>(items: Item[]): Item[];
   /** Returns whether a pending message needs an answer from the model. */
-  hasWaking(filter?: MessageFilter): boolean;
+  hasWakingMessage(filter?: MessageFilter): boolean;
   /** Hands pending messages to a tool, which returns them as its result. */
   take(filter: MessageFilter): Message[];
   /** Waits for the condition. Resolves to `false` if the signal aborts or the session ends first. */
@@ -51,7 +51,7 @@ export interface Caller {
     /** The folder in which Pi Lanes is installed. */
     packageFolder: string;
     /** Wraps each wait of a tool, so that a child can give up its slot while it waits. */
-    awaiting: (wait: () => Promise<boolean>) => Promise<boolean>;
+    wrapWait: (wait: () => Promise<boolean>) => Promise<boolean>;
   };
   readonly registry: OwnRuns;
   readonly inbox: CallerInbox;

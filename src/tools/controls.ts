@@ -134,7 +134,8 @@ export async function stop(caller: Caller, call: ToolCall, { signal }: Turn): Pr
   // This call returns the run's result, so that no message wakes the model again.
   const { watcher, inbox } = caller;
   await watcher.follow(own, (client) => client.call("run.stop", request));
-  const hasResult = (): boolean => watcher.hasSettled(own) && inbox.hasWaking((_, source) => source === own);
+  const hasResult = (): boolean =>
+    watcher.hasSettled(own) && inbox.hasWakingMessage((_, source) => source === own);
   await inbox.until(() => hasResult() || !watcher.awaits(own) || watcher.hostError !== undefined, signal);
 
   const reply = messagesFrom(caller, [own]);

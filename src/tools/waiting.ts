@@ -43,11 +43,11 @@ export async function awaitNotifications(
 
   const isOver = (): boolean =>
     isLate ||
-    inbox.hasWaking(isFromRuns) ||
+    inbox.hasWakingMessage(isFromRuns) ||
     watcher.hasUnreadQuestion ||
     watcher.hostError !== undefined ||
     !runs.some((run) => watcher.awaits(run));
-  const wasCompleted = await leadContext.awaiting(() => inbox.until(isOver, signal));
+  const wasCompleted = await leadContext.wrapWait(() => inbox.until(isOver, signal));
   clearTimeout(timeout);
   clearInterval(card);
   if (!wasCompleted) return undefined;

@@ -19,19 +19,21 @@ export interface Row extends Partial<Target> {
   traits?: (string | false | undefined)[];
   /** The command that a click runs. It receives no arguments and reads the selection. */
   command?: string;
-  /** The id of the row's apply, and the log file that a click opens. */
+  /** For the row of a merge train: the id of that apply. */
   apply?: string;
+  /** The log file that a click opens. */
   log?: string;
   item?: LibraryItem;
-  /** The id of the row's lead or schedule. */
+  /** For the row of a lead: its id. */
   lead?: string;
+  /** For the row of a schedule: its id. */
   schedule?: string;
   isExpanded?: boolean;
   children?: Row[];
 }
 
 const redrawMs = 10;
-/** VS Code shows a change at once only after 200 ms without changes. Otherwise each change delays the refresh again. */
+/** VS Code postpones a refresh that comes within 200 ms of the previous one, so our refreshes are further apart. */
 const quietMs = 210;
 const clockMs = 1000;
 
@@ -51,7 +53,7 @@ export class LiveTree implements vscode.TreeDataProvider<Row> {
   /** Rows that should be expanded but are still collapsed. */
   private readonly toExpand = new Set<Row>();
   private timer: NodeJS.Timeout | undefined;
-  private isDue = false;
+  private isRedrawScheduled = false;
   /** The changes that VS Code has not been told about, and the time of the last refresh. */
   private pending = noDifferences();
   private refreshedAt = -Infinity;
@@ -63,7 +65,7 @@ export class LiveTree implements vscode.TreeDataProvider<Row> {
 
     const onShown = (): void => {
       if (!this.view.visible) return;
-      void projects.use();
+      void projects.connectAll();
       this.schedule();
     };
     this.disposables = [
@@ -118,8 +120,8 @@ export class LiveTree implements vscode.TreeDataProvider<Row> {
 
   /** Schedules a redraw. Call this when data outside `Projects` that the rows depend on has changed. */
   schedule(): void {
-    if (this.isDue) return;
-    this.isDue = true;
+    if (this.isRedrawScheduled) return;
+    this.isRedrawScheduled = true;
     clearTimeout(this.timer);
     this.timer = setTimeout(() => this.redraw(), redrawMs);
   }
@@ -130,14 +132,14 @@ export class LiveTree implements vscode.TreeDataProvider<Row> {
   }
 
   private redraw(): void {
-    this.isDue = false;
+    this.isRedrawScheduled = false;
     if (!this.view.visible) return;
 
     const { all } = this.projects;
     const before = this.roots;
     this.roots = merge(before, this.draw(this.projects, Date.now()), this.pending);
     if (idsOf(before) !== idsOf(this.roots))
-      Object.assign(this.pending, { isWhole: true, isStateChange: true });
+      Object.assign(this.pending, { haveRootsChanged: true, isStateChange: true });
 
     // A change to a clock or a count waits for the next second, so that it does not delay a change of state.
     const waitMs = this.refreshedAt + (this.pending.isStateChange ? quietMs : clockMs) - performance.now();
@@ -157,12 +159,12 @@ export class LiveTree implements vscode.TreeDataProvider<Row> {
   }
 
   private refresh(): void {
-    const { isWhole, stale, newParents } = this.pending;
-    if (!isWhole && stale.size === 0) return;
+    const { haveRootsChanged, stale, newParents } = this.pending;
+    if (!haveRootsChanged && stale.size === 0) return;
 
     this.pending = noDifferences();
     this.refreshedAt = performance.now();
-    this.changed.fire(isWhole ? undefined : [...stale]);
+    this.changed.fire(haveRootsChanged ? undefined : [...stale]);
     for (const row of newParents) void this.expand(row);
   }
 
@@ -182,16 +184,19 @@ function idsOf(rows: Row[] = []): string {
   return rows.map(({ id }) => id).join("\n");
 }
 
-function outlineOf({ icon, traits, children }: Row): string {
+/** Returns a text that changes with a row's icon, actions or children, but not with a clock or a count. */
+function stateSignature({ icon, traits, children }: Row): string {
   return JSON.stringify([icon, traits, children && idsOf(children)]);
 }
 
-function contentOf({ children, ...row }: Row): string {
+/** Returns a text that changes with any field of a row. */
+function fullSignature({ children, ...row }: Row): string {
   return JSON.stringify([row, children && idsOf(children)]);
 }
 
 interface Differences {
-  isWhole: boolean;
+  /** True if the list of top rows has changed. The whole tree is then refreshed. */
+  haveRootsChanged: boolean;
   /** True if the icon, the actions or the children of a row have changed. */
   isStateChange: boolean;
   stale: Set<Row>;
@@ -200,7 +205,7 @@ interface Differences {
 }
 
 function noDifferences(): Differences {
-  return { isWhole: false, isStateChange: false, stale: new Set(), newParents: [] };
+  return { haveRootsChanged: false, isStateChange: false, stale: new Set(), newParents: [] };
 }
 
 /** Copies the new content into the old row objects, because VS Code identifies a row by its object. */
@@ -211,8 +216,8 @@ function merge(before: Row[], after: Row[], found: Differences): Row[] {
     const old = known.get(row.id);
     if (!old) return row;
 
-    if (contentOf(old) !== contentOf(row)) found.stale.add(old);
-    found.isStateChange ||= outlineOf(old) !== outlineOf(row);
+    if (fullSignature(old) !== fullSignature(row)) found.stale.add(old);
+    found.isStateChange ||= stateSignature(old) !== stateSignature(row);
     if (row.isExpanded && row.children && !old.children) found.newParents.push(old);
     return Object.assign(old, row, {
       children: row.children && merge(old.children ?? [], row.children, found),

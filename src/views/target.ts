@@ -15,7 +15,7 @@ import type { OpenProject } from "./projects/open-project.ts";
 import type { Projects } from "./projects/projects.ts";
 import { pickText } from "./text.ts";
 
-/** What a command acts on. Rows of our trees are targets, and so is any object of this shape. */
+/** The ids of what a command acts on. A row of our trees is a target, and so is any object of this shape. */
 export interface Target {
   root: string;
   run: string;
@@ -26,6 +26,7 @@ export interface Target {
   question?: string;
 }
 
+/** A target whose ids have been looked up. */
 export interface Subject {
   project: OpenProject;
   run: RunView;
@@ -38,13 +39,16 @@ export interface ChildSubject extends Subject {
   files?: string[];
 }
 
-export interface Choice {
+/** Says what the user can pick when a command has no target. Only what passes one of the filters is listed. */
+export interface PickRules {
   prompt: string;
   /** The message that is shown when there is nothing to pick. */
-  otherwise: string;
+  ifNone: string;
+  /** The filter for runs. */
   run?: (run: RunView) => boolean;
+  /** The filter for children. */
   child?: (child: ChildView) => boolean;
-  /** Lists children by their handoff, with the handoff's title and state. It replaces `child`. */
+  /** The filter for children that are listed by their handoff's title and state. Give either this or `child`. */
   handoff?: (handoff: HandoffView, child: ChildView, run: RunView) => boolean;
   /** Replaces the state that is shown beside each child. */
   describeChild?: (child: ChildView) => string;
@@ -54,12 +58,13 @@ export function targetOf({ project, run, child }: Subject): Target {
   return { root: project.project.root, run: run.id, key: child?.key };
 }
 
+/** Returns the fields with which a call to the host names a child. */
 export function addressOf({ run, child }: ChildSubject): { run: string; key: string } {
   return { run: run.id, key: child.key };
 }
 
 /** Returns the address of the handoff, with the revision that the window shows. */
-export function revisionOf(subject: ChildSubject): { run: string; key: string; revision?: number } {
+export function addressWithRevision(subject: ChildSubject): { run: string; key: string; revision?: number } {
   const { handoff } = subject.child;
   return { ...addressOf(subject), revision: handoff?.state === "ready" ? handoff.revision : undefined };
 }
@@ -76,37 +81,38 @@ async function subjectAt(projects: Projects, target: Target): Promise<Subject> {
   return { project, run, child: run.children.find(({ key }) => key === target.key) };
 }
 
-function allFitting(projects: Projects, choice: Choice): Subject[] {
-  return projects.all.flatMap((project) => project.runs.flatMap((run) => subjectsIn(project, run, choice)));
+function allFitting(projects: Projects, rules: PickRules): Subject[] {
+  return projects.all.flatMap((project) => project.runs.flatMap((run) => subjectsIn(project, run, rules)));
 }
 
 /** Returns the run or child that the command received. Otherwise it asks the user to pick one that fits. */
 export async function chooseSubject(
   projects: Projects,
   given: unknown,
-  choice: Choice,
+  rules: PickRules,
 ): Promise<Subject | undefined> {
-  await projects.use();
+  await projects.connectAll();
   const [target] = targetsIn(given);
-  if (!target) return (await pick(allFitting(projects, choice), choice))[0];
+  if (!target) return (await pick(allFitting(projects, rules), rules))[0];
 
   const subject = await subjectAt(projects, target);
-  if (subject.child || choice.run) return subject;
+  if (subject.child || rules.run) return subject;
 
   // The command acts on a child, but it received a whole run.
-  const fitting = subjectsIn(subject.project, subject.run, choice);
-  return fitting.length === 1 ? fitting[0] : (await pick(fitting, choice))[0];
+  const fitting = subjectsIn(subject.project, subject.run, rules);
+  return fitting.length === 1 ? fitting[0] : (await pick(fitting, rules))[0];
 }
 
 /** Returns the children of the selected rows. Otherwise it asks the user to pick any number of children. */
 export async function chooseChildren(
   projects: Projects,
   given: unknown,
-  choice: Omit<Choice, "run">,
+  rules: Omit<PickRules, "run">,
 ): Promise<ChildSubject[]> {
-  await projects.use();
+  await projects.connectAll();
   const byChild = Map.groupBy(targetsIn(given), ({ run, key }) => `${run}/${key}`);
-  if (byChild.size === 0) return (await pick(allFitting(projects, choice), choice, true)) as ChildSubject[];
+  if (byChild.size === 0)
+    return (await pick(allFitting(projects, rules), rules, { isMany: true })) as ChildSubject[];
 
   const subjects = [...byChild.values()].map(async (targets) => {
     const files = targets.flatMap(({ file }) => file ?? []);
@@ -121,29 +127,29 @@ export async function chooseChildren(
 export async function chooseChild(
   projects: Projects,
   given: unknown,
-  choice: Omit<Choice, "run">,
+  rules: Omit<PickRules, "run">,
 ): Promise<ChildSubject | undefined> {
-  return (await chooseSubject(projects, given, choice)) as ChildSubject | undefined;
+  return (await chooseSubject(projects, given, rules)) as ChildSubject | undefined;
 }
 
-function subjectsIn(project: OpenProject, run: RunView, choice: Choice): Subject[] {
+function subjectsIn(project: OpenProject, run: RunView, rules: PickRules): Subject[] {
   const fits = (child: ChildView): boolean | undefined =>
-    choice.child?.(child) ?? (child.handoff && choice.handoff?.(child.handoff, child, run));
+    rules.child?.(child) ?? (child.handoff && rules.handoff?.(child.handoff, child, run));
   const children = run.children.filter(fits).map((child) => ({ project, run, child }));
-  return [...(choice.run?.(run) ? [{ project, run }] : []), ...children];
+  return [...(rules.run?.(run) ? [{ project, run }] : []), ...children];
 }
 
-async function pick(subjects: Subject[], choice: Choice, isMany = false): Promise<Subject[]> {
+async function pick(subjects: Subject[], rules: PickRules, { isMany = false } = {}): Promise<Subject[]> {
   if (subjects.length === 0) {
-    void vscode.window.showInformationMessage(choice.otherwise);
+    void vscode.window.showInformationMessage(rules.ifNone);
     return [];
   }
 
-  const titleOf = choice.handoff ? handoffTitle : childTitle;
+  const titleOf = rules.handoff ? handoffTitle : childTitle;
   const now = Date.now();
   const describe = (child: ChildView): string =>
-    choice.describeChild?.(child) ??
-    (choice.handoff && child.handoff ? describeHandoff(child.handoff) : describeChild(child, now));
+    rules.describeChild?.(child) ??
+    (rules.handoff && child.handoff ? describeHandoff(child.handoff) : describeChild(child, now));
   const items = subjects.map((subject) => {
     const { run, child } = subject;
     const facts = child ? describe(child) : joinFacts(describeRun(run, now), describeOrigin(run));
@@ -152,6 +158,6 @@ async function pick(subjects: Subject[], choice: Choice, isMany = false): Promis
   });
 
   const canPickMany = isMany && items.length > 1;
-  const options = { placeHolder: choice.prompt, matchOnDescription: true, canPickMany };
+  const options = { placeHolder: rules.prompt, matchOnDescription: true, canPickMany };
   return [(await vscode.window.showQuickPick(items, options)) ?? []].flat().map(({ subject }) => subject);
 }

@@ -47,7 +47,10 @@ export class Terminals {
 
   async enter(access: TerminalAccess, name: string): Promise<void> {
     if (access.type === "integrated")
-      return this.showByPid([access.pid], "That terminal is in another VS Code window.");
+      return this.showByPid(
+        [access.pid],
+        "That terminal is in another VS Code window. Switch to that window.",
+      );
     if (access.type === "herdr") return void notify("info", `${name} is in Herdr, which now shows its pane.`);
 
     const attempt = access.args.join();
@@ -61,14 +64,14 @@ export class Terminals {
   }
 
   /** Shows the terminal of one of these pids. After a reload, VS Code needs some seconds to restore terminals. */
-  async showByPid(pids: number[], otherwise: string): Promise<void> {
+  async showByPid(pids: number[], notFoundMessage: string): Promise<void> {
     const { promise, resolve, reject } = Promise.withResolvers<vscode.Terminal>();
     const consider = async (terminal: vscode.Terminal): Promise<void> => {
       if (pids.includes((await terminal.processId) ?? 0)) resolve(terminal);
     };
 
     const watch = vscode.window.onDidOpenTerminal(consider);
-    const elsewhere = new LanesError("no_terminal", `${otherwise} Switch to that terminal.`);
+    const elsewhere = new LanesError("no_terminal", notFoundMessage);
     const timer = setTimeout(() => reject(elsewhere), Math.max(1000, this.restoredBy - performance.now()));
     for (const terminal of vscode.window.terminals) void consider(terminal);
 
@@ -96,7 +99,7 @@ export class Terminals {
 export async function openTerminal(projects: Projects, terminals: Terminals, given: unknown): Promise<void> {
   const subject = await chooseChild(projects, given, {
     prompt: "Open the terminal of which child?",
-    otherwise: "No child is running.",
+    ifNone: "No child is running.",
     child: ({ pid }) => pid !== undefined,
   });
   if (subject) await terminals.show(subject);

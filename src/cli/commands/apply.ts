@@ -29,7 +29,7 @@ export async function apply(
   if (revision && keys.length !== 1)
     throw new LanesError("usage", "--revision works with exactly one handoff. Name its key.");
   if (check?.trim() === "") throw new LanesError("usage", '--check needs a command, such as "npm test".');
-  invocation.requireRuns(run);
+  invocation.requireStoreForRun(run);
 
   const id = newId();
   const handoffs = keys.length > 0 ? keys.map((key) => ({ run, key, files, revision })) : [{ run }];
@@ -46,7 +46,7 @@ export async function train(invocation: Invocation, action: string, id: string):
     return follow(invocation, id, (client) => client.call("apply.resume", { id, env: invocation.env }));
 
   await invocation.connect().call("apply.cancel", { id });
-  invocation.answer({ id }, () => ["The merge train is no longer waiting."]);
+  invocation.print({ id }, () => ["The merge train is no longer waiting."]);
   return 0;
 }
 
@@ -69,7 +69,7 @@ async function follow(
     result.state !== "applied" ? [] : result.steps.filter((step) => !isSetAside(step) && !step.files);
   const { kept } = await client.call("handoffs.release", { handoffs: passed });
   const report = [...describeApply(result), ...kept.map(describeKept)].map(plainText);
-  invocation.answer(result, () => (result.error ? [] : report));
+  invocation.print(result, () => (result.error ? [] : report));
 
   if (result.error && !invocation.json) console.error([...report, ...conflictAdvice(result)].join("\n"));
   return result.state !== "applied" || result.steps.some(isSetAside) ? 1 : 0;
@@ -123,7 +123,7 @@ export async function undo(
       error,
     );
   });
-  invocation.answer(undone, () => describeApply(undone).map(plainText));
+  invocation.print(undone, () => describeApply(undone).map(plainText));
 }
 
 export async function resolveConflict(invocation: Invocation, run: string, key: string): Promise<void> {
@@ -132,7 +132,7 @@ export async function resolveConflict(invocation: Invocation, run: string, key: 
 
   const { children } = await client.call("run.get", { run });
   const id = children.find((child) => child.key === key)?.reusedFrom ?? run;
-  invocation.answer(await client.call("run.get", { run: id }), () => [
+  invocation.print(await client.call("run.get", { run: id }), () => [
     `Sent the conflict to the child. To follow it: pi-lanes wait ${id}`,
   ]);
 }

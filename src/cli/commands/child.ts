@@ -17,7 +17,7 @@ export async function diff(
   invocation.close();
 
   if (invocation.json) {
-    invocation.answer(patch, () => []);
+    invocation.print(patch, () => []);
   } else if (patch.patchPath) {
     // A terminal would act on control characters in a repository's files. Any other output gets the exact bytes.
     const printable = async function* (chunks: AsyncIterable<string>): AsyncIterable<string> {

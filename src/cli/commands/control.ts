@@ -1,6 +1,6 @@
 import type { SteerParams } from "../../api/params.ts";
 import { questionsIn } from "../../api/questions.ts";
-import { hasEnded, type RunView } from "../../api/runs.ts";
+import { type ChildView, hasEnded, type RunView } from "../../api/runs.ts";
 import { hasCode, LanesError, messageOf } from "../../base/errors.ts";
 import { newId } from "../../base/ids.ts";
 import { describeReceipt } from "../../format/runs.ts";
@@ -11,16 +11,17 @@ import { describeDetail } from "./status.ts";
 
 /** Stops a run or a child, and returns once its processes have ended. */
 export async function stop(invocation: Invocation, run: string, key: string | undefined): Promise<void> {
-  invocation.requireRuns(run);
+  invocation.requireStoreForRun(run);
   const follower = new Follower(invocation, { quiet: true });
   await follower.client.call("run.stop", { run, key });
 
+  const isTarget = (child: ChildView): boolean => key === undefined || child.key === key;
   const isStopped = ({ state, children }: RunView): boolean =>
     (key !== undefined || hasEnded(state)) &&
-    children.every((child) => (key ?? child.key) !== child.key || (hasEnded(child.state) && !child.pid));
+    children.filter(isTarget).every((child) => hasEnded(child.state) && !child.pid);
 
   const stopped = await follower.follow(run, isStopped);
-  invocation.answer(stopped, () => describeDetail(stopped));
+  invocation.print(stopped, () => describeDetail(stopped));
 }
 
 export async function pause(invocation: Invocation, run: string, key: string | undefined): Promise<void> {
@@ -29,13 +30,14 @@ export async function pause(invocation: Invocation, run: string, key: string | u
 
   const paused = await client.call("run.get", { run });
   const resuming = ["pi-lanes resume", paused.id, key].filter(Boolean).join(" ");
-  invocation.answer(paused, () => [`Pausing before the next request to the model. To continue: ${resuming}`]);
+  invocation.print(paused, () => [`Pausing before the next request to the model. To continue: ${resuming}`]);
 }
 
 interface ResumeFlags {
   maxCost?: number;
   maxTokens?: number;
   yes?: boolean;
+  /** This is false with `--no-replay`: only the child continues, and the script does not run again. */
   replay?: boolean;
 }
 
@@ -61,7 +63,7 @@ export async function resume(
   });
 
   const resumed = await client.call("run.get", { run });
-  invocation.answer(resumed, () => [
+  invocation.print(resumed, () => [
     ...questionsIn(resumed).map(({ id, key }) => `${key} waits for an answer: pi-lanes answer ${id} "…"`),
     `Resumed. To follow it: pi-lanes wait ${resumed.id}`,
   ]);
@@ -77,6 +79,6 @@ export async function steer(
     .connectForRun(run)
     .call("child.steer", { run, key, id: newId(), ...params });
 
-  invocation.answer(receipt, () => [describeReceipt(receipt)]);
+  invocation.print(receipt, () => [describeReceipt(receipt)]);
   return receipt.state === "queued" || receipt.state === "delivered" ? 0 : 1;
 }

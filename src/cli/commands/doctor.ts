@@ -8,6 +8,6 @@ export async function doctor(invocation: Invocation): Promise<number> {
   });
   const ok = checks.every(({ state }) => state !== "failed");
 
-  invocation.answer({ ok, checks }, () => checks.map(describeCheck));
+  invocation.print({ ok, checks }, () => checks.map(describeCheck));
   return ok ? 0 : 1;
 }

@@ -46,7 +46,7 @@ export async function handoffs(invocation: Invocation): Promise<void> {
     };
   });
 
-  invocation.answer(listed, () => {
+  invocation.print(listed, () => {
     const lines = listed.flatMap((each) => [
       `${each.run} ${each.key}  ${joinFacts(describeHandoff(each), each.revision > 1 && `revision ${each.revision}`, each.overlaps.length > 0 && `overlaps in ${nameSome(each.overlaps, 3)}`)}`,
       ...each.notes.map((note) => `  ${note}`),
@@ -66,13 +66,13 @@ export async function discard(invocation: Invocation, run: string, keys: string[
     discarded.length > 0
       ? `Discarded ${nameSome(discarded)}. To undo this: pi-lanes bring-back ${run}`
       : "No handoff of that run waits for a decision.";
-  invocation.answer({ discarded, kept }, () => [summary, ...kept.map(describeKept)].map(plainText));
+  invocation.print({ discarded, kept }, () => [summary, ...kept.map(describeKept)].map(plainText));
 }
 
 export async function bringBack(invocation: Invocation, run: string, keys: string[]): Promise<void> {
   const broughtBack = await invocation.connectForRun(run).call("handoffs.bringBack", { run, keys });
 
-  invocation.answer({ broughtBack }, () => [
+  invocation.print({ broughtBack }, () => [
     broughtBack.length > 0
       ? `Brought back ${nameSome(broughtBack)}.`
       : "No handoff of that run is discarded or superseded.",
@@ -88,7 +88,7 @@ export async function branch(
     .connectForRun(run)
     .call("handoff.branch", { ...request, env: invocation.env });
 
-  invocation.answer({ branch: name, commit }, () => [
+  invocation.print({ branch: name, commit }, () => [
     plainText(`The branch ${name} is now at ${commit.slice(0, 12)}.`),
   ]);
 }
@@ -98,5 +98,5 @@ export async function clean(invocation: Invocation): Promise<void> {
     .connectIfStore()
     ?.call("handoffs.clean", { env: invocation.env })) ?? { removed: [], kept: [], expired: 0 };
 
-  invocation.answer(report, () => [describeClean(report), ...report.kept.map(describeKept)].map(plainText));
+  invocation.print(report, () => [describeClean(report), ...report.kept.map(describeKept)].map(plainText));
 }

@@ -6,7 +6,7 @@ import { table } from "../table.ts";
 
 export async function listLeads(invocation: Invocation): Promise<void> {
   const leads = (await invocation.connectIfStore()?.call("leads.list", {})) ?? [];
-  invocation.answer(leads, () =>
+  invocation.print(leads, () =>
     leads.length > 0
       ? table(leads.map((lead) => [lead.handle, lead.title, describeLead(lead)]))
       : ["No lead has a role. Enter /role in a pi session to give that session a role."],
@@ -22,12 +22,12 @@ export async function sendToLeads(
   const recipients = await invocation
     .connectFor("lead")
     .call("leads.send", { id: newId(), to, text: words.join(" ") });
-  invocation.answer(recipients, () => [describeDelivery(recipients)]);
+  invocation.print(recipients, () => [describeDelivery(recipients)]);
 }
 
 export async function closeLead(invocation: Invocation, lead: string): Promise<void> {
   const closed = await invocation.connectFor("lead").call("leads.close", { lead });
-  invocation.answer(closed, () => [`Closed ${closed.handle}. Its session file is kept.`]);
+  invocation.print(closed, () => [`Closed ${closed.handle}. Its session file is kept.`]);
 }
 
 export async function attachLead(invocation: Invocation, lead: string): Promise<number> {

@@ -12,7 +12,7 @@ function readLibrary(invocation: Invocation, trusted: boolean | undefined): Prom
 export async function agents(invocation: Invocation, approve: boolean | undefined): Promise<void> {
   const { agents, problems } = await readLibrary(invocation, approve);
 
-  invocation.answer({ agents, problems }, () => [
+  invocation.print({ agents, problems }, () => [
     ...table(
       agents.map(({ name, source, description, problem }) => [
         name,
@@ -27,7 +27,7 @@ export async function agents(invocation: Invocation, approve: boolean | undefine
 export async function workflows(invocation: Invocation, approve: boolean | undefined): Promise<void> {
   const { workflows, templates } = await readLibrary(invocation, approve);
 
-  invocation.answer({ workflows, templates }, () =>
+  invocation.print({ workflows, templates }, () =>
     table([
       ...workflows.map(({ name, isPackaged, description }) => [
         name,
@@ -49,7 +49,7 @@ export async function missions(invocation: Invocation, id: string | undefined, l
     joinFacts(status, count(runs.length, "run"), ...describeUsage(usage)),
   ];
 
-  invocation.answer(only ?? found, () => [
+  invocation.print(only ?? found, () => [
     ...(found.length > 0 ? table(found.map(row)) : ["No missions yet. Each run starts a mission."]),
     ...(only
       ? [`Runs: ${only.runs.join(", ")}`, plainText(`State: ${JSON.stringify(only.state, null, 2)}`)]

@@ -16,7 +16,7 @@ export async function logs(
   key: string,
   follows: boolean,
 ): Promise<void> {
-  invocation.requireRuns(run);
+  invocation.requireStoreForRun(run);
   const follower = new Follower(invocation, { quiet: true });
   const mask = maskFor(invocation.env);
   let [after, printed, isFollowing] = [0, 0, follows];

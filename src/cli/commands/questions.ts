@@ -5,7 +5,7 @@ import type { Invocation } from "../invocation.ts";
 export async function questions(invocation: Invocation): Promise<void> {
   const open = (await invocation.connectIfStore()?.call("questions.list", {})) ?? [];
 
-  invocation.answer(open, () => [
+  invocation.print(open, () => [
     ...open.map((each) =>
       plainText(`${each.id}  ${each.key} of run ${each.run} asks:\n${questionText(each)}\n`),
     ),
@@ -19,5 +19,5 @@ export async function answer(invocation: Invocation, id: string, words: string[]
   const question = await invocation
     .connect()
     .call("question.answer", { id, text: words.join(" "), by: "person", env });
-  invocation.answer(question, () => [`Answered. To follow it: pi-lanes wait ${question.run}`]);
+  invocation.print(question, () => [`Answered. To follow it: pi-lanes wait ${question.run}`]);
 }

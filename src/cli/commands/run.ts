@@ -26,14 +26,14 @@ export async function retry(
       "A retry reads its prompt template again automatically. Do not name the file.",
     );
 
-  invocation.requireRuns(run);
+  invocation.requireStoreForRun(run);
   const source = file === undefined ? undefined : await readWorkflow(resolve(invocation.cwd, file));
   const request = { ...commonRequest(invocation, flags), run, source, fresh: flags.fresh };
   return startAndFollow(invocation, { ...request, args: await readArgs(invocation, flags) }, flags);
 }
 
 export async function wait(invocation: Invocation, run: string): Promise<number> {
-  invocation.requireRuns(run);
+  invocation.requireStoreForRun(run);
   return reportEnd(invocation, await new Follower(invocation).follow(run));
 }
 
@@ -63,6 +63,6 @@ async function startAndFollow(
   if (!detach && !bg) return reportEnd(invocation, await follower.follow(id));
 
   for (const notice of started.notices) follower.progress.say(notice);
-  invocation.answer(started, () => [id]);
+  invocation.print(started, () => [id]);
   return 0;
 }

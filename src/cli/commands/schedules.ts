@@ -40,19 +40,19 @@ export async function addSchedule(
   const request = { ...(await readRequest(invocation, operands, flags)), id: newId(), name, when, catchUp };
   const client = connect(invocation);
   const schedule = await askingForTrust(invocation, client, () => client.call("schedule.add", request));
-  invocation.answer(schedule, () => rows([schedule]));
+  invocation.print(schedule, () => rows([schedule]));
 }
 
 export async function listSchedules(invocation: Invocation): Promise<void> {
   const all = (await invocation.connectIfStore()?.call("schedule.list", {})) ?? [];
-  invocation.answer(all, () =>
+  invocation.print(all, () =>
     all.length > 0 ? rows(all) : ['No schedules yet. See "pi-lanes schedule add --help".'],
   );
 }
 
 export async function showSchedule(invocation: Invocation, schedule: string): Promise<void> {
   const found = await invocation.connectFor(`schedule "${schedule}"`).call("schedule.get", { schedule });
-  invocation.answer(found, () => [scheduleText(found)]);
+  invocation.print(found, () => [scheduleText(found)]);
 }
 
 export async function changeSchedule(
@@ -62,11 +62,11 @@ export async function changeSchedule(
 ): Promise<void> {
   invocation.requireStore(`schedule "${schedule}"`);
   const changed = await connect(invocation).call(`schedule.${change}`, { schedule, env: invocation.env });
-  invocation.answer(changed, () => (change === "remove" ? [`Removed ${changed.name}.`] : rows([changed])));
+  invocation.print(changed, () => (change === "remove" ? [`Removed ${changed.name}.`] : rows([changed])));
 }
 
 export async function runSchedule(invocation: Invocation, schedule: string): Promise<void> {
   invocation.requireStore(`schedule "${schedule}"`);
   const run = await connect(invocation).call("schedule.run", { schedule, id: newId(), env: invocation.env });
-  invocation.answer(run, () => [run.id]);
+  invocation.print(run, () => [run.id]);
 }

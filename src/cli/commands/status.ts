@@ -15,10 +15,10 @@ export async function status(invocation: Invocation, run: string | undefined, li
   if (run === undefined) {
     const nothing: Status = { host: null, runs: [], notices: [] };
     const found = (await invocation.connectIfStore()?.call("status", { limit })) ?? nothing;
-    invocation.answer(found, () => describeProject(found));
+    invocation.print(found, () => describeProject(found));
   } else {
     const found = await invocation.connectForRun(run).call("run.get", { run });
-    invocation.answer(found, () => describeDetail(found));
+    invocation.print(found, () => describeDetail(found));
   }
 }
 

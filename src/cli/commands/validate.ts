@@ -11,7 +11,7 @@ export async function validate(invocation: Invocation, file: string): Promise<nu
   const ok = errors.length === 0;
 
   const named = { ...source, path: file };
-  invocation.answer({ ok, errors, warnings }, () =>
+  invocation.print({ ok, errors, warnings }, () =>
     [
       ...errors.map((error) => describeFinding(named, error)),
       ...warnings.map((warning) =>

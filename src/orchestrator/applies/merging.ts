@@ -80,7 +80,7 @@ export async function mergeSelection(
   const { tree } = captureOf(selection);
   const base = await findMergeBase(git, selection.worktree, captureOf(selection), ours);
   const theirs = selection.files ? await overlay(git, base, tree, selection.files.map(nameOf)) : tree;
-  return mergeTrees(git, { base, ours, theirs }, isForReading);
+  return mergeTrees(git, { base, ours, theirs }, { isForReading });
 }
 
 /** Returns the files of a selection, without the named ones. */

@@ -34,10 +34,14 @@ interface TrainParts {
 
 type StepResult = Pick<ApplyStep, "state" | "reason">;
 
-/** Checks handoffs in order in a scratch worktree, each on top of those that passed. Continues from the record. */
+/**
+ * Checks handoffs in order in a scratch worktree, each on top of those that passed. Progress is saved in the apply's
+ * record, so a new host continues at the first unfinished step.
+ */
 export class Train {
   private readonly parts: TrainParts;
   private readonly source: Git;
+  /** Marks the processes of the set-up and the check. See `Command.owner`. */
   private readonly owner: string;
   private settings: WorktreeSettings = {};
   /** What set-up changed in the scratch worktree. This is absent until this host has set up a worktree. */
@@ -57,7 +61,8 @@ export class Train {
     const scope = scopeOf(services.project, runs.get(steps[0]?.run ?? "").state.spec);
 
     try {
-      this.update(0, {});
+      // This changes no step. It saves the record, so that clients see the train and a later host can clean it up.
+      apply.commit({ type: "progressed", steps, tree: this.plan.tree });
       await services.executor.endProcesses({ owners: [`${id}.git`] }, services.closing);
       this.settings = await readSetup(this.source, scope, this.plan.commonDirectory);
       await pin(this.source, this.refs, "start", this.plan.tree);
@@ -84,6 +89,7 @@ export class Train {
     await deleteRefs(this.source.with({ signal: closing }), this.refs).catch(() => closing.throwIfAborted());
   }
 
+  /** The plan's `tree` grows: it holds the checkout and every handoff that has passed so far. */
   private get plan(): TrainPlan {
     return trainOf(this.parts.apply.record) as TrainPlan;
   }
@@ -111,11 +117,10 @@ export class Train {
   /** Waits for the commands that an earlier host started. */
   private async rejoin(index: number): Promise<StepResult | undefined> {
     const setup = this.setupFor(index);
-    if (!setup || !existsSync(logOf(setup.stem)))
-      return this.unlessOutdated(await this.runAs("the check", index, this.checkFor(index)));
+    if (!setup || !existsSync(logOf(setup.stem))) return this.ignoreStaleFailure(await this.runCheck(index));
 
-    const result = await this.runAs("the set-up", index, setup);
-    return result?.state === "passed" ? this.runAs("the check", index, this.checkFor(index)) : result;
+    const result = await this.runCommand("the set-up", index, setup);
+    return result?.state === "passed" ? this.runCheck(index) : result;
   }
 
   /** Runs the check in the existing worktree. Returns `undefined` if the handoff needs its own set-up. */
@@ -130,12 +135,13 @@ export class Train {
     if (merged.conflicts.length > 0 || affectsSetup) return undefined;
 
     await this.checkOut(merged.tree);
-    return this.unlessOutdated(await this.runAs("the check", index, this.checkFor(index)));
+    return this.ignoreStaleFailure(await this.runCheck(index));
   }
 
-  /** Drops a failure that an outdated set-up may have caused. A failure counts only after a new set-up. */
-  private unlessOutdated(result: StepResult | undefined): StepResult | undefined {
-    return result?.state === "failed" && this.setupFor(0) ? undefined : result;
+  /** Returns `undefined` for a failure if the project has a set-up, so that the check is repeated after a new one. */
+  private ignoreStaleFailure(result: StepResult | undefined): StepResult | undefined {
+    const hasSetup = this.settings.setup || this.settings.hooks;
+    return result?.state === "failed" && hasSetup ? undefined : result;
   }
 
   /** Runs the set-up and the check in a new worktree, because the set-up may not be safe to run twice. */
@@ -153,13 +159,13 @@ export class Train {
 
     let after = tree;
     if (setup) {
-      const result = await this.runAs("the set-up", index, setup);
+      const result = await this.runCommand("the set-up", index, setup);
       if (result?.state !== "passed") return result;
       after = (await readWorkingTree(worktreeGit(source, plan))).tree;
       await pin(source, this.refs, "setup", after);
     }
     this.setupFiles = { before: tree, after, ignored: [] };
-    return this.runAs("the check", index, check);
+    return this.runCheck(index);
   }
 
   /** Checks out a tree, and removes what an earlier check left. Ignored files stay, to speed up the next build. */
@@ -189,8 +195,12 @@ export class Train {
     return join(applyFolder(services.project.store, apply.record.id), `${index + 1}-${name}`);
   }
 
-  /** Runs the set-up or the check. Returns `undefined` if a crash ended the command. */
-  private async runAs(name: string, index: number, command: Command): Promise<StepResult | undefined> {
+  private runCheck(index: number): Promise<StepResult | undefined> {
+    return this.runCommand("the check", index, this.checkFor(index));
+  }
+
+  /** Runs the set-up or the check, and uses `name` to describe a failure. Returns `undefined` if a crash ended the command. */
+  private async runCommand(name: string, index: number, command: Command): Promise<StepResult | undefined> {
     this.update(index, { state: "checking", logPath: logOf(command.stem) });
     const end = await this.parts.services.executor.runCommand(command, this.parts.signal);
 

@@ -88,9 +88,10 @@ export class CheckoutWriter {
     const { record } = apply;
     const git = this.gitOf(record, env);
     if ((await readBranch(git)) !== record.branch) {
+      const detached = `a detached HEAD${record.head ? ` at commit ${record.head.slice(0, 12)}` : ""}`;
       throw new LanesError(
         "conflict",
-        `The last apply was made on ${record.branch ?? "a detached HEAD"} in ${record.source}. Switch back to it, then undo again.`,
+        `The last apply was made on ${record.branch ?? detached} in ${record.source}. Switch back to it, then undo again.`,
       );
     }
 

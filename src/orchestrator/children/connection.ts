@@ -9,7 +9,7 @@ import { ownerVariable } from "../../platform/environment.ts";
 import type { Peer } from "../../platform/peer.ts";
 import { unwritableStore } from "../../platform/runtime.ts";
 import { modelOf, toolsOf } from "../domain/child-abilities.ts";
-import { openAttempt, ownerOf } from "../domain/state.ts";
+import { currentAttempt, ownerOf } from "../domain/state.ts";
 import { currentBase } from "../domain/worktree-state.ts";
 import { gitEnvironment } from "../git/environment.ts";
 import type { Clock } from "../ports/clock.ts";
@@ -84,7 +84,7 @@ export class AgentConnection {
     const forGit = await gitEnvironment(env, plan.cwd);
 
     // The process that redeemed a ticket may do so again, in case its first host died before answering.
-    const attempt = openAttempt(child);
+    const attempt = currentAttempt(child);
     const holder = attempt?.redeemed?.process;
     const isTaken = holder && JSON.stringify(holder) !== JSON.stringify(params.process);
     if (attempt?.ticket !== digestOf(params.ticket) || isTaken) return null;
@@ -126,14 +126,14 @@ export class AgentConnection {
   private async locate({ key, attempt, pane: id }: HostApi["launcher.redeem"]["params"]): Promise<Entry[]> {
     const { services, run, child } = this.context;
     const { callerPane } = run.state.spec;
-    if (openAttempt(child)?.backend !== services.callerTerminal.backend || !callerPane || !id) return [];
+    if (currentAttempt(child)?.backend !== services.callerTerminal.backend || !callerPane || !id) return [];
     return [{ type: "pane.seen", key, attempt, pane: await services.callerTerminal.locate(callerPane, id) }];
   }
 
   /** Returns whether the bridge belongs to the attempt that is open. */
   join(bridge: Peer<ClientApi>, { key, secret, model, thinking }: HostApi["bridge.join"]["params"]): boolean {
     const { run, child } = this.context;
-    if (openAttempt(child)?.redeemed?.secret !== digestOf(secret)) return false;
+    if (currentAttempt(child)?.redeemed?.secret !== digestOf(secret)) return false;
 
     if (model && (model !== child.reported.model || thinking !== child.reported.thinking)) {
       run.record({ type: "attempt.joined", key, model, thinking });

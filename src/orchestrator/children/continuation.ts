@@ -3,9 +3,9 @@ import { ifMissing, LanesError } from "../../base/errors.ts";
 import { newId } from "../../base/ids.ts";
 import {
   type Child,
+  currentAttempt,
   hasLeftForGate,
   needsOnlyGate,
-  openAttempt,
   openQuestions,
   outcomeOf,
 } from "../domain/state.ts";
@@ -69,7 +69,8 @@ export async function promptEntries(
     ? [prompt.text, message].filter(Boolean).join("\n\n")
     : (message ?? nextPrompt(child));
   const isSilent = phase.state === "paused" && phase.pause.cause === "silent";
-  const isDone = openAttempt(child) && (isSilent || wasRefused(child) || hasLeftForGate(child) || child.stop);
+  const isDone =
+    currentAttempt(child) && (isSilent || wasRefused(child) || hasLeftForGate(child) || child.stop);
   return [
     ...(isDone ? [{ type: "attempt.ended", key } as const] : []),
     { type: "child.prompted", key, text, offset },

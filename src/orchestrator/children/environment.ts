@@ -2,7 +2,7 @@ import { type Mask, maskFor } from "../../base/secrets.ts";
 import { variablesForRun } from "../../config/provider-keys.ts";
 import { type Environment, portableEnvironment } from "../../platform/environment.ts";
 import { modelOf } from "../domain/child-abilities.ts";
-import { openAttempt } from "../domain/state.ts";
+import { currentAttempt } from "../domain/state.ts";
 import type { Executor } from "../ports/executor.ts";
 import { WakeSignal } from "../ports/wake-signal.ts";
 import type { Run } from "../state/run.ts";
@@ -96,6 +96,6 @@ export class RunEnvironment {
 export async function hasLiveProcess(executor: Executor, run: Run): Promise<boolean> {
   const processes = run.root
     .familyChildren()
-    .flatMap(({ child }) => openAttempt(child)?.redeemed?.process ?? []);
+    .flatMap(({ child }) => currentAttempt(child)?.redeemed?.process ?? []);
   return (await Promise.all(processes.map((process) => executor.liveness(process)))).includes("alive");
 }

@@ -1,5 +1,5 @@
 import { LanesError } from "../../base/errors.ts";
-import { type Child, isSettled, openAttempt } from "../domain/state.ts";
+import { type Child, currentAttempt, isSettled } from "../domain/state.ts";
 import type { Run, RunChild } from "../state/run.ts";
 import type { Entry } from "../storage/schemas/entries.ts";
 
@@ -7,7 +7,7 @@ import type { Entry } from "../storage/schemas/entries.ts";
 
 function stopEntries(children: Child[]): Entry[] {
   return children
-    .filter((child) => !child.stop && (child.phase.state !== "settled" || openAttempt(child)))
+    .filter((child) => !child.stop && (child.phase.state !== "settled" || currentAttempt(child)))
     .map((child) => ({ type: "child.stopping", key: child.plan.key, reason: "Stopped at your request." }));
 }
 
@@ -36,7 +36,7 @@ export function interrupt(run: Run, key: string | undefined): string[] {
   const pause = { cause: "interrupted", message: "It was interrupted. Resume it, or stop it." } as const;
   const children = key === undefined ? [...run.state.unsettled] : [run.child(key)];
   const keys = children
-    .filter((child) => child.phase.state === "running" && openAttempt(child) && !child.prompt.gated)
+    .filter((child) => child.phase.state === "running" && currentAttempt(child) && !child.prompt.gated)
     .map(({ plan }) => plan.key);
 
   run.record(

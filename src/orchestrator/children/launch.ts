@@ -1,7 +1,7 @@
 import { messageOf } from "../../base/errors.ts";
 import { newToken } from "../../base/ids.ts";
 import { oneLine } from "../../base/text.ts";
-import { type Attempt, openAttempt } from "../domain/state.ts";
+import { type Attempt, currentAttempt } from "../domain/state.ts";
 import type { PoolKey } from "../ports/executor.ts";
 import { launcherRequest } from "../state/launcher.ts";
 import { chooseBackend } from "./choose-backend.ts";
@@ -21,7 +21,7 @@ export async function startAttempt(context: ChildContext): Promise<void> {
   run.record({ type: "attempt.started", key, ticket: digest });
   run.show(child, { tool: undefined });
 
-  const attempt = openAttempt(child) as Attempt;
+  const attempt = currentAttempt(child) as Attempt;
   const { number } = attempt;
   await services.executor
     .start(child, attempt, {

@@ -2,7 +2,7 @@ import type { Report } from "../../api/bridge.ts";
 import { limits } from "../../base/limits.ts";
 import { lookEveryMs, nextStep } from "../domain/child-decision.ts";
 import type { Presence, WorkObservation } from "../domain/child-observation.ts";
-import { needsOnlyGate, openAttempt } from "../domain/state.ts";
+import { currentAttempt, needsOnlyGate } from "../domain/state.ts";
 import type { PaneWatch } from "../ports/terminal.ts";
 import { noteBudget, reachedLimit } from "../state/budget.ts";
 import { holdOn, providerPause } from "../state/holds.ts";
@@ -27,7 +27,7 @@ export async function observeWork(
 ): Promise<WorkObservation> {
   const { services, run, child, environment } = context;
   const { areAttemptsEnded, hasSlot, paneHold } = known;
-  const attempt = openAttempt(child);
+  const attempt = currentAttempt(child);
   const idle: Presence = { type: areAttemptsEnded ? "none" : "over" };
 
   // The order matters: once the process is known to be dead, its report is final.

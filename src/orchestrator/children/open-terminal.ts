@@ -1,6 +1,6 @@
 import type { TerminalAccess } from "../../api/methods.ts";
 import { LanesError } from "../../base/errors.ts";
-import { type Child, openAttempt } from "../domain/state.ts";
+import { type Child, currentAttempt } from "../domain/state.ts";
 import { attemptHandle } from "../ports/terminal.ts";
 import type { RunChild } from "../state/run.ts";
 import type { Services } from "../state/services.ts";
@@ -14,7 +14,7 @@ export async function openTerminal(services: Services, { run, child }: RunChild)
   }
   await run.until(() => !isRunning(child) || hasArrived(child), services.closing);
 
-  const attempt = openAttempt(child);
+  const attempt = currentAttempt(child);
   const access =
     attempt &&
     attempt.backend !== "headless" &&
@@ -30,7 +30,7 @@ function isRunning({ phase, prompt, attempts, backend }: Child): boolean {
 }
 
 function hasArrived(child: Child): boolean {
-  const attempt = openAttempt(child);
+  const attempt = currentAttempt(child);
   return attempt?.backend === child.backend && attempt.redeemed !== undefined;
 }
 

@@ -3,7 +3,7 @@ import type PQueue from "p-queue";
 import { isStoreFailure, messageOf } from "../../base/errors.ts";
 import { type ChildAction, decide, needsSlot } from "../domain/child-decision.ts";
 import type { ExitObservation, Observation, WorkObservation } from "../domain/child-observation.ts";
-import { type Attempt, isCleanedUp, needsOnlyGate, openAttempt } from "../domain/state.ts";
+import { type Attempt, currentAttempt, isCleanedUp, needsOnlyGate } from "../domain/state.ts";
 import type { PaneWatch } from "../ports/terminal.ts";
 import { WakeSignal } from "../ports/wake-signal.ts";
 import { outsideReviews } from "../state/handoff-marks.ts";
@@ -103,7 +103,7 @@ export class Supervisor {
   private async observe(isCurrent: () => boolean): Promise<Observation | undefined> {
     const { run, child } = this.context;
     if (child.phase.state === "settled") {
-      const attempt = openAttempt(child);
+      const attempt = currentAttempt(child);
       if (attempt) return this.observeExit(attempt);
       return {
         stage: "settled",

@@ -8,6 +8,6 @@ export function endAttempts(
 ): Promise<void> {
   return executor.endAttempts(child, attempts, {
     shellsFile: ({ number }) => run.layout.shells(child.plan, number),
-    needsTime: () => agent.isSavingLogin(run.state.spec.agentDirectory),
+    needsTimeToExit: () => agent.isSavingLogin(run.state.spec.agentDirectory),
   });
 }

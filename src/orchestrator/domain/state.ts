@@ -178,7 +178,7 @@ export function isCleanedUp({ phase }: Child): boolean {
   return phase.state === "settled" && phase.isCleanedUp;
 }
 
-export function openAttempt(child: Child): Attempt | undefined {
+export function currentAttempt(child: Child): Attempt | undefined {
   const last = child.attempts.at(-1);
   return last?.isOver ? undefined : last;
 }

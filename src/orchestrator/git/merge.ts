@@ -36,7 +36,7 @@ const labelling = new PQueue({ concurrency: 1 });
 export async function mergeTrees(
   git: Git,
   { base, ours, theirs }: Sides,
-  isForReading = false,
+  { isForReading = false } = {},
 ): Promise<Merged> {
   if (base === ours || ours === theirs) return { tree: theirs, conflicts: [] };
   if (base === theirs) return { tree: ours, conflicts: [] };

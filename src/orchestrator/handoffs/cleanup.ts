@@ -3,7 +3,7 @@ import { readdir, rm } from "node:fs/promises";
 import { join } from "node:path";
 import type { CleanReport } from "../../api/handoffs.ts";
 import { ifMissing, messageOf } from "../../base/errors.ts";
-import { type Child, openAttempt } from "../domain/state.ts";
+import { type Child, currentAttempt } from "../domain/state.ts";
 import { handoffStatus, isDecided, isRunning, type Worktree } from "../domain/worktree-state.ts";
 import { Git } from "../git/git.ts";
 import { deleteRefs } from "../git/repository.ts";
@@ -48,7 +48,7 @@ export async function awaitCleanup({ clock, closing }: Services, handoff: Handof
 
 function whyKept(child: Child, worktree: Worktree): string {
   const status = handoffStatus(child, worktree);
-  if (status === "pending" || openAttempt(child)) return "the child is still running";
+  if (status === "pending" || currentAttempt(child)) return "the child is still running";
   if (worktree.keptBecause) return worktree.keptBecause;
   return status === "ready" || status === "attention"
     ? "the handoff has not been applied or discarded"

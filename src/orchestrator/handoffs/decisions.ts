@@ -5,7 +5,7 @@ import { handoffStatus, isRunning } from "../domain/worktree-state.ts";
 import { isSuperseded } from "../state/handoff-marks.ts";
 import type { Handoff, Run } from "../state/run.ts";
 import type { Entry } from "../storage/schemas/entries.ts";
-import { checkRetained, handoffName } from "./review.ts";
+import { checkIsNotExpired, handoffName } from "./review.ts";
 
 /** Discards all the handoffs, or none if one is still running. The supervisors then remove the worktrees. */
 export function discard(handoffs: Handoff[]): void {
@@ -17,7 +17,7 @@ export function discard(handoffs: Handoff[]): void {
 }
 
 export function bringBack(handoffs: Handoff[]): void {
-  for (const handoff of handoffs) checkRetained(handoff);
+  for (const handoff of handoffs) checkIsNotExpired(handoff);
   decide("handoff.broughtBack", handoffs.filter(isDiscarded));
 }
 

@@ -57,7 +57,7 @@ export function finishedCapture({ child, worktree }: Handoff, revision?: number)
       `"${key}" is still running, and has no patch yet. Wait for it, or stop it.`,
     );
   if (captureFailure && revision === undefined) throw new LanesError("git_failed", captureFailure);
-  checkRetained({ child, worktree });
+  checkIsNotExpired({ child, worktree });
 
   const capture = captures[(revision ?? captures.length) - 1];
   if (revision !== undefined && !capture)
@@ -88,7 +88,7 @@ export async function checkIsUnedited(services: Services, handoff: Handoff): Pro
   );
 }
 
-export function checkRetained({ child, worktree }: Omit<Handoff, "run">): void {
+export function checkIsNotExpired({ child, worktree }: Omit<Handoff, "run">): void {
   if (!worktree.isExpired) return;
   throw new LanesError(
     "expired",

@@ -2,7 +2,7 @@ import { oneLine } from "../../base/text.ts";
 import { childNodeId, labelsOf, leadNodeId, workspaceLabels } from "../../format/labels.ts";
 import { shortHash } from "../../platform/project.ts";
 import type { Applies } from "../applies/applies.ts";
-import { type Child, isSettled, openAttempt } from "../domain/state.ts";
+import { type Child, currentAttempt, isSettled } from "../domain/state.ts";
 import type { Leads } from "../leads/leads.ts";
 import type { Display, DisplayItem, DisplaySnapshot } from "../ports/display.ts";
 import { attemptHandle } from "../ports/terminal.ts";
@@ -103,7 +103,7 @@ export class LabelSync {
 }
 
 function placementOf(run: Run, child: Child): Placement | undefined {
-  const attempt = openAttempt(child);
+  const attempt = currentAttempt(child);
   if (attempt?.redeemed && attempt.backend === "tmux") return { session: attemptHandle(child, attempt).name };
   if (!attempt?.pane?.terminal) return undefined;
 

@@ -4,7 +4,7 @@ import { limits } from "../../base/limits.ts";
 import { count, oneLine } from "../../base/text.ts";
 import type { Settings } from "../../config/settings.ts";
 import type { Environment } from "../../platform/environment.ts";
-import { openAttempt } from "../domain/state.ts";
+import { currentAttempt } from "../domain/state.ts";
 import { predecessorsOf, type Run, type RunChild } from "../state/run.ts";
 import type { Runs } from "../state/runs.ts";
 import type { Authority, RunSpec } from "../storage/schemas/plans.ts";
@@ -18,7 +18,7 @@ export function parentOf(runs: Runs, delegator: Delegator | undefined): RunChild
   const parent = runs.at(delegator.is.parent);
   const { child } = parent;
   const isRunning = child.phase.state !== "settled" && !child.prompt.gated && !child.stop;
-  if (isRunning && openAttempt(child)?.number === delegator.is.parent.attempt) return parent;
+  if (isRunning && currentAttempt(child)?.number === delegator.is.parent.attempt) return parent;
   throw new LanesError(
     "already_ended",
     `"${child.plan.key}" has ended, so it cannot delegate. Resume it first.`,

@@ -12,7 +12,7 @@ import { chooseBackend, chooseTerminal } from "../children/choose-backend.ts";
 import type { RunEnvironment } from "../children/environment.ts";
 import { modelOf } from "../domain/child-abilities.ts";
 import { requireCheckout } from "../git/base.ts";
-import { checkRetained } from "../handoffs/review.ts";
+import { checkIsNotExpired } from "../handoffs/review.ts";
 import type { LaunchCall, RequestedChild } from "../ports/script-engine.ts";
 import { addressOf, type Run, type RunChild } from "../state/run.ts";
 import type { Services } from "../state/services.ts";
@@ -198,7 +198,7 @@ export class ChildPlanner {
     // The options of this run's own children already include the run's defaults.
     const asked = resumed.run === this.run ? own : params;
 
-    if (handoff) checkRetained(handoff);
+    if (handoff) checkIsNotExpired(handoff);
     else if (asked.worktree) {
       throw new LanesError(
         "invalid_params",

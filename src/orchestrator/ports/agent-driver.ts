@@ -51,8 +51,8 @@ export interface AgentDriver {
   /** Returns whether the agent is saving a refreshed login. Killing it at that moment would log the user out. */
   isSavingLogin(agentDirectory: string): boolean;
 
-  /** Reads how the conversation after `offset` ended. With `wantsValue`, only a structured output is an answer. */
-  readEnding(sessionFile: string, offset: number, wantsValue?: boolean): Promise<Ending>;
+  /** Reads how the conversation after `offset` ended. With `needsStructuredOutput`, text is not an answer. */
+  readEnding(sessionFile: string, offset: number, needsStructuredOutput?: boolean): Promise<Ending>;
   /** Reads the model's responses, after skipping the given number of entries. */
   readResponses(sessionFile: string, skippedEntries: number): AsyncIterable<ModelResponse>;
   /** Reads one page of the conversation. A conversation that has not started yet is empty. */

@@ -13,7 +13,7 @@ export interface Command {
   text: string;
   cwd: string;
   env: Environment;
-  /** Marks the command's processes. */
+  /** The value of `PI_LANES_OWNER` in the command's environment. Any host finds the command's processes by it. */
   owner: string;
   /** The command's files are this path plus `.log`, `.exit` and `.start`. While they exist, it does not run again. */
   stem: string;
@@ -24,13 +24,14 @@ export interface Command {
 
 export type CommandEnd =
   | { type: "succeeded" }
-  /** The cause completes a sentence that starts with the command. */
+  /** The cause completes a sentence that starts with the command, for example "exited with status 1". */
   | { type: "failed"; cause: string; wasKilled?: boolean }
   /** An earlier host started the command, and the command died without leaving its exit status. */
   | { type: "lost" };
 
 /** Attempts can share one process only if they agree in these values. */
 export interface PoolKey {
+  /** The path of the pi program. */
   pi: string;
   env: Environment;
 }
@@ -42,11 +43,11 @@ export interface AttemptStart extends TerminalOpening {
 }
 
 /** What the executor needs to find everything that a child's attempts have left running. */
-export interface AttemptTraces {
+export interface AttemptCleanup {
   /** Returns the file that lists the shells which an attempt has started. */
   shellsFile: (attempt: Attempt) => string;
-  /** While this returns true, the agent's own process gets more time to exit before it is killed. */
-  needsTime: () => boolean;
+  /** While this returns true, the agent's own process is not killed yet, for example while it saves a login. */
+  needsTimeToExit: () => boolean;
 }
 
 /** Why the process of an attempt may have exited. */
@@ -58,7 +59,7 @@ export interface ExitCircumstances {
 
 /**
  * Starts, checks and ends the processes of a run. The local executor uses this machine, and the simulator supplies a
- * fake one. An executor is never given a task, and it never decides what happens to a child.
+ * fake one. The bridge, not the executor, sends a child its task. The supervisor decides what happens to a child.
  */
 export interface Executor {
   /** Returns what prevents a start on this backend, or `undefined` if nothing does. */
@@ -70,7 +71,7 @@ export interface Executor {
   /** Starts agents ahead of time, because more attempts are likely. It never fails: `start` reports any problem. */
   warmUp(backend: BackendName, poolKey: PoolKey, spares: number): void;
 
-  /** Returns whether an attempt that has not redeemed its ticket still may. */
+  /** Returns whether the attempt's launcher still exists, and so can still redeem the ticket. */
   isStarting(child: Child, attempt: Attempt): Promise<boolean>;
 
   /** Returns true only if there is proof that the attempt's agent has gone. */
@@ -79,7 +80,7 @@ export interface Executor {
   circumstancesOfExit(child: Child, attempt: Attempt): Promise<ExitCircumstances>;
 
   /** Ends these attempts and everything that they have left running. */
-  endAttempts(child: Child, attempts: Attempt[], traces: AttemptTraces): Promise<void>;
+  endAttempts(child: Child, attempts: Attempt[], cleanup: AttemptCleanup): Promise<void>;
 
   liveness(process: ProcessIdentity): Promise<Liveness>;
 
@@ -107,5 +108,6 @@ export interface WarmProcessRegistry {
   takeProcessSpec(id: string): ProcessSpec | null;
   /** Returns whether the process is still wanted. */
   join(peer: Peer<ClientApi>, params: HostApi["warm.join"]["params"]): boolean;
-  vacate(id: string, handle: string): void;
+  /** Records that an attempt no longer runs in a process. `attemptName` is the `name` of its `AttemptHandle`. */
+  noteAttemptLeft(processId: string, attemptName: string): void;
 }

@@ -3,7 +3,7 @@ import { oneLine } from "../../base/text.ts";
 import { hostLogFile } from "../../platform/project.ts";
 import { stop } from "../children/intervention.ts";
 import { endAttempts } from "../children/sweep.ts";
-import { type Child, isCleanedUp, openAttempt } from "../domain/state.ts";
+import { type Child, currentAttempt, isCleanedUp } from "../domain/state.ts";
 import { timeoutSignal } from "../ports/clock.ts";
 import { addressOf, type Run } from "../state/run.ts";
 import type { Services } from "../state/services.ts";
@@ -51,7 +51,7 @@ function lastEntriesOf(run: Run, child: Child, bug: string): [Run, Entry[]][] {
   const { key } = child.plan;
   const isUnfinished = child.phase.state !== "settled";
   const own: Entry[] = [];
-  if (openAttempt(child)) own.push({ type: "attempt.ended", key });
+  if (currentAttempt(child)) own.push({ type: "attempt.ended", key });
   if (isUnfinished) {
     own.push({
       type: "child.settled",

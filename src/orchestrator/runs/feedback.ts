@@ -1,13 +1,13 @@
 import type { ReviewComment } from "../../api/handoffs.ts";
 import { LanesError } from "../../base/errors.ts";
-import { openAttempt } from "../domain/state.ts";
+import { currentAttempt } from "../domain/state.ts";
 import { findMergeBase } from "../git/applied.ts";
 import { resolveBase } from "../git/base.ts";
 import { mergeTrees } from "../git/merge.ts";
 import { textOf } from "../git/names.ts";
 import { pin } from "../git/repository.ts";
 import { sourceGit } from "../git/source.ts";
-import { authorOf, checkRetained, finishedCapture, handoffName } from "../handoffs/review.ts";
+import { authorOf, checkIsNotExpired, finishedCapture, handoffName } from "../handoffs/review.ts";
 import { type Handoff, workersIn } from "../state/run.ts";
 import type { Services } from "../state/services.ts";
 import type { Entry } from "../storage/schemas/entries.ts";
@@ -26,19 +26,29 @@ export function saveComment({ run, child, worktree }: Handoff, comment: ReviewCo
   run.record({ type: "review.commented", key: child.plan.key, comment });
 }
 
-/** Returns how many comments were sent. */
+/** Sends a message to the handoff's author, and records the entries in the handoff's run in the same write. */
+function sendToAuthor(
+  services: Services,
+  handoff: Handoff,
+  message: string,
+  ...entries: Entry[]
+): Promise<void> {
+  return sendBack(services, authorOf(handoff), message, [handoff.run, entries]);
+}
+
+/** Sends the unsent comments to the child, and returns how many there were. */
 export async function sendComments(services: Services, handoff: Handoff): Promise<number> {
-  const { run, child, worktree } = handoff;
-  checkRetained(handoff);
+  const { child, worktree } = handoff;
+  checkIsNotExpired(handoff);
   const { tree } = await managerOf(services, handoff).preview();
 
-  // An earlier host may have sent the comments and died before it could reply.
   const comments = [...worktree.comments.values()];
+  // There are none if an earlier host sent them, and died before it could reply to this request.
   if (comments.length === 0) return 0;
 
   await pin(sourceGit(handoff), worktree, "reviewed", tree);
   const sent: Entry = { type: "review.sent", key: child.plan.key, ids: comments.map(({ id }) => id), tree };
-  await sendBack(services, authorOf(handoff), commentsMessage(comments), [run, [sent]]);
+  await sendToAuthor(services, handoff, commentsMessage(comments), sent);
   return comments.length;
 }
 
@@ -58,17 +68,19 @@ function commentsMessage(comments: ReviewComment[]): string {
 
 /** Moves the child's worktree onto the current checkout, and asks the child to resolve the conflicts. */
 export async function sendConflict(services: Services, handoff: Handoff): Promise<void> {
-  const { run, child, worktree } = handoff;
-  const key = handoffName(handoff);
+  const { child, worktree } = handoff;
+  const name = handoffName(handoff);
   await managerOf(services, handoff).refresh();
 
   const capture = finishedCapture(handoff);
-  if (workersIn(handoff).some((worker) => openAttempt(worker.child)))
-    throw new LanesError("still_running", `The pi of "${key}" is still open in its worktree. Stop it first.`);
+  if (workersIn(handoff).some((worker) => currentAttempt(worker.child)))
+    throw new LanesError(
+      "still_running",
+      `The pi of "${name}" is still open in its worktree. Stop it first.`,
+    );
 
   // Another merge would put new conflict markers around the old ones.
-  if (capture?.marked.length)
-    return sendBack(services, authorOf(handoff), markersMessage(capture.marked), [run, []]);
+  if (capture?.marked.length) return sendToAuthor(services, handoff, markersMessage(capture.marked));
 
   const git = sourceGit(handoff, { signal: services.closing });
   const { base: onto } = await resolveBase(git, { snapshot: true });
@@ -79,13 +91,13 @@ export async function sendConflict(services: Services, handoff: Handoff): Promis
     ours,
     theirs: capture.tree,
   };
-  const conflicts = sides ? (await mergeTrees(git, sides, true)).conflicts : [];
+  const conflicts = sides ? (await mergeTrees(git, sides, { isForReading: true })).conflicts : [];
   if (conflicts.length === 0)
-    throw new LanesError("no_conflict", `"${key}" has no conflict with the checkout. Apply it.`);
+    throw new LanesError("no_conflict", `"${name}" has no conflict with the checkout. Apply it.`);
 
   await pin(git, worktree, "onto", onto);
   const moving: Entry = { type: "worktree.moving", key: child.plan.key, onto };
-  await sendBack(services, authorOf(handoff), conflictMessage(conflicts.map(textOf)), [run, [moving]]);
+  await sendToAuthor(services, handoff, conflictMessage(conflicts.map(textOf)), moving);
 }
 
 function markersMessage(paths: string[]): string {

@@ -8,7 +8,7 @@ import { describeBug, failRun, forceRunToEnd } from "./fail-run.ts";
 
 const firstDelayMs = 250;
 const longestDelayMs = 5000;
-const fixedAfterMs = 1000;
+const clearErrorAfterMs = 1000;
 
 /** Returns whether the cause is outside our code, such as a disk or a process, so that the user or time can fix it. */
 function isRecoverable(error: unknown): boolean {
@@ -18,12 +18,12 @@ function isRecoverable(error: unknown): boolean {
 }
 
 /**
- * Runs a step of a run. The step must start from what the journal says, as after a crash. Rejects only when the host
- * closes.
+ * Runs a step of a run. The step may be called again at any point, so it must read what is left to do from the run's
+ * state. Rejects only when the host closes.
  *
  * After a recoverable error the step is retried until it works, and the run is shown as paused meanwhile. Any other
- * error is a bug, and fails the run. If the step fails again while the run is ending, the run is forced to end. This
- * function then resolves to `undefined`, and the journal shows the caller that nothing is left to do.
+ * error is a bug, and fails the run. If the run was already ending, the bug also blocks that, so the run is forced to
+ * end. This function then resolves to `undefined`, and the run's state shows the caller that nothing is left to do.
  */
 export async function runStep<Value>(
   services: Services,
@@ -33,7 +33,7 @@ export async function runStep<Value>(
   const { closing } = services;
 
   while (true) {
-    const { length, ending } = run.state;
+    const { length: entriesBefore, ending } = run.state;
     try {
       return await retryWithBackoff(services, run, step);
     } catch (error) {
@@ -47,11 +47,11 @@ export async function runStep<Value>(
         () => true,
         (second: unknown) => logBug(services, run, second),
       );
-      const isStuck = !hasWorked || run.state.length === length;
+      const isStuck = !hasWorked || run.state.length === entriesBefore;
 
       // Only a new entry, such as the user's Stop, can give the step another result.
-      const lengthNow = run.state.length;
-      if (isStuck) await run.until(() => run.state.length > lengthNow, closing);
+      const entriesAfter = run.state.length;
+      if (isStuck) await run.until(() => run.state.length > entriesAfter, closing);
       run.setBlockingError(step, undefined);
       if (ending && !isStuck) return undefined as Value;
     }
@@ -75,7 +75,7 @@ async function retryWithBackoff<Value>(
   for (let delay = firstDelayMs; ; delay = Math.min(delay * 2, longestDelayMs)) {
     closing.throwIfAborted();
     // A step may take hours, so the blocking error is cleared once the retried step has run for a moment.
-    const cancelClear = delay > firstDelayMs ? clock.after(fixedAfterMs, clear) : undefined;
+    const cancelClear = delay > firstDelayMs ? clock.after(clearErrorAfterMs, clear) : undefined;
 
     try {
       const value = await step().finally(cancelClear);
@@ -88,8 +88,8 @@ async function retryWithBackoff<Value>(
         throw error;
       }
 
-      const isRaw = isStoreFailure(error) && !hasCode(error, "store_unwritable");
-      const message = messageOf(isRaw ? unwritableStore(project.store, error) : error);
+      const needsAdvice = isStoreFailure(error) && !hasCode(error, "store_unwritable");
+      const message = messageOf(needsAdvice ? unwritableStore(project.store, error) : error);
       if (delay === firstDelayMs) log(`Run ${run.id} is held up: ${inspect(error)}`);
 
       run.setBlockingError(step, `${message} The run continues by itself once this is fixed.`);

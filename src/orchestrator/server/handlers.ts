@@ -139,7 +139,7 @@ export function handlersFor(host: HostParts, session: Session): Handlers<HostApi
     "launcher.collect": ({ ticket, process }) =>
       warmProcesses.takeProcessSpec(ticket) ?? mains.takeProcessSpec(ticket, process),
     "warm.join": (params) => warmProcesses.join(peer, params),
-    "warm.vacated": ({ id, handle }) => warmProcesses.vacate(id, handle),
+    "warm.vacated": ({ id, handle }) => warmProcesses.noteAttemptLeft(id, handle),
     "bridge.notify": (params) => joined?.connection.notify(peer, params),
     "bridge.proceed"(request) {
       // If the bridge has not joined, its attempt is over and its pi is about to exit.

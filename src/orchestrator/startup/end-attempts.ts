@@ -1,4 +1,4 @@
-import { type Child, openAttempt, ownerOf } from "../domain/state.ts";
+import { type Child, currentAttempt, ownerOf } from "../domain/state.ts";
 import type { Executor } from "../ports/executor.ts";
 
 /**
@@ -7,7 +7,7 @@ import type { Executor } from "../ports/executor.ts";
  */
 export async function endOpenAttempts(executor: Executor, children: Child[]): Promise<void> {
   const open = children.flatMap((child) => {
-    const attempt = openAttempt(child);
+    const attempt = currentAttempt(child);
     return attempt ? [{ owner: ownerOf(child, attempt), process: attempt.redeemed?.process }] : [];
   });
   if (open.length === 0) return;

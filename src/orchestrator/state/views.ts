@@ -10,11 +10,11 @@ import type {
 import { nameSome, oneLine } from "../../base/text.ts";
 import {
   type Child,
+  currentAttempt,
   currentChildren,
   hasLeftForGate,
   isPaused,
   lostHostCommands,
-  openAttempt,
   outcomeOf,
   type RunState,
   verdictOf,
@@ -116,8 +116,8 @@ export function childView(run: Run, child: Child): ChildView {
     lane: plan.lane,
     state: statusOf(child),
     attempt: child.attempts.length,
-    backend: (openAttempt(child) ?? child).backend,
-    pid: hasLeftForGate(child) ? undefined : openAttempt(child)?.redeemed?.process.pid,
+    backend: (currentAttempt(child) ?? child).backend,
+    pid: hasLeftForGate(child) ? undefined : currentAttempt(child)?.redeemed?.process.pid,
     cwd: plan.cwd,
     sessionFile: origin.run.layout.session(plan),
     model: origin.child.reported.model,

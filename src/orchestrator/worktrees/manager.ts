@@ -5,7 +5,7 @@ import { isStoreFailure, LanesError, messageOf } from "../../base/errors.ts";
 import { nameSome } from "../../base/text.ts";
 import type { Scope } from "../../config/settings.ts";
 import type { Environment } from "../../platform/environment.ts";
-import { type Child, openAttempt, ownerOf } from "../domain/state.ts";
+import { type Child, currentAttempt, ownerOf } from "../domain/state.ts";
 import {
   contentsIn,
   decideWorktree,
@@ -239,7 +239,7 @@ export class WorktreeManager {
     const { run, child } = this;
     const isLeased = [...this.worktree.leases.values()].some(({ state }) => state !== "gone");
     return (
-      run.state.ending !== undefined && child.phase.state === "settled" && !openAttempt(child) && !isLeased
+      run.state.ending !== undefined && child.phase.state === "settled" && !currentAttempt(child) && !isLeased
     );
   }
 

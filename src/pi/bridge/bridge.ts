@@ -141,7 +141,7 @@ export class Bridge {
 
   private endStep(hadCalls: boolean, context: ExtensionContext): void {
     // The last step needs no report, because the report of the answer follows at once.
-    if (hadCalls || this.inbox.hasWaking() || this.nesting.isAwaiting) this.reporter.report();
+    if (hadCalls || this.inbox.hasWakingMessage() || this.nesting.isAwaiting) this.reporter.report();
     if (this.assignment?.isMoving && hadCalls && !handedIn(branchOf(context))) this.quit();
   }
 

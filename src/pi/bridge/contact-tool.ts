@@ -76,7 +76,7 @@ export class ContactTool {
     }
 
     const isAnswer: MessageFilter = ({ id }) => id === answerMessageId(sent.id);
-    if (!(await waiting.inCall(() => inbox.until(() => inbox.hasWaking(isAnswer), signal))))
+    if (!(await waiting.inCall(() => inbox.until(() => inbox.hasWakingMessage(isAnswer), signal))))
       throw new Error("Operation aborted");
 
     const messages = inbox.take(isAnswer);

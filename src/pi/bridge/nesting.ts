@@ -24,7 +24,7 @@ export class Nesting {
     this.inbox = inbox;
     this.leadContext = {
       hostAccess,
-      awaiting: (wait) => waiting.inCall(wait),
+      wrapWait: (wait) => waiting.inCall(wait),
       id: `${address.run}/${address.key}`,
       earlierIds: setup.predecessors,
       project,

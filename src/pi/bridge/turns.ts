@@ -110,7 +110,7 @@ export class Turns {
     const { session, assignment, inbox, nesting, waiting, reporter } = this.bridge;
     if (!session || !assignment || !this.isConcluding || !session.context.isIdle()) return;
 
-    const hasMessage = inbox.hasWaking();
+    const hasMessage = inbox.hasWakingMessage();
     if ((hasMessage || nesting.isAwaiting) && !hasModelFailed(session.context)) {
       if (!hasMessage) waiting.betweenTurns();
       return;

@@ -154,7 +154,7 @@ async function start(
 
   // Print mode exits when this returns, and prints only what the model says.
   if (isPrinting(context)) {
-    await inbox.until(() => inbox.hasWaking() || watcher.hostError !== undefined);
+    await inbox.until(() => inbox.hasWakingMessage() || watcher.hostError !== undefined);
     inbox.wake();
     return context.waitForIdle();
   }
@@ -162,7 +162,10 @@ async function start(
 
   watcher.mute(id);
   const isOver = (): boolean =>
-    watcher.hasSettled(id) || inbox.hasWaking() || !context.isIdle() || watcher.hostError !== undefined;
+    watcher.hasSettled(id) ||
+    inbox.hasWakingMessage() ||
+    !context.isIdle() ||
+    watcher.hostError !== undefined;
 
   if (await escapesBefore(inbox.until(isOver), context))
     await delegation.watcher.call("run.stop", { run: id });

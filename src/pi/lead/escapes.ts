@@ -21,14 +21,14 @@ function unansweredIn({ context, registry }: Delegation): string | undefined {
   return unread.findLast((entry) => messageIdsIn([entry]).some((id) => !id.endsWith(".started")))?.id;
 }
 
-export function repeatUnanswered(delegation: Delegation): void {
+export function remindOfUnansweredMessage(delegation: Delegation): void {
   const id = unansweredIn(delegation);
   const text = "pi ended before you had answered the message above. Answer it now.";
   if (id) delegation.inbox.offer("session", [{ id: `${id}.again`, text, timing: "step" }]);
 }
 
 /** Records each Esc. In the session file a closed terminal looks the same, but pi only keeps running after Esc. */
-export function recordEscapes(delegation: Delegation): void {
+export function recordEscKeyPresses(delegation: Delegation): void {
   const { pi, context } = delegation;
 
   pi.on("agent_settled", ({ aborted }) => {

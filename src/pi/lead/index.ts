@@ -11,21 +11,21 @@ import { Inbox, isPrinting } from "../inbox.ts";
 import { skipKeyPrompt } from "../key-prompt.ts";
 import { registerCommands } from "./commands.ts";
 import { Delegation, type LeadContext } from "./delegation.ts";
-import { recordEscapes, repeatUnanswered } from "./escapes.ts";
+import { recordEscKeyPresses, remindOfUnansweredMessage } from "./escapes.ts";
 import { publishPresence } from "./presence.ts";
 import { Role } from "./role.ts";
 import { registerTools, subagentDescription } from "./tools.ts";
 import { showWidget } from "./widget.ts";
 
 /** Is set while a copy of this extension serves the session. pi may load both an installed copy and the editor's. */
-const served = Symbol.for("pi-lanes.lead");
+const activeCopyFlag = Symbol.for("pi-lanes.lead");
 
 /** Turns pi into a lead. Nothing is started or written until the session has a run or a role. */
 export function activateLead(pi: ExtensionAPI, packageFolder: string): void {
-  // Another lead may have opened this one, and then nobody is at its terminal.
+  // With this variable, another lead may have started this pi. No user is then there to press a key at start-up.
   if (process.env[roleVariable]) skipKeyPrompt(pi);
 
-  // Print mode starts its own turn, and fails if another turn is already running.
+  // A message never starts a turn in print mode, because that mode starts its own and fails if one is already running.
   const inbox = new Inbox((context, isIdle) => !isIdle || !isPrinting(context));
   let delegation: Delegation | undefined;
   let role: Role | undefined;
@@ -46,24 +46,25 @@ export function activateLead(pi: ExtensionAPI, packageFolder: string): void {
     if (source !== "extension") role?.noteUserMessage();
   });
 
-  // The tools are registered this late because pi refuses to start if two extensions load tools of the same name.
+  // pi refuses to start if two extensions register the same tool name while they load. It allows that afterwards, so
+  // the tools are registered when the session starts.
   pi.on("session_start", ({ reason }, context) => {
-    if (Reflect.has(globalThis, served)) return;
-    Reflect.set(globalThis, served, true);
+    if (Reflect.has(globalThis, activeCopyFlag)) return;
+    Reflect.set(globalThis, activeCopyFlag, true);
 
     delegation = new Delegation(pi, context, inbox, createLeadContext(pi, context, packageFolder));
     role = new Role(delegation);
     registerAll(delegation, role);
     showWidget(delegation);
-    recordEscapes(delegation);
+    recordEscKeyPresses(delegation);
     stopPublishing = publishPresence(delegation);
-    if (reason !== "reload") repeatUnanswered(delegation);
+    if (reason !== "reload") remindOfUnansweredMessage(delegation);
     void delegation.watcher.resume();
     role.restore();
   });
 
   pi.on("session_shutdown", () => {
-    if (delegation) Reflect.deleteProperty(globalThis, served);
+    if (delegation) Reflect.deleteProperty(globalThis, activeCopyFlag);
     stopPublishing?.();
     role?.close();
     delegation?.close();
@@ -99,22 +100,23 @@ function createLeadContext(
     packageFolder,
     identity: () => ({ lead: { id, title: title(), sessionFile: sessionManager.getSessionFile() } }),
     hostAccess,
-    awaiting: (wait) => wait(),
+    // A lead has no slot to give up while it waits.
+    wrapWait: (wait) => wait(),
   };
 }
 
-/** Registers the tools and commands. If two tools share a name, pi uses the one whose extension it loaded first. */
+/** Registers the tools and commands. If a tool's name is taken, pi uses the tool of the extension that it loaded first. */
 function registerAll(delegation: Delegation, role: Role): void {
   const { pi, context } = delegation;
-  const server = (): ReturnType<ExtensionAPI["getAllTools"]>[number] | undefined =>
+  const findSubagentTool = (): ReturnType<ExtensionAPI["getAllTools"]>[number] | undefined =>
     pi.getAllTools().find(({ name }) => name === delegationTools.subagent);
 
-  const otherExtension = server()?.sourceInfo;
+  const otherExtension = findSubagentTool()?.sourceInfo;
   registerTools(delegation);
   registerCommands(delegation, role);
   if (!otherExtension) return;
 
-  delegation.isDisplaced = server()?.description !== subagentDescription;
+  delegation.isDisplaced = findSubagentTool()?.description !== subagentDescription;
   const other = oneLine(otherExtension.path);
   const text = delegation.isDisplaced
     ? `The subagent tool is served by ${other}, not by Pi Lanes. To use Pi Lanes, remove that extension or turn it off in "pi config".`
@@ -132,7 +134,7 @@ async function awaitReports({ inbox, watcher }: Delegation): Promise<undefined> 
   };
 
   await inbox.until(() => {
-    if (inbox.hasWaking() || !watcher.isAwaiting) return true;
+    if (inbox.hasWakingMessage() || !watcher.isAwaiting) return true;
 
     for (const view of watcher.views.values()) {
       for (const each of questionsIn(view))

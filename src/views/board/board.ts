@@ -26,7 +26,7 @@ export class Board {
   /** What has been sent to the page about the selected child. */
   private shown: { reader: TranscriptReader; textsFor?: string } | undefined;
   private isReady = false;
-  private isDue = false;
+  private isRedrawScheduled = false;
   private timer: NodeJS.Timeout | undefined;
 
   constructor(
@@ -55,8 +55,8 @@ export class Board {
 
   /** Schedules a redraw. Call this when any run of the project has changed. */
   schedule(): void {
-    if (this.isDue || !this.isReady) return;
-    this.isDue = true;
+    if (this.isRedrawScheduled || !this.isReady) return;
+    this.isRedrawScheduled = true;
     clearTimeout(this.timer);
     this.timer = setTimeout(() => this.draw(), redrawMs);
   }
@@ -66,7 +66,7 @@ export class Board {
     this.shown?.reader.close();
     this.shown = undefined;
     this.isReady = false;
-    this.isDue = false;
+    this.isRedrawScheduled = false;
   }
 
   private post(message: ToPage): void {
@@ -79,7 +79,7 @@ export class Board {
   }
 
   private draw(): void {
-    this.isDue = false;
+    this.isRedrawScheduled = false;
     clearTimeout(this.timer);
     const run = this.project.run(this.runId);
     if (!run) return;

@@ -33,7 +33,7 @@ export class Boards {
 
   /** Shows a run's board. If no run is given and exactly one is running, it shows that run. */
   async show(given: unknown, column = vscode.ViewColumn.Active): Promise<void> {
-    await this.projects.use();
+    await this.projects.connectAll();
     const live = this.projects.all.flatMap(({ project, runs }) =>
       runs
         .filter(({ state, parent }) => !hasEnded(state) && !parent)
@@ -41,7 +41,7 @@ export class Boards {
     );
     const subject = await chooseSubject(this.projects, given ?? (live.length === 1 ? live : undefined), {
       prompt: "Show the board of which run?",
-      otherwise: "There is no run yet. Start one with Run Agent… or Run Workflow….",
+      ifNone: "There is no run yet. Start one with Run Agent… or Run Workflow….",
       run: ({ parent }) => !parent,
     });
     if (!subject) return;

@@ -17,7 +17,7 @@ import { notificationText, pickText } from "../text.ts";
 export async function answer(projects: Projects, given: unknown): Promise<void> {
   const subject = await chooseChild(projects, given, {
     prompt: "Answer which question?",
-    otherwise: "No question is open.",
+    ifNone: "No question is open.",
     child: (child) => questionsOf(child).length > 0,
     describeChild: (child) => questionsOf(child)[0]?.message ?? "",
   });

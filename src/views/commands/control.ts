@@ -16,7 +16,7 @@ const receiptMs = 8000;
 export async function stop(projects: Projects, given: unknown): Promise<void> {
   const subject = await chooseSubject(projects, given, {
     prompt: "Stop which run or child?",
-    otherwise: "Nothing is running.",
+    ifNone: "Nothing is running.",
     run: ({ state }) => !hasEnded(state),
     child: ({ state, pid }) => !hasEnded(state) || pid !== undefined,
   });
@@ -26,7 +26,7 @@ export async function stop(projects: Projects, given: unknown): Promise<void> {
 export async function steer(projects: Projects, given: unknown): Promise<void> {
   const subject = await chooseChild(projects, given, {
     prompt: "Steer which child?",
-    otherwise: "No child is running.",
+    ifNone: "No child is running.",
     child: ({ state, gate }) => !hasEnded(state) && !gate,
   });
   if (!subject) return;
@@ -49,7 +49,7 @@ export async function steer(projects: Projects, given: unknown): Promise<void> {
 export async function pause(projects: Projects, given: unknown): Promise<void> {
   const subject = await chooseSubject(projects, given, {
     prompt: "Pause which run or child? Nothing is lost, and the script does not notice.",
-    otherwise: "Nothing is running.",
+    ifNone: "Nothing is running.",
     run: isPausable,
     child: isPausable,
   });
@@ -66,7 +66,7 @@ export async function retry(
     prompt: fresh
       ? "Retry which run? Children that did not succeed start over."
       : "Retry which run? Children that succeeded do not run again.",
-    otherwise: "No run has ended yet.",
+    ifNone: "No run has ended yet.",
     run: ({ state }) => hasEnded(state),
   });
   if (!subject) return undefined;

@@ -39,7 +39,7 @@ export async function newLead(projects: Projects, role?: string): Promise<void> 
   if (!project) return;
 
   await Promise.all([
-    projects.use(),
+    projects.connectAll(),
     vscode.commands.executeCommand("piLanes.runs.focus", { preserveFocus: true }),
   ]);
   // The session id is on the command line, so a terminal that VS Code revives opens the same conversation.
@@ -65,7 +65,7 @@ export async function openLead(projects: Projects, terminals: Terminals, given: 
     return terminals.enter(access, oneLine(lead.title, 40));
   }
   if (pid) {
-    const notFound = `That lead is open in a terminal outside this window (pid ${pid}).`;
+    const notFound = `That lead is open in a terminal outside this window (pid ${pid}). Switch to that terminal.`;
     return terminals.showByPid(await listAncestorPids(pid), notFound);
   }
 
@@ -105,7 +105,7 @@ async function chooseLead(
   placeHolder: string,
   fits: (lead: ProjectLead["lead"]) => unknown,
 ): Promise<ProjectLead | undefined> {
-  await projects.use();
+  await projects.connectAll();
   const all = projects.all.flatMap((project) => {
     const leads = [...project.runs.toReversed().flatMap(({ lead }) => lead ?? []), ...project.leads];
     return [...new Map(leads.map((lead) => [lead.id, lead])).values()].map(

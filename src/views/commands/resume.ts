@@ -13,7 +13,7 @@ import { chooseSubject } from "../target.ts";
 export async function resume(projects: Projects, given: unknown): Promise<void> {
   const subject = await chooseSubject(projects, given, {
     prompt: "Resume which run or child?",
-    otherwise: "Nothing is paused or has ended.",
+    ifNone: "Nothing is paused or has ended.",
     run: isResumable,
     child: ({ state, isPausing }) => state === "paused" || hasEnded(state) || isPausing === true,
   });
@@ -32,7 +32,7 @@ export async function resume(projects: Projects, given: unknown): Promise<void> 
 export async function raiseLimit(projects: Projects, given: unknown): Promise<void> {
   const subject = await chooseSubject(projects, given, {
     prompt: "Raise the spending limit of which run?",
-    otherwise: "No run is at its spending limit.",
+    ifNone: "No run is at its spending limit.",
     run: isAtLimit,
   });
   if (subject) await requestResume(subject.project, { run: subject.run.id });

@@ -14,10 +14,10 @@ import type { OpenProject } from "../projects/open-project.ts";
 import type { Projects } from "../projects/projects.ts";
 import {
   addressOf,
+  addressWithRevision,
   type ChildSubject,
   chooseChild,
   chooseChildren,
-  revisionOf,
   targetOf,
 } from "../target.ts";
 import { notificationText } from "../text.ts";
@@ -28,7 +28,7 @@ const checkKey = "lastCheck";
 function chooseHandoffs(projects: Projects, given: unknown, prompt: string): Promise<ChildSubject[]> {
   return chooseChildren(projects, given, {
     prompt,
-    otherwise: "No handoff is ready to apply.",
+    ifNone: "No handoff is ready to apply.",
     handoff: (handoff, _child, run) => handoff.state === "ready" && handoff.run === run.id,
   });
 }
@@ -85,7 +85,7 @@ async function start(
   if (!(await saveEditors(paths.flat(), "Save and Apply"))) return undefined;
 
   await vscode.commands.executeCommand("piLanes.handoffs.focus");
-  const handoffs = subjects.map((subject) => ({ ...revisionOf(subject), files: subject.files }));
+  const handoffs = subjects.map((subject) => ({ ...addressWithRevision(subject), files: subject.files }));
   const request = { id: newId(), handoffs, ...options, cwd: project.folder, env: project.env };
   const result = await vscode.window.withProgress({ location: { viewId: "piLanes.handoffs" } }, () =>
     project.client.call("apply.start", request),
@@ -145,7 +145,7 @@ async function announce(root: string, subjects: ChildSubject[], result: ApplyVie
 /** Undoes the last apply. If the command names another apply, it undoes nothing. */
 export async function undoApply(projects: Projects, given: unknown): Promise<ApplyView | undefined> {
   const { root, apply } = (given ?? {}) as Partial<Row>;
-  await projects.use();
+  await projects.connectAll();
   const project = root ? projects.at(root) : await projectWithApply(projects);
   if (!project) return undefined;
 
@@ -194,7 +194,7 @@ export async function resumeTrain(projects: Projects, given: unknown): Promise<v
 export async function sendConflict(projects: Projects, given: unknown): Promise<void> {
   const subject = await chooseChild(projects, given, {
     prompt: "Which child should resolve its conflict with the checkout?",
-    otherwise: "No handoff is ready to apply.",
+    ifNone: "No handoff is ready to apply.",
     handoff: ({ state }) => state === "ready",
   });
   if (!subject) return;

@@ -5,13 +5,13 @@ import { describeClean, describeKept } from "../../format/handoffs.ts";
 import { handoffTitle } from "../../format/runs.ts";
 import { notify } from "../notifications.ts";
 import type { Projects } from "../projects/projects.ts";
-import { addressOf, chooseChild, chooseChildren, revisionOf, targetOf } from "../target.ts";
+import { addressOf, addressWithRevision, chooseChild, chooseChildren, targetOf } from "../target.ts";
 
 /** Discards without a confirmation, because Bring Back undoes it. */
 export async function discard(projects: Projects, given: unknown): Promise<void> {
   const subjects = await chooseChildren(projects, given, {
     prompt: "Discard which handoffs?",
-    otherwise: "No handoff is waiting for a decision.",
+    ifNone: "No handoff is waiting for a decision.",
     handoff: (handoff, { reusedFrom }) =>
       !reusedFrom && awaitsDecision(handoff) && !isHiddenHandoff(handoff.state),
   });
@@ -27,7 +27,7 @@ export async function discard(projects: Projects, given: unknown): Promise<void>
 export async function bringBack(projects: Projects, given: unknown): Promise<void> {
   const subjects = await chooseChildren(projects, given, {
     prompt: "Bring back which handoffs?",
-    otherwise: "None of the listed runs has a discarded or superseded handoff.",
+    ifNone: "None of the listed runs has a discarded or superseded handoff.",
     handoff: ({ state, isExpired }, { reusedFrom }) => isHiddenHandoff(state) && !isExpired && !reusedFrom,
   });
   for (const { project, run, child } of subjects)
@@ -37,7 +37,7 @@ export async function bringBack(projects: Projects, given: unknown): Promise<voi
 export async function createBranch(projects: Projects, given: unknown): Promise<void> {
   const subject = await chooseChild(projects, given, {
     prompt: "Create a branch from which handoff?",
-    otherwise: "No handoff is waiting for a decision.",
+    ifNone: "No handoff is waiting for a decision.",
     handoff: ({ state }) => state === "ready",
   });
   if (!subject || !(await projects.reviewed.confirm([subject]))) return;
@@ -49,7 +49,7 @@ export async function createBranch(projects: Projects, given: unknown): Promise<
   if (!name) return;
 
   const { client, env } = subject.project;
-  await client.call("handoff.branch", { ...revisionOf(subject), name, env });
+  await client.call("handoff.branch", { ...addressWithRevision(subject), name, env });
   void notify("info", `The branch ${name} now holds the handoff. Your checkout has not changed.`, {
     "Discard the Handoff": ["discard", targetOf(subject)],
   });
@@ -58,7 +58,7 @@ export async function createBranch(projects: Projects, given: unknown): Promise<
 export async function openWorktree(projects: Projects, given: unknown): Promise<void> {
   const subject = await chooseChild(projects, given, {
     prompt: "Open the worktree of which child?",
-    otherwise: "No child has a worktree.",
+    ifNone: "No child has a worktree.",
     handoff: ({ worktreePath, state }) => worktreePath !== undefined || state === "ready",
   });
   if (!subject) return;

@@ -92,7 +92,7 @@ async function chooseSchedule(
   const { root, schedule } = (given ?? {}) as Partial<Row>;
   if (root && schedule) return { project: projects.at(root), schedule };
 
-  await projects.use();
+  await projects.connectAll();
   const items = projects.own.flatMap((project) =>
     project.schedules.map((each) => ({
       label: pickText(each.name),

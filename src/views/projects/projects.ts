@@ -44,7 +44,7 @@ export class Projects {
   }
 
   /** Connects to every project's host. Resolves once their runs are known. */
-  async use(): Promise<void> {
+  async connectAll(): Promise<void> {
     this.isInUse = true;
     await Promise.all(this.all.map((project) => project.connect()));
   }

@@ -135,7 +135,7 @@ export class ReviewComments {
 export async function sendComments(projects: Projects, given: unknown): Promise<void> {
   const subject = await chooseChild(projects, given, {
     prompt: "Send the comments on which handoff?",
-    otherwise: "There are no comments to send. Review a handoff, and click the + beside a line.",
+    ifNone: "There are no comments to send. Review a handoff, and click the + beside a line.",
     handoff: ({ comments }) => comments.length > 0,
     describeChild: ({ handoff }) => count(handoff?.comments.length ?? 0, "comment"),
   });

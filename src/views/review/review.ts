@@ -21,7 +21,7 @@ function chooseHandoff(
 ): Promise<ChildSubject | undefined> {
   return chooseChild(projects, given, {
     prompt,
-    otherwise: "There is no handoff to review. Run a child in a worktree to get one.",
+    ifNone: "There is no handoff to review. Run a child in a worktree to get one.",
     handoff: (handoff, { runId }) =>
       runId !== except?.child.runId && isReviewable(handoff) && ["pending", "ready"].includes(handoff.state),
   });

@@ -12,7 +12,7 @@ const scheme = "pi-lanes-result";
 
 /** Handles a click on a child. It opens the child's terminal if there is one, or else its log or its result. */
 export async function openChild(projects: Projects, terminals: Terminals, given: unknown): Promise<void> {
-  const choice = { prompt: "Open which child?", otherwise: "No child has run yet.", child: () => true };
+  const choice = { prompt: "Open which child?", ifNone: "No child has run yet.", child: () => true };
   const subject = await chooseChild(projects, given, choice);
   if (!subject) return;
 
@@ -46,7 +46,7 @@ async function onceStarted(projects: Projects, { project, run, child }: ChildSub
 export async function showResult(projects: Projects, given: unknown): Promise<void> {
   const subject = await chooseSubject(projects, given, {
     prompt: "Show the result of which run or child?",
-    otherwise: "Nothing has ended yet.",
+    ifNone: "Nothing has ended yet.",
     run: ({ state }) => hasEnded(state),
     child: ({ state }) => hasEnded(state),
   });

@@ -8,8 +8,8 @@ import { identify, liveness } from "../../../platform/processes.ts";
 import type { Attempt, Child } from "../../domain/state.ts";
 import { ownerOf } from "../../domain/state.ts";
 import type {
+  AttemptCleanup,
   AttemptStart,
-  AttemptTraces,
   Executor,
   ExitCircumstances,
   PoolKey,
@@ -69,14 +69,14 @@ export class LocalExecutor implements Executor {
   async endAttempts(
     child: Child,
     attempts: Attempt[],
-    { shellsFile, needsTime }: AttemptTraces,
+    { shellsFile, needsTimeToExit }: AttemptCleanup,
   ): Promise<void> {
     const owners = attempts.map((attempt) => ownerOf(child, attempt));
     const processes = await Promise.all(attempts.map((attempt) => this.processToEnd(child, attempt)));
     const agents = processes.filter((each) => each !== undefined);
     const shells = await Promise.all(attempts.map((attempt) => readShells(shellsFile(attempt))));
 
-    const spared = (): number[] => (needsTime() ? agents.map(({ pid }) => pid) : []);
+    const spared = (): number[] => (needsTimeToExit() ? agents.map(({ pid }) => pid) : []);
     await endProcesses({ owners, processes: [...agents, ...shells.flat()], spared }, this.closing);
   }
 

@@ -62,12 +62,13 @@ export class WarmProcess {
     await peer
       .call("warm.open", { handle, ticket })
       .catch((error: unknown) => {
-        throw new LanesError("no_backend", `its ${this.setup.role} did not answer`, error);
+        // The user sees this as the reason in "Restored at 10:00: …".
+        throw new LanesError("no_backend", "the pi process that should run it did not answer", error);
       })
       .finally(() => clearTimeout(timeout));
   }
 
-  vacate(handle: string): void {
+  noteAttemptLeft(handle: string): void {
     this.handles.delete(handle);
     this.watchIdle();
   }
@@ -100,8 +101,8 @@ export class WarmProcesses implements WarmProcessRegistry {
     this.runtime = runtime;
   }
 
-  vacate(id: string, handle: string): void {
-    this.byId.get(id)?.vacate(handle);
+  noteAttemptLeft(id: string, handle: string): void {
+    this.byId.get(id)?.noteAttemptLeft(handle);
   }
 
   /** Lists the processes of a role, oldest first. */

@@ -39,7 +39,7 @@ export class IntegratedTerminal implements WindowTerminal, Backend {
     await window.call("terminal.open", launcher).catch((error: unknown) => {
       throw window.isOpen
         ? error
-        : new LanesError("no_backend", "its window closed while it was starting", error);
+        : new LanesError("no_backend", "the VS Code window closed before the terminal opened", error);
     });
     seen.opened.add(name);
   }

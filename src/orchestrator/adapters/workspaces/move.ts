@@ -55,7 +55,7 @@ async function merge(
   const capture = worktree.captures.at(-1) as Capture;
   const [ours, theirs] = [await git.resolveTree(onto), capture.tree];
   const base = await findMergeBase(git, worktree, capture, ours);
-  const merged = await mergeTrees(git, { base, ours, theirs }, true);
+  const merged = await mergeTrees(git, { base, ours, theirs }, { isForReading: true });
   const before = await overlay(git, merged.tree, theirs, await unmarkedConflicts(git, ours, merged));
 
   const withSetupFiles = await mergeTrees(git, { base: theirs, ours: before, theirs: withSetup });

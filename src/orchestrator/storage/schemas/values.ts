@@ -12,6 +12,7 @@ export const strings = z.array(z.string());
 export const backend = z.enum(["tmux", "terminal", "herdr", "headless"]);
 export const outputMode = z.enum(["inline", "file-only"]);
 export const partialReason = z.enum(["timeout", "budget_exhausted"]);
+/** `pauseCauses` in `api/runs.ts` explains each cause. */
 export const pauseCause = z.enum([
   "escaped",
   "prompt",
@@ -50,10 +51,12 @@ export const spendingLimits = z.object({
 const allowance = z.object({ soft: z.number().optional(), hard: z.number() });
 export const usageBudget = z.object({ tokens: allowance.optional(), costUsd: allowance.optional() });
 
+/** `block` names the tools that are refused after `hard` calls. `"*"` means all tools. */
 export const toolBudget = allowance.extend({ block: z.union([z.literal("*"), strings]).optional() });
 
 export const modelLimits = z.object({
   thinking: z.enum(["off", "minimal", "low", "medium", "high", "xhigh", "max"]).optional(),
+  /** Each setting that limits models adds one list of patterns. A model must match a pattern in every list. */
   models: z.array(strings),
 });
 

@@ -21,8 +21,15 @@ const hangUp =
   /\bSIGHUP\b|\b(exit|exited with) code 129\b|^(This operation|The operation|Request|Operation) (was )?aborted/;
 const abortedTool = /\b(Command|Operation) aborted\s*$/;
 
-/** Reads backwards from the end of the file, and stops at the last finished step or at `offset`. */
-export async function readEnding(sessionFile: string, offset: number, wantsValue = false): Promise<Ending> {
+/**
+ * Returns how the conversation after the byte `promptOffset` ended. Reads a growing window at the end of the file,
+ * until the window reaches that byte or holds all that the result needs.
+ */
+export async function readEnding(
+  sessionFile: string,
+  promptOffset: number,
+  needsStructuredOutput = false,
+): Promise<Ending> {
   // pi creates the file with the first message. If the file exists but is unreadable, the next pi reports why.
   const file = await open(sessionFile).catch(() => undefined);
   if (!file) return { type: "unasked" };
@@ -30,19 +37,20 @@ export async function readEnding(sessionFile: string, offset: number, wantsValue
   try {
     const { size } = await file.stat();
     for (let window = firstWindowBytes; ; window *= 4) {
-      const start = Math.max(Math.min(offset, size), size - window);
+      const start = Math.max(Math.min(promptOffset, size), size - window);
       const { buffer } = await file.read(Buffer.alloc(size - start), { position: start });
       // The window may start in the middle of a line. That line does not parse and is skipped.
       const entries = buffer
         .toString()
         .split("\n")
         .flatMap((line) => parseEntry(line) ?? []);
-      const ending = endingOf(entries, { isTail: start > offset, wantsValue });
+      const ending = endingOf(entries, { isTail: start > promptOffset, needsStructuredOutput });
 
-      const hasAll =
+      // An interruption needs the last finished tool call. An answer needs its start, which may be far back.
+      const isComplete =
         ending.type === "interrupted" ? ending.progressAt !== undefined : window >= answerWindowBytes;
-      const isEnough = entries.some(isStep) && hasAll;
-      if (start <= offset || isEnough) return ending;
+      const isEnough = entries.some(isStep) && isComplete;
+      if (start <= promptOffset || isEnough) return ending;
     }
   } finally {
     await file.close();
@@ -55,16 +63,16 @@ function isStep({ message }: PiEntry): boolean {
 
 /**
  * Returns how the conversation ended. `isTail` means that these are only the last entries for the prompt, so the prompt
- * itself may come before them. With `wantsValue`, only an accepted structured output is an answer.
+ * itself may come before them. With `needsStructuredOutput`, only an accepted structured output is an answer.
  */
-export function endingOf(entries: PiEntry[], { isTail = false, wantsValue = false } = {}): Ending {
+export function endingOf(entries: PiEntry[], { isTail = false, needsStructuredOutput = false } = {}): Ending {
   const messages = conversationOf(entries);
   const last = messages.at(-1);
   if (!last?.message || !(isTail || messages.some(({ message }) => message?.role === "user"))) {
     return { type: "unasked" };
   }
 
-  const value = wantsValue ? handedIn(entries) : undefined;
+  const value = needsStructuredOutput ? handedIn(entries) : undefined;
   if (value) return { type: "answered", answer: value };
 
   // Only a live pi can tell whether a provider's error is temporary, so the next attempt repeats the request.
@@ -72,7 +80,7 @@ export function endingOf(entries: PiEntry[], { isTail = false, wantsValue = fals
     last.message.stopReason === "error" || isWithdrawn(last, entries) ? undefined : answerOf(last.message);
   if (answer?.state === "failed") return { type: "answered", answer };
 
-  const output = answer && !wantsValue ? answerText(entries) : "";
+  const output = answer && !needsStructuredOutput ? answerText(entries) : "";
   if (output.trim()) return { type: "answered", answer: { state: "complete", output } };
 
   const step = messages.findLast(isStep);

@@ -2,7 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { oneLine } from "../../../../base/text.ts";
 import { identify, liveness } from "../../../../platform/processes.ts";
 import { lookEveryMs, looksBeforePause } from "../../../domain/child-decision.ts";
-import { type Attempt, openAttempt } from "../../../domain/state.ts";
+import { type Attempt, currentAttempt } from "../../../domain/state.ts";
 import type { PaneWatch, WatchedChild } from "../../../ports/terminal.ts";
 import type { Pause } from "../../../storage/schemas/entries.ts";
 import { decideRestore, type PaneState } from "./pane-decision.ts";
@@ -44,7 +44,12 @@ export class HerdrPaneWatch implements PaneWatch {
     const { child } = this.subject;
     const attempts = child.attempts.filter((attempt): attempt is AttemptInPane => attempt.pane !== undefined);
     const epochs = attempts.map(({ pane }) => this.herdr.server(pane.socket).epoch);
-    const situation = [child.attempts.length, child.prompt.number, openAttempt(child)?.number, epochs].join();
+    const situation = [
+      child.attempts.length,
+      child.prompt.number,
+      currentAttempt(child)?.number,
+      epochs,
+    ].join();
 
     if (situation !== this.situation) Object.assign(this, { situationAt: performance.now(), looks: 0 });
     else if (!this.isDue) return;

@@ -5,8 +5,7 @@ import { Boards } from "./views/board/boards.ts";
 import { answer } from "./views/commands/answer.ts";
 import { pause, retry, steer, stop } from "./views/commands/control.ts";
 import { reopenDemo, tryDemo } from "./views/commands/demo.ts";
-import { doctor } from "./views/commands/doctor.ts";
-import { installPi, lookForPi, openWalkthrough, watchForModel } from "./views/commands/first-run.ts";
+import { doctor, installPi, lookForPi, openWalkthrough, watchForModel } from "./views/commands/first-run.ts";
 import {
   broadcast,
   closeMain,
@@ -17,9 +16,8 @@ import {
 } from "./views/commands/lead.ts";
 import { registerCommands } from "./views/commands/register.ts";
 import { raiseLimit, resume } from "./views/commands/resume.ts";
-import { runAgent, runWorkflow } from "./views/commands/run.ts";
+import { runAgent, runTemplate, runWorkflow } from "./views/commands/run.ts";
 import { askAboutSelection, runTasks } from "./views/commands/tasks.ts";
-import { runTemplate } from "./views/commands/template.ts";
 import {
   apply,
   applyWithCheck,

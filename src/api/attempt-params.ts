@@ -1,6 +1,5 @@
 import * as z from "zod";
-import { child } from "./address-params.ts";
-import { environment, processIdentity } from "./params.ts";
+import { child, environment, processIdentity } from "./params.ts";
 
 export const attempt = child.extend({ attempt: z.int() });
 

@@ -1,7 +1,6 @@
 import * as z from "zod";
-import { child, id, run } from "./address-params.ts";
 import { objectId, reviewComment } from "./handoff-schemas.ts";
-import { environment, shellCommand } from "./params.ts";
+import { child, environment, id, run, shellCommand } from "./params.ts";
 
 /** The default `revision` is the latest. `env` is passed to git. */
 const handoffRevision = child.extend({ revision: z.int().min(1).optional(), env: environment.optional() });

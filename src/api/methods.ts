@@ -1,6 +1,5 @@
 import * as z from "zod";
 import { limits } from "../base/limits.ts";
-import { child, id, run } from "./address-params.ts";
 import { attempt, attemptParams } from "./attempt-params.ts";
 import type { Assignment, Permit, ProcessSpec, Ticket } from "./bridge.ts";
 import { connectionParams } from "./connection-params.ts";
@@ -11,11 +10,14 @@ import type { Message } from "./notifications.ts";
 import {
   callerPane,
   catchUp,
+  child,
   environment,
+  id,
   inputText,
   lead,
   parentContext,
   processIdentity,
+  run,
   runOptions,
   scriptArgs,
   spendingLimits,

@@ -9,9 +9,9 @@ import { hasCode, LanesError } from "../base/errors.ts";
 import { limits } from "../base/limits.ts";
 import { protocolVersion, version } from "../base/version.ts";
 import { endOlderServe, findHostProcess, frozenHost, storeRemoved } from "../platform/host-process.ts";
-import { installedBuild } from "../platform/installation.ts";
 import { type Handlers, Peer } from "../platform/peer.ts";
 import { addressFile, hostLogFile, journalFile } from "../platform/project.ts";
+import { installedBuild } from "../platform/runtime.ts";
 import { isPrivate } from "../platform/sockets.ts";
 import { watchHost } from "./watchdog.ts";
 

@@ -47,3 +47,13 @@ export function resolveModel(pattern: string, models: string[], preferredProvide
     `pi has no model "${pattern}" that it has credentials for. ${suggest(wanted, models)} "pi --list-models" lists them all.`,
   );
 }
+
+// A dollar limit has no effect on a model that pi counts as free.
+
+export function hasPrices({ cost }: { cost?: { input?: number; output?: number } }): boolean {
+  return Boolean(cost?.input || cost?.output);
+}
+
+export function unpricedModelMessage(model: string): string {
+  return `pi knows no prices for ${model}, so your dollar limit would never be reached. Set a token limit with --max-tokens or lanes.maxTokens, or give the model its "cost" in models.json.`;
+}

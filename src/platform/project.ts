@@ -113,3 +113,30 @@ export function leadFile(store: string, lead: string): string {
 export function hasStore(project: Project): boolean {
   return existsSync(project.store);
 }
+
+/**
+ * Returns the folder that lists a lead's resumed runs. A lead stops following a run once it has read the result. If the
+ * run is resumed, the host creates an empty file here, named after the run, and the lead follows the run again.
+ */
+export function resumedRunsFolder(store: string, lead: string): string {
+  return join(store, "leads", `${shortHash(lead)}.resumed`);
+}
+
+interface FoundWorktree {
+  path: string;
+  gitDirectory: string;
+  commonDirectory: string;
+  projectRoot: string;
+}
+
+/** Finds the worktree of ours that holds a real path, also from inside a submodule. It starts no process. */
+export function enclosingWorktree(folder: string): FoundWorktree | undefined {
+  const path = enclosingCheckout(folder);
+  if (!path) return undefined;
+
+  const gitDirectory = gitDirectoryIn(path);
+  const projectRoot = gitDirectory && readIfPresent(join(gitDirectory, sourceMarker));
+  if (projectRoot)
+    return { path, gitDirectory, commonDirectory: dirname(dirname(gitDirectory)), projectRoot };
+  return dirname(path) === path ? undefined : enclosingWorktree(dirname(path));
+}

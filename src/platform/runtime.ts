@@ -1,12 +1,22 @@
 import { spawn } from "node:child_process";
-import { cpSync, existsSync, mkdirSync, mkdtempSync, readFileSync, renameSync, rmSync } from "node:fs";
+import {
+  cpSync,
+  existsSync,
+  mkdirSync,
+  mkdtempSync,
+  readdirSync,
+  readFileSync,
+  renameSync,
+  rmSync,
+  writeFileSync,
+} from "node:fs";
 import { readdir, rm, stat, utimes } from "node:fs/promises";
-import { dirname, join } from "node:path";
+import { basename, dirname, join } from "node:path";
 import { createInterface } from "node:readline";
 import { ifMissing, LanesError, messageOf, type Problem } from "../base/errors.ts";
 import type { Environment } from "./environment.ts";
-import { notePackage } from "./installation.ts";
-import { checkIsInPlace, type Project } from "./project.ts";
+import { checkIsInPlace, type Project, shortHash } from "./project.ts";
+import { readIfPresent } from "./store-lookup.ts";
 
 /** A copy of our built files that no update will delete, and the program that runs them. */
 export interface Runtime {
@@ -103,5 +113,37 @@ export async function removeUnusedRuntimes({ folder }: Runtime, cutoff: number):
     const copy = join(dirname(folder), name);
     const usedAt = (await stat(copy).catch(ifMissing))?.mtimeMs ?? Infinity;
     if (copy !== folder && usedAt < cutoff) await rm(copy, { recursive: true, force: true });
+  }
+}
+
+// A host runs from a copy of our files, which stays after its source package is removed. The copy lists its source
+// packages, so that the host can tell when they are updated or uninstalled.
+
+const listName = "packages";
+
+/** Returns the build that is installed in a folder. Our own copy, which is named after its build, does not count. */
+export function installedBuild(packageFolder: string): string | undefined {
+  const build = readIfPresent(join(packageFolder, "dist", "build-id"));
+  return build === basename(packageFolder) ? undefined : build;
+}
+
+function notePackage(runtimeFolder: string, packageFolder: string): void {
+  const file = join(runtimeFolder, listName, shortHash(packageFolder));
+  if (existsSync(file) || !installedBuild(packageFolder)) return;
+
+  mkdirSync(join(runtimeFolder, listName), { recursive: true });
+  writeFileSync(file, packageFolder);
+}
+
+/** Checks the source packages of a copy. `changed` means that they now hold another build. */
+export function readInstallationState(runtimeFolder: string): "current" | "changed" | "removed" {
+  try {
+    const list = join(runtimeFolder, listName);
+    const builds = readdirSync(list).map((name) => installedBuild(readIfPresent(join(list, name)) ?? ""));
+    if (builds.length === 0 || builds.includes(basename(runtimeFolder))) return "current";
+    return builds.some(Boolean) ? "changed" : "removed";
+  } catch {
+    // If we cannot read the list, we have no proof that the package was removed.
+    return "current";
   }
 }

@@ -3,7 +3,7 @@ import { questionsOf } from "../api/questions.ts";
 import { hasEnded, type PauseCause, type RunView } from "../api/runs.ts";
 import { count, joinFacts, nameSome } from "../base/text.ts";
 import { childTitle, describeRun, describeUsage, failedChildren } from "../format/runs.ts";
-import { type Actions, type Level, notify } from "./notifications.ts";
+import { type Actions, type Level, notify } from "./dialogs.ts";
 import { isResumable } from "./offers.ts";
 import type { RunUpdate } from "./projects/open-project.ts";
 import type { Projects } from "./projects/projects.ts";

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import * as vscode from "vscode";
-import { hasEnded } from "../api/runs.ts";
+import { type ChildStatus, hasEnded } from "../api/runs.ts";
 import { oneLine, plainText } from "../base/text.ts";
 import type { LibraryItem } from "./library/rows.ts";
 import type { Projects } from "./projects/projects.ts";
@@ -224,3 +224,14 @@ function merge(before: Row[], after: Row[], found: Differences): Row[] {
     });
   });
 }
+
+export const stateIcons: Record<ChildStatus, Icon> = {
+  pending: ["circle-large-outline", "testing.iconUnset"],
+  running: ["loading~spin"],
+  paused: ["debug-pause", "testing.iconQueued"],
+  complete: ["pass", "testing.iconPassed"],
+  failed: ["error", "testing.iconFailed"],
+  stopped: ["circle-slash", "testing.iconSkipped"],
+};
+
+export const warningIcon: Icon = ["warning", "list.warningForeground"];

@@ -11,9 +11,9 @@ import {
   handoffTitle,
   runTitle,
 } from "../format/runs.ts";
+import { pickText } from "./dialogs.ts";
 import type { OpenProject } from "./projects/open-project.ts";
 import type { Projects } from "./projects/projects.ts";
-import { pickText } from "./text.ts";
 
 /** The ids of what a command acts on. A row of our trees is a target, and so is any object of this shape. */
 export interface Target {

@@ -2,10 +2,9 @@ import * as vscode from "vscode";
 import type { TerminalAccess, TerminalRequest } from "../api/methods.ts";
 import { LanesError } from "../base/errors.ts";
 import { childTitle } from "../format/runs.ts";
-import { notify } from "./notifications.ts";
+import { notificationText, notify } from "./dialogs.ts";
 import type { Projects } from "./projects/projects.ts";
 import { addressOf, type ChildSubject, chooseChild } from "./target.ts";
-import { notificationText } from "./text.ts";
 
 const iconPath = new vscode.ThemeIcon("hubot");
 

@@ -1,8 +1,9 @@
 import type { SteerParams } from "../../api/params.ts";
-import { questionsIn } from "../../api/questions.ts";
+import { questionsIn, questionText } from "../../api/questions.ts";
 import { type ChildView, hasEnded, type RunView } from "../../api/runs.ts";
 import { hasCode, LanesError, messageOf } from "../../base/errors.ts";
 import { newId } from "../../base/ids.ts";
+import { plainText } from "../../base/text.ts";
 import { describeReceipt } from "../../format/runs.ts";
 import { askYesOrNo, canAsk } from "../ask.ts";
 import { Follower } from "../follow.ts";
@@ -81,4 +82,24 @@ export async function steer(
 
   invocation.print(receipt, () => [describeReceipt(receipt)]);
   return receipt.state === "queued" || receipt.state === "delivered" ? 0 : 1;
+}
+
+export async function questions(invocation: Invocation): Promise<void> {
+  const open = (await invocation.connectIfStore()?.call("questions.list", {})) ?? [];
+
+  invocation.print(open, () => [
+    ...open.map((each) =>
+      plainText(`${each.id}  ${each.key} of run ${each.run} asks:\n${questionText(each)}\n`),
+    ),
+    open.length > 0 ? `To answer: pi-lanes answer ${open[0]?.id} "…"` : "No question is open.",
+  ]);
+}
+
+export async function answer(invocation: Invocation, id: string, words: string[]): Promise<void> {
+  invocation.requireStore(`question "${id}"`);
+  const { env } = invocation;
+  const question = await invocation
+    .connect()
+    .call("question.answer", { id, text: words.join(" "), by: "person", env });
+  invocation.print(question, () => [`Answered. To follow it: pi-lanes wait ${question.run}`]);
 }

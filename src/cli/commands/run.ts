@@ -1,8 +1,10 @@
 import { resolve } from "node:path";
 import { LanesError } from "../../base/errors.ts";
 import { newId } from "../../base/ids.ts";
+import { plainText } from "../../base/text.ts";
 import { type RunRequest, requestRun } from "../../client/start-run.ts";
-import { readWorkflow } from "../../config/workflows/script.ts";
+import { describeFinding, readWorkflow } from "../../config/workflows/script.ts";
+import { examineScript } from "../../config/workflows/validation.ts";
 import { askYesOrNo, canAsk } from "../ask.ts";
 import { onCancel } from "../cancel.ts";
 import { Follower, reportEnd } from "../follow.ts";
@@ -65,4 +67,23 @@ async function startAndFollow(
   for (const notice of started.notices) follower.progress.say(notice);
   invocation.print(started, () => [id]);
   return 0;
+}
+
+export async function validate(invocation: Invocation, file: string): Promise<number> {
+  const source = await readWorkflow(resolve(invocation.cwd, file), { mayBeStream: true });
+  const { warnings, ...found } = examineScript(source.script);
+  const errors = found.errors.map(({ isCaught: _, ...error }) => error);
+  const ok = errors.length === 0;
+
+  const named = { ...source, path: file };
+  invocation.print({ ok, errors, warnings }, () =>
+    [
+      ...errors.map((error) => describeFinding(named, error)),
+      ...warnings.map((warning) =>
+        describeFinding(named, { ...warning, message: `Warning: ${warning.message}` }),
+      ),
+      ...(ok ? [`${file} is valid.`] : []),
+    ].map(plainText),
+  );
+  return ok ? 0 : 1;
 }

@@ -8,10 +8,16 @@ import { trainOf } from "../domain/apply-state.ts";
 import { Git } from "../git/git.ts";
 import { mergeTrees, namesBetween } from "../git/merge.ts";
 import { textOf } from "../git/names.ts";
-import { deleteRefs, pin, type RefOwner, worktreeGit } from "../git/repository.ts";
+import {
+  addWorktree,
+  deleteRefs,
+  deleteWorktree,
+  pin,
+  type RefOwner,
+  worktreeGit,
+} from "../git/repository.ts";
 import { checkOutSubmodules } from "../git/submodules.ts";
 import { coveredBy, readWorkingTree } from "../git/tree.ts";
-import { addWorktree, deleteWorktree } from "../git/worktree-list.ts";
 import { copyIgnored, readSetup, setupCommand } from "../git/worktree-setup.ts";
 import type { Command } from "../ports/executor.ts";
 import type { WorktreeSettings } from "../ports/workspace.ts";

@@ -1,13 +1,13 @@
-import type { Assignment } from "../../api/bridge.ts";
+import type { Assignment, PrivateCopy } from "../../api/bridge.ts";
 import { handInTool } from "../../api/child-tools.ts";
 import { answerMessageId, type Message } from "../../api/notifications.ts";
 import { limits } from "../../base/limits.ts";
 import { oneLine } from "../../base/text.ts";
+import { enclosingWorktree } from "../../platform/project.ts";
 import { type Child, queuedSteers } from "../domain/state.ts";
 import { requestedPause } from "../state/holds.ts";
 import type { RunChild } from "../state/run.ts";
 import { needsPrices } from "../state/spending.ts";
-import { describePrivateCopy, findPrivateCopy } from "./private-copy.ts";
 
 /** Returns everything that the host tells a child's bridge. */
 export function assignmentOf({ run, child }: RunChild): Assignment {
@@ -60,4 +60,24 @@ export function pendingMessages(child: Child): Message[] {
     return { id, text: message, timing: mode === "follow_up" ? "turn" : "step" };
   });
   return [...answers.filter(({ id }) => !child.consumed.has(id)), ...steers];
+}
+
+/** Returns the child's worktree. A nested child may use its parent's with no record of that, so `cwd` is checked too. */
+export function findPrivateCopy({ run, child }: RunChild): PrivateCopy | undefined {
+  const recorded = run.handoffOf(child)?.worktree;
+  const found = recorded ? undefined : enclosingWorktree(child.plan.cwd);
+  const worktree = recorded ?? (found && { ...found, source: found.projectRoot });
+  if (!worktree) return undefined;
+
+  const { path, source, commonDirectory } = worktree;
+  return { worktree: path, checkout: source, commonDirectory, output: child.plan.output?.path };
+}
+
+function describePrivateCopy({ worktree, checkout }: PrivateCopy): string {
+  return [
+    `Your folder, ${worktree}, is a private copy of the project (a git worktree). Make all of your changes there.`,
+    `The user's own checkout is ${checkout}. When you are given a path in that checkout, use the same path in your copy:`,
+    `${checkout}/a/b means ${worktree}/a/b.`,
+    "You may read the checkout and other worktrees, but do not change them, not even with a shell command.",
+  ].join(" ");
 }

@@ -16,12 +16,10 @@ import type { Clock } from "../ports/clock.ts";
 import { noteBudget } from "../state/budget.ts";
 import { requestedPause } from "../state/holds.ts";
 import { predecessorsOf } from "../state/run.ts";
-import { allowanceOf } from "../state/spending.ts";
-import { usageOf } from "../state/usage.ts";
+import { allowanceOf, usageOf } from "../state/spending.ts";
 import type { Entry } from "../storage/schemas/entries.ts";
-import { assignmentOf, pendingMessages } from "./assignment.ts";
+import { assignmentOf, findPrivateCopy, pendingMessages } from "./assignment.ts";
 import type { ChildContext } from "./context.ts";
-import { findPrivateCopy } from "./private-copy.ts";
 import { ProviderAccess } from "./provider-access.ts";
 
 export async function readReport({ run, child }: ChildContext): Promise<Report | undefined> {

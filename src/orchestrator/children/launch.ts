@@ -58,3 +58,14 @@ export async function warmUp(context: ChildContext): Promise<void> {
 async function resolvePoolKey({ run, environment }: ChildContext): Promise<PoolKey> {
   return { pi: run.state.spec.pi, env: await environment.get() };
 }
+
+/** Ends every process of these attempts, which must be over. */
+export function endAttempts(
+  { services: { agent, executor }, run, child }: Pick<ChildContext, "services" | "run" | "child">,
+  attempts: Attempt[],
+): Promise<void> {
+  return executor.endAttempts(child, attempts, {
+    shellsFile: ({ number }) => run.layout.shells(child.plan, number),
+    needsTimeToExit: () => agent.isSavingLogin(run.state.spec.agentDirectory),
+  });
+}

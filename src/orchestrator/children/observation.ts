@@ -1,18 +1,33 @@
+import { readFile } from "node:fs/promises";
 import type { Report } from "../../api/bridge.ts";
+import { delegationTools } from "../../api/child-tools.ts";
+import { endedMessageId, notificationsOf } from "../../api/notifications.ts";
+import { ifMissing } from "../../base/errors.ts";
 import { limits } from "../../base/limits.ts";
+import { oneLine } from "../../base/text.ts";
+import { toolsOf } from "../domain/child-abilities.ts";
 import { lookEveryMs, nextStep } from "../domain/child-decision.ts";
-import type { Presence, WorkObservation } from "../domain/child-observation.ts";
-import { currentAttempt, needsOnlyGate } from "../domain/state.ts";
+import type { Awaited, Presence, WorkObservation } from "../domain/child-observation.ts";
+import {
+  type Attempt,
+  currentAttempt,
+  isPaused,
+  isSettled,
+  isWaiting,
+  needsOnlyGate,
+  openQuestions,
+  queuedSteers,
+} from "../domain/state.ts";
 import type { PaneWatch } from "../ports/terminal.ts";
 import { noteBudget, reachedLimit } from "../state/budget.ts";
 import { holdOn, providerPause } from "../state/holds.ts";
-import { usageOf } from "../state/usage.ts";
+import type { RunChild } from "../state/run.ts";
+import { usageOf } from "../state/spending.ts";
+import { runView } from "../state/views.ts";
 import type { Pause } from "../storage/schemas/entries.ts";
 import { hasAskedForAttention } from "./attention.ts";
-import { awaitedBy } from "./awaited.ts";
 import { type AgentConnection, readReport } from "./connection.ts";
 import type { ChildContext } from "./context.ts";
-import { observePresence } from "./presence.ts";
 
 const stale: Pause = {
   cause: "stale",
@@ -118,4 +133,77 @@ function recordReport({ run, child }: ChildContext, { usage, consumed, said, mis
   }
   for (const { kind, name } of missing)
     run.note(`pi has no ${kind} "${name}", so ${child.plan.agent.name} works without it.`);
+}
+
+/** An orderly exit counts as a close by the user only if the host and the backend outlive it by this long. */
+const confirmCloseMs = 3000;
+const launcherMs = 60_000;
+
+/** Observes the process and the bridge of an open attempt. Changes nothing. */
+async function observePresence(
+  context: ChildContext,
+  attempt: Attempt,
+  { state }: AgentConnection,
+): Promise<Presence> {
+  const { services, run, child } = context;
+  const { agent, clock, executor } = services;
+  const silentMs = clock.elapsed() - state.silentSince;
+
+  if (!attempt.redeemed) {
+    if (silentMs < launcherMs && (await executor.isStarting(child, attempt))) return { type: "starting" };
+    const byUs = attempt.startedAt >= services.startedAt;
+    const reason = byUs ? "its terminal did not start" : "its host exited while it was starting";
+    return { type: "unstarted", byUs, reason };
+  }
+
+  if (state.bridge) return { type: "joined", quietMs: clock.elapsed() - state.lastActiveAt };
+  if (!(await executor.hasExited(child, attempt))) return { type: "silent", forMs: silentMs };
+
+  if (state.leavingAt !== undefined && clock.elapsed() - state.leavingAt < confirmCloseMs)
+    return { type: "leaving" };
+  const { backendLoss, hasMachineRestarted } = await executor.circumstancesOfExit(child, attempt);
+  if (state.leavingAt !== undefined && !backendLoss) return { type: "closed" };
+
+  const { plan, prompt } = child;
+  const ending = await agent.readEnding(run.layout.session(plan), prompt.offset, Boolean(plan.outputSchema));
+  const stderr = await readFile(run.layout.stderr(plan, attempt.number), "utf8").catch(ifMissing);
+
+  let reason = backendLoss ?? "its pi process died";
+  if (!backendLoss && attempt.backend === "headless" && child.backend !== "headless")
+    reason = "you opened its terminal";
+  if (stderr?.trim() && ending.type === "unasked")
+    reason = `pi exited with: ${oneLine(context.environment.mask(stderr), 600)}`;
+  if (hasMachineRestarted) reason = "the machine restarted";
+
+  const fatalError = agent.fatalStartError(child, stderr ?? "");
+  return { type: "dead", startedAt: attempt.startedAt, ending, reason, fatalError };
+}
+
+const question: Pause = { cause: "question", message: "It is waiting for the answer to its question." };
+const nested: Pause = {
+  cause: "nested",
+  message: "It is waiting for runs that it started, and they are paused.",
+};
+
+function awaitedBy({ run, child }: RunChild): Awaited | undefined {
+  if (openQuestions(child).length > 0) return { type: "others", pause: question };
+  if (child.delegations.length === 0) return undefined;
+
+  const own = run.nested([child]);
+  const canReply = toolsOf(child.plan)?.includes(delegationTools.replies) ?? false;
+  const notifications = own
+    .filter(
+      (each) =>
+        !isSettled(each.state) ||
+        !child.consumed.has(endedMessageId({ id: each.id, replays: each.state.replays })),
+    )
+    .flatMap((each) => notificationsOf(runView(each), { canReply, isUnattended: true }));
+  if (notifications.some(({ id, wakes }) => wakes && !child.consumed.has(id)))
+    return { type: "notifications" };
+
+  const live = own.filter(({ state }) => !isSettled(state));
+  if (live.length === 0) return undefined;
+  if (queuedSteers(child).length > 0) return { type: "notifications" };
+  if (!live.every(({ state }) => isWaiting(state))) return { type: "others" };
+  return { type: "others", pause: live.every(({ state }) => isPaused(state)) ? nested : providerPause };
 }

@@ -6,7 +6,7 @@ import { modelOf } from "../domain/child-abilities.ts";
 import { type Child, outcomeOf } from "../domain/state.ts";
 import { backoffMs, type Requester, Throttle, type Throttles } from "../domain/throttle.ts";
 import type { Run, RunChild } from "../state/run.ts";
-import { usageOf } from "../state/usage.ts";
+import { usageOf } from "../state/spending.ts";
 import type { Outage } from "../storage/schemas/entries.ts";
 import type { RunSpec } from "../storage/schemas/plans.ts";
 

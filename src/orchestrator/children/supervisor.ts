@@ -7,7 +7,7 @@ import { type Attempt, currentAttempt, isCleanedUp, needsOnlyGate } from "../dom
 import type { PaneWatch } from "../ports/terminal.ts";
 import { WakeSignal } from "../ports/wake-signal.ts";
 import { outsideReviews } from "../state/handoff-marks.ts";
-import { usageOf } from "../state/usage.ts";
+import { usageOf } from "../state/spending.ts";
 import type { ChildOutcome, Entry } from "../storage/schemas/entries.ts";
 import { askForAttention } from "./attention.ts";
 import { noteBranch } from "./branch.ts";
@@ -17,11 +17,10 @@ import { Deadline } from "./deadline.ts";
 import { endGate, passGate } from "./gate.ts";
 import { inheritSession } from "./inheritance.ts";
 import { stopNested } from "./intervention.ts";
-import { startAttempt, warmUp } from "./launch.ts";
+import { endAttempts, startAttempt, warmUp } from "./launch.ts";
 import { observeWork, withHold } from "./observation.ts";
 import { saveOutput } from "./output.ts";
 import { Slot } from "./slot.ts";
-import { endAttempts } from "./sweep.ts";
 import { resolveUnattendedWaits } from "./unattended.ts";
 import { WorktreeLease } from "./worktree-lease.ts";
 

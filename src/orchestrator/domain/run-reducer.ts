@@ -1,7 +1,7 @@
+import type { Interval } from "../../api/runs.ts";
 import type { Entry, Recorded, Rewind, RunEnding } from "../storage/schemas/entries.ts";
 import type { RunSpec } from "../storage/schemas/plans.ts";
 import { addChild, type ChildEntry, launchedAfter, notePauseAtStop, reduceChild } from "./child-reducer.ts";
-import { noteInterval } from "./intervals.ts";
 import { type Child, endsAllWork, isTimeout, isWaiting, type RunState, scriptKeyOf } from "./state.ts";
 
 export function initialState(spec: RunSpec, at: number): RunState {
@@ -240,4 +240,26 @@ function stopReasonOf(ending: RunEnding): string {
   if (isTimeout(ending)) return "Stopped: time ran out.";
   if (endsAllWork(ending)) return "Stopped: the run is unattended, and it needed the user.";
   return "Stopped: the script ended while this child was still running.";
+}
+
+const maxIntervals = 50;
+
+function kindOf({ phase, prompt }: Child): Interval["kind"] | undefined {
+  const kinds = {
+    pending: "queued",
+    paused: "waiting",
+    running: prompt.gated ? "gate" : "working",
+    settled: undefined,
+  } as const;
+  return kinds[phase.state];
+}
+
+/** Ends the child's current interval and starts a new one, if the last entry changed what the child is doing. */
+function noteInterval(child: Child, at: number): void {
+  const kind = kindOf(child);
+  const current = child.intervals.find(({ to }) => to === undefined);
+  if (current?.kind === kind) return;
+
+  const past = child.intervals.map((interval) => (interval === current ? { ...interval, to: at } : interval));
+  child.intervals = [...past, ...(kind ? [{ kind, from: at }] : [])].slice(-maxIntervals);
 }

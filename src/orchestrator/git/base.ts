@@ -4,8 +4,7 @@ import { nameSome } from "../../base/text.ts";
 import { isAtLeast, oldest } from "../../base/version.ts";
 import { enclosingCheckout } from "../../platform/project.ts";
 import type { WorktreePlan } from "../storage/schemas/plans.ts";
-import type { Git } from "./git.ts";
-import { baseSubjects } from "./our-commits.ts";
+import { baseSubjects, type Git } from "./git.ts";
 import { readWorkingTree } from "./tree.ts";
 
 export type Base = Pick<WorktreePlan, "source" | "commonDirectory" | "base" | "isSnapshot">;

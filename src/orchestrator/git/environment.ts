@@ -1,10 +1,9 @@
 import { mkdir } from "node:fs/promises";
 import { delimiter, join } from "node:path";
 import writeFileAtomic from "write-file-atomic";
-import type { Environment } from "../../platform/environment.ts";
-import { gitWrapperFolder, noGitPrompts } from "../../platform/environment.ts";
+import { type Environment, gitWrapperFolder, noGitPrompts } from "../../platform/environment.ts";
+import { enclosingWorktree } from "../../platform/project.ts";
 import { readIfPresent } from "../../platform/store-lookup.ts";
-import { enclosingWorktree } from "../../platform/worktree-lookup.ts";
 import { gitWrapperScript } from "./wrapper.ts";
 
 /** The folders that a shell searches when PATH is not set. */

@@ -2,15 +2,13 @@ import { LanesError } from "../../base/errors.ts";
 import { nameSome, oneLine } from "../../base/text.ts";
 import type { Worktree } from "../domain/worktree-state.ts";
 import { changesBetween } from "../git/changes.ts";
-import type { Git } from "../git/git.ts";
+import { authorshipFormat, type Git, isOurBase } from "../git/git.ts";
 import { mergeTrees } from "../git/merge.ts";
 import { textOf } from "../git/names.ts";
-import { authorshipFormat, isOurBase } from "../git/our-commits.ts";
-import { sourceGit } from "../git/source.ts";
 import type { Handoff } from "../state/run.ts";
 import type { Services } from "../state/services.ts";
 import type { Capture } from "../storage/schemas/entries.ts";
-import { checkIsUnedited, finishedCapture, handoffName } from "./review.ts";
+import { checkIsUnedited, finishedCapture, handoffName, sourceGit } from "./review.ts";
 
 // A branch holds what the review showed, on top of one of the user's commits. It never holds their uncommitted files.
 

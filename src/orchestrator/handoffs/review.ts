@@ -6,8 +6,7 @@ import { count, nameSome } from "../../base/text.ts";
 import type { Environment } from "../../platform/environment.ts";
 import { handoffStatus, isRunning } from "../domain/worktree-state.ts";
 import { changesBetween } from "../git/changes.ts";
-import type { Git } from "../git/git.ts";
-import { sourceGit } from "../git/source.ts";
+import { Git, type GitOptions } from "../git/git.ts";
 import type { Handoff, RunChild } from "../state/run.ts";
 import type { Runs } from "../state/runs.ts";
 import type { Services } from "../state/services.ts";
@@ -172,4 +171,9 @@ async function readFilters(git: Git, paths: string[]): Promise<(string | undefin
 export function authorOf(handoff: Handoff): RunChild {
   const { author } = handoff.worktree;
   return author ? handoff.run.others.at(author) : handoff;
+}
+
+/** Returns a git for the checkout that a handoff came from, with the environment of the handoff's run. */
+export function sourceGit({ run, worktree }: Omit<Handoff, "child">, options: Partial<GitOptions> = {}): Git {
+  return new Git({ cwd: worktree.source, env: run.root.gitEnvironment, ...options });
 }

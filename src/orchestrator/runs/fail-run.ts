@@ -2,12 +2,12 @@ import { messageOf } from "../../base/errors.ts";
 import { oneLine } from "../../base/text.ts";
 import { hostLogFile } from "../../platform/project.ts";
 import { stop } from "../children/intervention.ts";
-import { endAttempts } from "../children/sweep.ts";
+import { endAttempts } from "../children/launch.ts";
 import { type Child, currentAttempt, isCleanedUp } from "../domain/state.ts";
 import { timeoutSignal } from "../ports/clock.ts";
 import { addressOf, type Run } from "../state/run.ts";
 import type { Services } from "../state/services.ts";
-import { usageOf } from "../state/usage.ts";
+import { usageOf } from "../state/spending.ts";
 import type { Entry } from "../storage/schemas/entries.ts";
 
 // Ends a run after a bug in our own code has stopped one of its steps.

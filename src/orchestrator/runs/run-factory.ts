@@ -1,7 +1,7 @@
 import { randomInt } from "node:crypto";
 import type { RetryRequest, StartRequest } from "../../api/methods.ts";
-import type { BackendName } from "../../api/params.ts";
-import { LanesError } from "../../base/errors.ts";
+import type { BackendName, SpendingLimits } from "../../api/params.ts";
+import { hasCode, LanesError } from "../../base/errors.ts";
 import { newId } from "../../base/ids.ts";
 import { limits } from "../../base/limits.ts";
 import { oneLine } from "../../base/text.ts";
@@ -10,9 +10,13 @@ import { namedModel } from "../../config/models.ts";
 import { readSettings, type Settings } from "../../config/settings.ts";
 import { trustWithin } from "../../config/trust.ts";
 import { checkScript } from "../../config/workflows/script.ts";
+import { asksForPlainWorktree } from "../../config/workflows/worktree-need.ts";
 import { portableEnvironment } from "../../platform/environment.ts";
+import { enclosingCheckout, resolveRealPath } from "../../platform/project.ts";
 import { currentBranch } from "../children/branch.ts";
 import { checkBackendIsReady, chooseBackend } from "../children/choose-backend.ts";
+import { dirtyCheckout, readBranch, uncommittedFiles } from "../git/base.ts";
+import { Git } from "../git/git.ts";
 import { authorityOf, checkAuthority, checkReach, checkRoom, parentOf } from "../planning/authority.ts";
 import { hasCheckoutChanged } from "../planning/checkout-state.ts";
 import { isPackaged, namedWork } from "../planning/library.ts";
@@ -25,12 +29,10 @@ import { findMission } from "../state/missions.ts";
 import { addressOf, type Run, type RunChild } from "../state/run.ts";
 import type { Runs } from "../state/runs.ts";
 import type { Services } from "../state/services.ts";
-import { needsPrices } from "../state/spending.ts";
+import { checkWithinUserLimits, hasReached, needsPrices } from "../state/spending.ts";
 import type { RunSpec } from "../storage/schemas/plans.ts";
-import { examineCheckout } from "./checkout-start.ts";
 import type { Job } from "./job.ts";
 import { checkIsRetryable, retryJob } from "./retry.ts";
-import { boundsFor } from "./run-bounds.ts";
 import type { RunControllers } from "./run-controllers.ts";
 
 /** A direct child is a workflow of one step. */
@@ -226,4 +228,92 @@ export class RunFactory {
     checkReach(parent, members);
     return { id, title };
   }
+}
+
+/**
+ * Returns the state of the checkout at the start of a run that may need worktrees. Throws `dirty_checkout` if the run's
+ * first worktree would be refused, so that the user pays for no work before that refusal.
+ */
+async function examineCheckout(
+  { source, args, env, options, earlier }: Job,
+  cwd: string,
+  settings: Settings,
+): Promise<RunSpec["checkout"]> {
+  const { worktree, baseRef = settings.worktree?.baseRef, snapshot } = options.defaults ?? {};
+  const checkout = enclosingCheckout(cwd);
+  if (!checkout || !(worktree || /worktree|isolation/.test(source.script + JSON.stringify(args))))
+    return undefined;
+
+  const git = new Git({ cwd: checkout, env });
+  const script = source.path && resolveRealPath(source.path);
+  const found = await Promise.all([
+    git.findCommit("HEAD"),
+    readBranch(git),
+    uncommittedFiles(git, script),
+  ]).catch((error: unknown) => {
+    // If the run ever needs a worktree, creating it reports the git failure.
+    if (!hasCode(error, "git_failed")) throw error;
+  });
+  const [head, branch, uncommitted = []] = found ?? [];
+  if (!head) return undefined;
+
+  // A retry may reuse every worktree that it needs.
+  const mayReuse = earlier && [earlier, ...earlier.ancestors()].some(({ state }) => state.handoffs.size > 0);
+  const isOpen = !baseRef && !snapshot && !mayReuse;
+  if (uncommitted.length > 0 && isOpen && asksForPlainWorktree(source.script, args, worktree ?? false))
+    throw dirtyCheckout(uncommitted);
+  return { branch, head, wasClean: uncommitted.length === 0 };
+}
+
+type Bounds = Pick<
+  RunSpec,
+  "userLimits" | "leadLimits" | "noProgressLimit" | "providerWaitMs" | "isUnattended"
+>;
+
+/** Returns how much a new run may spend and how long it may wait. Throws if a lead asks for more than the user allows. */
+function boundsFor(
+  { options, delegator, earlier }: Job,
+  settings: Settings,
+  parent: RunChild | undefined,
+): Bounds {
+  const isUnattended = options.unattended ?? parent?.run.state.spec.isUnattended;
+  const waits = {
+    isUnattended,
+    noProgressLimit: settings.noProgressLimit,
+    providerWaitMs: settings.providerWaitMs ?? (isUnattended ? limits.unattendedProviderWaitMs : undefined),
+  };
+
+  const userLimits = firstOf(earlier?.state.userLimits, settings);
+  if (!delegator) return { ...waits, userLimits: firstOf(options, userLimits) };
+
+  if (earlier) checkIsNotHeldByUser(earlier);
+  checkWithinUserLimits(options, parent?.run.root.state.userLimits ?? userLimits);
+  // A nested run counts against the user's limits as a part of the run above it.
+  return {
+    ...waits,
+    userLimits: parent ? { maxCostUsd: 0 } : userLimits,
+    leadLimits: firstOf(options, earlier?.state.leadLimits),
+  };
+}
+
+/** A retry's spending starts at zero, so without this check a lead could retry to escape the user's pause or limit. */
+function checkIsNotHeldByUser(earlier: Run): void {
+  const { children, userLimits } = earlier.state;
+  if ([...children.values()].some(({ wasPausedByUser }) => wasPausedByUser))
+    throw new LanesError(
+      "not_allowed",
+      `The user had paused run ${earlier.id}, so only the user can continue it.`,
+    );
+  if (hasReached(earlier, userLimits))
+    throw new LanesError(
+      "limit",
+      `Run ${earlier.id} has reached the user's spending limit. Only the user can continue it, so ask them.`,
+    );
+}
+
+function firstOf(first: SpendingLimits = {}, second: SpendingLimits = {}): SpendingLimits {
+  return {
+    maxCostUsd: first.maxCostUsd ?? second.maxCostUsd,
+    maxTokens: first.maxTokens ?? second.maxTokens,
+  };
 }

@@ -3,6 +3,7 @@ import { dirname } from "node:path";
 import writeFileAtomic from "write-file-atomic";
 import * as z from "zod";
 import { childKey, outputPath, shellCommand, steerParams } from "../../api/params.ts";
+import type { SteerReceipt } from "../../api/runs.ts";
 import { describeIssues, LanesError } from "../../base/errors.ts";
 import type { Json } from "../../base/json.ts";
 import { limits } from "../../base/limits.ts";
@@ -16,13 +17,12 @@ import { isGranted } from "../planning/library.ts";
 import { childById } from "../planning/lineage.ts";
 import { stateAsFound } from "../planning/reuse.ts";
 import type { RequestCall } from "../ports/script-engine.ts";
-import type { Run } from "../state/run.ts";
+import type { Run, RunChild } from "../state/run.ts";
 import type { Services } from "../state/services.ts";
 import { childDetail } from "../state/views.ts";
-import { outputTail } from "../storage/command-output.ts";
 import { logOf, stdoutOf } from "../storage/layout.ts";
+import { outputTail } from "../storage/logs.ts";
 import type { StateChange } from "../storage/schemas/entries.ts";
-import { checkSteerOfReused } from "./reused-steers.ts";
 
 // Serves a script's calls other than launches. A call may be repeated after a crash, and still takes effect only once.
 
@@ -180,4 +180,37 @@ async function serveHost(
     };
   const lines = [`"${text}" ${end.cause}. Its output is in ${saved}`, stdout, stderr];
   throw new LanesError("command_failed", lines.filter(Boolean).join("\n"));
+}
+
+/**
+ * Refuses a steer for a reused child if the script did not send that steer when the child did its work. This cannot be
+ * known at the launch, so the child is marked as outdated, and the next retry runs it again.
+ */
+function checkSteerOfReused(retry: Run, child: Child, message: string): void {
+  const { key, reused } = child.plan;
+  if (!reused) return;
+
+  const origin = retry.origin(key);
+  const steers = [...origin.child.steers.values()].filter(({ id }) => id.startsWith(`${origin.run.id}.`));
+  if (steers.some((each) => each.message === message) || comesTooLate(retry, origin, steers.length)) return;
+
+  retry.record({ type: "child.outdated", key });
+  throw new LanesError(
+    "reuse_outdated",
+    `"${key}" was reused, and its answer does not take this steer into account. Retry this run to run the child again.`,
+  );
+}
+
+/** Returns whether the child would have missed the steer anyway. The journal has the text only of the steers in time. */
+function comesTooLate(retry: Run, { run, child: { plan } }: RunChild, withTimeLimit: number): boolean {
+  const receiptsIn = ({ state }: Run): SteerReceipt[] =>
+    [...state.replies.values()]
+      .map(({ reply }) => reply.value as unknown as SteerReceipt)
+      .filter((value) => value?.key === plan.key && ["queued", "delivered", "missed"].includes(value.state));
+
+  const isReceived = retry.state.received.some(
+    ({ outcome }) => outcome.type === "result" && outcome.result.key === plan.key,
+  );
+  const sentBefore = receiptsIn(retry).length;
+  return isReceived || (sentBefore >= withTimeLimit && sentBefore < receiptsIn(run).length);
 }

@@ -4,8 +4,8 @@ import type { HostApi } from "../../api/methods.ts";
 import type { HostInfo } from "../../api/runs.ts";
 import { LanesError } from "../../base/errors.ts";
 import { isAtLeast, protocolVersion, version } from "../../base/version.ts";
-import { readInstallationState } from "../../platform/installation.ts";
 import type { Handlers } from "../../platform/peer.ts";
+import { readInstallationState } from "../../platform/runtime.ts";
 import type { HostParts } from "./host-parts.ts";
 import type { Session } from "./session.ts";
 

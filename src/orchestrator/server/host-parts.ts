@@ -1,5 +1,5 @@
 import type { HostInfo } from "../../api/runs.ts";
-import { readInstallationState } from "../../platform/installation.ts";
+import { readInstallationState } from "../../platform/runtime.ts";
 import { Applies } from "../applies/applies.ts";
 import { Leads } from "../leads/leads.ts";
 import { Mains } from "../leads/mains.ts";

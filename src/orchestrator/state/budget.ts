@@ -1,6 +1,6 @@
 import { LanesError } from "../../base/errors.ts";
 import type { Run } from "./run.ts";
-import { totalUsage } from "./usage.ts";
+import { totalUsage } from "./spending.ts";
 
 /** Describes the soft or hard limit that the run, or an enclosing run, has reached, if any. */
 export function reachedLimit(run: Run, kind: "soft" | "hard"): string | undefined {

@@ -2,10 +2,10 @@ import { hash } from "node:crypto";
 import { mkdir, rm } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import writeFileAtomic from "write-file-atomic";
-import { resumedRunsFolder } from "../../api/resumed-runs.ts";
 import { plainText } from "../../base/text.ts";
 import { childNodeId } from "../../format/labels.ts";
 import { exactResult } from "../../format/runs.ts";
+import { resumedRunsFolder } from "../../platform/project.ts";
 import type { Run } from "./run.ts";
 import { handoffView, runDetail, runView, terminalOutcomeOf } from "./views.ts";
 

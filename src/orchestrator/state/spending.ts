@@ -1,11 +1,11 @@
 import type { Permit } from "../../api/bridge.ts";
 import type { SpendingLimits } from "../../api/params.ts";
-import type { RunHeader } from "../../api/runs.ts";
+import { type RunHeader, sumUsage, type Usage } from "../../api/runs.ts";
 import { LanesError } from "../../base/errors.ts";
 import { limits } from "../../base/limits.ts";
+import type { Child } from "../domain/state.ts";
 import type { Pause } from "../storage/schemas/entries.ts";
 import type { Run } from "./run.ts";
-import { usageOf } from "./usage.ts";
 
 // The spending limits at which a run pauses. `budget.ts` has `usageBudget`, which only keeps new children from starting.
 
@@ -149,4 +149,13 @@ export function allowanceOf(run: Run, used: Pick<Spending, "costUsd" | "tokens">
     allowance[name] = Math.min(allowance[name] ?? Infinity, used[name] + share);
   }
   return allowance;
+}
+
+/** Returns the usage of a run and of the runs nested in it. */
+export function totalUsage(run: Run): Usage {
+  return sumUsage(run.familyChildren().map(({ run, child }) => usageOf(run, child)));
+}
+
+export function usageOf(run: Run, child: Child): Usage {
+  return run.activity.get(child)?.usage ?? child.usage;
 }

@@ -32,8 +32,7 @@ import { gateName, logOf } from "../storage/layout.ts";
 import { judgmentOf } from "./handoff-marks.ts";
 import { requestedPause } from "./holds.ts";
 import type { Handoff, Run } from "./run.ts";
-import { boundsOf, reachedSpendingLimit } from "./spending.ts";
-import { totalUsage, usageOf } from "./usage.ts";
+import { boundsOf, reachedSpendingLimit, totalUsage, usageOf } from "./spending.ts";
 
 // Builds every snapshot of a run that leaves the orchestrator, from the journal's state.
 

@@ -2,12 +2,11 @@ import type { SQLInputValue } from "node:sqlite";
 import { ZodError } from "zod";
 import { describeIssues, LanesError, messageOf } from "../../base/errors.ts";
 import type { Json } from "../../base/json.ts";
-import { linksOf, missionChangesIn } from "./indexed-fields.ts";
 import { JournalFile } from "./journal-file.ts";
 import { ifReadable, Quarantine } from "./quarantine.ts";
 import { editRows } from "./row-edits.ts";
 import { type ApplyRecord, applyRecord } from "./schemas/applies.ts";
-import { journalEntry, type Recorded } from "./schemas/entries.ts";
+import { type Entry, journalEntry, type Recorded } from "./schemas/entries.ts";
 
 /**
  * Any new entry makes its run `active`. An idle run is `undecided` if a handoff or worktree waits for the user,
@@ -251,4 +250,32 @@ export class Journal {
       this.quarantine.read(kind, String(row.id), () => [parse(JSON.parse(`${row.record}`), row)]);
     return rows.flatMap((row) => ifReadable(() => read(row)) ?? []);
   }
+}
+
+/** Returns the other runs that are needed to read an entry. Retention keeps them for as long as it keeps the entry. */
+function linksOf(entry: Entry): (string | undefined)[] {
+  switch (entry.type) {
+    case "run.started":
+      return [entry.spec.retryOf, entry.spec.parent?.run];
+    case "script.launched":
+      return entry.children.flatMap(({ continues, sharedWorktree, reused }) => [
+        continues?.run,
+        sharedWorktree?.run,
+        reused?.run,
+      ]);
+    case "child.delegated":
+      return [entry.run];
+    case "worktree.leased":
+      return [entry.holder.run];
+    case "handoff.captured":
+      return [entry.by?.run];
+    default:
+      return [];
+  }
+}
+
+/** Returns the changes that an entry makes to a mission's state. A change with no value removes the name. */
+function missionChangesIn(entry: Entry): { mission: string; name: string; value?: Json }[] {
+  if (entry.type === "script.rewound") return entry.restores;
+  return entry.type === "script.answered" && entry.sets ? [entry.sets] : [];
 }

@@ -1,4 +1,8 @@
-import { appendFileSync, renameSync, statSync } from "node:fs";
+import { appendFileSync, createReadStream, renameSync, statSync } from "node:fs";
+import { stat } from "node:fs/promises";
+import { text } from "node:stream/consumers";
+import type { Mask } from "../../base/secrets.ts";
+import { plainText } from "../../base/text.ts";
 import { hostLogFile } from "../../platform/project.ts";
 import { mainLogFile, warmProcessLogFile } from "./layout.ts";
 
@@ -25,4 +29,16 @@ export function rotateStderrLogs(store: string): void {
 /** Renames a full log to `.old`, which replaces the previous full log. */
 function rotate(file: string): void {
   if ((statSync(file, { throwIfNoEntry: false })?.size ?? 0) > maxLogBytes) renameSync(file, `${file}.old`);
+}
+
+const longestSecretBytes = 16 * 1024;
+
+/** Reads the end of a command's output, where the command usually says what went wrong. */
+export async function outputTail(file: string, characters: number, mask: Mask): Promise<string> {
+  const { size } = await stat(file);
+  // We read more than we keep, so that a secret which crosses the cut is still masked.
+  const tail = await text(
+    createReadStream(file, { start: Math.max(0, size - characters - longestSecretBytes) }),
+  );
+  return mask(plainText(tail)).slice(-characters).toWellFormed().trim();
 }

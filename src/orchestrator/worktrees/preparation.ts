@@ -8,8 +8,8 @@ import type { Command, CommandEnd } from "../ports/executor.ts";
 import type { Workspace, WorktreeSettings } from "../ports/workspace.ts";
 import type { Handoff } from "../state/run.ts";
 import type { Services } from "../state/services.ts";
-import { outputTail } from "../storage/command-output.ts";
 import { logOf } from "../storage/layout.ts";
+import { outputTail } from "../storage/logs.ts";
 import type { SetupFiles, WorktreePresence } from "../storage/schemas/entries.ts";
 
 /** A retry passes its own `scope`, because its settings may differ from those of the first run. */

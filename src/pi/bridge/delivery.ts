@@ -1,6 +1,6 @@
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
 import type { Assignment, Progress } from "../../api/bridge.ts";
-import { hasPrices, unpricedModelMessage } from "../../config/prices.ts";
+import { hasPrices, unpricedModelMessage } from "../../config/models.ts";
 import type { Bridge } from "./bridge.ts";
 import { exceededModelLimit } from "./limits.ts";
 import { hasDraft, markPrompt, missingCredentials } from "./session.ts";

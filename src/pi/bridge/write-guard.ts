@@ -2,9 +2,8 @@ import { existsSync, readdirSync } from "node:fs";
 import { basename, dirname, join, relative, resolve } from "node:path";
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
 import type { BridgeSetup, PrivateCopy } from "../../api/bridge.ts";
-import { isWithin } from "../../platform/project.ts";
+import { enclosingWorktree, isWithin } from "../../platform/project.ts";
 import { readIfPresent } from "../../platform/store-lookup.ts";
-import { enclosingWorktree } from "../../platform/worktree-lookup.ts";
 import { followLinks, pathOpenedBy } from "./tool-paths.ts";
 
 interface ProtectedFolder {

@@ -1,3 +1,5 @@
+import { existsSync, readdirSync, rmSync } from "node:fs";
+import { join } from "node:path";
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
 import { delegationTools } from "../../api/child-tools.ts";
 import type { Delegator, StartRequest } from "../../api/methods.ts";
@@ -12,12 +14,12 @@ import { type AskAboutEdits, editChoices, requestRun, withTrust } from "../../cl
 import { piAsksAbout } from "../../config/guarded-files.ts";
 import { messageText, type PiEntry } from "../../pi-support/session-entries.ts";
 import { portableEnvironment } from "../../platform/environment.ts";
+import { resumedRunsFolder } from "../../platform/project.ts";
 import type { Caller, Credentials, DelegationRequest } from "../../tools/caller.ts";
 import { RunWatcher } from "../../tools/watcher.ts";
 import { type Inbox, isPrinting } from "../inbox.ts";
 import { stopIfEscaped } from "./escapes.ts";
 import { RunRegistry } from "./registry.ts";
-import { followResumedRuns } from "./resumed-runs.ts";
 
 /** What differs between a lead and a child that delegates. */
 export type LeadContext = Caller["leadContext"] & {
@@ -158,4 +160,31 @@ function trustOf(context: ExtensionContext): StartRequest["trust"] {
 async function askTrust({ ui }: ExtensionContext, question: string): Promise<boolean | undefined> {
   const answer = await ui.select(plainText(question), ["Trust", "Do not trust"]);
   return answer === undefined ? undefined : answer === "Trust";
+}
+
+const pollMs = 1000;
+
+/** Watches a run of this session again when the user has resumed it. Returns the function that stops the polling. */
+function followResumedRuns({ leadContext, registry, watcher }: Delegation): () => void {
+  const folder = resumedRunsFolder(leadContext.project.store, leadContext.id);
+  const inFlight = new Set<string>();
+
+  const follow = async (run: string): Promise<void> => {
+    inFlight.add(run);
+    try {
+      await watcher.follow(run, async () => {});
+      rmSync(join(folder, run), { force: true });
+    } catch {
+      // No host could be reached. The file stays, so the next poll tries again.
+    }
+    inFlight.delete(run);
+  };
+  const poll = (): void => {
+    const runs = registry.all.length > 0 && existsSync(folder) ? readdirSync(folder) : [];
+    for (const run of runs) if (registry.all.includes(run) && !inFlight.has(run)) void follow(run);
+  };
+
+  poll();
+  const timer = setInterval(poll, pollMs).unref();
+  return () => clearInterval(timer);
 }

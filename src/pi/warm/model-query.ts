@@ -1,6 +1,6 @@
 import { writeSync } from "node:fs";
 import type { ModelFacts, ModelQuery } from "../../api/bridge.ts";
-import { hasPrices } from "../../config/prices.ts";
+import { hasPrices } from "../../config/models.ts";
 import type { Sdk } from "./services.ts";
 import { chooseModel } from "./session.ts";
 

@@ -1,7 +1,7 @@
 import * as vscode from "vscode";
 import { LanesError } from "../../base/errors.ts";
 import { count } from "../../base/text.ts";
-import { notify } from "../notifications.ts";
+import { notify } from "../dialogs.ts";
 import type { Projects } from "../projects/projects.ts";
 
 const selector: vscode.DocumentSelector = {

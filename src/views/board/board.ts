@@ -10,8 +10,7 @@ import { requestResume } from "../commands/resume.ts";
 import type { OpenProject } from "../projects/open-project.ts";
 import { boardCommands, type FromPage, type Place, type ToPage } from "./messages.ts";
 import { type BoardChild, boardOf, byUrgency, isAt, stagesOf } from "./model.ts";
-import { TranscriptReader } from "./reader.ts";
-import { shortened } from "./transcript.ts";
+import { shortened, TranscriptReader } from "./reader.ts";
 
 const redrawMs = 25;
 const clockMs = 1000;

@@ -1,8 +1,8 @@
-import type { TranscriptPage } from "../../api/transcript.ts";
+import type { TranscriptItem, TranscriptPage } from "../../api/transcript.ts";
 import { messageOf } from "../../base/errors.ts";
+import { oneLine, plainText } from "../../base/text.ts";
 import type { Client } from "../../client/client.ts";
-import type { Place, ToPage } from "./messages.ts";
-import { rowOf } from "./transcript.ts";
+import type { Place, ToPage, TranscriptRow } from "./messages.ts";
 
 const runningPollMs = 200;
 /** This is longer than an idle host waits for another call, so an open board does not keep that host alive. */
@@ -87,4 +87,27 @@ export class TranscriptReader {
       });
     return this.reading;
   }
+}
+
+const maxCharacters = 20_000;
+
+/** Prepares a transcript item for the page, which needs short texts without control characters. */
+function rowOf({ cursor, role, text, calls, result, error }: TranscriptItem): TranscriptRow {
+  return {
+    cursor,
+    role,
+    text: shortened([text, error].filter(Boolean).join("\n\n")),
+    isError: result?.isError || error !== undefined,
+    calls: calls.map(({ id, name, args }) => {
+      const texts = Object.values(args ?? {}).filter((value) => typeof value === "string");
+      const gist = oneLine(texts.map((each) => each.slice(0, 160)).join(" "), 160);
+      return { id, name: oneLine(name, 64), gist, args: shortened(JSON.stringify(args ?? {}, null, 2)) };
+    }),
+    call: result && { id: result.id, name: oneLine(result.name, 64) },
+  };
+}
+
+export function shortened(text: string): string {
+  const rest = text.length - maxCharacters;
+  return plainText(text.slice(0, maxCharacters)) + (rest > 0 ? `\n\n… and ${rest} more characters.` : "");
 }

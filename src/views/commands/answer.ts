@@ -8,11 +8,9 @@ import {
 } from "../../api/questions.ts";
 import { oneLine } from "../../base/text.ts";
 import { childTitle } from "../../format/runs.ts";
-import { askText } from "../dialogs.ts";
-import { notify } from "../notifications.ts";
+import { askText, notificationText, notify, pickText } from "../dialogs.ts";
 import type { Projects } from "../projects/projects.ts";
 import { chooseChild } from "../target.ts";
-import { notificationText, pickText } from "../text.ts";
 
 export async function answer(projects: Projects, given: unknown): Promise<void> {
   const subject = await chooseChild(projects, given, {

@@ -4,7 +4,7 @@ import type * as vscode from "vscode";
 import type { RunDetail } from "../../api/runs.ts";
 import { findPi } from "../../pi-support/program.ts";
 import type { Environment } from "../../platform/environment.ts";
-import { notify } from "../notifications.ts";
+import { notify } from "../dialogs.ts";
 import { windowEnvironment } from "../projects/environment.ts";
 import type { Projects } from "../projects/projects.ts";
 import { targetOf } from "../target.ts";

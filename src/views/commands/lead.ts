@@ -12,13 +12,11 @@ import { findPi } from "../../pi-support/program.ts";
 import { listAncestorPids, liveness, type ProcessIdentity } from "../../platform/processes.ts";
 import { type LeadPresence, leadFile } from "../../platform/project.ts";
 import { runtimeFile } from "../../platform/runtime.ts";
-import { askText } from "../dialogs.ts";
+import { askText, notify, pickText } from "../dialogs.ts";
 import type { Row } from "../live-tree.ts";
-import { notify } from "../notifications.ts";
 import type { OpenProject } from "../projects/open-project.ts";
 import type { Projects } from "../projects/projects.ts";
 import type { Terminals } from "../terminals.ts";
-import { pickText } from "../text.ts";
 
 interface ProjectLead {
   project: OpenProject;

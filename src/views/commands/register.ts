@@ -1,6 +1,6 @@
 import * as vscode from "vscode";
 import { hasCode, LanesError, messageOf } from "../../base/errors.ts";
-import { notify } from "../notifications.ts";
+import { notify } from "../dialogs.ts";
 import { remediesForPi } from "./first-run.ts";
 
 /** The commands that act on all of the selected rows. */

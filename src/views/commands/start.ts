@@ -4,8 +4,8 @@ import type { ChildDefaults } from "../../api/params.ts";
 import type { RunDetail } from "../../api/runs.ts";
 import { newId } from "../../base/ids.ts";
 import { editChoices, type RunRequest, requestRun, withTrust } from "../../client/start-run.ts";
+import { notificationText } from "../dialogs.ts";
 import type { OpenProject } from "../projects/open-project.ts";
-import { notificationText } from "../text.ts";
 import { noteReady } from "./first-run.ts";
 
 /** Returns the defaults for runs from this window. An unset VS Code setting falls back to pi's `lanes` settings. */

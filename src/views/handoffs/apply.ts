@@ -7,9 +7,8 @@ import { newId } from "../../base/ids.ts";
 import { nameSome } from "../../base/text.ts";
 import { describeApply } from "../../format/handoffs.ts";
 import { noteReady } from "../commands/first-run.ts";
-import { askAfterError, askText } from "../dialogs.ts";
+import { askAfterError, askText, notificationText, notify } from "../dialogs.ts";
 import type { Row } from "../live-tree.ts";
-import { notify } from "../notifications.ts";
 import type { OpenProject } from "../projects/open-project.ts";
 import type { Projects } from "../projects/projects.ts";
 import {
@@ -20,7 +19,6 @@ import {
   chooseChildren,
   targetOf,
 } from "../target.ts";
-import { notificationText } from "../text.ts";
 import { fetchFiles } from "./changes.ts";
 
 const checkKey = "lastCheck";

@@ -3,7 +3,7 @@ import { awaitsDecision, type CleanReport, isHiddenHandoff } from "../../api/han
 import { nameSome, plainText } from "../../base/text.ts";
 import { describeClean, describeKept } from "../../format/handoffs.ts";
 import { handoffTitle } from "../../format/runs.ts";
-import { notify } from "../notifications.ts";
+import { notify } from "../dialogs.ts";
 import type { Projects } from "../projects/projects.ts";
 import { addressOf, addressWithRevision, chooseChild, chooseChildren, targetOf } from "../target.ts";
 

@@ -11,8 +11,7 @@ import {
 import { hasEnded } from "../../api/runs.ts";
 import { count, joinFacts, lines, nameSome } from "../../base/text.ts";
 import { describeHandoff, handoffTitle } from "../../format/runs.ts";
-import { warningIcon } from "../icons.ts";
-import type { Icon, Row } from "../live-tree.ts";
+import { type Icon, type Row, warningIcon } from "../live-tree.ts";
 import type { Projects } from "../projects/projects.ts";
 import { type ChildSubject, targetOf } from "../target.ts";
 import type { HandoffChanges } from "./changes.ts";

@@ -1,8 +1,7 @@
 import { type ApplyStep, type ApplyView, isUnfinishedTrain } from "../../api/handoffs.ts";
 import { joinFacts, lines } from "../../base/text.ts";
 import { describeApply, describeStep } from "../../format/handoffs.ts";
-import { stateIcons, warningIcon } from "../icons.ts";
-import type { Icon, Row } from "../live-tree.ts";
+import { type Icon, type Row, stateIcons, warningIcon } from "../live-tree.ts";
 import type { OpenProject } from "../projects/open-project.ts";
 
 const stepIcons: Record<ApplyStep["state"], Icon> = {

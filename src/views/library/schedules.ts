@@ -7,12 +7,10 @@ import { withTrust } from "../../client/start-run.ts";
 import { describeNext, describeSchedule, describeTime } from "../../format/schedules.ts";
 import { chooseWorkflow } from "../commands/run.ts";
 import { askTrust } from "../commands/start.ts";
-import { askText } from "../dialogs.ts";
+import { askText, notificationText, notify, pickText } from "../dialogs.ts";
 import type { Row } from "../live-tree.ts";
-import { notify } from "../notifications.ts";
 import type { OpenProject } from "../projects/open-project.ts";
 import type { Projects } from "../projects/projects.ts";
-import { notificationText, pickText } from "../text.ts";
 
 const kinds = [
   { field: "every", label: "$(sync) At an interval", prompt: "For example 30m, 6h or 1d." },

@@ -3,9 +3,8 @@ import * as vscode from "vscode";
 import { LanesError } from "../../base/errors.ts";
 import type { Environment } from "../../platform/environment.ts";
 import { hasStore, isWithin, locateProject } from "../../platform/project.ts";
-import { notify } from "../notifications.ts";
+import { notify, pickText } from "../dialogs.ts";
 import type { ReviewedRevisions } from "../review/reviewed.ts";
-import { pickText } from "../text.ts";
 import { OpenProject, type RunUpdate, type WindowParts } from "./open-project.ts";
 
 /** The projects of this window. A project that has never had a run stays untouched until the user opens Pi Lanes. */

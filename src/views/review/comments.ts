@@ -2,7 +2,7 @@ import * as vscode from "vscode";
 import type { ReviewComment } from "../../api/handoffs.ts";
 import { newId } from "../../base/ids.ts";
 import { count } from "../../base/text.ts";
-import { notify } from "../notifications.ts";
+import { notify } from "../dialogs.ts";
 import type { Projects } from "../projects/projects.ts";
 import { addressOf, chooseChild } from "../target.ts";
 import { type HandoffFile, handoffFileAt, handoffUri } from "./files.ts";

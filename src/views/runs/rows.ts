@@ -24,8 +24,7 @@ import {
   isCompleteWithGaps,
 } from "../../format/runs.ts";
 import { handoffTraits } from "../handoffs/rows.ts";
-import { stateIcons, warningIcon } from "../icons.ts";
-import type { Icon, Row } from "../live-tree.ts";
+import { type Icon, type Row, stateIcons, warningIcon } from "../live-tree.ts";
 import { isAtLimit, isPausable, isResumable } from "../offers.ts";
 import type { OpenProject } from "../projects/open-project.ts";
 import type { Projects } from "../projects/projects.ts";

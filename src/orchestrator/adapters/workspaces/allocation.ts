@@ -3,10 +3,18 @@ import { basename, join } from "node:path";
 import { isDetached, type Worktree } from "../../domain/worktree-state.ts";
 import type { Git } from "../../git/git.ts";
 import { contestedNames, mergeTrees, overlay } from "../../git/merge.ts";
-import { clearRefLock, deleteRefs, gitDirectoryOf, pin, worktreeGit } from "../../git/repository.ts";
-import { addWorktree, deleteWorktree, worktreeListQueue } from "../../git/worktree-list.ts";
+import {
+  addWorktree,
+  clearRefLock,
+  deleteRefs,
+  deleteWorktree,
+  gitDirectoryOf,
+  pin,
+  worktreeGit,
+  worktreeListQueue,
+} from "../../git/repository.ts";
 import { noBranchesMarker } from "../../git/wrapper.ts";
-import { setupRefPrefix } from "./setup-files.ts";
+import { setupRefPrefix } from "./capture.ts";
 
 /** Creates a child's worktree, or restores it from its last capture. Returns the tree that it holds. */
 export async function makeWorktree(source: Git, worktree: Worktree, projectRoot: string): Promise<string> {

@@ -16,7 +16,7 @@ import {
   overlay,
 } from "../../git/merge.ts";
 import { foldersOf, nameList, textOf } from "../../git/names.ts";
-import { gitDirectoryOf, pin, worktreeGit } from "../../git/repository.ts";
+import { gitDirectoryOf, pin, type RefOwner, worktreeGit } from "../../git/repository.ts";
 import { withoutStaleSubmodules } from "../../git/submodules.ts";
 import {
   absentMode,
@@ -25,6 +25,7 @@ import {
   type WorkingTree,
   withScratchIndex,
 } from "../../git/tree.ts";
+import { ignoredPaths } from "../../git/worktree-setup.ts";
 import type { Capture, SetupFiles } from "../../storage/schemas/entries.ts";
 import { type HeadMove, readHeadMoves } from "./history.ts";
 import { isChildsWork } from "./leftovers.ts";
@@ -214,4 +215,20 @@ async function writePatch(git: Git, base: string, tree: string, patchPath: strin
   });
   await rename(draft, patchPath);
   await allOf([flush(dirname(patchPath)), flush(dirname(dirname(patchPath)))]);
+}
+
+/** Lists what set-up has changed since the worktree held the tree `before`, so that captures can leave it out. */
+export async function listSetupFiles(git: Git, worktree: RefOwner, before: string): Promise<SetupFiles> {
+  const [{ tree: after, uncarried }, ignored] = await Promise.all([readWorkingTree(git), ignoredPaths(git)]);
+  return pinSetupFiles(git, worktree, { before, after, ignored: [...ignored, ...uncarried] });
+}
+
+export const setupRefPrefix = "setup-";
+
+export async function pinSetupFiles(git: Git, worktree: RefOwner, files: SetupFiles): Promise<SetupFiles> {
+  if (files.before === files.after) return files;
+
+  for (const side of ["before", "after"] as const)
+    await pin(git, worktree, setupRefPrefix + side, files[side]);
+  return files;
 }

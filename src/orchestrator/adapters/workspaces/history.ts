@@ -1,5 +1,4 @@
-import type { Git } from "../../git/git.ts";
-import { authorshipFormat, isOurBase } from "../../git/our-commits.ts";
+import { authorshipFormat, type Git, isOurBase } from "../../git/git.ts";
 
 /** One change of `HEAD`, by what it does to the commits that the files are based on. */
 export type HeadMove = { commit: string } & HeadChange;

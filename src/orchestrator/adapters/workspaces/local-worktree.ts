@@ -9,12 +9,11 @@ import { copyIgnored, readSetup } from "../../git/worktree-setup.ts";
 import type { IgnoredWork, MoveResult, Workspace, WorkspaceOptions } from "../../ports/workspace.ts";
 import type { Capture, SetupFiles } from "../../storage/schemas/entries.ts";
 import { makeWorktree, removeWorktree } from "./allocation.ts";
-import { captureWorktree, readWork } from "./capture.ts";
+import { captureWorktree, listSetupFiles, readWork } from "./capture.ts";
 import { readHeadMoves } from "./history.ts";
 import { findHiddenWork, ignoredWork, moveAside } from "./leftovers.ts";
 import { moveWorktree } from "./move.ts";
 import { findOwnWork } from "./own-work.ts";
-import { listSetupFiles } from "./setup-files.ts";
 
 /** A git worktree on this machine, which shares the repository of the user's checkout. */
 export class LocalWorktree implements Workspace {

@@ -8,8 +8,7 @@ import { contestedNames, mergeTrees, overlay, unmarkedConflicts } from "../../gi
 import { gitDirectoryOf, pin, worktreeGit } from "../../git/repository.ts";
 import type { Capture, SetupFiles } from "../../storage/schemas/entries.ts";
 import { keepOffBranches } from "./allocation.ts";
-import { readWork } from "./capture.ts";
-import { pinSetupFiles, setupRefPrefix } from "./setup-files.ts";
+import { pinSetupFiles, readWork, setupRefPrefix } from "./capture.ts";
 
 /**
  * Merges a worktree's work onto a newer commit and detaches its `HEAD` there. A file that conflicts gets markers. If it

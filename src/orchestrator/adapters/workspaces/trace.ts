@@ -1,7 +1,6 @@
 import { isDetached, type Worktree } from "../../domain/worktree-state.ts";
-import type { Git } from "../../git/git.ts";
+import { baseSubjects, type Git } from "../../git/git.ts";
 import { entriesBetween, mergeTrees } from "../../git/merge.ts";
-import { baseSubjects } from "../../git/our-commits.ts";
 import { gitlinkMode } from "../../git/tree.ts";
 import type { HeadMove } from "./history.ts";
 

@@ -36,10 +36,10 @@ import { addSchedule, changeSchedule } from "./views/library/schedules.ts";
 import { LiveTree } from "./views/live-tree.ts";
 import { Projects } from "./views/projects/projects.ts";
 import { ReviewComments, reviewedHandoff, type ShownComment, sendComments } from "./views/review/comments.ts";
-import { HandoffFiles } from "./views/review/files.ts";
+import { serveHandoffFiles } from "./views/review/files.ts";
 import { compare, openRow, review, showOutput } from "./views/review/review.ts";
 import { ReviewedRevisions } from "./views/review/reviewed.ts";
-import { openChild, ResultDocuments, showResult } from "./views/runs/result.ts";
+import { openChild, serveResultDocuments, showResult } from "./views/runs/result.ts";
 import { runRows } from "./views/runs/rows.ts";
 import { showStatus } from "./views/status.ts";
 import { openTerminal, Terminals } from "./views/terminals.ts";
@@ -152,8 +152,8 @@ export function activate(context: vscode.ExtensionContext): void {
     boards,
     authoring,
     commands,
-    new HandoffFiles(all),
-    new ResultDocuments(all),
+    serveHandoffFiles(all),
+    serveResultDocuments(all),
     announceRuns(all),
     watchForModel(all),
     showStatus(all, { runs, handoffs }),

@@ -14,12 +14,27 @@ import { withRunFlags, withWorkFlags } from "./run-flags.ts";
 
 // The commands that have subcommands. Without a subcommand, each one prints its list.
 
-export interface Definer {
-  command(signature: string, description: string, example: string, parent?: Command): Command;
-  /** Makes an action for commander. The exit status is 0, unless the work returns another. */
-  act<Args extends unknown[]>(
-    work: (invocation: Invocation, ...args: Args) => Promise<number> | Promise<void>,
-  ): (...args: Args) => Promise<void>;
+/** Adds a command. `exampleArgs` follows the command's name in the example of its help. */
+type AddCommand = (signature: string, description: string, exampleArgs?: string) => Command;
+
+/** Makes an action for commander. The exit status is 0, unless the work returns another. */
+export type Act = <Args extends unknown[]>(
+  work: (invocation: Invocation, ...args: Args) => Promise<number> | Promise<void>,
+) => (...args: Args) => Promise<void>;
+
+/** Adds the flags that may come before or after the command. */
+export function withCommonFlags(command: Command): Command {
+  return command
+    .option("-C <dir>", "act on the project that holds this folder")
+    .option("--json", "print exactly one JSON value");
+}
+
+export function commandsUnder(parent: Command): AddCommand {
+  return (signature, description, exampleArgs) => {
+    const command = withCommonFlags(parent.command(signature)).description(description);
+    const words = [parent.parent?.name(), parent.name(), command.name(), exampleArgs];
+    return command.addHelpText("after", `\nExample:\n  ${words.filter(Boolean).join(" ")}`);
+  };
 }
 
 function listByDefault(group: Command, list: () => Promise<void>): void {
@@ -33,12 +48,13 @@ function listByDefault(group: Command, list: () => Promise<void>): void {
   });
 }
 
-export function defineSchedules({ command, act }: Definer): void {
-  const group = command("schedule", "run workflows on a schedule", "schedule add nightly --every 1d");
+export function defineSchedules(command: AddCommand, act: Act): void {
+  const group = command("schedule", "run workflows on a schedule", "add nightly --every 1d");
+  const subcommand = commandsUnder(group);
   listByDefault(group, act(listSchedules));
 
-  const example = 'schedule add workflows/triage.js --cron "0 9 * * 1-5"';
-  const add = command("add [workflow] [words...]", "save a workflow or an agent to run later", example, group)
+  const example = 'workflows/triage.js --cron "0 9 * * 1-5"';
+  const add = subcommand("add [workflow] [words...]", "save a workflow or an agent to run later", example)
     .option("--at <time>", 'once: "+30m", "09:00" or "2030-01-31 09:00"')
     .option("--every <duration>", "at an interval, in s, m, h or d")
     .option("--cron <expression>", "by a cron expression")
@@ -51,15 +67,11 @@ export function defineSchedules({ command, act }: Definer): void {
     act((it, workflow, words, flags) => addSchedule(it, [workflow ?? [], words].flat(), flags)),
   );
 
-  command("list", "list the schedules, with their next and last run", "schedule list", group).action(
-    act(listSchedules),
-  );
-  command("show <schedule>", "print the script and args of a schedule", "schedule show triage", group).action(
+  subcommand("list", "list the schedules, with their next and last run").action(act(listSchedules));
+  subcommand("show <schedule>", "print the script and args of a schedule", "triage").action(
     act(showSchedule),
   );
-  command("run <schedule>", "start a schedule's run now", "schedule run triage", group).action(
-    act(runSchedule),
-  );
+  subcommand("run <schedule>", "start a schedule's run now", "triage").action(act(runSchedule));
 
   const changes = [
     ["pause", "start no runs until the schedule is resumed"],
@@ -67,38 +79,27 @@ export function defineSchedules({ command, act }: Definer): void {
     ["remove", "remove a schedule, and keep its runs"],
   ] as const;
   for (const [change, description] of changes)
-    command(`${change} <schedule>`, description, `schedule ${change} triage`, group).action(
+    subcommand(`${change} <schedule>`, description, `triage`).action(
       act((it, schedule) => changeSchedule(it, change, schedule)),
     );
 }
 
-export function defineLeads({ command, act }: Definer): void {
-  const group = command("leads", "list the leads that have a role, and contact them", "leads");
+export function defineLeads(command: AddCommand, act: Act): void {
+  const group = command("leads", "list the leads that have a role, and contact them");
+  const subcommand = commandsUnder(group);
   listByDefault(group, act(listLeads));
 
-  command("list", "list the leads", "leads list", group).action(act(listLeads));
-  command(
-    "send <lead> <message...>",
-    "send a message to a lead",
-    'leads send integrator "Hold the train"',
-    group,
-  ).action(act(sendToLeads));
-  command(
-    "broadcast <message...>",
-    "send a message to all live leads",
-    'leads broadcast "Wrap up"',
-    group,
-  ).action(act((it, words) => sendToLeads(it, undefined, words)));
-  command(
-    "attach <lead>",
-    "open the terminal of a main that another main opened",
-    "leads attach 3fa9c2",
-    group,
-  ).action(act(attachLead));
-  command(
-    "close <lead>",
-    "close an opened main, or forget a lead that is away",
-    "leads close 3fa9c2",
-    group,
-  ).action(act(closeLead));
+  subcommand("list", "list the leads").action(act(listLeads));
+  subcommand("send <lead> <message...>", "send a message to a lead", 'integrator "Hold the train"').action(
+    act(sendToLeads),
+  );
+  subcommand("broadcast <message...>", "send a message to all live leads", '"Wrap up"').action(
+    act((it, words) => sendToLeads(it, undefined, words)),
+  );
+  subcommand("attach <lead>", "open the terminal of a main that another main opened", "3fa9c2").action(
+    act(attachLead),
+  );
+  subcommand("close <lead>", "close an opened main, or forget a lead that is away", "3fa9c2").action(
+    act(closeLead),
+  );
 }

@@ -11,7 +11,7 @@ import { agents, missions, workflows } from "./commands/listings.ts";
 import { logs } from "./commands/logs.ts";
 import { retry, run, validate, wait } from "./commands/run.ts";
 import { status } from "./commands/status.ts";
-import { type Definer, defineLeads, defineSchedules } from "./groups.ts";
+import { type Act, commandsUnder, defineLeads, defineSchedules, withCommonFlags } from "./groups.ts";
 import { Invocation } from "./invocation.ts";
 import { wholeNumber, withLimitFlags, withRunFlags, withTrustFlags, withWorkFlags } from "./run-flags.ts";
 
@@ -22,13 +22,6 @@ const revisionFlag = [
 ] as const;
 const detachFlag = ["--detach", "print the run and return at once"] as const;
 
-/** Adds the flags that may come before or after the command. */
-function withCommonFlags(command: Command): Command {
-  return command
-    .option("-C <dir>", "act on the project that holds this folder")
-    .option("--json", "print exactly one JSON value");
-}
-
 function defineProgram(): Command {
   const program = withCommonFlags(new Command("pi-lanes"))
     .description("Run teams of pi coding agents in terminals and git worktrees.")
@@ -38,17 +31,14 @@ function defineProgram(): Command {
     .configureOutput({ outputError: () => {} })
     .exitOverride();
 
-  const command = (signature: string, description: string, example: string, parent = program): Command =>
-    withCommonFlags(parent.command(signature))
-      .description(description)
-      .addHelpText("after", `\nExample:\n  pi-lanes ${example}`);
+  const command = commandsUnder(program);
 
   let common = {};
   program.hook("preAction", (_program, chosen) => {
     common = { ...program.opts(), ...chosen.parent?.opts(), ...chosen.opts() };
   });
 
-  const act: Definer["act"] =
+  const act: Act =
     (work) =>
     async (...args) => {
       const invocation = new Invocation(common);
@@ -60,7 +50,7 @@ function defineProgram(): Command {
       command(
         "run [workflow] [words...]",
         "run a workflow or a prompt template, by path or name, or one agent",
-        'run --agent scout --task "Map src/"',
+        '--agent scout --task "Map src/"',
       ),
     ),
   )
@@ -68,24 +58,22 @@ function defineProgram(): Command {
     .addOption(new Option("--bg").hideHelp())
     .action(act((it, workflow, words, flags) => run(it, [workflow ?? [], words].flat(), flags)));
 
-  command("validate <file>", "check a script without running it", "validate workflows/ship.js").action(
-    act(validate),
-  );
+  command("validate <file>", "check a script without running it", "workflows/ship.js").action(act(validate));
 
-  command("status [run]", "show one run, or the recent ones", "status 3fa9")
+  command("status [run]", "show one run, or the recent ones", "3fa9")
     .option("--limit <n>", "how many recent runs to list", wholeNumber, 20)
     .action(act((it, id, { limit }) => status(it, id, limit)));
 
-  command("wait <run>", "follow a run to its end", "wait 3fa9").action(act(wait));
+  command("wait <run>", "follow a run to its end", "3fa9").action(act(wait));
 
-  command("logs <run> [key]", "print a child's transcript", "logs 3fa9 api -f")
+  command("logs <run> [key]", "print a child's transcript", "3fa9 api -f")
     .option("-f, --follow", "keep printing until the child has ended")
     .action(act((it, id, key = "main", { follow = false }) => logs(it, id, key, follow)));
 
   command(
     "steer <run> <key> <message>",
     "send a message to a running child",
-    'steer 3fa9 api "Keep the old route too"',
+    '3fa9 api "Keep the old route too"',
   )
     .addOption(
       new Option("--mode <mode>", "follow_up waits for the end of its turn").choices(steerMode.options),
@@ -97,23 +85,21 @@ function defineProgram(): Command {
       ),
     );
 
-  command("questions", "list the questions that wait for an answer", "questions").action(act(questions));
+  command("questions", "list the questions that wait for an answer").action(act(questions));
 
-  command(
-    "answer <id> <text...>",
-    "answer a child's question",
-    'answer 9c41 "Keep the old route too"',
-  ).action(act(answer));
+  command("answer <id> <text...>", "answer a child's question", '9c41 "Keep the old route too"').action(
+    act(answer),
+  );
 
   command(
     "attach [run] [key]",
     "open a child's terminal, or the tree of all tmux sessions",
-    "attach 3fa9 api",
+    "3fa9 api",
   ).action(act(attach));
 
-  command("stop <run> [key]", "stop a run, or one child", "stop 3fa9 api").action(act(stop));
+  command("stop <run> [key]", "stop a run, or one child", "3fa9 api").action(act(stop));
 
-  command("pause <run> [key]", "pause a run, or one child, before its next request", "pause 3fa9").action(
+  command("pause <run> [key]", "pause a run, or one child, before its next request", "3fa9").action(
     act(pause),
   );
 
@@ -121,7 +107,7 @@ function defineProgram(): Command {
     command(
       "resume <run> [key] [message]",
       "continue a run or a child as if it had never stopped",
-      'resume 3fa9 api "Add a test too"',
+      '3fa9 api "Add a test too"',
     ),
   )
     .option("--yes", "do not ask for confirmation")
@@ -132,25 +118,23 @@ function defineProgram(): Command {
     command(
       "retry <run> [file]",
       "run again, and reuse the children that succeeded",
-      "retry 3fa9 workflows/ship.js",
+      "3fa9 workflows/ship.js",
     ),
   )
     .option("--fresh", "restart the children that did not succeed")
     .option(...detachFlag)
     .action(act(retry));
 
-  command("diff <run> <key>", "print a handoff's patch", "diff 3fa9 api | less")
+  command("diff <run> <key>", "print a handoff's patch", "3fa9 api | less")
     .option(...revisionFlag)
     .action(act((it, id, key, { revision }) => diff(it, id, key, revision)));
 
-  command("handoffs", "list the handoffs that wait, and where they overlap", "handoffs").action(
-    act(handoffs),
-  );
+  command("handoffs", "list the handoffs that wait, and where they overlap").action(act(handoffs));
 
   command(
     "apply <run> [keys...]",
     "merge handoffs into the working tree, all or nothing",
-    'apply 3fa9 --check "npm test"',
+    '3fa9 --check "npm test"',
   )
     .option(...revisionFlag)
     .option("--check <command>", "check each handoff in a scratch worktree, and apply those that pass")
@@ -162,19 +146,17 @@ function defineProgram(): Command {
     )
     .action(act(apply));
 
-  command(
-    "resolve <run> <key>",
-    "have a child resolve its conflict with the checkout",
-    "resolve 3fa9 api",
-  ).action(act(resolveConflict));
+  command("resolve <run> <key>", "have a child resolve its conflict with the checkout", "3fa9 api").action(
+    act(resolveConflict),
+  );
 
   command(
     "train <resume|cancel> <id>",
     "continue or drop a merge train that waits for you",
-    "train resume 3fa9c2d41b07",
+    "resume 3fa9c2d41b07",
   ).action(act(train));
 
-  command("undo", "undo the last apply", "undo")
+  command("undo", "undo the last apply")
     .option("--force", "do not ask for confirmation, even if you have committed the files")
     .addOption(
       new Option("--skip", "leave the last apply in place, so that the one before can be undone").conflicts(
@@ -183,39 +165,37 @@ function defineProgram(): Command {
     )
     .action(act(undo));
 
-  command("branch <run> <key> <name>", "make a branch of a handoff", "branch 3fa9 api feature/api")
+  command("branch <run> <key> <name>", "make a branch of a handoff", "3fa9 api feature/api")
     .option(...revisionFlag)
     .option("--keep-commits", "keep the child's own commits instead of making a single commit")
     .action(act((it, run, key, name, flags) => branch(it, { run, key, name, ...flags })));
 
-  command("discard <run> [keys...]", "drop handoffs", "discard 3fa9 api").action(act(discard));
+  command("discard <run> [keys...]", "drop handoffs", "3fa9 api").action(act(discard));
 
-  command("bring-back <run> [keys...]", "bring discarded handoffs back", "bring-back 3fa9 api").action(
-    act(bringBack),
-  );
+  command("bring-back <run> [keys...]", "bring discarded handoffs back", "3fa9 api").action(act(bringBack));
 
-  command("clean", "remove the worktrees and data that are safe to remove", "clean").action(act(clean));
+  command("clean", "remove the worktrees and data that are safe to remove").action(act(clean));
 
-  withTrustFlags(command("agents", "list the agents, and the files that need fixing", "agents")).action(
+  withTrustFlags(command("agents", "list the agents, and the files that need fixing")).action(
     act((it, { approve }) => agents(it, approve)),
   );
 
-  withTrustFlags(command("workflows", "list the workflows and prompt templates", "workflows")).action(
+  withTrustFlags(command("workflows", "list the workflows and prompt templates")).action(
     act((it, { approve }) => workflows(it, approve)),
   );
 
-  command("missions [id]", "list the recent missions, or show one with its state", "missions")
+  command("missions [id]", "list the recent missions, or show one with its state")
     .option("--limit <n>", "how many missions to list", wholeNumber, 20)
     .action(act((it, id, { limit }) => missions(it, id, limit)));
 
-  defineSchedules({ command, act });
-  defineLeads({ command, act });
+  defineSchedules(command, act);
+  defineLeads(command, act);
 
-  command("doctor", "check pi, the model, git, tmux and the store", "doctor").action(
+  command("doctor", "check pi, the model, git, tmux and the store").action(
     act(async (it) => (await import("./commands/doctor.ts")).doctor(it)),
   );
 
-  command("serve", "host the orchestrator without a window", "serve")
+  command("serve", "host the orchestrator without a window")
     .addOption(new Option("--on-demand").hideHelp())
     .action(
       act(async (it, { onDemand = false }) => (await import("./commands/serve.ts")).serve(it, onDemand)),

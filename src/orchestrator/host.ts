@@ -7,15 +7,15 @@ import { checkIsInPlace } from "../platform/project.ts";
 import { unwritableStore } from "../platform/runtime.ts";
 import { socketPaths } from "../platform/sockets.ts";
 import { piDriver } from "./adapters/agents/pi/driver.ts";
-import { LocalExecutor } from "./adapters/executors/local.ts";
-import { PoolBackend } from "./adapters/executors/pool.ts";
+import { localExecutor } from "./adapters/executors/local.ts";
+import { poolBackend } from "./adapters/executors/pool.ts";
 import { WarmProcesses } from "./adapters/executors/warm-processes.ts";
 import { ThreadedScript } from "./adapters/script-engine/threaded-script.ts";
 import { systemClock } from "./adapters/system-clock.ts";
-import { HerdrDisplay } from "./adapters/terminals/herdr/display.ts";
+import { herdrDisplay } from "./adapters/terminals/herdr/display.ts";
 import { HerdrTerminal } from "./adapters/terminals/herdr/terminal.ts";
 import { IntegratedTerminal } from "./adapters/terminals/integrated.ts";
-import { TmuxDisplay } from "./adapters/terminals/tmux/display.ts";
+import { tmuxDisplay } from "./adapters/terminals/tmux/display.ts";
 import { LocalTmux } from "./adapters/terminals/tmux/terminal.ts";
 import { LocalWorktree } from "./adapters/workspaces/local-worktree.ts";
 import { startEngine } from "./server/host-parts.ts";
@@ -84,7 +84,7 @@ export function createAdapters(
     runtime,
     clock: systemClock,
     agent: piDriver(runtime),
-    executor: new LocalExecutor({ headless: new PoolBackend(warmProcesses), ...terminals }, closing),
+    executor: localExecutor({ headless: poolBackend(warmProcesses), ...terminals }, closing),
     terminals,
     callerTerminal: terminals.herdr,
     openWorkspace: (worktree, options) => new LocalWorktree(worktree, options),
@@ -96,6 +96,6 @@ export function createAdapters(
   return {
     services,
     warmProcesses,
-    displays: [new TmuxDisplay(terminals.tmux), new HerdrDisplay(terminals.herdr)],
+    displays: [tmuxDisplay(terminals.tmux), herdrDisplay(terminals.herdr)],
   };
 }

@@ -145,7 +145,8 @@ export async function stop(caller: Caller, call: ToolCall, { signal }: Turn): Pr
 export async function retry(caller: Caller, call: ToolCall, turn: Turn): Promise<ToolReply> {
   const { run } = await findTarget(caller, call);
   const { scriptPath } = run;
-  const readsFileAgain = !hasSource(call) && scriptPath && existsSync(scriptPath);
+  const hasSource = (call.workflow ?? call.workflowScript ?? call.workflowScriptPath) !== undefined;
+  const readsFileAgain = !hasSource && scriptPath && existsSync(scriptPath);
   const work = await loadWorkflow(readsFileAgain ? { workflowScriptPath: scriptPath } : call, caller);
   if (work && work.type !== "script")
     throw usageError(
@@ -165,8 +166,4 @@ export async function retry(caller: Caller, call: ToolCall, turn: Turn): Promise
 
 function cardFor({ chatProgress }: ToolCall, turn: Turn): Turn {
   return chatProgress === "off" || (chatProgress as unknown) === false ? { signal: turn.signal } : turn;
-}
-
-function hasSource({ workflow, workflowScript, workflowScriptPath }: ToolCall): boolean {
-  return (workflow ?? workflowScript ?? workflowScriptPath) !== undefined;
 }

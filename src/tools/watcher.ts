@@ -1,4 +1,3 @@
-import type { HostApi } from "../api/methods.ts";
 import { type Message, notificationsOf, type Reader, type RunNotification } from "../api/notifications.ts";
 import { applyChange, hasSettled, type RunChange, type RunView } from "../api/runs.ts";
 import { hasCode, messageOf } from "../base/errors.ts";
@@ -92,12 +91,7 @@ export class RunWatcher {
     }
   }
 
-  call<Method extends keyof HostApi>(
-    method: Method,
-    params: HostApi[Method]["params"],
-  ): Promise<HostApi[Method]["result"]> {
-    return this.using((client) => client.call(method, params));
-  }
+  readonly call: Client["call"] = (method, params) => this.using((client) => client.call(method, params));
 
   /** Sends a request that starts or resumes a run. The run is marked as open first, so a crash loses no result. */
   async follow<Value>(run: string, effect: (client: Client) => Promise<Value>): Promise<Value> {

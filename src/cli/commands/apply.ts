@@ -55,15 +55,21 @@ async function follow(
   id: string,
   start: (client: Client) => Promise<ApplyView>,
 ): Promise<number> {
-  const progress = new TrainProgress();
+  const printed = new Set<string>();
   const client = invocation.connect({
-    handlers: { changed: ({ applies }) => progress.update(applies.find((each) => each.id === id)) },
+    handlers: {
+      changed: ({ applies }) =>
+        printProgress(
+          applies.find((each) => each.id === id),
+          printed,
+        ),
+    },
   });
   // If the host is lost meanwhile, that error is the one reported.
   onCancel(() => client.call("apply.cancel", { id }).catch(() => {}));
 
   const result = await start(client);
-  progress.update(result);
+  printProgress(result, printed);
 
   const passed =
     result.state !== "applied" ? [] : result.steps.filter((step) => !isSetAside(step) && !step.files);
@@ -85,20 +91,16 @@ function conflictAdvice({ error, steps }: ApplyView): string[] {
 }
 
 /** Prints one line on standard error for each change in a step of a merge train. */
-class TrainProgress {
-  private readonly printed = new Set<string>();
+function printProgress(train: ApplyView | undefined, printed: Set<string>): void {
+  if (train?.check === undefined) return;
 
-  update(train: ApplyView | undefined): void {
-    if (train?.check === undefined) return;
-
-    for (const [index, step] of train.steps.entries()) {
-      const output = step.logPath && step.state !== "passed" ? `. Output: ${step.logPath}` : "";
-      const line = plainText(
-        `[${index + 1}/${train.steps.length}] ${step.title}: ${describeStep(step)}${output}`,
-      );
-      if (step.state !== "waiting" && !this.printed.has(line)) console.error(line);
-      this.printed.add(line);
-    }
+  for (const [index, step] of train.steps.entries()) {
+    const output = step.logPath && step.state !== "passed" ? `. Output: ${step.logPath}` : "";
+    const line = plainText(
+      `[${index + 1}/${train.steps.length}] ${step.title}: ${describeStep(step)}${output}`,
+    );
+    if (step.state !== "waiting" && !printed.has(line)) console.error(line);
+    printed.add(line);
   }
 }
 

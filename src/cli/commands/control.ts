@@ -96,10 +96,8 @@ export async function questions(invocation: Invocation): Promise<void> {
 }
 
 export async function answer(invocation: Invocation, id: string, words: string[]): Promise<void> {
-  invocation.requireStore(`question "${id}"`);
-  const { env } = invocation;
-  const question = await invocation
-    .connect()
-    .call("question.answer", { id, text: words.join(" "), by: "person", env });
+  const client = invocation.connectFor(`question "${id}"`);
+  const request = { id, text: words.join(" "), by: "person", env: invocation.env } as const;
+  const question = await client.call("question.answer", request);
   invocation.print(question, () => [`Answered. To follow it: pi-lanes wait ${question.run}`]);
 }

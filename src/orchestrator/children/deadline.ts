@@ -4,28 +4,24 @@ import type { ChildContext } from "./context.ts";
 
 const retryMs = 1000;
 
-/** Stops a child that has used up its `timeoutMs`. Only the time that the child spends running counts. */
-export class Deadline {
-  private readonly context: ChildContext;
-  private cancelTimer: (() => void) | undefined;
+/**
+ * Stops a child that has used up its `timeoutMs`. Only the time that the child spends running counts. Returns a
+ * function to call whenever the child has changed.
+ */
+export function watchDeadline({ services, run, child }: ChildContext): () => void {
+  let cancelTimer: (() => void) | undefined;
 
-  constructor(context: ChildContext) {
-    this.context = context;
+  function update(): void {
+    cancelTimer?.();
+    const leftMs = timeLeft();
+    if (leftMs !== undefined) checkAfter(Math.min(Math.max(0, leftMs), limits.timerMs));
   }
 
-  /** Sets the timer again. Call this whenever the child has changed. */
-  update(): void {
-    this.cancelTimer?.();
-    const leftMs = this.leftMs();
-    if (leftMs !== undefined) this.checkAfter(Math.min(Math.max(0, leftMs), limits.timerMs));
+  function checkAfter(ms: number): void {
+    cancelTimer = services.clock.after(ms, check);
   }
 
-  private checkAfter(ms: number): void {
-    this.cancelTimer = this.context.services.clock.after(ms, () => this.check());
-  }
-
-  private leftMs(): number | undefined {
-    const { services, run, child } = this.context;
+  function timeLeft(): number | undefined {
     const { plan, prompt, stop } = child;
     if (!plan.timeoutMs || prompt.runningSince === undefined || stop || services.closing.aborted)
       return undefined;
@@ -34,18 +30,20 @@ export class Deadline {
     return plan.timeoutMs - prompt.spentMs - (clockMs - prompt.runningSince);
   }
 
-  private check(): void {
-    const { run, child } = this.context;
+  function check(): void {
     const { key, timeoutMs = 0 } = child.plan;
 
     try {
       const reason = `It timed out after ${describeDuration(timeoutMs)}. Its session and files are kept: resume it, or retry with a larger timeoutMs.`;
       run.now();
-      if ((this.leftMs() ?? 1) > 0) this.update();
+      if ((timeLeft() ?? 1) > 0) update();
       else run.record({ type: "child.stopping", key, reason, isTimeout: true });
     } catch {
       // The store cannot be written. The child's supervisor reports that when its own next write fails.
-      this.checkAfter(retryMs);
+      checkAfter(retryMs);
     }
   }
+
+  update();
+  return update;
 }

@@ -13,7 +13,7 @@ import { askForAttention } from "./attention.ts";
 import { noteBranch } from "./branch.ts";
 import { AgentConnection, readReport } from "./connection.ts";
 import type { ChildContext } from "./context.ts";
-import { Deadline } from "./deadline.ts";
+import { watchDeadline } from "./deadline.ts";
 import { endGate, passGate } from "./gate.ts";
 import { inheritSession } from "./inheritance.ts";
 import { stopNested } from "./intervention.ts";
@@ -43,7 +43,7 @@ export class Supervisor {
   private readonly panes: PaneWatch;
   private readonly lease: WorktreeLease | undefined;
   /** Absent until this host has recovered the run, because only then is it known how much of the past time counts. */
-  private deadline: Deadline | undefined;
+  private updateDeadline: (() => void) | undefined;
   private preparation: AbortController | undefined;
   /** The number of the latest attempt whose processes are known to have ended. */
   private lastEndedAttempt = 0;
@@ -70,14 +70,13 @@ export class Supervisor {
 
   wake(): void {
     if (this.context.child.stop) this.preparation?.abort();
-    this.deadline?.update();
+    this.updateDeadline?.();
     this.wakeSignal.notify();
   }
 
   /** Resolves when the child has been cleaned up. `runStep` deals with the errors of each step. */
   async supervise(runStep: (step: () => Promise<void>) => Promise<void>): Promise<void> {
-    this.deadline = new Deadline(this.context);
-    this.deadline.update();
+    this.updateDeadline = watchDeadline(this.context);
 
     while (!isCleanedUp(this.context.child)) await runStep(() => this.step());
     this.panes.close();

@@ -37,9 +37,7 @@ export function supersedeHandoffs(run: Run): void {
         return (old && earlier.handoffOf(old)) ?? [];
       }),
     );
-  const dropped = [...run.state.handoffs.values()]
-    .flatMap((child) => run.handoffOf(child) ?? [])
-    .filter(isSuperseded);
+  const dropped = run.handoffs().filter(isSuperseded);
 
   // If the user has begun to apply a handoff, it stays so that they can finish.
   const replaced = [...predecessors, ...dropped].filter(

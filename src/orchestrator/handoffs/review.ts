@@ -32,8 +32,7 @@ export function handoffAt(runs: Runs, { run: id, key }: ChildAddress): Handoff {
 export function handoffsIn(runs: Runs, id: string, keys: string[], states: HandoffStatus[]): Handoff[] {
   if (keys.length > 0) return [...new Set(keys)].map((key) => handoffAt(runs, { run: id, key }));
 
-  const run = runs.find(id);
-  const found = [...run.state.handoffs.values()].flatMap((child) => run.handoffOf(child) ?? []);
+  const found = runs.find(id).handoffs();
   return found.filter(({ child, worktree }) => states.includes(handoffStatus(child, worktree)));
 }
 

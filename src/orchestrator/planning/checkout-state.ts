@@ -121,9 +121,7 @@ async function readContents(git: Git, { head, changed }: CheckoutState): Promise
 
 /** Returns when each path was last written by an apply of one of the run's handoffs. */
 function appliedAt(run: Run): Map<string, number> {
-  const applications = [...run.state.handoffs.values()].flatMap(
-    (child) => run.handoffOf(child)?.worktree.applications ?? [],
-  );
+  const applications = run.handoffs().flatMap(({ worktree }) => worktree.applications);
   return new Map(
     applications
       .toSorted((a, b) => a.at - b.at)

@@ -31,8 +31,6 @@ export function attemptHandle(child: Child, { number, redeemed, pane }: Attempt)
 
 /** A place where the user can see an agent and type to it. */
 export interface Terminal {
-  /** Returns what prevents a terminal from opening, or `undefined` if nothing does. */
-  obstacle(): string | undefined;
   open(handle: AttemptHandle, opening: TerminalOpening): Promise<void>;
   /** Returns how a client can show the terminal, or `undefined` if it has gone. */
   show(handle: AttemptHandle): Promise<TerminalAccess | undefined>;
@@ -46,6 +44,8 @@ export interface TmuxTerminal extends Terminal {
 
 /** The integrated terminals of the VS Code windows that are connected. */
 export interface WindowTerminal extends Terminal {
+  /** Returns what prevents a terminal from opening, or `undefined` if nothing does. */
+  obstacle(): string | undefined;
   addWindow(window: Peer<ClientApi>): void;
   noteClosed(window: Peer<ClientApi>, pid: number): void;
 }

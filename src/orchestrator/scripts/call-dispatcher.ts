@@ -10,34 +10,33 @@ import { type CallContext, type Served, serve } from "./requests.ts";
 /** Plans a call's children, or throws an error that the script receives. An adopted child keeps its earlier plan. */
 export type Planner = (call: LaunchCall) => Promise<ChildPlan[]>;
 
-/** Decides each call of a script once, and records the decision. */
-export class CallDispatcher {
-  private readonly context: CallContext;
-  private readonly plan: Planner;
-  private readonly onBlockingError: (error: unknown) => void;
+/** Resolves once the call is decided or, for a slow call, once it has started. */
+export type Dispatch = (call: ScriptCall) => Promise<void>;
 
-  /** `onBlockingError` receives any failure of an asynchronous call that is not the script's fault. */
-  constructor(context: CallContext, plan: Planner, onBlockingError: (error: unknown) => void) {
-    this.context = context;
-    this.plan = plan;
-    this.onBlockingError = onBlockingError;
-  }
+/**
+ * Decides each call of a script once, and records the decision. `onBlockingError` receives any failure of an
+ * asynchronous call that is not the script's fault.
+ */
+export function callDispatcher(
+  context: CallContext,
+  plan: Planner,
+  onBlockingError: (error: unknown) => void,
+): Dispatch {
+  const { services, run, signal } = context;
 
-  /** Resolves once the call is decided or, for a slow call, once it has started. */
-  async take(call: ScriptCall): Promise<void> {
-    if (this.context.run.state.decidedCalls.has(call.id)) return;
+  async function dispatch(call: ScriptCall): Promise<void> {
+    if (run.state.decidedCalls.has(call.id)) return;
 
     try {
-      if (call.type === "launch") await this.launch(call);
-      else this.serve(call);
+      if (call.type === "launch") await launch(call);
+      else serveRequest(call);
     } catch (error) {
-      this.refuse(call, error);
+      refuse(call, error);
     }
   }
 
-  private async launch(call: LaunchCall): Promise<void> {
-    const { run, signal } = this.context;
-    const plans = await this.plan(call);
+  async function launch(call: LaunchCall): Promise<void> {
+    const plans = await plan(call);
     const children = plans.filter(({ key }) => !run.state.children.has(key));
     const adopted = plans.filter((plan) => !children.includes(plan)).map(({ key }) => key);
 
@@ -45,34 +44,32 @@ export class CallDispatcher {
       .map((key) => run.child(key))
       .filter((child) => outcomeOf(child) && !child.success);
     const continued = await Promise.all(
-      unfinished.map((child) => continuation(this.context.services.agent, { run, child })),
+      unfinished.map((child) => continuation(services.agent, { run, child })),
     );
     const launched = { ...identify(call), children, adopted: adopted.length > 0 ? adopted : undefined };
     signal.throwIfAborted();
     run.record({ type: "script.launched", ...launched }, ...continued.flat());
   }
 
-  private serve(call: RequestCall): void {
-    const served = serve(this.context, call);
+  function serveRequest(call: RequestCall): void {
+    const served = serve(context, call);
 
-    if (!(served instanceof Promise)) this.answer(call, served);
+    if (!(served instanceof Promise)) answer(call, served);
     else
       served
         .then(
-          (late) => this.answer(call, late),
-          (error: unknown) => this.refuse(call, error),
+          (late) => answer(call, late),
+          (error: unknown) => refuse(call, error),
         )
-        .catch(this.onBlockingError);
+        .catch(onBlockingError);
   }
 
-  private answer(call: ScriptCall, { value, sets }: Served): void {
-    const { run, signal } = this.context;
+  function answer(call: ScriptCall, { value, sets }: Served): void {
     signal.throwIfAborted();
     run.record({ type: "script.answered", ...identify(call), reply: { value: value as Json }, sets });
   }
 
-  private refuse(call: ScriptCall, error: unknown): void {
-    const { run, signal } = this.context;
+  function refuse(call: ScriptCall, error: unknown): void {
     if (signal.aborted || isStoreFailure(error)) throw error;
 
     const problem = problemOf(error);
@@ -82,6 +79,8 @@ export class CallDispatcher {
     if (lane) run.note(`The lane "${lane}" is blocked. ${problem.message}`);
     run.record({ type: "script.answered", ...identify(call), reply: { problem }, lane });
   }
+
+  return dispatch;
 }
 
 function identify(call: ScriptCall): { call: number; signature: string } {

@@ -8,7 +8,7 @@ import { childResult } from "../state/result.ts";
 import type { Run } from "../state/run.ts";
 import type { Services } from "../state/services.ts";
 import type { RunEnding, ScriptOutcome } from "../storage/schemas/entries.ts";
-import { CallDispatcher, findDrift, type Planner } from "./call-dispatcher.ts";
+import { callDispatcher, type Dispatch, findDrift, type Planner } from "./call-dispatcher.ts";
 import { inputFor, startInput } from "./inputs.ts";
 import { Quota } from "./quota.ts";
 import { endingOfReturn } from "./run-outcome.ts";
@@ -67,7 +67,7 @@ export class ScriptRunner {
     const sandbox = this.services.startScript();
     const { environment, plan } = this.dependencies;
     const context = { services: this.services, run: this.run, environment, signal: execution.signal };
-    const dispatcher = new CallDispatcher(context, plan, (error) => {
+    const dispatch = callDispatcher(context, plan, (error) => {
       execution.abort(error);
       this.wakeSignal.notify();
     });
@@ -75,7 +75,7 @@ export class ScriptRunner {
     this.replays = this.run.state.replays;
 
     try {
-      await this.feed(sandbox, dispatcher);
+      await this.feed(sandbox, dispatch);
     } catch (error) {
       // A rewind or an ending aborts the script on purpose.
       if (!this.isOvertaken) throw error;
@@ -85,7 +85,7 @@ export class ScriptRunner {
     }
   }
 
-  private async feed(sandbox: RunningScript, dispatcher: CallDispatcher): Promise<void> {
+  private async feed(sandbox: RunningScript, dispatch: Dispatch): Promise<void> {
     const { run } = this;
     const { received, log, replies } = run.state;
     const { signal } = this.execution;
@@ -107,7 +107,7 @@ export class ScriptRunner {
       if (problem) return this.end({ state: "failed", problem });
 
       for (const call of step.calls) {
-        await dispatcher.take(call);
+        await dispatch(call);
         signal.throwIfAborted();
         if (call.type === "launch" && !replies.has(call.id))
           for (const { key } of call.children) awaited.keys.add(key);

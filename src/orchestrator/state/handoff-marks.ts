@@ -155,12 +155,11 @@ export function outsideReviews({ run, child }: RunChild, outcome: ChildOutcome):
 
   const own = run.handoffOf(child)?.worktree;
   const review = { by: child.plan.key, verdict, askedAt: child.prompt.givenAt };
-  return [...run.state.handoffs.values()].flatMap((holder): [Run, Entry[]][] => {
-    const handoff = run.handoffOf(holder);
-    const capture = handoff?.worktree.captures.findLast(({ patchPath }) =>
+  return run.handoffs().flatMap((handoff): [Run, Entry[]][] => {
+    const capture = handoff.worktree.captures.findLast(({ patchPath }) =>
       child.plan.task.includes(patchPath),
     );
-    if (!handoff || !capture || handoff.worktree === own) return [];
+    if (!capture || handoff.worktree === own) return [];
 
     const { key } = handoff.child.plan;
     return [[handoff.run, [{ type: "handoff.reviewed", key, ...review, tree: capture.tree }]]];

@@ -150,6 +150,11 @@ export class Run {
     return owner?.child.worktree && { ...owner, worktree: owner.child.worktree };
   }
 
+  /** Returns the handoff of each worktree that this run's children have worked in. */
+  handoffs(): Handoff[] {
+    return [...this.state.handoffs.values()].flatMap((child) => this.handoffOf(child) ?? []);
+  }
+
   /** Returns the runs that these children have started. */
   nested(children: Iterable<Child> = this.state.children.values()): Run[] {
     return [...children]

@@ -15,11 +15,11 @@ import { piAsksAbout } from "../../config/guarded-files.ts";
 import { messageText, type PiEntry } from "../../pi-support/session-entries.ts";
 import { portableEnvironment } from "../../platform/environment.ts";
 import { resumedRunsFolder } from "../../platform/project.ts";
-import type { Caller, Credentials, DelegationRequest } from "../../tools/caller.ts";
+import type { Caller, Credentials, DelegationRequest, OwnRuns } from "../../tools/caller.ts";
 import { RunWatcher } from "../../tools/watcher.ts";
 import { type Inbox, isPrinting } from "../inbox.ts";
 import { stopIfEscaped } from "./escapes.ts";
-import { RunRegistry } from "./registry.ts";
+import { runRegistry } from "./registry.ts";
 
 /** What differs between a lead and a child that delegates. */
 export type LeadContext = Caller["leadContext"] & {
@@ -40,7 +40,7 @@ export class Delegation implements Caller {
   readonly context: ExtensionContext;
   readonly leadContext: LeadContext;
   readonly inbox: Inbox;
-  readonly registry: RunRegistry;
+  readonly registry: OwnRuns;
   readonly watcher: RunWatcher;
   readonly cwd: string;
   readonly isLead: boolean;
@@ -58,7 +58,7 @@ export class Delegation implements Caller {
     this.cwd = context.cwd;
     this.isLead = "lead" in leadContext.identity();
     if (!wasAskedAbout.has(context.cwd)) wasAskedAbout.set(context.cwd, piAsksAbout(context.cwd));
-    this.registry = new RunRegistry(pi, context, leadContext.id, leadContext.earlierIds);
+    this.registry = runRegistry(pi, context, leadContext);
     this.watcher = new RunWatcher({
       registry: this.registry,
       inbox,

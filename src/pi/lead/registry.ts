@@ -1,6 +1,7 @@
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
 import type { PiEntry } from "../../pi-support/session-entries.ts";
 import type { OwnRuns } from "../../tools/caller.ts";
+import type { LeadContext } from "./delegation.ts";
 
 const entryType = "pi-lanes-run";
 
@@ -15,32 +16,28 @@ interface Mark {
  * Records a session's runs in the session itself. A run is open from just before it starts or resumes until all of its
  * notifications have been read, so a session without an open run needs no host.
  */
-export class RunRegistry implements OwnRuns {
-  private readonly pi: ExtensionAPI;
-  private readonly owner: string;
-  private readonly runs = new Map<string, boolean>();
-
-  constructor(pi: ExtensionAPI, context: ExtensionContext, owner: string, earlierOwners: string[] = []) {
-    this.pi = pi;
-    this.owner = owner;
-
-    for (const { customType, data } of context.sessionManager.getEntries() as PiEntry[]) {
-      const mark = customType === entryType ? (data as Mark) : undefined;
-      if (mark && [owner, ...earlierOwners].includes(mark.owner)) this.runs.set(mark.run, mark.isOpen);
-    }
+export function runRegistry(
+  pi: ExtensionAPI,
+  context: ExtensionContext,
+  { id: owner, earlierIds = [] }: LeadContext,
+): OwnRuns {
+  const runs = new Map<string, boolean>();
+  for (const { customType, data } of context.sessionManager.getEntries() as PiEntry[]) {
+    const mark = customType === entryType ? (data as Mark) : undefined;
+    if (mark && [owner, ...earlierIds].includes(mark.owner)) runs.set(mark.run, mark.isOpen);
   }
 
-  get all(): string[] {
-    return [...this.runs.keys()];
-  }
-
-  get open(): string[] {
-    return this.all.filter((run) => this.runs.get(run));
-  }
-
-  mark(run: string, isOpen: boolean): void {
-    if (this.runs.get(run) === isOpen) return;
-    this.pi.appendEntry<Mark>(entryType, { owner: this.owner, run, isOpen });
-    this.runs.set(run, isOpen);
-  }
+  return {
+    get all() {
+      return [...runs.keys()];
+    },
+    get open() {
+      return [...runs.keys()].filter((run) => runs.get(run));
+    },
+    mark(run, isOpen) {
+      if (runs.get(run) === isOpen) return;
+      pi.appendEntry<Mark>(entryType, { owner, run, isOpen });
+      runs.set(run, isOpen);
+    },
+  };
 }

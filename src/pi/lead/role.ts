@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
 import { parseRole, type RoleAndDuty, roleText, roleVariable } from "../../api/leads.ts";
-import type { ClientApi, HostApi } from "../../api/methods.ts";
+import type { ClientApi } from "../../api/methods.ts";
 import type { Lead } from "../../api/params.ts";
 import { messageOf } from "../../base/errors.ts";
 import { limits } from "../../base/limits.ts";
@@ -82,13 +82,10 @@ export class Role {
     await this.join(await this.ensureClient().connect());
   }
 
-  ask<Method extends keyof HostApi>(
-    method: Method,
-    params: HostApi[Method]["params"],
-  ): Promise<HostApi[Method]["result"]> {
+  readonly ask: Client["call"] = (method, params) => {
     if (!this.client) throw new Error("This session has no role. The user can give it one with /role.");
     return this.client.call(method, params);
-  }
+  };
 
   /** Counts a sent message, and throws at the limit. Otherwise two leads could answer each other forever. */
   countMessage(): void {

@@ -9,7 +9,7 @@ import { limits } from "../../base/limits.ts";
 import { lowerPriority } from "../../platform/processes.ts";
 import type { PiLibrary } from "../bridge/session.ts";
 import { answerModelQuery } from "./model-query.ts";
-import { Pool } from "./pool.ts";
+import { runPool } from "./pool.ts";
 import type { Sdk } from "./services.ts";
 import { runSpare } from "./spare.ts";
 
@@ -29,7 +29,7 @@ export async function warmUp(sdk: Sdk, library: PiLibrary): Promise<never> {
     // By default, pi allows only two codemode workers per process, however many sessions the process has.
     process.env.PI_CODEMODE_MAX_WORKERS ??= String(2 * limits.defaultConcurrency);
     await lowerPriority();
-    new Pool(setup, sdk, library).connect();
+    runPool(setup, sdk, library);
   }
   return new Promise(() => {});
 }

@@ -6,70 +6,57 @@ import { isolateSessions, PooledSession } from "./pooled-session.ts";
 import type { Sdk } from "./services.ts";
 
 /** Runs headless attempts. A pool survives a change of host, and exits once it has neither a host nor an attempt. */
-export class Pool {
-  private readonly setup: WarmProcessSetup;
-  private readonly sdk: Sdk;
-  private readonly library: PiLibrary;
-  private readonly client: Client;
-  private readonly sessions = new Map<string, PooledSession>();
+export function runPool(setup: WarmProcessSetup, sdk: Sdk, library: PiLibrary): void {
+  const sessions = new Map<string, PooledSession>();
   /** The number of ended sessions that may still be saving a refreshed login. */
-  private logins = 0;
-  private isUnwanted = false;
+  let logins = 0;
+  let isUnwanted = false;
+  const client = new Client({
+    store: setup.store,
+    role: "warm",
+    giveUpMs: 5000,
+    handlers: {
+      "warm.open": ({ handle, ticket }) => void open(handle, ticket),
+      "warm.evict": ({ handle }) => sessions.get(handle)?.leave(),
+    },
+    onConnect: join,
+    // The bridges start a host if there is none.
+    onLost: exitIfIdle,
+    reconnectMs: 1000,
+  });
+  isolateSessions();
+  sdk.initTheme();
+  void client.stayConnected();
 
-  constructor(setup: WarmProcessSetup, sdk: Sdk, library: PiLibrary) {
-    this.setup = setup;
-    this.sdk = sdk;
-    this.library = library;
-    this.client = new Client({
-      store: setup.store,
-      role: "warm",
-      giveUpMs: 5000,
-      handlers: {
-        "warm.open": ({ handle, ticket }) => void this.open(handle, ticket),
-        "warm.evict": ({ handle }) => this.sessions.get(handle)?.leave(),
-      },
-      onConnect: (host) => this.join(host),
-      // The bridges start a host if there is none.
-      onLost: () => this.exitIfIdle(),
-      reconnectMs: 1000,
-    });
-    isolateSessions();
-    sdk.initTheme();
-  }
+  async function join(host: Host): Promise<void> {
+    const { store: _, ...self } = setup;
+    void host.closed.then(exitIfIdle);
 
-  connect(): void {
-    void this.client.stayConnected();
-  }
-
-  private async join(host: Host): Promise<void> {
-    const { store: _, ...self } = this.setup;
-    void host.closed.then(() => this.exitIfIdle());
-
-    const handles = [...this.sessions.keys()];
+    const handles = [...sessions.keys()];
     const isWanted = await host.call("warm.join", { ...self, pid: process.pid, handles });
-    this.isUnwanted = !isWanted;
-    if (!isWanted) this.exitIfIdle();
+    isUnwanted = !isWanted;
+    if (!isWanted) exitIfIdle();
   }
 
-  private async open(handle: string, ticket: Ticket): Promise<void> {
-    const pooled = new PooledSession(this.sdk, this.library);
-    this.sessions.set(handle, pooled);
+  async function open(handle: string, ticket: Ticket): Promise<void> {
+    const pooled = new PooledSession();
+    sessions.set(handle, pooled);
 
     // If this fails, the host finds the ticket unused and issues another.
-    const spec = await redeem(this.client, ticket).catch(() => null);
-    if (spec) await pooled.run(spec);
-    this.sessions.delete(handle);
+    const spec = await redeem(client, ticket).catch(() => null);
+    if (spec) await pooled.run(spec, sdk, library);
+    sessions.delete(handle);
 
-    this.logins++;
+    logins++;
     void pooled.finishLogin().then(() => {
-      this.logins--;
-      if (this.isUnwanted || !this.client.connected) this.exitIfIdle();
+      logins--;
+      if (isUnwanted || !client.connected) exitIfIdle();
     });
     // If this call fails, the next `warm.join` gives the host the same information.
-    await this.client.call("warm.vacated", { id: this.setup.id, handle }).catch(() => {});
+    await client.call("warm.vacated", { id: setup.id, handle }).catch(() => {});
   }
 
-  private exitIfIdle(): void {
-    if (this.sessions.size === 0 && this.logins === 0) process.exit(0);
+  function exitIfIdle(): void {
+    if (sessions.size === 0 && logins === 0) process.exit(0);
   }
 }

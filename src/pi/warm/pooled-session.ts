@@ -67,16 +67,9 @@ export function isolateSessions(): void {
 }
 
 export class PooledSession {
-  private readonly sdk: Sdk;
-  private readonly library: PiLibrary;
   private readonly leaving = Promise.withResolvers<unknown>();
   private isLeaving = false;
   private session: AgentSession | undefined;
-
-  constructor(sdk: Sdk, library: PiLibrary) {
-    this.sdk = sdk;
-    this.library = library;
-  }
 
   leave(error?: unknown): void {
     this.isLeaving = true;
@@ -91,7 +84,7 @@ export class PooledSession {
   }
 
   /** Runs the session. Resolves once the session has ended and can no longer write to its file. */
-  run(spec: ProcessSpec): Promise<void> {
+  run(spec: ProcessSpec, sdk: Sdk, library: PiLibrary): Promise<void> {
     const context: SessionContext = {
       env: { ...process.env, ...spec.env, PWD: spec.cwd },
       cwd: spec.cwd,
@@ -100,8 +93,8 @@ export class PooledSession {
     };
 
     return contexts.run(context, async () => {
-      const bridge = openBridge(this.library);
-      this.start(spec, (pi) => bridge?.attach(pi)).catch((error: unknown) => this.leave(error));
+      const bridge = openBridge(library);
+      this.start(sdk, spec, (pi) => bridge?.attach(pi)).catch((error: unknown) => this.leave(error));
       const error = await this.leaving.promise;
       bridge?.close();
 
@@ -112,8 +105,8 @@ export class PooledSession {
     });
   }
 
-  private async start({ args }: ProcessSpec, bridge: ExtensionFactory): Promise<void> {
-    const session = await openSession(this.sdk, args, bridge, () => !this.isLeaving);
+  private async start(sdk: Sdk, { args }: ProcessSpec, bridge: ExtensionFactory): Promise<void> {
+    const session = await openSession(sdk, args, bridge, () => !this.isLeaving);
     if (this.isLeaving) return killSession(session);
 
     this.session = session;

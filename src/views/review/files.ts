@@ -38,55 +38,40 @@ export function handoffFileAt(uri: vscode.Uri | undefined): HandoffFile | undefi
 }
 
 /** Serves the files of handoffs. It is a file system, because a text provider cannot show images. */
-export class HandoffFiles implements vscode.FileSystemProvider {
-  readonly onDidChangeFile: vscode.Event<vscode.FileChangeEvent[]> = () => this.watch();
-  private readonly projects: Projects;
-  private readonly registration: vscode.Disposable;
+export function serveHandoffFiles(projects: Projects): vscode.Disposable {
+  const files: vscode.FileSystemProvider = {
+    async stat(uri) {
+      const { size, summary } = await measure(uri);
+      return { type: vscode.FileType.File, ctime: 0, mtime: 0, size: summary?.length ?? size };
+    },
 
-  constructor(projects: Projects) {
-    this.projects = projects;
-    this.registration = vscode.workspace.registerFileSystemProvider(handoffScheme, this, {
-      isReadonly: true,
-      isCaseSensitive: true,
-    });
-  }
+    async readFile(uri) {
+      const { file, summary } = await measure(uri);
+      if (summary || !file.object) return summary ?? new Uint8Array();
 
-  async stat(uri: vscode.Uri): Promise<vscode.FileStat> {
-    const { size, summary } = await this.measure(uri);
-    return { type: vscode.FileType.File, ctime: 0, mtime: 0, size: summary?.length ?? size };
-  }
+      const { root, run, key, object, path } = file;
+      const { base64 } = await projects.at(root).client.call("handoff.read", { run, key, object, path });
+      return Buffer.from(base64, "base64");
+    },
 
-  async readFile(uri: vscode.Uri): Promise<Uint8Array> {
-    const { file, summary } = await this.measure(uri);
-    if (summary || !file.object) return summary ?? new Uint8Array();
+    // The files never change.
+    onDidChangeFile: () => vscode.Disposable.from(),
+    watch: () => vscode.Disposable.from(),
+    readDirectory: readOnly,
+    createDirectory: readOnly,
+    writeFile: readOnly,
+    delete: readOnly,
+    rename: readOnly,
+  };
 
-    const { root, run, key, object, path } = file;
-    const { base64 } = await this.projects.at(root).client.call("handoff.read", { run, key, object, path });
-    return Buffer.from(base64, "base64");
-  }
-
-  watch(): vscode.Disposable {
-    return vscode.Disposable.from();
-  }
-
-  readDirectory = readOnly;
-  createDirectory = readOnly;
-  writeFile = readOnly;
-  delete = readOnly;
-  rename = readOnly;
-
-  dispose(): void {
-    this.registration.dispose();
-  }
-
-  private async measure(uri: vscode.Uri): Promise<{ file: HandoffFile; size: number; summary?: Buffer }> {
+  async function measure(uri: vscode.Uri): Promise<{ file: HandoffFile; size: number; summary?: Buffer }> {
     const file = handoffFileAt(uri);
     if (!file) throw vscode.FileSystemError.FileNotFound(uri);
 
     const { root, run, key, object, path } = file;
     if (!object) return { file, size: 0 };
 
-    const size = await this.projects.at(root).client.call("handoff.size", { run, key, object, path });
+    const size = await projects.at(root).client.call("handoff.size", { run, key, object, path });
     const isTooLarge = size > limits.viewedFileBytes;
     if (!file.isSummary && !isTooLarge) return { file, size };
 
@@ -96,6 +81,9 @@ export class HandoffFiles implements vscode.FileSystemProvider {
     const facts = `${file.isSummary ? "Binary" : "Text"}, ${size.toLocaleString("en")} bytes, object ${object.slice(0, 10)}.`;
     return { file, size, summary: Buffer.from(`${facts}\n${advice}\n`) };
   }
+
+  const options = { isReadonly: true, isCaseSensitive: true };
+  return vscode.workspace.registerFileSystemProvider(handoffScheme, files, options);
 }
 
 function readOnly(uri: vscode.Uri): never {

@@ -63,28 +63,12 @@ export async function showDocument(fileName: string, target: Target & { schedule
 }
 
 /** Serves a result or a schedule's script as a read-only document. It shows source, so nothing is rendered. */
-export class ResultDocuments implements vscode.TextDocumentContentProvider {
-  private readonly changed = new vscode.EventEmitter<vscode.Uri>();
-  readonly onDidChange = this.changed.event;
+export function serveResultDocuments(projects: Projects): vscode.Disposable {
+  const changed = new vscode.EventEmitter<vscode.Uri>();
 
-  private readonly projects: Projects;
-  private readonly subscriptions: vscode.Disposable;
-
-  constructor(projects: Projects) {
-    this.projects = projects;
-    this.subscriptions = vscode.Disposable.from(
-      this.changed,
-      vscode.workspace.registerTextDocumentContentProvider(scheme, this),
-      projects.onDidChange((update) => {
-        const open = vscode.workspace.textDocuments.filter(({ uri }) => uri.scheme === scheme);
-        for (const { uri } of open) if (update && uri.query.includes(update.run.id)) this.changed.fire(uri);
-      }),
-    );
-  }
-
-  async provideTextDocumentContent(uri: vscode.Uri): Promise<string> {
+  async function provideTextDocumentContent(uri: vscode.Uri): Promise<string> {
     const { root, run, key, schedule } = JSON.parse(uri.query) as Target & { schedule?: string };
-    const { client } = this.projects.at(root);
+    const { client } = projects.at(root);
     if (schedule) return scheduleText(await client.call("schedule.get", { schedule }));
 
     const sections =
@@ -94,9 +78,15 @@ export class ResultDocuments implements vscode.TextDocumentContentProvider {
     return `${plainText(sections.join("\n\n"))}\n`;
   }
 
-  dispose(): void {
-    this.subscriptions.dispose();
-  }
+  const provider = { onDidChange: changed.event, provideTextDocumentContent };
+  return vscode.Disposable.from(
+    changed,
+    vscode.workspace.registerTextDocumentContentProvider(scheme, provider),
+    projects.onDidChange((update) => {
+      const open = vscode.workspace.textDocuments.filter(({ uri }) => uri.scheme === scheme);
+      for (const { uri } of open) if (update && uri.query.includes(update.run.id)) changed.fire(uri);
+    }),
+  );
 }
 
 function runSections(run: RunDetail): string[] {

@@ -4,7 +4,7 @@ import { mock } from "node:test";
 import { setImmediate } from "node:timers/promises";
 import { labelsOf, workspaceLabels } from "../../../src/format/labels.ts";
 import { systemClock } from "../../../src/orchestrator/adapters/system-clock.ts";
-import { HerdrDisplay } from "../../../src/orchestrator/adapters/terminals/herdr/display.ts";
+import { herdrDisplay } from "../../../src/orchestrator/adapters/terminals/herdr/display.ts";
 import { HerdrTerminal } from "../../../src/orchestrator/adapters/terminals/herdr/terminal.ts";
 import { LabelSync } from "../../../src/orchestrator/labels/mirror.ts";
 import { Leads } from "../../../src/orchestrator/leads/leads.ts";
@@ -118,7 +118,7 @@ describe("tokens", () => {
             leads,
             applies: Object.assign(new EventEmitter(), { recent: () => [] }),
           },
-          [new HerdrDisplay(backend)],
+          [herdrDisplay(backend)],
         );
         const place = { socket: herdr.socket, workspace: "w1", pane: herdr.shell.id };
         const peer = { closed: new Promise(() => {}), call: async () => {} };

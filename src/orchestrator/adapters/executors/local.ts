@@ -7,13 +7,7 @@ import type { ProcessIdentity } from "../../../platform/processes.ts";
 import { identify, liveness } from "../../../platform/processes.ts";
 import type { Attempt, Child } from "../../domain/state.ts";
 import { ownerOf } from "../../domain/state.ts";
-import type {
-  AttemptCleanup,
-  AttemptStart,
-  Executor,
-  ExitCircumstances,
-  PoolKey,
-} from "../../ports/executor.ts";
+import type { Executor } from "../../ports/executor.ts";
 import { attemptHandle } from "../../ports/terminal.ts";
 import type { Backend } from "./backend.ts";
 import { forgetCommand, runCommand } from "./commands.ts";
@@ -22,82 +16,64 @@ import { forgetCommand, runCommand } from "./commands.ts";
 const leavesWithinMs = 30_000;
 const askEveryMs = 50;
 
-export class LocalExecutor implements Executor {
-  readonly liveness = liveness;
-  readonly hasProcesses = hasProcesses;
-  readonly endProcesses = endProcesses;
-  readonly runCommand = runCommand;
-  readonly forgetCommand = forgetCommand;
-  private readonly backends: Record<BackendName, Backend>;
-  private readonly closing: AbortSignal;
-
-  constructor(backends: Record<BackendName, Backend>, closing: AbortSignal) {
-    this.backends = backends;
-    this.closing = closing;
-  }
-
-  obstacle(backend: BackendName): string | undefined {
-    return this.backends[backend].obstacle?.();
-  }
-
-  start(child: Child, attempt: Attempt, start: AttemptStart): Promise<void> {
-    return this.backends[attempt.backend].start(attemptHandle(child, attempt), start);
-  }
-
-  warmUp(backend: BackendName, poolKey: PoolKey, spares: number): void {
-    this.backends[backend].warmUp?.(poolKey, spares);
-  }
-
-  isStarting(child: Child, attempt: Attempt): Promise<boolean> {
-    return this.backends[attempt.backend].holds(attemptHandle(child, attempt));
-  }
-
-  async hasExited(child: Child, attempt: Attempt): Promise<boolean> {
-    if (!attempt.redeemed || this.backends[attempt.backend].sharing?.hasLeft(attemptHandle(child, attempt)))
+export function localExecutor(backends: Record<BackendName, Backend>, closing: AbortSignal): Executor {
+  async function hasExited(child: Child, attempt: Attempt): Promise<boolean> {
+    if (!attempt.redeemed || backends[attempt.backend].sharing?.hasLeft(attemptHandle(child, attempt)))
       return true;
     return (await liveness(attempt.redeemed.process)) === "dead";
   }
 
-  async circumstancesOfExit(child: Child, attempt: Attempt): Promise<ExitCircumstances> {
-    const backend = this.backends[attempt.backend];
-    return {
-      backendLoss: (await backend.outlived(attemptHandle(child, attempt))) ? undefined : backend.lossReason,
-      hasMachineRestarted: attempt.redeemed?.process.boot !== (await identify(process.pid))?.boot,
-    };
-  }
-
-  async endAttempts(
-    child: Child,
-    attempts: Attempt[],
-    { shellsFile, needsTimeToExit }: AttemptCleanup,
-  ): Promise<void> {
-    const owners = attempts.map((attempt) => ownerOf(child, attempt));
-    const processes = await Promise.all(attempts.map((attempt) => this.processToEnd(child, attempt)));
-    const agents = processes.filter((each) => each !== undefined);
-    const shells = await Promise.all(attempts.map((attempt) => readShells(shellsFile(attempt))));
-
-    const spared = (): number[] => (needsTimeToExit() ? agents.map(({ pid }) => pid) : []);
-    await endProcesses({ owners, processes: [...agents, ...shells.flat()], spared }, this.closing);
-  }
-
-  async release(): Promise<void> {
-    await Promise.all(Object.values(this.backends).map((backend) => backend.release()));
-  }
-
   /** Returns the process to end, if any. A pooled attempt is asked to leave first, as its pool has other children. */
-  private async processToEnd(child: Child, attempt: Attempt): Promise<ProcessIdentity | undefined> {
-    const { sharing } = this.backends[attempt.backend];
+  async function processToEnd(child: Child, attempt: Attempt): Promise<ProcessIdentity | undefined> {
+    const { sharing } = backends[attempt.backend];
     const deadline = performance.now() + leavesWithinMs;
 
     while (sharing) {
-      if (await this.hasExited(child, attempt)) return undefined;
+      if (await hasExited(child, attempt)) return undefined;
       if (performance.now() > deadline) break;
 
       sharing.askToLeave(attemptHandle(child, attempt));
-      await sleep(askEveryMs, undefined, { signal: this.closing });
+      await sleep(askEveryMs, undefined, { signal: closing });
     }
     return attempt.redeemed?.process;
   }
+
+  return {
+    liveness,
+    hasProcesses,
+    endProcesses,
+    runCommand,
+    forgetCommand,
+    obstacle: (backend) => backends[backend].obstacle?.(),
+    start: (child, attempt, start) => backends[attempt.backend].start(attemptHandle(child, attempt), start),
+
+    warmUp: (backend, poolKey, spares) => backends[backend].warmUp?.(poolKey, spares),
+
+    isStarting: (child, attempt) => backends[attempt.backend].holds(attemptHandle(child, attempt)),
+    hasExited,
+
+    async circumstancesOfExit(child, attempt) {
+      const backend = backends[attempt.backend];
+      return {
+        backendLoss: (await backend.outlived(attemptHandle(child, attempt))) ? undefined : backend.lossReason,
+        hasMachineRestarted: attempt.redeemed?.process.boot !== (await identify(process.pid))?.boot,
+      };
+    },
+
+    async endAttempts(child, attempts, { shellsFile, needsTimeToExit }) {
+      const owners = attempts.map((attempt) => ownerOf(child, attempt));
+      const processes = await Promise.all(attempts.map((attempt) => processToEnd(child, attempt)));
+      const agents = processes.filter((each) => each !== undefined);
+      const shells = await Promise.all(attempts.map((attempt) => readShells(shellsFile(attempt))));
+
+      const spared = (): number[] => (needsTimeToExit() ? agents.map(({ pid }) => pid) : []);
+      await endProcesses({ owners, processes: [...agents, ...shells.flat()], spared }, closing);
+    },
+
+    async release() {
+      await Promise.all(Object.values(backends).map((backend) => backend.release()));
+    },
+  };
 }
 
 /** Reads the shells that the bridge listed. A shell may hide the variable that marks it as ours, as on macOS. */

@@ -1,6 +1,6 @@
 import { labelNames } from "../../../../format/labels.ts";
 import { shortHash } from "../../../../platform/project.ts";
-import type { Display, DisplayItem, DisplaySnapshot } from "../../../ports/display.ts";
+import type { Display, DisplayItem } from "../../../ports/display.ts";
 import type { Pane } from "../../../storage/schemas/entries.ts";
 import type { HerdrTerminal } from "./terminal.ts";
 
@@ -19,35 +19,11 @@ interface Lease {
 }
 
 /** Shows our labels as Herdr tokens that expire, and reports each child's state. Straw Boss's tokens are kept. */
-export class HerdrDisplay implements Display {
-  private readonly herdr: HerdrTerminal;
-  private leases = new Map<string, Lease>();
+export function herdrDisplay(herdr: HerdrTerminal): Display {
+  let leases = new Map<string, Lease>();
 
-  constructor(herdr: HerdrTerminal) {
-    this.herdr = herdr;
-  }
-
-  async show(snapshot: DisplaySnapshot, { isWhole }: { isWhole: boolean }): Promise<void> {
-    const { items, workspaceLabels: labels, places } = snapshot;
-    const before = this.leases;
-    this.leases = new Map();
-    for (const { pane, ...item } of items)
-      if (pane) this.leases.set(`${pane.socket} pane ${pane.id}`, this.paneLease(pane, item));
-    for (const { socket, workspace } of places)
-      this.leases.set(`${socket} workspace ${workspace}`, this.workspaceLease(socket, workspace, labels));
-
-    const clearing = [...before]
-      .filter(([key]) => !this.leases.has(key))
-      .map(([, lease]) => lease.write(false));
-    const writing = [...this.leases]
-      .filter(([key, { content }]) => isWhole || content !== before.get(key)?.content)
-      .map(([, lease]) => lease.write(true).catch(() => Object.assign(lease, { content: "" })));
-    // A failed write is repeated with the next snapshot. A token that could not be cleared expires.
-    await Promise.allSettled([...clearing, ...writing]);
-  }
-
-  private paneLease({ socket, id, terminal }: Pane, { labels, agent }: DisplayItem): Lease {
-    const server = this.herdr.server(socket);
+  function paneLease({ socket, id, terminal }: Pane, { labels, agent }: DisplayItem): Lease {
+    const server = herdr.server(socket);
     const report = { pane_id: id, source };
     const status = agent && {
       state: agent.state,
@@ -74,8 +50,8 @@ export class HerdrDisplay implements Display {
     return { content: JSON.stringify([labels, agent, terminal]), write };
   }
 
-  private workspaceLease(socket: string, workspace_id: string, labels: Values): Lease {
-    const server = this.herdr.server(socket);
+  function workspaceLease(socket: string, workspace_id: string, labels: Values): Lease {
+    const server = herdr.server(socket);
 
     const write = async (isShown: boolean): Promise<void> => {
       const { workspace } = (await server.ask("workspace.get", { workspace_id })) ?? {};
@@ -87,6 +63,25 @@ export class HerdrDisplay implements Display {
     };
     return { content: JSON.stringify(labels), write };
   }
+
+  return {
+    async show(snapshot, { isWhole }) {
+      const { items, workspaceLabels: labels, places } = snapshot;
+      const before = leases;
+      leases = new Map();
+      for (const { pane, ...item } of items)
+        if (pane) leases.set(`${pane.socket} pane ${pane.id}`, paneLease(pane, item));
+      for (const { socket, workspace } of places)
+        leases.set(`${socket} workspace ${workspace}`, workspaceLease(socket, workspace, labels));
+
+      const clearing = [...before].filter(([key]) => !leases.has(key)).map(([, lease]) => lease.write(false));
+      const writing = [...leases]
+        .filter(([key, { content }]) => isWhole || content !== before.get(key)?.content)
+        .map(([, lease]) => lease.write(true).catch(() => Object.assign(lease, { content: "" })));
+      // A failed write is repeated with the next snapshot. A token that could not be cleared expires.
+      await Promise.allSettled([...clearing, ...writing]);
+    },
+  };
 }
 
 /** Returns a value for each name. Herdr clears a token whose value is null. */

@@ -53,10 +53,6 @@ export class HerdrTerminal extends EventEmitter<{ server: [] }> implements Calle
     return asking?.then(Boolean, () => false) ?? false;
   }
 
-  obstacle(): undefined {
-    return undefined;
-  }
-
   start(handle: AttemptHandle, opening: TerminalOpening): Promise<void> {
     return this.open(handle, opening);
   }

@@ -1,42 +1,39 @@
 import { joinFacts } from "../../../../base/text.ts";
 import { depthOf, labelNames } from "../../../../format/labels.ts";
 import { marks } from "../../../../format/tree.ts";
-import type { Display, DisplayItem, DisplaySnapshot } from "../../../ports/display.ts";
+import type { Display, DisplayItem } from "../../../ports/display.ts";
 import type { LocalTmux } from "./terminal.ts";
 
 /** tmux shows nothing of a menu that is taller than the terminal. */
 const mostRows = 20;
 
 /** Shows labels as pane options, which disappear with their pane, and the tree as a menu. `tmux.conf` uses both. */
-export class TmuxDisplay implements Display {
-  private readonly tmux: LocalTmux;
+export function tmuxDisplay(tmux: LocalTmux): Display {
   /** The last command for each option. */
-  private written = new Set<string>();
+  let written = new Set<string>();
 
-  constructor(tmux: LocalTmux) {
-    this.tmux = tmux;
-  }
-
-  async show({ items, workspaceLabels }: DisplaySnapshot, { isWhole }: { isWhole: boolean }): Promise<void> {
-    const inTmux = items.filter(({ session }) => session);
-    const commands = inTmux.flatMap(({ session, labels }) =>
-      labelNames.map((name) => setting(["-p", "-t", `=${session}:`], name, labels[name])),
-    );
-    if (inTmux.length > 0)
-      commands.push(
-        setting(["-g"], "tower", workspaceLabels.tower),
-        setting(["-g"], "tower_step", workspaceLabels.sb_step),
+  return {
+    async show({ items, workspaceLabels }, { isWhole }) {
+      const inTmux = items.filter(({ session }) => session);
+      const commands = inTmux.flatMap(({ session, labels }) =>
+        labelNames.map((name) => setting(["-p", "-t", `=${session}:`], name, labels[name])),
       );
+      if (inTmux.length > 0)
+        commands.push(
+          setting(["-g"], "tower", workspaceLabels.tower),
+          setting(["-g"], "tower_step", workspaceLabels.sb_step),
+        );
 
-    // A server without any of our sessions may exit before the next snapshot, and its options are then lost.
-    const all = inTmux.length > 0 ? [...commands, ...menuOf(items)] : [];
-    const isNew = (command: string[]): boolean => !this.written.has(command.join("\n"));
-    const hasNewLabels = commands.some(isNew);
-    const due = all.filter((command) => isWhole || isNew(command) || (hasNewLabels && command[2] === "-g"));
+      // A server without any of our sessions may exit before the next snapshot, and its options are then lost.
+      const all = inTmux.length > 0 ? [...commands, ...menuOf(items)] : [];
+      const isNew = (command: string[]): boolean => !written.has(command.join("\n"));
+      const hasNewLabels = commands.some(isNew);
+      const due = all.filter((command) => isWhole || isNew(command) || (hasNewLabels && command[2] === "-g"));
 
-    const worked = await this.tmux.runAll(due);
-    this.written = new Set(worked ? all.map((command) => command.join("\n")) : []);
-  }
+      const worked = await tmux.runAll(due);
+      written = new Set(worked ? all.map((command) => command.join("\n")) : []);
+    },
+  };
 }
 
 /** Returns the command that sets an option. It is quiet, because the session may have just ended. */

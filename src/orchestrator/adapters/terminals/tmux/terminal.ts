@@ -58,10 +58,6 @@ export class LocalTmux implements TmuxTerminal, Backend {
     return file;
   }
 
-  obstacle(): undefined {
-    return undefined;
-  }
-
   async start({ name }: AttemptHandle, { ticket, launcher, poolKey }: AttemptStart): Promise<void> {
     const spare = this.spares().length > 0 ? this.spares(await poolKey())[0] : undefined;
     spare?.handles.add(name);

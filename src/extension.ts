@@ -61,7 +61,7 @@ export function activate(context: vscode.ExtensionContext): void {
   const libraries = new Libraries();
   const library = new LiveTree("piLanes.library", all, () => libraryRows(all, libraries));
   const comments = new ReviewComments(all);
-  const boards = new Boards(all, context.extensionUri, log);
+  const boards = new Boards(all, { dist: vscode.Uri.joinPath(context.extensionUri, "dist"), log });
   const authoring = new Authoring(all);
 
   const commands = registerCommands(log, {

@@ -15,6 +15,8 @@ import { shortened, TranscriptReader } from "./reader.ts";
 const redrawMs = 25;
 const clockMs = 1000;
 
+export type BoardParts = { dist: vscode.Uri; log: vscode.LogOutputChannel };
+
 /** One run's board, in a panel. It updates only while the panel is visible. */
 export class Board {
   readonly panel: vscode.WebviewPanel;
@@ -28,12 +30,7 @@ export class Board {
   private isRedrawScheduled = false;
   private timer: NodeJS.Timeout | undefined;
 
-  constructor(
-    panel: vscode.WebviewPanel,
-    project: OpenProject,
-    runId: string,
-    parts: { dist: vscode.Uri; log: vscode.LogOutputChannel },
-  ) {
+  constructor(panel: vscode.WebviewPanel, project: OpenProject, runId: string, parts: BoardParts) {
     this.panel = panel;
     this.project = project;
     this.runId = runId;

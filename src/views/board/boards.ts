@@ -4,6 +4,7 @@ import { messageOf } from "../../base/errors.ts";
 import type { OpenProject } from "../projects/open-project.ts";
 import type { Projects } from "../projects/projects.ts";
 import { chooseSubject, type Target } from "../target.ts";
+import type { BoardParts } from "./board.ts";
 import { Board } from "./board.ts";
 
 const viewType = "piLanes.board";
@@ -11,15 +12,13 @@ const viewType = "piLanes.board";
 /** Manages the open boards, at most one for each run. They are restored after a reload. */
 export class Boards {
   private readonly projects: Projects;
-  private readonly extension: vscode.Uri;
-  private readonly log: vscode.LogOutputChannel;
+  private readonly parts: BoardParts;
   private readonly open = new Set<Board>();
   private readonly subscriptions: vscode.Disposable;
 
-  constructor(projects: Projects, extension: vscode.Uri, log: vscode.LogOutputChannel) {
+  constructor(projects: Projects, parts: BoardParts) {
     this.projects = projects;
-    this.extension = extension;
-    this.log = log;
+    this.parts = parts;
 
     this.subscriptions = vscode.Disposable.from(
       projects.onDidChange(() => {
@@ -66,16 +65,13 @@ export class Boards {
       await project.keepWatching(address?.run ?? "");
       this.createBoard(panel, project, address?.run ?? "");
     } catch (error) {
-      this.log.info(`A board could not be restored: ${messageOf(error)}`);
+      this.parts.log.info(`A board could not be restored: ${messageOf(error)}`);
       panel.dispose();
     }
   }
 
   private createBoard(panel: vscode.WebviewPanel, project: OpenProject, run: string): Board {
-    const board = new Board(panel, project, run, {
-      dist: vscode.Uri.joinPath(this.extension, "dist"),
-      log: this.log,
-    });
+    const board = new Board(panel, project, run, this.parts);
     panel.iconPath = new vscode.ThemeIcon("graph-left");
     panel.onDidDispose(() => this.open.delete(board));
     this.open.add(board);

@@ -43,7 +43,7 @@ export interface StageModel extends Place {
 }
 
 /** What the page shows above the run, and above the selected child. */
-interface Header {
+export interface HeaderModel {
   title: string;
   look: Look;
   facts: string;
@@ -51,7 +51,7 @@ interface Header {
   buttons: Button[];
 }
 
-export interface BoardModel extends Header {
+export interface BoardModel extends HeaderModel {
   /** The page saves this, to open the same board after a reload. */
   address: { root: string; run: string };
   ticks: { left: number; label: string }[];
@@ -61,7 +61,7 @@ export interface BoardModel extends Header {
   selected?: ChildModel;
 }
 
-export interface ChildModel extends Place, Header {
+export interface ChildModel extends Place, HeaderModel {
   question?: { id: string; message: string; form?: Field[] };
   /** What a message to the child would do. It is absent if the child cannot receive a message. */
   takes?: "steer" | "resume";

@@ -3,7 +3,7 @@ import { useLayoutEffect, useRef } from "preact/hooks";
 import type { ChildModel, TranscriptRow } from "../messages.ts";
 import { Composer, type Receipt } from "./composer.tsx";
 import { post } from "./editor.ts";
-import { Buttons, LookIcon, Markdown, Remarks } from "./parts.tsx";
+import { Header, Markdown } from "./parts.tsx";
 import { Transcript } from "./transcript.tsx";
 
 /** What the page has received about the selected child, in addition to its row. */
@@ -19,7 +19,7 @@ export interface Details {
 const followsWithin = 40;
 
 export function Child({ child, details }: { child: ChildModel; details: Details }): JSX.Element {
-  const { run, key, title, look, facts, buttons, remarks, question } = child;
+  const { run, key, title, question } = child;
   const { task, result, items, hasEarlier, receipt } = details;
   const scroller = useRef<HTMLDivElement>(null);
   const isFollowing = useRef(true);
@@ -35,15 +35,7 @@ export function Child({ child, details }: { child: ChildModel; details: Details 
 
   return (
     <section class="child" aria-label={title}>
-      <header>
-        <h2>
-          <LookIcon look={look} />
-          <span class="title">{title}</span>
-        </h2>
-        <Buttons buttons={buttons} place={{ run, key }} of={title} />
-        <p class="facts">{facts}</p>
-      </header>
-      <Remarks remarks={remarks} />
+      <Header model={child} heading="h2" place={{ run, key }} />
       <div
         class="conversation"
         ref={scroller}

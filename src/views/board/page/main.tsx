@@ -4,7 +4,7 @@ import { Child, type Details } from "./child.tsx";
 import { noteReceipt } from "./drafts.ts";
 import { idOf, post, savedState, saveState } from "./editor.ts";
 import { Lanes } from "./lanes.tsx";
-import { Buttons, LookIcon, Remarks } from "./parts.tsx";
+import { Header } from "./parts.tsx";
 
 interface State {
   board?: BoardModel;
@@ -44,20 +44,12 @@ function changeOf(details: Details, message: Exclude<ToPage, { type: "board" }>)
 
 function Page({ board, details }: State): JSX.Element | null {
   if (!board) return null;
-  const { title, look, facts, buttons, remarks, selected } = board;
+  const { selected } = board;
 
   return (
     <main>
       <div class="run">
-        <header>
-          <h1>
-            <LookIcon look={look} />
-            <span class="title">{title}</span>
-          </h1>
-          <Buttons buttons={buttons} of="the run" />
-          <p class="facts">{facts}</p>
-        </header>
-        <Remarks remarks={remarks} />
+        <Header model={board} heading="h1" />
         <Lanes board={board} />
       </div>
       {selected && <Child key={idOf(selected)} child={selected} details={details} />}

@@ -1,7 +1,7 @@
 import MarkdownIt from "markdown-it";
 import type { JSX } from "preact";
 import { useMemo } from "preact/hooks";
-import type { BoardModel, Button, Look, Place } from "../messages.ts";
+import type { HeaderModel, Look, Place } from "../messages.ts";
 import { post } from "./editor.ts";
 
 const lookIcons: Record<Look, string> = {
@@ -24,32 +24,35 @@ export function LookIcon({ look }: { look: Look }): JSX.Element {
   return <Icon name={lookIcons[look]} tone={look} />;
 }
 
-type ButtonsProps = { buttons: Button[]; place?: Place; of: string };
+type HeaderProps = { model: HeaderModel; heading: "h1" | "h2"; place?: Place };
 
-export function Buttons({ buttons, place, of }: ButtonsProps): JSX.Element {
-  return (
-    <div class="buttons">
-      {buttons.map(({ command, title, icon }) => (
-        <button
-          key={command}
-          type="button"
-          class="tool"
-          title={title}
-          aria-label={`${title}: ${of}`}
-          onClick={() => post({ type: "command", command, place })}
-        >
-          <Icon name={icon} />
-          <span class="caption">{title}</span>
-        </button>
-      ))}
-    </div>
-  );
-}
-
-export function Remarks({ remarks }: Pick<BoardModel, "remarks">): JSX.Element {
+/** Shows the title, buttons, facts and remarks of the run or, with `place`, of a child. */
+export function Header({ model, heading: Heading, place }: HeaderProps): JSX.Element {
   return (
     <>
-      {remarks.map(({ level, text }) => (
+      <header>
+        <Heading>
+          <LookIcon look={model.look} />
+          <span class="title">{model.title}</span>
+        </Heading>
+        <div class="buttons">
+          {model.buttons.map(({ command, title, icon }) => (
+            <button
+              key={command}
+              type="button"
+              class="tool"
+              title={title}
+              aria-label={`${title}: ${place ? model.title : "the run"}`}
+              onClick={() => post({ type: "command", command, place })}
+            >
+              <Icon name={icon} />
+              <span class="caption">{title}</span>
+            </button>
+          ))}
+        </div>
+        <p class="facts">{model.facts}</p>
+      </header>
+      {model.remarks.map(({ level, text }) => (
         <p key={text} class={`remark ${level}`}>
           <Icon name={level} />
           <span>{text}</span>

@@ -5,8 +5,7 @@ import { Boards } from "./views/board/boards.ts";
 import { answer } from "./views/commands/answer.ts";
 import { pause, retry, steer, stop } from "./views/commands/control.ts";
 import { reopenDemo, tryDemo } from "./views/commands/demo.ts";
-import { doctor } from "./views/commands/doctor.ts";
-import { installPi, lookForPi, openWalkthrough, watchForModel } from "./views/commands/first-run.ts";
+import { doctor, installPi, lookForPi, openWalkthrough, watchForModel } from "./views/commands/first-run.ts";
 import {
   broadcast,
   closeMain,
@@ -17,9 +16,8 @@ import {
 } from "./views/commands/lead.ts";
 import { registerCommands } from "./views/commands/register.ts";
 import { raiseLimit, resume } from "./views/commands/resume.ts";
-import { runAgent, runWorkflow } from "./views/commands/run.ts";
+import { runAgent, runTemplate, runWorkflow } from "./views/commands/run.ts";
 import { askAboutSelection, runTasks } from "./views/commands/tasks.ts";
-import { runTemplate } from "./views/commands/template.ts";
 import {
   apply,
   applyWithCheck,
@@ -38,10 +36,10 @@ import { addSchedule, changeSchedule } from "./views/library/schedules.ts";
 import { LiveTree } from "./views/live-tree.ts";
 import { Projects } from "./views/projects/projects.ts";
 import { ReviewComments, reviewedHandoff, type ShownComment, sendComments } from "./views/review/comments.ts";
-import { HandoffFiles } from "./views/review/files.ts";
+import { serveHandoffFiles } from "./views/review/files.ts";
 import { compare, openRow, review, showOutput } from "./views/review/review.ts";
 import { ReviewedRevisions } from "./views/review/reviewed.ts";
-import { openChild, ResultDocuments, showResult } from "./views/runs/result.ts";
+import { openChild, serveResultDocuments, showResult } from "./views/runs/result.ts";
 import { runRows } from "./views/runs/rows.ts";
 import { showStatus } from "./views/status.ts";
 import { openTerminal, Terminals } from "./views/terminals.ts";
@@ -63,7 +61,7 @@ export function activate(context: vscode.ExtensionContext): void {
   const libraries = new Libraries();
   const library = new LiveTree("piLanes.library", all, () => libraryRows(all, libraries));
   const comments = new ReviewComments(all);
-  const boards = new Boards(all, context.extensionUri, log);
+  const boards = new Boards(all, { dist: vscode.Uri.joinPath(context.extensionUri, "dist"), log });
   const authoring = new Authoring(all);
 
   const commands = registerCommands(log, {
@@ -154,8 +152,8 @@ export function activate(context: vscode.ExtensionContext): void {
     boards,
     authoring,
     commands,
-    new HandoffFiles(all),
-    new ResultDocuments(all),
+    serveHandoffFiles(all),
+    serveResultDocuments(all),
     announceRuns(all),
     watchForModel(all),
     showStatus(all, { runs, handoffs }),

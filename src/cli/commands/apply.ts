@@ -29,7 +29,7 @@ export async function apply(
   if (revision && keys.length !== 1)
     throw new LanesError("usage", "--revision works with exactly one handoff. Name its key.");
   if (check?.trim() === "") throw new LanesError("usage", '--check needs a command, such as "npm test".');
-  invocation.requireRuns(run);
+  invocation.requireStoreForRun(run);
 
   const id = newId();
   const handoffs = keys.length > 0 ? keys.map((key) => ({ run, key, files, revision })) : [{ run }];
@@ -46,7 +46,7 @@ export async function train(invocation: Invocation, action: string, id: string):
     return follow(invocation, id, (client) => client.call("apply.resume", { id, env: invocation.env }));
 
   await invocation.connect().call("apply.cancel", { id });
-  invocation.answer({ id }, () => ["The merge train is no longer waiting."]);
+  invocation.print({ id }, () => ["The merge train is no longer waiting."]);
   return 0;
 }
 
@@ -55,21 +55,27 @@ async function follow(
   id: string,
   start: (client: Client) => Promise<ApplyView>,
 ): Promise<number> {
-  const progress = new TrainProgress();
+  const printed = new Set<string>();
   const client = invocation.connect({
-    handlers: { changed: ({ applies }) => progress.update(applies.find((each) => each.id === id)) },
+    handlers: {
+      changed: ({ applies }) =>
+        printProgress(
+          applies.find((each) => each.id === id),
+          printed,
+        ),
+    },
   });
   // If the host is lost meanwhile, that error is the one reported.
   onCancel(() => client.call("apply.cancel", { id }).catch(() => {}));
 
   const result = await start(client);
-  progress.update(result);
+  printProgress(result, printed);
 
   const passed =
     result.state !== "applied" ? [] : result.steps.filter((step) => !isSetAside(step) && !step.files);
   const { kept } = await client.call("handoffs.release", { handoffs: passed });
   const report = [...describeApply(result), ...kept.map(describeKept)].map(plainText);
-  invocation.answer(result, () => (result.error ? [] : report));
+  invocation.print(result, () => (result.error ? [] : report));
 
   if (result.error && !invocation.json) console.error([...report, ...conflictAdvice(result)].join("\n"));
   return result.state !== "applied" || result.steps.some(isSetAside) ? 1 : 0;
@@ -85,20 +91,16 @@ function conflictAdvice({ error, steps }: ApplyView): string[] {
 }
 
 /** Prints one line on standard error for each change in a step of a merge train. */
-class TrainProgress {
-  private readonly printed = new Set<string>();
+function printProgress(train: ApplyView | undefined, printed: Set<string>): void {
+  if (train?.check === undefined) return;
 
-  update(train: ApplyView | undefined): void {
-    if (train?.check === undefined) return;
-
-    for (const [index, step] of train.steps.entries()) {
-      const output = step.logPath && step.state !== "passed" ? `. Output: ${step.logPath}` : "";
-      const line = plainText(
-        `[${index + 1}/${train.steps.length}] ${step.title}: ${describeStep(step)}${output}`,
-      );
-      if (step.state !== "waiting" && !this.printed.has(line)) console.error(line);
-      this.printed.add(line);
-    }
+  for (const [index, step] of train.steps.entries()) {
+    const output = step.logPath && step.state !== "passed" ? `. Output: ${step.logPath}` : "";
+    const line = plainText(
+      `[${index + 1}/${train.steps.length}] ${step.title}: ${describeStep(step)}${output}`,
+    );
+    if (step.state !== "waiting" && !printed.has(line)) console.error(line);
+    printed.add(line);
   }
 }
 
@@ -123,7 +125,7 @@ export async function undo(
       error,
     );
   });
-  invocation.answer(undone, () => describeApply(undone).map(plainText));
+  invocation.print(undone, () => describeApply(undone).map(plainText));
 }
 
 export async function resolveConflict(invocation: Invocation, run: string, key: string): Promise<void> {
@@ -132,7 +134,7 @@ export async function resolveConflict(invocation: Invocation, run: string, key: 
 
   const { children } = await client.call("run.get", { run });
   const id = children.find((child) => child.key === key)?.reusedFrom ?? run;
-  invocation.answer(await client.call("run.get", { run: id }), () => [
+  invocation.print(await client.call("run.get", { run: id }), () => [
     `Sent the conflict to the child. To follow it: pi-lanes wait ${id}`,
   ]);
 }

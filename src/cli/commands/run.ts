@@ -1,8 +1,10 @@
 import { resolve } from "node:path";
 import { LanesError } from "../../base/errors.ts";
 import { newId } from "../../base/ids.ts";
+import { plainText } from "../../base/text.ts";
 import { type RunRequest, requestRun } from "../../client/start-run.ts";
-import { readWorkflow } from "../../config/workflows/script.ts";
+import { describeFinding, readWorkflow } from "../../config/workflows/script.ts";
+import { examineScript } from "../../config/workflows/validation.ts";
 import { askYesOrNo, canAsk } from "../ask.ts";
 import { onCancel } from "../cancel.ts";
 import { Follower, reportEnd } from "../follow.ts";
@@ -26,14 +28,14 @@ export async function retry(
       "A retry reads its prompt template again automatically. Do not name the file.",
     );
 
-  invocation.requireRuns(run);
+  invocation.requireStoreForRun(run);
   const source = file === undefined ? undefined : await readWorkflow(resolve(invocation.cwd, file));
   const request = { ...commonRequest(invocation, flags), run, source, fresh: flags.fresh };
   return startAndFollow(invocation, { ...request, args: await readArgs(invocation, flags) }, flags);
 }
 
 export async function wait(invocation: Invocation, run: string): Promise<number> {
-  invocation.requireRuns(run);
+  invocation.requireStoreForRun(run);
   return reportEnd(invocation, await new Follower(invocation).follow(run));
 }
 
@@ -63,6 +65,25 @@ async function startAndFollow(
   if (!detach && !bg) return reportEnd(invocation, await follower.follow(id));
 
   for (const notice of started.notices) follower.progress.say(notice);
-  invocation.answer(started, () => [id]);
+  invocation.print(started, () => [id]);
   return 0;
+}
+
+export async function validate(invocation: Invocation, file: string): Promise<number> {
+  const source = await readWorkflow(resolve(invocation.cwd, file), { mayBeStream: true });
+  const { warnings, ...found } = examineScript(source.script);
+  const errors = found.errors.map(({ isCaught: _, ...error }) => error);
+  const ok = errors.length === 0;
+
+  const named = { ...source, path: file };
+  invocation.print({ ok, errors, warnings }, () =>
+    [
+      ...errors.map((error) => describeFinding(named, error)),
+      ...warnings.map((warning) =>
+        describeFinding(named, { ...warning, message: `Warning: ${warning.message}` }),
+      ),
+      ...(ok ? [`${file} is valid.`] : []),
+    ].map(plainText),
+  );
+  return ok ? 0 : 1;
 }

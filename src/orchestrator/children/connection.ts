@@ -9,19 +9,17 @@ import { ownerVariable } from "../../platform/environment.ts";
 import type { Peer } from "../../platform/peer.ts";
 import { unwritableStore } from "../../platform/runtime.ts";
 import { modelOf, toolsOf } from "../domain/child-abilities.ts";
-import { openAttempt, ownerOf } from "../domain/state.ts";
+import { currentAttempt, ownerOf } from "../domain/state.ts";
 import { currentBase } from "../domain/worktree-state.ts";
 import { gitEnvironment } from "../git/environment.ts";
 import type { Clock } from "../ports/clock.ts";
 import { noteBudget } from "../state/budget.ts";
 import { requestedPause } from "../state/holds.ts";
 import { predecessorsOf } from "../state/run.ts";
-import { allowanceOf } from "../state/spending.ts";
-import { usageOf } from "../state/usage.ts";
+import { allowanceOf, usageOf } from "../state/spending.ts";
 import type { Entry } from "../storage/schemas/entries.ts";
-import { assignmentOf, pendingMessages } from "./assignment.ts";
+import { assignmentOf, findPrivateCopy, pendingMessages } from "./assignment.ts";
 import type { ChildContext } from "./context.ts";
-import { findPrivateCopy } from "./private-copy.ts";
 import { ProviderAccess } from "./provider-access.ts";
 
 export async function readReport({ run, child }: ChildContext): Promise<Report | undefined> {
@@ -84,7 +82,7 @@ export class AgentConnection {
     const forGit = await gitEnvironment(env, plan.cwd);
 
     // The process that redeemed a ticket may do so again, in case its first host died before answering.
-    const attempt = openAttempt(child);
+    const attempt = currentAttempt(child);
     const holder = attempt?.redeemed?.process;
     const isTaken = holder && JSON.stringify(holder) !== JSON.stringify(params.process);
     if (attempt?.ticket !== digestOf(params.ticket) || isTaken) return null;
@@ -126,14 +124,14 @@ export class AgentConnection {
   private async locate({ key, attempt, pane: id }: HostApi["launcher.redeem"]["params"]): Promise<Entry[]> {
     const { services, run, child } = this.context;
     const { callerPane } = run.state.spec;
-    if (openAttempt(child)?.backend !== services.callerTerminal.backend || !callerPane || !id) return [];
+    if (currentAttempt(child)?.backend !== services.callerTerminal.backend || !callerPane || !id) return [];
     return [{ type: "pane.seen", key, attempt, pane: await services.callerTerminal.locate(callerPane, id) }];
   }
 
   /** Returns whether the bridge belongs to the attempt that is open. */
   join(bridge: Peer<ClientApi>, { key, secret, model, thinking }: HostApi["bridge.join"]["params"]): boolean {
     const { run, child } = this.context;
-    if (openAttempt(child)?.redeemed?.secret !== digestOf(secret)) return false;
+    if (currentAttempt(child)?.redeemed?.secret !== digestOf(secret)) return false;
 
     if (model && (model !== child.reported.model || thinking !== child.reported.thinking)) {
       run.record({ type: "attempt.joined", key, model, thinking });

@@ -1,7 +1,7 @@
 import { messageOf } from "../../base/errors.ts";
 import { newToken } from "../../base/ids.ts";
 import { oneLine } from "../../base/text.ts";
-import { type Attempt, openAttempt } from "../domain/state.ts";
+import { type Attempt, currentAttempt } from "../domain/state.ts";
 import type { PoolKey } from "../ports/executor.ts";
 import { launcherRequest } from "../state/launcher.ts";
 import { chooseBackend } from "./choose-backend.ts";
@@ -21,7 +21,7 @@ export async function startAttempt(context: ChildContext): Promise<void> {
   run.record({ type: "attempt.started", key, ticket: digest });
   run.show(child, { tool: undefined });
 
-  const attempt = openAttempt(child) as Attempt;
+  const attempt = currentAttempt(child) as Attempt;
   const { number } = attempt;
   await services.executor
     .start(child, attempt, {
@@ -57,4 +57,15 @@ export async function warmUp(context: ChildContext): Promise<void> {
 
 async function resolvePoolKey({ run, environment }: ChildContext): Promise<PoolKey> {
   return { pi: run.state.spec.pi, env: await environment.get() };
+}
+
+/** Ends every process of these attempts, which must be over. */
+export function endAttempts(
+  { services: { agent, executor }, run, child }: Pick<ChildContext, "services" | "run" | "child">,
+  attempts: Attempt[],
+): Promise<void> {
+  return executor.endAttempts(child, attempts, {
+    shellsFile: ({ number }) => run.layout.shells(child.plan, number),
+    needsTimeToExit: () => agent.isSavingLogin(run.state.spec.agentDirectory),
+  });
 }

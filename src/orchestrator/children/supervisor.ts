@@ -3,25 +3,24 @@ import type PQueue from "p-queue";
 import { isStoreFailure, messageOf } from "../../base/errors.ts";
 import { type ChildAction, decide, needsSlot } from "../domain/child-decision.ts";
 import type { ExitObservation, Observation, WorkObservation } from "../domain/child-observation.ts";
-import { type Attempt, isCleanedUp, needsOnlyGate, openAttempt } from "../domain/state.ts";
+import { type Attempt, currentAttempt, isCleanedUp, needsOnlyGate } from "../domain/state.ts";
 import type { PaneWatch } from "../ports/terminal.ts";
 import { WakeSignal } from "../ports/wake-signal.ts";
 import { outsideReviews } from "../state/handoff-marks.ts";
-import { usageOf } from "../state/usage.ts";
+import { usageOf } from "../state/spending.ts";
 import type { ChildOutcome, Entry } from "../storage/schemas/entries.ts";
 import { askForAttention } from "./attention.ts";
 import { noteBranch } from "./branch.ts";
 import { AgentConnection, readReport } from "./connection.ts";
 import type { ChildContext } from "./context.ts";
-import { Deadline } from "./deadline.ts";
+import { watchDeadline } from "./deadline.ts";
 import { endGate, passGate } from "./gate.ts";
 import { inheritSession } from "./inheritance.ts";
 import { stopNested } from "./intervention.ts";
-import { startAttempt, warmUp } from "./launch.ts";
+import { endAttempts, startAttempt, warmUp } from "./launch.ts";
 import { observeWork, withHold } from "./observation.ts";
 import { saveOutput } from "./output.ts";
 import { Slot } from "./slot.ts";
-import { endAttempts } from "./sweep.ts";
 import { resolveUnattendedWaits } from "./unattended.ts";
 import { WorktreeLease } from "./worktree-lease.ts";
 
@@ -44,7 +43,7 @@ export class Supervisor {
   private readonly panes: PaneWatch;
   private readonly lease: WorktreeLease | undefined;
   /** Absent until this host has recovered the run, because only then is it known how much of the past time counts. */
-  private deadline: Deadline | undefined;
+  private updateDeadline: (() => void) | undefined;
   private preparation: AbortController | undefined;
   /** The number of the latest attempt whose processes are known to have ended. */
   private lastEndedAttempt = 0;
@@ -71,14 +70,13 @@ export class Supervisor {
 
   wake(): void {
     if (this.context.child.stop) this.preparation?.abort();
-    this.deadline?.update();
+    this.updateDeadline?.();
     this.wakeSignal.notify();
   }
 
   /** Resolves when the child has been cleaned up. `runStep` deals with the errors of each step. */
   async supervise(runStep: (step: () => Promise<void>) => Promise<void>): Promise<void> {
-    this.deadline = new Deadline(this.context);
-    this.deadline.update();
+    this.updateDeadline = watchDeadline(this.context);
 
     while (!isCleanedUp(this.context.child)) await runStep(() => this.step());
     this.panes.close();
@@ -103,7 +101,7 @@ export class Supervisor {
   private async observe(isCurrent: () => boolean): Promise<Observation | undefined> {
     const { run, child } = this.context;
     if (child.phase.state === "settled") {
-      const attempt = openAttempt(child);
+      const attempt = currentAttempt(child);
       if (attempt) return this.observeExit(attempt);
       return {
         stage: "settled",

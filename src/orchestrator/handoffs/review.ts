@@ -6,8 +6,7 @@ import { count, nameSome } from "../../base/text.ts";
 import type { Environment } from "../../platform/environment.ts";
 import { handoffStatus, isRunning } from "../domain/worktree-state.ts";
 import { changesBetween } from "../git/changes.ts";
-import type { Git } from "../git/git.ts";
-import { sourceGit } from "../git/source.ts";
+import { Git, type GitOptions } from "../git/git.ts";
 import type { Handoff, RunChild } from "../state/run.ts";
 import type { Runs } from "../state/runs.ts";
 import type { Services } from "../state/services.ts";
@@ -33,8 +32,7 @@ export function handoffAt(runs: Runs, { run: id, key }: ChildAddress): Handoff {
 export function handoffsIn(runs: Runs, id: string, keys: string[], states: HandoffStatus[]): Handoff[] {
   if (keys.length > 0) return [...new Set(keys)].map((key) => handoffAt(runs, { run: id, key }));
 
-  const run = runs.find(id);
-  const found = [...run.state.handoffs.values()].flatMap((child) => run.handoffOf(child) ?? []);
+  const found = runs.find(id).handoffs();
   return found.filter(({ child, worktree }) => states.includes(handoffStatus(child, worktree)));
 }
 
@@ -57,7 +55,7 @@ export function finishedCapture({ child, worktree }: Handoff, revision?: number)
       `"${key}" is still running, and has no patch yet. Wait for it, or stop it.`,
     );
   if (captureFailure && revision === undefined) throw new LanesError("git_failed", captureFailure);
-  checkRetained({ child, worktree });
+  checkIsNotExpired({ child, worktree });
 
   const capture = captures[(revision ?? captures.length) - 1];
   if (revision !== undefined && !capture)
@@ -88,7 +86,7 @@ export async function checkIsUnedited(services: Services, handoff: Handoff): Pro
   );
 }
 
-export function checkRetained({ child, worktree }: Omit<Handoff, "run">): void {
+export function checkIsNotExpired({ child, worktree }: Omit<Handoff, "run">): void {
   if (!worktree.isExpired) return;
   throw new LanesError(
     "expired",
@@ -172,4 +170,9 @@ async function readFilters(git: Git, paths: string[]): Promise<(string | undefin
 export function authorOf(handoff: Handoff): RunChild {
   const { author } = handoff.worktree;
   return author ? handoff.run.others.at(author) : handoff;
+}
+
+/** Returns a git for the checkout that a handoff came from, with the environment of the handoff's run. */
+export function sourceGit({ run, worktree }: Omit<Handoff, "child">, options: Partial<GitOptions> = {}): Git {
+  return new Git({ cwd: worktree.source, env: run.root.gitEnvironment, ...options });
 }

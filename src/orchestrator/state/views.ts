@@ -10,11 +10,11 @@ import type {
 import { nameSome, oneLine } from "../../base/text.ts";
 import {
   type Child,
+  currentAttempt,
   currentChildren,
   hasLeftForGate,
   isPaused,
   lostHostCommands,
-  openAttempt,
   outcomeOf,
   type RunState,
   verdictOf,
@@ -32,8 +32,7 @@ import { gateName, logOf } from "../storage/layout.ts";
 import { judgmentOf } from "./handoff-marks.ts";
 import { requestedPause } from "./holds.ts";
 import type { Handoff, Run } from "./run.ts";
-import { boundsOf, reachedSpendingLimit } from "./spending.ts";
-import { totalUsage, usageOf } from "./usage.ts";
+import { boundsOf, reachedSpendingLimit, totalUsage, usageOf } from "./spending.ts";
 
 // Builds every snapshot of a run that leaves the orchestrator, from the journal's state.
 
@@ -116,8 +115,8 @@ export function childView(run: Run, child: Child): ChildView {
     lane: plan.lane,
     state: statusOf(child),
     attempt: child.attempts.length,
-    backend: (openAttempt(child) ?? child).backend,
-    pid: hasLeftForGate(child) ? undefined : openAttempt(child)?.redeemed?.process.pid,
+    backend: (currentAttempt(child) ?? child).backend,
+    pid: hasLeftForGate(child) ? undefined : currentAttempt(child)?.redeemed?.process.pid,
     cwd: plan.cwd,
     sessionFile: origin.run.layout.session(plan),
     model: origin.child.reported.model,

@@ -10,11 +10,12 @@ import { requestResume } from "../commands/resume.ts";
 import type { OpenProject } from "../projects/open-project.ts";
 import { boardCommands, type FromPage, type Place, type ToPage } from "./messages.ts";
 import { type BoardChild, boardOf, byUrgency, isAt, stagesOf } from "./model.ts";
-import { TranscriptReader } from "./reader.ts";
-import { shortened } from "./transcript.ts";
+import { shortened, TranscriptReader } from "./reader.ts";
 
 const redrawMs = 25;
 const clockMs = 1000;
+
+export type BoardParts = { dist: vscode.Uri; log: vscode.LogOutputChannel };
 
 /** One run's board, in a panel. It updates only while the panel is visible. */
 export class Board {
@@ -26,15 +27,10 @@ export class Board {
   /** What has been sent to the page about the selected child. */
   private shown: { reader: TranscriptReader; textsFor?: string } | undefined;
   private isReady = false;
-  private isDue = false;
+  private isRedrawScheduled = false;
   private timer: NodeJS.Timeout | undefined;
 
-  constructor(
-    panel: vscode.WebviewPanel,
-    project: OpenProject,
-    runId: string,
-    parts: { dist: vscode.Uri; log: vscode.LogOutputChannel },
-  ) {
+  constructor(panel: vscode.WebviewPanel, project: OpenProject, runId: string, parts: BoardParts) {
     this.panel = panel;
     this.project = project;
     this.runId = runId;
@@ -55,8 +51,8 @@ export class Board {
 
   /** Schedules a redraw. Call this when any run of the project has changed. */
   schedule(): void {
-    if (this.isDue || !this.isReady) return;
-    this.isDue = true;
+    if (this.isRedrawScheduled || !this.isReady) return;
+    this.isRedrawScheduled = true;
     clearTimeout(this.timer);
     this.timer = setTimeout(() => this.draw(), redrawMs);
   }
@@ -66,7 +62,7 @@ export class Board {
     this.shown?.reader.close();
     this.shown = undefined;
     this.isReady = false;
-    this.isDue = false;
+    this.isRedrawScheduled = false;
   }
 
   private post(message: ToPage): void {
@@ -79,7 +75,7 @@ export class Board {
   }
 
   private draw(): void {
-    this.isDue = false;
+    this.isRedrawScheduled = false;
     clearTimeout(this.timer);
     const run = this.project.run(this.runId);
     if (!run) return;

@@ -4,6 +4,7 @@ import { messageOf } from "../../base/errors.ts";
 import type { OpenProject } from "../projects/open-project.ts";
 import type { Projects } from "../projects/projects.ts";
 import { chooseSubject, type Target } from "../target.ts";
+import type { BoardParts } from "./board.ts";
 import { Board } from "./board.ts";
 
 const viewType = "piLanes.board";
@@ -11,15 +12,13 @@ const viewType = "piLanes.board";
 /** Manages the open boards, at most one for each run. They are restored after a reload. */
 export class Boards {
   private readonly projects: Projects;
-  private readonly extension: vscode.Uri;
-  private readonly log: vscode.LogOutputChannel;
+  private readonly parts: BoardParts;
   private readonly open = new Set<Board>();
   private readonly subscriptions: vscode.Disposable;
 
-  constructor(projects: Projects, extension: vscode.Uri, log: vscode.LogOutputChannel) {
+  constructor(projects: Projects, parts: BoardParts) {
     this.projects = projects;
-    this.extension = extension;
-    this.log = log;
+    this.parts = parts;
 
     this.subscriptions = vscode.Disposable.from(
       projects.onDidChange(() => {
@@ -33,7 +32,7 @@ export class Boards {
 
   /** Shows a run's board. If no run is given and exactly one is running, it shows that run. */
   async show(given: unknown, column = vscode.ViewColumn.Active): Promise<void> {
-    await this.projects.use();
+    await this.projects.connectAll();
     const live = this.projects.all.flatMap(({ project, runs }) =>
       runs
         .filter(({ state, parent }) => !hasEnded(state) && !parent)
@@ -41,7 +40,7 @@ export class Boards {
     );
     const subject = await chooseSubject(this.projects, given ?? (live.length === 1 ? live : undefined), {
       prompt: "Show the board of which run?",
-      otherwise: "There is no run yet. Start one with Run Agent… or Run Workflow….",
+      ifNone: "There is no run yet. Start one with Run Agent… or Run Workflow….",
       run: ({ parent }) => !parent,
     });
     if (!subject) return;
@@ -66,16 +65,13 @@ export class Boards {
       await project.keepWatching(address?.run ?? "");
       this.createBoard(panel, project, address?.run ?? "");
     } catch (error) {
-      this.log.info(`A board could not be restored: ${messageOf(error)}`);
+      this.parts.log.info(`A board could not be restored: ${messageOf(error)}`);
       panel.dispose();
     }
   }
 
   private createBoard(panel: vscode.WebviewPanel, project: OpenProject, run: string): Board {
-    const board = new Board(panel, project, run, {
-      dist: vscode.Uri.joinPath(this.extension, "dist"),
-      log: this.log,
-    });
+    const board = new Board(panel, project, run, this.parts);
     panel.iconPath = new vscode.ThemeIcon("graph-left");
     panel.onDidDispose(() => this.open.delete(board));
     this.open.add(board);

@@ -12,13 +12,11 @@ import { findPi } from "../../pi-support/program.ts";
 import { listAncestorPids, liveness, type ProcessIdentity } from "../../platform/processes.ts";
 import { type LeadPresence, leadFile } from "../../platform/project.ts";
 import { runtimeFile } from "../../platform/runtime.ts";
-import { askText } from "../dialogs.ts";
+import { askText, notify, pickText } from "../dialogs.ts";
 import type { Row } from "../live-tree.ts";
-import { notify } from "../notifications.ts";
 import type { OpenProject } from "../projects/open-project.ts";
 import type { Projects } from "../projects/projects.ts";
 import type { Terminals } from "../terminals.ts";
-import { pickText } from "../text.ts";
 
 interface ProjectLead {
   project: OpenProject;
@@ -39,7 +37,7 @@ export async function newLead(projects: Projects, role?: string): Promise<void> 
   if (!project) return;
 
   await Promise.all([
-    projects.use(),
+    projects.connectAll(),
     vscode.commands.executeCommand("piLanes.runs.focus", { preserveFocus: true }),
   ]);
   // The session id is on the command line, so a terminal that VS Code revives opens the same conversation.
@@ -65,7 +63,7 @@ export async function openLead(projects: Projects, terminals: Terminals, given: 
     return terminals.enter(access, oneLine(lead.title, 40));
   }
   if (pid) {
-    const notFound = `That lead is open in a terminal outside this window (pid ${pid}).`;
+    const notFound = `That lead is open in a terminal outside this window (pid ${pid}). Switch to that terminal.`;
     return terminals.showByPid(await listAncestorPids(pid), notFound);
   }
 
@@ -105,7 +103,7 @@ async function chooseLead(
   placeHolder: string,
   fits: (lead: ProjectLead["lead"]) => unknown,
 ): Promise<ProjectLead | undefined> {
-  await projects.use();
+  await projects.connectAll();
   const all = projects.all.flatMap((project) => {
     const leads = [...project.runs.toReversed().flatMap(({ lead }) => lead ?? []), ...project.leads];
     return [...new Map(leads.map((lead) => [lead.id, lead])).values()].map(

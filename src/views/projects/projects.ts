@@ -3,9 +3,8 @@ import * as vscode from "vscode";
 import { LanesError } from "../../base/errors.ts";
 import type { Environment } from "../../platform/environment.ts";
 import { hasStore, isWithin, locateProject } from "../../platform/project.ts";
-import { notify } from "../notifications.ts";
+import { notify, pickText } from "../dialogs.ts";
 import type { ReviewedRevisions } from "../review/reviewed.ts";
-import { pickText } from "../text.ts";
 import { OpenProject, type RunUpdate, type WindowParts } from "./open-project.ts";
 
 /** The projects of this window. A project that has never had a run stays untouched until the user opens Pi Lanes. */
@@ -44,7 +43,7 @@ export class Projects {
   }
 
   /** Connects to every project's host. Resolves once their runs are known. */
-  async use(): Promise<void> {
+  async connectAll(): Promise<void> {
     this.isInUse = true;
     await Promise.all(this.all.map((project) => project.connect()));
   }

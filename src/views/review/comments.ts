@@ -2,7 +2,7 @@ import * as vscode from "vscode";
 import type { ReviewComment } from "../../api/handoffs.ts";
 import { newId } from "../../base/ids.ts";
 import { count } from "../../base/text.ts";
-import { notify } from "../notifications.ts";
+import { notify } from "../dialogs.ts";
 import type { Projects } from "../projects/projects.ts";
 import { addressOf, chooseChild } from "../target.ts";
 import { type HandoffFile, handoffFileAt, handoffUri } from "./files.ts";
@@ -135,7 +135,7 @@ export class ReviewComments {
 export async function sendComments(projects: Projects, given: unknown): Promise<void> {
   const subject = await chooseChild(projects, given, {
     prompt: "Send the comments on which handoff?",
-    otherwise: "There are no comments to send. Review a handoff, and click the + beside a line.",
+    ifNone: "There are no comments to send. Review a handoff, and click the + beside a line.",
     handoff: ({ comments }) => comments.length > 0,
     describeChild: ({ handoff }) => count(handoff?.comments.length ?? 0, "comment"),
   });

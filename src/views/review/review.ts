@@ -4,9 +4,9 @@ import { type ChangedFile, isReviewable } from "../../api/handoffs.ts";
 import type { HostApi } from "../../api/methods.ts";
 import { joinFacts, oneLine } from "../../base/text.ts";
 import { handoffTitle } from "../../format/runs.ts";
+import { notify } from "../dialogs.ts";
 import { fetchFiles } from "../handoffs/changes.ts";
 import type { Row } from "../live-tree.ts";
-import { notify } from "../notifications.ts";
 import type { Projects } from "../projects/projects.ts";
 import { addressOf, type ChildSubject, chooseChild } from "../target.ts";
 import { type HandoffFile, handoffUri } from "./files.ts";
@@ -21,7 +21,7 @@ function chooseHandoff(
 ): Promise<ChildSubject | undefined> {
   return chooseChild(projects, given, {
     prompt,
-    otherwise: "There is no handoff to review. Run a child in a worktree to get one.",
+    ifNone: "There is no handoff to review. Run a child in a worktree to get one.",
     handoff: (handoff, { runId }) =>
       runId !== except?.child.runId && isReviewable(handoff) && ["pending", "ready"].includes(handoff.state),
   });

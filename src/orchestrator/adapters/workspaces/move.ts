@@ -8,8 +8,7 @@ import { contestedNames, mergeTrees, overlay, unmarkedConflicts } from "../../gi
 import { gitDirectoryOf, pin, worktreeGit } from "../../git/repository.ts";
 import type { Capture, SetupFiles } from "../../storage/schemas/entries.ts";
 import { keepOffBranches } from "./allocation.ts";
-import { readWork } from "./capture.ts";
-import { pinSetupFiles, setupRefPrefix } from "./setup-files.ts";
+import { pinSetupFiles, readWork, setupRefPrefix } from "./capture.ts";
 
 /**
  * Merges a worktree's work onto a newer commit and detaches its `HEAD` there. A file that conflicts gets markers. If it
@@ -55,7 +54,7 @@ async function merge(
   const capture = worktree.captures.at(-1) as Capture;
   const [ours, theirs] = [await git.resolveTree(onto), capture.tree];
   const base = await findMergeBase(git, worktree, capture, ours);
-  const merged = await mergeTrees(git, { base, ours, theirs }, true);
+  const merged = await mergeTrees(git, { base, ours, theirs }, { isForReading: true });
   const before = await overlay(git, merged.tree, theirs, await unmarkedConflicts(git, ours, merged));
 
   const withSetupFiles = await mergeTrees(git, { base: theirs, ours: before, theirs: withSetup });

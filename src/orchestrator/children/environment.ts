@@ -1,3 +1,4 @@
+import { hasCode } from "../../base/errors.ts";
 import { type Mask, maskFor } from "../../base/secrets.ts";
 import { variablesForRun } from "../../config/provider-keys.ts";
 import { type Environment, portableEnvironment } from "../../platform/environment.ts";
@@ -44,8 +45,13 @@ export class RunEnvironment {
     if (this.held && (!this.isBorrowed || source === "child")) return false;
 
     const portable = portableEnvironment(env);
-    if (source === "resume")
-      this.run.root.record({ type: "run.environmentNamed", names: Object.keys(portable) });
+    try {
+      if (source === "resume")
+        this.run.root.record({ type: "run.environmentNamed", names: Object.keys(portable) });
+    } catch (error) {
+      // The resume itself is recorded by now. If it were reported as failed, the user would send its message again.
+      if (!hasCode(error, "store_unwritable")) throw error;
+    }
 
     this.held = { env: this.ownPartOf(portable), source };
     this.mask = maskFor({ ...process.env, ...this.held.env });

@@ -70,7 +70,7 @@ export function pause(run: Run, key: string | undefined): void {
   );
 }
 
-/** Releases every stale run in the family. Any action by the user on one of these runs counts for all of them. */
-export function releaseIfStale(run: Run): void {
-  for (const each of run.root.family()) if (each.state.isStale) each.record({ type: "run.released" });
+/** Returns the entries that release every stale run in the family. Any action by the user on one of these runs counts for all of them. */
+export function releasesOfStale(run: Run): [Run, Entry[]][] {
+  return run.root.family().map((each) => [each, each.state.isStale ? [{ type: "run.released" }] : []]);
 }

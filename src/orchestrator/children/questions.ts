@@ -4,7 +4,7 @@ import { onlyMatch } from "../../base/prefix.ts";
 import { oneLine } from "../../base/text.ts";
 import type { Runs } from "../state/runs.ts";
 import { runView } from "../state/views.ts";
-import { releaseIfStale } from "./intervention.ts";
+import { releasesOfStale } from "./intervention.ts";
 
 /** Returns the open questions, oldest first. A run with an open question is always active. */
 export function listQuestions(runs: Runs): Question[] {
@@ -36,7 +36,6 @@ export function answer(runs: Runs, prefix: string, given: NonNullable<ChildMessa
     );
   }
 
-  if (!first) run.record({ type: "child.answered", key, id, ...given });
-  releaseIfStale(run);
+  run.recordAll([run, first ? [] : [{ type: "child.answered", key, id, ...given }]], ...releasesOfStale(run));
   return { id, run: run.id, key, reason, message, form, askedAt: at };
 }

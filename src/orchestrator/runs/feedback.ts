@@ -1,6 +1,8 @@
+import PQueue from "p-queue";
 import type { ReviewComment } from "../../api/handoffs.ts";
 import { LanesError } from "../../base/errors.ts";
 import { currentAttempt } from "../domain/state.ts";
+import type { Worktree } from "../domain/worktree-state.ts";
 import { findMergeBase } from "../git/applied.ts";
 import { resolveBase } from "../git/base.ts";
 import { mergeTrees } from "../git/merge.ts";
@@ -35,8 +37,22 @@ function sendToAuthor(
   return sendBack(services, authorOf(handoff), message, [handoff.run, entries]);
 }
 
+const queues = new WeakMap<Worktree, PQueue>();
+
+/** Two requests at once, as after a double click, would otherwise both send the same comments or conflict. */
+function oneAtATime<Result>(send: (services: Services, handoff: Handoff) => Promise<Result>): typeof send {
+  return (services, handoff) => {
+    const queue = queues.get(handoff.worktree) ?? new PQueue({ concurrency: 1 });
+    queues.set(handoff.worktree, queue);
+    return queue.add(() => send(services, handoff));
+  };
+}
+
+export const sendComments = oneAtATime(sendUnsentComments);
+export const sendConflict = oneAtATime(sendCurrentConflict);
+
 /** Sends the unsent comments to the child, and returns how many there were. */
-export async function sendComments(services: Services, handoff: Handoff): Promise<number> {
+async function sendUnsentComments(services: Services, handoff: Handoff): Promise<number> {
   const { child, worktree } = handoff;
   checkIsNotExpired(handoff);
   const { tree } = await managerOf(services, handoff).preview();
@@ -66,7 +82,7 @@ function commentsMessage(comments: ReviewComment[]): string {
 }
 
 /** Moves the child's worktree onto the current checkout, and asks the child to resolve the conflicts. */
-export async function sendConflict(services: Services, handoff: Handoff): Promise<void> {
+async function sendCurrentConflict(services: Services, handoff: Handoff): Promise<void> {
   const { child, worktree } = handoff;
   const name = handoffName(handoff);
   await managerOf(services, handoff).refresh();

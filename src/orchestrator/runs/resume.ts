@@ -2,7 +2,7 @@ import type { ResumeRequest } from "../../api/methods.ts";
 import { LanesError } from "../../base/errors.ts";
 import { branchChange } from "../children/branch.ts";
 import { continuation, promptEntries } from "../children/continuation.ts";
-import { releaseIfStale } from "../children/intervention.ts";
+import { releasesOfStale } from "../children/intervention.ts";
 import {
   type Child,
   currentChildren,
@@ -45,10 +45,13 @@ export async function resume(services: Services, run: Run, request: Request): Pr
       ? await planChild(services, target, consent, continuation, message)
       : await planRun(services, run, consent);
     const pauses = [...(await pauseChanges(run, request, work)), probeNow(run, isModel)];
-    return [[run, [{ type: "request.accepted", id }, ...limits]], ...work, ...pauses];
+    return [
+      [run, [{ type: "request.accepted", id }, ...limits]],
+      ...work,
+      ...pauses,
+      ...releasesOfStale(run),
+    ];
   });
-
-  releaseIfStale(run);
 }
 
 /** Sends a child a message, and records `alongside` with it. Replays the script only if that needs no confirmation. */

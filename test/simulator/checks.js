@@ -77,10 +77,10 @@ export class Checks {
       return { ...top, known: top.run.state.received.slice(0, top.child.launchedAfter) };
     });
     // A child that delegates may have changed the checkout, so a replay does not take back what it had set aside.
+    if (user.hasDiscarded) return true;
     if (before.run.id === now.run.id)
       return now.child.plan.scriptKey && this.simulation.workflow.script.includes("manager");
-    if (user.hasRetriedAfresh || user.hasDiscarded || before.child.supersededAt || now.child.plan.scriptKey)
-      return true;
+    if (user.hasRetriedAfresh || before.child.supersededAt || now.child.plan.scriptKey) return true;
     // A follow-up to one stage makes a retry do the later stages again.
     if (
       now.child.plan.stage?.previous &&
@@ -199,10 +199,13 @@ export class Checks {
     const count = Math.max(...counts);
     const steerState = placed.child.steers.get(messageId)?.state ?? receipt;
     const wasCutOff = readers.some(({ child }) => child.outcomes.at(-1)?.outcome.state !== "complete");
+    const isNoticed = readers.some(({ run, child }) =>
+      [...child.steers.values()].some(
+        ({ message }) => message.includes(text) && runView(run).notices.join().includes(message.slice(0, 20)),
+      ),
+    );
     const isReportedMissed =
-      { steer: steerState === "missed", comment: wasCutOff || handoff?.worktree?.comments.has(messageId) }[
-        kind
-      ] ?? wasCutOff;
+      wasCutOff || isNoticed || receipt === "missed" || handoff?.worktree?.comments.has(messageId);
 
     if (count > 1) this.fail(`${text} reached ${key} ${count} times.`);
     if (count === 0 && !isReportedMissed) this.fail(`${text} never reached ${key}, and nothing says so.`);

@@ -63,14 +63,19 @@ export async function promptEntries(
 ): Promise<Entry[]> {
   const { phase, plan, prompt } = child;
   const { key } = plan;
-  const offset = (await stat(run.layout.session(plan)).catch(ifMissing))?.size ?? 0;
-
-  const text = (await wasNeverAsked(agent, { run, child }))
-    ? [prompt.text, message].filter(Boolean).join("\n\n")
-    : (message ?? nextPrompt(child));
+  const isUnread = await wasNeverAsked(agent, { run, child });
   const isSilent = phase.state === "paused" && phase.pause.cause === "silent";
   const isDone =
     currentAttempt(child) && (isSilent || wasRefused(child) || hasLeftForGate(child) || child.stop);
+
+  // Its agent may read the last prompt at any moment. A new prompt would either repeat that one or drop it.
+  if (message && isUnread && phase.state === "running" && currentAttempt(child) && !isDone)
+    return [{ type: "child.steered", key, id: newId(), message, mode: "follow_up" }];
+
+  const text = isUnread
+    ? [prompt.text, message].filter(Boolean).join("\n\n")
+    : (message ?? nextPrompt(child));
+  const offset = (await stat(run.layout.session(plan)).catch(ifMissing))?.size ?? 0;
   return [
     ...(isDone ? [{ type: "attempt.ended", key } as const] : []),
     { type: "child.prompted", key, text, offset },
@@ -111,7 +116,7 @@ function wasRefused({ phase }: Child): boolean {
   return phase.state === "paused" && (phase.pause.cause === "provider" || phase.pause.cause === "outage");
 }
 
-async function wasNeverAsked(agent: AgentDriver, { run, child }: RunChild): Promise<boolean> {
+export async function wasNeverAsked(agent: AgentDriver, { run, child }: RunChild): Promise<boolean> {
   if (child.prompt.gated || needsOnlyGate(child)) return false;
   return (await agent.readEnding(run.layout.session(child.plan), child.prompt.offset)).type === "unasked";
 }

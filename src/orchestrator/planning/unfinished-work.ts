@@ -1,9 +1,10 @@
-import { continuePrompt } from "../children/continuation.ts";
+import { continuePrompt, wasNeverAsked } from "../children/continuation.ts";
 import { modelOf } from "../domain/child-abilities.ts";
 import { type Child, currentChildren, hasConversation, needsOnlyGate } from "../domain/state.ts";
 import type { AgentDriver } from "../ports/agent-driver.ts";
 import type { RequestedChild } from "../ports/script-engine.ts";
 import { addressOf, type Run, type RunChild } from "../state/run.ts";
+import { unreadSteers } from "../state/views.ts";
 import type { Success } from "../storage/schemas/entries.ts";
 import type { ChildPlan } from "../storage/schemas/plans.ts";
 import { hasTakenStep } from "./past-sessions.ts";
@@ -27,6 +28,8 @@ interface UnfinishedWork {
   answer?: Success;
   /** The user's steers that the child never read. */
   steers: string[];
+  /** A later prompt that the child was given and never read, such as the output of its failed gate. */
+  unreadPrompt?: string;
   /** Set if the child worked in the checkout, and the checkout is now on another branch. */
   branchNote?: string;
 }
@@ -62,7 +65,9 @@ export async function unfinishedWork(
     const branchNote = hasSwitched ? `The checkout was on ${before}, and is now on ${now}.` : undefined;
     if (branchNote)
       retry.note(`${branchNote} Unfinished children continue there. To start them over, retry with --fresh.`);
-    return { origin, answer, steers: answer ? [] : unreadSteers(origin), branchNote };
+    const { prompt } = origin.child;
+    const unreadPrompt = prompt.number > 1 && (await wasNeverAsked(driver, origin)) ? prompt.text : undefined;
+    return { origin, answer, steers: answer ? [] : unreadSteers(origin), unreadPrompt, branchNote };
   }
   return undefined;
 }
@@ -76,13 +81,6 @@ function answerOf(origin: RunChild): Success | undefined {
   // What an earlier gate printed is no part of the child's answer.
   const structuredOutput = plan.gate?.output ? undefined : given?.structuredOutput;
   return given && { state: "complete", output: given.output, outputPath: given.outputPath, structuredOutput };
-}
-
-/** Returns the missed steers, except those from the script, which sends them again. */
-function unreadSteers({ run, child }: RunChild): string[] {
-  return [...child.steers.values()]
-    .filter(({ id, state }) => state === "missed" && !id.startsWith(`${run.id}.`))
-    .map(({ message }) => message);
 }
 
 /**
@@ -110,7 +108,7 @@ export async function isAdoptable(
 /** Changes a new child's plan so that it continues the earlier conversation, on the earlier model. */
 export function takingOver<Plan extends Pick<ChildPlan, "agent">>(
   plan: Plan,
-  { origin, answer, steers, branchNote }: UnfinishedWork,
+  { origin, answer, steers, unreadPrompt, branchNote }: UnfinishedWork,
   place: ChildPlace,
 ): Plan {
   const { reported, plan: earlier } = origin.child;
@@ -119,7 +117,7 @@ export function takingOver<Plan extends Pick<ChildPlan, "agent">>(
     .nested([origin.child])
     .filter(({ state }) => state.ending?.state === "stopped");
   const prompt = [
-    continuePrompt,
+    unreadPrompt ?? continuePrompt,
     unfinished.length > 0 &&
       `These runs of yours were stopped with you: ${unfinished.map(({ id }) => id).join(", ")}. To finish one without paying for its work again, use the action "retry".`,
     branchNote,

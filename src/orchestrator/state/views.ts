@@ -31,7 +31,7 @@ import {
 import { gateName, logOf } from "../storage/layout.ts";
 import { judgmentOf } from "./handoff-marks.ts";
 import { requestedPause } from "./holds.ts";
-import type { Handoff, Run } from "./run.ts";
+import type { Handoff, Run, RunChild } from "./run.ts";
 import { boundsOf, reachedSpendingLimit, totalUsage, usageOf } from "./spending.ts";
 
 // Builds every snapshot of a run that leaves the orchestrator, from the journal's state.
@@ -69,7 +69,12 @@ export function runHeader(run: Run): RunHeader {
     scheduleId: spec.scheduleId,
     workflowReceiptPath: ended?.receiptPath,
     folder: run.layout.folder,
-    notices: [...notices, ...lostHostCommands(run.state).map(({ message }) => message), ...blockingErrors],
+    notices: [
+      ...notices,
+      ...missedMessageNotices(run),
+      ...lostHostCommands(run.state).map(({ message }) => message),
+      ...blockingErrors,
+    ],
   };
 }
 
@@ -290,4 +295,23 @@ export function childDetail(run: Run, child: Child): ChildDetail {
     output: outcome?.output ?? shown.success?.output,
     structuredOutput: outcome?.state === "complete" ? outcome.structuredOutput : undefined,
   };
+}
+
+/** Returns the missed steers, except those from the script, which sends them again. */
+export function unreadSteers({ run, child }: RunChild): string[] {
+  return [...child.steers.values()]
+    .filter(({ id, state }) => state === "missed" && !id.startsWith(`${run.id}.`))
+    .map(({ message }) => message);
+}
+
+/** A child that was stopped gets these messages when it is resumed. One that has finished never does. */
+function missedMessageNotices(run: Run): string[] {
+  return [...run.state.children.values()]
+    .filter((child) => outcomeOf(child)?.state === "complete")
+    .flatMap((child) =>
+      unreadSteers({ run, child }).map(
+        (text) =>
+          `"${child.plan.key}" finished before it read the message "${oneLine(text, 60)}". To send it again, resume the child with it.`,
+      ),
+    );
 }

@@ -172,7 +172,11 @@ export class FakeAgent extends AgentProcess {
           work,
         });
     } catch (error) {
-      return `The nested run did not start: ${error.message}`;
+      if (error.code !== "still_running") return `The nested run did not start: ${error.message}`;
+      // The earlier run has been resumed together with this agent.
+      conversation.note("failedRun", "none");
+      conversation.note(step, previous === id ? conversation.notes(step).at(-2) : previous);
+      return this.#delegate(step, { name, input });
     }
 
     const state = await this.#waiting(() => this.#follow(id));

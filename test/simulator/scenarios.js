@@ -63,7 +63,7 @@ const scenario = (hasWorktrees) =>
 const seedsPerWorktreeScenario = 20;
 
 /** Plays the scenario of one seed. If it fails, `failure` describes the shortest scenario that fails in the same way. */
-export async function simulate(seed, { shrinkMs = Number(process.env.SHRINK ?? 60_000) } = {}) {
+export async function simulate(seed, { shrinkMs = 60_000 } = {}) {
   let first;
   let last;
   const kindOf = ({ message }) => message.replace(/\S*[\d"[(]\S*/g, "").slice(0, 40);

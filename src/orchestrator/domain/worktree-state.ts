@@ -36,6 +36,8 @@ export interface Worktree extends WorktreePlan {
 
   /** The review comments that have not been sent yet, by id. */
   comments: Map<string, ReviewComment>;
+  /** The texts of the comments that have been sent, by id. */
+  sentComments: Map<string, string | undefined>;
   /** The tree of the handoff when it was last sent back to its child. */
   sentBackAt?: string;
 }
@@ -55,6 +57,7 @@ export function newWorktree(plan: WorktreePlan, at: number): Worktree {
     reviews: [],
     applications: [],
     comments: new Map(),
+    sentComments: new Map(),
     changedAt: at,
   };
 }
@@ -126,7 +129,10 @@ export function reduceWorktree(worktree: Worktree, entry: WorktreeEntry, at: num
       else worktree.comments.delete(entry.comment.id);
       return false;
     case "review.sent":
-      for (const id of entry.ids) worktree.comments.delete(id);
+      for (const id of entry.ids) {
+        worktree.sentComments.set(id, worktree.comments.get(id)?.text);
+        worktree.comments.delete(id);
+      }
       worktree.sentBackAt = entry.tree;
       return false;
   }

@@ -21,6 +21,8 @@ const maxComments = 200;
 
 /** Adds or replaces a comment. A comment with no text is withdrawn. */
 export function saveComment({ run, child, worktree }: Handoff, comment: ReviewComment): void {
+  // A client repeats its request after a change of host, and the comment may have been sent meanwhile.
+  if (worktree.sentComments.get(comment.id) === comment.text) return;
   if (worktree.comments.size >= maxComments && !worktree.comments.has(comment.id))
     throw new LanesError("limit", `${maxComments} comments are waiting to be sent. Send those first.`);
 

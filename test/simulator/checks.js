@@ -77,10 +77,16 @@ export class Checks {
       return { ...top, known: top.run.state.received.slice(0, top.child.launchedAfter) };
     });
     // A child that delegates may have changed the checkout, so a replay does not take back what it had set aside.
-    if (user.hasDiscarded) return true;
+    const isDiscarded = ({ run, child }) => run.handoffOf(child)?.worktree.discarded?.isSuperseded === false;
+    if (isDiscarded(before)) return true;
     if (before.run.id === now.run.id)
       return now.child.plan.scriptKey && this.simulation.workflow.script.includes("manager");
-    if (user.hasRetriedAfresh || before.child.supersededAt || now.child.plan.scriptKey) return true;
+    if (
+      [now.run, ...now.run.ancestors()].some(({ state }) => state.spec.isFresh) ||
+      before.child.supersededAt ||
+      now.child.plan.scriptKey
+    )
+      return true;
     // A follow-up to one stage makes a retry do the later stages again.
     if (
       now.child.plan.stage?.previous &&
@@ -88,7 +94,8 @@ export class Checks {
     )
       return true;
     // The user has resumed a run that had been retried, after a warning.
-    if (now.run.state.startedAt < before.run.state.startedAt) return true;
+    const [older, newer] = [before, now].toSorted((a, b) => a.run.state.startedAt - b.run.state.startedAt);
+    if (older.child.prompt.givenAt > newer.run.state.startedAt) return true;
 
     const isReused = ({ outcome }) => {
       const reused =
@@ -177,10 +184,12 @@ export class Checks {
     const left = [
       ...[...machine.processes].map(({ owner }) => `the process ${owner}`),
       ...host.engine.runs.active().map(({ id }) => `the active run ${id}`),
-      ...listing("worktrees").map((name) => `the worktree ${name}`),
+      // A worktree that git could not read is kept on purpose.
+      ...(this.simulation.faults.hasInjectedError ? [] : listing("worktrees")).map(
+        (name) => `the worktree ${name}`,
+      ),
     ];
-    if (left.length > 0 && !this.simulation.faults.hasInjectedError)
-      this.fail(`These were left behind: ${left.join(", ")}.`);
+    if (left.length > 0) this.fail(`These were left behind: ${left.join(", ")}.`);
   }
 
   /** Each message arrives once, or the user can see that it did not. */
@@ -201,7 +210,8 @@ export class Checks {
     const wasCutOff = readers.some(({ child }) => child.outcomes.at(-1)?.outcome.state !== "complete");
     const isNoticed = readers.some(({ run, child }) =>
       [...child.steers.values()].some(
-        ({ message }) => message.includes(text) && runView(run).notices.join().includes(message.slice(0, 20)),
+        ({ message, isDropped }) =>
+          message.includes(text) && (isDropped || runView(run).notices.join().includes(text)),
       ),
     );
     const isReportedMissed =

@@ -8,8 +8,6 @@ export class User {
   sent = [];
   /** The keys of the children whose pause the host has confirmed, or "" for the whole run, by run. */
   pauses = new Map();
-  hasRetriedAfresh = false;
-  hasDiscarded = false;
   lastResumeAt = -Infinity;
   /** The highest spending limit that it has asked for. */
   maxCostUsd;
@@ -85,7 +83,6 @@ export class User {
       trust: "approve",
       options: { maxCostUsd },
     };
-    this.hasRetriedAfresh ||= isFresh;
     if (await this.call("run.retry", { ...request, fresh: isFresh })) this.runIds.push(request.id);
   }
 
@@ -161,10 +158,7 @@ export class User {
     },
     undo: () =>
       this.call("apply.undo", { id: this.simulation.newId(), force: true, env: this.simulation.env }),
-    discard: ({ run, key }) => {
-      this.hasDiscarded ||= key !== undefined;
-      return key && this.call("handoffs.discard", { run, keys: [key] });
-    },
+    discard: ({ run, key }) => key && this.call("handoffs.discard", { run, keys: [key] }),
   };
 
   /** Does the next thing that a user who wants the result would do. Returns false if there is nothing left to do. */
@@ -185,8 +179,8 @@ export class User {
       return true;
     }
 
-    // Resuming the whole of a run that has been retried would replay it, so only its waiting child is resumed.
-    const isOld = waiting && waiting.id !== this.runId && !waiting.parent;
+    // Resuming the whole of a run that has ended or been retried would replay it, so only its waiting child is resumed.
+    const isOld = waiting && !waiting.parent && (waiting.id !== this.runId || hasEnded(waiting.state));
     const paused = isOld ? waiting.children.find(({ state }) => state === "paused") : undefined;
     if (run.reachedLimit) this.maxCostUsd = run.reachedLimit.amount * 2 + 20;
     const limit = run.reachedLimit && { run: run.reachedLimit.run, maxCostUsd: this.maxCostUsd };

@@ -229,10 +229,13 @@ function markCleanedUp(child: Child, isCleanedUp: boolean): void {
 
 /** Queues the steers that a stop or a failure kept from the child again, unless the new prompt repeats them. */
 function requeueSteers({ phase, steers }: Child, prompt: string): void {
-  if (phase.state !== "settled" || phase.outcome.state === "complete") return;
+  if (phase.state !== "settled") return;
 
-  for (const steer of steers.values())
-    if (steer.state === "missed" && steer.message !== prompt) steer.state = "queued";
+  for (const steer of steers.values()) {
+    if (steer.state !== "missed" || steer.isDropped) continue;
+    if (phase.outcome.state === "complete" || steer.message === prompt) steer.isDropped = true;
+    else steer.state = "queued";
+  }
 }
 
 function closeQuestions({ messages }: Child): void {

@@ -63,6 +63,8 @@ export interface Steer {
   message: string;
   mode: SteerMode;
   state: "queued" | "delivered" | "missed";
+  /** It was missed, and a later prompt has replaced it, so it is never sent. */
+  isDropped?: boolean;
 }
 
 /** The outcome of one of a child's prompts. */

@@ -75,11 +75,14 @@ common=$(run_git rev-parse --path-format=absolute --git-common-dir) || exit
 # Tests whether the command would make a branch or a tag, which the user might then push.
 makes_a_ref() {
   case $1,$2 in stash,branch) return 0 ;; esac
-  command=$1 subcommand=$2 has_name=
+  command=$1 subcommand=$2 has_name= option=
   shift
   for word do
+    case $option in --sort | --format) option= && continue ;; esac
+    option=$word
     case $command,$word in
       *,--) break ;;
+      checkout,--orphan*) return 0 ;;
       checkout,--* | switch,--*) case $word in --create* | --force-create*) return 0 ;; esac ;;
       checkout,-*[bB]* | switch,-*[cC]*) return 0 ;;
       worktree,-d | worktree,--detach | tag,-n* | tag,-v | branch,-[ar]* | branch,-[Du]) return 1 ;;

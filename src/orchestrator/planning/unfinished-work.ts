@@ -65,8 +65,9 @@ export async function unfinishedWork(
     const branchNote = hasSwitched ? `The checkout was on ${before}, and is now on ${now}.` : undefined;
     if (branchNote)
       retry.note(`${branchNote} Unfinished children continue there. To start them over, retry with --fresh.`);
-    const { prompt } = origin.child;
-    const unreadPrompt = prompt.number > 1 && (await wasNeverAsked(driver, origin)) ? prompt.text : undefined;
+    const { prompt, plan: own } = origin.child;
+    const unreadPrompt =
+      (prompt.number > 1 || own.takesOver) && (await wasNeverAsked(driver, origin)) ? prompt.text : undefined;
     return { origin, answer, steers: answer ? [] : unreadSteers(origin), unreadPrompt, branchNote };
   }
   return undefined;

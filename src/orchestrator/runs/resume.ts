@@ -291,10 +291,3 @@ function probeNow({ root }: Run, isModel: boolean | undefined): Batch {
   const probes = outages.map((outage) => ({ ...outage, since: now, retryAt: now }));
   return [root, probes.map((outage) => ({ type: "provider.refused", outage }))];
 }
-
-/** A retry that has ended may show a paused follow-up of a child that it reused. That child belongs to an earlier run. */
-export function runsToResume(run: Run): Run[] {
-  const origins = isSettled(run.state) ? [...run.state.children.keys()].map((key) => run.origin(key)) : [];
-  const waiting = origins.filter(({ child }) => child.phase.state === "paused").map((origin) => origin.run);
-  return waiting.length > 0 ? [...new Set(waiting)] : [run];
-}

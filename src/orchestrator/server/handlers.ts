@@ -10,7 +10,7 @@ import { answer, listQuestions } from "../children/questions.ts";
 import { steer } from "../children/steering.ts";
 import type { Supervisor } from "../children/supervisor.ts";
 import { listLibrary } from "../planning/library.ts";
-import { resume, runsToResume } from "../runs/resume.ts";
+import { resume } from "../runs/resume.ts";
 import { findMission, listMissions } from "../state/missions.ts";
 import type { Run } from "../state/run.ts";
 import { childDetail, childView, runDetail, runView } from "../state/views.ts";
@@ -85,12 +85,10 @@ export function handlersFor(host: HostParts, session: Session): Handlers<HostApi
       runs.has(run) && controllers.offerEnvironment(runs.get(run), env, "starter"),
 
     async "run.resume"({ run: id, env, ...request }) {
+      const run = runAt(id, request.key);
       await controllers.recovered();
-      const named = runAt(id, request.key);
-      for (const run of request.key === undefined ? runsToResume(named) : [named]) {
-        await resume(services, run, request);
-        controllers.offerEnvironment(run, env, "resume");
-      }
+      await resume(services, run, request);
+      controllers.offerEnvironment(run, env, "resume");
       // A child that waits for its provider checks again whether it can continue.
       controllers.wakeAll();
     },

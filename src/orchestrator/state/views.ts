@@ -300,7 +300,7 @@ export function childDetail(run: Run, child: Child): ChildDetail {
 /** Returns the missed steers, except those from the script, which sends them again. */
 export function unreadSteers({ run, child }: RunChild): string[] {
   return [...child.steers.values()]
-    .filter(({ id, state }) => state === "missed" && !id.startsWith(`${run.id}.`))
+    .filter(({ id, state, isDropped }) => state === "missed" && !isDropped && !id.startsWith(`${run.id}.`))
     .map(({ message }) => message);
 }
 
@@ -311,7 +311,7 @@ function missedMessageNotices(run: Run): string[] {
     .flatMap((child) =>
       unreadSteers({ run, child }).map(
         (text) =>
-          `"${child.plan.key}" finished before it read the message "${oneLine(text, 60)}". To send it again, resume the child with it.`,
+          `"${child.plan.key}" finished before it read the message "${oneLine(text, 2000)}". To send it again, resume the child with it.`,
       ),
     );
 }

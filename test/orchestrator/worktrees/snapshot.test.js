@@ -27,7 +27,14 @@ describe("a worktree that holds the user's uncommitted files", () => {
   it("lets its child make no branch or tag, and do everything else", async () => {
     const work = await shop.allocate({ snapshot: true });
     const refused = [
-      ...["checkout -b x", "checkout -qB x", "switch -c x", "switch --create=x", "-C . branch x"],
+      ...[
+        "checkout -b x",
+        "checkout --orphan x",
+        "checkout -qB x",
+        "switch -c x",
+        "switch --create=x",
+        "-C . branch x",
+      ],
       ...["branch -f x HEAD", "tag v1", "tag -a v1 -m v1", "worktree add ../x", "stash branch x"],
     ];
     for (const command of refused)
@@ -37,7 +44,7 @@ describe("a worktree that holds the user's uncommitted files", () => {
       );
 
     await work.shAsChild(`git branch; git branch -vv; git branch --list 'ma*'; git branch --contains main; git tag -l 'v*'
-      git worktree list; git checkout -- a.txt; git checkout main -- a.txt; git log -1 --branches
+      git tag --sort version:refname; git worktree list; git checkout -- a.txt; git checkout main -- a.txt; git log -1 --branches
       git init -q ../other; cd ../other; git commit -q --allow-empty -m first; git switch -qc fine`);
     assert.equal(published(), "a.txt");
   });

@@ -56,9 +56,11 @@ const tipRef = `${setupRefPrefix}tip`;
 /** Deletes the branch that a detached worktree had before, and tells the git wrapper to refuse new ones. */
 export async function keepOffBranches(source: Git, worktree: Worktree): Promise<void> {
   await writeFile(join(gitDirectoryOf(worktree), noBranchesMarker), "");
-  const ref = `refs/heads/${worktree.branch}`;
-  await clearRefLock(worktree, ref);
-  await worktreeListQueue.add(() => source.run("update-ref", "-d", ref));
+  // Its `HEAD` now says where the child is, so an older tip must not be restored later.
+  for (const ref of [`refs/heads/${worktree.branch}`, `refs/${worktree.branch}/${tipRef}`]) {
+    await clearRefLock(worktree, ref);
+    await worktreeListQueue.add(() => source.run("update-ref", "-d", ref));
+  }
 }
 
 async function isSaved(git: Git, { captures, seed, base }: Worktree, commit: string): Promise<boolean> {

@@ -3,7 +3,7 @@ import { existsSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { moveWorktree } from "../../../src/orchestrator/adapters/workspaces/move.ts";
 import { Git } from "../../../src/orchestrator/git/git.ts";
-import { sendConflict } from "../../../src/views/handoffs/apply.ts";
+import { sendConflict } from "../../../src/orchestrator/runs/feedback.ts";
 import { contentsOf, eachInWorkshop, lines, replace } from "../../support/workshop.js";
 import { writeFiles } from "../../support/world.js";
 

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { discard } from "../../../src/orchestrator/handoffs/decisions.ts";
-import { sendConflict } from "../../../src/views/handoffs/apply.ts";
+import { sendConflict } from "../../../src/orchestrator/runs/feedback.ts";
 import { eventually, isAlive, signal } from "../../support/processes.js";
 import { contentsOf, eachInWorkshop, replace } from "../../support/workshop.js";
 import { writeFiles } from "../../support/world.js";

@@ -3,7 +3,7 @@ import { existsSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { basename, join } from "node:path";
 import { describeApply } from "../../../src/format/handoffs.ts";
 import { handoffFiles } from "../../../src/orchestrator/handoffs/review.ts";
-import { sendConflict } from "../../../src/views/handoffs/apply.ts";
+import { sendConflict } from "../../../src/orchestrator/runs/feedback.ts";
 import { contentsOf, eachInWorkshop, lines, replace, withGitFailure } from "../../support/workshop.js";
 import { writeFiles } from "../../support/world.js";
 

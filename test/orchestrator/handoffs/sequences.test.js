@@ -3,7 +3,7 @@ import { readdirSync } from "node:fs";
 import * as fc from "fast-check";
 import { LanesError } from "../../../src/base/errors.ts";
 import { bringBack, discard } from "../../../src/orchestrator/handoffs/decisions.ts";
-import { sendConflict } from "../../../src/views/handoffs/apply.ts";
+import { sendConflict } from "../../../src/orchestrator/runs/feedback.ts";
 import { contentsOf, lines, Workshop, withGitFailure } from "../../support/workshop.js";
 
 // A file's name shows its owner. The child makes `child-N` and the user `user-N`, and `private` is never committed. In

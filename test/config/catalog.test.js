@@ -272,6 +272,7 @@ memory: { scope: project }`;
       outputSchema: { type: "object" },
       interactive: false,
       model: "small",
+      hasPackagedPrompt: false,
       prefersFork: false,
       reads: ["context.md"],
       output: "context.md",

@@ -193,7 +193,7 @@ export class Checks {
   }
 
   /** Each message arrives once, or the user can see that it did not. */
-  #checkArrival({ kind, run: id, key, text, id: messageId, receipt }) {
+  #checkArrival({ kind, run: id, key, text, id: messageId, receipt, at }) {
     const { host, scheduler } = this.simulation;
     const placed = host.engine.runs.get(id).origin(key);
     const handoff = kind === "comment" && placed.run.handoffOf(placed.child);
@@ -216,6 +216,15 @@ export class Checks {
     );
     const isReportedMissed =
       wasCutOff || isNoticed || receipt === "missed" || handoff?.worktree?.comments.has(messageId);
+
+    // A steer that was waiting when its child was stopped is due again once that child has been resumed.
+    const { outcomes } = placed.child;
+    const wasStopped = outcomes.some(
+      ({ outcome, askedAt, endedAt, wasGated }) =>
+        outcome.state === "stopped" && !wasGated && askedAt <= at && at <= endedAt,
+    );
+    if (count === 0 && placed.child.steers.has(messageId) && wasStopped && !wasCutOff)
+      this.fail(`${text} was cut off by Stop, and Resume did not deliver it.`);
 
     if (count > 1) this.fail(`${text} reached ${key} ${count} times.`);
     if (count === 0 && !isReportedMissed) this.fail(`${text} never reached ${key}, and nothing says so.`);

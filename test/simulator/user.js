@@ -128,8 +128,9 @@ export class User {
     steer: async ({ run, key, isWhole }) => {
       const id = this.simulation.newId();
       const [text, mode] = [`[steer ${id}]`, isWhole ? "steer" : "follow_up"];
+      const at = this.simulation.scheduler.now;
       const receipt = key && (await this.call("child.steer", { run, key, id, message: text, mode }));
-      if (receipt) this.sent.push({ kind: "steer", run, key, id, text, receipt: receipt.state });
+      if (receipt) this.sent.push({ kind: "steer", run, key, id, text, receipt: receipt.state, at });
     },
     answer: async ({ number }) => {
       const questions = (await this.call("questions.list", {})) ?? [];

@@ -199,3 +199,17 @@ async function holdsWork({ options }: Git, submodule: string): Promise<boolean> 
   const unpushed = await git.run("rev-list", "--max-count=1", "--all", "--not", "--remotes", "--tags");
   return changes !== "" || unpushed !== "";
 }
+
+/** Returns the value of a git attribute for each path. It is `undefined` where no rule mentions the attribute. */
+export async function readAttribute(
+  git: Git,
+  attribute: string,
+  paths: GitPath[],
+): Promise<(string | undefined)[]> {
+  if (paths.length === 0) return [];
+
+  const answers = await git.with({ input: nameList(paths) }).names("check-attr", "-z", "--stdin", attribute);
+  return paths
+    .map((_, index) => answers[index * 3 + 2])
+    .map((value) => (value === "unspecified" ? undefined : value));
+}

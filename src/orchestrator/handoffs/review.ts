@@ -7,6 +7,8 @@ import type { Environment } from "../../platform/environment.ts";
 import { handoffStatus, isRunning } from "../domain/worktree-state.ts";
 import { changesBetween } from "../git/changes.ts";
 import { Git, type GitOptions } from "../git/git.ts";
+import { nameOf } from "../git/names.ts";
+import { readAttribute } from "../git/tree.ts";
 import type { Handoff, RunChild } from "../state/run.ts";
 import type { Runs } from "../state/runs.ts";
 import type { Services } from "../state/services.ts";
@@ -125,8 +127,8 @@ export async function handoffFiles(
   const files = await changesBetween(git, before, tree);
 
   // Git counts the lines of an LFS pointer, which say nothing about the file.
-  const paths = files.map(({ path }) => path);
-  const filters = await readFilters(git, paths);
+  const paths = files.map(({ path }) => nameOf(path));
+  const filters = await readAttribute(git, "filter", paths);
   return files.map((file, index) => (filters[index] === "lfs" ? { ...file, lines: undefined } : file));
 }
 
@@ -136,34 +138,39 @@ interface StoredFile {
   path: string;
 }
 
-export async function fileSize(handoff: Handoff, { object, path }: StoredFile): Promise<number> {
-  const git = sourceGit(handoff);
+export async function fileSize(handoff: Handoff, file: StoredFile): Promise<number> {
+  return (await inspectFile(sourceGit(handoff), file)).size;
+}
+
+async function inspectFile(
+  git: Git,
+  { object, path }: StoredFile,
+): Promise<{ size: number; isFiltered: boolean }> {
   const [[filter], stored] = await Promise.all([
-    readFilters(git, [path]),
+    readAttribute(git, "filter", [nameOf(path)]),
     git.line("cat-file", "-s", object),
   ]);
   const isPointer = filter === "lfs" && Number(stored) < longestLfsPointer;
   const pointer = isPointer ? await git.run("cat-file", "blob", object) : "";
-  return Number(/^size (\d+)$/m.exec(pointer)?.[1] ?? stored);
+  const size = Number(/^size (\d+)$/m.exec(pointer)?.[1] ?? stored);
+  return { size, isFiltered: filter !== undefined && filter !== "unset" };
 }
 
 /** Returns the file as it would be in the checkout. */
 export async function readFileVersion(handoff: Handoff, file: StoredFile): Promise<Buffer> {
-  if ((await fileSize(handoff, file)) > limits.viewedFileBytes) {
+  const git = sourceGit(handoff);
+  const { size, isFiltered } = await inspectFile(git, file);
+  if (size > limits.viewedFileBytes) {
     throw new LanesError(
       "limit",
       "This file is too large to show (over 50 MiB). The patch holds the whole file.",
     );
   }
-  const git = sourceGit(handoff);
-  const [filter] = await readFilters(git, [file.path]);
-  return git.bytes("cat-file", ...(filter ? ["--filters", `--path=${file.path}`] : ["blob"]), file.object);
-}
-
-async function readFilters(git: Git, paths: string[]): Promise<(string | undefined)[]> {
-  const input = paths.map((path) => `${path}\0`).join("");
-  const answers = await git.with({ input }).records("check-attr", "-z", "--stdin", "filter");
-  return paths.map((_, index) => answers[index * 3 + 2]?.replace(/^un(specified|set)$/, "") || undefined);
+  return git.bytes(
+    "cat-file",
+    ...(isFiltered ? ["--filters", `--path=${file.path}`] : ["blob"]),
+    file.object,
+  );
 }
 
 /** Returns the child that last changed the worktree, which several children may share. */

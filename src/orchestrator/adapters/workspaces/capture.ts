@@ -15,12 +15,13 @@ import {
   namesBetween,
   overlay,
 } from "../../git/merge.ts";
-import { foldersOf, nameList, textOf } from "../../git/names.ts";
+import { foldersOf, textOf } from "../../git/names.ts";
 import { gitDirectoryOf, pin, type RefOwner, worktreeGit } from "../../git/repository.ts";
 import { withoutStaleSubmodules } from "../../git/submodules.ts";
 import {
   absentMode,
   coveredBy,
+  readAttribute,
   readWorkingTree,
   type WorkingTree,
   withScratchIndex,
@@ -66,11 +67,8 @@ async function withoutSetup(git: Git, tree: string, { before, after }: SetupFile
   // A merge driver may silently drop the child's side, so such a file is taken whole.
   const bySetup = new Set(await namesBetween(git, before, after));
   const byBoth = (await namesBetween(git, after, tree)).filter((name) => bySetup.has(name));
-  const answers =
-    byBoth.length > 0
-      ? await git.with({ input: nameList(byBoth) }).names("check-attr", "-z", "--stdin", "merge")
-      : [];
-  const driven = byBoth.filter((_, index) => answers[index * 3 + 2] !== "unspecified");
+  const drivers = await readAttribute(git, "merge", byBoth);
+  const driven = byBoth.filter((_, index) => drivers[index] !== undefined);
 
   return overlay(git, merged.tree, tree, [...contestedNames(merged), ...driven]);
 }
